@@ -1,0 +1,22 @@
+/* Every heap allocation goes through the host's hook. A failure records its reason. */
+#ifndef EMI_BASE_ALLOC_H
+#define EMI_BASE_ALLOC_H
+
+#include <em/base.h>
+
+/* Copies the host's allocator into `ours`; NULL chooses malloc. */
+em_status emi_allocator_init(em_allocator *ours, const em_allocator *theirs);
+
+/* Zeroed room for `count` items, or NULL. Zero items still give a pointer. */
+void *emi_alloc(const em_allocator *allocator, size_t count, size_t item_bytes);
+void emi_free(const em_allocator *allocator, void *memory);
+char *emi_strdup(const em_allocator *allocator, const char *text);
+
+/* Returns `items`, moved if need be so that `needed` of them fit; new room is zeroed. On failure
+ * returns NULL and changes nothing. */
+void *emi_grow(const em_allocator *allocator, void *items, size_t *capacity, size_t needed,
+               size_t item_bytes);
+
+#define emi_new(allocator, type, count) ((type *)emi_alloc(allocator, count, sizeof(type)))
+
+#endif

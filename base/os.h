@@ -1,0 +1,25 @@
+/* Clocks, pages and threads. */
+#ifndef EMI_BASE_OS_H
+#define EMI_BASE_OS_H
+
+#include <em/base.h>
+
+#include <pthread.h>
+
+uint64_t emi_now_ns(void);        /* CLOCK_MONOTONIC */
+uint64_t emi_thread_cpu_ns(void); /* CPU time of the calling thread */
+
+/* Zeroed pages, resident only once written and never huge; NULL on failure. Both functions are safe
+ * in a signal handler, and keep errno. */
+void *emi_pages_map(size_t bytes);
+void emi_pages_unmap(void *pages, size_t bytes);
+
+/* Starts a named thread with every signal blocked, so that the host's handlers never run on it. */
+em_status emi_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
+                           void *argument);
+
+/* A condition variable on the clock of emi_now_ns(). The wait returns false at the deadline. */
+void emi_cond_init(pthread_cond_t *cond);
+bool emi_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t deadline_ns);
+
+#endif
