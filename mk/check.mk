@@ -1,0 +1,68 @@
+# The tests, the linters and the demo.
+
+# Uses every core, unless make was given -j.
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+chosen = $(if $(ONLY),$(filter $(addsuffix %,$(ONLY)),$(1)),$(1))
+
+# Criterion runs under neither ThreadSanitizer nor an emulator.
+TESTS := $(if $(filter thread,$(SAN))$(EMULATOR),$(foreach source,$(TEST_SOURCES), \
+	$(if $(filter plain_%,$(notdir $(source))),$(source))),$(TEST_SOURCES))
+TESTS += $(if $(SAN)$(EMULATOR),$(TESTS_$(SAN)),$(sort $(shell find tests -name 'test_*.sh')))
+TESTS := $(call chosen,$(TESTS))
+
+ifndef HAVE_CRITERION
+UNBUILT += $(foreach source,$(TEST_SOURCES),$(if $(filter test_%,$(notdir $(source))),$(source)))
+endif
+RUNNABLE := $(filter-out $(UNBUILT),$(TESTS))
+
+test: packages-TEST
+	@$(MAKE) $(PARALLEL) check
+
+test-programs: $(patsubst %.c,$(BUILD)/%,$(filter %.c,$(RUNNABLE))) $(TEST_NEEDS) \
+	$(if $(filter %.sh,$(RUNNABLE)),$(PRODUCTS))
+
+check: test-programs
+	@BUILD='$(abspath $(BUILD))' CC='$(CC)' CXX='$(CXX)' CLANG='$(CLANG)' SAN='$(SAN)' \
+		EMULATOR='$(EMULATOR)' UNBUILT='$(filter $(UNBUILT),$(TESTS))' \
+		scripts/run-tests.sh $(RUNNABLE)
+
+# Everything that compiles, for checking warnings.
+everything: all test-programs $(filter-out $(UNBUILT:bench/%.c=$(BUILD)/bin/bench-%),$(BENCH_PROGRAMS))
+
+CODE := $(call chosen,$(sort $(shell find $(wildcard include $(CORE_FOLDERS) tools examples bench \
+	tests) -name '*.[ch]' -o -name '*.cpp')))
+TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out $(UNBUILT),$(filter %.c %.cpp,$(CODE))))
+
+lint: lint-format lint-tidy lint-shell
+
+lint-format:
+	@clang-format-19 --dry-run --Werror $(CODE)
+
+lint-tidy: $(TIDIED)
+
+lint-shell:
+	@shellcheck -x .ci/run $(sort $(shell find scripts bench tests -name '*.sh'))
+
+$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(CODE)) | $(LINT_NEEDS)
+	@mkdir -p $(@D)
+	@clang-tidy-19 --quiet $< -- $(if $(filter %.c,$<),$(LANGUAGE),-std=c++17 -Iinclude) \
+		$(LINT_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@mv $@.log $@
+
+demo: packages-DEMO
+	@echo "Building libem, and compiling Duktape to bitcode."
+	@$(MAKE) -s $(PARALLEL) all $(BUILD)/workloads/js.bc
+	@BUILD='$(BUILD)' scripts/demo.sh
+
+DUKTAPE := /usr/share/duktape
+LINT_FLAGS += -isystem $(DUKTAPE)
+
+# What clang's front end makes for -O2, before any optimisation: the input of a JIT.
+BITCODE_FLAGS := -O2 -Xclang -disable-llvm-passes -emit-llvm
+
+$(BUILD)/workloads/%.bc: bench/workloads/%.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BITCODE_FLAGS) -isystem $(DUKTAPE) -c $< -o $@
+
+.PHONY: test test-programs check everything lint lint-format lint-tidy lint-shell demo

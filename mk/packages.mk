@@ -1,0 +1,23 @@
+# The Debian 12 packages that each goal installs first. Each list includes those that it extends.
+
+# Every product.
+BUILD_PACKAGES += gcc libc6-dev uthash-dev
+BUILD_PACKAGES += llvm-19-dev
+BUILD_PACKAGES += libjemalloc-dev
+BUILD_PACKAGES += libjansson-dev libprotobuf-c-dev protobuf-c-compiler zlib1g-dev
+
+DEMO_PACKAGES += $(BUILD_PACKAGES) clang-19 duktape-dev
+
+TEST_PACKAGES += $(DEMO_PACKAGES) libcriterion-dev libclang-rt-19-dev g++
+TEST_PACKAGES += csmith libcsmith-dev
+TEST_PACKAGES += cmake git pkgconf groff-base
+TEST_PACKAGES += qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+
+BENCH_PACKAGES += $(DEMO_PACKAGES) libclang-rt-19-dev g++ gnuplot-nox
+
+CI_PACKAGES += $(TEST_PACKAGES) clang-format-19 clang-tidy-19 shellcheck
+
+# `make packages-TEST` installs one list. What is present is found as make starts, so a goal that
+# installs packages goes on in a second make.
+packages-%:
+	@scripts/install-packages.sh $(sort $($*_PACKAGES))

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Folders depend one way, and the check of that notices when they do not.
+. tests/support/script.sh
+
+checker=$PWD/scripts/check-layers.sh
+
+# notices FILE LINE: a tree of just that file is refused.
+notices() {
+    cd "$(mktemp -d -p "$scratch")"
+    mkdir -p "${1%/*}"
+    echo "$2" >"$1"
+    fails "$checker"
+}
+
+notices_upward_call() {
+    cd "$scratch"
+    mkdir -p base em obj/base obj/em
+    echo 'void high(void); void low(void) { high(); }' >base/low.c
+    echo 'void high(void) {}' >em/high.c
+    "$CC" -c base/low.c -o obj/base/low.o
+    "$CC" -c em/high.c -o obj/em/high.o
+    "$checker"
+    fails "$checker" .
+}
+
+check "the tree" "$checker" "$BUILD"
+check "upward include" notices collectors/a.c '#include "em/manager.h"'
+check "core includes the LLVM binding" notices jit_iface/a.c '#include "jit_iface/llvm/a.h"'
+check "tool includes a private header" notices tools/a/a.c '#include "base/alloc.h"'
+check "upward call" notices_upward_call
+finish
