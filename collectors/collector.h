@@ -1,0 +1,110 @@
+/* The collectors as the manager sees them. A store holds one manager's collectors, profiles and
+ * snapshots. Its lock is a leaf: the manager may call in with its own locks held, unless a comment
+ * says that the call reaches a callback. */
+#ifndef EMI_COLLECTORS_COLLECTOR_H
+#define EMI_COLLECTORS_COLLECTOR_H
+
+#include "observe/method.h"
+
+#include <em/snapshot.h>
+
+typedef struct emi_store_hooks {
+    /* The host's, all optional. The namers write text as snprintf does, or return false. */
+    void *host;
+    bool (*name_value)(void *host, em_value_kind kind, uint64_t value, char *name, size_t capacity);
+    bool (*name_site)(void *host, const em_method *method, uint32_t key, char *name,
+                      size_t capacity);
+
+    /* Optional: may replace a snapshot for a compiler with a better one, such as one that adds a
+     * saved profile. No lock is held. */
+    em_manager *manager;
+    void (*amend)(em_manager *manager, const em_method *method, em_snapshot **snapshot);
+} emi_store_hooks;
+
+em_status emi_store_create(const em_allocator *allocator, const emi_store_hooks *hooks,
+                           emi_store **out);
+
+/* Frees collectors and snapshots. Every method's profiles must have been freed. */
+void emi_store_destroy(emi_store *store);
+
+const emi_store_hooks *emi_store_hooks_of(const emi_store *store);
+
+/* While frozen, nothing here writes a profile page or reports a crossing. The flag is a byte that
+ * probes can test. */
+void emi_store_freeze(emi_store *store, bool frozen);
+const uint8_t *emi_store_frozen_flag(const emi_store *store);
+
+void emi_store_fork_prepare(emi_store *store);
+void emi_store_fork_finish(emi_store *store, bool in_child);
+
+/* Offers each remembered value of a non-integer site, in profiles and in snapshots, to `visit`,
+ * which may change it, or return false if it is dead. `visit` runs under the store's lock, since
+ * the world is stopped, and must not call libem. */
+void emi_store_visit_values(emi_store *store,
+                            bool (*visit)(void *host, em_value_kind kind, uint64_t *value),
+                            void *host);
+
+typedef struct emi_crossing {
+    em_profile *profile;
+    em_method *method;
+    em_collector *collector;
+    em_trigger trigger;
+    uint64_t entries, backedges; /* as a snapshot would give them */
+    bool at_site;
+    uint32_t site_key;
+    uint64_t site_count;
+} emi_crossing;
+
+/* Called once per crossing, with no lock held. The profile, or the site if `at_site`, is then
+ * silent until it is armed again. The two are independent: a site's counter crosses only its own
+ * threshold. */
+typedef void emi_hot_callback(void *context, const emi_crossing *crossing);
+
+/* `desc` is whole, and its thresholds are not zero. */
+em_status emi_collector_create(emi_store *store, const em_collector_desc *desc,
+                               emi_hot_callback *hot, void *context, em_collector **out);
+
+/* Affects every profile and site that has not been armed with amounts of its own. */
+void emi_collector_set_thresholds(em_collector *collector, uint64_t entry, uint64_t backedge,
+                                  uint64_t site);
+
+emi_store *emi_collector_store(const em_collector *collector);
+
+/* Oldest first; NULL gives the first. */
+em_collector *emi_collector_next(const emi_store *store, const em_collector *collector);
+
+/* Looks once at the counters of async collectors, and reaches their callbacks. One thread at a time
+ * may scan, and no method may be freed while it does. Returns the number of crossings. */
+size_t emi_store_scan(emi_store *store);
+
+em_method *emi_profile_method(const em_profile *profile);
+em_collector *emi_profile_collector(const em_profile *profile);
+em_profile *emi_profile_next(const em_profile *profile); /* the method's next older one */
+void emi_profile_counts(const em_profile *profile, uint64_t *entries, uint64_t *backedges);
+
+/* Fires again after so many more entries, or so many more on any one backedge or edge. Profiles and
+ * sites begin armed at the collector's thresholds, and em_profile_reset() puts them back there. */
+void emi_profile_arm(em_profile *profile, uint64_t more_entries, uint64_t more_backedges);
+void emi_profile_disarm(em_profile *profile); /* leaves its sites alone */
+
+/* The counts at which the profile fires; false if it is silent. */
+bool emi_profile_due(const em_profile *profile, uint64_t *entries, uint64_t *backedges);
+
+void emi_site_arm(em_profile *profile, uint32_t key, uint64_t more);
+
+/* From now on the site's checking probe returns `code`; NULL withdraws it. */
+void emi_site_publish(em_profile *profile, uint32_t key, void *code);
+
+/* Silences the method's profiles and sites for good, withdraws their code, and refuses new ones.
+ * Probes may go on running. A callback that has already begun may still be running. */
+void emi_profiles_retire(em_method *method);
+
+/* Makes the counters reusable. No probe, scan or reader may be using them. */
+void emi_profiles_free(em_method *method);
+
+/* As em_snapshot_take(), but from these collectors, any of which may be NULL; or, if `from` is
+ * NULL, from the newest of each type. Reaches the amend hook if `amended`. */
+em_status emi_snapshot_take(const em_method *method, em_collector *const *from, size_t count,
+                            bool amended, em_snapshot **out);
+
+#endif

@@ -1,0 +1,11 @@
+/* Everything in libem itself. The optional libraries have their own headers. */
+#ifndef EM_EM_H
+#define EM_EM_H
+
+#include <em/base.h>
+#include <em/flow.h>
+#include <em/probe.h>
+#include <em/profile.h>
+#include <em/snapshot.h>
+
+#endif

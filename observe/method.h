@@ -1,0 +1,27 @@
+/* Who a method is. The manager's own records begin with these structs. There may be millions of
+ * methods, so every byte counts. */
+#ifndef EMI_OBSERVE_METHOD_H
+#define EMI_OBSERVE_METHOD_H
+
+#include <em/base.h>
+
+#include <stdatomic.h>
+
+typedef struct emi_store emi_store;
+
+struct em_module {
+    const char *name; /* immutable */
+    void *handle;     /* immutable; the host's */
+    emi_store *store; /* immutable; where the manager keeps its methods' profiles */
+};
+
+struct em_method {
+    void *handle;                   /* immutable; the host's */
+    const char *name;               /* immutable */
+    em_module *module;              /* immutable; the manager's own if the host named none */
+    _Atomic(em_profile *) profiles; /* newest first; written under store->lock, read without it */
+    uint32_t size;                  /* immutable; in the host's units */
+    uint32_t checksum;              /* immutable; of the body, to tell stale saved profiles */
+};
+
+#endif
