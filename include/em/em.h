@@ -2,10 +2,12 @@
 #ifndef EM_EM_H
 #define EM_EM_H
 
+#include <em/access.h>
 #include <em/base.h>
 #include <em/flow.h>
 #include <em/probe.h>
 #include <em/profile.h>
+#include <em/saved.h>
 #include <em/snapshot.h>
 
 #endif

@@ -1,0 +1,171 @@
+/* Saved profiles: keep what a run learned, start the next run warm, merge a fleet's, and read them.
+ * docs/saved-profiles.md gives the file format and its limits.
+ *
+ * A saved profile has a record for each module name, method name and checksum. It holds no address:
+ * values other than integers are kept under the names that the host gives them. */
+#ifndef EM_SAVED_H
+#define EM_SAVED_H
+
+#include <em/access.h>
+#include <em/snapshot.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct em_saved em_saved;
+
+/* Saving and warm start */
+
+/* Writes every method's profiles and history, and the access log. Whatever happens, `path` holds
+ * the whole old file or the whole new one. NULL means the path given to em_manager_autosave().
+ * Owner:   nothing changes hands.
+ * Threads: any, but not a signal handler. The program may be running.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_SYSTEM, EM_ERR_LIMIT, EM_ERR_MEMORY. */
+EM_API em_status em_manager_save(em_manager *manager, const char *path);
+
+typedef struct em_autosave_desc {
+    size_t size;
+    const char *path;   /* a forked child adds ".PID"; a relative one survives chdir() */
+    uint32_t period_ms; /* if not 0, a thread saves this often */
+    bool at_exit;       /* also save from an atexit() handler, if the manager is still alive */
+} em_autosave_desc;
+
+/* Saves when the manager is destroyed, and at the times that `desc` asks for. From now on, methods
+ * that are unloaded stay in what is saved. To learn whether saving works, call em_manager_save()
+ * with a NULL path.
+ * Owner:   `desc` is copied.
+ * Threads: any, but not a signal handler.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_EXISTS (a second call), EM_ERR_SYSTEM (no file can be made
+ *          there), EM_ERR_MEMORY. */
+EM_API em_status em_manager_autosave(em_manager *manager, const em_autosave_desc *desc);
+
+/* Starts warm. Methods that were hot are queued for the tier that they reached, in the order in
+ * which they were needed: now if they are registered, otherwise when they are. The snapshots of
+ * every method in the file include its saved counts and values, unless its checksum has changed.
+ * Register the JITs first.
+ * Owner:   the manager keeps what it read.
+ * Threads: any, but not a signal handler.
+ * Errors:  those of em_saved_read(), and EM_ERR_EXISTS (a second load); nothing is then loaded. */
+EM_API em_status em_manager_load(em_manager *manager, const char *path);
+
+/* Says whether the loaded profile applies to `method`; if not, em_last_error() says why.
+ * Owner:   nothing changes hands.
+ * Threads: any, but not a signal handler.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE (nothing is loaded), EM_ERR_NOT_FOUND (the method is
+ *          new), EM_ERR_MISMATCH (it has changed). */
+EM_API em_status em_method_check_saved(const em_method *method);
+
+/* Files. `allocator` is NULL for malloc. */
+
+/* Each gives a saved profile: what em_manager_save() would write now; a file's; or that in a copy
+ * of `bytes`.
+ * Owner:   the caller, who destroys it. It does not depend on the manager.
+ * Threads: any, but not a signal handler.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_NOT_FOUND, EM_ERR_SYSTEM, EM_ERR_FORMAT (damaged, or not a
+ *          profile), EM_ERR_MISMATCH (a later version), EM_ERR_LIMIT, EM_ERR_MEMORY; `*out` is then
+ *          NULL, and em_last_error() names the file. */
+EM_API em_status em_saved_capture(em_manager *manager, em_saved **out);
+EM_API em_status em_saved_read(const em_allocator *allocator, const char *path, em_saved **out);
+EM_API em_status em_saved_decode(const em_allocator *allocator, const void *bytes, size_t size,
+                                 em_saved **out);
+EM_API void em_saved_destroy(em_saved *saved);
+
+typedef struct em_saved_input {
+    const char *path;
+    uint64_t weight; /* multiplies its counts; at least 1 */
+} em_saved_input;
+
+/* Adds up files, saturating, with one in memory at a time. Every order of `inputs` gives the same
+ * bytes. Merging merged files gives the same counts, and value bounds that still hold.
+ * Owner, Threads and Errors: as for em_saved_read(). One bad input fails the merge. */
+EM_API em_status em_saved_merge(const em_allocator *allocator, const em_saved_input *inputs,
+                                size_t count, em_saved **out);
+
+/* Writes a file, as em_manager_save() does.
+ * Owner:   nothing changes hands.
+ * Threads: any, but not a signal handler.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_SYSTEM, EM_ERR_LIMIT, EM_ERR_MEMORY. */
+EM_API em_status em_saved_write(const em_saved *saved, const char *path);
+
+/* Reading. Unless a comment says otherwise:
+ * Owner:   text is `saved`'s, and lives as long as it does.
+ * Threads: any, since a saved profile never changes.
+ * Errors:  NULL reads as an empty profile. */
+
+EM_API uint64_t em_saved_runs(const em_saved *saved);        /* merged into it, weighted */
+EM_API uint64_t em_saved_duration_ns(const em_saved *saved); /* of the longest of them */
+EM_API size_t em_saved_method_count(const em_saved *saved);
+EM_API size_t em_saved_access_count(const em_saved *saved);
+
+typedef enum em_saved_event_kind {
+    EM_SAVED_COMPILED,      /* code for `tier` was installed */
+    EM_SAVED_LOOP_COMPILED, /* the same, to be entered at `site` */
+    EM_SAVED_FAILED,        /* a compile for `tier` failed */
+    EM_SAVED_DEOPTIMIZED    /* the code of `tier` was given up, for the guard at `site` if any */
+} em_saved_event_kind;
+
+typedef struct em_saved_event {
+    em_saved_event_kind kind;
+    uint32_t tier;
+    bool has_site;
+    uint32_t site;
+    uint64_t at_ns;       /* when it ended, since the manager was created */
+    uint64_t waited_ns;   /* in the queue */
+    uint64_t duration_ns; /* of the compile */
+    const char *reason;   /* why it was compiled, failed or was given up; may be empty */
+} em_saved_event;
+
+/* One collector's profile of a method. */
+typedef struct em_saved_part {
+    const char *collector; /* its name; without one, its type and number, as in "edge-2" */
+    em_profile_type type;
+    const em_snapshot *snapshot;
+} em_saved_part;
+
+/* libem allocates this, and may add fields at its end. */
+typedef struct em_saved_method {
+    const char *module;
+    const char *name;
+    uint32_t size;
+    uint32_t checksum;
+    uint32_t tier;               /* the highest that it ended in, from 0 */
+    uint64_t runs;               /* that it appears in, weighted */
+    uint64_t hot_runs;           /* those in which it was promoted, or was waiting to be */
+    uint64_t hot_at_ns;          /* when it first became hot, if `hot_runs` is not 0 */
+    const em_snapshot *snapshot; /* the busiest part of each type, together; never NULL */
+    size_t part_count;
+    const em_saved_part *parts;
+    size_t event_count;
+    const em_saved_event *events; /* oldest first; after a merge, those of one of the runs */
+} em_saved_method;
+
+/* Decodes a record. In its snapshots, a value that is not an integer stands for a name: pass it to
+ * em_saved_symbol(). Such values are not comparable; their names are.
+ * Owner:   the caller, who closes it before `saved` is destroyed.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_MEMORY; `*out` is then NULL. */
+EM_API em_status em_saved_method_open(const em_saved *saved, size_t index, em_saved_method **out);
+EM_API void em_saved_method_close(em_saved_method *method);
+
+/* Finds a record in constant time, preferring `checksum` if the name has several.
+ * Errors:  false if no record has these names. */
+EM_API bool em_saved_find(const em_saved *saved, const char *module, const char *name,
+                          uint32_t checksum, size_t *index);
+
+/* Names a value of one of `method`'s target or object sites.
+ * Errors:  NULL if `value` is not one. */
+EM_API const char *em_saved_symbol(const em_saved_method *method, uint64_t value);
+
+/* Gives the host's name for a value site.
+ * Errors:  NULL if it gave none. */
+EM_API const char *em_saved_site_name(const em_saved_method *method, uint32_t key);
+
+/* Gives the access log's subjects in order of first touch.
+ * Errors:  false past the last. */
+EM_API bool em_saved_access_at(const em_saved *saved, size_t index, em_access_count *out);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
