@@ -10,9 +10,11 @@
 typedef struct emi_store emi_store;
 
 struct em_module {
-    const char *name; /* immutable */
-    void *handle;     /* immutable; the host's */
-    emi_store *store; /* immutable; where the manager keeps its methods' profiles */
+    const char *name;     /* immutable */
+    void *handle;         /* immutable; the host's */
+    emi_store *store;     /* immutable; where the manager keeps its methods' profiles */
+    uint64_t observed_id; /* observer->lock; later modules have higher ones */
+    em_module *observed_prev, *observed_next; /* observer->lock */
 };
 
 struct em_method {
@@ -20,6 +22,7 @@ struct em_method {
     const char *name;               /* immutable */
     em_module *module;              /* immutable; the manager's own if the host named none */
     _Atomic(em_profile *) profiles; /* newest first; written under store->lock, read without it */
+    struct emi_range *code;         /* observer->lock; its ranges in the code map */
     uint32_t size;                  /* immutable; in the host's units */
     uint32_t checksum;              /* immutable; of the body, to tell stale saved profiles */
 };

@@ -4,9 +4,15 @@
 
 #include <em/access.h>
 #include <em/base.h>
+#include <em/code.h>
+#include <em/events.h>
 #include <em/flow.h>
+#include <em/method.h>
+#include <em/observer.h>
+#include <em/plugin.h>
 #include <em/probe.h>
 #include <em/profile.h>
+#include <em/sampling.h>
 #include <em/saved.h>
 #include <em/snapshot.h>
 

@@ -134,7 +134,7 @@ typedef struct em_coverage_point {
  * another tier, gives the same counters.
  * Owner:   `observer`; they stay put until the method is reclaimed. `points` is copied.
  * Threads: any, but not a signal handler.
- * Errors:  EM_ERR_ARGUMENT, EM_ERR_MEMORY; EM_ERR_MISMATCH if the points differ from before. */
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_LIMIT, EM_ERR_MEMORY; EM_ERR_MISMATCH for other points. */
 EM_API em_status em_coverage_create(em_observer *observer, em_method *method,
                                     const em_coverage_point *points, size_t count,
                                     uint64_t **counters);
@@ -142,7 +142,7 @@ EM_API em_status em_coverage_create(em_observer *observer, em_method *method,
 typedef void em_coverage_fn(void *state, em_method *method, const em_line *place, uint64_t count);
 
 /* Calls `visit` for each point of `method`, or of every method if that is NULL.
- * Owner:   unchanged.
+ * Owner:   unchanged. `visit` must not reclaim a method.
  * Threads: any, but not a signal handler.
  * Errors:  EM_ERR_ARGUMENT; EM_ERR_NOT_FOUND if the method has no counters. */
 EM_API em_status em_coverage_read(em_observer *observer, em_method *method, em_coverage_fn *visit,

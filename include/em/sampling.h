@@ -26,9 +26,9 @@ typedef struct em_sampling {
     int signal;    /* 0 for SIGPROF; read only when sampling is first enabled */
 } em_sampling;
 
+/* Every signal that is handled counts in exactly one of these. */
 typedef struct em_sampling_stats {
     size_t size;
-    uint64_t raised;   /* signals handled; the sum of the next two */
     uint64_t recorded; /* delivered, or about to be */
     uint64_t dropped;  /* found the buffer full */
 } em_sampling_stats;

@@ -1,0 +1,160 @@
+/* The code map's public face. */
+#include "base/alloc.h"
+#include "base/error.h"
+#include "observe/lines.h"
+#include "observe/method.h"
+#include "observe/observer.h"
+#include "observe/readers.h"
+#include "observe/sampler.h"
+
+#include <em/method.h>
+
+static em_status check_code(const em_code *code)
+{
+    if (!code->start || code->bytes == 0 || code->bytes > UINTPTR_MAX - (uintptr_t)code->start)
+        return emi_fail(EM_ERR_ARGUMENT, "%zu bytes at %p are not a range of code", code->bytes,
+                        code->start);
+    if (!code->name && !code->method)
+        return emi_fail(EM_ERR_ARGUMENT, "code needs a name or a method");
+    if ((unsigned)code->kind > EM_CODE_INTERPRETER || (unsigned)code->frame > EM_FRAME_POINTER)
+        return emi_fail(EM_ERR_ARGUMENT, "em_code.kind or em_code.frame is out of range");
+    if ((code->line_count && !code->lines) || (code->eh_frame_bytes && !code->eh_frame))
+        return emi_fail(EM_ERR_ARGUMENT, "em_code gives a length for a table that is NULL");
+    for (size_t i = 0; i < code->line_count; i++) {
+        uint32_t offset = code->lines[i].offset;
+        if (offset >= code->bytes || (i > 0 && offset < code->lines[i - 1].offset))
+            return emi_fail(EM_ERR_ARGUMENT,
+                            "em_code.lines[%zu] has offset %u: out of order, or past the code", i,
+                            offset);
+    }
+    return EM_OK;
+}
+
+static emi_range *copy_code(em_observer *observer, const em_code *code)
+{
+    emi_line_packer packer = {0};
+    if (code->name)
+        emi_pack_text(&packer, code->name);
+    for (size_t i = 0; i < code->line_count; i++)
+        emi_pack_line(&packer, code->lines[i]);
+    emi_range *range = emi_alloc(&observer->allocator, 1,
+                                 sizeof *range + code->line_count * sizeof(em_line) + packer.bytes);
+    if (!range)
+        return NULL;
+    em_line *lines = (em_line *)(range + 1);
+    packer = (emi_line_packer){.text = (char *)(lines + code->line_count)};
+    range->code = *code;
+    range->code.size = sizeof *code;
+    range->code.name =
+        code->name ? emi_pack_text(&packer, code->name) : em_method_name(code->method);
+    range->code.lines = code->line_count ? lines : NULL;
+    for (size_t i = 0; i < code->line_count; i++)
+        lines[i] = emi_pack_line(&packer, code->lines[i]);
+    return range;
+}
+
+static void link_to_method_locked(emi_range *range, em_method *method)
+{
+    range->link_of_method = &method->code;
+    range->next_of_method = method->code;
+    if (method->code)
+        method->code->link_of_method = &range->next_of_method;
+    method->code = range;
+}
+
+static void unlink_from_method_locked(emi_range *range)
+{
+    *range->link_of_method = range->next_of_method;
+    if (range->next_of_method)
+        range->next_of_method->link_of_method = range->link_of_method;
+}
+
+/* Releases the lock and raises the event. The audience is read under the lock, so a new subscriber
+ * hears of a range either from here or from its enumeration, and the reader section keeps the range
+ * in being even if it has left the map. */
+static void unlock_and_announce(em_observer *observer, em_event_kind kind, emi_range *range)
+{
+    uint32_t audience = observer->listeners[kind];
+    emi_reading reading = audience ? emi_read_begin() : (emi_reading){0};
+    pthread_mutex_unlock(&observer->lock);
+    if (reading.reader)
+        emi_observer_raise_to(observer, audience,
+                              &(em_event){.kind = kind, .code = {&range->code}});
+    emi_read_end(reading);
+}
+
+em_status em_code_register(em_observer *observer, const em_code *code)
+{
+    if (!observer)
+        return emi_fail_null();
+    em_code ours;
+    em_status status = emi_read_sized(&ours, sizeof ours, code, "em_code");
+    if (status == EM_OK)
+        status = check_code(&ours);
+    if (status != EM_OK)
+        return status;
+    emi_range *range = copy_code(observer, &ours);
+    if (!range)
+        return emi_fail_memory();
+    emi_readers_init();
+
+    pthread_mutex_lock(&observer->lock);
+    range->code.id = emi_observer_next_id();
+    status = emi_ranges_insert(&observer->ranges, range);
+    if (status != EM_OK) {
+        pthread_mutex_unlock(&observer->lock);
+        emi_free(&observer->allocator, range);
+        return status;
+    }
+    if (ours.method)
+        link_to_method_locked(range, ours.method);
+    unlock_and_announce(observer, EM_EVENT_CODE_LOAD, range);
+    return EM_OK;
+}
+
+static void remove_code_and_unlock(em_observer *observer, emi_range *range)
+{
+    if (range->code.method)
+        unlink_from_method_locked(range);
+    emi_ranges_remove(&observer->ranges, range);
+    unlock_and_announce(observer, EM_EVENT_CODE_UNLOAD, range);
+}
+
+em_status em_code_unregister(em_observer *observer, const void *start)
+{
+    if (!observer)
+        return emi_fail_null();
+    pthread_mutex_lock(&observer->gate);
+    emi_sampler_drain(observer);
+    pthread_mutex_lock(&observer->lock);
+    emi_range *range = emi_ranges_find(&observer->ranges, (uintptr_t)start);
+    bool found = range && range->code.start == start;
+    if (found)
+        remove_code_and_unlock(observer, range);
+    else
+        pthread_mutex_unlock(&observer->lock);
+    pthread_mutex_unlock(&observer->gate);
+    return found ? EM_OK : emi_fail(EM_ERR_NOT_FOUND, "no registered code begins at %p", start);
+}
+
+void emi_code_forget(em_observer *observer, em_method *method)
+{
+    pthread_mutex_lock(&observer->lock);
+    while (method->code) {
+        remove_code_and_unlock(observer, method->code);
+        pthread_mutex_lock(&observer->lock);
+    }
+    pthread_mutex_unlock(&observer->lock);
+}
+
+bool em_code_find(em_observer *observer, const void *address, em_code *out)
+{
+    if (!observer || !out || !observer->ranges.root)
+        return false;
+    emi_reading reading = emi_read_begin();
+    const emi_range *range =
+        reading.reader ? emi_ranges_find(&observer->ranges, (uintptr_t)address) : NULL;
+    bool found = range && emi_write_sized(out, &range->code, sizeof *out, "em_code") == EM_OK;
+    emi_read_end(reading);
+    return found;
+}

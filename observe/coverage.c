@@ -1,0 +1,184 @@
+/* Coverage counters, and the answers that filters gave. The gate protects all of it. */
+#include "base/error.h"
+#include "base/hash.h"
+#include "observe/lines.h"
+#include "observe/observer.h"
+#include "observe/readers.h"
+
+#include <em/method.h>
+
+enum { COVERAGE_MAX_COUNTERS = 1 << 24 };
+
+typedef struct emi_coverage {
+    em_method *method;
+    bool asked, wanted;
+    uint64_t *counters; /* one block, with the points and their file names */
+    size_t counter_count;
+    em_coverage_point *points;
+    size_t point_count;
+    UT_hash_handle hh;
+} emi_coverage;
+
+static emi_coverage *find_coverage(em_observer *observer, em_method *method)
+{
+    emi_coverage *coverage;
+    HASH_FIND_PTR(observer->coverages, &method, coverage);
+    return coverage;
+}
+
+static emi_coverage *ensure_coverage(em_observer *observer, em_method *method)
+{
+    const em_allocator *allocator = &observer->allocator;
+    emi_coverage *coverage = find_coverage(observer, method);
+    if (coverage)
+        return coverage;
+    coverage = emi_new(allocator, emi_coverage, 1);
+    if (!coverage)
+        return NULL;
+    coverage->method = method;
+    HASH_ADD_PTR(observer->coverages, method, coverage);
+    if (emi_hash_added(coverage))
+        return coverage;
+    emi_free(allocator, coverage);
+    return NULL;
+}
+
+static void ask_coverage_filters(em_observer *observer, emi_coverage *coverage)
+{
+    coverage->asked = true;
+    emi_reading reading = emi_read_begin();
+    for (uint32_t left = reading.reader ? observer->attached : 0; left; left &= left - 1) {
+        em_profiler *profiler = &observer->profilers[__builtin_ctz(left)];
+        em_coverage_filter_fn *filter = profiler->coverage_filter;
+        if (filter && filter(profiler->desc.state, coverage->method))
+            coverage->wanted = true;
+    }
+    emi_read_end(reading);
+}
+
+bool em_coverage_wanted(em_observer *observer, em_method *method)
+{
+    if (!observer || !method || !observer->coverage_filtered)
+        return false;
+    pthread_mutex_lock(&observer->gate);
+    emi_coverage *coverage = ensure_coverage(observer, method);
+    if (coverage && !coverage->asked)
+        ask_coverage_filters(observer, coverage);
+    bool wanted = coverage && coverage->wanted;
+    pthread_mutex_unlock(&observer->gate);
+    if (!coverage)
+        emi_observer_fail(observer, EM_ERR_MEMORY, "coverage is incomplete: out of memory");
+    return wanted;
+}
+
+static em_status fill_coverage(em_observer *observer, emi_coverage *coverage,
+                               const em_coverage_point *points, size_t count)
+{
+    emi_line_packer packer = {0};
+    size_t counters = 0;
+    for (size_t i = 0; i < count; i++) {
+        emi_pack_line(&packer, points[i].place);
+        counters = emi_max(counters, (size_t)points[i].counter + 1);
+    }
+    if (counters > COVERAGE_MAX_COUNTERS)
+        return emi_fail(EM_ERR_LIMIT, "%s asks for %zu coverage counters; the limit is %d",
+                        em_method_name(coverage->method), counters, COVERAGE_MAX_COUNTERS);
+    coverage->counters =
+        emi_alloc(&observer->allocator, 1,
+                  counters * sizeof(uint64_t) + count * sizeof *points + packer.bytes);
+    if (!coverage->counters)
+        return emi_fail_memory();
+    coverage->counter_count = counters;
+    coverage->points = (em_coverage_point *)(coverage->counters + counters);
+    coverage->point_count = count;
+    packer = (emi_line_packer){.text = (char *)(coverage->points + count)};
+    for (size_t i = 0; i < count; i++)
+        coverage->points[i] =
+            (em_coverage_point){emi_pack_line(&packer, points[i].place), points[i].counter};
+    return EM_OK;
+}
+
+static em_status match_coverage(const emi_coverage *coverage, const em_coverage_point *points,
+                                size_t count)
+{
+    bool same = count == coverage->point_count;
+    for (size_t i = 0; same && i < count; i++) {
+        const em_coverage_point *ours = &coverage->points[i];
+        same = ours->counter == points[i].counter && ours->place.line == points[i].place.line &&
+               ours->place.offset == points[i].place.offset;
+    }
+    return same ? EM_OK
+                : emi_fail(EM_ERR_MISMATCH, "%s already has other coverage points",
+                           em_method_name(coverage->method));
+}
+
+em_status em_coverage_create(em_observer *observer, em_method *method,
+                             const em_coverage_point *points, size_t count, uint64_t **counters)
+{
+    if (counters)
+        *counters = NULL;
+    if (!observer || !method || (count && !points) || !counters)
+        return emi_fail_null();
+    pthread_mutex_lock(&observer->gate);
+    emi_coverage *coverage = ensure_coverage(observer, method);
+    em_status status;
+    if (!coverage)
+        status = emi_fail_memory();
+    else if (coverage->counters)
+        status = match_coverage(coverage, points, count);
+    else
+        status = fill_coverage(observer, coverage, points, count);
+    if (status == EM_OK)
+        *counters = coverage->counters;
+    pthread_mutex_unlock(&observer->gate);
+    return status;
+}
+
+static void read_coverage(const emi_coverage *coverage, em_coverage_fn *visit, void *state)
+{
+    for (size_t i = 0; i < coverage->point_count; i++) {
+        const em_coverage_point *point = &coverage->points[i];
+        visit(state, coverage->method, &point->place,
+              __atomic_load_n(&coverage->counters[point->counter], __ATOMIC_RELAXED));
+    }
+}
+
+em_status em_coverage_read(em_observer *observer, em_method *method, em_coverage_fn *visit,
+                           void *state)
+{
+    if (!observer || !visit)
+        return emi_fail_null();
+    em_status status = EM_OK;
+    pthread_mutex_lock(&observer->gate);
+    emi_coverage *coverage = method ? find_coverage(observer, method) : observer->coverages;
+    if (method && !(coverage && coverage->counters))
+        status = emi_fail(EM_ERR_NOT_FOUND, "%s has no coverage counters", em_method_name(method));
+    for (; coverage; coverage = method ? NULL : coverage->hh.next)
+        read_coverage(coverage, visit, state);
+    pthread_mutex_unlock(&observer->gate);
+    return status;
+}
+
+void emi_coverage_zero(em_observer *observer)
+{
+    for (emi_coverage *coverage = observer->coverages; coverage; coverage = coverage->hh.next)
+        if (coverage->counters)
+            memset(coverage->counters, 0, coverage->counter_count * sizeof(uint64_t));
+}
+
+void emi_coverage_forget(em_observer *observer, em_method *method)
+{
+    const em_allocator *allocator = &observer->allocator;
+    emi_coverage *coverage = find_coverage(observer, method);
+    if (!coverage)
+        return;
+    HASH_DEL(observer->coverages, coverage);
+    emi_free(allocator, coverage->counters);
+    emi_free(allocator, coverage);
+}
+
+void emi_coverage_free(em_observer *observer)
+{
+    while (observer->coverages)
+        emi_coverage_forget(observer, observer->coverages->method);
+}

@@ -1,0 +1,238 @@
+/* The observer's life, and the delivery of events. */
+#include "observe/observer.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "observe/method.h"
+#include "observe/readers.h"
+#include "observe/sampler.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <utlist.h>
+
+static inline void call_listener(em_profiler *profiler, const em_event *event, em_event_kind kind)
+{
+    /* Pairs with the store in em_profiler_subscribe(), and so acquires the profiler's state. */
+    em_event_fn *callback = atomic_load_explicit(&profiler->callbacks[kind], memory_order_acquire);
+    if (__builtin_expect(callback != NULL, 1))
+        callback(profiler->desc.state, event);
+}
+
+static void call_listeners(em_observer *observer, uint32_t audience, const em_event *event)
+{
+    for (audience &= observer->listeners[event->kind]; audience; audience &= audience - 1)
+        call_listener(&observer->profilers[__builtin_ctz(audience)], event, event->kind);
+}
+
+__attribute__((noinline)) void emi_observer_raise_to(em_observer *observer, uint32_t audience,
+                                                     const em_event *event)
+{
+    if (!audience)
+        return;
+    emi_reading reading = emi_read_begin();
+    if (reading.reader)
+        call_listeners(observer, audience, event);
+    emi_read_end(reading);
+}
+
+/* Two plain stores around the callbacks; emi_readers_wait() supplies the fence. */
+__attribute__((always_inline)) static inline void
+deliver_event(em_observer *observer, const em_event *event, em_event_kind kind)
+{
+    emi_reader *reader = emi_this_reader;
+    if (__builtin_expect(!reader || reader->epoch, 0)) {
+        emi_observer_raise_to(observer, observer->listeners[kind], event);
+        return;
+    }
+    atomic_store_explicit(&reader->epoch, emi_epoch, memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
+    uint32_t audience = observer->listeners[kind];
+    if (__builtin_expect(audience && !(audience & (audience - 1)), 1))
+        call_listener(&observer->profilers[__builtin_ctz(audience)], event, kind);
+    else
+        call_listeners(observer, audience, event);
+    atomic_store_explicit(&reader->epoch, 0, memory_order_release);
+}
+
+void em_observer_raise(em_observer *observer, const em_event *event)
+{
+    if (observer && event && (unsigned)event->kind < EM_EVENT_COUNT)
+        deliver_event(observer, event, event->kind);
+}
+
+__attribute__((always_inline)) static inline void
+deliver_call(em_observer *observer, em_method *method, em_event_kind kind)
+{
+    em_event event;
+    event.kind = kind;
+    event.method.method = method;
+    if (observer)
+        deliver_event(observer, &event, kind);
+}
+
+void em_method_enter(em_observer *observer, em_method *method)
+{
+    deliver_call(observer, method, EM_EVENT_METHOD_ENTER);
+}
+
+void em_method_leave(em_observer *observer, em_method *method)
+{
+    deliver_call(observer, method, EM_EVENT_METHOD_LEAVE);
+}
+
+static void init_observer_locks(em_observer *observer)
+{
+    pthread_mutexattr_t recursive;
+    pthread_mutexattr_init(&recursive);
+    pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(&observer->gate, &recursive);
+    pthread_mutexattr_destroy(&recursive);
+    pthread_mutex_init(&observer->lock, NULL);
+}
+
+em_status em_observer_create(const em_allocator *allocator, em_observer **out)
+{
+    if (!out)
+        return emi_fail_null();
+    *out = NULL;
+    em_allocator ours;
+    em_status status = emi_allocator_init(&ours, allocator);
+    if (status != EM_OK)
+        return status;
+    em_observer *observer = emi_new(&ours, em_observer, 1);
+    if (!observer)
+        return emi_fail_memory();
+    observer->allocator = ours;
+    observer->ranges.allocator = &observer->allocator;
+    for (unsigned i = 0; i < EM_MAX_PROFILERS; i++)
+        observer->profilers[i].bit = 1U << i;
+    init_observer_locks(observer);
+    *out = observer;
+    return EM_OK;
+}
+
+void emi_observer_fail(em_observer *observer, em_status status, const char *reason)
+{
+    char copy[sizeof observer->failure_reason]; /* `reason` may be em_last_error() */
+    snprintf(copy, sizeof copy, "%s", reason);
+    pthread_mutex_lock(&observer->lock);
+    if (observer->failure == EM_OK) {
+        observer->failure = status;
+        memcpy(observer->failure_reason, copy, sizeof copy);
+    }
+    pthread_mutex_unlock(&observer->lock);
+    em_raise_error(observer, (em_runtime_event){copy});
+}
+
+em_status em_observer_shutdown(em_observer *observer)
+{
+    if (!observer)
+        return emi_fail_null();
+    if (emi_is_reading())
+        return emi_fail(EM_ERR_STATE, "an observer cannot be shut down from a callback");
+    if (!atomic_exchange(&observer->shut_down, true)) {
+        emi_sampler_stop(observer, NULL);
+        em_raise_shutdown(observer, (em_runtime_event){NULL});
+    }
+    pthread_mutex_lock(&observer->lock);
+    em_status status = observer->failure;
+    if (status != EM_OK)
+        emi_set_error("%s", observer->failure_reason);
+    pthread_mutex_unlock(&observer->lock);
+    return status;
+}
+
+void em_observer_destroy(em_observer *observer)
+{
+    if (!observer)
+        return;
+    em_observer_shutdown(observer);
+    for (unsigned kind = 0; kind < EM_EVENT_COUNT; kind++)
+        observer->listeners[kind] = 0;
+    for (unsigned i = 0; i < EM_MAX_PROFILERS; i++) {
+        em_profiler *profiler = &observer->profilers[i];
+        if (profiler->observer && profiler->desc.release)
+            profiler->desc.release(profiler->desc.state);
+    }
+    emi_sampler_free(observer);
+    emi_plugins_free(observer);
+    emi_coverage_free(observer);
+    emi_ranges_free(&observer->ranges);
+    pthread_mutex_destroy(&observer->gate);
+    pthread_mutex_destroy(&observer->lock);
+    em_allocator allocator = observer->allocator;
+    emi_free(&allocator, observer);
+}
+
+void em_observer_fork(em_observer *observer, em_fork_phase phase)
+{
+    if (!observer)
+        return;
+    if (phase == EM_FORK_PREPARE) {
+        pthread_mutex_lock(&observer->gate);
+        em_raise_fork(observer, (em_fork_event){phase});
+        pthread_mutex_lock(&observer->lock);
+        return;
+    }
+    pthread_mutex_unlock(&observer->lock);
+    pthread_mutex_unlock(&observer->gate);
+    if (phase == EM_FORK_CHILD) {
+        init_observer_locks(observer); /* the gate knew its owner by the parent's thread id */
+        observer->failure = EM_OK;
+        emi_coverage_zero(observer);
+    }
+    em_raise_fork(observer, (em_fork_event){phase});
+    if (phase == EM_FORK_CHILD)
+        emi_sampler_restart(observer);
+}
+
+uint64_t emi_observer_next_id(void)
+{
+    static _Atomic uint64_t last_id;
+    return ++last_id;
+}
+
+/* The audience is read under the lock that a new subscriber takes, so it hears of a module either
+ * from here or from its enumeration. */
+static void change_modules(em_observer *observer, em_module *module, em_event_kind kind)
+{
+    pthread_mutex_lock(&observer->lock);
+    if (kind == EM_EVENT_MODULE_LOAD) {
+        module->observed_id = emi_observer_next_id();
+        DL_APPEND2(observer->modules, module, observed_prev, observed_next);
+    } else {
+        observer->modules_removed++;
+        DL_DELETE2(observer->modules, module, observed_prev, observed_next);
+    }
+    uint32_t audience = observer->listeners[kind];
+    pthread_mutex_unlock(&observer->lock);
+    emi_observer_raise_to(observer, audience, &(em_event){.kind = kind, .module = {module}});
+}
+
+void emi_observer_add_module(em_observer *observer, em_module *module)
+{
+    change_modules(observer, module, EM_EVENT_MODULE_LOAD);
+}
+
+void emi_observer_remove_module(em_observer *observer, em_module *module)
+{
+    pthread_mutex_lock(&observer->gate);
+    change_modules(observer, module, EM_EVENT_MODULE_UNLOAD);
+    pthread_mutex_unlock(&observer->gate);
+}
+
+void emi_observer_forget_method(em_observer *observer, em_method *method)
+{
+    pthread_mutex_lock(&observer->gate);
+    emi_sampler_drain(observer);
+    emi_code_forget(observer, method);
+    em_raise_method_unload(observer, (em_method_event){method});
+    emi_coverage_forget(observer, method);
+    pthread_mutex_unlock(&observer->gate);
+}
+
+void emi_observer_set_heat(em_observer *observer, emi_heat_fn *heat)
+{
+    observer->heat = heat;
+}

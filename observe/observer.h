@@ -1,0 +1,72 @@
+/* The observer's state, shared by the files of this folder.
+ *
+ * `lock` is held briefly and never during a callback. `gate` is what keeps a method, a module or a
+ * range alive while a callback that did not come from its owner looks at it: sample delivery,
+ * enumeration and coverage hold it, and unloading waits for it. It is recursive, so that those
+ * callbacks can call anything, and it is taken before `lock`. */
+#ifndef EMI_OBSERVE_OBSERVER_H
+#define EMI_OBSERVE_OBSERVER_H
+
+#include "observe/hooks.h"
+#include "observe/ranges.h"
+
+#include <em/sampling.h>
+
+#include <pthread.h>
+
+struct em_profiler {
+    _Atomic(em_event_fn *) callbacks[EM_EVENT_COUNT];
+    em_profiler_desc desc; /* immutable while attached */
+    _Atomic(em_call_filter_fn *) call_filter;
+    _Atomic(em_coverage_filter_fn *) coverage_filter;
+    _Atomic(em_observer *) observer; /* NULL while the slot is free; written under its lock */
+    uint32_t bit;                    /* immutable */
+};
+
+struct em_observer {
+    _Atomic uint32_t listeners[EM_EVENT_COUNT]; /* a bit for each profiler; public, so first */
+    em_profiler profilers[EM_MAX_PROFILERS];
+    _Atomic uint32_t attached; /* as `listeners` */
+    em_allocator allocator;    /* immutable */
+    pthread_mutex_t gate;
+    pthread_mutex_t lock;
+
+    emi_ranges ranges;        /* written under lock */
+    em_module *modules;       /* lock; removed from under gate too */
+    uint64_t modules_removed; /* lock */
+
+    atomic_bool coverage_filtered;  /* some profiler has set a filter */
+    struct emi_coverage *coverages; /* gate */
+    bool allocations_enabled;       /* lock */
+    bool allocations_refused;       /* lock */
+
+    _Atomic(struct emi_sampler *) sampler; /* set once, under lock */
+    _Atomic(emi_heat_fn *) heat;
+    _Atomic(em_walk_fn *) walk; /* set once, under lock, after its context */
+    void *walk_context;
+
+    struct emi_plugin *plugins;          /* lock */
+    struct em_record_type *record_types; /* lock */
+    atomic_bool shut_down;
+    em_status failure;        /* lock */
+    char failure_reason[400]; /* lock */
+};
+
+/* Raises to those of `audience` that still listen. */
+void emi_observer_raise_to(em_observer *observer, uint32_t audience, const em_event *event);
+
+void emi_observer_fail(em_observer *observer, em_status status, const char *reason);
+
+/* Ids of modules and code. Taken under lock, they tell what came before a subscription. */
+uint64_t emi_observer_next_id(void);
+
+/* The caller holds the gate. */
+void emi_code_forget(em_observer *observer, em_method *method);
+void emi_coverage_forget(em_observer *observer, em_method *method);
+
+void emi_coverage_zero(em_observer *observer);
+void emi_coverage_free(em_observer *observer);
+void emi_plugins_free(em_observer *observer);
+void emi_record_types_free(em_observer *observer);
+
+#endif

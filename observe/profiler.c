@@ -1,0 +1,226 @@
+/* Profilers: attaching, subscribing, catching up, and their filters. */
+#include "base/error.h"
+#include "observe/method.h"
+#include "observe/observer.h"
+#include "observe/readers.h"
+#include "observe/sampler.h"
+
+static em_status attach_locked(em_observer *observer, const em_profiler_desc *desc,
+                               em_profiler **out)
+{
+    if (observer->shut_down)
+        return emi_fail(EM_ERR_STATE, "the observer has shut down");
+    if (desc->allocations && observer->allocations_refused)
+        return emi_fail(EM_ERR_STATE, "too late for allocation events: code has been compiled "
+                                      "without them; attach the profiler at start-up");
+    for (unsigned i = 0; i < EM_MAX_PROFILERS; i++) {
+        em_profiler *profiler = &observer->profilers[i];
+        if (profiler->observer)
+            continue;
+        profiler->desc = *desc;
+        profiler->observer = observer;
+        observer->attached |= profiler->bit;
+        observer->allocations_enabled |= desc->allocations;
+        *out = profiler;
+        return EM_OK;
+    }
+    return emi_fail(EM_ERR_LIMIT, "an observer has room for %d profilers", EM_MAX_PROFILERS);
+}
+
+em_status em_profiler_attach(em_observer *observer, const em_profiler_desc *desc, em_profiler **out)
+{
+    if (out)
+        *out = NULL;
+    if (!observer || !out)
+        return emi_fail_null();
+    em_profiler_desc ours;
+    em_status status = emi_read_sized(&ours, sizeof ours, desc, "em_profiler_desc");
+    if (status != EM_OK)
+        return status;
+    emi_readers_init();
+    pthread_mutex_lock(&observer->lock);
+    status = attach_locked(observer, &ours, out);
+    pthread_mutex_unlock(&observer->lock);
+    return status;
+}
+
+static void set_listener(em_profiler *profiler, em_event_kind kind, em_event_fn *callback)
+{
+    em_observer *observer = profiler->observer;
+    profiler->callbacks[kind] = callback;
+    /* Callers may race. Whoever writes the bit last finds that it agrees with the callback. */
+    bool listening;
+    do {
+        listening = profiler->callbacks[kind] != NULL;
+        if (listening && (observer->attached & profiler->bit))
+            observer->listeners[kind] |= profiler->bit;
+        else
+            observer->listeners[kind] &= ~profiler->bit;
+    } while (listening != (profiler->callbacks[kind] != NULL));
+}
+
+static em_status silence_profiler(em_profiler *profiler)
+{
+    for (unsigned kind = 0; kind < EM_EVENT_COUNT; kind++)
+        set_listener(profiler, (em_event_kind)kind, NULL);
+    profiler->call_filter = NULL;
+    profiler->coverage_filter = NULL;
+    return emi_readers_wait();
+}
+
+em_status em_profiler_detach(em_profiler *profiler)
+{
+    em_observer *observer = profiler ? profiler->observer : NULL;
+    if (!observer)
+        return emi_fail(EM_ERR_ARGUMENT, "the profiler is NULL or is not attached");
+    if (emi_is_reading())
+        return emi_fail(EM_ERR_STATE, "a profiler cannot be detached from a callback; "
+                                      "clear its callbacks instead");
+    emi_sampler_stop(observer, profiler);
+    observer->attached &= ~profiler->bit;
+    /* Twice, since a callback that was running the first time may have set another. */
+    em_status status = silence_profiler(profiler);
+    if (status == EM_OK)
+        status = silence_profiler(profiler);
+    if (status != EM_OK)
+        return status;
+    if (profiler->desc.release)
+        profiler->desc.release(profiler->desc.state);
+    pthread_mutex_lock(&observer->lock);
+    profiler->observer = NULL;
+    pthread_mutex_unlock(&observer->lock);
+    return EM_OK;
+}
+
+/* Of what is live, and has an id below `before`. It runs under the gate, in a reader section. */
+typedef struct enumeration {
+    em_event_fn *visit;
+    void *state;
+    uint64_t before;
+} enumeration;
+
+static void enumerate_modules(em_observer *observer, const enumeration *walk)
+{
+    pthread_mutex_lock(&observer->lock);
+    em_module *module = observer->modules;
+    while (module && module->observed_id < walk->before) {
+        uint64_t id = module->observed_id, removed = observer->modules_removed;
+        pthread_mutex_unlock(&observer->lock);
+        walk->visit(walk->state, &(em_event){.kind = EM_EVENT_MODULE_LOAD, .module = {module}});
+        pthread_mutex_lock(&observer->lock);
+        if (removed != observer->modules_removed) /* by the callback itself */
+            module = observer->modules;
+        while (module && module->observed_id <= id)
+            module = module->observed_next;
+    }
+    pthread_mutex_unlock(&observer->lock);
+}
+
+static void enumerate_range(void *context, emi_range *range)
+{
+    const enumeration *walk = context;
+    if (range->code.id < walk->before)
+        walk->visit(walk->state, &(em_event){.kind = EM_EVENT_CODE_LOAD, .code = {&range->code}});
+}
+
+em_status em_observer_enumerate(em_observer *observer, em_event_fn *visit, void *state)
+{
+    if (!observer || !visit)
+        return emi_fail_null();
+    enumeration walk = {visit, state, emi_observer_next_id()};
+    pthread_mutex_lock(&observer->gate);
+    emi_reading reading = emi_read_begin();
+    if (reading.reader) {
+        enumerate_modules(observer, &walk);
+        emi_ranges_walk(&observer->ranges, enumerate_range, &walk);
+    }
+    emi_read_end(reading);
+    pthread_mutex_unlock(&observer->gate);
+    return reading.reader ? EM_OK : emi_fail_memory();
+}
+
+static em_status subscribe_and_catch_up(em_profiler *profiler, em_event_kind kind,
+                                        em_event_fn *callback)
+{
+    em_observer *observer = profiler->observer;
+    pthread_mutex_lock(&observer->gate);
+    emi_reading reading = emi_read_begin();
+    if (reading.reader) {
+        pthread_mutex_lock(&observer->lock);
+        bool is_new = !profiler->callbacks[kind];
+        set_listener(profiler, kind, callback);
+        enumeration walk = {callback, profiler->desc.state, emi_observer_next_id()};
+        pthread_mutex_unlock(&observer->lock);
+        if (is_new && kind == EM_EVENT_MODULE_LOAD)
+            enumerate_modules(observer, &walk);
+        else if (is_new)
+            emi_ranges_walk(&observer->ranges, enumerate_range, &walk);
+    }
+    emi_read_end(reading);
+    pthread_mutex_unlock(&observer->gate);
+    return reading.reader ? EM_OK : emi_fail_memory();
+}
+
+em_status em_profiler_subscribe(em_profiler *profiler, em_event_kind kind, em_event_fn *callback)
+{
+    if (!profiler || !profiler->observer)
+        return emi_fail(EM_ERR_ARGUMENT, "the profiler is NULL or is not attached");
+    if ((unsigned)kind >= EM_EVENT_COUNT)
+        return emi_fail(EM_ERR_ARGUMENT, "%d is not a kind of event", (int)kind);
+    if (callback && kind == EM_EVENT_ALLOCATION && !profiler->desc.allocations)
+        return emi_fail(EM_ERR_STATE, "allocation events need em_profiler_desc.allocations");
+    if (callback && (kind == EM_EVENT_MODULE_LOAD || kind == EM_EVENT_CODE_LOAD))
+        return subscribe_and_catch_up(profiler, kind, callback);
+    set_listener(profiler, kind, callback);
+    return EM_OK;
+}
+
+void em_profiler_fail(em_profiler *profiler, em_status status, const char *reason)
+{
+    if (profiler && profiler->observer)
+        emi_observer_fail(profiler->observer, status, reason ? reason : em_status_text(status));
+}
+
+em_status em_profiler_filter_calls(em_profiler *profiler, em_call_filter_fn *filter)
+{
+    if (!profiler || !profiler->observer)
+        return emi_fail_null();
+    profiler->call_filter = filter;
+    return EM_OK;
+}
+
+em_status em_profiler_filter_coverage(em_profiler *profiler, em_coverage_filter_fn *filter)
+{
+    if (!profiler || !profiler->observer)
+        return emi_fail_null();
+    profiler->coverage_filter = filter;
+    profiler->observer->coverage_filtered = true;
+    return EM_OK;
+}
+
+unsigned em_calls_wanted(em_observer *observer, em_method *method)
+{
+    unsigned wanted = 0;
+    if (!observer || !method || !observer->attached)
+        return 0;
+    emi_reading reading = emi_read_begin();
+    for (uint32_t left = reading.reader ? observer->attached : 0; left; left &= left - 1) {
+        em_profiler *profiler = &observer->profilers[__builtin_ctz(left)];
+        em_call_filter_fn *filter = profiler->call_filter;
+        if (filter)
+            wanted |= filter(profiler->desc.state, method);
+    }
+    emi_read_end(reading);
+    return wanted & (EM_CALLS_ENTER | EM_CALLS_LEAVE);
+}
+
+bool em_allocations_wanted(em_observer *observer)
+{
+    if (!observer)
+        return false;
+    pthread_mutex_lock(&observer->lock);
+    bool wanted = observer->allocations_enabled;
+    observer->allocations_refused = !wanted;
+    pthread_mutex_unlock(&observer->lock);
+    return wanted;
+}

@@ -1,0 +1,81 @@
+/* Lets a writer learn that no thread still uses what it has unpublished.
+ *
+ * Each thread has a record, and keeps in it the epoch at which it began reading, or zero. A writer
+ * unpublishes, advances the epoch, and is done once no record holds an older one. That is right if
+ * a reader's store to its record is visible before it loads the published data. A fenced reader
+ * sees to that itself; for a plain one the writer does, by making every thread execute a barrier.
+ *
+ * Records are shared by all observers. They are claimed without a lock or the heap, and are taken
+ * back from threads that the kernel no longer knows, so a thread needs no hook at either end. */
+#ifndef EMI_OBSERVE_READERS_H
+#define EMI_OBSERVE_READERS_H
+
+#include <em/base.h>
+
+#include <stdatomic.h>
+
+typedef struct emi_reader {
+    _Alignas(64) _Atomic uint64_t epoch; /* written by its thread only */
+    atomic_int thread;                   /* the kernel's id, or 0 while free */
+    uint32_t index;                      /* dense; set by the thread that claims the record */
+} emi_reader;
+
+extern _Atomic uint64_t emi_epoch;
+extern _Thread_local emi_reader *emi_this_reader __attribute__((tls_model("initial-exec")));
+
+/* Call before anything is published to readers, outside a signal handler. */
+void emi_readers_init(void);
+
+/* Safe in a signal handler. NULL only if the system has no page left. */
+__attribute__((cold)) emi_reader *emi_reader_claim(void);
+
+typedef struct emi_reading {
+    emi_reader *reader; /* NULL if reading could not begin */
+    uint64_t outer;
+} emi_reading;
+
+/* Sections nest. This one is fenced. */
+emi_reading emi_read_begin(void);
+void emi_read_end(emi_reading reading);
+
+static inline bool emi_is_reading(void)
+{
+    return emi_this_reader && atomic_load_explicit(&emi_this_reader->epoch, memory_order_relaxed);
+}
+
+/* For data that only fenced readers use: what was unpublished before the advance is free once the
+ * epoch that it returned has passed. */
+uint64_t emi_epoch_advance(void);
+bool emi_epoch_passed(uint64_t epoch);
+
+/* Waits for every section that has begun, plain ones included. The caller is in none. */
+em_status emi_readers_wait(void);
+
+/* One zeroed item for each reader record, made on first use. Lock-free, and never on the heap. An
+ * item passes from a dead thread to the next one that claims its record. */
+enum { EMI_FIRST_READERS = 64, EMI_READER_LEVELS = 17 };
+
+typedef struct emi_per_reader {
+    size_t item_bytes;
+    _Atomic(void *) levels[EMI_READER_LEVELS]; /* level n holds EMI_FIRST_READERS << n items */
+    _Atomic uint32_t used;                     /* no item from this index on has been asked for */
+} emi_per_reader;
+
+/* NULL if there is no page for it. */
+void *emi_per_reader_make(emi_per_reader *table, uint32_t index);
+void *emi_per_reader_peek(emi_per_reader *table, uint32_t index);
+void emi_per_reader_free(emi_per_reader *table);
+
+/* The calling thread's item, from inside a callback. */
+static inline void *emi_per_reader_mine(emi_per_reader *table)
+{
+    uint32_t index = emi_this_reader->index;
+    if (index >= EMI_FIRST_READERS || index >= table->used)
+        return emi_per_reader_make(table, index);
+    return (char *)table->levels[0] + index * table->item_bytes;
+}
+
+/* Maps `*place` unless another thread has; NULL on failure. Safe in a signal handler. */
+void *emi_pages_once(_Atomic(void *) *place, size_t bytes);
+
+#endif
