@@ -7,6 +7,7 @@
 #include <em/code.h>
 #include <em/events.h>
 #include <em/flow.h>
+#include <em/manager.h>
 #include <em/method.h>
 #include <em/observer.h>
 #include <em/plugin.h>

@@ -1,0 +1,50 @@
+/* How saving and warm starts attach to a manager. */
+#ifndef EMI_EM_PLUGIN_H
+#define EMI_EM_PLUGIN_H
+
+#include "collectors/collector.h"
+
+#include <em/manager.h>
+
+/* Embedded first in its owner's state. Every hook is optional, and runs with no lock held. */
+typedef struct emi_plugin emi_plugin;
+struct emi_plugin {
+    /* Again after em_method_set_body(). */
+    void (*registered)(emi_plugin *plugin, em_method *method);
+
+    /* The method was unloaded and is about to be freed; its profiles and history can still be read.
+     * Not called by em_manager_destroy(). */
+    void (*reclaiming)(emi_plugin *plugin, em_method *method);
+
+    /* As the store's hook of that name. */
+    void (*amend)(emi_plugin *plugin, const em_method *method, em_snapshot **snapshot);
+
+    /* Each `period_ns` of the host's clock: on the scanner thread, or with no workers in a poll. */
+    void (*periodic)(emi_plugin *plugin);
+    uint64_t period_ns;
+
+    /* PREPARE comes before the manager takes its locks, and the others after it lets them go. */
+    void (*fork)(emi_plugin *plugin, em_fork_phase phase);
+
+    em_status (*shutdown)(emi_plugin *plugin); /* once; methods are still there */
+    void (*destroy)(emi_plugin *plugin);
+
+    emi_plugin *next; /* the manager's */
+    uint64_t due_ns;  /* the manager's */
+};
+
+/* For good, from any thread. */
+void emi_manager_attach(em_manager *manager, emi_plugin *plugin);
+
+/* Finds the newest attached plugin that has this `destroy`, or NULL. */
+emi_plugin *emi_manager_plugin(em_manager *manager, void (*destroy)(emi_plugin *plugin));
+
+/* The host as given, but `allocator` and `now_ns` are never NULL. */
+const em_host *emi_manager_host(const em_manager *manager);
+emi_store *emi_manager_store(const em_manager *manager);
+uint64_t emi_manager_age_ns(const em_manager *manager); /* the time base of histories */
+
+/* The name of the JIT at `tier` of the method's chain, or NULL. */
+const char *emi_method_jit_name(const em_method *method, uint32_t tier);
+
+#endif
