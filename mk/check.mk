@@ -1,4 +1,4 @@
-# The tests, the linters and the demo.
+# The tests and the linters.
 
 # Uses every core, unless make was given -j.
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -50,19 +50,9 @@ $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(CODE)) | $(LINT_NEEDS)
 		$(LINT_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
 	@mv $@.log $@
 
-demo: packages-DEMO
-	@echo "Building libem, and compiling Duktape to bitcode."
-	@$(MAKE) -s $(PARALLEL) all $(BUILD)/workloads/js.bc
-	@BUILD='$(BUILD)' scripts/demo.sh
+# The core's plain tests, built for AArch64 and run under qemu.
+check-aarch64:
+	@$(MAKE) check BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar \
+		EMULATOR='qemu-aarch64 -L /usr/aarch64-linux-gnu' $(CORE_ONLY)
 
-DUKTAPE := /usr/share/duktape
-LINT_FLAGS += -isystem $(DUKTAPE)
-
-# What clang's front end makes for -O2, before any optimisation: the input of a JIT.
-BITCODE_FLAGS := -O2 -Xclang -disable-llvm-passes -emit-llvm
-
-$(BUILD)/workloads/%.bc: bench/workloads/%.c
-	@mkdir -p $(@D)
-	$(CLANG) $(BITCODE_FLAGS) -isystem $(DUKTAPE) -c $< -o $@
-
-.PHONY: test test-programs check everything lint lint-format lint-tidy lint-shell demo
+.PHONY: test test-programs check check-aarch64 everything lint lint-format lint-tidy lint-shell

@@ -18,3 +18,5 @@ HAVE_JANSSON := $(call have_headers,jansson.h)
 HAVE_PROTOBUF_C := $(call have_headers,protobuf-c/protobuf-c.h)
 HAVE_ZLIB := $(call have_headers,zlib.h)
 HAVE_CRITERION := $(call have_headers,criterion/types.h)
+
+CORE_ONLY := HAVE_LLVM= HAVE_JEMALLOC= HAVE_JANSSON=

@@ -13,9 +13,12 @@ TEST_PACKAGES += csmith libcsmith-dev
 TEST_PACKAGES += cmake git pkgconf groff-base
 TEST_PACKAGES += qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 
-BENCH_PACKAGES += $(DEMO_PACKAGES) libclang-rt-19-dev g++ gnuplot-nox
+CORPUS_PACKAGES += $(DEMO_PACKAGES) g++ llvm-19 llvm-19-runtime fonts-dejavu-core
+CORPUS_PACKAGES += libqoi-dev libstb-dev libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev
 
-CI_PACKAGES += $(TEST_PACKAGES) clang-format-19 clang-tidy-19 shellcheck
+BENCH_PACKAGES += $(CORPUS_PACKAGES) libclang-rt-19-dev gnuplot-nox
+
+CI_PACKAGES += $(TEST_PACKAGES) $(CORPUS_PACKAGES) clang-format-19 clang-tidy-19 shellcheck
 
 # `make packages-TEST` installs one list. What is present is found as make starts, so a goal that
 # installs packages goes on in a second make.

@@ -14,7 +14,8 @@ enum { ITERATIONS = 20000000, TABLE = 1024, MAX_THREADS = 64 };
         return x * 3 + n;                                           \
     }
 TARGET(0)
-TARGET(1) TARGET(2) TARGET(3)
+TARGET(1)
+TARGET(2) TARGET(3)
 
     uint64_t (*table[TABLE])(uint64_t);
 

@@ -1,0 +1,29 @@
+# shellcheck shell=bash
+# Compares em-run with native code. Source it after tests/support/script.sh.
+: "${scratch:?}"
+
+# The arguments look like em-run's own options, which end at the program's name.
+arguments=(-x -l name -- --log "" "two words")
+
+# observe PREFIX SECONDS COMMAND...: records the output, the errors and the exit status.
+observe() {
+    local status=0
+    { timeout -k 5 "$2" "${@:3}" "${arguments[@]}" <<<"some input" >"$1.out" 2>"$1.err"; } \
+        2>/dev/null || status=$?
+    echo "status $status" >>"$1.out"
+}
+
+# agrees NATIVE_PREFIX BITCODE OPTION...: adds the compiles to $scratch/compiles.
+agrees() {
+    observe "$2" 120 "$BUILD/bin/em-run" --log "${@:3}" "$2"
+    grep '^em: compile' "$2.err" >>"$scratch/compiles" || :
+    diff <(cat "$1.out" "$1.err") <(cat "$2.out" && grep -v '^em: ' "$2.err") || {
+        tail -n 5 "$2.err"
+        return 1
+    }
+}
+
+# compiled PATTERN: agreement says little unless the later tiers were reached.
+compiled() {
+    grep -qE "$1" "$scratch/compiles"
+}

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Runs each program here, or those named, natively and under em-run: as bitcode of -O0, of -O2 and of
+# the front end alone, with and without --stress.
+. tests/support/script.sh
+. tests/programs/compare.sh
+need "$BUILD/bin/em-run" "$CLANG"
+
+declare -A forms=([O0]="-O0 -g" [O2]="-O2" [raw]="-O2 -Xclang -disable-llvm-passes")
+
+(($#)) || set -- tests/programs/*.c tests/programs/*.cpp
+for source; do
+    name=$scratch/${source##*/}
+    mapfile -t libraries < <(sed -nE 's/.* link: ([^ ]+).*/-l\1/p' "$source")
+    for form in "${!forms[@]}"; do
+        read -ra flags <<<"${forms[$form]}"
+        "$CLANG" -D_GNU_SOURCE "${flags[@]}" -emit-llvm -c "$source" -o "$name.$form.bc" || exit
+    done
+    "$CLANG" "$name.O0.bc" "${libraries[@]}" -lm -o "$name" || exit
+    observe "$name" 120 "$name"
+    for form in "${!forms[@]}"; do
+        check "$source $form" agrees "$name" "$name.$form.bc" "${libraries[@]}"
+        check "$source $form --stress" agrees "$name" "$name.$form.bc" "${libraries[@]}" --stress
+    done
+done
+check "some function moved up" compiled ' tier=[1-9]'
+(($# == 1)) || check "some loop moved up" compiled ' osr'
+finish
