@@ -31,6 +31,19 @@ static inline uint64_t emi_scale_sat(uint64_t value, uint64_t numerator, uint64_
     return scaled > UINT64_MAX ? UINT64_MAX : (uint64_t)scaled;
 }
 
+/* For qsort and bsearch. */
+static inline int emi_compare_u32(const void *a, const void *b)
+{
+    uint32_t x = *(const uint32_t *)a, y = *(const uint32_t *)b;
+    return (x > y) - (x < y);
+}
+
+static inline int emi_compare_u64(const void *a, const void *b)
+{
+    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
+    return (x > y) - (x < y);
+}
+
 /* Spreads every input bit over the result (the SplitMix64 finaliser). */
 static inline uint64_t emi_mix(uint64_t bits)
 {

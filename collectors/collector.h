@@ -79,6 +79,7 @@ size_t emi_store_scan(emi_store *store);
 
 em_method *emi_profile_method(const em_profile *profile);
 em_collector *emi_profile_collector(const em_profile *profile);
+em_profile *emi_profile_first(const em_method *method);  /* the newest */
 em_profile *emi_profile_next(const em_profile *profile); /* the method's next older one */
 void emi_profile_counts(const em_profile *profile, uint64_t *entries, uint64_t *backedges);
 

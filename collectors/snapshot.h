@@ -36,6 +36,7 @@ em_snapshot *emi_snapshot_new(const em_allocator *allocator, emi_snapshot_sizes 
 
 /* Puts a finished snapshot in reach of the store's value visitor. */
 void emi_snapshot_track(em_snapshot *snapshot, emi_store *store);
+void emi_snapshot_track_locked(em_snapshot *snapshot, emi_store *store);
 
 /* Most frequent first, and ties by value. */
 void emi_values_sort(em_value_count *values, size_t count);

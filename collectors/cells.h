@@ -1,0 +1,134 @@
+/* The memory behind counters and value sites.
+ *
+ * A cell is one word in every lane, with a second word EM_LIMIT_OFFSET further on. Cells come in
+ * aligned blocks, and blocks in chunks that hold every lane at one stride:
+ *
+ *     lane 0     [block][block][block][block]    shared: the address that the JIT is given
+ *     lane 1..64 [block][block][block][block]    one per thread
+ *     ledger     [block][block][block][block]    two words per cell that only libem uses
+ *     index      [emi_block] ...                 whose cells these are
+ *
+ * So a slow path needs nothing but the cell's address, and only written pages are resident. */
+#ifndef EMI_COLLECTORS_CELLS_H
+#define EMI_COLLECTORS_CELLS_H
+
+#include "collectors/lanes.h"
+
+#include <stdatomic.h>
+
+typedef _Atomic uint64_t emi_cell;
+
+enum {
+    EMI_BLOCK_BYTES = 64 * 1024,
+    EMI_BLOCK_CELLS = EM_LIMIT_OFFSET / sizeof(emi_cell),
+    EMI_GROUP_CELLS = 64, /* one bit each in a mask */
+    EMI_BLOCK_GROUPS = EMI_BLOCK_CELLS / EMI_GROUP_CELLS,
+    EMI_LEDGER_LANE = EM_LANE_COUNT + 1,
+    EMI_INDEX_LANE,
+    EMI_RUN_CLASSES = 64
+};
+
+/* Which threshold a counter answers to. */
+typedef enum emi_role { EMI_ROLE_ENTRY, EMI_ROLE_BACKEDGE, EMI_ROLE_SITE, EMI_ROLES } emi_role;
+
+/* Neighbouring cells of one profile. A freed run waits whole for a profile of its size class. */
+typedef struct emi_run {
+    union {
+        em_profile *owner;
+        struct emi_run *next_free;
+    };
+    uint32_t first_index; /* in the profile, of the run's first cell */
+    uint16_t start;       /* immutable; in the block */
+    bool in_use;
+} emi_run;
+
+/* Written under the store's lock; slow paths and the scan read the atomic fields without it. */
+typedef struct emi_block {
+    em_collector *collector; /* immutable */
+    struct emi_block *older; /* immutable; in the same collector */
+    void *mapping;           /* immutable; set in the first block of a chunk */
+    atomic_uint run_count;
+    uint32_t cells_used;
+    atomic_bool has_ledger;        /* until then, reading the ledger would only fault pages in */
+    emi_run runs[EMI_BLOCK_CELLS]; /* by start; only ever appended to */
+
+    /* Only in async collectors. */
+    _Atomic uint64_t watched[EMI_BLOCK_GROUPS][EMI_ROLES]; /* the armed counters */
+    _Atomic uint64_t lowest_due;                           /* of those in the ledger, or 0 */
+    uint64_t idle_most[EMI_BLOCK_GROUPS];  /* the scan's: most that idle lanes add to a cell */
+    uint64_t idle_epoch[EMI_BLOCK_GROUPS]; /* the scan's: when that was so */
+} emi_block;
+
+/* The blocks of a store's newest chunk that no collector has yet. */
+typedef struct emi_chunks {
+    char *next, *end;
+} emi_chunks;
+
+/* One collector's cells. */
+typedef struct emi_heap {
+    _Atomic(emi_block *) newest;
+    emi_run *free_runs[EMI_RUN_CLASSES];
+} emi_heap;
+
+/* These need the store's lock. A run has 1 to EMI_BLOCK_CELLS cells, all zero; NULL without
+ * memory. */
+emi_cell *emi_cells_alloc(emi_heap *heap, emi_chunks *chunks, em_collector *collector,
+                          em_profile *owner, size_t first_index, size_t count);
+void emi_cells_free(emi_heap *heap, emi_cell *cells, size_t count);
+
+/* Returns the chunks that begin in this heap, added to the list `mappings`, for unmapping once
+ * every heap of the store has been asked: heaps share chunks. */
+void *emi_heap_mappings(const emi_heap *heap, void *mappings);
+void emi_mappings_unmap(void *mappings);
+
+/* The run that holds a live cell. Takes no lock. */
+emi_run *emi_run_of(const emi_cell *cell);
+
+static inline emi_cell *emi_in_lane(const emi_cell *cell, size_t lane)
+{
+    return (emi_cell *)((uintptr_t)cell + lane * EMI_LANE_STRIDE);
+}
+
+static inline emi_cell *emi_second_word(const emi_cell *cell)
+{
+    return (emi_cell *)((uintptr_t)cell + EM_LIMIT_OFFSET);
+}
+
+static inline emi_cell *emi_ledger(const emi_cell *cell)
+{
+    return emi_in_lane(cell, EMI_LEDGER_LANE);
+}
+
+static inline size_t emi_cell_position(const emi_cell *cell)
+{
+    return (uintptr_t)cell % EMI_BLOCK_BYTES / sizeof *cell;
+}
+
+static inline emi_block *emi_block_of(const emi_cell *cell)
+{
+    return (emi_block *)emi_in_lane(cell - emi_cell_position(cell), EMI_INDEX_LANE);
+}
+
+static inline emi_cell *emi_block_cells(const emi_block *block)
+{
+    return (emi_cell *)((uintptr_t)block - (uintptr_t)EMI_INDEX_LANE * EMI_LANE_STRIDE);
+}
+
+static inline uint64_t emi_peek(const emi_cell *word)
+{
+    return atomic_load_explicit(word, memory_order_relaxed);
+}
+
+static inline void emi_poke(emi_cell *word, uint64_t bits)
+{
+    atomic_store_explicit(word, bits, memory_order_relaxed);
+}
+
+/* Zeroes a word without making an untouched page resident. */
+static inline void emi_clear(emi_cell *word)
+{
+    if (*word)
+        emi_poke(word, 0);
+}
+
+#endif

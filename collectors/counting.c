@@ -1,0 +1,179 @@
+/* Entry-backedge and edge profiles: which key gets which counter. */
+#include "base/alloc.h"
+#include "base/error.h"
+#include "collectors/flow.h"
+#include "collectors/profile.h"
+
+#include <string.h>
+
+em_status em_backedge_create(em_collector *collector, em_method *method,
+                             const em_backedge_desc *desc, em_profile **out)
+{
+    em_backedge_desc ours = {0};
+    em_profile *profile;
+    em_status status =
+        emi_profile_check_arguments(collector, EM_PROFILE_ENTRY_BACKEDGE, method, out);
+    if (status == EM_OK && desc)
+        status = emi_read_sized(&ours, sizeof ours, desc, "em_backedge_desc");
+    size_t count = ours.site_count;
+    if (status == EM_OK)
+        status = emi_profile_begin(collector, method, ours.site_keys, count, count > 0, &profile);
+    if (status != EM_OK)
+        return status;
+    if (count > 0) {
+        emi_layout *layout = profile->layout;
+        layout->sites = emi_new(&collector->store->allocator, emi_loop_site, count);
+        if (!layout->sites)
+            status = EM_ERR_MEMORY;
+        for (; layout->sites && layout->site_count < count; layout->site_count++)
+            layout->sites[layout->site_count].key = emi_profile_key(profile, layout->site_count);
+    }
+    return emi_profile_finish(profile, status, out);
+}
+
+static em_status check_edge_graph(const em_edge_desc *desc, const em_method *method)
+{
+    if (!desc->edges && desc->block_count > 0 && desc->count > 0)
+        return emi_fail(EM_ERR_ARGUMENT, "method %s: blocks, but no edges", method->name);
+    if (desc->block_count > EM_MAX_KEYS)
+        return emi_fail(EM_ERR_LIMIT, "method %s: %zu blocks, and the limit is %d", method->name,
+                        desc->block_count, EM_MAX_KEYS);
+    for (size_t i = 0; desc->edges && i < desc->count; i++) {
+        const em_flow_edge *edge = &desc->edges[i];
+        if (edge->from >= desc->block_count ||
+            (edge->to >= desc->block_count && edge->to != EM_FLOW_EXIT))
+            return emi_fail(EM_ERR_ARGUMENT, "method %s: edge %u->%u is outside its %zu blocks",
+                            method->name, edge->from, edge->to, desc->block_count);
+        if ((unsigned)edge->placement > EM_FLOW_UNCOUNTABLE)
+            return emi_fail(EM_ERR_ARGUMENT, "method %s: edge %u->%u has no valid placement",
+                            method->name, edge->from, edge->to);
+    }
+    return EM_OK;
+}
+
+/* While cells are being given out, key_cell says what each edge needs. */
+enum { NEEDS_COUNTER, NEEDS_SITE };
+
+static em_status mark_edge_sites(em_profile *profile, const em_edge_desc *desc)
+{
+    for (size_t i = 0; i < desc->site_count; i++) {
+        uint32_t key = desc->site_keys ? desc->site_keys[i] : (uint32_t)i;
+        size_t rank = emi_profile_rank(profile, key);
+        if (rank >= profile->key_count)
+            return emi_fail(EM_ERR_NOT_FOUND, "method %s: site key %u is not an edge's key",
+                            profile->method->name, key);
+        if (profile->layout->key_cell[rank] == NEEDS_SITE)
+            return emi_fail(EM_ERR_EXISTS, "method %s: site key %u is given twice",
+                            profile->method->name, key);
+        profile->layout->key_cell[rank] = NEEDS_SITE;
+    }
+    return EM_OK;
+}
+
+static em_status copy_edge_graph(em_profile *profile, const em_edge_desc *desc)
+{
+    const em_allocator *allocator = &profile->collector->store->allocator;
+    emi_layout *layout = profile->layout;
+    layout->block_count = desc->block_count;
+    layout->edges = emi_new(allocator, emi_edge_ends, desc->count);
+    layout->lines = desc->lines ? emi_new(allocator, uint32_t, desc->block_count) : NULL;
+    layout->file = desc->file ? emi_strdup(allocator, desc->file) : NULL;
+    em_flow_edge *plan = emi_new(allocator, em_flow_edge, desc->count);
+    em_status status = EM_ERR_MEMORY;
+    if (plan && layout->edges && !layout->lines == !desc->lines && !layout->file == !desc->file) {
+        if (layout->lines && desc->lines)
+            memcpy(layout->lines, desc->lines, desc->block_count * sizeof *desc->lines);
+        for (size_t i = 0; i < desc->count; i++) {
+            size_t rank = desc->keys ? emi_profile_rank(profile, desc->keys[i]) : i;
+            plan[rank] = desc->edges[i];
+            if (layout->key_cell[rank] == NEEDS_SITE)
+                plan[rank].placement = EM_FLOW_COUNTED;
+            layout->edges[rank] = (emi_edge_ends){plan[rank].from, plan[rank].to};
+        }
+        status = emi_flow_plan(allocator, plan, desc->count, desc->block_count, layout->key_cell);
+    }
+    emi_free(allocator, plan);
+    return status;
+}
+
+static em_status lay_out_edges(em_profile *profile, const em_edge_desc *desc)
+{
+    const em_allocator *allocator = &profile->collector->store->allocator;
+    emi_layout *layout = profile->layout;
+    em_status status = check_edge_graph(desc, profile->method);
+    if (status != EM_OK)
+        return status;
+    if (!(layout->key_cell = emi_new(allocator, uint32_t, desc->count)))
+        return EM_ERR_MEMORY;
+    status = mark_edge_sites(profile, desc);
+    if (status == EM_OK && desc->block_count > 0)
+        status = copy_edge_graph(profile, desc);
+    if (status != EM_OK)
+        return status;
+    if (!(layout->sites = emi_new(allocator, emi_loop_site, desc->site_count)))
+        return EM_ERR_MEMORY;
+
+    layout->cell_count = 1 + desc->site_count;
+    for (size_t rank = 0; rank < desc->count; rank++) {
+        uint32_t *cell = &layout->key_cell[rank];
+        if (*cell == NEEDS_COUNTER) {
+            *cell = (uint32_t)layout->cell_count++;
+        } else if (*cell == NEEDS_SITE) {
+            layout->sites[layout->site_count].key = emi_profile_key(profile, rank);
+            *cell = (uint32_t)++layout->site_count;
+        }
+    }
+    return EM_OK;
+}
+
+em_status em_edge_create(em_collector *collector, em_method *method, const em_edge_desc *desc,
+                         em_profile **out)
+{
+    em_edge_desc ours;
+    em_profile *profile;
+    em_status status = emi_profile_check_arguments(collector, EM_PROFILE_EDGE, method, out);
+    if (status == EM_OK)
+        status = emi_read_sized(&ours, sizeof ours, desc, "em_edge_desc");
+    if (status != EM_OK)
+        return status;
+    bool with_layout = ours.edges || ours.block_count || ours.site_count;
+    status = emi_profile_begin(collector, method, ours.keys, ours.count, with_layout, &profile);
+    if (status != EM_OK)
+        return status;
+    profile->checksum = ours.checksum;
+    return emi_profile_finish(profile, with_layout ? lay_out_edges(profile, &ours) : EM_OK, out);
+}
+
+static bool is_counting_profile(const em_profile *profile)
+{
+    if (profile && profile->type != EM_PROFILE_VALUE)
+        return true;
+    emi_set_error("not an entry-backedge or edge profile");
+    return false;
+}
+
+em_counter *em_profile_entry(const em_profile *profile)
+{
+    return is_counting_profile(profile) ? (em_counter *)emi_profile_cell(profile, 0) : NULL;
+}
+
+em_counter *em_profile_backedge(const em_profile *profile)
+{
+    if (profile && profile->type == EM_PROFILE_ENTRY_BACKEDGE)
+        return (em_counter *)emi_profile_cell(profile, 1 + profile->key_count);
+    emi_set_error("not an entry-backedge profile");
+    return NULL;
+}
+
+em_counter *em_profile_counter(const em_profile *profile, uint32_t key)
+{
+    if (!is_counting_profile(profile))
+        return NULL;
+    size_t rank = emi_profile_rank(profile, key);
+    if (rank >= profile->key_count) {
+        emi_set_error("method %s has no counter with key %u", profile->method->name, key);
+        return NULL;
+    }
+    uint32_t index = emi_profile_key_cell(profile, rank);
+    return index >= EMI_UNCOUNTED ? NULL : (em_counter *)emi_profile_cell(profile, index);
+}

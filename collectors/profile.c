@@ -1,0 +1,241 @@
+/* A profile's life: its keys, its cells, and its place on its method's list. */
+#include "collectors/profile.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/error.h"
+#include "collectors/trigger.h"
+#include "collectors/value.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Heads the list of a method that was retired with no profile, which spares every method a flag. */
+static const em_profile no_more_profiles = {.alarm = EMI_RETIRED};
+
+em_status emi_profile_check_arguments(const em_collector *collector, em_profile_type type,
+                                      const em_method *method, em_profile **out)
+{
+    if (out)
+        *out = NULL;
+    if (!collector || !method || !out)
+        return emi_fail(EM_ERR_ARGUMENT, "a profile needs a collector, a method and a result");
+    if (collector->type != type)
+        return emi_fail(EM_ERR_ARGUMENT, "collector %s makes another type of profile",
+                        collector->name);
+    if (method->module->store != collector->store)
+        return emi_fail(EM_ERR_ARGUMENT, "method %s and collector %s have different managers",
+                        method->name, collector->name);
+    return EM_OK;
+}
+
+static bool keys_count_up(const uint32_t *keys, size_t count)
+{
+    for (size_t i = 1; keys && i < count; i++)
+        if (keys[i] != keys[0] + i)
+            return false;
+    return true;
+}
+
+static em_status sort_profile_keys(em_profile *profile)
+{
+    uint32_t *keys = profile->keys;
+    size_t ascending = 1;
+    while (ascending < profile->key_count && keys[ascending - 1] < keys[ascending])
+        ascending++;
+    if (ascending == profile->key_count)
+        return EM_OK;
+    qsort(keys, profile->key_count, sizeof *keys, emi_compare_u32);
+    for (size_t i = 1; i < profile->key_count; i++)
+        if (keys[i - 1] == keys[i])
+            return emi_fail(EM_ERR_EXISTS, "method %s: key %u is given twice",
+                            profile->method->name, keys[i]);
+    return EM_OK;
+}
+
+static void free_profile_memory(em_profile *profile)
+{
+    const em_allocator *allocator = &profile->collector->store->allocator;
+    if (profile->has_layout) {
+        emi_layout *layout = profile->layout;
+        void *parts[] = {layout->runs,  layout->key_cell, layout->sites, layout->edges,
+                         layout->lines, layout->file,     layout->kinds, layout};
+        for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+            emi_free(allocator, parts[i]);
+    }
+    emi_free(allocator, profile);
+}
+
+static em_status add_profile_layout(em_profile *profile)
+{
+    const em_allocator *allocator = &profile->collector->store->allocator;
+    size_t cell_count = emi_profile_cell_count(profile);
+    emi_layout *layout = profile->layout = emi_new(allocator, emi_layout, 1);
+    if (!layout)
+        return EM_ERR_MEMORY;
+    profile->has_layout = true;
+    layout->cell_count = cell_count;
+    layout->runs = emi_new(allocator, emi_cell *, cell_count / EMI_BLOCK_CELLS + 1);
+    return layout->runs ? EM_OK : EM_ERR_MEMORY;
+}
+
+em_status emi_profile_begin(em_collector *collector, em_method *method, const uint32_t *keys,
+                            size_t count, bool with_layout, em_profile **out)
+{
+    if (count > EM_MAX_KEYS)
+        return emi_fail(EM_ERR_LIMIT, "method %s: %zu keys, and the limit is %d", method->name,
+                        count, EM_MAX_KEYS);
+    size_t key_bytes = keys_count_up(keys, count) ? 0 : count * sizeof *keys;
+    em_profile *profile = emi_alloc(&collector->store->allocator, 1, sizeof *profile + key_bytes);
+    if (!profile)
+        return EM_ERR_MEMORY;
+    profile->collector = collector;
+    profile->method = method;
+    profile->type = (uint8_t)collector->type;
+    profile->key_count = (uint32_t)count;
+    profile->first_key = keys && count ? keys[0] : 0;
+    em_status status = EM_OK;
+    if (keys && key_bytes) {
+        profile->has_keys = true;
+        memcpy(profile->keys, keys, key_bytes);
+        status = sort_profile_keys(profile);
+    }
+    if (status == EM_OK && (with_layout || emi_profile_cell_count(profile) > EMI_BLOCK_CELLS))
+        status = add_profile_layout(profile);
+    if (status == EM_OK)
+        *out = profile;
+    else
+        free_profile_memory(profile);
+    return status;
+}
+
+static emi_cell **profile_runs(em_profile *profile)
+{
+    return profile->has_layout ? profile->layout->runs : &profile->cells;
+}
+
+static void free_profile_cells_locked(em_profile *profile)
+{
+    size_t count = emi_profile_cell_count(profile);
+    emi_cell **run = profile_runs(profile);
+    for (size_t first = 0; first < count && *run; first += EMI_BLOCK_CELLS)
+        emi_cells_free(&profile->collector->heap, *run++, emi_min(count - first, EMI_BLOCK_CELLS));
+}
+
+static em_status attach_profile_locked(em_profile *profile)
+{
+    em_collector *collector = profile->collector;
+    em_method *method = profile->method;
+    em_profile *newest = method->profiles;
+    if (collector->store->frozen)
+        return emi_fail(EM_ERR_STATE, "method %s: profiling is frozen", method->name);
+    if (newest && newest->alarm == EMI_RETIRED)
+        return emi_fail(EM_ERR_STATE, "method %s has been unloaded", method->name);
+    if (em_profile_find(collector, method))
+        return emi_fail(EM_ERR_EXISTS, "method %s already has a profile in collector %s",
+                        method->name, collector->name);
+
+    size_t count = emi_profile_cell_count(profile);
+    emi_cell **run = profile_runs(profile);
+    for (size_t first = 0; first < count; first += EMI_BLOCK_CELLS, run++) {
+        *run = emi_cells_alloc(&collector->heap, &collector->store->chunks, collector, profile,
+                               first, emi_min(count - first, EMI_BLOCK_CELLS));
+        if (!*run) {
+            free_profile_cells_locked(profile);
+            return EM_ERR_MEMORY;
+        }
+        if (profile->type == EM_PROFILE_VALUE)
+            atomic_store_explicit(&emi_block_of(*run)->has_ledger, true, memory_order_relaxed);
+    }
+    emi_profile_watch_locked(profile);
+    atomic_init(&profile->next, newest);
+    /* Pairs with the load in emi_profile_first(). */
+    atomic_store_explicit(&method->profiles, profile, memory_order_release);
+    return EM_OK;
+}
+
+em_status emi_profile_finish(em_profile *profile, em_status status, em_profile **out)
+{
+    if (status == EM_OK) {
+        pthread_mutex_lock(&profile->collector->store->lock);
+        status = attach_profile_locked(profile);
+        pthread_mutex_unlock(&profile->collector->store->lock);
+    }
+    if (status == EM_OK)
+        *out = profile;
+    else
+        free_profile_memory(profile);
+    return status;
+}
+
+em_profile *emi_profile_first(const em_method *method)
+{
+    em_profile *newest = method->profiles;
+    return newest == &no_more_profiles ? NULL : newest;
+}
+
+em_profile *emi_profile_next(const em_profile *profile)
+{
+    return profile->next;
+}
+
+em_method *emi_profile_method(const em_profile *profile)
+{
+    return profile->method;
+}
+
+em_collector *emi_profile_collector(const em_profile *profile)
+{
+    return profile->collector;
+}
+
+em_profile *em_profile_find(const em_collector *collector, const em_method *method)
+{
+    em_profile *profile = method ? emi_profile_first(method) : NULL;
+    while (profile && profile->collector != collector)
+        profile = profile->next;
+    return profile;
+}
+
+em_status em_profile_reset(em_profile *profile)
+{
+    if (!profile)
+        return emi_fail_null();
+    emi_store *store = profile->collector->store;
+    em_status status = EM_OK;
+    pthread_mutex_lock(&store->lock);
+    if (store->frozen)
+        status = emi_fail(EM_ERR_STATE, "method %s: profiling is frozen", profile->method->name);
+    else if (profile->type == EM_PROFILE_VALUE)
+        emi_values_reset_locked(profile);
+    else
+        emi_counters_reset_locked(profile);
+    pthread_mutex_unlock(&store->lock);
+    return status;
+}
+
+void emi_profiles_retire(em_method *method)
+{
+    pthread_mutex_lock(&method->module->store->lock);
+    if (!method->profiles)
+        method->profiles = (em_profile *)&no_more_profiles;
+    for (em_profile *profile = emi_profile_first(method); profile; profile = profile->next)
+        emi_profile_retire_locked(profile);
+    pthread_mutex_unlock(&method->module->store->lock);
+}
+
+void emi_profiles_free(em_method *method)
+{
+    pthread_mutex_lock(&method->module->store->lock);
+    for (em_profile *profile = emi_profile_first(method), *next; profile; profile = next) {
+        next = profile->next;
+        if (profile->alarm != EMI_RETIRED)
+            emi_profile_retire_locked(profile);
+        if (profile->type == EM_PROFILE_VALUE)
+            emi_values_free_locked(profile);
+        free_profile_cells_locked(profile);
+        free_profile_memory(profile);
+    }
+    method->profiles = NULL;
+    pthread_mutex_unlock(&method->module->store->lock);
+}

@@ -1,0 +1,135 @@
+/* Sums live profiles into a snapshot. */
+#include "base/error.h"
+#include "collectors/flow.h"
+#include "collectors/snapshot.h"
+#include "collectors/trigger.h"
+#include "collectors/value.h"
+
+#include <string.h>
+
+typedef struct snapshot_sources {
+    const em_profile *backedge, *edge, *value;
+    const em_profile *sites; /* the edge profile if it has any, or the entry-backedge one */
+    const emi_layout *graph;
+} snapshot_sources;
+
+static bool is_listed_collector(const em_collector *collector, em_collector *const *from,
+                                size_t count)
+{
+    for (size_t i = 0; from && i < count; i++)
+        if (from[i] == collector)
+            return true;
+    return !from;
+}
+
+static snapshot_sources choose_sources(const em_method *method, em_collector *const *from,
+                                       size_t count)
+{
+    const em_profile *newest[EM_PROFILE_VALUE + 1] = {0};
+    for (const em_profile *profile = emi_profile_first(method); profile; profile = profile->next)
+        if (!newest[profile->type] && is_listed_collector(profile->collector, from, count))
+            newest[profile->type] = profile;
+    const em_profile *backedge = newest[EM_PROFILE_ENTRY_BACKEDGE], *edge = newest[EM_PROFILE_EDGE];
+    return (snapshot_sources){
+        .backedge = backedge,
+        .edge = edge,
+        .value = newest[EM_PROFILE_VALUE],
+        .sites = edge && emi_profile_site_count(edge) ? edge : backedge,
+        .graph = edge && edge->has_layout && edge->layout->block_count ? edge->layout : NULL,
+    };
+}
+
+static emi_snapshot_sizes measure_sources(const snapshot_sources *from)
+{
+    size_t value_sites = from->value ? from->value->key_count : 0;
+    return (emi_snapshot_sizes){
+        .edges = from->edge ? from->edge->key_count : 0,
+        .blocks = from->graph ? from->graph->block_count : 0,
+        .sites = from->sites ? emi_profile_site_count(from->sites) : 0,
+        .value_sites = value_sites,
+        .values = value_sites * EM_MAX_VALUES,
+        .file = from->graph && from->graph->file ? strlen(from->graph->file) + 1 : 0,
+    };
+}
+
+static void read_edges_locked(em_snapshot *snapshot, const em_profile *profile)
+{
+    snapshot->has_edges = true;
+    snapshot->checksum = profile->checksum;
+    snapshot->entries = emi_cell_total(emi_profile_cell(profile, 0));
+    for (size_t rank = 0; rank < profile->key_count; rank++) {
+        em_edge_count *edge = &snapshot->edges[rank];
+        uint32_t index = emi_profile_key_cell(profile, rank);
+        edge->key = emi_profile_key(profile, rank);
+        if (index >= EMI_UNCOUNTED)
+            edge->flags = EM_COUNT_DERIVED;
+        else
+            edge->count = edge->measured = emi_cell_total(emi_profile_cell(profile, index));
+        if (edge->count > snapshot->backedges)
+            snapshot->backedges = edge->count;
+    }
+}
+
+static em_status solve_graph(em_snapshot *snapshot, const emi_layout *graph)
+{
+    for (size_t i = 0; i < snapshot->sizes.edges; i++) {
+        snapshot->edges[i].from = graph->edges[i].from;
+        snapshot->edges[i].to = graph->edges[i].to;
+    }
+    for (size_t i = 0; graph->lines && i < graph->block_count; i++)
+        snapshot->blocks[i].line = graph->lines[i];
+    if (graph->file)
+        memcpy(snapshot->file, graph->file, snapshot->sizes.file);
+    return emi_flow_solve(snapshot, graph->key_cell);
+}
+
+static em_status fill_snapshot(em_snapshot *snapshot, emi_store *store,
+                               const snapshot_sources *from)
+{
+    uint64_t entries = 0, backedges = 0;
+    pthread_mutex_lock(&store->lock);
+    if (from->edge)
+        read_edges_locked(snapshot, from->edge);
+    if (from->backedge)
+        emi_profile_counts_locked(from->backedge, &entries, &backedges);
+    for (size_t i = 0; from->sites && i < emi_profile_site_count(from->sites); i++)
+        snapshot->sites[i] = (em_site_count){from->sites->layout->sites[i].key,
+                                             emi_cell_total(emi_profile_cell(from->sites, 1 + i))};
+    for (size_t i = 0; from->value && i < from->value->key_count; i++)
+        emi_site_read(from->value, i, &snapshot->value_sites[i],
+                      &snapshot->values[i * EM_MAX_VALUES]);
+    /* In the same hold as the reading, so that no garbage collection falls between the two. */
+    emi_snapshot_track_locked(snapshot, store);
+    pthread_mutex_unlock(&store->lock);
+
+    snapshot->approximate = emi_lanes_overflowed();
+    em_status status = from->graph ? solve_graph(snapshot, from->graph) : EM_OK;
+    if (from->backedge) {
+        snapshot->entries = entries > snapshot->entries ? entries : snapshot->entries;
+        snapshot->backedges = backedges;
+    }
+    return status;
+}
+
+em_status emi_snapshot_take(const em_method *method, em_collector *const *from, size_t count,
+                            bool amended, em_snapshot **out)
+{
+    emi_store *store = method->module->store;
+    snapshot_sources sources = choose_sources(method, from, count);
+    *out = emi_snapshot_new(&store->allocator, measure_sources(&sources));
+    em_status status = *out ? fill_snapshot(*out, store, &sources) : EM_ERR_MEMORY;
+    if (status != EM_OK) {
+        em_snapshot_release(*out);
+        *out = NULL;
+    } else if (amended && store->hooks.amend) {
+        store->hooks.amend(store->hooks.manager, method, out);
+    }
+    return status;
+}
+
+em_status em_snapshot_take(const em_method *method, em_snapshot **out)
+{
+    if (out)
+        *out = NULL;
+    return method && out ? emi_snapshot_take(method, NULL, 0, true, out) : emi_fail_null();
+}

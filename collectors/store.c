@@ -1,0 +1,165 @@
+/* Stores and collectors. */
+#include "collectors/store.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "collectors/snapshot.h"
+#include "collectors/trigger.h"
+#include "collectors/value.h"
+
+em_status emi_store_create(const em_allocator *allocator, const emi_store_hooks *hooks,
+                           emi_store **out)
+{
+    emi_store *store = *out = emi_new(allocator, emi_store, 1);
+    if (!store)
+        return EM_ERR_MEMORY;
+    store->allocator = *allocator;
+    if (hooks)
+        store->hooks = *hooks;
+    pthread_mutex_init(&store->lock, NULL);
+    return EM_OK;
+}
+
+void emi_store_destroy(emi_store *store)
+{
+    if (!store)
+        return;
+    while (store->snapshots)
+        em_snapshot_release(store->snapshots);
+    em_allocator allocator = store->allocator;
+    void *mappings = NULL;
+    for (em_collector *collector = store->collectors, *next; collector; collector = next) {
+        next = collector->next;
+        mappings = emi_heap_mappings(&collector->heap, mappings);
+        emi_free(&allocator, collector->name);
+        emi_free(&allocator, collector);
+    }
+    emi_mappings_unmap(mappings);
+    emi_table_pool_destroy(&store->tables);
+    pthread_mutex_destroy(&store->lock);
+    emi_free(&allocator, store);
+}
+
+const emi_store_hooks *emi_store_hooks_of(const emi_store *store)
+{
+    return &store->hooks;
+}
+
+void emi_store_freeze(emi_store *store, bool frozen)
+{
+    pthread_mutex_lock(&store->lock);
+    bool thawing = store->frozen && !frozen;
+    store->frozen = frozen;
+    for (em_collector *each = store->collectors; each && thawing; each = each->next)
+        emi_collector_recheck_locked(each);
+    pthread_mutex_unlock(&store->lock);
+}
+
+const uint8_t *emi_store_frozen_flag(const emi_store *store)
+{
+    return (const uint8_t *)&store->frozen;
+}
+
+void emi_store_fork_prepare(emi_store *store)
+{
+    pthread_mutex_lock(&store->lock);
+    emi_spin_lock(&store->tables.lock);
+}
+
+void emi_store_fork_finish(emi_store *store, bool in_child)
+{
+    store->tables.lock = 0;
+    if (in_child) {
+        emi_lanes_after_fork();
+        emi_values_after_fork_locked(store);
+    }
+    pthread_mutex_unlock(&store->lock);
+}
+
+static em_status check_collector_desc(const em_collector_desc *desc)
+{
+    if (desc->type < EM_PROFILE_ENTRY_BACKEDGE || desc->type > EM_PROFILE_VALUE)
+        return emi_fail(EM_ERR_ARGUMENT, "%d is not a profile type", (int)desc->type);
+    if ((unsigned)desc->trigger > EM_TRIGGER_NONE)
+        return emi_fail(EM_ERR_ARGUMENT, "%d is not a trigger", (int)desc->trigger);
+    return EM_OK;
+}
+
+em_status emi_collector_create(emi_store *store, const em_collector_desc *desc,
+                               emi_hot_callback *hot, void *context, em_collector **out)
+{
+    static const char *const type_names[] = {NULL, "entry-backedge", "edge", "value"};
+    *out = NULL;
+    em_status status = check_collector_desc(desc);
+    if (status != EM_OK)
+        return status;
+    em_collector *collector = emi_new(&store->allocator, em_collector, 1);
+    if (!collector)
+        return EM_ERR_MEMORY;
+    *collector = (em_collector){
+        .store = store,
+        .type = desc->type,
+        .trigger = desc->type == EM_PROFILE_VALUE || !hot ? EM_TRIGGER_NONE : desc->trigger,
+        .name = emi_strdup(&store->allocator, desc->name ? desc->name : type_names[desc->type]),
+        .hot = hot,
+        .context = context,
+        .thresholds = {desc->entry_threshold, desc->backedge_threshold, desc->site_threshold},
+    };
+    if (!collector->name) {
+        emi_free(&store->allocator, collector);
+        return EM_ERR_MEMORY;
+    }
+    pthread_mutex_lock(&store->lock);
+    _Atomic(em_collector *) *last = &store->collectors;
+    while (*last)
+        last = &atomic_load(last)->next;
+    *last = collector;
+    pthread_mutex_unlock(&store->lock);
+    *out = collector;
+    return EM_OK;
+}
+
+void emi_collector_set_thresholds(em_collector *collector, uint64_t entry, uint64_t backedge,
+                                  uint64_t site)
+{
+    pthread_mutex_lock(&collector->store->lock);
+    collector->thresholds[EMI_ROLE_ENTRY] = entry;
+    collector->thresholds[EMI_ROLE_BACKEDGE] = backedge;
+    collector->thresholds[EMI_ROLE_SITE] = site;
+    emi_collector_recheck_locked(collector);
+    pthread_mutex_unlock(&collector->store->lock);
+}
+
+em_status em_collector_describe(const em_collector *collector, em_collector_desc *out)
+{
+    if (!collector)
+        return emi_fail_null();
+    em_collector_desc desc = {
+        .type = collector->type,
+        .trigger = collector->trigger,
+        .name = collector->name,
+        .entry_threshold = collector->thresholds[EMI_ROLE_ENTRY],
+        .backedge_threshold = collector->thresholds[EMI_ROLE_BACKEDGE],
+        .site_threshold = collector->thresholds[EMI_ROLE_SITE],
+    };
+    return emi_write_sized(out, &desc, sizeof desc, "em_collector_desc");
+}
+
+emi_store *emi_collector_store(const em_collector *collector)
+{
+    return collector->store;
+}
+
+em_collector *emi_collector_next(const emi_store *store, const em_collector *collector)
+{
+    return collector ? collector->next : store->collectors;
+}
+
+void emi_collector_each_locked(const em_collector *collector,
+                               void (*visit)(em_profile *profile, void *context), void *context)
+{
+    for (emi_block *block = collector->heap.newest; block; block = block->older)
+        for (emi_run *run = block->runs, *end = run + block->run_count; run < end; run++)
+            if (run->in_use && run->first_index == 0)
+                visit(run->owner, context);
+}

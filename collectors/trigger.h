@@ -1,0 +1,30 @@
+/* Counters' totals, and the thresholds that they cross. */
+#ifndef EMI_COLLECTORS_TRIGGER_H
+#define EMI_COLLECTORS_TRIGGER_H
+
+#include "collectors/store.h"
+
+/* Exact under the store's lock. Without it, a fold or reset can make it briefly wrong. */
+uint64_t emi_cell_total(const emi_cell *cell);
+
+/* Makes the shared lane alone read as the total, for a reader that knows nothing of lanes. */
+void emi_cell_fold(emi_cell *cell);
+
+/* Whether the counter has reached its threshold, armed or not. Takes no lock. */
+bool emi_cell_is_due(const emi_cell *cell, emi_role role);
+
+/* Reports the counter's crossing if it is armed and due, and says whether it did. */
+bool emi_cell_fire(const emi_cell *cell);
+
+void emi_profile_counts_locked(const em_profile *profile, uint64_t *entries, uint64_t *backedges);
+
+/* Shows the scan which of the profile's counters are armed. */
+void emi_profile_watch_locked(em_profile *profile);
+
+void emi_profile_retire_locked(em_profile *profile);
+void emi_counters_reset_locked(em_profile *profile);
+
+/* Sends each checking probe of the collector through its slow path once. */
+void emi_collector_recheck_locked(em_collector *collector);
+
+#endif

@@ -1,0 +1,239 @@
+/* Value profiles: creating them, and everything that writes a site. */
+#include "collectors/value.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/error.h"
+#include "collectors/profile.h"
+#include "collectors/snapshot.h"
+
+static em_status check_value_kind(em_value_kind kind, const em_method *method)
+{
+    if ((unsigned)kind > EM_VALUE_OBJECT)
+        return emi_fail(EM_ERR_ARGUMENT, "method %s: %d is not a kind of value", method->name,
+                        (int)kind);
+    return EM_OK;
+}
+
+static em_status copy_value_kinds(em_profile *profile, const em_value_desc *desc)
+{
+    uint8_t *kinds = emi_new(&profile->collector->store->allocator, uint8_t, desc->count);
+    profile->layout->kinds = kinds;
+    em_status status = kinds ? EM_OK : EM_ERR_MEMORY;
+    for (size_t i = 0; status == EM_OK && i < desc->count; i++) {
+        status = check_value_kind(desc->kinds[i], profile->method);
+        kinds[desc->keys ? emi_profile_rank(profile, desc->keys[i]) : i] = (uint8_t)desc->kinds[i];
+    }
+    return status;
+}
+
+em_status em_value_create(em_collector *collector, em_method *method, const em_value_desc *desc,
+                          em_profile **out)
+{
+    em_value_desc ours;
+    em_profile *profile;
+    em_status status = emi_profile_check_arguments(collector, EM_PROFILE_VALUE, method, out);
+    if (status == EM_OK)
+        status = emi_read_sized(&ours, sizeof ours, desc, "em_value_desc");
+    if (status == EM_OK)
+        status = emi_profile_begin(collector, method, ours.keys, ours.count, ours.kinds, &profile);
+    if (status != EM_OK)
+        return status;
+    profile->kind = ours.kind;
+    status = ours.kinds ? copy_value_kinds(profile, &ours) : check_value_kind(ours.kind, method);
+    return emi_profile_finish(profile, status, out);
+}
+
+em_value_site *em_profile_value_site(const em_profile *profile, uint32_t key)
+{
+    if (!profile || profile->type != EM_PROFILE_VALUE) {
+        emi_set_error("not a value profile");
+        return NULL;
+    }
+    size_t rank = emi_profile_rank(profile, key);
+    if (rank >= profile->key_count) {
+        emi_set_error("method %s has no value site with key %u", profile->method->name, key);
+        return NULL;
+    }
+    return (em_value_site *)emi_profile_cell(profile, rank);
+}
+
+static void restart_countdown(em_value_site *in_lane, uint64_t skipped, uint64_t carried)
+{
+    __atomic_store_n(&in_lane->interval, (uint32_t)emi_min(skipped + carried, UINT32_MAX),
+                     __ATOMIC_RELAXED);
+    __atomic_store_n(&in_lane->countdown, (int32_t)skipped, __ATOMIC_RELAXED);
+}
+
+static void unlock_site(emi_cell *ledger, uint64_t state)
+{
+    /* Pairs with emi_spin_try(), and with the loads of the state in value_read.c. */
+    atomic_store_explicit(ledger, state, memory_order_release);
+}
+
+/* Gives a site its table; returns the state unchanged if it cannot. */
+static uint64_t widen_site(emi_store *store, const emi_cell *ledger, uint64_t state)
+{
+    emi_value_table *table = emi_table_take(&store->tables);
+    if (!table)
+        return state;
+    emi_poke(&table->recorded, state >> EMI_SITE_COUNT_SHIFT);
+    if (!(state & EMI_SITE_VALUE_DIED))
+        emi_table_add(table, emi_peek(emi_second_word(ledger)), state >> EMI_SITE_COUNT_SHIFT);
+    return (uintptr_t)table | EMI_SITE_HAS_TABLE;
+}
+
+/* Returns the sum of the site's weights, or 0 if it could not take this one. */
+static uint64_t record_sample(emi_store *store, emi_cell *ledger, uint64_t value, uint64_t weight)
+{
+    uint64_t state, recorded = 0;
+    if (!emi_spin_try(ledger, &state))
+        return 0;
+    if (!(state & EMI_SITE_HAS_TABLE)) {
+        if (state == 0)
+            emi_poke(emi_second_word(ledger), value);
+        if (emi_peek(emi_second_word(ledger)) == value && !(state & EMI_SITE_VALUE_DIED)) {
+            state += weight << EMI_SITE_COUNT_SHIFT;
+            recorded = state >> EMI_SITE_COUNT_SHIFT;
+        } else {
+            state = widen_site(store, ledger, state);
+        }
+    }
+    emi_value_table *table = emi_site_table(state);
+    if (table) {
+        emi_table_add(table, value, weight);
+        recorded = emi_peek(&table->recorded) + weight;
+        emi_poke(&table->recorded, recorded);
+    }
+    unlock_site(ledger, state);
+    return recorded;
+}
+
+void em_value_trip(em_value_site *site, em_lane lane, uint64_t value)
+{
+    emi_cell *cell = (emi_cell *)site;
+    emi_store *store = emi_block_of(cell)->collector->store;
+    if (atomic_load_explicit(&store->frozen, memory_order_relaxed))
+        return;
+    em_value_site *mine = (em_value_site *)((char *)site + lane);
+    uint64_t weight = emi_max(emi_site_pending(mine), 1);
+    uint64_t recorded = record_sample(store, emi_ledger(cell), value, weight);
+    if (!recorded) {
+        /* Backs off, so that a site that stays busy or short of memory costs little. */
+        restart_countdown(mine, emi_min(weight / 4, EMI_LONGEST_MEAN_INTERVAL), weight);
+        return;
+    }
+    /* The interval is random, because a fixed one would fall into step with a loop. */
+    uint64_t mean = emi_min(recorded / EMI_EVENTS_PER_INTERVAL, EMI_LONGEST_MEAN_INTERVAL);
+    uint64_t seed = recorded * EMI_BLOCK_CELLS + emi_cell_position(cell);
+    restart_countdown(mine, mean ? emi_random_below(&seed, 2 * mean + 1) : 0, 0);
+}
+
+void emi_values_reset_locked(em_profile *profile)
+{
+    for (size_t i = 0; i < profile->key_count; i++) {
+        emi_cell *cell = emi_profile_cell(profile, i);
+        uint64_t state = emi_spin_lock(emi_ledger(cell));
+        emi_value_table *table = emi_site_table(state);
+        if (table)
+            emi_table_empty(table);
+        for (size_t lane = emi_lanes_used(); lane-- > 0;)
+            emi_clear(emi_in_lane(cell, lane));
+        unlock_site(emi_ledger(cell), table ? state : 0);
+    }
+}
+
+void emi_values_free_locked(em_profile *profile)
+{
+    for (size_t i = 0; i < profile->key_count; i++) {
+        emi_value_table *table = emi_site_table(*emi_ledger(emi_profile_cell(profile, i)));
+        if (table)
+            emi_table_give_back(&profile->collector->store->tables, table);
+    }
+}
+
+static void each_value_profile_locked(emi_store *store, void (*visit)(em_profile *, void *),
+                                      void *context)
+{
+    for (em_collector *collector = store->collectors; collector; collector = collector->next)
+        if (collector->type == EM_PROFILE_VALUE)
+            emi_collector_each_locked(collector, visit, context);
+}
+
+static void unlock_orphaned_sites(em_profile *profile, void *unused)
+{
+    (void)unused;
+    for (size_t i = 0; i < profile->key_count; i++) {
+        emi_cell *ledger = emi_ledger(emi_profile_cell(profile, i));
+        if (*ledger & EMI_LOCKED)
+            *ledger -= EMI_LOCKED;
+    }
+}
+
+void emi_values_after_fork_locked(emi_store *store)
+{
+    each_value_profile_locked(store, unlock_orphaned_sites, NULL);
+}
+
+typedef struct value_visit {
+    bool (*visit)(void *host, em_value_kind kind, uint64_t *value);
+    void *host;
+} value_visit;
+
+/* Writes only if the value has moved, so that a collection dirties no page needlessly. */
+static bool visit_value_word(const value_visit *visit, em_value_kind kind, emi_cell *word)
+{
+    uint64_t before = emi_peek(word), after = before;
+    bool alive = visit->visit(visit->host, kind, &after);
+    if (alive && after != before)
+        emi_poke(word, after);
+    return alive;
+}
+
+/* Takes no site's lock: the host has stopped the threads that run probes. */
+static void visit_profile_values(em_profile *profile, void *visit)
+{
+    for (size_t i = 0; i < profile->key_count; i++) {
+        em_value_kind kind = emi_profile_kind(profile, i);
+        emi_cell *ledger = emi_ledger(emi_profile_cell(profile, i));
+        uint64_t state = kind == EM_VALUE_INTEGER ? 0 : *ledger;
+        emi_value_table *table = emi_site_table(state);
+        for (size_t row = 0; table && row < EM_MAX_VALUES; row++)
+            if (emi_peek(&table->counts[row]) &&
+                !visit_value_word(visit, kind, &table->values[row]))
+                emi_poke(&table->counts[row], 0);
+        if (!table && state >> EMI_SITE_COUNT_SHIFT && !(state & EMI_SITE_VALUE_DIED) &&
+            !visit_value_word(visit, kind, emi_second_word(ledger)))
+            *ledger |= EMI_SITE_VALUE_DIED;
+    }
+}
+
+static void visit_snapshot_values(em_snapshot *snapshot, const value_visit *visit)
+{
+    for (size_t i = 0; i < snapshot->sizes.value_sites; i++) {
+        em_value_counts *site = &snapshot->value_sites[i];
+        if (site->kind == EM_VALUE_INTEGER)
+            continue;
+        em_value_count *top = (em_value_count *)site->top;
+        size_t kept = 0;
+        for (size_t row = 0; row < site->count; row++) {
+            if (visit->visit(visit->host, site->kind, &top[row].value))
+                top[kept++] = top[row];
+            else
+                site->unknown = emi_add_sat(site->unknown, top[row].count);
+        }
+        site->count = kept;
+    }
+}
+
+void emi_store_visit_values(emi_store *store,
+                            bool (*visit)(void *host, em_value_kind kind, uint64_t *value),
+                            void *host)
+{
+    value_visit context = {visit, host};
+    pthread_mutex_lock(&store->lock);
+    each_value_profile_locked(store, visit_profile_values, &context);
+    for (em_snapshot *snapshot = store->snapshots; snapshot; snapshot = snapshot->next)
+        visit_snapshot_values(snapshot, &context);
+    pthread_mutex_unlock(&store->lock);
+}

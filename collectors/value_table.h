@@ -1,0 +1,66 @@
+/* The Space-Saving table of a site that has seen more than one value, and the pool of them. Both
+ * are used from signal handlers, so they take pages from the system and never wait. */
+#ifndef EMI_COLLECTORS_VALUE_TABLE_H
+#define EMI_COLLECTORS_VALUE_TABLE_H
+
+#include "collectors/cells.h"
+
+#include <em/snapshot.h>
+
+/* Written under its site's lock; readers take none. */
+typedef struct emi_value_table {
+    emi_cell values[EM_MAX_VALUES];
+    emi_cell counts[EM_MAX_VALUES]; /* 0 in a free row */
+    emi_cell errors[EM_MAX_VALUES]; /* the part of the count that was inherited */
+    emi_cell recorded;              /* the sum of all weights */
+    struct emi_value_table *next_free;
+} emi_value_table;
+
+typedef struct emi_table_pool {
+    emi_cell lock;
+    emi_value_table *free_tables;
+    emi_value_table *slab; /* the newest; a slab's first table only links to the one before */
+    size_t slab_used;
+} emi_table_pool;
+
+/* A word's lowest bit as a lock. Unlock by storing the word's new value with release order. */
+enum { EMI_LOCKED = 1 };
+
+static inline bool emi_spin_try(emi_cell *word, uint64_t *bits)
+{
+    *bits = emi_peek(word);
+    return !(*bits & EMI_LOCKED) &&
+           atomic_compare_exchange_strong_explicit(word, bits, *bits | EMI_LOCKED,
+                                                   memory_order_acquire, memory_order_relaxed);
+}
+
+/* Waits, and returns the word's other bits. */
+uint64_t emi_spin_lock(emi_cell *word);
+
+/* An empty table; NULL if the pool is busy or there is no memory. */
+emi_value_table *emi_table_take(emi_table_pool *pool);
+void emi_table_give_back(emi_table_pool *pool, emi_value_table *table);
+void emi_table_pool_destroy(emi_table_pool *pool);
+
+void emi_table_empty(emi_value_table *table);
+
+/* A new value takes over the row with the lowest count, and inherits that count as its error. */
+static inline void emi_table_add(emi_value_table *table, uint64_t value, uint64_t weight)
+{
+    size_t lowest = 0;
+    uint64_t least = UINT64_MAX;
+    for (size_t row = 0; row < EM_MAX_VALUES; row++) {
+        uint64_t count = emi_peek(&table->counts[row]);
+        if (emi_peek(&table->values[row]) == value && count) {
+            emi_poke(&table->counts[row], count + weight);
+            return;
+        }
+        lowest = count < least ? row : lowest;
+        least = count < least ? count : least;
+    }
+    emi_poke(&table->values[lowest], value);
+    emi_poke(&table->counts[lowest], least + weight);
+    emi_poke(&table->errors[lowest], least);
+}
+
+#endif
