@@ -24,6 +24,12 @@ static inline uint64_t emi_sub_sat(uint64_t a, uint64_t b)
     return a > b ? a - b : 0;
 }
 
+static inline uint64_t emi_mul_sat(uint64_t a, uint64_t b)
+{
+    uint64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
+}
+
 /* value * numerator / denominator, rounded down. The denominator is not zero. */
 static inline uint64_t emi_scale_sat(uint64_t value, uint64_t numerator, uint64_t denominator)
 {

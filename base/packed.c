@@ -1,0 +1,57 @@
+#include "base/packed.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+
+bool emi_pack_grow(emi_packer *out, size_t bytes)
+{
+    enum { SMALLEST = 256 };
+    size_t needed = emi_max(out->length + bytes, SMALLEST);
+    uint8_t *grown =
+        out->failed ? NULL : emi_grow(out->allocator, out->bytes, &out->capacity, needed, 1);
+    out->failed = !grown;
+    if (grown)
+        out->bytes = grown;
+    return grown;
+}
+
+void emi_pack_bytes(emi_packer *out, const void *bytes, size_t count)
+{
+    if (count && (out->capacity - out->length >= count || emi_pack_grow(out, count))) {
+        memcpy(out->bytes + out->length, bytes, count);
+        out->length += count;
+    }
+}
+
+void emi_pack_text(emi_packer *out, const char *text)
+{
+    if (text && *text)
+        emi_pack_bytes(out, text, strlen(text) + 1);
+    else
+        emi_pack_number(out, 0);
+}
+
+void emi_pack_block(emi_packer *out, emi_span block)
+{
+    emi_pack_number(out, emi_span_length(block));
+    emi_pack_bytes(out, block.at, emi_span_length(block));
+}
+
+size_t emi_pack_open(emi_packer *out)
+{
+    emi_pack_number(out, 0); /* most lengths fit this one byte */
+    return out->length;
+}
+
+void emi_pack_close(emi_packer *out, size_t start)
+{
+    uint8_t prefix[EMI_NUMBER_BYTES];
+    size_t length = out->length - start;
+    size_t extra = (size_t)(emi_store_number(prefix, length) - prefix) - 1;
+    if (out->failed || (extra && !emi_pack_grow(out, extra)))
+        return;
+    if (extra)
+        memmove(out->bytes + start + extra, out->bytes + start, length);
+    memcpy(out->bytes + start - 1, prefix, extra + 1);
+    out->length += extra;
+}

@@ -1,0 +1,117 @@
+#include "base/replace.h"
+
+#include "base/arith.h"
+#include "base/error.h"
+#include "base/os.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct replacement {
+    bool in_place; /* not a regular file, which a rename would destroy */
+    char target[PATH_MAX];
+    char draft[PATH_MAX + 32]; /* beside the target, as a rename cannot cross file systems */
+    int file;                  /* the open draft */
+} replacement;
+
+/* These return 0 or an errno value. */
+
+static int replacement_begin(replacement *job, const char *path)
+{
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+    if (!exists && (errno != ENOENT || !*path))
+        return errno;
+    if (exists && S_ISDIR(old.st_mode))
+        return EISDIR;
+    job->in_place = exists && !S_ISREG(old.st_mode);
+    if (job->in_place)
+        return 0;
+    if (!exists)
+        snprintf(job->target, sizeof job->target, "%s", path);
+    else if (!realpath(path, job->target))
+        return errno;
+
+    const char *slash = strrchr(job->target, '/');
+    int folder_length = slash ? (int)(slash - job->target) + 1 : 0;
+    uint64_t seed = emi_now_ns() ^ (uint64_t)gettid() << 40;
+    do {
+        snprintf(job->draft, sizeof job->draft, "%.*s.em-%016llx.tmp", folder_length, job->target,
+                 (unsigned long long)emi_random(&seed));
+        job->file = open(job->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                         exists ? old.st_mode & 0777 : 0666);
+    } while (job->file < 0 && errno == EEXIST);
+    if (job->file < 0)
+        return errno;
+    if (exists)
+        fchmod(job->file, old.st_mode & 0777); /* undoes the umask, where modes are supported */
+    return 0;
+}
+
+static int replacement_write(int file, const char *bytes, size_t count, bool durably)
+{
+    int error = file < 0 ? errno : 0;
+    while (count && !error) {
+        ssize_t written = write(file, bytes, count);
+        if (written >= 0) {
+            bytes += written;
+            count -= (size_t)written;
+        } else if (errno != EINTR) {
+            error = errno;
+        }
+    }
+    if (!error && durably && fsync(file))
+        error = errno;
+    if (file >= 0 && close(file) && !error)
+        error = errno;
+    return error;
+}
+
+static int replacement_finish(const replacement *job, const void *bytes, size_t count)
+{
+    /* Writing past this limit would raise a signal that ends the host. */
+    struct rlimit limit;
+    bool too_big = getrlimit(RLIMIT_FSIZE, &limit) == 0 && count > limit.rlim_cur;
+    int error = replacement_write(job->file, bytes, too_big ? 0 : count, true);
+    if (too_big)
+        error = EFBIG;
+    if (!error && rename(job->draft, job->target))
+        error = errno;
+    if (error)
+        unlink(job->draft);
+    return error;
+}
+
+static em_status replacement_status(const char *path, int error)
+{
+    return error ? emi_fail(EM_ERR_SYSTEM, "cannot write %s: %s", path, strerror(error)) : EM_OK;
+}
+
+em_status emi_replace_file(const char *path, const void *bytes, size_t count)
+{
+    replacement job = {.file = -1};
+    int error = replacement_begin(&job, path);
+    if (!error && job.in_place)
+        error = replacement_write(open(path, O_WRONLY | O_CLOEXEC), bytes, count, false);
+    else if (!error)
+        error = replacement_finish(&job, bytes, count);
+    return replacement_status(path, error);
+}
+
+em_status emi_replace_check(const char *path)
+{
+    replacement job = {.file = -1};
+    int error = replacement_begin(&job, path);
+    if (job.file >= 0) {
+        close(job.file);
+        unlink(job.draft);
+    }
+    return replacement_status(path, error);
+}
