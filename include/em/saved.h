@@ -7,6 +7,7 @@
 #define EM_SAVED_H
 
 #include <em/access.h>
+#include <em/method.h>
 #include <em/snapshot.h>
 
 #ifdef __cplusplus
@@ -98,24 +99,6 @@ EM_API uint64_t em_saved_duration_ns(const em_saved *saved); /* of the longest o
 EM_API size_t em_saved_method_count(const em_saved *saved);
 EM_API size_t em_saved_access_count(const em_saved *saved);
 
-typedef enum em_saved_event_kind {
-    EM_SAVED_COMPILED,      /* code for `tier` was installed */
-    EM_SAVED_LOOP_COMPILED, /* the same, to be entered at `site` */
-    EM_SAVED_FAILED,        /* a compile for `tier` failed */
-    EM_SAVED_DEOPTIMIZED    /* the code of `tier` was given up, for the guard at `site` if any */
-} em_saved_event_kind;
-
-typedef struct em_saved_event {
-    em_saved_event_kind kind;
-    uint32_t tier;
-    bool has_site;
-    uint32_t site;
-    uint64_t at_ns;       /* when it ended, since the manager was created */
-    uint64_t waited_ns;   /* in the queue */
-    uint64_t duration_ns; /* of the compile */
-    const char *reason;   /* why it was compiled, failed or was given up; may be empty */
-} em_saved_event;
-
 /* One collector's profile of a method. */
 typedef struct em_saved_part {
     const char *collector; /* its name; without one, its type and number, as in "edge-2" */
@@ -129,15 +112,20 @@ typedef struct em_saved_method {
     const char *name;
     uint32_t size;
     uint32_t checksum;
-    uint32_t tier;               /* the highest that it ended in, from 0 */
+    uint32_t tier;               /* the highest that it ended in; 0 also if it had no code */
     uint64_t runs;               /* that it appears in, weighted */
     uint64_t hot_runs;           /* those in which it was promoted, or was waiting to be */
     uint64_t hot_at_ns;          /* when it first became hot, if `hot_runs` is not 0 */
     const em_snapshot *snapshot; /* the busiest part of each type, together; never NULL */
     size_t part_count;
     const em_saved_part *parts;
-    size_t event_count;
-    const em_saved_event *events; /* oldest first; after a merge, those of one of the runs */
+
+    /* After a merge, the rest tells of one run: the first to reach the highest tier. */
+    em_method_state state; /* these three are from em_method_explain() */
+    uint64_t due_entries, due_backedges;
+    const char *obstacle; /* its text if the method was blocked or backing off; otherwise empty */
+    size_t history_count;
+    const em_history *history; /* oldest first */
 } em_saved_method;
 
 /* Decodes a record. In its snapshots, a value that is not an integer stands for a name: pass it to
