@@ -7,8 +7,8 @@
 #define EM_SAVED_H
 
 #include <em/access.h>
-#include <em/method.h>
 #include <em/snapshot.h>
+#include <em/tiering.h>
 
 #ifdef __cplusplus
 extern "C" {
