@@ -109,7 +109,7 @@ $(BUILD)/bin/bench-%: $(BUILD)/obj/bench/%.o $(call objects,bench/support/*.c) $
 
 # The first two define what fragments use, and the last two use what fragments define.
 BEFORE_PARTS := mk/features.mk mk/packages.mk
-AFTER_PARTS := mk/check.mk mk/install.mk
+AFTER_PARTS := mk/install.mk mk/check.mk
 include $(BEFORE_PARTS)
 include $(filter-out $(BEFORE_PARTS) $(AFTER_PARTS),$(sort $(wildcard mk/*.mk)))
 include $(AFTER_PARTS)
