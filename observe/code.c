@@ -32,24 +32,24 @@ static em_status check_code(const em_code *code)
 
 static emi_range *copy_code(em_observer *observer, const em_code *code)
 {
-    emi_line_packer packer = {0};
+    emi_line_keeper keeper = {0};
     if (code->name)
-        emi_pack_text(&packer, code->name);
+        emi_keep_text(&keeper, code->name);
     for (size_t i = 0; i < code->line_count; i++)
-        emi_pack_line(&packer, code->lines[i]);
+        emi_keep_line(&keeper, code->lines[i]);
     emi_range *range = emi_alloc(&observer->allocator, 1,
-                                 sizeof *range + code->line_count * sizeof(em_line) + packer.bytes);
+                                 sizeof *range + code->line_count * sizeof(em_line) + keeper.bytes);
     if (!range)
         return NULL;
     em_line *lines = (em_line *)(range + 1);
-    packer = (emi_line_packer){.text = (char *)(lines + code->line_count)};
+    keeper = (emi_line_keeper){.text = (char *)(lines + code->line_count)};
     range->code = *code;
     range->code.size = sizeof *code;
     range->code.name =
-        code->name ? emi_pack_text(&packer, code->name) : em_method_name(code->method);
+        code->name ? emi_keep_text(&keeper, code->name) : em_method_name(code->method);
     range->code.lines = code->line_count ? lines : NULL;
     for (size_t i = 0; i < code->line_count; i++)
-        lines[i] = emi_pack_line(&packer, code->lines[i]);
+        lines[i] = emi_keep_line(&keeper, code->lines[i]);
     return range;
 }
 

@@ -74,10 +74,10 @@ bool em_coverage_wanted(em_observer *observer, em_method *method)
 static em_status fill_coverage(em_observer *observer, emi_coverage *coverage,
                                const em_coverage_point *points, size_t count)
 {
-    emi_line_packer packer = {0};
+    emi_line_keeper keeper = {0};
     size_t counters = 0;
     for (size_t i = 0; i < count; i++) {
-        emi_pack_line(&packer, points[i].place);
+        emi_keep_line(&keeper, points[i].place);
         counters = emi_max(counters, (size_t)points[i].counter + 1);
     }
     if (counters > COVERAGE_MAX_COUNTERS)
@@ -85,16 +85,16 @@ static em_status fill_coverage(em_observer *observer, emi_coverage *coverage,
                         em_method_name(coverage->method), counters, COVERAGE_MAX_COUNTERS);
     coverage->counters =
         emi_alloc(&observer->allocator, 1,
-                  counters * sizeof(uint64_t) + count * sizeof *points + packer.bytes);
+                  counters * sizeof(uint64_t) + count * sizeof *points + keeper.bytes);
     if (!coverage->counters)
         return emi_fail_memory();
     coverage->counter_count = counters;
     coverage->points = (em_coverage_point *)(coverage->counters + counters);
     coverage->point_count = count;
-    packer = (emi_line_packer){.text = (char *)(coverage->points + count)};
+    keeper = (emi_line_keeper){.text = (char *)(coverage->points + count)};
     for (size_t i = 0; i < count; i++)
         coverage->points[i] =
-            (em_coverage_point){emi_pack_line(&packer, points[i].place), points[i].counter};
+            (em_coverage_point){emi_keep_line(&keeper, points[i].place), points[i].counter};
     return EM_OK;
 }
 

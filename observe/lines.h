@@ -7,30 +7,30 @@
 #include <string.h>
 
 /* Neighbours mostly name the same file, and then share one copy. */
-typedef struct emi_line_packer {
+typedef struct emi_line_keeper {
     char *text; /* NULL to measure only */
     size_t bytes;
     const char *last_file; /* the caller's */
     size_t last_offset;
-} emi_line_packer;
+} emi_line_keeper;
 
-static inline const char *emi_pack_text(emi_line_packer *packer, const char *text)
+static inline const char *emi_keep_text(emi_line_keeper *keeper, const char *text)
 {
-    if (!packer->last_file || strcmp(text, packer->last_file) != 0) {
+    if (!keeper->last_file || strcmp(text, keeper->last_file) != 0) {
         size_t bytes = strlen(text) + 1;
-        if (packer->text)
-            memcpy(packer->text + packer->bytes, text, bytes);
-        packer->last_file = text;
-        packer->last_offset = packer->bytes;
-        packer->bytes += bytes;
+        if (keeper->text)
+            memcpy(keeper->text + keeper->bytes, text, bytes);
+        keeper->last_file = text;
+        keeper->last_offset = keeper->bytes;
+        keeper->bytes += bytes;
     }
-    return packer->text ? packer->text + packer->last_offset : NULL;
+    return keeper->text ? keeper->text + keeper->last_offset : NULL;
 }
 
 /* The copy's file is never NULL. */
-static inline em_line emi_pack_line(emi_line_packer *packer, em_line line)
+static inline em_line emi_keep_line(emi_line_keeper *keeper, em_line line)
 {
-    line.file = emi_pack_text(packer, line.file ? line.file : "");
+    line.file = emi_keep_text(keeper, line.file ? line.file : "");
     return line;
 }
 

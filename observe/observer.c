@@ -157,6 +157,7 @@ void em_observer_destroy(em_observer *observer)
     }
     emi_sampler_free(observer);
     emi_plugins_free(observer);
+    emi_record_types_free(observer);
     emi_coverage_free(observer);
     emi_ranges_free(&observer->ranges);
     pthread_mutex_destroy(&observer->gate);

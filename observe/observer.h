@@ -11,14 +11,29 @@
 #include "observe/ranges.h"
 
 #include <em/sampling.h>
+#include <em/trace.h>
 
 #include <pthread.h>
+
+/* Zero passes everything. */
+typedef struct emi_keyword_filter {
+    _Atomic uint64_t level, ignored, required;
+} emi_keyword_filter;
+
+static inline bool emi_filter_passes(const emi_keyword_filter *filter, em_level level,
+                                     uint64_t keywords)
+{
+    uint64_t most = filter->level, required = filter->required;
+    return (most == 0 || level <= most) &&
+           (keywords == 0 || ((keywords & ~filter->ignored) && (keywords & required) == required));
+}
 
 struct em_profiler {
     _Atomic(em_event_fn *) callbacks[EM_EVENT_COUNT];
     em_profiler_desc desc; /* immutable while attached */
     _Atomic(em_call_filter_fn *) call_filter;
     _Atomic(em_coverage_filter_fn *) coverage_filter;
+    emi_keyword_filter keywords;     /* a trace's; tells em_records_wanted() what it will take */
     _Atomic(em_observer *) observer; /* NULL while the slot is free; written under its lock */
     uint32_t bit;                    /* immutable */
 };
@@ -45,8 +60,8 @@ struct em_observer {
     _Atomic(em_walk_fn *) walk; /* set once, under lock, after its context */
     void *walk_context;
 
-    struct emi_plugin *plugins;          /* lock */
-    struct em_record_type *record_types; /* lock */
+    struct emi_plugin *plugins;           /* lock */
+    struct emi_record_type *record_types; /* lock; the newest first */
     atomic_bool shut_down;
     em_status failure;        /* lock */
     char failure_reason[400]; /* lock */

@@ -114,8 +114,8 @@ static bool find_bundled(const char *name, emi_plugin *entry)
     static const struct {
         const char *name;
         bundled_load_fn *load;
-    } bundled[] = {EMI_BUNDLED_MODULES(BUNDLED_ENTRY){0}};
-    for (size_t i = 0; bundled[i].name; i++) {
+    } bundled[] = {EMI_BUNDLED_MODULES(BUNDLED_ENTRY)};
+    for (size_t i = 0; i < sizeof bundled / sizeof *bundled; i++) {
         if (strcasecmp(name, bundled[i].name) == 0) {
             *entry = (emi_plugin){.name = bundled[i].name, .load_bundled = bundled[i].load};
             return true;

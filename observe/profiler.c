@@ -18,6 +18,7 @@ static em_status attach_locked(em_observer *observer, const em_profiler_desc *de
         if (profiler->observer)
             continue;
         profiler->desc = *desc;
+        profiler->keywords.level = profiler->keywords.ignored = profiler->keywords.required = 0;
         profiler->observer = observer;
         observer->attached |= profiler->bit;
         observer->allocations_enabled |= desc->allocations;

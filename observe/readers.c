@@ -14,60 +14,14 @@
 _Alignas(64) _Atomic uint64_t emi_epoch = 1;
 _Thread_local emi_reader *emi_this_reader __attribute__((tls_model("initial-exec")));
 
-static emi_per_reader all_readers = {.item_bytes = sizeof(emi_reader)};
+static emi_sparse all_readers;
 
 /* Records in use at which the next claim first looks for dead threads. */
 static _Atomic uint32_t readers_sweep_at = 8;
 
-void *emi_pages_once(_Atomic(void *) *place, size_t bytes)
+static emi_reader *reader_at(uint32_t index)
 {
-    void *theirs = *place;
-    if (theirs)
-        return theirs;
-    void *ours = emi_pages_map(bytes);
-    if (!ours || atomic_compare_exchange_strong(place, &theirs, ours))
-        return ours;
-    emi_pages_unmap(ours, bytes);
-    return theirs;
-}
-
-static unsigned reader_level(uint32_t index)
-{
-    return 31 - (unsigned)__builtin_clz(index / EMI_FIRST_READERS + 1);
-}
-
-static size_t reader_level_bytes(const emi_per_reader *table, unsigned level)
-{
-    return (table->item_bytes * EMI_FIRST_READERS) << level;
-}
-
-void *emi_per_reader_peek(emi_per_reader *table, uint32_t index)
-{
-    unsigned level = reader_level(index);
-    char *items = table->levels[level];
-    size_t first = ((size_t)EMI_FIRST_READERS << level) - EMI_FIRST_READERS;
-    return items ? items + (index - first) * table->item_bytes : NULL;
-}
-
-void *emi_per_reader_make(emi_per_reader *table, uint32_t index)
-{
-    unsigned level = reader_level(index);
-    if (level >= EMI_READER_LEVELS ||
-        !emi_pages_once(&table->levels[0], reader_level_bytes(table, 0)) ||
-        !emi_pages_once(&table->levels[level], reader_level_bytes(table, level)))
-        return NULL;
-    uint32_t used = table->used;
-    while (used <= index && !atomic_compare_exchange_weak(&table->used, &used, index + 1))
-        continue;
-    return emi_per_reader_peek(table, index);
-}
-
-void emi_per_reader_free(emi_per_reader *table)
-{
-    table->used = 0;
-    for (unsigned level = 0; level < EMI_READER_LEVELS; level++)
-        emi_pages_unmap(atomic_exchange(&table->levels[level], NULL),
-                        reader_level_bytes(table, level));
+    return emi_sparse_peek(&all_readers, index, sizeof(emi_reader));
 }
 
 static bool thread_is_dead(int thread)
@@ -80,7 +34,7 @@ static void sweep_readers(uint32_t used)
 {
     uint32_t live = 0;
     for (uint32_t i = 0; i < used; i++) {
-        emi_reader *reader = emi_per_reader_peek(&all_readers, i);
+        emi_reader *reader = reader_at(i);
         int thread = reader->thread;
         /* Loading the epoch pairs with the dead thread's last store, and so acquires its items. */
         if (thread_is_dead(thread) && reader->epoch == 0)
@@ -95,7 +49,7 @@ static void sweep_readers(uint32_t used)
 static emi_reader *claim_reader_below(uint32_t limit, int thread)
 {
     for (uint32_t i = 0; i < limit; i++) {
-        emi_reader *reader = emi_per_reader_make(&all_readers, i);
+        emi_reader *reader = emi_sparse_make(&all_readers, i, sizeof *reader);
         int nobody = 0;
         if (!reader)
             break;
@@ -122,7 +76,7 @@ emi_reader *emi_reader_claim(void)
 static void keep_only_this_reader(void)
 {
     for (uint32_t i = 0; i < all_readers.used; i++) {
-        emi_reader *reader = emi_per_reader_peek(&all_readers, i);
+        emi_reader *reader = reader_at(i);
         reader->thread = reader == emi_this_reader ? gettid() : 0;
         if (reader != emi_this_reader)
             reader->epoch = 0;
@@ -171,7 +125,7 @@ static bool reader_is_behind(emi_reader *reader, uint64_t epoch)
 bool emi_epoch_passed(uint64_t epoch)
 {
     for (uint32_t i = 0; i < all_readers.used; i++)
-        if (reader_is_behind(emi_per_reader_peek(&all_readers, i), epoch))
+        if (reader_is_behind(reader_at(i), epoch))
             return false;
     return true;
 }
@@ -188,7 +142,7 @@ em_status emi_readers_wait(void)
         !ask_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
         return emi_fail(EM_ERR_SYSTEM, "membarrier: %s", strerror(errno));
     for (uint32_t i = 0; i < all_readers.used; i++) {
-        emi_reader *reader = emi_per_reader_peek(&all_readers, i);
+        emi_reader *reader = reader_at(i);
         while (reader_is_behind(reader, epoch) && !thread_is_dead(reader->thread))
             nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
     }

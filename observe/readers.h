@@ -10,9 +10,7 @@
 #ifndef EMI_OBSERVE_READERS_H
 #define EMI_OBSERVE_READERS_H
 
-#include <em/base.h>
-
-#include <stdatomic.h>
+#include "observe/sparse.h"
 
 typedef struct emi_reader {
     _Alignas(64) _Atomic uint64_t epoch; /* written by its thread only */
@@ -51,31 +49,11 @@ bool emi_epoch_passed(uint64_t epoch);
 /* Waits for every section that has begun, plain ones included. The caller is in none. */
 em_status emi_readers_wait(void);
 
-/* One zeroed item for each reader record, made on first use. Lock-free, and never on the heap. An
+/* The calling thread's item of `table`, from inside a callback; NULL if there is no page for it. An
  * item passes from a dead thread to the next one that claims its record. */
-enum { EMI_FIRST_READERS = 64, EMI_READER_LEVELS = 17 };
-
-typedef struct emi_per_reader {
-    size_t item_bytes;
-    _Atomic(void *) levels[EMI_READER_LEVELS]; /* level n holds EMI_FIRST_READERS << n items */
-    _Atomic uint32_t used;                     /* no item from this index on has been asked for */
-} emi_per_reader;
-
-/* NULL if there is no page for it. */
-void *emi_per_reader_make(emi_per_reader *table, uint32_t index);
-void *emi_per_reader_peek(emi_per_reader *table, uint32_t index);
-void emi_per_reader_free(emi_per_reader *table);
-
-/* The calling thread's item, from inside a callback. */
-static inline void *emi_per_reader_mine(emi_per_reader *table)
+static inline void *emi_reader_item(emi_sparse *table, size_t item_bytes)
 {
-    uint32_t index = emi_this_reader->index;
-    if (index >= EMI_FIRST_READERS || index >= table->used)
-        return emi_per_reader_make(table, index);
-    return (char *)table->levels[0] + index * table->item_bytes;
+    return emi_sparse_make(table, emi_this_reader->index, item_bytes);
 }
-
-/* Maps `*place` unless another thread has; NULL on failure. Safe in a signal handler. */
-void *emi_pages_once(_Atomic(void *) *place, size_t bytes);
 
 #endif

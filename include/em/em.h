@@ -16,5 +16,6 @@
 #include <em/sampling.h>
 #include <em/saved.h>
 #include <em/snapshot.h>
+#include <em/trace.h>
 
 #endif

@@ -1,0 +1,256 @@
+#include "observe/bundled.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/replace.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* ---- Arguments ---- */
+
+#define OPTION_SPACE " \t\r\n"
+
+/* A comma ends a value only before another "key=", or at the very end, so paths may hold commas. */
+static size_t option_value_length(const char *value)
+{
+    const char *comma = strchr(value, ',');
+    for (; comma; comma = strchr(comma + 1, ',')) {
+        const char *after = comma + 1 + strspn(comma + 1, OPTION_SPACE);
+        if (!*after)
+            break;
+        while (isalpha((unsigned char)*after))
+            after++;
+        if (after[strspn(after, OPTION_SPACE)] == '=')
+            break;
+    }
+    return comma ? (size_t)(comma - value) : strlen(value);
+}
+
+static em_status refuse_option(const char *key, size_t length, const emi_option *options,
+                               size_t count)
+{
+    char known[128] = "";
+    for (size_t i = 0, used = 0; i < count; i++)
+        used += (size_t)snprintf(known + used, sizeof known - used, " %s=", options[i].key);
+    return emi_fail(EM_ERR_ARGUMENT, "unknown argument '%.*s'; it takes%s", (int)length, key,
+                    count ? known : " none");
+}
+
+em_status emi_options_read(const char *args, emi_option *options, size_t count)
+{
+    while (*(args += strspn(args, OPTION_SPACE ","))) {
+        size_t length = strcspn(args, OPTION_SPACE ",="), i = 0;
+        while (i < count &&
+               (strlen(options[i].key) != length || strncasecmp(args, options[i].key, length) != 0))
+            i++;
+        if (i == count)
+            return refuse_option(args, length, options, count);
+        args += length + strspn(args + length, OPTION_SPACE);
+        const char *value = *args == '=' ? args + 1 + strspn(args + 1, OPTION_SPACE) : "";
+        length = option_value_length(value);
+        args = value + length;
+        while (length > 0 && strchr(OPTION_SPACE, value[length - 1]))
+            length--;
+        if (length == 0 || length >= sizeof options[i].value)
+            return emi_fail(EM_ERR_ARGUMENT, "%s= needs a value, of under %d bytes", options[i].key,
+                            PATH_MAX);
+        snprintf(options[i].value, sizeof options[i].value, "%.*s", (int)length, value);
+    }
+    return EM_OK;
+}
+
+em_status emi_option_choose(const emi_option *option, const char *words, unsigned *index)
+{
+    size_t length = strlen(option->value);
+    *index = 0;
+    for (const char *word = words; *word; ++*index) {
+        size_t word_length = strcspn(word, "|");
+        if (word_length == length && strncasecmp(word, option->value, length) == 0)
+            return EM_OK;
+        word += word_length + (word[word_length] == '|');
+    }
+    return emi_fail(EM_ERR_ARGUMENT, "%s=%s is not one of %s", option->key, option->value, words);
+}
+
+em_status emi_option_flag(const emi_option *option, bool *flag)
+{
+    unsigned index;
+    em_status status = emi_option_choose(option, "no|yes|off|on|false|true|0|1", &index);
+    *flag = index % 2;
+    return status;
+}
+
+em_status emi_option_number(const emi_option *option, uint64_t most, uint64_t *number)
+{
+    char *end;
+    errno = 0;
+    *number = strtoull(option->value, &end, strncasecmp(option->value, "0x", 2) == 0 ? 16 : 10);
+    if (!isdigit((unsigned char)option->value[0]) || *end || errno || *number > most)
+        return emi_fail(EM_ERR_ARGUMENT, "%s=%s is not a whole number up to %" PRIu64, option->key,
+                        option->value, most);
+    return EM_OK;
+}
+
+/* ---- Attaching ---- */
+
+em_status emi_agent_attach(em_observer *observer, size_t bytes, em_profiler_desc desc,
+                           emi_agent **out)
+{
+    emi_agent *agent = emi_alloc(&observer->allocator, 1, bytes);
+    if (!agent)
+        return emi_fail_memory();
+    agent->observer = observer;
+    desc.size = sizeof desc;
+    desc.state = agent;
+    em_status status = em_profiler_attach(observer, &desc, &agent->profiler);
+    if (status == EM_OK)
+        *out = agent;
+    else
+        emi_agent_free(agent);
+    return status;
+}
+
+void emi_agent_free(void *state)
+{
+    const emi_agent *agent = state;
+    emi_free(&agent->observer->allocator, state);
+}
+
+em_status emi_agent_settle(emi_agent *agent, em_status status)
+{
+    if (status != EM_OK)
+        em_profiler_detach(agent->profiler);
+    return status;
+}
+
+void emi_agent_report(emi_agent *agent, const char *name, em_status status)
+{
+    if (status == EM_OK || atomic_exchange(&agent->failed, true))
+        return;
+    emi_set_error("module %s: %s", name, em_last_error());
+    emi_observer_fail(agent->observer, status, em_last_error());
+}
+
+/* ---- Text ---- */
+
+void emi_pack_format(emi_packer *out, const char *format, ...)
+{
+    enum { USUAL_BYTES = 128 };
+    for (size_t room = USUAL_BYTES; emi_pack_grow(out, room);) {
+        va_list arguments;
+        va_start(arguments, format);
+        size_t length =
+            (size_t)vsnprintf((char *)out->bytes + out->length, room, format, arguments);
+        va_end(arguments);
+        if (length < room) {
+            out->length += length;
+            return;
+        }
+        room = length + 1;
+    }
+}
+
+void emi_pack_name(emi_packer *out, const char *name, char separator)
+{
+    enum { ESCAPE_BYTES = 4 };
+    size_t room = ESCAPE_BYTES * strlen(name) + 1;
+    if (!emi_pack_grow(out, room))
+        return;
+    char *text = (char *)out->bytes + out->length;
+    size_t length = em_text_escape(text, room, name), separators = 0;
+    for (size_t i = 0; i < length; i++)
+        separators += text[i] == separator;
+    char *to = text + length + (ESCAPE_BYTES - 1) * separators;
+    out->length += (size_t)(to - text);
+    while (to > text + length) { /* widens in place, from the end */
+        char escape[ESCAPE_BYTES + 1] = {text[--length]};
+        size_t bytes = 1;
+        if (escape[0] == separator)
+            bytes = (size_t)snprintf(escape, sizeof escape, "\\x%02x", (unsigned char)separator);
+        to = memcpy(to - bytes, escape, bytes);
+    }
+}
+
+/* ---- Files ---- */
+
+em_status emi_report_prepare(emi_report_file *file, const char *path)
+{
+    char directory[PATH_MAX] = "";
+    if (path[0] != '/' && !getcwd(directory, sizeof directory))
+        return emi_fail(EM_ERR_SYSTEM, "cannot write %s: %s", path, strerror(errno));
+    if (snprintf(file->path, sizeof file->path, "%s%s%s", directory, *directory ? "/" : "", path) >=
+        PATH_MAX)
+        return emi_fail(EM_ERR_LIMIT, "the path is too long: %s", path);
+    file->process = getpid();
+    return emi_replace_check(file->path);
+}
+
+em_status emi_report_write(const emi_report_file *file, emi_packer *text)
+{
+    char path[PATH_MAX + 16];
+    struct stat target;
+    bool is_stream = stat(file->path, &target) == 0 && !S_ISREG(target.st_mode);
+    if (getpid() == file->process || is_stream)
+        snprintf(path, sizeof path, "%s", file->path);
+    else
+        snprintf(path, sizeof path, "%s.%d", file->path, getpid());
+    em_status status = EM_ERR_MEMORY;
+    if (text->failed)
+        emi_set_error("cannot write %s: out of memory", path);
+    else
+        status = emi_replace_file(path, text->bytes, text->length);
+    emi_free(text->allocator, text->bytes);
+    return status;
+}
+
+em_status emi_directory_make(const char *path, char absolute[PATH_MAX])
+{
+    int error = 0;
+    size_t length = strlen(path);
+    for (size_t end = 1; end <= length && end < PATH_MAX && !error; end++) {
+        if (path[end] && path[end] != '/')
+            continue;
+        snprintf(absolute, PATH_MAX, "%.*s", (int)end, path);
+        if (mkdir(absolute, 0777) != 0 && errno != EEXIST)
+            error = errno;
+    }
+    if (!realpath(path, absolute))
+        return emi_fail(EM_ERR_SYSTEM, "cannot make directory %s: %s", path,
+                        strerror(error ? error : errno));
+    return EM_OK;
+}
+
+int emi_file_append(int file, uint64_t *length, struct iovec *parts, int count)
+{
+    uint64_t at = *length, end = at;
+    for (int i = 0; i < count; i++)
+        end += parts[i].iov_len;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur)
+        return EFBIG; /* the write would raise a signal that ends the host */
+    while (at < end) {
+        ssize_t written = pwritev(file, parts, count, (off_t)at);
+        if (written < 0 && errno == EINTR)
+            continue;
+        if (written <= 0) {
+            int error = written < 0 ? errno : EIO;
+            return ftruncate(file, (off_t)*length) == 0 ? error : errno;
+        }
+        at += (size_t)written;
+        for (; at < end && (size_t)written >= parts->iov_len; parts++, count--)
+            written -= (ssize_t)parts->iov_len;
+        parts->iov_base = (char *)parts->iov_base + written;
+        parts->iov_len -= (size_t)written;
+    }
+    *length = end;
+    return 0;
+}

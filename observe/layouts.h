@@ -1,0 +1,34 @@
+/* How each event lies in a trace. */
+#ifndef EMI_OBSERVE_LAYOUTS_H
+#define EMI_OBSERVE_LAYOUTS_H
+
+#include "observe/ctf.h"
+
+/* Events that only traces have. The host's records come after them. */
+enum {
+    EMI_TRACED_METHOD_NAME = EM_EVENT_COUNT,
+    EMI_TRACED_TYPE_NAME,
+    EMI_TRACED_MODULE_AT_START,
+    EMI_TRACED_CODE_AT_START,
+    EMI_TRACED_MODULE_AT_END,
+    EMI_TRACED_CODE_AT_END,
+    EMI_TRACED_COUNT
+};
+
+/* The head of module events and of the two that give names. */
+typedef struct emi_traced_name {
+    uint64_t id;
+    const char *name;
+    const char *module; /* a method's */
+} emi_traced_name;
+
+typedef struct emi_traced {
+    const char *name;
+    emi_ctf_layout layout;
+    em_level level;
+    uint64_t keywords;
+} emi_traced;
+
+extern const emi_traced emi_traced_events[EMI_TRACED_COUNT];
+
+#endif

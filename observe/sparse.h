@@ -1,0 +1,55 @@
+/* Two containers that only grow, for code that may run in a signal handler or with the world
+ * stopped: they take no lock, and their memory is pages, not the heap. Zero is empty, and items
+ * never move. */
+#ifndef EMI_OBSERVE_SPARSE_H
+#define EMI_OBSERVE_SPARSE_H
+
+#include <em/base.h>
+
+#include <stdatomic.h>
+
+enum { EMI_SPARSE_FIRST = 64, EMI_SPARSE_LEVELS = 22 };
+
+/* An array of zeroed items. Every call on one array gives the same `item_bytes`. */
+typedef struct emi_sparse {
+    _Atomic uint32_t used;                     /* every item below this index exists */
+    _Atomic(char *) levels[EMI_SPARSE_LEVELS]; /* level n holds EMI_SPARSE_FIRST << n items */
+} emi_sparse;
+
+__attribute__((cold)) bool emi_sparse_grow(emi_sparse *array, uint32_t index, size_t item_bytes);
+void emi_sparse_free(emi_sparse *array, size_t item_bytes);
+
+static inline unsigned emi_sparse_level(uint32_t index)
+{
+    return 31 - (unsigned)__builtin_clz(index / EMI_SPARSE_FIRST + 1);
+}
+
+/* `index` is below `used`. */
+static inline void *emi_sparse_peek(emi_sparse *array, uint32_t index, size_t item_bytes)
+{
+    unsigned level = emi_sparse_level(index);
+    size_t first = ((size_t)EMI_SPARSE_FIRST << level) - EMI_SPARSE_FIRST;
+    return array->levels[level] + (index - first) * item_bytes;
+}
+
+/* NULL if there is no page for it. */
+static inline void *emi_sparse_make(emi_sparse *array, uint32_t index, size_t item_bytes)
+{
+    if (index >= array->used && !emi_sparse_grow(array, index, item_bytes))
+        return NULL;
+    return emi_sparse_peek(array, index, item_bytes);
+}
+
+enum { EMI_KEYED_LEVELS = 9 };
+
+/* A word for each key other than 0. */
+typedef struct emi_keyed {
+    _Atomic(char *) levels[EMI_KEYED_LEVELS];
+} emi_keyed;
+
+/* The word starts as zero. NULL if there is no page for it, or if it is absent and `add` is false.
+ */
+_Atomic uint64_t *emi_keyed_word(emi_keyed *table, uint64_t key, bool add);
+void emi_keyed_free(emi_keyed *table);
+
+#endif
