@@ -156,7 +156,7 @@ void em_observer_destroy(em_observer *observer)
             profiler->desc.release(profiler->desc.state);
     }
     emi_sampler_free(observer);
-    emi_plugins_free(observer);
+    emi_loader_free(observer);
     emi_record_types_free(observer);
     emi_coverage_free(observer);
     emi_ranges_free(&observer->ranges);

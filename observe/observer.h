@@ -60,7 +60,7 @@ struct em_observer {
     _Atomic(em_walk_fn *) walk; /* set once, under lock, after its context */
     void *walk_context;
 
-    struct emi_plugin *plugins;           /* lock */
+    struct emi_loadable *loadables;       /* lock */
     struct emi_record_type *record_types; /* lock; the newest first */
     atomic_bool shut_down;
     em_status failure;        /* lock */
@@ -81,7 +81,7 @@ void emi_coverage_forget(em_observer *observer, em_method *method);
 
 void emi_coverage_zero(em_observer *observer);
 void emi_coverage_free(em_observer *observer);
-void emi_plugins_free(em_observer *observer);
+void emi_loader_free(em_observer *observer);
 void emi_record_types_free(em_observer *observer);
 
 #endif

@@ -10,9 +10,9 @@
 #include <em/manager.h>
 #include <em/method.h>
 #include <em/observer.h>
-#include <em/plugin.h>
 #include <em/probe.h>
 #include <em/profile.h>
+#include <em/profiler_module.h>
 #include <em/sampling.h>
 #include <em/saved.h>
 #include <em/snapshot.h>
