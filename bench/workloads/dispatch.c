@@ -11,13 +11,14 @@ enum { ITERATIONS = 20000000, TABLE = 1024, MAX_THREADS = 64 };
 #define TARGET(n)                                                   \
     __attribute__((noinline)) static uint64_t target##n(uint64_t x) \
     {                                                               \
-        return x * 3 + n;                                           \
+        return x * 3 + (n);                                         \
     }
 TARGET(0)
 TARGET(1)
-TARGET(2) TARGET(3)
+TARGET(2)
+TARGET(3)
 
-    uint64_t (*table[TABLE])(uint64_t);
+uint64_t (*table[TABLE])(uint64_t);
 
 static void *work(void *start)
 {
@@ -51,6 +52,7 @@ int main(int argc, char **argv)
         pthread_join(ids[t], NULL);
     clock_gettime(CLOCK_MONOTONIC, &end);
     printf("%.2f\n",
-           ((end.tv_sec - begin.tv_sec) * 1e9 + (end.tv_nsec - begin.tv_nsec)) / ITERATIONS);
+           ((double)(end.tv_sec - begin.tv_sec) * 1e9 + (double)(end.tv_nsec - begin.tv_nsec)) /
+               ITERATIONS);
     return 0;
 }

@@ -8,7 +8,7 @@ typedef struct node {
 } node;
 
 static const node ring[] = {{&ring[1], "one"}, {&ring[2], "two"}, {&ring[0], "three"}};
-static char big[64 << 20];
+static unsigned char big[64 << 20];
 __attribute__((weak)) int weak_value = 11;
 
 APART static const char *literal(void)
@@ -61,7 +61,7 @@ int main(void)
     const node *at = ring;
     uint64_t sum = 0;
     for (uint64_t i = 0; i < 5 * (uint64_t)HOT; i++, at = at->next) {
-        big[sizeof big - 1 - i % 4096] ^= at->name[1];
+        big[sizeof big - 1 - i % 4096] ^= (unsigned char)at->name[1];
         sum = mix(sum, count_calls() + (literal() == at_first) + (uint64_t)name_of(i)[1]);
         sum += opaque(i) + (uint64_t)(big[sizeof big - 1] + weak_value);
     }

@@ -16,7 +16,7 @@ APART static uint64_t take(const char *kinds, va_list list)
         else if (*kinds == 'd')
             sum = mix(sum, (uint64_t)(va_arg(list, double) * 8));
         else if (*kinds == 'L')
-            sum = mix(sum, (uint64_t)(va_arg(list, long double) * 8));
+            sum = mix(sum, (uint64_t)(va_arg(list, long double) * 4));
         else
             sum = mix(sum, (uint64_t)va_arg(list, wide).c);
     }
