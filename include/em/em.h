@@ -5,6 +5,7 @@
 #include <em/access.h>
 #include <em/base.h>
 #include <em/code.h>
+#include <em/emit.h>
 #include <em/events.h>
 #include <em/flow.h>
 #include <em/manager.h>
