@@ -101,7 +101,7 @@ EM_API size_t em_saved_access_count(const em_saved *saved);
 
 /* One collector's profile of a method. */
 typedef struct em_saved_part {
-    const char *collector; /* its name; without one, its type and number, as in "edge-2" */
+    const char *collector; /* its name */
     em_profile_type type;
     const em_snapshot *snapshot;
 } em_saved_part;

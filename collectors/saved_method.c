@@ -1,0 +1,254 @@
+/* A method's record, and the decoded form that readers get. */
+#include "collectors/saved.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/error.h"
+
+enum { PART_TYPES = EM_PROFILE_VALUE };
+
+typedef struct opened_method {
+    em_saved_method shown; /* first, so that its address is ours */
+    const em_allocator *allocator;
+    emi_span record;
+    em_snapshot *together; /* NULL if the only part serves */
+    em_history *history;
+    const char **site_names; /* of the value sites of every part, in turn */
+    em_saved_part parts[];
+} opened_method;
+
+emi_method_record emi_method_record_unpack(emi_span record)
+{
+    emi_method_record method = {.key = emi_record_key_unpack(&record)};
+    method.size = emi_unpack_at_most(&record, UINT32_MAX);
+    method.tier = emi_unpack_at_most(&record, UINT8_MAX);
+    method.runs = emi_unpack_number(&record);
+    method.hot_runs = emi_unpack_number(&record);
+    method.hot_at_ns = emi_unpack_number(&record);
+    method.story = emi_unpack_block(&record);
+    method.part_count = emi_unpack_at_most(&record, EMI_SAVED_MAX_PARTS);
+    method.parts = record;
+    return method;
+}
+
+void emi_method_record_pack(emi_packer *out, const emi_method_record *record)
+{
+    emi_record_key_pack(out, record->key);
+    emi_pack_number(out, record->size);
+    emi_pack_number(out, record->tier);
+    emi_pack_number(out, record->runs);
+    emi_pack_number(out, record->hot_runs);
+    emi_pack_number(out, record->hot_at_ns);
+    emi_pack_block(out, record->story);
+    emi_pack_number(out, record->part_count);
+}
+
+void emi_story_pack(emi_packer *out, const em_explanation *end, const em_history *history,
+                    size_t count)
+{
+    bool hindered = end->state == EM_STATE_BLOCKED || end->state == EM_STATE_BACKING_OFF;
+    emi_pack_number(out, end->state);
+    emi_pack_number(out, end->due_entries);
+    emi_pack_number(out, end->due_backedges);
+    emi_pack_text(out, hindered ? end->text : NULL);
+    emi_pack_number(out, count);
+    for (const em_history *event = history; event < history + count; event++) {
+        emi_pack_number(out, event->kind);
+        emi_pack_number(out, event->tier);
+        emi_pack_number(out, (uint32_t)(event->site + 1)); /* none is 0 */
+        emi_pack_number(out, event->time_ns);
+        emi_pack_number(out, event->waited_ns);
+        emi_pack_number(out, event->compile_ns);
+        emi_pack_number(out, event->entries);
+        emi_pack_number(out, event->backedges);
+        emi_pack_text(out, event->reason);
+    }
+}
+
+/* `history` has room for EM_MAX_HISTORY. */
+static bool story_unpack(emi_span story, em_saved_method *method, em_history *history)
+{
+    method->state = (em_method_state)emi_unpack_at_most(&story, EM_STATE_UNLOADED);
+    method->due_entries = emi_unpack_number(&story);
+    method->due_backedges = emi_unpack_number(&story);
+    method->obstacle = emi_unpack_text(&story);
+    method->history_count = emi_unpack_at_most(&story, EM_MAX_HISTORY);
+    for (em_history *event = history; event < history + method->history_count; event++) {
+        event->kind = (em_history_kind)emi_unpack_at_most(&story, EM_HISTORY_INVALIDATED);
+        event->tier = emi_unpack_at_most(&story, UINT8_MAX);
+        event->site = emi_unpack_at_most(&story, UINT32_MAX) - 1;
+        event->time_ns = emi_unpack_number(&story);
+        event->waited_ns = emi_unpack_number(&story);
+        event->compile_ns = emi_unpack_number(&story);
+        event->entries = emi_unpack_number(&story);
+        event->backedges = emi_unpack_number(&story);
+        const char *reason = emi_unpack_text(&story);
+        emi_span_require(&story, strlen(reason) < sizeof event->reason);
+        strncpy(event->reason, story.at ? reason : "", sizeof event->reason - 1);
+        event->reason[sizeof event->reason - 1] = '\0';
+    }
+    return emi_span_done(story);
+}
+
+bool emi_method_record_valid(emi_span record)
+{
+    emi_method_record method = emi_method_record_unpack(record);
+    emi_part_summary summary;
+    for (size_t i = 0; i < method.part_count; i++)
+        if (!emi_part_summarise(emi_part_unpack(&method.parts), &summary))
+            return false;
+    em_saved_method shown;
+    em_history history[EM_MAX_HISTORY];
+    return emi_span_done(method.parts) && method.hot_runs <= method.runs &&
+           story_unpack(method.story, &shown, history);
+}
+
+typedef struct chosen_part {
+    emi_part part;
+    emi_part_summary summary; /* its type is 0 if there is no such part */
+    bool preferred;
+} chosen_part;
+
+em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
+                                        const emi_method_record *record, const uint32_t *checksum)
+{
+    chosen_part chosen[PART_TYPES] = {0};
+    emi_span parts = record->parts;
+    for (size_t i = 0; i < record->part_count; i++) {
+        chosen_part next = {.part = emi_part_unpack(&parts)};
+        emi_part_summarise(next.part, &next.summary);
+        next.preferred = checksum && next.summary.checksum == *checksum;
+        chosen_part *best = &chosen[next.summary.type - 1];
+        if (!best->summary.type || next.preferred > best->preferred ||
+            (next.preferred == best->preferred && next.summary.activity > best->summary.activity))
+            *best = next;
+    }
+
+    emi_snapshot_sizes sizes = chosen[EM_PROFILE_EDGE - 1].summary.sizes;
+    if (!sizes.sites)
+        sizes.sites = chosen[EM_PROFILE_ENTRY_BACKEDGE - 1].summary.sizes.sites;
+    sizes.value_sites = chosen[EM_PROFILE_VALUE - 1].summary.sizes.value_sites;
+    sizes.values = chosen[EM_PROFILE_VALUE - 1].summary.sizes.values;
+    em_snapshot *snapshot = emi_snapshot_new(allocator, sizes);
+    for (size_t i = 0; snapshot && i < PART_TYPES; i++)
+        if (chosen[i].summary.type)
+            emi_part_decode(chosen[i].part, snapshot, NULL);
+    return snapshot;
+}
+
+static bool opened_decode_parts(opened_method *method, const emi_method_record *record)
+{
+    size_t site_count = 0, site_capacity = 0;
+    emi_span parts = record->parts;
+    for (size_t i = 0; i < record->part_count; i++) {
+        emi_part part = emi_part_unpack(&parts);
+        emi_part_summary summary;
+        emi_part_summarise(part, &summary);
+        const char **names = NULL;
+        if (summary.sizes.value_sites) {
+            names = emi_grow(method->allocator, method->site_names, &site_capacity,
+                             site_count + summary.sizes.value_sites, sizeof *names);
+            if (!names)
+                return false;
+            method->site_names = names;
+            names += site_count;
+            site_count += summary.sizes.value_sites;
+        }
+        em_snapshot *snapshot = emi_snapshot_new(method->allocator, summary.sizes);
+        if (!snapshot)
+            return false;
+        emi_part_decode(part, snapshot, names);
+        method->parts[method->shown.part_count++] =
+            (em_saved_part){summary.collector, summary.type, snapshot};
+    }
+    if (record->part_count != 1)
+        method->together = emi_method_record_snapshot(method->allocator, record, NULL);
+    method->shown.snapshot = record->part_count == 1 ? method->parts->snapshot : method->together;
+    return method->shown.snapshot;
+}
+
+static bool opened_decode_story(opened_method *method, emi_span story)
+{
+    em_history history[EM_MAX_HISTORY];
+    story_unpack(story, &method->shown, history);
+    size_t count = method->shown.history_count;
+    if (count)
+        method->history = emi_new(method->allocator, em_history, count);
+    if (method->history)
+        method->shown.history = memcpy(method->history, history, count * sizeof *history);
+    return !count || method->history;
+}
+
+em_status em_saved_method_open(const em_saved *saved, size_t index, em_saved_method **out)
+{
+    if (out)
+        *out = NULL;
+    if (!saved || !out)
+        return emi_fail_null();
+    if (index >= saved->methods.count)
+        return emi_fail(EM_ERR_ARGUMENT, "no method %zu: the saved profile has %zu", index,
+                        saved->methods.count);
+    emi_span bytes = emi_record_span(&saved->methods.records[index]);
+    emi_method_record record = emi_method_record_unpack(bytes);
+    opened_method *method =
+        emi_alloc(&saved->allocator, 1, sizeof *method + record.part_count * sizeof *method->parts);
+    if (!method)
+        return EM_ERR_MEMORY;
+    method->allocator = &saved->allocator;
+    method->record = bytes;
+    method->shown = (em_saved_method){.module = record.key.group,
+                                      .name = record.key.name,
+                                      .size = record.size,
+                                      .checksum = record.key.checksum,
+                                      .tier = record.tier,
+                                      .runs = record.runs,
+                                      .hot_runs = record.hot_runs,
+                                      .hot_at_ns = record.hot_at_ns,
+                                      .parts = method->parts};
+    if (!opened_decode_parts(method, &record) || !opened_decode_story(method, record.story)) {
+        em_saved_method_close(&method->shown);
+        return EM_ERR_MEMORY;
+    }
+    *out = &method->shown;
+    return EM_OK;
+}
+
+void em_saved_method_close(em_saved_method *method)
+{
+    opened_method *opened = (opened_method *)method;
+    if (!opened)
+        return;
+    for (size_t i = 0; i < method->part_count; i++)
+        em_snapshot_release((em_snapshot *)opened->parts[i].snapshot);
+    em_snapshot_release(opened->together);
+    emi_free(opened->allocator, opened->history);
+    emi_free(opened->allocator, opened->site_names);
+    emi_free(opened->allocator, opened);
+}
+
+const char *em_saved_symbol(const em_saved_method *method, uint64_t value)
+{
+    if (!method)
+        return NULL;
+    emi_span record = ((const opened_method *)method)->record;
+    uint64_t offset = value - (uintptr_t)record.at;
+    bool inside = offset < emi_span_length(record) &&
+                  memchr(record.at + offset, 0, emi_span_length(record) - offset);
+    return inside ? (const char *)record.at + offset : NULL;
+}
+
+const char *em_saved_site_name(const em_saved_method *method, uint32_t key)
+{
+    size_t first = 0;
+    for (size_t i = 0; method && i < method->part_count; i++) {
+        const em_snapshot *snapshot = method->parts[i].snapshot;
+        const em_value_counts *site = em_snapshot_value(snapshot, key);
+        if (site) {
+            const char *const *names = ((const opened_method *)method)->site_names + first;
+            const char *name = names[site - snapshot->value_sites];
+            return *name ? name : NULL;
+        }
+        first += snapshot->sizes.value_sites;
+    }
+    return NULL;
+}
