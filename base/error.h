@@ -8,7 +8,7 @@
 __attribute__((format(printf, 1, 2), cold)) void emi_set_error(const char *format, ...);
 
 /* Records the reason and yields `status`. A macro, so that analysers see which status it is. */
-#define emi_fail(status, ...) (emi_set_error(__VA_ARGS__), (status))
+#define emi_fail(status, ...) (emi_set_error(__VA_ARGS__), (em_status)(status))
 
 #define emi_fail_memory() emi_fail(EM_ERR_MEMORY, "out of memory")
 #define emi_fail_null() emi_fail(EM_ERR_ARGUMENT, "%s: a required argument is NULL", __func__)

@@ -40,6 +40,11 @@ static uint64_t most_in_idle_lanes(const emi_cell *cells, const scan_lanes *lane
     return most;
 }
 
+static const scan_vector *lane_vectors(const emi_cell *cells, size_t lane)
+{
+    return (const scan_vector *)emi_in_lane(cells, lane);
+}
+
 /* Returns a bit for each cell whose held lanes add up to `floor`, which is below 2^63.
  *
  * The vector loads race with probes by design. Each aligned word is read whole, and an old count
@@ -48,23 +53,18 @@ __attribute__((no_sanitize("thread"))) static uint64_t
 cells_reaching(const emi_cell *cells, const scan_lanes *lanes, uint64_t floor)
 {
     scan_vector room[SCAN_VECTORS], any = {0}, start = {floor - 1, floor - 1};
-    const scan_vector *shared = (const scan_vector *)cells;
-    if (lanes->held_count == 1) {
+    const scan_vector *shared = lane_vectors(cells, 0);
+    /* With no thread's lane to pair it with, the shared lane is paired with zeros. */
+    static const scan_vector zeros[SCAN_VECTORS];
+    const scan_vector *counts = lanes->held_count > 1 ? lane_vectors(cells, lanes->held[1]) : zeros;
+#pragma GCC unroll 32
+    for (size_t i = 0; i < SCAN_VECTORS; i++)
+        any |= room[i] = start - shared[i] - counts[i];
+    for (size_t lane = 2; lane < lanes->held_count; lane++) {
+        counts = lane_vectors(cells, lanes->held[lane]);
 #pragma GCC unroll 32
         for (size_t i = 0; i < SCAN_VECTORS; i++)
-            any |= room[i] = start - shared[i];
-    }
-    for (size_t lane = 1; lane < lanes->held_count; lane++) {
-        const scan_vector *counts = (const scan_vector *)emi_in_lane(cells, lanes->held[lane]);
-        if (lane == 1) {
-#pragma GCC unroll 32
-            for (size_t i = 0; i < SCAN_VECTORS; i++)
-                any |= room[i] = start - shared[i] - counts[i];
-        } else {
-#pragma GCC unroll 32
-            for (size_t i = 0; i < SCAN_VECTORS; i++)
-                any |= room[i] -= counts[i];
-        }
+            any |= room[i] -= counts[i];
     }
     if (!((any[0] | any[1]) >> 63))
         return 0;

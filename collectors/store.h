@@ -60,6 +60,7 @@ typedef struct emi_layout {
     uint32_t *lines; /* by block */
     char *file;
     uint8_t *kinds;
+    _Atomic(emi_cell *) derived; /* set once: where table readers find uncounted edges */
 } emi_layout;
 
 /* A counting profile's cells are its entry counter, its sites, then its backedge or other edges. A

@@ -211,12 +211,21 @@ bool emi_cell_fire(const emi_cell *cell)
     return crossed;
 }
 
+void emi_profile_fire(const em_profile *profile)
+{
+    size_t count = emi_profile_cell_count(profile), sites = emi_profile_site_count(profile);
+    for (size_t i = 0; i < count && profile->alarm == EMI_ARMED; i += i ? 1 : 1 + sites) {
+        const emi_cell *cell = emi_profile_cell(profile, i);
+        if (emi_cell_is_due(cell, i ? EMI_ROLE_BACKEDGE : EMI_ROLE_ENTRY) && emi_cell_fire(cell))
+            return;
+    }
+}
+
 /* How far one lane may count before it looks again; 0 if the counter is due. */
 static uint64_t lane_allowance(const emi_cell *cell, counter_view view)
 {
     const em_collector *collector = view.profile->collector;
-    bool probed = collector->trigger == EM_TRIGGER_NOTIFY || collector->trigger == EM_TRIGGER_SYNC;
-    if (!probed || *view.alarm != EMI_ARMED)
+    if (!emi_collector_is_probed(collector) || *view.alarm != EMI_ARMED)
         return UINT64_MAX;
     uint64_t due = due_total(cell, view.role);
     uint64_t left = emi_sub_sat(due, emi_cell_total(cell));

@@ -16,6 +16,14 @@ bool emi_cell_is_due(const emi_cell *cell, emi_role role);
 /* Reports the counter's crossing if it is armed and due, and says whether it did. */
 bool emi_cell_fire(const emi_cell *cell);
 
+/* The same for whichever of a counting profile's counters is due, its sites apart. */
+void emi_profile_fire(const em_profile *profile);
+
+static inline bool emi_collector_is_probed(const em_collector *collector)
+{
+    return collector->trigger == EM_TRIGGER_NOTIFY || collector->trigger == EM_TRIGGER_SYNC;
+}
+
 void emi_profile_counts_locked(const em_profile *profile, uint64_t *entries, uint64_t *backedges);
 
 /* Shows the scan which of the profile's counters are armed. */

@@ -13,6 +13,7 @@
 #include <em/observer.h>
 #include <em/probe.h>
 #include <em/profile.h>
+#include <em/profile_access.h>
 #include <em/profiler_module.h>
 #include <em/sampling.h>
 #include <em/saved.h>

@@ -1,0 +1,181 @@
+#include "tests/support/bare_store.h"
+#include "tests/support/value_streams.h"
+
+#include <criterion/criterion.h>
+#include <math.h>
+#include <string.h>
+
+enum { SITES = 100 };
+
+static bare_store *bare;
+static em_profile *profile;
+
+static void set_up(void)
+{
+    bare = bare_store_create(EM_TRIGGER_NONE);
+    profile = bare_values(bare, 0, SITES, EM_VALUE_OBJECT);
+}
+
+static void tear_down(void)
+{
+    bare_store_destroy(bare);
+}
+
+TestSuite(values, .init = set_up, .fini = tear_down);
+
+static void record(uint32_t key, uint64_t value, uint64_t times)
+{
+    for (em_value_site *site = em_profile_value_site(profile, key); times > 0; times--)
+        em_record(site, em_lane_current(), value);
+}
+
+static const em_value_counts *read_site(uint32_t key)
+{
+    return em_snapshot_value(bare_snapshot(bare, 0), key);
+}
+
+Test(values, short_runs_are_exact_and_zero_is_a_value)
+{
+    record(0, 5, 100);
+    record(0, 0, 700);
+    const em_value_counts *site = read_site(0);
+    cr_assert(site->total == 800 && site->count == 2 && site->unknown == 0);
+    cr_assert_arr_eq(site->top, ((em_value_count[]){{0, 700, 700, 700}, {5, 100, 100, 100}}),
+                     2 * sizeof *site->top);
+    cr_assert(read_site(1)->total == 0 && read_site(1)->count == 0);
+}
+
+Test(values, the_total_is_exact_however_long_the_run)
+{
+    record(0, 9, 5000011);
+    cr_assert(read_site(0)->total == 5000011 && read_site(0)->top[0].count == 5000011);
+}
+
+Test(values, a_late_value_wins)
+{
+    for (uint64_t early = 1; early <= 4; early++)
+        record(0, early, 250);
+    record(0, 77, 9000);
+    cr_assert_eq(read_site(0)->top[0].value, 77);
+    cr_assert_float_eq((double)read_site(0)->top[0].count, 9000, 50);
+}
+
+Test(values, an_early_value_outlasts_two_that_alternate)
+{
+    record(0, 'A', 600);
+    for (int i = 0; i < 800; i++)
+        record(0, i % 2 ? 'B' : 'C', 1);
+    cr_assert_eq(read_site(0)->top[0].value, 'A');
+}
+
+Test(values, a_million_distinct_values_take_no_memory_and_deserve_no_guard)
+{
+    long calls = bare->allocator.calls;
+    for (uint64_t value = 0; value < 1000000; value++)
+        record(0, value, 1);
+    cr_assert_eq(bare->allocator.calls, calls);
+    const em_value_counts *site = read_site(0);
+    cr_assert(site->total == 1000000 && site->count <= EM_MAX_VALUES && site->unknown > 950000);
+    cr_assert_eq(em_advise_guards(site), 0);
+}
+
+Test(values, reading_changes_nothing)
+{
+    uint64_t counts[2];
+    for (int reading = 0; reading < 2; reading++) {
+        cr_assert_eq(em_profile_reset(profile), EM_OK);
+        for (uint64_t i = 0; i < 30000; i++) {
+            record(0, emi_mix(i) % 3 ? 1 : i, 1);
+            if (reading && i % 100 == 0)
+                em_snapshot_release(bare_snapshot(bare, 0));
+        }
+        counts[reading] = read_site(0)->top[0].count;
+    }
+    cr_assert_eq(counts[0], counts[1]);
+}
+
+Test(values, hard_streams_give_the_right_value_share_and_bounds)
+{
+    static uint64_t values[STREAM_LENGTH];
+    for (int kind = 0; kind < STREAM_KINDS; kind++) {
+        double error = 0;
+        int right = 0, bounded = 0;
+        cr_assert_eq(em_profile_reset(profile), EM_OK);
+        for (uint32_t key = 0; key < SITES; key++) {
+            uint64_t truth = stream_fill(kind, key, values);
+            for (size_t i = 0; i < STREAM_LENGTH; i++)
+                record(key, values[i], 1);
+            const em_value_count *top = read_site(key)->top;
+            right += top->value == STREAM_TOP;
+            bounded += top->low <= truth && truth <= top->high;
+            error += fabs((double)top->count - (double)truth) / STREAM_LENGTH / SITES;
+        }
+        cr_assert(right >= 99 && bounded >= 99 && error <= 0.015,
+                  "%s: %d right, %d bounded, error %g", stream_name(kind), right, bounded, error);
+    }
+}
+
+Test(values, a_fresh_generation_forgets_the_old_phase)
+{
+    record(0, 'A', 1000000);
+    const em_value_counts *before = read_site(0);
+    cr_assert_eq(em_profile_reset(profile), EM_OK);
+    record(0, 'B', 10);
+    cr_assert(read_site(0)->total == 10 && read_site(0)->count == 1 &&
+              read_site(0)->top->value == 'B');
+    cr_assert_eq(before->top->value, 'A');
+}
+
+Test(values, guards_stop_where_they_no_longer_pay)
+{
+    uint64_t shares[][5] = {
+        {100}, {60, 30, 10}, {96, 4}, {25, 25, 25, 25}, {40, 17, 16, 14, 13}, {40, 30, 15, 15}};
+    size_t guards[] = {1, 3, 1, 0, 1, 3};
+    for (uint32_t key = 0; key < 6; key++) {
+        for (size_t i = 0; i < 5; i++)
+            record(key, i, shares[key][i]);
+        cr_assert_eq(em_advise_guards(read_site(key)), guards[key], "site %u", key);
+    }
+}
+
+static bool move_a_onto_dead_b(void *host, em_value_kind kind, uint64_t *value)
+{
+    (void)host, (void)kind;
+    bool alive = *value != 'B';
+    *value = *value == 'A' ? 'B' : *value;
+    return alive;
+}
+
+Test(values, a_garbage_collection_reaches_profiles_and_snapshots_but_not_integers)
+{
+    record(0, 'A', 60), record(0, 'B', 30), record(0, 'C', 10), record(1, 'B', 7);
+    const em_value_counts *held = read_site(0);
+    em_record(em_profile_value_site(bare_values(bare, 1, 1, EM_VALUE_INTEGER), 0), 0, 'B');
+    emi_store_visit_values(bare->module.store, move_a_onto_dead_b, NULL);
+    const em_value_counts *sites[] = {held, read_site(0)};
+    for (int i = 0; i < 2; i++) {
+        cr_assert(sites[i]->count == 2 && sites[i]->unknown == 30 && sites[i]->total == 100);
+        cr_assert(sites[i]->top[0].value == 'B' && sites[i]->top[0].count == 60);
+        cr_assert(sites[i]->top[1].value == 'C' && sites[i]->top[1].count == 10);
+    }
+    record(1, 'B', 2);
+    cr_assert(read_site(1)->unknown == 7 && read_site(1)->top->count == 2);
+    cr_assert_eq(em_snapshot_value(bare_snapshot(bare, 1), 0)->count, 1);
+}
+
+Test(values, the_dump_shows_shares_and_harmless_names)
+{
+    char text[512] = "";
+    bare->methods[0].name = "two\nlines";
+    record(3, 42, 75), record(3, 0xbeef, 25);
+    FILE *stream = fmemopen(text, sizeof text, "w");
+    cr_assert_eq(em_value_dump(profile, stream), EM_OK);
+    fclose(stream);
+    cr_assert_str_eq(text, "two\\x0alines site 3: 100 events\n"
+                           "   75.0%  ###############                75  answer\\x1b[31m\n"
+                           "   25.0%  #####                          25  0xbeef\n");
+    stream = fopen("/dev/full", "w");
+    cr_assert_eq(em_value_dump(profile, stream), EM_ERR_SYSTEM);
+    if (stream)
+        fclose(stream);
+}
