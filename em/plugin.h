@@ -13,7 +13,7 @@ struct emi_plugin {
     void (*registered)(emi_plugin *plugin, em_method *method);
 
     /* The method was unloaded and is about to be freed; its profiles and history can still be read.
-     * Not called by em_manager_destroy(). */
+     */
     void (*reclaiming)(emi_plugin *plugin, em_method *method);
 
     /* As the store's hook of that name. */
@@ -33,8 +33,8 @@ struct emi_plugin {
     uint64_t due_ns;  /* the manager's */
 };
 
-/* For good, from any thread. */
-void emi_manager_attach(em_manager *manager, emi_plugin *plugin);
+/* For good, from any thread. If one with the same `destroy` is there, returns that one instead. */
+emi_plugin *emi_manager_attach(em_manager *manager, emi_plugin *plugin);
 
 /* Finds the newest attached plugin that has this `destroy`, or NULL. */
 emi_plugin *emi_manager_plugin(em_manager *manager, void (*destroy)(emi_plugin *plugin));
@@ -43,6 +43,15 @@ emi_plugin *emi_manager_plugin(em_manager *manager, void (*destroy)(emi_plugin *
 const em_host *emi_manager_host(const em_manager *manager);
 emi_store *emi_manager_store(const em_manager *manager);
 uint64_t emi_manager_age_ns(const em_manager *manager); /* the time base of histories */
+
+/* As em_method_each(). With the unloaded, each method is visited or has had its `reclaiming` call,
+ * and never both before the walk ends; such a walk must not start inside that hook. */
+em_status emi_method_each(em_manager *manager, bool with_unloaded,
+                          bool (*visit)(void *context, em_method *method), void *context);
+
+/* As a request with EM_URGENCY_IDLE, for `tier` or the highest open one below it, and nothing for
+ * tier 0. The lowest rank goes first. */
+em_status emi_method_request_warm(em_method *method, uint32_t tier, uint64_t rank);
 
 /* The name of the JIT at `tier` of the method's chain, or NULL. */
 const char *emi_method_jit_name(const em_method *method, uint32_t tier);

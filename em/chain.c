@@ -1,0 +1,306 @@
+/* Collectors, JITs and chains, and which tier a method may go to next. */
+#include "base/error.h"
+#include "em/core.h"
+
+#include <utlist.h>
+
+static emi_thresholds chain_thresholds_locked(const em_manager *manager, emi_thresholds own)
+{
+    const emi_thresholds *common = &manager->thresholds;
+    if (emi_setting_locked(manager, EMI_SET_STRESS) != 0)
+        return *common;
+    return (emi_thresholds){own.entry ? own.entry : common->entry,
+                            own.backedge ? own.backedge : common->backedge,
+                            own.site ? own.site : common->site};
+}
+
+void emi_thresholds_apply_locked(em_manager *manager)
+{
+    for (emi_collector_record *record = manager->collectors; record; record = record->next) {
+        emi_thresholds now = chain_thresholds_locked(manager, record->own);
+        emi_collector_set_thresholds(record->collector, now.entry, now.backedge, now.site);
+    }
+    for (emi_method *method = manager->methods; method; method = method->hh.next)
+        emi_heat_review_locked(method);
+}
+
+em_status em_collector_create(em_manager *manager, const em_collector_desc *desc,
+                              em_collector **out)
+{
+    if (out)
+        *out = NULL;
+    if (!manager || !out)
+        return emi_fail_null();
+    em_collector_desc whole;
+    em_status status = emi_read_sized(&whole, sizeof whole, desc, "em_collector_desc");
+    if (status != EM_OK)
+        return status;
+    if (whole.type < EM_PROFILE_ENTRY_BACKEDGE || whole.type > EM_PROFILE_VALUE)
+        return emi_fail(EM_ERR_ARGUMENT, "%d is not a type of profile", (int)whole.type);
+    if ((unsigned)whole.trigger > EM_TRIGGER_NONE)
+        return emi_fail(EM_ERR_ARGUMENT, "%d is not a trigger", (int)whole.trigger);
+    emi_collector_record *record = emi_new(&manager->allocator, emi_collector_record, 1);
+    if (!record)
+        return EM_ERR_MEMORY;
+    record->own =
+        (emi_thresholds){whole.entry_threshold, whole.backedge_threshold, whole.site_threshold};
+
+    emi_lock(manager);
+    emi_thresholds now = chain_thresholds_locked(manager, record->own);
+    whole.entry_threshold = now.entry;
+    whole.backedge_threshold = now.backedge;
+    whole.site_threshold = now.site;
+    status = emi_collector_create(manager->store, &whole, emi_on_crossing, manager, out);
+    if (status == EM_OK) {
+        record->collector = *out;
+        LL_PREPEND(manager->collectors, record);
+        manager->has_async |= whole.trigger == EM_TRIGGER_ASYNC && whole.type != EM_PROFILE_VALUE;
+        emi_scanner_start_locked(manager);
+    } else {
+        emi_free(&manager->allocator, record);
+    }
+    emi_unlock(manager);
+    return status;
+}
+
+static em_manager *chain_manager_of(const em_collector *collector)
+{
+    return emi_store_hooks_of(emi_collector_store(collector))->manager;
+}
+
+em_status em_collector_set_thresholds(em_collector *collector, uint64_t entry, uint64_t backedge,
+                                      uint64_t site)
+{
+    if (!collector)
+        return emi_fail_null();
+    em_manager *manager = chain_manager_of(collector);
+    emi_lock(manager);
+    for (emi_collector_record *record = manager->collectors; record; record = record->next)
+        if (record->collector == collector)
+            record->own = (emi_thresholds){entry, backedge, site};
+    emi_thresholds_apply_locked(manager);
+    emi_unlock(manager);
+    return EM_OK;
+}
+
+static em_collector *chain_collector_of_type(em_collector *const *collectors, em_profile_type type)
+{
+    for (size_t i = 0; i < EM_JIT_COLLECTORS; i++) {
+        em_collector_desc desc = {.size = sizeof desc};
+        if (collectors[i] && em_collector_describe(collectors[i], &desc) == EM_OK &&
+            desc.type == type)
+            return collectors[i];
+    }
+    return NULL;
+}
+
+static em_status chain_check_collectors(const em_manager *manager, em_collector *const *collectors)
+{
+    for (size_t i = 0; i < EM_JIT_COLLECTORS; i++) {
+        em_collector_desc desc = {.size = sizeof desc};
+        if (!collectors[i])
+            continue;
+        if (chain_manager_of(collectors[i]) != manager)
+            return emi_fail(EM_ERR_ARGUMENT, "a JIT names a collector of another manager");
+        em_collector_describe(collectors[i], &desc);
+        if (chain_collector_of_type(collectors, desc.type) != collectors[i])
+            return emi_fail(EM_ERR_ARGUMENT, "a JIT names two collectors of one type in one role");
+    }
+    return EM_OK;
+}
+
+static em_status chain_check_room_locked(const em_manager *manager, const char *what, size_t count,
+                                         size_t limit)
+{
+    if (manager->registered)
+        return emi_fail(EM_ERR_STATE, "%s must be added before the first method", what);
+    return count < limit ? EM_OK : emi_fail(EM_ERR_LIMIT, "a manager takes %zu %s", limit, what);
+}
+
+em_status em_jit_register(em_manager *manager, const em_jit_desc *desc, em_jit **out)
+{
+    if (out)
+        *out = NULL;
+    if (!manager)
+        return emi_fail_null();
+    em_jit_desc whole;
+    em_status status = emi_read_sized(&whole, sizeof whole, desc, "em_jit_desc");
+    if (status == EM_OK)
+        status = chain_check_collectors(manager, whole.generates);
+    if (status == EM_OK)
+        status = chain_check_collectors(manager, whole.uses);
+    if (status != EM_OK)
+        return status;
+    const char *name = whole.name ? whole.name : whole.compile ? "compiler" : "interpreter";
+    size_t name_bytes = strlen(name) + 1;
+    em_jit *jit = emi_alloc(&manager->allocator, 1, sizeof *jit + name_bytes);
+    if (!jit)
+        return EM_ERR_MEMORY;
+    jit->desc = whole;
+    jit->desc.name = memcpy(jit->name, name, name_bytes);
+    jit->manager = manager;
+
+    emi_lock(manager);
+    status = chain_check_room_locked(manager, "JITs", manager->all.count, EM_MAX_TIERS);
+    if (status == EM_OK)
+        manager->all.jits[manager->all.count++] = jit;
+    emi_unlock(manager);
+    if (status != EM_OK)
+        emi_free(&manager->allocator, jit);
+    else if (out)
+        *out = jit;
+    return status;
+}
+
+em_status em_chain_add(em_manager *manager, em_jit *const *jits, size_t count, const char *filter)
+{
+    static emi_chain empty;
+    if (!manager || !jits)
+        return emi_fail_null();
+    if (count > EM_MAX_TIERS)
+        return emi_fail(EM_ERR_LIMIT, "a chain takes %d tiers", EM_MAX_TIERS);
+    for (size_t tier = 0; tier < count; tier++) {
+        if (!jits[tier] || jits[tier]->manager != manager)
+            return emi_fail(EM_ERR_ARGUMENT, "tier %zu is not a JIT of this manager", tier);
+        if (tier && !jits[tier]->desc.compile)
+            return emi_fail(EM_ERR_ARGUMENT, "%s cannot compile, so it can only be tier 0",
+                            jits[tier]->name);
+    }
+    filter = filter ? filter : "";
+    em_status status = emi_filter_check(filter);
+    if (status != EM_OK)
+        return status;
+    size_t filter_bytes = strlen(filter) + 1;
+    emi_chain *chain = emi_alloc(&manager->allocator, 1, sizeof *chain + filter_bytes);
+    if (!chain)
+        return EM_ERR_MEMORY;
+    chain->filter = memcpy(chain + 1, filter, filter_bytes);
+    chain->count = (uint32_t)count;
+    memcpy(chain->jits, jits, count * sizeof(em_jit *));
+
+    emi_lock(manager);
+    status = chain_check_room_locked(manager, "chains", manager->chain_count, EM_MAX_CHAINS);
+    if (status == EM_OK) {
+        manager->chains[0] = &empty;
+        manager->chains[++manager->chain_count] = chain;
+    }
+    emi_unlock(manager);
+    if (status != EM_OK)
+        emi_free(&manager->allocator, chain);
+    return status;
+}
+
+void emi_chains_free(em_manager *manager)
+{
+    emi_collector_record *record, *next;
+    LL_FOREACH_SAFE(manager->collectors, record, next)
+    emi_free(&manager->allocator, record);
+    for (uint32_t i = 1; i <= manager->chain_count; i++)
+        emi_free(&manager->allocator, manager->chains[i]);
+    for (uint32_t i = 0; i < manager->all.count; i++)
+        emi_free(&manager->allocator, manager->all.jits[i]);
+}
+
+em_collector *em_jit_collector(const em_jit *jit, em_profile_type type, em_role role)
+{
+    if (!jit || (role != EM_ROLE_GENERATES && role != EM_ROLE_USES))
+        return NULL;
+    return chain_collector_of_type(role == EM_ROLE_USES ? jit->desc.uses : jit->desc.generates,
+                                   type);
+}
+
+em_status em_jit_snapshot(const em_jit *jit, const em_method *method, em_snapshot **out)
+{
+    if (out)
+        *out = NULL;
+    if (!jit || !method || !out)
+        return emi_fail_null();
+    if (emi_manager_of(emi_method_of(method)) != jit->manager)
+        return emi_fail(EM_ERR_ARGUMENT, "the JIT and the method have different managers");
+    em_collector *const *uses = jit->desc.uses;
+    return emi_snapshot_take(method, uses[0] || uses[1] || uses[2] ? uses : NULL, EM_JIT_COLLECTORS,
+                             true, out);
+}
+
+const char *emi_method_jit_name(const em_method *method, uint32_t tier)
+{
+    em_manager *manager = emi_manager_of(emi_method_of(method));
+    emi_lock(manager);
+    const emi_chain *chain = emi_chain_locked(emi_method_of(method));
+    emi_unlock(manager);
+    return tier < chain->count ? chain->jits[tier]->name : NULL;
+}
+
+uint8_t emi_chain_choose_locked(const emi_method *method, uint32_t after)
+{
+    const em_manager *manager = emi_manager_of(method);
+    for (uint32_t i = after + 1; i <= manager->chain_count; i++)
+        if (emi_filter_accepts(manager->chains[i]->filter, method))
+            return (uint8_t)i;
+    return 0;
+}
+
+uint8_t emi_chain_ground(const emi_chain *chain)
+{
+    return chain->count && !chain->jits[0]->desc.compile ? 0 : EMI_NO_TIER;
+}
+
+uint32_t emi_ceiling_locked(const emi_method *method)
+{
+    const em_manager *manager = emi_manager_of(method);
+    if (method->life && method->life->ceiling != EM_TIER_NONE)
+        return method->life->ceiling;
+    const char *filter = emi_setting_text(&manager->settings.values[EMI_SET_TIER_FILTER]);
+    return emi_filter_accepts(filter, method)
+               ? (uint32_t)emi_setting_locked(manager, EMI_SET_TIER_MAX)
+               : 0;
+}
+
+bool emi_tier_is_open_locked(const emi_method *method, uint32_t tier)
+{
+    const emi_chain *chain = emi_chain_locked(method);
+    return tier < chain->count && chain->jits[tier]->desc.compile &&
+           !(method->life && method->life->setbacks.barred >> tier & 1);
+}
+
+/* A bit for each tier whose code counts in the profile. */
+static uint64_t chain_generators(const emi_chain *chain, const em_profile *profile)
+{
+    uint64_t tiers = 0;
+    for (uint32_t tier = 0; profile && tier < chain->count; tier++)
+        for (size_t i = 0; i < EM_JIT_COLLECTORS; i++)
+            if (chain->jits[tier]->desc.generates[i] == emi_profile_collector(profile))
+                tiers |= UINT64_C(1) << tier;
+    return tiers;
+}
+
+uint32_t emi_next_tier_locked(const emi_method *method, const em_profile *profile)
+{
+    uint64_t generators = chain_generators(emi_chain_locked(method), profile);
+    uint32_t now = method->tier, tier = now + 1;
+    if (now == EMI_NO_TIER)
+        tier = (uint32_t)__builtin_ffsll((long long)generators);
+    else if (generators && !(generators >> now & 1))
+        return EM_TIER_NONE; /* old frames of another tier */
+    for (uint32_t ceiling = emi_ceiling_locked(method); tier <= ceiling; tier++)
+        if (emi_tier_is_open_locked(method, tier))
+            return tier;
+    return EM_TIER_NONE;
+}
+
+/* The next tier that can enter at a site; or the site's own tier, as for a tracing JIT's exits. */
+uint32_t emi_site_tier_locked(const emi_method *method, const emi_gauge *gauge)
+{
+    const emi_chain *chain = emi_chain_locked(method);
+    uint32_t above = (uint32_t)__builtin_ffsll((long long)chain_generators(chain, gauge->profile));
+    uint32_t ceiling = emi_ceiling_locked(method), found = EM_TIER_NONE;
+    for (uint32_t tier = above ? above - 1 : 0; tier <= ceiling && tier < chain->count; tier++) {
+        const em_jit_desc *jit = &chain->jits[tier]->desc;
+        if (!jit->osr || !jit->compile || gauge->setbacks.barred >> tier & 1)
+            continue;
+        found = tier;
+        if (tier >= above)
+            break;
+    }
+    return found;
+}

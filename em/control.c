@@ -1,0 +1,270 @@
+/* The host's demands on one method: its code, a tier, an invalidation. */
+#include "base/error.h"
+#include "em/core.h"
+
+void *em_method_entry(const em_method *method)
+{
+    return method ? __atomic_load_n(&emi_method_of(method)->entry, __ATOMIC_ACQUIRE) : NULL;
+}
+
+void *const *em_method_entry_slot(const em_method *method)
+{
+    return method ? &emi_method_of(method)->entry : NULL;
+}
+
+uint32_t em_method_tier(const em_method *method)
+{
+    uint8_t tier = method ? emi_method_of(method)->tier : EMI_NO_TIER;
+    return tier == EMI_NO_TIER ? EM_TIER_NONE : tier;
+}
+
+static em_manager *control_lock(const em_method *method)
+{
+    em_manager *manager = emi_manager_of(emi_method_of(method));
+    emi_lock(manager);
+    return manager;
+}
+
+void *em_method_site_entry(em_method *method, uint32_t site)
+{
+    if (!method || site == EM_SITE_NONE)
+        return em_method_entry(method);
+    em_manager *manager = control_lock(method);
+    const emi_version *best = emi_best_version(emi_method_of(method)->life, site);
+    void *code = best && !emi_method_of(method)->unloaded ? best->code : NULL;
+    emi_unlock(manager);
+    return code;
+}
+
+static bool control_has_reached(const emi_method *method, uint32_t tier)
+{
+    return method->tier != EMI_NO_TIER && method->tier >= tier;
+}
+
+/* A first compile is held back by nothing but a JIT's refusal, since the program needs it. */
+static em_status control_check_locked(const emi_method *method, uint32_t tier, bool first)
+{
+    if (method->unloaded)
+        return emi_fail(EM_ERR_STATE, "%s has been unloaded", method->name);
+    if (control_has_reached(method, first ? 0 : tier))
+        return EM_OK;
+    if (!emi_tier_is_open_locked(method, tier))
+        return emi_fail(EM_ERR_UNSUPPORTED, "no JIT will compile %s for tier %u", method->name,
+                        tier);
+    if (!first && emi_manager_of(method)->stopped)
+        return emi_fail(EM_ERR_STATE, "the manager has stopped");
+    if (!first && tier > emi_ceiling_locked(method))
+        return emi_fail(EM_ERR_STATE, "%s is held below tier %u", method->name, tier);
+    return EM_OK;
+}
+
+/* Gets the tier on this thread. Lets go of the lock. */
+static em_status control_demand_locked(emi_method *method, uint32_t tier, bool first)
+{
+    em_manager *manager = emi_manager_of(method);
+    for (;;) {
+        em_status status = control_check_locked(method, tier, first);
+        if (status != EM_OK || control_has_reached(method, first ? 0 : tier))
+            return status;
+        em_job *job = emi_job_find_locked(method, EM_SITE_NONE, tier, tier);
+        if (job && job->state != EMI_JOB_QUEUED) {
+            if (pthread_equal(job->thread, pthread_self()))
+                return emi_fail(EM_ERR_BUSY, "this thread is already compiling %s", method->name);
+            emi_wait_locked(manager, &manager->changed, EM_FOREVER);
+            continue;
+        }
+        if (!job)
+            job = emi_job_create_locked(method, tier, NULL, first ? "the first call" : "a request");
+        if (!job)
+            return emi_fail_memory();
+        emi_queue_rerank(&manager->queue, job, EMI_RANK_URGENT, job->priority, true);
+        job->first = first;
+        emi_job_begin_locked(job);
+        status = emi_job_run_locked(job, NULL);
+        if (status != EM_ERR_STATE) /* which means cancelled: the checks above tell why */
+            return status;
+    }
+}
+
+static em_status control_prepare_locked(emi_method *method)
+{
+    em_status status = control_check_locked(method, 0, true);
+    uint8_t chain = method->chain;
+    for (uint32_t tier = 0; method->tier == EMI_NO_TIER && !method->unloaded; tier++) {
+        if (chain != method->chain) {
+            chain = method->chain;
+            tier = 0;
+        }
+        if (tier >= emi_chain_locked(method)->count) {
+            if (!emi_method_fall_through_locked(method))
+                return status;
+        } else if (emi_tier_is_open_locked(method, tier)) {
+            status = control_demand_locked(method, tier, true);
+            if (status == EM_OK)
+                tier--; /* in case it has been invalidated since */
+            else if (status != EM_ERR_COMPILE && status != EM_ERR_UNSUPPORTED)
+                return status;
+        }
+    }
+    return control_check_locked(method, 0, true);
+}
+
+em_status em_method_prepare(em_method *method, void **code)
+{
+    void *entry = em_method_entry(method);
+    em_status status = method ? EM_OK : emi_fail_null();
+    if (method && !entry) {
+        em_manager *manager = control_lock(method);
+        status = control_prepare_locked(emi_method_of(method));
+        entry = em_method_entry(method);
+        emi_unlock(manager);
+    }
+    if (code)
+        *code = entry;
+    return status;
+}
+
+static uint32_t control_highest_locked(const emi_method *method, uint32_t wanted)
+{
+    uint32_t tier = (uint32_t)emi_min(wanted, emi_ceiling_locked(method));
+    while (tier && !emi_tier_is_open_locked(method, tier))
+        tier--;
+    return tier;
+}
+
+static em_status control_resolve_locked(const emi_method *method, uint32_t *tier)
+{
+    uint32_t count = emi_chain_locked(method)->count;
+    if (*tier == EM_TIER_TOP)
+        *tier = control_highest_locked(method, *tier);
+    return *tier < count ? EM_OK
+                         : emi_fail(EM_ERR_ARGUMENT, "the chain of %s has %u tiers, from 0",
+                                    method->name, count);
+}
+
+static em_status control_queue_locked(emi_method *method, uint32_t tier, emi_rank rank,
+                                      double priority, const char *cause)
+{
+    em_status status = control_check_locked(method, tier, false);
+    if (status != EM_OK || control_has_reached(method, tier))
+        return status;
+    em_job *found = emi_job_find_locked(method, EM_SITE_NONE, tier, tier);
+    em_job *job = found ? found : emi_job_create_locked(method, tier, NULL, cause);
+    if (!job)
+        return emi_fail_memory();
+    emi_queue_rerank(&emi_manager_of(method)->queue, job, rank, found ? job->priority : priority,
+                     true);
+    job->kept = true;
+    if (!found)
+        emi_job_submit_locked(job);
+    return EM_OK;
+}
+
+em_status em_method_request(em_method *public_method, uint32_t tier, em_urgency urgency)
+{
+    if (!public_method)
+        return emi_fail_null();
+    if ((unsigned)urgency > EM_URGENCY_NOW)
+        return emi_fail(EM_ERR_ARGUMENT, "%d is not an urgency", (int)urgency);
+    emi_method *method = emi_method_of(public_method);
+    em_manager *manager = control_lock(public_method);
+    em_status status = control_resolve_locked(method, &tier);
+    if (status == EM_OK && urgency == EM_URGENCY_NOW)
+        status = control_demand_locked(method, tier, false);
+    else if (status == EM_OK)
+        status = control_queue_locked(method, tier,
+                                      urgency == EM_URGENCY_NEXT ? EMI_RANK_URGENT : EMI_RANK_IDLE,
+                                      0, "a request");
+    emi_unlock(manager);
+    return status;
+}
+
+em_status emi_method_request_warm(em_method *public_method, uint32_t tier, uint64_t rank)
+{
+    emi_method *method = emi_method_of(public_method);
+    em_manager *manager = control_lock(public_method);
+    tier = control_highest_locked(method, tier);
+    em_status status =
+        tier ? control_queue_locked(method, tier, EMI_RANK_IDLE, -(double)rank, "warm start")
+             : EM_OK;
+    emi_unlock(manager);
+    return status;
+}
+
+em_status em_method_force(em_method *public_method, uint32_t tier)
+{
+    if (!public_method)
+        return emi_fail_null();
+    emi_method *method = emi_method_of(public_method);
+    em_manager *manager = control_lock(public_method);
+    em_status status = tier == EM_TIER_NONE ? EM_OK : control_resolve_locked(method, &tier);
+    if (status == EM_OK && method->unloaded)
+        status = control_check_locked(method, tier, false);
+    if (status == EM_OK && !emi_life_locked(method))
+        status = EM_ERR_MEMORY;
+    if (status == EM_OK)
+        emi_method_hold_locked(method, tier);
+    if (status == EM_OK && tier != EM_TIER_NONE)
+        status = control_demand_locked(method, tier, false);
+    emi_unlock(manager);
+    return status;
+}
+
+/* Keeps the guard that has most of the misses, if one has, by letting the others cancel it out. */
+static void control_count_misses(emi_version *version, uint32_t guard, uint32_t misses)
+{
+    version->misses += misses;
+    if (guard == version->guard) {
+        version->guard_lead += misses;
+    } else if (misses <= version->guard_lead) {
+        version->guard_lead -= misses;
+    } else {
+        version->guard = guard;
+        version->guard_lead = misses - version->guard_lead;
+    }
+}
+
+bool em_method_guard_failed(em_method *public_method, uint32_t id, uint32_t site, uint32_t misses)
+{
+    if (!public_method)
+        return false;
+    emi_method *method = emi_method_of(public_method);
+    em_manager *manager = control_lock(public_method);
+    emi_life *life = method->unloaded ? NULL : emi_life_locked(method);
+    emi_version *version = life ? life->versions : NULL;
+    while (version && (version->id != id || version->state != EMI_VERSION_VALID))
+        version = version->next;
+    bool invalid = method->unloaded || (life && !version);
+    if (version) {
+        uint64_t now_ns = emi_manager_age_ns(manager);
+        uint64_t decay_ns = emi_whole_setting_locked(manager, EMI_SET_DECAY);
+        if (decay_ns && now_ns - version->misses_since_ns >= decay_ns) {
+            version->misses = version->guard_lead = 0;
+            version->misses_since_ns = now_ns;
+        }
+        life->lasting = true;
+        control_count_misses(version, site, misses);
+        if (version->misses >= emi_whole_setting_locked(manager, EMI_SET_DEOPT_MISSES))
+            invalid = emi_invalidate_locked(method, id, version->guard, "a guard kept failing");
+    }
+    emi_unlock(manager);
+    return invalid;
+}
+
+em_status em_method_invalidate(em_method *public_method, uint32_t version, uint32_t site,
+                               const char *reason)
+{
+    if (!public_method)
+        return emi_fail_null();
+    emi_method *method = emi_method_of(public_method);
+    em_manager *manager = control_lock(public_method);
+    em_status status = EM_OK;
+    if (!method->unloaded && (method->life || (version == 1 && method->entry))) {
+        if (emi_life_locked(method))
+            emi_invalidate_locked(method, version, site, reason ? reason : "the host asked");
+        else
+            status = EM_ERR_MEMORY;
+    }
+    emi_unlock(manager);
+    return status;
+}

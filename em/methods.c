@@ -1,0 +1,376 @@
+/* The table of methods and modules: registering, finding, unloading and freeing. */
+#include "base/error.h"
+#include "em/core.h"
+#include "observe/hooks.h"
+
+#include <utlist.h>
+
+emi_module *emi_module_new(em_manager *manager, const char *name, void *handle)
+{
+    size_t name_bytes = strlen(name) + 1;
+    emi_module *module = emi_alloc(&manager->allocator, 1, sizeof *module + name_bytes);
+    if (!module)
+        return NULL;
+    module->base.name = memcpy(module->name, name, name_bytes);
+    module->base.handle = handle;
+    module->base.store = manager->store;
+    module->manager = manager;
+    emi_lock(manager);
+    DL_APPEND(manager->modules, module);
+    emi_unlock(manager);
+    return module;
+}
+
+em_status em_module_register(em_manager *manager, const char *name, void *handle, em_module **out)
+{
+    if (out)
+        *out = NULL;
+    if (!manager || !name || !out)
+        return emi_fail_null();
+    emi_module *module = emi_module_new(manager, name, handle);
+    if (!module)
+        return EM_ERR_MEMORY;
+    emi_observer_add_module(manager->observer, &module->base);
+    *out = &module->base;
+    return EM_OK;
+}
+
+emi_method *emi_method_find_locked(em_manager *manager, const void *handle)
+{
+    emi_method *method;
+    HASH_FIND_PTR(manager->methods, &handle, method);
+    return method;
+}
+
+em_method *em_method_find(em_manager *manager, const void *handle)
+{
+    if (!manager)
+        return NULL;
+    emi_lock(manager);
+    emi_method *method = emi_method_find_locked(manager, handle);
+    pthread_mutex_unlock(&manager->lock);
+    return method ? &method->base : NULL;
+}
+
+/* Moves the newest method, in the table's own order, up behind the others of its module. A module
+ * then needs no list, which would cost each method two more pointers. */
+static void methods_join_module_locked(emi_method *method, emi_module *module)
+{
+    emi_method *last = module->last, *before = method->hh.prev;
+    if (last && last != before) {
+        before->hh.next = NULL;
+        method->hh.tbl->tail = &before->hh;
+        method->hh.prev = last;
+        method->hh.next = last->hh.next;
+        ((emi_method *)last->hh.next)->hh.prev = method;
+        last->hh.next = method;
+    }
+    module->first = last ? module->first : method;
+    module->last = method;
+    module->holds++;
+}
+
+static em_status methods_add_locked(em_manager *manager, emi_method *method)
+{
+    const em_allocator *allocator = &manager->allocator;
+    emi_module *module = (emi_module *)method->base.module;
+    if (module->mark)
+        return emi_fail(EM_ERR_STATE, "the module %s has been unloaded", module->name);
+    const emi_method *twin = emi_method_find_locked(manager, method->base.handle);
+    if (twin)
+        return emi_fail(EM_ERR_EXISTS, "the handle of %s is already that of %s", method->name,
+                        twin->name);
+    HASH_ADD_PTR(manager->methods, base.handle, method);
+    if (!emi_hash_added(method))
+        return emi_fail_memory();
+    methods_join_module_locked(method, module);
+    method->ordinal = (uint32_t)manager->registered++;
+    method->chain = emi_chain_choose_locked(method, 0);
+    atomic_init(&method->tier, emi_chain_ground(emi_chain_locked(method)));
+    return EM_OK;
+}
+
+static void methods_tell_registered(em_manager *manager, em_method *method)
+{
+    for (emi_plugin *plugin = manager->plugins; plugin; plugin = plugin->next)
+        if (plugin->registered)
+            plugin->registered(plugin, method);
+}
+
+em_status em_method_register(em_manager *manager, const em_method_desc *desc, em_method **out)
+{
+    if (out)
+        *out = NULL;
+    if (!manager)
+        return emi_fail_null();
+    em_method_desc whole;
+    em_status status = emi_read_sized(&whole, sizeof whole, desc, "em_method_desc");
+    if (status != EM_OK)
+        return status;
+    const char *name = whole.name ? whole.name : "";
+    if (!whole.handle)
+        return emi_fail(EM_ERR_ARGUMENT, "the method '%s' needs a handle", name);
+    if (whole.module && ((emi_module *)whole.module)->manager != manager)
+        return emi_fail(EM_ERR_ARGUMENT, "the module of '%s' has another manager", name);
+
+    size_t name_bytes = strlen(name) + 1;
+    emi_method *method = emi_alloc(
+        &manager->allocator, 1, emi_max(offsetof(emi_method, name) + name_bytes, sizeof *method));
+    if (!method)
+        return EM_ERR_MEMORY;
+    method->base.handle = whole.handle;
+    method->base.name = memcpy(method->name, name, name_bytes);
+    method->base.module = whole.module ? whole.module : &manager->own_module->base;
+    method->base.size = whole.code_size;
+    method->base.checksum = whole.checksum;
+
+    emi_lock(manager);
+    status = methods_add_locked(manager, method);
+    emi_unlock(manager);
+    if (status != EM_OK) {
+        emi_free(&manager->allocator, method);
+        return status;
+    }
+    if (out)
+        *out = &method->base;
+    methods_tell_registered(manager, &method->base);
+    return EM_OK;
+}
+
+em_status em_method_set_body(em_method *method, uint32_t code_size, uint32_t checksum)
+{
+    if (!method)
+        return emi_fail_null();
+    em_manager *manager = emi_manager_of(emi_method_of(method));
+    emi_lock(manager);
+    method->size = code_size;
+    method->checksum = checksum;
+    emi_unlock(manager);
+    methods_tell_registered(manager, method);
+    return EM_OK;
+}
+
+uint32_t em_method_ordinal(const em_method *method)
+{
+    return method ? emi_method_of(method)->ordinal : 0;
+}
+
+em_status emi_method_each(em_manager *manager, bool with_unloaded,
+                          bool (*visit)(void *context, em_method *method), void *context)
+{
+    emi_lock(manager);
+    manager->walkers++;
+    while (with_unloaded && manager->freers)
+        emi_wait_locked(manager, &manager->changed, EM_FOREVER);
+    size_t count = 0, room = HASH_COUNT(manager->methods) + manager->stats.unreclaimed;
+    em_method **all = emi_new(&manager->allocator, em_method *, room);
+    for (emi_method *method = manager->methods; all && method; method = method->hh.next)
+        all[count++] = &method->base;
+    for (emi_method *method = manager->dead_methods; all && with_unloaded && method;
+         method = method->dead.next)
+        all[count++] = &method->base;
+    emi_unlock(manager);
+
+    for (size_t i = 0; i < count && visit(context, all[i]); i++)
+        continue;
+    emi_lock(manager);
+    manager->walkers--;
+    emi_sweep_locked(manager);
+    emi_unlock(manager);
+    em_status status = all ? EM_OK : emi_fail_memory();
+    emi_free(&manager->allocator, all);
+    return status;
+}
+
+em_status em_method_each(em_manager *manager, bool (*visit)(void *context, em_method *method),
+                         void *context)
+{
+    return manager && visit ? emi_method_each(manager, false, visit, context) : emi_fail_null();
+}
+
+static void methods_unload_locked(em_manager *manager, emi_method *method)
+{
+    const em_allocator *allocator = &manager->allocator;
+    emi_module *module = (emi_module *)method->base.module;
+    if (module->first == module->last)
+        module->first = module->last = NULL;
+    else if (module->first == method)
+        module->first = method->hh.next;
+    else if (module->last == method)
+        module->last = method->hh.prev;
+    HASH_DEL(manager->methods, method);
+    method->dead.mark = ++manager->last_mark;
+    DL_APPEND2(manager->dead_methods, method, dead.prev, dead.next);
+    manager->stats.unreclaimed++;
+    emi_method_end_locked(method);
+}
+
+em_status em_method_unload(em_method *public_method)
+{
+    if (!public_method)
+        return emi_fail_null();
+    emi_method *method = emi_method_of(public_method);
+    em_manager *manager = emi_manager_of(method);
+    em_status status = EM_OK;
+    emi_lock(manager);
+    if (method->unloaded)
+        status = emi_fail(EM_ERR_STATE, "%s is already unloaded", method->name);
+    else
+        methods_unload_locked(manager, method);
+    emi_unlock(manager);
+    return status;
+}
+
+em_status em_module_unload(em_module *public_module)
+{
+    if (!public_module)
+        return emi_fail_null();
+    emi_module *module = (emi_module *)public_module;
+    em_manager *manager = module->manager;
+    if (module == manager->own_module)
+        return emi_fail(EM_ERR_ARGUMENT, "methods that were given no module are unloaded singly");
+    emi_lock(manager);
+    if (module->mark) {
+        em_status status = emi_fail(EM_ERR_STATE, "%s is already unloaded", module->name);
+        emi_unlock(manager);
+        return status;
+    }
+    while (module->first)
+        methods_unload_locked(manager, module->first);
+    module->mark = ++manager->last_mark;
+    module->holds++;
+    DL_DELETE(manager->modules, module);
+    DL_APPEND(manager->dead_modules, module);
+    emi_unlock(manager);
+
+    emi_observer_remove_module(manager->observer, public_module);
+    emi_lock(manager);
+    module->holds--;
+    emi_unlock(manager);
+    return EM_OK;
+}
+
+static void methods_discard(const em_jit *jit, emi_method *method, void *code)
+{
+    if (jit->desc.discard)
+        jit->desc.discard(jit->desc.context, &method->base, code);
+}
+
+/* Nothing else can reach the method now, so this needs no lock. */
+static void methods_discard_all(emi_method *method)
+{
+    if (!method->life && method->entry)
+        methods_discard(emi_chain_locked(method)->jits[0], method, method->entry);
+    for (emi_version *version = method->life ? method->life->versions : NULL; version;
+         version = version->next)
+        methods_discard(version->jit, method, version->code);
+}
+
+static void methods_free_one(em_manager *manager, emi_method *method)
+{
+    emi_profiles_free(&method->base);
+    emi_life_free(method);
+    emi_free(&manager->allocator, method);
+}
+
+static void methods_sweep_versions_locked(em_manager *manager)
+{
+    emi_version *version;
+    while ((version = manager->retired) && version->mark <= manager->safe_mark) {
+        emi_method *method = version->notice.method;
+        DL_DELETE(manager->retired, version);
+        manager->stats.unreclaimed--;
+        emi_unlock(manager);
+        methods_discard(version->jit, method, version->code);
+        emi_free(&manager->allocator, version);
+        emi_lock(manager);
+        method->life->pins--;
+    }
+}
+
+/* The first unloaded method that the host has given up and libem no longer holds. */
+static emi_method *methods_next_to_free_locked(const em_manager *manager)
+{
+    emi_method *method = manager->walkers || manager->scanning ? NULL : manager->dead_methods;
+    for (; method && method->dead.mark <= manager->safe_mark; method = method->dead.next)
+        if (!method->life || !method->life->pins)
+            return method;
+    return NULL;
+}
+
+void emi_sweep_locked(em_manager *manager)
+{
+    methods_sweep_versions_locked(manager);
+    for (emi_method *method; (method = methods_next_to_free_locked(manager));) {
+        emi_module *module = (emi_module *)method->base.module;
+        DL_DELETE2(manager->dead_methods, method, dead.prev, dead.next);
+        manager->stats.unreclaimed--;
+        manager->freers++;
+        emi_unlock(manager);
+        for (emi_plugin *plugin = manager->plugins; plugin; plugin = plugin->next)
+            if (plugin->reclaiming)
+                plugin->reclaiming(plugin, &method->base);
+        methods_discard_all(method);
+        emi_observer_forget_method(manager->observer, &method->base);
+        methods_free_one(manager, method);
+        emi_lock(manager);
+        module->holds--;
+        manager->freers--;
+        pthread_cond_broadcast(&manager->changed);
+    }
+    emi_module *module, *next;
+    DL_FOREACH_SAFE(manager->dead_modules, module, next)
+    {
+        if (module->mark > manager->safe_mark)
+            break;
+        if (!module->holds) {
+            DL_DELETE(manager->dead_modules, module);
+            emi_free(&manager->allocator, module);
+        }
+    }
+}
+
+uint64_t em_manager_mark(em_manager *manager)
+{
+    if (!manager)
+        return 0;
+    emi_lock(manager);
+    uint64_t mark = manager->last_mark;
+    emi_unlock(manager);
+    return mark;
+}
+
+void em_manager_reclaim(em_manager *manager, uint64_t mark)
+{
+    if (!manager)
+        return;
+    emi_lock(manager);
+    manager->safe_mark = emi_max(manager->safe_mark, emi_min(mark, manager->last_mark));
+    emi_sweep_locked(manager);
+    emi_unlock(manager);
+}
+
+/* The next two are for a manager that is being destroyed, and has no threads left. */
+void emi_methods_discard_code(em_manager *manager)
+{
+    em_manager_reclaim(manager, EM_MARK_NOW);
+    for (emi_method *method = manager->methods; method; method = method->hh.next)
+        methods_discard_all(method);
+}
+
+void emi_methods_free(em_manager *manager)
+{
+    const em_allocator *allocator = &manager->allocator;
+    emi_method *method = manager->methods, *next_method;
+    HASH_CLEAR(hh, manager->methods);
+    for (; method; method = next_method) {
+        next_method = method->hh.next;
+        methods_free_one(manager, method);
+    }
+    DL_FOREACH_SAFE2(manager->dead_methods, method, next_method, dead.next)
+    methods_free_one(manager, method);
+    DL_CONCAT(manager->modules, manager->dead_modules);
+    emi_module *module, *next_module;
+    DL_FOREACH_SAFE(manager->modules, module, next_module)
+    emi_free(allocator, module);
+}

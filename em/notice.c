@@ -1,0 +1,237 @@
+/* Tells the host, its JITs and the observer what the state machine did, with no lock held.
+ *
+ * A thread posts notices while it holds the lock, and claims them all before it lets go, so a call
+ * returns only after its own effects have been told. A notice pins its method. */
+#include "em/core.h"
+
+#include <utlist.h>
+
+static void notice_offer_locked(em_manager *manager, emi_notice *notice)
+{
+    notice->later = NULL;
+    *manager->unclaimed_end = notice;
+    manager->unclaimed_end = &notice->later;
+}
+
+void emi_post_locked(em_manager *manager, emi_notice *notice, emi_notice_kind kind)
+{
+    notice->kind = kind;
+    DL_APPEND(manager->notices, notice);
+    notice_offer_locked(manager, notice);
+}
+
+void emi_notices_adopt_locked(em_manager *manager)
+{
+    for (emi_notice *notice = manager->notices; notice; notice = notice->next) {
+        emi_life *life = notice->method->life;
+        life->entry_changed |= life->installing;
+        life->installing = false;
+        notice_offer_locked(manager, notice);
+    }
+}
+
+/* A worker that is woken under the lock would only go back to sleep on it. */
+static void notice_let_go(em_manager *manager)
+{
+    size_t wakeups = manager->wakeups;
+    manager->wakeups = 0;
+    pthread_mutex_unlock(&manager->lock);
+    if (wakeups == 1)
+        pthread_cond_signal(&manager->work);
+    else if (wakeups)
+        pthread_cond_broadcast(&manager->work);
+}
+
+static em_compile_event notice_compile_event(const em_job *job, uint64_t age_ns)
+{
+    return (em_compile_event){.method = &job->notice.method->base,
+                              .jit = job->jit->name,
+                              .tier = job->tier,
+                              .osr = job->site != EM_SITE_NONE,
+                              .site = job->site == EM_SITE_NONE ? 0 : job->site,
+                              .reason = job->cause,
+                              .time_ns = job->jit->manager->created_ns + age_ns,
+                              .waited_ns = emi_sub_sat(job->begun_ns, job->created_ns)};
+}
+
+void emi_job_announce(em_job *job, bool begun)
+{
+    const em_jit_desc *jit = &job->jit->desc;
+    em_observer *observer = job->jit->manager->observer;
+    if (!job->announced) {
+        job->announced = true;
+        if (jit->profile_ready && job->gauge && job->gauge->profile)
+            jit->profile_ready(jit->context, &job->notice.method->base,
+                               emi_profile_collector(job->gauge->profile));
+        em_raise_compile_queued(observer, notice_compile_event(job, job->created_ns));
+    }
+    if (begun)
+        em_raise_compile_begun(observer, notice_compile_event(job, job->begun_ns));
+}
+
+static bool notice_next_change_locked(emi_life *life, uint32_t *site)
+{
+    *site = EM_SITE_NONE;
+    if (life->entry_changed) {
+        life->entry_changed = false;
+        return true;
+    }
+    for (emi_gauge *gauge = life->gauges; gauge; gauge = gauge->next) {
+        if (gauge->code_changed) {
+            gauge->code_changed = false;
+            *site = gauge->site;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* One thread at a time tells the host, and goes on until there is no news, so that a late call can
+ * never put back code that has since been given up. */
+static void notice_install_locked(em_manager *manager, emi_method *method)
+{
+    emi_life *life = method->life;
+    if (life->installing)
+        return;
+    life->installing = true;
+    uint32_t site;
+    while (manager->host.install && !method->unloaded && notice_next_change_locked(life, &site)) {
+        const emi_version *best = emi_best_version(life, site);
+        void *code = best ? best->code : NULL;
+        notice_let_go(manager);
+        manager->host.install(manager->host.context, &method->base, site, code);
+        emi_lock(manager);
+    }
+    life->installing = false;
+    emi_versions_retire_locked(method);
+}
+
+static void notice_job_new_locked(em_manager *manager, em_job *job)
+{
+    notice_let_go(manager);
+    emi_job_announce(job, false);
+    emi_lock(manager);
+    DL_DELETE(manager->notices, &job->notice);
+    emi_job_enqueue_locked(job);
+}
+
+static void notice_job_ended_locked(em_manager *manager, em_job *job)
+{
+    em_method *method = &job->notice.method->base;
+    notice_install_locked(manager, job->notice.method);
+    void *refused = job->refused_code;
+    job->refused_code = NULL;
+    notice_let_go(manager);
+
+    em_compile_event event = notice_compile_event(job, job->ended_ns);
+    event.compile_ns = job->ended_ns - job->begun_ns;
+    if (refused && job->jit->desc.discard)
+        job->jit->desc.discard(job->jit->desc.context, method, refused);
+    if (job->status == EM_OK) {
+        em_raise_compile_done(manager->observer, event);
+    } else {
+        event.status = job->status;
+        event.reason = job->reason;
+        em_raise_compile_failed(manager->observer, event);
+    }
+    if (job->from_tier != job->tier)
+        em_raise_tier_change(manager->observer,
+                             (em_tier_event){method, event.jit, job->from_tier, job->tier, 0,
+                                             job->cause, event.time_ns});
+    emi_lock(manager);
+    DL_DELETE(manager->notices, &job->notice);
+    emi_job_release_locked(job);
+}
+
+static void notice_invalidated_locked(em_manager *manager, emi_version *version)
+{
+    emi_method *method = version->notice.method;
+    const emi_chain *chain = emi_chain_locked(method);
+    notice_install_locked(manager, method);
+    notice_let_go(manager);
+
+    em_tier_event event = {&method->base,
+                           version->jit->name,
+                           version->tier,
+                           version->fell_to,
+                           version->guard,
+                           version->reason,
+                           manager->created_ns + version->invalidated_ns};
+    em_raise_deoptimize(manager->observer, event);
+    if (version->fell_from != version->fell_to) {
+        event.from = version->fell_from;
+        event.jit = event.to < chain->count ? chain->jits[event.to]->name : "";
+        em_raise_tier_change(manager->observer, event);
+    }
+    emi_lock(manager);
+    DL_DELETE(manager->notices, &version->notice);
+    version->state = EMI_VERSION_TOLD;
+    if (!method->life->installing)
+        emi_versions_retire_locked(method);
+}
+
+static void notice_manager_locked(em_manager *manager)
+{
+    bool wake = manager->host_wakeup, pause_changed = manager->pause_changed;
+    bool paused = manager->stats.paused;
+    em_runtime_event event = {manager->pause_reason};
+    manager->host_wakeup = manager->pause_changed = false;
+    notice_let_go(manager);
+    if (pause_changed && paused)
+        em_raise_pause(manager->observer, event);
+    else if (pause_changed)
+        em_raise_resume(manager->observer, event);
+    if (wake)
+        manager->host.wake(manager->host.context);
+    emi_lock(manager);
+}
+
+bool emi_deliver_locked(em_manager *manager)
+{
+    bool any = false;
+    emi_notice *mine = NULL, **end = &mine;
+    for (;; any = true) {
+        if (manager->unclaimed) {
+            *end = manager->unclaimed;
+            end = manager->unclaimed_end;
+            manager->unclaimed = NULL;
+            manager->unclaimed_end = &manager->unclaimed;
+        }
+        if (manager->host_wakeup || manager->pause_changed) {
+            notice_manager_locked(manager);
+            continue;
+        }
+        emi_notice *notice = mine;
+        if (!notice)
+            return any;
+        if (!(mine = notice->later))
+            end = &mine;
+        if (notice->kind == EMI_NOTICE_JOB_NEW)
+            notice_job_new_locked(manager, (em_job *)notice);
+        else if (notice->kind == EMI_NOTICE_JOB_ENDED)
+            notice_job_ended_locked(manager, (em_job *)notice);
+        else
+            notice_invalidated_locked(manager, (emi_version *)notice);
+    }
+}
+
+void emi_unlock(em_manager *manager)
+{
+    if (manager->unclaimed || manager->host_wakeup || manager->pause_changed)
+        emi_deliver_locked(manager);
+    notice_let_go(manager);
+}
+
+/* Returns false at the deadline. It may return early, so the caller checks again what it awaits. */
+bool emi_wait_locked(em_manager *manager, pthread_cond_t *cond, uint64_t deadline_ns)
+{
+    if (emi_deliver_locked(manager))
+        return true;
+    if (manager->wakeups)
+        pthread_cond_broadcast(&manager->work);
+    manager->wakeups = 0;
+    if (deadline_ns != EM_FOREVER)
+        return emi_cond_wait_until(cond, &manager->lock, deadline_ns);
+    pthread_cond_wait(cond, &manager->lock);
+    return true;
+}

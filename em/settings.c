@@ -1,0 +1,363 @@
+/* Reads KEY=VALUE text into the table of settings. */
+#include "base/error.h"
+#include "em/core.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+enum { SETTINGS_KEY_BYTES = 64, SETTINGS_FILE_BYTES = 1 << 20, SETTINGS_QUOTED_BYTES = 80 };
+
+#define SETTINGS_LARGEST 9007199254740992.0 /* 2^53: a double holds every integer up to it */
+
+static const em_setting settings_table[] = {
+#define EMI_SETTING_ROW(NAME, key, type, ...) {key, EM_SETTING_##type, __VA_ARGS__},
+    EMI_SETTINGS_TABLE(EMI_SETTING_ROW)
+#undef EMI_SETTING_ROW
+};
+
+typedef struct settings_word {
+    const char *word;
+    double number;
+} settings_word;
+
+static bool settings_look_up(const settings_word *words, const char *text, double *number)
+{
+    for (; words->word; words++) {
+        if (strcasecmp(words->word, text) == 0) {
+            *number = words->number;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The host's locale may write a decimal comma. Asking for "C" allocates nothing. */
+static double settings_read_decimal(const char *text, char **end)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    double number = strtod_l(text, end, plain);
+    freelocale(plain);
+    return number;
+}
+
+static em_status settings_read_number(const em_setting *row, const char *text, double *number)
+{
+    static const settings_word switches[] = {{"on", 1},    {"off", 0}, {"true", 1},
+                                             {"false", 0}, {"yes", 1}, {"no", 0},
+                                             {"1", 1},     {"0", 0},   {NULL, 0}};
+    static const settings_word units[] = {{"ns", 1},  {"us", 1e3},   {"µs", 1e3},  {"ms", 1e6},
+                                          {"s", 1e9}, {"min", 6e10}, {"h", 36e11}, {NULL, 0}};
+    static const char *const kinds[] = {
+        [EM_SETTING_INTEGER] = "a whole number",
+        [EM_SETTING_REAL] = "a number",
+        [EM_SETTING_SWITCH] = "on or off",
+        [EM_SETTING_DURATION] = "a time with a unit (ns, us, ms, s, min, h)",
+    };
+    bool valid;
+    if (row->type == EM_SETTING_SWITCH) {
+        valid = settings_look_up(switches, text, number);
+    } else {
+        char *end;
+        double unit = 1;
+        *number = settings_read_decimal(text, &end);
+        valid = end != text && isfinite(*number);
+        if (row->type == EM_SETTING_DURATION && (*end || *number != 0)) {
+            valid = valid && settings_look_up(units, end + strspn(end, " \t"), &unit);
+            *number = round(*number * unit);
+        } else {
+            valid =
+                valid && !*end && (row->type != EM_SETTING_INTEGER || *number == floor(*number));
+        }
+    }
+    if (!valid)
+        return emi_fail(EM_ERR_FORMAT, "%s takes %s, not '%.*s'", row->key, kinds[row->type],
+                        SETTINGS_QUOTED_BYTES, text);
+    double high = row->low == 0 && row->high == 0 ? SETTINGS_LARGEST : row->high;
+    if (*number < row->low || *number > high) {
+        const char *unit = row->type == EM_SETTING_DURATION ? "ns" : "";
+        return emi_fail(EM_ERR_FORMAT, "%s goes from %.16g%s to %.16g%s, not to '%.*s'", row->key,
+                        row->low, unit, high, unit, SETTINGS_QUOTED_BYTES, text);
+    }
+    return EM_OK;
+}
+
+static em_status settings_read_value(const em_setting *row, const char *text, double *number)
+{
+    *number = 0;
+    if (row == &settings_table[EMI_SET_TIER_FILTER])
+        return emi_filter_check(text);
+    return row->type == EM_SETTING_TEXT ? EM_OK : settings_read_number(row, text, number);
+}
+
+static emi_setting_value *settings_find(const emi_settings *settings, const char *key)
+{
+    for (size_t i = 0; i < settings->count; i++)
+        if (strcasecmp(settings->values[i].row->key, key) == 0)
+            return &settings->values[i];
+    return NULL;
+}
+
+/* Edits from one to the other. A key that contains what was typed is as near as one typo. */
+static size_t settings_distance(const char *typed, const char *key)
+{
+    if (*typed && strcasestr(key, typed))
+        return 1;
+    size_t length = strlen(key), row[SETTINGS_KEY_BYTES + 1];
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (size_t i = 0; typed[i] && i < SETTINGS_KEY_BYTES; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            size_t replaced = diagonal + (strncasecmp(typed + i, key + j - 1, 1) != 0);
+            diagonal = row[j];
+            row[j] = emi_min(replaced, emi_min(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+static em_status settings_refuse_key(const emi_settings *settings, const char *typed)
+{
+    const char *nearest = "";
+    size_t least = SIZE_MAX;
+    for (size_t i = 0; i < settings->count; i++) {
+        size_t distance = settings_distance(typed, settings->values[i].row->key);
+        if (distance < least) {
+            least = distance;
+            nearest = settings->values[i].row->key;
+        }
+    }
+    return emi_fail(EM_ERR_NOT_FOUND, "unknown setting '%.*s'; the nearest is '%s'",
+                    SETTINGS_QUOTED_BYTES, typed, nearest);
+}
+
+static em_status settings_add(emi_settings *settings, const em_allocator *allocator,
+                              const em_setting *table, size_t count)
+{
+    emi_settings more = *settings;
+    more.values = emi_grow(allocator, more.values, &more.capacity, emi_add_sat(more.count, count),
+                           sizeof *more.values);
+    if (!more.values)
+        return emi_fail_memory();
+    *settings = more;
+    for (const em_setting *row = table; row < table + count; row++) {
+        if (!row->key || !*row->key || strlen(row->key) > SETTINGS_KEY_BYTES || !row->initial ||
+            !row->help || (unsigned)row->type > EM_SETTING_TEXT)
+            return emi_fail(EM_ERR_ARGUMENT,
+                            "setting %td needs a key of 1 to %d bytes, a type, a value and help",
+                            row - table, SETTINGS_KEY_BYTES);
+        if (settings_find(&more, row->key))
+            return emi_fail(EM_ERR_EXISTS, "the setting %s is already defined", row->key);
+        emi_setting_value *value = &more.values[more.count++];
+        *value = (emi_setting_value){.row = row};
+        if (settings_read_value(row, row->initial, &value->number) != EM_OK)
+            return EM_ERR_ARGUMENT;
+    }
+    *settings = more;
+    return EM_OK;
+}
+
+em_status emi_settings_init(emi_settings *settings, const em_allocator *allocator)
+{
+    return settings_add(settings, allocator, settings_table,
+                        sizeof settings_table / sizeof *settings_table);
+}
+
+void emi_settings_free(emi_settings *settings, const em_allocator *allocator)
+{
+    for (size_t i = 0; i < settings->count; i++)
+        emi_free(allocator, settings->values[i].text);
+    emi_free(allocator, settings->values);
+}
+
+em_status em_settings_define(em_manager *manager, const em_setting *table, size_t count)
+{
+    if (!manager || !table)
+        return emi_fail_null();
+    emi_lock(manager);
+    em_status status = settings_add(&manager->settings, &manager->allocator, table, count);
+    emi_unlock(manager);
+    return status;
+}
+
+/* Takes spaces, no-break spaces and one pair of quotes off both ends. */
+static char *settings_trim(char *text)
+{
+    char *end = text + strlen(text);
+    while (*text == ' ' || *text == '\t' || strncmp(text, "\xc2\xa0", 2) == 0)
+        text += *text == '\xc2' ? 2 : 1;
+    while (end > text && (end[-1] == ' ' || end[-1] == '\t' ||
+                          (end - text > 1 && strncmp(end - 2, "\xc2\xa0", 2) == 0)))
+        end -= end[-1] == '\xa0' ? 2 : 1;
+    if (end - text > 1 && (*text == '"' || *text == '\'') && end[-1] == *text) {
+        text++;
+        end--;
+    }
+    *end = '\0';
+    return text;
+}
+
+/* Reads one line into `staged`, whose texts then point into the line. */
+static em_status settings_read_line(emi_settings *staged, char *line)
+{
+    for (char *mark = line; (mark = strchr(mark, '#')); mark++)
+        if (mark == line || mark[-1] == ' ' || mark[-1] == '\t')
+            *mark = '\0';
+    while (line && *(line = settings_trim(line))) {
+        char *key = strsep(&line, "=");
+        emi_setting_value *value = settings_find(staged, key = settings_trim(key));
+        if (!line)
+            return emi_fail(EM_ERR_FORMAT, "expected KEY=VALUE, not '%.*s'", SETTINGS_QUOTED_BYTES,
+                            key);
+        if (!value)
+            return settings_refuse_key(staged, key);
+        value->text = settings_trim(strsep(&line, value->row->type == EM_SETTING_TEXT ? "" : ","));
+        em_status status = settings_read_value(value->row, value->text, &value->number);
+        if (status != EM_OK)
+            return status;
+    }
+    return EM_OK;
+}
+
+static em_status settings_read_lines(emi_settings *staged, char *text, const char *path)
+{
+    bool numbered = path || strpbrk(text, "\r\n");
+    for (size_t number = 1; *text; number++) {
+        char *line = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+        char *end = line + strcspn(line, "\r\n");
+        text = end + (*end != '\0') + (end[0] == '\r' && end[1] == '\n');
+        *end = '\0';
+        em_status status = settings_read_line(staged, line);
+        if (status != EM_OK && numbered)
+            emi_set_error("%s%s%zu: %s", path ? path : "line", path ? ":" : " ", number,
+                          em_last_error());
+        if (status != EM_OK)
+            return status;
+    }
+    return EM_OK;
+}
+
+/* Gives each staged text a copy of its own, and then swaps it for the old one. */
+static em_status settings_commit(emi_settings *settings, emi_settings *staged,
+                                 const em_allocator *allocator)
+{
+    bool copied = true;
+    for (size_t i = 0; i < staged->count; i++)
+        if (staged->values[i].text)
+            copied &= (staged->values[i].text = emi_strdup(allocator, staged->values[i].text)) != 0;
+    for (size_t i = 0; i < staged->count; i++) {
+        char *spare = staged->values[i].text;
+        if (copied && spare) {
+            spare = settings->values[i].text;
+            settings->values[i] = staged->values[i];
+        }
+        emi_free(allocator, spare);
+    }
+    return copied ? EM_OK : emi_fail_memory();
+}
+
+/* Cuts `text` up, and frees it. */
+static em_status settings_apply(em_manager *manager, char *text, const char *path)
+{
+    const em_allocator *allocator = &manager->allocator;
+    emi_lock(manager);
+    emi_settings *settings = &manager->settings;
+    emi_settings staged = {emi_new(allocator, emi_setting_value, settings->count), 0, 0};
+    for (; staged.values && staged.count < settings->count; staged.count++)
+        staged.values[staged.count].row = settings->values[staged.count].row;
+    em_status status = staged.values ? settings_read_lines(&staged, text, path) : EM_ERR_MEMORY;
+    if (status == EM_OK)
+        status = settings_commit(settings, &staged, allocator);
+    if (status == EM_OK)
+        emi_settings_apply_locked(manager);
+    emi_unlock(manager);
+    emi_free(allocator, staged.values);
+    emi_free(allocator, text);
+    return status;
+}
+
+em_status em_settings_set(em_manager *manager, const char *text)
+{
+    if (!manager || !text)
+        return emi_fail_null();
+    char *copy = emi_strdup(&manager->allocator, text);
+    return copy ? settings_apply(manager, copy, NULL) : EM_ERR_MEMORY;
+}
+
+static em_status settings_read_file(const char *path, char *text)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return emi_fail(errno == ENOENT ? EM_ERR_NOT_FOUND : EM_ERR_SYSTEM, "cannot open %s: %m",
+                        path);
+    size_t bytes = fread(text, 1, SETTINGS_FILE_BYTES + 1, file);
+    em_status status = EM_OK;
+    if (ferror(file))
+        status = emi_fail(EM_ERR_SYSTEM, "cannot read %s: %m", path);
+    else if (bytes > SETTINGS_FILE_BYTES)
+        status = emi_fail(EM_ERR_LIMIT, "%s is over the 1 MiB that settings may take", path);
+    else if (strlen(text) < bytes)
+        status =
+            emi_fail(EM_ERR_FORMAT, "%s holds zero bytes: if it is UTF-16, save it as UTF-8", path);
+    fclose(file);
+    return status;
+}
+
+em_status em_settings_load(em_manager *manager, const char *path)
+{
+    if (!manager || !path)
+        return emi_fail_null();
+    char *text = emi_new(&manager->allocator, char, SETTINGS_FILE_BYTES + 1);
+    em_status status = text ? settings_read_file(path, text) : EM_ERR_MEMORY;
+    if (status == EM_OK)
+        return settings_apply(manager, text, path);
+    emi_free(&manager->allocator, text);
+    return status;
+}
+
+/* The row is NULL for an unknown key. */
+static emi_setting_value settings_get(em_manager *manager, const char *key)
+{
+    emi_setting_value copy = {NULL, NAN, NULL};
+    if (!manager || !key) {
+        (void)emi_fail_null();
+        return copy;
+    }
+    emi_lock(manager);
+    const emi_setting_value *value = settings_find(&manager->settings, key);
+    if (value)
+        copy = *value;
+    else
+        settings_refuse_key(&manager->settings, key);
+    emi_unlock(manager);
+    return copy;
+}
+
+double em_settings_number(em_manager *manager, const char *key)
+{
+    return settings_get(manager, key).number;
+}
+
+const char *em_settings_text(em_manager *manager, const char *key)
+{
+    emi_setting_value value = settings_get(manager, key);
+    return value.row ? emi_setting_text(&value) : NULL;
+}
+
+em_status em_settings_help(em_manager *manager, FILE *stream)
+{
+    if (!manager || !stream)
+        return emi_fail_null();
+    for (size_t i = 0; i < manager->settings.count; i++) {
+        const emi_setting_value *value = &manager->settings.values[i];
+        char shown[SETTINGS_QUOTED_BYTES], pair[SETTINGS_KEY_BYTES + sizeof shown + 1];
+        em_text_escape(shown, sizeof shown, emi_setting_text(value));
+        snprintf(pair, sizeof pair, "%s=%s", value->row->key, shown);
+        if (fprintf(stream, "  %-24s  %s\n", pair, value->row->help) < 0)
+            return emi_fail(EM_ERR_SYSTEM, "cannot write the settings: %m");
+    }
+    return EM_OK;
+}

@@ -1,0 +1,516 @@
+/* The state machine. Every change of a method's tier, code, jobs or setbacks is made here, under
+ * the lock, and nothing here calls out.
+ *
+ *     job       NEW --> QUEUED <--> RUNNING --> ENDED, and to ENDED from the first two if cancelled
+ *     version   VALID --> INVALID --> TOLD --> retired --> discarded
+ *     method    its tier and entry are those of its best valid version, or else its chain's ground
+ *
+ * A method has at most one job that is not cancelled for each tier and site. A running job is only
+ * flagged when it is cancelled, and the thread that has it ends it, so each job ends once. */
+#include "em/core.h"
+
+#include <stdio.h>
+#include <utlist.h>
+
+static double state_draw_jitter_locked(em_manager *manager)
+{
+    return (double)(emi_random(&manager->random) >> 11) * 0x1p-53;
+}
+
+static bool state_stress_strikes_locked(em_manager *manager, uint64_t one_in)
+{
+    return emi_setting_locked(manager, EMI_SET_STRESS) != 0 &&
+           emi_random_below(&manager->random, one_in) == 0;
+}
+
+/* A method without a life can only have its first code, as version 1. */
+emi_life *emi_life_locked(emi_method *method)
+{
+    if (method->life)
+        return method->life;
+    em_manager *manager = emi_manager_of(method);
+    emi_life *life = emi_new(&manager->allocator, emi_life, 1);
+    if (life && method->entry) {
+        emi_version *first = emi_new(&manager->allocator, emi_version, 1);
+        if (!first) {
+            emi_free(&manager->allocator, life);
+            return NULL;
+        }
+        *first = (emi_version){.notice.method = method,
+                               .jit = emi_chain_locked(method)->jits[0],
+                               .code = method->entry,
+                               .id = ++life->last_version,
+                               .site = EM_SITE_NONE};
+        DL_APPEND(life->versions, first);
+    }
+    if (life) {
+        life->ceiling = EM_TIER_NONE;
+        life->jitter = state_draw_jitter_locked(manager);
+    }
+    return method->life = life;
+}
+
+void emi_life_free(emi_method *method)
+{
+    const em_allocator *allocator = &emi_manager_of(method)->allocator;
+    emi_life *life = method->life;
+    if (!life)
+        return;
+    emi_version *version, *next_version;
+    DL_FOREACH_SAFE(life->versions, version, next_version)
+    emi_free(allocator, version);
+    emi_gauge *gauge, *next_gauge;
+    LL_FOREACH_SAFE(life->gauges, gauge, next_gauge)
+    emi_free(allocator, gauge);
+    emi_free(allocator, life->traps);
+    emi_free(allocator, life->history);
+    emi_free(allocator, life);
+    method->life = NULL;
+}
+
+emi_version *emi_best_version(const emi_life *life, uint32_t site)
+{
+    emi_version *best = NULL;
+    for (emi_version *version = life ? life->versions : NULL; version; version = version->next)
+        if (version->state == EMI_VERSION_VALID && version->site == site &&
+            (!best || version->tier >= best->tier))
+            best = version;
+    return best;
+}
+
+/* Makes the entry, or a site, lead to the best code that it now has. */
+static void state_publish_locked(emi_method *method, uint32_t site)
+{
+    if (site != EM_SITE_NONE) {
+        emi_site_refresh_locked(method, site);
+        return;
+    }
+    const emi_version *best = emi_best_version(method->life, site);
+    uint8_t tier = best ? (uint8_t)best->tier : emi_chain_ground(emi_chain_locked(method));
+    void *code = best ? best->code : NULL;
+    if (tier == method->tier && code == method->entry)
+        return;
+    /* Pairs with the acquire load in em_method_entry(). */
+    __atomic_store_n(&method->entry, code, __ATOMIC_RELEASE);
+    method->tier = tier;
+    method->life->entry_changed = true;
+    emi_heat_restart_locked(method, site);
+}
+
+/* ---- Jobs ---- */
+
+em_job *emi_job_find_locked(const emi_method *method, uint32_t site, uint32_t low, uint32_t high)
+{
+    for (em_job *job = method->life ? method->life->jobs : NULL; job; job = job->sibling)
+        if (job->site == site && job->tier >= low && job->tier <= high && !job->cancelled)
+            return job;
+    return NULL;
+}
+
+/* The caller submits or begins it before it lets go of the lock. */
+em_job *emi_job_create_locked(emi_method *method, uint32_t tier, emi_gauge *gauge,
+                              const char *cause)
+{
+    em_manager *manager = emi_manager_of(method);
+    const em_allocator *allocator = &manager->allocator;
+    emi_life *life = emi_life_locked(method);
+    if (!life || !emi_queue_reserve(&manager->queue, allocator, manager->live_jobs + 1))
+        return NULL;
+    em_job *job = emi_new(allocator, em_job, 1);
+    if (!job || !(job->version = emi_new(allocator, emi_version, 1))) {
+        emi_free(allocator, job);
+        return NULL;
+    }
+    job->notice.method = method;
+    job->jit = emi_chain_locked(method)->jits[tier];
+    job->tier = job->from_tier = tier;
+    job->site = gauge ? gauge->site : EM_SITE_NONE;
+    job->version_id = ++life->last_version;
+    job->gauge = gauge;
+    job->thread = pthread_self();
+    job->sequence = manager->stats.requested++;
+    job->cause = cause;
+    job->created_ns = emi_manager_age_ns(manager);
+    job->active_busy_ns = manager->busy_ns;
+    if (gauge) {
+        job->entries = gauge->entries;
+        job->backedges = gauge->backedges;
+    }
+    if (!life->hot_ns && (tier || gauge))
+        life->hot_ns = emi_max(job->created_ns, 1);
+    LL_PREPEND2(life->jobs, job, sibling);
+    life->pins++;
+    manager->live_jobs++;
+    return job;
+}
+
+/* Whoever listens hears of the job before any worker can start it. */
+void emi_job_submit_locked(em_job *job)
+{
+    em_manager *manager = job->jit->manager;
+    job->kept = true;
+    job->announced =
+        !em_event_on(manager->observer, EM_EVENT_COMPILE_QUEUED) && !job->jit->desc.profile_ready;
+    if (job->announced)
+        emi_job_enqueue_locked(job);
+    else
+        emi_post_locked(manager, &job->notice, EMI_NOTICE_JOB_NEW);
+}
+
+static void state_detach_locked(em_job *job)
+{
+    em_manager *manager = job->jit->manager;
+    if (job->state == EMI_JOB_QUEUED)
+        emi_queue_remove(&manager->queue, job);
+    if (job->state == EMI_JOB_RUNNING) {
+        DL_DELETE(manager->running, job);
+        manager->stats.running--;
+        em_snapshot_release(job->snapshot);
+        job->snapshot = NULL;
+    }
+    pthread_cond_broadcast(&manager->changed);
+}
+
+static void state_end_locked(em_job *job, uint64_t *tally)
+{
+    em_manager *manager = job->jit->manager;
+    if (job->state != EMI_JOB_RUNNING)
+        job->begun_ns = job->ended_ns = emi_manager_age_ns(manager);
+    state_detach_locked(job);
+    LL_DELETE2(job->notice.method->life->jobs, job, sibling);
+    job->state = EMI_JOB_ENDED;
+    ++*tally;
+    emi_post_locked(manager, &job->notice, EMI_NOTICE_JOB_ENDED);
+}
+
+static void state_end_cancelled_locked(em_job *job)
+{
+    job->status = EM_ERR_STATE;
+    snprintf(job->reason, sizeof job->reason, "cancelled: %s", job->cancelled_for);
+    state_end_locked(job, &job->jit->manager->stats.cancelled);
+}
+
+void emi_job_enqueue_locked(em_job *job)
+{
+    em_manager *manager = job->jit->manager;
+    if (manager->stopped)
+        emi_job_cancel_locked(job, "the manager has stopped");
+    if (job->cancelled) {
+        state_end_cancelled_locked(job);
+        return;
+    }
+    state_detach_locked(job);
+    job->state = EMI_JOB_QUEUED;
+    emi_queue_push(&manager->queue, job);
+    emi_workers_wake_locked(manager, 1);
+}
+
+void emi_job_cancel_locked(em_job *job, const char *reason)
+{
+    if (job->cancelled)
+        return;
+    job->cancelled_for = reason;
+    job->cancelled = true;
+    if (job->state == EMI_JOB_QUEUED)
+        state_end_cancelled_locked(job);
+}
+
+static void state_cancel_jobs_locked(emi_method *method, uint32_t low, const char *reason)
+{
+    em_job *job, *next;
+    LL_FOREACH_SAFE2(method->life->jobs, job, next, sibling)
+    if (job->tier >= low)
+        emi_job_cancel_locked(job, reason);
+}
+
+void emi_job_begin_locked(em_job *job)
+{
+    enum { FAIL_ONE_IN = 8 };
+    em_manager *manager = job->jit->manager;
+    state_detach_locked(job);
+    job->state = EMI_JOB_RUNNING;
+    job->thread = pthread_self();
+    job->begun_ns = job->ended_ns = emi_manager_age_ns(manager);
+    job->status = EM_OK;
+    job->sabotaged = job->rank == EMI_RANK_HOT && !job->requested && !job->first &&
+                     state_stress_strikes_locked(manager, FAIL_ONE_IN);
+    DL_APPEND(manager->running, job);
+    manager->stats.running++;
+}
+
+void emi_job_put_back_locked(em_job *job)
+{
+    if (!job->kept)
+        emi_job_cancel_locked(job, "it was put back");
+    emi_job_enqueue_locked(job);
+}
+
+static void state_record_locked(const em_job *job, em_history_kind kind, const char *reason)
+{
+    emi_history_add_locked(job->notice.method,
+                           (em_history){.kind = kind,
+                                        .tier = job->tier,
+                                        .site = job->site,
+                                        .time_ns = job->ended_ns,
+                                        .waited_ns = job->begun_ns - job->created_ns,
+                                        .compile_ns = job->ended_ns - job->begun_ns,
+                                        .entries = job->entries,
+                                        .backedges = job->backedges},
+                           reason);
+}
+
+static emi_setbacks *state_setbacks_of(const em_job *job)
+{
+    return job->site == EM_SITE_NONE ? &job->notice.method->life->setbacks : &job->gauge->setbacks;
+}
+
+static void state_fail_locked(em_job *job)
+{
+    emi_method *method = job->notice.method;
+    em_manager *manager = job->jit->manager;
+    bool was_a_guess = job->rank == EMI_RANK_IDLE && job->requested;
+    if (job->failure == EM_FAILURE_UNSUPPORTED && !was_a_guess)
+        state_setbacks_of(job)->barred |= UINT64_C(1) << job->tier;
+    if (job->failure == EM_FAILURE_PASSING && !was_a_guess) {
+        state_setbacks_of(job)->failures++;
+        method->life->jitter = state_draw_jitter_locked(manager);
+        emi_heat_restart_locked(method, job->site);
+    }
+    state_record_locked(job, EM_HISTORY_FAILED, job->reason);
+    state_end_locked(job, &manager->stats.failed);
+}
+
+/* Strikes at the code just installed, or at the code before it, which has had time to run. */
+static void state_stress_code_locked(emi_method *method)
+{
+    enum { ONE_IN = 4, MOST_PER_METHOD = 2 };
+    em_manager *manager = emi_manager_of(method);
+    emi_method *victims[] = {manager->stress_victim, method};
+    manager->stress_victim = method;
+    for (size_t i = 0; i < 2; i++) {
+        const emi_life *life = victims[i] ? victims[i]->life : NULL;
+        if (!life || life->deopts >= MOST_PER_METHOD ||
+            !state_stress_strikes_locked(manager, ONE_IN))
+            continue;
+        bool can_fall_back = emi_chain_ground(emi_chain_locked(victims[i])) == 0;
+        for (const emi_version *version = life->versions; version; version = version->next)
+            can_fall_back |= version->state == EMI_VERSION_VALID && version->tier == 0 &&
+                             version->site == EM_SITE_NONE;
+        if (can_fall_back)
+            emi_invalidate_locked(victims[i], EM_VERSION_ALL, EM_SITE_NONE, "stress");
+    }
+}
+
+static void state_install_locked(em_job *job, void *code)
+{
+    emi_method *method = job->notice.method;
+    emi_life *life = method->life;
+    emi_version *version = job->version;
+    job->version = NULL;
+    *version = (emi_version){.notice.method = method,
+                             .jit = job->jit,
+                             .code = code,
+                             .id = job->version_id,
+                             .tier = job->tier,
+                             .site = job->site,
+                             .installed_ns = job->ended_ns,
+                             .misses_since_ns = job->ended_ns};
+    DL_APPEND(life->versions, version);
+    state_setbacks_of(job)->failures = 0;
+    life->lasting |= version->id != 1;
+    if (job->tier || job->gauge)
+        state_record_locked(job, EM_HISTORY_COMPILED, job->cause);
+
+    uint32_t before = em_method_tier(&method->base);
+    state_publish_locked(method, job->site);
+    if (em_method_tier(&method->base) != before)
+        job->from_tier = before;
+    state_end_locked(job, &job->jit->manager->stats.compiled);
+
+    em_job *other, *next;
+    LL_FOREACH_SAFE2(life->jobs, other, next, sibling)
+    if (other->site == job->site && other->tier < job->tier && other->state != EMI_JOB_RUNNING)
+        emi_job_cancel_locked(other, "a higher tier came first");
+    if (job->tier && !job->requested && !job->first)
+        state_stress_code_locked(method);
+}
+
+void emi_job_complete_locked(em_job *job, void *code)
+{
+    em_manager *manager = job->jit->manager;
+    job->ended_ns = emi_manager_age_ns(manager);
+    manager->stats.compile_ns += job->ended_ns - job->begun_ns;
+    manager->stats.waited_ns += job->begun_ns - job->created_ns;
+    if (!code && job->status == EM_OK)
+        em_job_fail(job, EM_FAILURE_PASSING, NULL);
+    job->refused_code = job->cancelled || job->status != EM_OK ? code : NULL;
+
+    if (job->cancelled) {
+        state_end_cancelled_locked(job);
+    } else if (job->status == EM_OK) {
+        state_install_locked(job, code);
+    } else if (job->failure == EM_FAILURE_NO_SPACE) {
+        emi_pause_locked(manager, true, "the code cache is full");
+        if (job->kept && !code)
+            emi_job_enqueue_locked(job);
+        else
+            state_fail_locked(job);
+    } else {
+        state_fail_locked(job);
+    }
+}
+
+/* The job's end has been told. */
+void emi_job_release_locked(em_job *job)
+{
+    em_manager *manager = job->jit->manager;
+    emi_method *method = job->notice.method;
+    emi_free(&manager->allocator, job->version);
+    emi_free(&manager->allocator, job);
+    manager->live_jobs--;
+    if (--method->life->pins == 0 && !method->life->lasting)
+        emi_life_free(method);
+    pthread_cond_broadcast(&manager->changed);
+}
+
+/* ---- Invalidation ---- */
+
+static void state_give_up_locked(emi_version *version, uint32_t guard, const char *reason)
+{
+    emi_method *method = version->notice.method;
+    em_manager *manager = emi_manager_of(method);
+    version->state = EMI_VERSION_INVALID;
+    version->guard = guard;
+    version->invalidated_ns = emi_manager_age_ns(manager);
+    em_text_escape(version->reason, sizeof version->reason, reason);
+    version->fell_from = em_method_tier(&method->base);
+    state_publish_locked(method, version->site);
+    version->fell_to = em_method_tier(&method->base);
+    emi_history_add_locked(method,
+                           (em_history){.kind = EM_HISTORY_INVALIDATED,
+                                        .tier = version->tier,
+                                        .site = guard,
+                                        .time_ns = version->invalidated_ns},
+                           reason);
+    method->life->pins++;
+    manager->stats.invalidated++;
+    emi_post_locked(manager, &version->notice, EMI_NOTICE_INVALIDATED);
+}
+
+/* Only time that compiled code survived earns forgiveness. Time spent backing off does not, or a
+ * guard that always fails would be tried for ever. */
+static void state_blame_locked(emi_method *method, uint32_t guard, uint64_t survived_ns)
+{
+    enum { ALL_BITS = 31 };
+    em_manager *manager = emi_manager_of(method);
+    emi_life *life = method->life;
+    uint64_t forgive_ns = emi_whole_setting_locked(manager, EMI_SET_DEOPT_FORGIVE);
+    uint64_t halvings = forgive_ns ? emi_min(survived_ns / forgive_ns, ALL_BITS) : 0;
+    life->deopts = (life->deopts >> halvings) + 1;
+    life->jitter = state_draw_jitter_locked(manager);
+
+    size_t kept = 0;
+    bool known = guard == EM_SITE_NONE;
+    for (size_t i = 0; i < life->trap_count; i++) {
+        emi_trap trap = life->traps[i];
+        trap.count = (trap.count >> halvings) + (trap.guard == guard);
+        known |= trap.guard == guard;
+        if (trap.count)
+            life->traps[kept++] = trap;
+    }
+    life->trap_count = kept;
+    if (known)
+        return;
+    /* Without memory, the limit for the whole method still ends a loop. */
+    emi_trap *traps =
+        emi_grow(&manager->allocator, life->traps, &life->trap_capacity, kept + 1, sizeof *traps);
+    if (traps) {
+        life->traps = traps;
+        traps[life->trap_count++] = (emi_trap){guard, 1};
+    }
+}
+
+/* The method has a life. Returns whether any code was given up. */
+bool emi_invalidate_locked(emi_method *method, uint32_t id, uint32_t guard, const char *reason)
+{
+    emi_life *life = method->life;
+    for (em_job *job = life->jobs; job; job = job->sibling)
+        if (job->state == EMI_JOB_RUNNING && (id ? job->version_id == id : job->tier > 0))
+            emi_job_cancel_locked(job, "what it assumed was invalidated");
+
+    const emi_version *newest = NULL;
+    for (emi_version *version = life->versions; version; version = version->next) {
+        if (version->state == EMI_VERSION_VALID && (id ? version->id == id : version->tier > 0)) {
+            state_give_up_locked(version, guard, reason);
+            newest = version;
+        }
+    }
+    if (!newest)
+        return false;
+    state_blame_locked(method, guard, newest->invalidated_ns - newest->installed_ns);
+    if (guard != EM_SITE_NONE)
+        emi_heat_reprofile_locked(method);
+    return true;
+}
+
+/* The host has heard of the method's present code, so a mark taken from now on covers the old. */
+void emi_versions_retire_locked(emi_method *method)
+{
+    em_manager *manager = emi_manager_of(method);
+    emi_version *version, *next;
+    DL_FOREACH_SAFE(method->life->versions, version, next)
+    {
+        if (version->state != EMI_VERSION_TOLD)
+            continue;
+        if (method->unloaded) { /* it goes with its method */
+            version->state = EMI_VERSION_ORPHANED;
+            method->life->pins--;
+            continue;
+        }
+        DL_DELETE(method->life->versions, version);
+        version->mark = ++manager->last_mark;
+        DL_APPEND(manager->retired, version);
+        manager->stats.unreclaimed++;
+    }
+}
+
+/* ---- The method as a whole ---- */
+
+/* The method has a life. */
+void emi_method_hold_locked(emi_method *method, uint32_t ceiling)
+{
+    method->life->ceiling = ceiling;
+    method->life->lasting = true;
+    if (ceiling != EM_TIER_NONE)
+        state_cancel_jobs_locked(method, ceiling + 1, "the method is held in a lower tier");
+    for (emi_version *version = method->life->versions; version; version = version->next)
+        if (version->state == EMI_VERSION_VALID && version->tier > ceiling)
+            state_give_up_locked(version, EM_SITE_NONE, "forced to a lower tier");
+    emi_heat_review_locked(method);
+}
+
+/* Moves a method that has no code to the next chain that accepts it. */
+bool emi_method_fall_through_locked(emi_method *method)
+{
+    uint8_t chain = method->chain ? emi_chain_choose_locked(method, method->chain) : 0;
+    if (!chain)
+        return false;
+    if (method->life) {
+        state_cancel_jobs_locked(method, 0, "the method moved to another chain");
+        method->life->setbacks = (emi_setbacks){0};
+    }
+    method->chain = chain;
+    method->tier = emi_chain_ground(emi_chain_locked(method));
+    return true;
+}
+
+void emi_method_end_locked(emi_method *method)
+{
+    em_manager *manager = emi_manager_of(method);
+    method->unloaded = true;
+    if (manager->stress_victim == method)
+        manager->stress_victim = NULL;
+    if (method->life)
+        state_cancel_jobs_locked(method, 0, "the method was unloaded");
+    emi_profiles_retire(&method->base);
+}
