@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+. tests/support/script.sh
+
+# Each call of "hot" is x -> 9x + 11, modulo 1000003.
+only_the_hot_function_is_compiled() {
+    local result
+    result=$(awk 'BEGIN {x = 3; for (i = 0; i < 1e6; i++) x = (9 * x + 11) % 1000003; print x}')
+    same "$("$BUILD/bin/example-minimal")" "compiled hot"$'\n'"result $result"
+}
+
+check "only the hot function is compiled" only_the_hot_function_is_compiled
+finish
