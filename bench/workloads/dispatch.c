@@ -8,9 +8,19 @@
 
 enum { ITERATIONS = 20000000, TABLE = 1024, MAX_THREADS = 64 };
 
+/* Where bench/dispatch/probes.h puts libem's probes. Other profilers place their own. */
+#ifndef PROBE_ENTRY
+#define PROBE_THREAD()
+#define PROBE_ENTRY(n)
+#define PROBE_LOOP()
+#define PROBE_ARM()
+#define PROBE_CALL(n, target)
+#endif
+
 #define TARGET(n)                                                   \
     __attribute__((noinline)) static uint64_t target##n(uint64_t x) \
     {                                                               \
+        PROBE_ENTRY(n);                                             \
         return x * 3 + (n);                                         \
     }
 TARGET(0)
@@ -23,13 +33,21 @@ uint64_t (*table[TABLE])(uint64_t);
 static void *work(void *start)
 {
     uint64_t x = (uintptr_t)start;
+    PROBE_THREAD();
     for (long i = 0; i < ITERATIONS; i++) {
-        x = table[i % TABLE](x);
-        if (i & 1)
+        uint64_t (*target)(uint64_t) = table[i % TABLE];
+        PROBE_CALL(0, target);
+        x = target(x);
+        if (i & 1) {
+            PROBE_ARM();
             __asm__ volatile("nop"); /* keeps the branch a branch */
-        else
+        } else {
             x ^= (uint64_t)i;
-        x = table[(i + 7) % TABLE](x);
+        }
+        target = table[(i + 7) % TABLE];
+        PROBE_CALL(1, target);
+        x = target(x);
+        PROBE_LOOP();
     }
     return (void *)(uintptr_t)x;
 }

@@ -1,0 +1,248 @@
+#include <em/profile_access.h>
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/error.h"
+#include "collectors/trigger.h"
+#include "collectors/value.h"
+
+#include <em/manager.h>
+
+static EM_PCTYPE table_pc_type(EM_Handle em, PC_Handle pc)
+{
+    (void)em;
+    return pc ? (EM_PCTYPE)pc->type : EM_PCTYPE_NONE;
+}
+
+static Method_Profile_Handle table_method_profile(EM_Handle em, PC_Handle pc, Method_Handle mh)
+{
+    return em_profile_find(pc, em_method_find(em, mh));
+}
+
+static PC_Handle table_pc(EM_Handle em, EM_PCTYPE type, JIT_Handle jit, EM_JIT_PC_Role role)
+{
+    (void)em;
+    return em_jit_collector(jit, (em_profile_type)type, (em_role)role);
+}
+
+static bool table_collector_is(PC_Handle pc, em_profile_type type)
+{
+    if (pc && pc->type == type)
+        return true;
+    emi_set_error("the handle is NULL, or of another type of collector");
+    return false;
+}
+
+static bool table_profile_is(Method_Profile_Handle mph, em_profile_type type)
+{
+    return table_collector_is(mph ? mph->collector : NULL, type);
+}
+
+static em_method *table_method(PC_Handle pc, em_profile_type type, Method_Handle mh)
+{
+    if (!table_collector_is(pc, type))
+        return NULL;
+    em_manager *manager = pc->store->hooks.manager;
+    em_method *method = em_method_find(manager, mh);
+    em_method_desc desc = {.size = sizeof desc, .handle = mh};
+    if (!method && em_method_register(manager, &desc, &method) == EM_ERR_EXISTS)
+        method = em_method_find(manager, mh);
+    return method;
+}
+
+static Method_Profile_Handle table_eb_create(PC_Handle pc, Method_Handle mh)
+{
+    em_method *method = table_method(pc, EM_PROFILE_ENTRY_BACKEDGE, mh);
+    em_profile *profile = NULL;
+    if (method)
+        em_backedge_create(pc, method, NULL, &profile);
+    return profile;
+}
+
+static Method_Profile_Handle table_edge_create(PC_Handle pc, Method_Handle mh, uint32_t count,
+                                               uint32_t *keys, uint32_t checksum)
+{
+    em_method *method = table_method(pc, EM_PROFILE_EDGE, mh);
+    em_edge_desc desc = {.size = sizeof desc, .keys = keys, .count = count, .checksum = checksum};
+    em_profile *profile = NULL;
+    if (method)
+        em_edge_create(pc, method, &desc, &profile);
+    return profile;
+}
+
+static Method_Profile_Handle table_value_create(PC_Handle pc, Method_Handle mh, uint32_t count,
+                                                uint32_t *keys)
+{
+    em_method *method = table_method(pc, EM_PROFILE_VALUE, mh);
+    em_value_desc desc = {
+        .size = sizeof desc, .keys = keys, .count = count, .kind = EM_VALUE_OBJECT};
+    em_profile *profile = NULL;
+    if (method)
+        em_value_create(pc, method, &desc, &profile);
+    return profile;
+}
+
+static void *table_folded(em_counter *counter)
+{
+    if (counter)
+        emi_cell_fold((emi_cell *)counter);
+    return counter;
+}
+
+static void *table_eb_entry(Method_Profile_Handle mph)
+{
+    return table_profile_is(mph, EM_PROFILE_ENTRY_BACKEDGE) ? table_folded(em_profile_entry(mph))
+                                                            : NULL;
+}
+
+static void *table_eb_backedge(Method_Profile_Handle mph)
+{
+    return table_folded(em_profile_backedge(mph));
+}
+
+static void *table_edge_entry(Method_Profile_Handle mph)
+{
+    return table_profile_is(mph, EM_PROFILE_EDGE) ? table_folded(em_profile_entry(mph)) : NULL;
+}
+
+/* An edge with no counter still needs a word to be read from. */
+static void *table_derived_edge(em_profile *profile, size_t rank)
+{
+    const em_allocator *allocator = &profile->collector->store->allocator;
+    emi_cell *words = profile->layout->derived, *none = NULL;
+    if (!words) {
+        words = emi_new(allocator, emi_cell, profile->key_count);
+        if (!atomic_compare_exchange_strong(&profile->layout->derived, &none, words)) {
+            emi_free(allocator, words);
+            words = none;
+        }
+    }
+    em_snapshot *snapshot;
+    if (!words ||
+        emi_snapshot_take(profile->method, &profile->collector, 1, false, &snapshot) != EM_OK)
+        return NULL;
+    words[rank] = em_snapshot_edge(snapshot, emi_profile_key(profile, rank))->count;
+    em_snapshot_release(snapshot);
+    return (void *)&words[rank];
+}
+
+static void *table_edge_counter(Method_Profile_Handle mph, uint32_t key)
+{
+    if (!table_profile_is(mph, EM_PROFILE_EDGE))
+        return NULL;
+    em_counter *counter = em_profile_counter(mph, key);
+    size_t rank = emi_profile_rank(mph, key);
+    return !counter && rank < mph->key_count ? table_derived_edge(mph, rank)
+                                             : table_folded(counter);
+}
+
+static char table_is_sync(PC_Handle pc)
+{
+    return (char)(pc && emi_collector_is_probed(pc));
+}
+
+static void table_sync_callback(Method_Profile_Handle mph)
+{
+    if (mph && emi_collector_is_probed(mph->collector))
+        emi_profile_fire(mph);
+}
+
+static uint32_t table_threshold(PC_Handle pc, em_profile_type type, emi_role role)
+{
+    return table_collector_is(pc, type) ? (uint32_t)emi_min(pc->thresholds[role], UINT32_MAX) : 0;
+}
+
+static uint32_t table_eb_entry_threshold(PC_Handle pc)
+{
+    return table_threshold(pc, EM_PROFILE_ENTRY_BACKEDGE, EMI_ROLE_ENTRY);
+}
+
+static uint32_t table_eb_backedge_threshold(PC_Handle pc)
+{
+    return table_threshold(pc, EM_PROFILE_ENTRY_BACKEDGE, EMI_ROLE_BACKEDGE);
+}
+
+static uint32_t table_edge_entry_threshold(PC_Handle pc)
+{
+    return table_threshold(pc, EM_PROFILE_EDGE, EMI_ROLE_ENTRY);
+}
+
+static uint32_t table_edge_backedge_threshold(PC_Handle pc)
+{
+    return table_threshold(pc, EM_PROFILE_EDGE, EMI_ROLE_BACKEDGE);
+}
+
+static uint32_t table_edge_count(Method_Profile_Handle mph)
+{
+    return table_profile_is(mph, EM_PROFILE_EDGE) ? mph->key_count : 0;
+}
+
+static uint32_t table_edge_checksum(Method_Profile_Handle mph)
+{
+    return table_profile_is(mph, EM_PROFILE_EDGE) ? mph->checksum : 0;
+}
+
+__attribute__((noinline)) static void table_add_value_slowly(Method_Profile_Handle mph,
+                                                             uint32_t key, uintptr_t value)
+{
+    em_value_site *site = em_profile_value_site(mph, key);
+    if (site)
+        em_record(site, em_lane_current(), value);
+}
+
+/* A leaf with no frame: every other case is a tail call. */
+static void table_add_value(Method_Profile_Handle mph, uint32_t key, uintptr_t value)
+{
+    em_lane lane = emi_lane_word;
+    if (__builtin_expect(mph && mph->type == EM_PROFILE_VALUE && lane && !mph->has_layout, 1)) {
+        size_t rank = emi_profile_rank(mph, key);
+        if (__builtin_expect(rank < mph->key_count, 1)) {
+            em_record((em_value_site *)&mph->cells[rank], lane, value);
+            return;
+        }
+    }
+    table_add_value_slowly(mph, key, value);
+}
+
+static uintptr_t table_top_value(Method_Profile_Handle mph, uint32_t key)
+{
+    if (!em_profile_value_site(mph, key))
+        return 0;
+    em_value_counts site;
+    em_value_count top[EM_MAX_VALUES];
+    emi_site_read(mph, emi_profile_rank(mph, key), &site, top);
+    return site.count ? (uintptr_t)top[0].value : 0;
+}
+
+static void table_dump_values(Method_Profile_Handle mph, FILE *stream)
+{
+    em_value_dump(mph, stream);
+}
+
+const EM_ProfileAccessInterface *em_profile_access(void)
+{
+    static const EM_ProfileAccessInterface table = {
+        .get_pc_type = table_pc_type,
+        .get_method_profile = table_method_profile,
+        .get_pc = table_pc,
+        .eb_profiler_create_profile = table_eb_create,
+        .eb_profiler_get_entry_counter_addr = table_eb_entry,
+        .eb_profiler_get_backedge_counter_addr = table_eb_backedge,
+        .eb_profiler_is_in_sync_mode = table_is_sync,
+        .eb_profiler_sync_mode_callback = table_sync_callback,
+        .eb_profiler_get_entry_threshold = table_eb_entry_threshold,
+        .eb_profiler_get_backedge_threshold = table_eb_backedge_threshold,
+        .edge_profiler_create_profile = table_edge_create,
+        .edge_profiler_get_num_counters = table_edge_count,
+        .edge_profiler_get_checksum = table_edge_checksum,
+        .edge_profiler_get_counter_addr = table_edge_counter,
+        .edge_profiler_get_entry_counter_addr = table_edge_entry,
+        .edge_profiler_get_entry_threshold = table_edge_entry_threshold,
+        .edge_profiler_get_backedge_threshold = table_edge_backedge_threshold,
+        .value_profiler_create_profile = table_value_create,
+        .value_profiler_add_value = table_add_value,
+        .value_profiler_get_top_value = table_top_value,
+        .value_profiler_dump_values = table_dump_values,
+    };
+    return &table;
+}
