@@ -32,7 +32,7 @@ check() {
     )
     case $? in
     0) passed=$((passed + 1)) ;;
-    77) skipped=$((skipped + 1)) && echo "skipped: $1: ${output##*$'\n'}" ;;
+    77) skipped=$((skipped + 1)) && echo "skipped: $1: $(tail -n 1 <<<"${output//skipped: }")" ;;
     *) failed=$((failed + 1)) && echo "FAILED: $1" && tail -n 30 <<<"$output" ;;
     esac
 }

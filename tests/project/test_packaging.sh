@@ -1,0 +1,125 @@
+#!/usr/bin/env bash
+# Builds and installs the latest commit outside this tree, as its users would: everything from the
+# source archive and from a git URL, and the core on a machine with no optional package.
+. tests/support/script.sh
+need git cmake pkg-config groff "$CXX" "$CLANG" ./.git
+
+root=$PWD
+consumer=$root/tests/project/consumer
+unset BUILD SAN WERROR
+
+# Unoptimised, since compiling is most of this test's time.
+build() {
+    make -s CC="$CC" CFLAGS=-O0 "$@"
+}
+
+# installs TREE PREFIX: stages with DESTDIR, moves the result into place, and sets the tree aside.
+installs() {
+    (umask 077 && build -C "$1" install PREFIX="$2" DESTDIR="$scratch/stage area")
+    [[ ! -e $2 ]]
+    mv "$scratch/stage area$2" "$2"
+    same "$(find "$scratch/stage area" ! -type d)" ""
+    same "$(find "$2" ! -perm -o+r)" ""
+    mv "$1" "$1.aside"
+}
+
+from_the_archive() {
+    make -s dist BUILD="$scratch/dist"
+    tar -C "$scratch" -xf "$scratch"/dist/libem-*.tar.gz --one-top-level=archive --strip-components=1
+    installs "$scratch/archive" "$scratch/of-archive"
+}
+
+from_git() {
+    git clone -q --depth 1 "file://$root" "$scratch/clone"
+    installs "$scratch/clone" "$scratch/of git"
+}
+
+# with_prefix PREFIX COMMAND...
+with_prefix() {
+    prefix=$1
+    export PKG_CONFIG_PATH=$prefix/lib/pkgconfig LD_LIBRARY_PATH=$prefix/lib
+    cd "$(mktemp -d -p "$scratch")"
+    "${@:2}"
+}
+
+# link_with PKG_CONFIG_ARGUMENTS COMMAND...: xargs undoes pkg-config's quoting.
+link_with() {
+    xargs pkg-config --cflags --libs <<<"$1" | xargs "${@:2}" -Wall -Wextra -Werror
+}
+
+links_with_pkg_config() {
+    link_with em "$CC" -std=c11 "$consumer/consumer.c" -o c
+    link_with em "$CXX" -x c++ "$consumer/consumer.c" -o cpp
+    link_with "--static em" "$CC" -static "$consumer/consumer.c" -o static
+    same "$(./c && ./cpp && ./static)" $'compiled\ncompiled\ncompiled'
+    [[ $(readelf -d c) == *'[libem.so.0]'* ]]
+}
+
+links_with_cmake() {
+    cmake -S "$consumer" -B . -DCMAKE_PREFIX_PATH="$prefix"
+    cmake --build .
+    same "$(./shared_c && LD_LIBRARY_PATH='' ./static_cpp)" $'compiled\ncompiled'
+}
+
+loads_with_dlopen() {
+    link_with em "$CC" -shared -fPIC "$consumer/consumer.c" -o shared.so
+    "$CC" -shared -fPIC -I"$prefix/include" "$consumer/consumer.c" "$prefix/lib/libem.a" -lm -o static.so
+    "$CC" "$consumer/loader.c" -o loader
+    same "$(./loader ./shared.so ./static.so ./shared.so && echo ok)" $'compiled\ncompiled\ncompiled\nok'
+}
+
+runs_a_program() {
+    need "$prefix/bin/em-run"
+    "$CLANG" -O2 -emit-llvm -c "$root/tests/programs/varargs.c" -o program.bc
+    "$CLANG" program.bc -o native
+    same "$("$prefix/bin/em-run" --save profile program.bc)" "$(./native)"
+    [[ $("$prefix/bin/em-prof" methods profile) == *twice* ]]
+}
+
+has_man_pages() {
+    local tool page
+    need "$prefix/bin"
+    for tool in "$prefix"/bin/*; do
+        page=$prefix/share/man/man1/${tool##*/}.1
+        same "$(groff -man -ww -z "$page" 2>&1)" ""
+        [[ $(groff -man -Tascii -P-cbu "$page") == *NAME*SYNOPSIS*DESCRIPTION*--version* ]]
+    done
+}
+
+uninstalls() {
+    build -C "$scratch/clone.aside" uninstall PREFIX="$scratch/of git"
+    same "$(find "$scratch/of git" ! -type d)" ""
+}
+
+# Each optional header is hidden behind one that fails, and llvm-config behind a name that is not there.
+builds_with_nothing_optional() {
+    local header
+    for header in jemalloc/jemalloc.h jansson.h zlib.h protobuf-c/protobuf-c.h criterion/types.h; do
+        install -D <(echo '#error absent') "$scratch/hidden/$header"
+    done
+    cd "$scratch/archive.aside"
+    # The core's objects are those of the full build.
+    rm -rf build/bin build/lib
+    build CPPFLAGS="-I$scratch/hidden" LLVM_CONFIG=llvm-config-absent CLANG=clang-absent
+    same "$(cd build/lib && echo libem*.a)" libem.a
+    [[ ! -e build/bin/em-run && ! -e build/bin/em-prof ]]
+    same "$(readelf -d build/lib/libem.so | grep NEEDED | grep -vE 'lib[cm]\.so|ld-linux')" ""
+}
+
+for source in archive git; do
+    if [[ $source == archive ]]; then
+        check "install from the archive" from_the_archive
+        place=$scratch/of-archive
+    else
+        check "install from git" from_git
+        place="$scratch/of git"
+    fi
+    for use in links_with_pkg_config links_with_cmake runs_a_program; do
+        check "$use, from $source" with_prefix "$place" $use
+    done
+done
+check "dlopen" with_prefix "$place" loads_with_dlopen
+check "man pages" with_prefix "$place" has_man_pages
+check "uninstall" uninstalls
+check "no optional packages" builds_with_nothing_optional
+finish
