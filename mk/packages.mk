@@ -10,6 +10,7 @@ DEMO_PACKAGES += $(BUILD_PACKAGES) clang-19 duktape-dev
 
 TEST_PACKAGES += $(DEMO_PACKAGES) libcriterion-dev libclang-rt-19-dev g++
 TEST_PACKAGES += csmith libcsmith-dev
+TEST_PACKAGES += babeltrace2 gdb linux-perf lcov llvm-19
 TEST_PACKAGES += cmake git pkgconf groff-base
 TEST_PACKAGES += qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 

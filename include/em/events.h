@@ -228,7 +228,7 @@ typedef struct em_event {
  * listens. Generated code may test that word itself. `observer` is not NULL. */
 static inline bool em_event_on(const em_observer *observer, em_event_kind kind)
 {
-    const uint32_t *listeners = (const uint32_t *)(const void *)observer;
+    const uint32_t *listeners = (const uint32_t *)observer;
     return __builtin_expect(__atomic_load_n(&listeners[kind], __ATOMIC_RELAXED) != 0, 0);
 }
 

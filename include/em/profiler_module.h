@@ -41,9 +41,8 @@ extern "C" {
 
 /* `api->profiler_attach` is em_profiler_attach(), and so on. */
 typedef struct em_profiler_api {
-#define EM_PROFILER_FIELD(name)                                        \
-    __typeof__(em_##name) *name; /* NOLINT(bugprone-macro-parentheses) \
-                                  */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define EM_PROFILER_FIELD(name) __typeof__(em_##name) *name;
     EM_PROFILER_FUNCTIONS(EM_PROFILER_FIELD)
 #undef EM_PROFILER_FIELD
     /* Sets the text of em_last_error() and returns `status`, for `init` to refuse with. */

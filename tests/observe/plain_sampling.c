@@ -1,0 +1,214 @@
+/* The sampler. Most tests keep its timers off and send the signal themselves, to choose where it
+ * lands. */
+#include "base/os.h"
+#include "tests/observe/fixture.h"
+#include "tests/support/test_allocator.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+static em_observer *observer;
+static em_profiler *owner;
+static em_method method = {.name = "f"};
+static test_allocator allocator;
+static atomic_long delivered, in_method, heat;
+static atomic_bool signal_in_allocator;
+static _Atomic uint64_t wanted_thread, on_wanted_thread;
+static atomic_long signals_sent;
+
+static void set_sampling(em_sample_clock clock, uint32_t hz)
+{
+    CHECK_OK(em_sampling_set(owner, &(em_sampling){sizeof(em_sampling), clock, hz, .heat = 7}));
+}
+
+static void take_sample(void)
+{
+    long allocations = allocator.calls;
+    errno = EDOM;
+    signals_sent++;
+    raise(SIGPROF);
+    CHECK_EQ(errno, EDOM);
+    CHECK_EQ(allocator.calls, allocations);
+}
+
+static void *allocate_under_fire(void *context, size_t bytes)
+{
+    if (signal_in_allocator)
+        take_sample();
+    return test_allocate(context, bytes);
+}
+
+static void note_sample(void *state, const em_event *event)
+{
+    (void)state;
+    const em_sample_event *sample = &event->sample;
+    in_method += sample->frames[0].method == &method && sample->frames[0].tier == 3;
+    on_wanted_thread += sample->thread == wanted_thread ? sample->weight : 0;
+    delivered++;
+}
+
+static void note_heat(em_method *heated, uint64_t amount)
+{
+    CHECK(heated == &method);
+    heat += (long)amount;
+}
+
+static em_sampling_stats flush_samples(void)
+{
+    em_sampling_stats stats = {.size = sizeof stats};
+    CHECK_OK(em_sampling_flush(observer, &stats));
+    return stats;
+}
+
+static void *register_on_a_new_thread(void *unused)
+{
+    take_sample();
+    signal_in_allocator = true;
+    for (uintptr_t i = 1; i <= 300; i++)
+        CHECK_OK(add_code(observer, i * 16, 16, "r"));
+    signal_in_allocator = false;
+    return unused;
+}
+
+/* The tree's nodes are allocated in the middle of a change, with the map's lock held. */
+static void a_sample_may_land_in_the_allocator_during_a_change_on_a_new_thread(void)
+{
+    pthread_t thread;
+    CHECK_EQ(pthread_create(&thread, NULL, register_on_a_new_thread, NULL), 0);
+    pthread_join(thread, NULL);
+    em_sampling_stats stats = flush_samples();
+    CHECK(signals_sent > 301);
+    CHECK_EQ(stats.recorded + stats.dropped, signals_sent);
+    CHECK_EQ(delivered, stats.recorded);
+}
+
+static size_t walk_deeply(void *context, const void *ucontext, em_frame *frames, size_t capacity)
+{
+    CHECK(ucontext);
+    for (size_t i = 0; i < capacity; i++)
+        frames[i] = (em_frame){.method = context, .tier = 3};
+    return capacity;
+}
+
+static void a_full_buffer_drops_and_counts_and_then_recovers(void)
+{
+    CHECK_OK(em_sampling_set_walker(observer, walk_deeply, &method));
+    CHECK_EQ(em_sampling_set_walker(observer, walk_deeply, NULL), EM_ERR_EXISTS);
+    for (int round = 0; round < 3; round++) {
+        for (int i = 0; i < 1000; i++)
+            take_sample();
+        flush_samples();
+    }
+    em_sampling_stats stats = flush_samples();
+    CHECK(stats.dropped > 0 && stats.recorded > 1000);
+    CHECK_EQ(stats.recorded + stats.dropped, 3000);
+    CHECK_EQ(in_method, stats.recorded);
+    CHECK_EQ(heat, 7 * stats.recorded);
+}
+
+static void a_sample_resolves_to_the_code_that_was_there_when_it_was_taken(void)
+{
+    em_code everything = {sizeof everything, (void *)1, UINTPTR_MAX - 1, .tier = 3, &method};
+    CHECK_OK(em_code_register(observer, &everything));
+    take_sample();
+    CHECK_OK(em_code_unregister(observer, (void *)1));
+    CHECK_OK(add_code(observer, 1, UINTPTR_MAX - 1, "its successor"));
+    take_sample();
+    flush_samples();
+    CHECK(delivered == 2 && in_method == 1 && heat == 7);
+}
+
+static void host_handler(int signal)
+{
+    (void)signal;
+}
+
+static void the_first_profiler_owns_the_settings_until_it_leaves(void)
+{
+    em_profiler *second = new_profiler(observer, NULL);
+    em_sampling settings = {.size = sizeof settings};
+    set_sampling(EM_SAMPLE_CPU, 5);
+    CHECK(em_sampling_enabled(observer) && !em_sampling_get(second, &settings));
+    CHECK(settings.clock == EM_SAMPLE_CPU && settings.hz == 5 && settings.signal == SIGPROF);
+    CHECK_EQ(em_sampling_set(second, &settings), EM_ERR_BUSY);
+
+    em_observer *other = new_observer();
+    CHECK_EQ(em_sampling_set(new_profiler(other, NULL), &settings), EM_ERR_BUSY);
+    em_observer_destroy(other);
+
+    CHECK_OK(em_profiler_detach(owner));
+    CHECK(!em_sampling_enabled(observer) && signal(SIGPROF, host_handler) == SIG_DFL);
+    CHECK_EQ(em_sampling_set(second, &settings), EM_ERR_BUSY);
+    CHECK(signal(SIGPROF, SIG_DFL) == host_handler);
+    settings.signal = SIGUSR2;
+    CHECK_OK(em_sampling_set(second, &settings));
+}
+
+static void *spin_until_sampled(void *unused)
+{
+    wanted_thread = (uint64_t)gettid();
+    while (on_wanted_thread < 50)
+        emi_now_ns();
+    /* Each period is a millisecond of this thread's own time. */
+    CHECK(on_wanted_thread <= emi_thread_cpu_ns() / 1000000 + 1);
+    return unused;
+}
+
+static void cpu_time_samples_a_thread_that_starts_later(void)
+{
+    set_sampling(EM_SAMPLE_CPU, 1000);
+    pthread_t thread;
+    CHECK_EQ(pthread_create(&thread, NULL, spin_until_sampled, NULL), 0);
+    pthread_join(thread, NULL);
+}
+
+static void block_until_sampled(void)
+{
+    wanted_thread = (uint64_t)gettid();
+    on_wanted_thread = 0;
+    while (on_wanted_thread < 20)
+        pause();
+}
+
+static void wall_time_samples_a_blocked_thread_in_parent_and_child(void)
+{
+    set_sampling(EM_SAMPLE_WALL, 1000);
+    block_until_sampled();
+    if (getenv("EMULATOR") && *getenv("EMULATOR"))
+        return; /* qemu cannot start a thread in the child of a threaded process */
+    em_observer_fork(observer, EM_FORK_PREPARE);
+    pid_t child = fork();
+    em_observer_fork(observer, child ? EM_FORK_PARENT : EM_FORK_CHILD);
+    block_until_sampled();
+    CHECK_OK(em_observer_shutdown(observer));
+    if (!child)
+        _exit(0);
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+int main(void)
+{
+    void (*const tests[])(void) = {
+        a_sample_may_land_in_the_allocator_during_a_change_on_a_new_thread,
+        a_full_buffer_drops_and_counts_and_then_recovers,
+        a_sample_resolves_to_the_code_that_was_there_when_it_was_taken,
+        the_first_profiler_owns_the_settings_until_it_leaves,
+        cpu_time_samples_a_thread_that_starts_later,
+        wall_time_samples_a_blocked_thread_in_parent_and_child};
+    for (size_t i = 0; i < sizeof tests / sizeof *tests; i++) {
+        delivered = in_method = heat = signals_sent = 0;
+        test_allocator_init(&allocator, 0);
+        allocator.hook.allocate = allocate_under_fire;
+        CHECK_OK(em_observer_create(&allocator.hook, &observer));
+        emi_observer_set_heat(observer, note_heat);
+        owner = new_profiler(observer, NULL);
+        CHECK_OK(em_profiler_subscribe(owner, EM_EVENT_SAMPLE, note_sample));
+        set_sampling(EM_SAMPLE_OFF, 0);
+        tests[i]();
+        em_observer_destroy(observer);
+        CHECK_EQ(allocator.live, 0);
+    }
+    printf("%zu passed, 0 failed, 0 skipped\n", sizeof tests / sizeof *tests);
+}

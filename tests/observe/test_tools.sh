@@ -1,0 +1,187 @@
+#!/usr/bin/env bash
+# The real perf, gdb and babeltrace2 read what the bundled modules write, and modules load from files.
+. tests/support/script.sh
+
+watched=$BUILD/tests/observe/watched
+need "$watched"
+include=$PWD/include
+
+# in_own_folder FUNCTION [PROGRAM]: runs a case in an empty folder, if its program is installed.
+in_own_folder() {
+    if (($# > 1)) && ! type -P "$2" >/dev/null; then
+        echo "$2 is missing"
+        return 77
+    fi
+    mkdir "$scratch/$1"
+    cd "$scratch/$1"
+    "$1"
+}
+
+# has FILE PATTERN [COUNT]
+has() {
+    local found
+    found=$(grep -cE -- "$2" "$1" || true)
+    ((${3:-found} == found && (found > 0 || $# > 2))) || {
+        head -n 25 "$1"
+        echo "$found lines of $1 match: $2"
+        return 1
+    }
+}
+
+perf() {
+    command perf --buildid-dir "$scratch/ids" "$@"
+}
+
+record() {
+    perf record -q -e cpu-clock:u -o probe.data true || {
+        echo "perf may not record here"
+        return 77
+    }
+    perf record -q -N --no-bpf-event -k mono -F 2000 -e cpu-clock:u -o perf.data "$@"
+}
+
+perf_names_code_from_the_map() {
+    record "$watched" nested perfmap:tiers=yes
+    perf script -i perf.data -F pid,ip,sym >report
+    rm "/tmp/perf-$(awk '{print $1; exit}' report).map"
+    has report 'inner \[tier 1\]'
+}
+
+perf_gives_lines_from_the_jitdump() {
+    record "$watched" nested jitdump:dir=.
+    perf inject --jit -i perf.data -o jit.data
+    perf report -i jit.data --stdio --sort sym,srcline >report
+    has report 'inner +script.js:77'
+}
+
+perf_reads_one_jitdump_from_two_managers_that_reuse_addresses() {
+    record "$watched" two-managers jitdump:dir=.
+    same "$(find . -name 'jit-*.dump' | wc -l)" 1
+    perf inject --jit -i perf.data -o jit.data
+    same "$(find . -name 'jitted-*.so' | wc -l)" 121
+    perf script -i jit.data -F ip,sym >report
+    same "$(grep -oE 'early|thread.*' report | LC_ALL=C sort -u | tr '\n' ' ')" \
+        "early $(printf 'thread%s ' {0..3}'\x0av'{0,10,20})"
+}
+
+debug() {
+    gdb -nx -batch -iex 'set debuginfod enabled off' -ex 'set breakpoint pending on' "$@" >log 2>&1 ||
+        true
+    if grep -q 'ptrace: Operation not permitted' log; then
+        echo "gdb may not trace here"
+        return 77
+    fi
+}
+
+gdb_breaks_in_code_and_unwinds_through_it() {
+    debug -ex 'break inner' -ex run -ex backtrace -ex delete -ex 'break library.js:12' -ex continue \
+        -ex 'backtrace 1' -ex delete -ex 'break after_unload' -ex continue \
+        -ex 'info address inner' -ex 'info address outer' --args "$watched" nested gdb
+    has log '^#0 .*inner \(\) at script.js:77'
+    has log '^#1 .*outer \(\) at library.js:12'
+    has log '^#[2-5] .* main '
+    has log '^#0 .*outer \(\) at library.js:12'
+    has log 'No symbol "inner"'
+    has log 'Symbol "outer" is a function'
+}
+
+samples_follow_generated_frames() {
+    "$watched" nested sample:out=stacks,tiers=yes
+    has stacks ';outer \[tier 1\];inner \[tier 1\] [0-9]+$'
+    # The program runs there for 200 ms of CPU time, at 997 Hz.
+    awk '/;inner / {n += $NF} END {print n; exit n < 100 || n > 400}' stacks
+}
+
+babeltrace_reads_every_kind_of_event() {
+    "$watched" events trace:dir=a/b,keywords=all
+    babeltrace2 a >log 2>warnings
+    same "$(cat warnings)" ""
+    has log 'em:module_at_start: .*name = "library"' 1
+    has log 'em:module_at_end: .*name = "library"' 1
+    has log 'em:code_at_start: .*name = "before"' 1
+    has log 'em:code_load: .*tier = 1, name = "during"' 1
+    has log 'em:code_unload: .*name = "before"' 1
+    has log 'em:code_at_end: .*name = "during"' 1
+    has log 'em:code_' 4
+    has log 'em:method_name: .*name = "busy"' 1
+    has log 'em:method_(enter|leave):' 20000
+    has log 'em:allocation: .*object = 0x10, type = 0x2, bytes = 24' 10000
+    has log 'em:type_name: .*id = 0x2, name = "List \\"of\\"\\\\x0a", count = 1.*type = 0x1' 1
+    has log 'em:type_name:' 3
+    has log 'em:throw: .*type = 0x1' 4
+    has log 'em:gc: .*phase = 5, generation = 2' 4
+    has log 'em:gc_roots: .*object = 0x10, slot = 0x0, flags = 1' 4
+    has log 'em:gc_moves: .*from = 0x10, to = 0x20' 4
+    same "$(grep 'em:thread_stop' log | grep -o 'tid = [0-9]*' | sort -u | wc -l)" 4
+    has log 'host:wrapper: .*references = -9999, struct = 0x9, label = "w", weight = 0.5' 1
+    same "$(grep -o 'references = ' log | wc -l)" 10000
+    # 210,000 bytes of records need four batches at least.
+    (($(grep -c host:wrapper log) >= 4))
+}
+
+a_trace_holds_compiles_and_samples() {
+    "$watched" compile trace:dir=.
+    "$watched" nested trace:dir=. sample
+    babeltrace2 . >log
+    has log 'em:compile_done: .*jit = "baseline", tier = 0' 1
+    has log 'em:tier_change: .*from = -1, to = 0' 1
+    has log 'em:sample: .*weight = [1-9].*tier = 1'
+    has log 'em:shutdown' 2
+}
+
+a_child_has_its_own_trace() {
+    "$watched" fork trace:dir=.
+    same "$(find . -name metadata | wc -l)" 2
+    babeltrace2 . >log
+    for generation in 1 2 3; do
+        has log "generation = $generation" 10
+    done
+}
+
+a_trace_that_lost_events_says_how_many_and_still_reads() {
+    fails "$watched" full-disk trace:dir=.,keywords=gc 2>error
+    has error 'module trace: cannot write in .*File too large; [0-9]+ events were dropped' 1
+    babeltrace2 . >log 2>warnings
+    local dropped
+    dropped=$(grep -oE '[0-9]+ events were' error | cut -d' ' -f1)
+    has warnings "discarded $dropped events" 1
+    has log 'em:gc:' $((30000 - dropped))
+}
+
+the_example_module_loads_once_into_a_static_host() {
+    local module=$BUILD/lib/libem-module-slow.so
+    LD_LIBRARY_PATH=$BUILD/lib "$watched" compile slow "$module" slow:1e9 2>log
+    has log '^slow: compiled took [0-9.]+ ms for tier 0$' 1
+    fails "$watched" compile "$module:soon" 2>log
+    has log '^module slow: the argument is a number' 1
+}
+
+a_missing_or_foreign_or_outdated_module_is_a_clear_error() {
+    fails "$watched" compile absent 2>log
+    has log "cannot load module 'absent': libem-module-absent.so: .*No such file" 1
+    echo 'int other;' | "$CC" -shared -fPIC -x c - -o foreign.so
+    fails "$watched" compile ./foreign.so 2>log
+    has log 'foreign.so is not a libem module' 1
+    printf '%s\n' '#include <em/profiler_module.h>' '#undef EM_PROFILER_VERSION' \
+        '#define EM_PROFILER_VERSION 99' 'EM_PROFILER_MODULE(old, 0);' |
+        "$CC" -I"$include" -shared -fPIC -x c - -o old.so
+    fails "$watched" compile ./old.so 2>log
+    has log 'old.so was built for version 99 .* has version 1' 1
+}
+
+run() {
+    check "${1//_/ }" in_own_folder "$@"
+}
+
+run perf_names_code_from_the_map perf
+run perf_gives_lines_from_the_jitdump perf
+run perf_reads_one_jitdump_from_two_managers_that_reuse_addresses perf
+run gdb_breaks_in_code_and_unwinds_through_it gdb
+run samples_follow_generated_frames
+run babeltrace_reads_every_kind_of_event babeltrace2
+run a_trace_holds_compiles_and_samples babeltrace2
+run a_child_has_its_own_trace babeltrace2
+run a_trace_that_lost_events_says_how_many_and_still_reads babeltrace2
+run the_example_module_loads_once_into_a_static_host
+run a_missing_or_foreign_or_outdated_module_is_a_clear_error
+finish
