@@ -1,0 +1,80 @@
+/* libem-llvm: tiered execution of an LLVM module on x86-64. Load a module, look up functions, call
+ * them. Each is compiled with probes at its first call, and again with its profile once it is hot;
+ * its address never changes. docs/llvm.md has the settings and the limits. */
+#ifndef EM_LLVM_H
+#define EM_LLVM_H
+
+#include <em/manager.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct em_llvm em_llvm;
+struct LLVMOpaqueModule; /* what an LLVMModuleRef points to */
+
+typedef struct em_llvm_desc {
+    size_t size;
+    const em_allocator *allocator; /* NULL for malloc; LLVM's own memory does not come from it */
+
+    /* Hears why a function that has been called cannot be compiled, and must end the process, since
+     * the caller cannot go on. It is also made LLVM's handler of fatal errors. Without it, the
+     * process aborts. It runs on one of libem's threads. */
+    void (*fatal)(const char *reason);
+} em_llvm_desc;
+
+/* Creates an engine for one module, with a manager of its own. `desc` may be NULL.
+ * Owner:   the caller. `desc` is copied.
+ * Threads: any.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_MEMORY, EM_ERR_SYSTEM; `*out` is then NULL. */
+EM_API em_status em_llvm_create(const em_llvm_desc *desc, em_llvm **out);
+
+/* Gives the manager, for settings, profiler modules, saved profiles and statistics. The `llvm.`
+ * settings are read, and profilers are asked for their filters, from the load on.
+ * Owner:   `llvm`.
+ * Threads: any.
+ * Errors:  NULL for NULL. */
+EM_API em_manager *em_llvm_manager(const em_llvm *llvm);
+
+/* These say where the module's undefined symbols are, besides in the process already: at an
+ * address, which takes precedence; or in a shared library, named as after a linker's -l, or by a
+ * path with a slash in it.
+ * Owner:   `name` is copied. The library stays loaded, and its symbols become global.
+ * Threads: one at a time, before the load.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE, EM_ERR_EXISTS, EM_ERR_NOT_FOUND, EM_ERR_MEMORY. */
+EM_API em_status em_llvm_define(em_llvm *llvm, const char *name, void *address);
+EM_API em_status em_llvm_add_library(em_llvm *llvm, const char *name);
+
+/* These load the module, from a bitcode file or from memory, and run its constructors.
+ * Owner:   the module is copied.
+ * Threads: one, once. After a failure the engine can only be destroyed.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE (a second load), EM_ERR_NOT_FOUND (the file, or a symbol),
+ *          EM_ERR_FORMAT, EM_ERR_UNSUPPORTED (another target), EM_ERR_COMPILE, EM_ERR_LIMIT,
+ *          EM_ERR_SYSTEM, EM_ERR_MEMORY. */
+EM_API em_status em_llvm_load_file(em_llvm *llvm, const char *path);
+EM_API em_status em_llvm_load_module(em_llvm *llvm, struct LLVMOpaqueModule *module);
+
+/* Finds a function or variable that the module defines; of a thread-local, the caller's copy.
+ * Owner:   `llvm`. Any thread may call the function, in a signal handler too.
+ * Threads: any.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_NOT_FOUND; `*address` is then NULL. */
+EM_API em_status em_llvm_lookup(em_llvm *llvm, const char *name, void **address);
+
+/* Writes the value sites of every function, as em_value_dump() does.
+ * Owner:   the caller owns `stream`.
+ * Threads: any, but not a signal handler.
+ * Errors:  those of em_value_dump(). */
+EM_API em_status em_llvm_dump_values(em_llvm *llvm, FILE *stream);
+
+/* Runs the module's destructors and atexit() handlers, waits for running compiles and frees
+ * everything. LLVM does not survive exit() during a compile, so call this first. NULL is allowed.
+ * Owner:   ends the caller's.
+ * Threads: any, once the module's code runs on no thread.
+ * Errors:  none. */
+EM_API void em_llvm_destroy(em_llvm *llvm);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

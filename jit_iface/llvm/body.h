@@ -1,0 +1,131 @@
+/* Bodies: the IR that both tiers start from, and what they need to know of it. */
+#ifndef EMI_LLVM_BODY_H
+#define EMI_LLVM_BODY_H
+
+#include "jit_iface/llvm/copy.h"
+
+/* A loop at which tier 0 can hand its frame over to optimised code. */
+typedef struct emi_loop {
+    uint32_t header;
+    emi_values live; /* after the header's phis; the arguments of that code */
+} emi_loop;
+
+/* An operand whose values are profiled. */
+typedef struct emi_site {
+    LLVMValueRef instruction;
+    unsigned operand;
+    em_value_kind kind;
+} emi_site;
+
+typedef struct emi_block_facts {
+    uint32_t size;    /* in instructions that are likely to become code */
+    uint32_t loop;    /* the index of the emi_loop that it heads, or EMI_NONE */
+    bool pinned;      /* it cannot move to a region */
+    bool needs_frame; /* nor to a loop entry */
+} emi_block_facts;
+
+typedef struct emi_body {
+    emi_routine *routine;
+    emi_graph graph;
+    emi_block_facts *facts; /* by block */
+    uint32_t *by_order;     /* the blocks in preorder of the dominator tree */
+    EMI_LIST(emi_loop) loops;
+    EMI_LIST(emi_site) sites;
+    emi_map site_numbers; /* from instruction */
+    uint32_t size, checksum;
+    bool inlinable;
+} emi_body;
+
+/* ---- body.c ---- */
+
+const emi_body *emi_body_of(emi_compiler *compiler, emi_routine *routine);
+
+/* Whether LLVM can inline `callee` at `call`. */
+bool emi_can_inline(LLVMValueRef call, const emi_body *callee);
+
+/* Adds a function that the always-inline pass will inline and delete. */
+LLVMValueRef emi_add_inlinee(emi_compiler *compiler, LLVMModuleRef module, const emi_body *body);
+
+static inline void emi_set_callee(LLVMValueRef call, LLVMValueRef callee)
+{
+    LLVMSetOperand(call, (unsigned)LLVMGetNumOperands(call) - 1, callee);
+}
+
+/* The routine whose inlined entry `instruction` marks, or NULL. */
+emi_routine *emi_marked_entry(const emi_compiler *compiler, LLVMValueRef instruction);
+
+/* The key of a loop's counter follows those of the edges. */
+static inline uint32_t emi_loop_key(const emi_body *body, uint32_t loop)
+{
+    return body->graph.edge_count + loop;
+}
+
+/* ---- survey.c ---- */
+
+/* Fills in everything about `function`, in the compiler's lasting pool. */
+void emi_survey(emi_compiler *compiler, emi_body *body, LLVMValueRef function);
+
+/* ---- region.c ---- */
+
+typedef struct emi_region {
+    const emi_body *body;
+    uint32_t root, size;
+    emi_values inputs;
+    emi_numbers exits;  /* the blocks that it leaves to; EMI_NONE for a return */
+    uint32_t outputs;   /* over all exits */
+    uint32_t out_bytes; /* for any one exit */
+} emi_region;
+
+void emi_region_survey(emi_compiler *compiler, emi_region *region, const emi_body *body,
+                       uint32_t root);
+
+/* Builds the function of a region's routine. */
+LLVMValueRef emi_region_extract(emi_compiler *compiler, LLVMModuleRef module, emi_routine *routine);
+
+/* Ends the copy of the root, which has its phis, with a call of the region and a jump to where it
+ * leaves. Every other block has been copied. `out` has room for `out_bytes`. */
+void emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out);
+
+/* ---- loop_entry.c ---- */
+
+typedef struct emi_loop_entry {
+    emi_copy *copy;
+    const emi_loop *loop;
+    emi_map arguments;      /* from live value */
+    emi_values flags;       /* phis, in the enclosing headers */
+    LLVMBasicBlockRef from; /* the block that leads to the next header on the way in */
+    uint32_t next;          /* that header */
+} emi_loop_entry;
+
+/* Make a copy start at a loop: before its blocks, after each emi_copy_enter(), and at the end. */
+void emi_loop_entry_begin(emi_loop_entry *entry, emi_copy *copy, const emi_loop *loop);
+void emi_loop_entry_pass(emi_loop_entry *entry);
+void emi_loop_entry_finish(emi_loop_entry *entry);
+
+/* ---- baseline.c and optimize.c ---- */
+
+void emi_emit_baseline(emi_unit *unit, const emi_body *body);
+
+/* Returns the number of instructions that it added. */
+uint32_t emi_emit_optimized(emi_unit *unit, em_job *job);
+void emi_optimize(emi_unit *unit);
+
+/* ---- guards.c ---- */
+
+typedef struct emi_guarded {
+    LLVMValueRef instruction;
+    emi_routine *target; /* or NULL for an integer */
+    double share;        /* of the site's executions */
+} emi_guarded;
+
+enum { EMI_MAX_GUARDS = 3 };
+
+/* Copies a site's instruction once for each value that is worth a guard, and once for the rest.
+ * Returns the number of guards; with none it has copied nothing. */
+size_t emi_emit_guards(emi_copy *copy, em_job *job, const emi_body *body, uint32_t site,
+                       const em_value_counts *counts, emi_guarded guarded[EMI_MAX_GUARDS]);
+
+void emi_set_weights(emi_compiler *compiler, LLVMValueRef branch, const uint32_t *weights,
+                     unsigned count);
+
+#endif

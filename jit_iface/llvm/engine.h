@@ -1,0 +1,212 @@
+/* What the threads of one engine share. Nothing here belongs to an LLVM context.
+ *
+ * Glossary
+ *   routine    what is compiled as one method: a function of the module, or a region
+ *   region     a cold subtree of a routine's dominator tree, which its optimised code calls
+ *   stub       a routine's address: a jump to its present code
+ *   compiler   an LLVM context with its own lazy copy of the module, used by one thread at a time
+ *   body       a routine's IR after clean-up; the same in every compiler, so profiles refer to it
+ *   unit       an LLVM module that is being built, to be compiled and linked in one go */
+#ifndef EMI_LLVM_ENGINE_H
+#define EMI_LLVM_ENGINE_H
+
+#include "jit_iface/llvm/pool.h"
+
+#include <em/llvm.h>
+#include <em/observer.h>
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+
+#ifndef __x86_64__
+#error "libem-llvm's stubs and linker are for x86-64"
+#endif
+
+typedef enum emi_tier { EMI_BASELINE, EMI_OPTIMIZED, EMI_TIERS } emi_tier;
+
+typedef struct emi_routine emi_routine;
+typedef struct emi_compiler emi_compiler;
+
+/* A global of the module, or something outside it that a unit refers to. Immutable once loaded. */
+typedef struct emi_symbol {
+    em_llvm *engine;
+    const char *name;
+    void *address;        /* of a thread-local that the module defines: its initial value, if any */
+    emi_routine *routine; /* NULL unless the module has its code */
+    uint32_t index;       /* among the module's globals, or EMI_NONE */
+    bool defined, local, weak, thread_local;
+    size_t tls_offset, tls_bytes;
+} emi_symbol;
+
+/* Work that a program thread leaves for one of ours, because it may be in a signal handler. */
+typedef struct emi_errand {
+    void (*run)(struct emi_errand *errand);
+} emi_errand;
+
+struct emi_routine {
+    emi_errand first_call; /* first, so that the errand leads to the routine */
+    emi_symbol *symbol;    /* immutable, as is the rest of this group */
+    em_method *method;
+    uint8_t *stub;
+    emi_routine *parent; /* of a region, */
+    uint32_t root;       /* and its first block there */
+    unsigned calls;      /* EM_CALLS_* */
+    bool covered;
+
+    /* Set once, under engine->lock, by the first compiler to make the body. */
+    uint32_t checksum, edge_count, loop_count;
+    _Atomic(void *) *loop_entries; /* where tier 0 looks for code to leave each loop to */
+    emi_routine **regions;         /* engine->lock; by root */
+    const char **site_names;       /* engine->lock; by value site */
+    uint32_t site_count;
+
+    void *code;                       /* engine->lock */
+    void *final_code;                 /* engine->lock; optimised code that has no guard to miss */
+    EMI_LIST(uint8_t *) direct_calls; /* engine->lock; displacements that follow `code` */
+    _Atomic uint32_t runnable;        /* a futex: `code` is not NULL */
+};
+
+typedef struct emi_options {
+    bool edges, values, inlining, outlining, osr, foresight;
+    bool verify;        /* check the IR of each unit */
+    bool exact_entries; /* nothing is promoted, so entries of always_inline functions can count */
+    bool lines, frame_pointers;
+} emi_options;
+
+/* Executable memory, handed out in order and kept until the engine is destroyed. */
+typedef struct emi_arena {
+    uint8_t *next, *end;
+} emi_arena;
+
+typedef struct emi_mapping {
+    void *start;
+    size_t bytes;
+} emi_mapping;
+
+/* A routine that may be called soon. */
+typedef struct emi_guess {
+    emi_routine *routine;
+    float chance;
+} emi_guess;
+
+enum { EMI_ERRANDS = 64 };
+
+struct em_llvm {
+    em_allocator allocator; /* immutable once loaded, down to `lock` */
+    void (*fatal)(const char *reason);
+    em_manager *manager;
+    em_module *module;
+    em_collector *edges, *values;
+    em_jit *jits[EMI_TIERS];
+    emi_options options;
+    bool loaded, has_debug_info;
+    char *bitcode;
+    size_t bitcode_bytes;
+    emi_symbol *symbols;
+    uint32_t symbol_count;
+    struct emi_name *names;
+    uint8_t *stubs; /* one for each symbol */
+    uint8_t *miss;  /* where the stubs of routines without code lead */
+    size_t tls_bytes;
+    pthread_key_t tls_key;
+
+    pthread_mutex_t lock; /* never held across a call of the manager or of LLVM */
+    emi_pool pool;        /* lock; see emi_engine_lock() */
+    emi_arena arenas[EMI_TIERS];
+    EMI_LIST(emi_mapping) mappings;
+    EMI_LIST(void *) unwind_tables;
+    emi_compiler *idle[EMI_TIERS];
+    EMI_LIST(emi_guess) likely;
+
+    pthread_rwlock_t forking; /* read by each compile, written by fork() */
+    _Atomic(emi_errand *) errands[EMI_ERRANDS];
+    sem_t errands_waiting, likely_waiting;
+    pthread_t threads[2];
+    unsigned thread_count;
+    atomic_bool stopping;
+    _Atomic uint64_t missed_at_ns; /* when a thread last waited for a first compile */
+    em_llvm *next;                 /* in the list that fork() walks */
+};
+
+/* ---- memory.c ---- */
+
+/* Takes engine->lock, and lends engine->pool to the compile that owns `escape`. Whoever catches an
+ * abandoned compile calls emi_engine_recover(). */
+void emi_engine_lock(em_llvm *engine, const emi_pool *borrower);
+void emi_engine_unlock(em_llvm *engine);
+void emi_engine_recover(em_llvm *engine, jmp_buf *escape);
+
+/* Zeroed memory in the low 2 GiB, where every address fits an instruction. */
+uint8_t *emi_code_take_locked(em_llvm *engine, emi_tier tier, size_t bytes, size_t alignment);
+uint8_t *emi_data_take_locked(em_llvm *engine, size_t bytes, size_t alignment, bool executable);
+void emi_memory_release(em_llvm *engine);
+
+/* ---- stubs.c ---- */
+
+enum { EMI_STUB_BYTES = 32 };
+
+void emi_stubs_create_locked(em_llvm *engine);
+void emi_stub_init(emi_routine *routine, uint8_t *stub);
+emi_routine *emi_routine_at(const em_llvm *engine, uint64_t address); /* NULL unless a stub's */
+
+/* Points the stub and the direct calls at `code`; NULL makes the next call ask for a compile. */
+void emi_routine_install(emi_routine *routine, void *code);
+
+/* Fills the displacement of a call of `callee`, in code that does not run yet. */
+void emi_routine_link_call_locked(emi_routine *callee, uint8_t *displacement);
+
+/* Makes code that calls `function` with `context` as its argument number `position`, from 0. */
+void *emi_bind_argument_locked(em_llvm *engine, void (*function)(void), unsigned position,
+                               void *context);
+
+/* ---- runtime.c ---- */
+
+emi_symbol *emi_symbol_find(const em_llvm *engine, const char *name);
+em_status emi_symbol_add(em_llvm *engine, emi_symbol *symbol);
+void emi_symbol_remove(em_llvm *engine, const emi_symbol *symbol);
+void emi_symbols_release(em_llvm *engine);
+
+/* The address of something that the module does not define, or NULL. */
+void *emi_resolve_locked(em_llvm *engine, const char *name);
+
+em_status emi_tls_start(em_llvm *engine);
+void emi_tls_stop(em_llvm *engine);
+void *emi_tls_address(const emi_symbol *const *variable);
+
+/* Registers a function to run at exit() or em_llvm_destroy(), and runs those that are left. */
+void emi_at_exit(em_llvm *engine, void (*function)(void *));
+void emi_run_exit_handlers(em_llvm *engine);
+
+/* ---- threads.c ---- */
+
+void emi_threads_init(em_llvm *engine); /* the locks and semaphores */
+em_status emi_threads_start(em_llvm *engine);
+void emi_threads_stop(em_llvm *engine);
+
+/* These two are safe in a signal handler. The second returns once the routine has code. */
+void emi_errand_post(em_llvm *engine, emi_errand *errand);
+void emi_routine_await(emi_routine *routine);
+void emi_routine_wake(emi_routine *routine);
+
+/* ---- load.c ---- */
+
+/* Makes engine->bitcode runnable, and runs its constructors. */
+em_status emi_load(em_llvm *engine);
+
+/* ---- tiers.c ---- */
+
+em_status emi_tiers_create(em_llvm *engine);
+void emi_tiers_read_options(em_llvm *engine);
+
+/* Makes the routine of a function or a region, with its stub and its method. */
+emi_routine *emi_routine_create_locked(emi_symbol *symbol, uint8_t *stub);
+em_status emi_routine_register(emi_routine *routine);
+
+/* Compiles a batch of routines that are likely to be called soon; false if there were none. */
+bool emi_compile_likely(em_llvm *engine);
+
+/* Ends the process, for the reason in em_last_error(). */
+_Noreturn void emi_engine_die(const em_llvm *engine);
+
+#endif

@@ -1,0 +1,251 @@
+/* Loading: symbols, stubs, data and constructors. No function is read until it is called. */
+#include "jit_iface/llvm/ir.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef struct structor {
+    uint64_t priority;
+    uint32_t place;
+    void *code;
+} structor;
+
+typedef EMI_LIST(structor) structors;
+
+typedef struct loader {
+    em_llvm *engine;
+    emi_compiler *compiler;
+    structors constructors, destructors; /* in the engine's pool */
+} loader;
+
+/* ---- Symbols ---- */
+
+static void count_global(void *context, LLVMValueRef global)
+{
+    (void)global;
+    ((em_llvm *)context)->symbol_count++;
+}
+
+static void place_thread_local(loader *load, emi_symbol *symbol, LLVMValueRef global)
+{
+    em_llvm *engine = load->engine;
+    if (!engine->tls_bytes)
+        emi_require(&engine->pool, emi_tls_start(engine));
+    LLVMTargetDataRef layout = LLVMGetModuleDataLayout(load->compiler->source);
+    size_t alignment =
+        symbol->defined ? LLVMPreferredAlignmentOfGlobal(layout, global) : sizeof(void *);
+    symbol->tls_bytes = symbol->defined ? LLVMABISizeOfType(layout, LLVMGlobalGetValueType(global))
+                                        : sizeof(void *);
+    symbol->tls_offset = (engine->tls_bytes + alignment - 1) & -alignment;
+    engine->tls_bytes = symbol->tls_offset + symbol->tls_bytes;
+}
+
+static void describe_symbol(loader *load, uint32_t index)
+{
+    em_llvm *engine = load->engine;
+    emi_symbol *symbol = &engine->symbols[index];
+    LLVMValueRef global = load->compiler->globals[index];
+    LLVMLinkage linkage = LLVMGetLinkage(global);
+    const char *name = LLVMGetValueName2(global, &(size_t){0});
+    name += name[0] == '\1'; /* the mark of a name that asm("...") gave */
+    *symbol =
+        (emi_symbol){.engine = engine,
+                     .name = *name ? emi_pool_print(&engine->pool, "%s", name)
+                                   : emi_pool_print(&engine->pool, "%u", index),
+                     .index = index,
+                     .defined = !LLVMIsDeclaration(global),
+                     .local = linkage == LLVMInternalLinkage || linkage == LLVMPrivateLinkage,
+                     .weak = linkage == LLVMExternalWeakLinkage,
+                     .thread_local = LLVMIsAGlobalVariable(global) && LLVMIsThreadLocal(global)};
+
+    /* A definition that is only for inlining yields to the library's, whose address is the one. */
+    bool borrowed = linkage == LLVMAvailableExternallyLinkage &&
+                    !(LLVMIsAFunction(global) && emi_has_attribute(global, "alwaysinline"));
+    emi_symbol *given = emi_symbol_find(engine, symbol->name);
+    if (!symbol->defined || borrowed)
+        symbol->address = given ? given->address : emi_resolve_locked(engine, symbol->name);
+    if (borrowed && symbol->address)
+        symbol->defined = false;
+    if (given && given->index == EMI_NONE)
+        emi_symbol_remove(engine, given);
+    emi_require(&engine->pool, emi_symbol_add(engine, symbol));
+
+    if (symbol->thread_local)
+        place_thread_local(load, symbol, global);
+    if (symbol->defined && LLVMIsAFunction(global))
+        emi_routine_create_locked(symbol, engine->stubs + (size_t)index * EMI_STUB_BYTES);
+    if (LLVMIsAGlobalIFunc(global))
+        emi_abandon(&engine->pool, EM_ERR_UNSUPPORTED, "%s is an ifunc, which is not supported",
+                    name);
+}
+
+static void create_symbols(loader *load)
+{
+    em_llvm *engine = load->engine;
+    emi_each_global(load->compiler->source, count_global, engine);
+    emi_engine_lock(engine, &load->compiler->scratch);
+    engine->symbols = emi_take(&engine->pool, emi_symbol, engine->symbol_count);
+    emi_compiler_index(load->compiler);
+    emi_stubs_create_locked(engine);
+    for (uint32_t i = 0; i < engine->symbol_count; i++)
+        describe_symbol(load, i);
+    emi_engine_unlock(engine);
+}
+
+/* A declaration that nothing uses is no error, and only the bodies can tell. */
+static void check_undefined(loader *load)
+{
+    emi_compiler *compiler = load->compiler;
+    const em_llvm *engine = load->engine;
+    const char *first = NULL;
+    uint32_t count = 0;
+    for (uint32_t i = 0, read = 0; i < engine->symbol_count; i++) {
+        const emi_symbol *symbol = &engine->symbols[i];
+        if (symbol->defined || symbol->weak || symbol->address)
+            continue;
+        for (; read < engine->symbol_count; read++)
+            if (engine->symbols[read].routine)
+                emi_read_function(compiler, compiler->globals[read]);
+        if (LLVMGetFirstUse(compiler->globals[i]) && !count++)
+            first = symbol->name;
+    }
+    if (count > 1)
+        emi_abandon(&compiler->scratch, EM_ERR_NOT_FOUND, "undefined symbol %s, and %u more", first,
+                    count - 1);
+    if (count)
+        emi_abandon(&compiler->scratch, EM_ERR_NOT_FOUND, "undefined symbol %s", first);
+}
+
+/* ---- Data ---- */
+
+/* The address that a constant such as an alias comes to, or NULL. */
+static void *address_of(const loader *load, LLVMValueRef constant)
+{
+    while (LLVMIsAGlobalAlias(constant))
+        constant = LLVMAliasGetAliasee(constant);
+    const emi_symbol *symbol = emi_map_get(&load->compiler->symbols, constant);
+    return symbol && !symbol->thread_local ? symbol->address : NULL;
+}
+
+static void link_data(loader *load)
+{
+    emi_compiler *compiler = load->compiler;
+    em_llvm *engine = load->engine;
+    emi_unit unit;
+    emi_unit_begin(&unit, compiler, EMI_BASELINE);
+    size_t length;
+    const char *assembly = LLVMGetModuleInlineAsm(compiler->source, &length);
+    LLVMSetModuleInlineAsm2(unit.module, assembly, length);
+    for (uint32_t i = 0; i < engine->symbol_count; i++) {
+        emi_symbol *symbol = &engine->symbols[i];
+        LLVMValueRef variable = LLVMIsAGlobalVariable(compiler->globals[i]);
+        if (variable && symbol->defined &&
+            !(symbol->thread_local && LLVMIsNull(LLVMGetInitializer(variable))))
+            emi_unit_define_variable(&unit, symbol);
+    }
+    unit.position_independent = false;
+    emi_unit_link(&unit);
+    for (uint32_t i = 0; i < engine->symbol_count; i++)
+        if (LLVMIsAGlobalAlias(compiler->globals[i]))
+            engine->symbols[i].address = address_of(load, compiler->globals[i]);
+}
+
+/* ---- Constructors and destructors ---- */
+
+static int by_priority(const void *left, const void *right)
+{
+    const structor *a = left, *b = right;
+    if (a->priority != b->priority)
+        return a->priority < b->priority ? -1 : 1;
+    return a->place < b->place ? -1 : 1;
+}
+
+static void list_structors(loader *load, const char *name, structors *list)
+{
+    LLVMValueRef table = LLVMGetNamedGlobal(load->compiler->source, name);
+    LLVMValueRef entries = table ? LLVMGetInitializer(table) : NULL;
+    emi_engine_lock(load->engine, &load->compiler->scratch);
+    for (int i = 0; entries && i < LLVMGetNumOperands(entries); i++) {
+        LLVMValueRef entry = LLVMGetOperand(entries, (unsigned)i);
+        void *code = address_of(load, LLVMGetAggregateElement(entry, 1));
+        if (code)
+            emi_append(
+                &load->engine->pool, list,
+                {LLVMConstIntGetZExtValue(LLVMGetAggregateElement(entry, 0)), list->count, code});
+    }
+    emi_engine_unlock(load->engine);
+    if (list->count)
+        qsort(list->items, list->count, sizeof *list->items, by_priority);
+}
+
+/* ---- Methods ---- */
+
+/* Coverage is set up now, so that functions which never run are reported too. */
+static void register_routine(loader *load, emi_routine *routine)
+{
+    emi_compiler *compiler = load->compiler;
+    em_observer *observer = em_manager_observer(load->engine->manager);
+    emi_require(&compiler->scratch, emi_routine_register(routine));
+    LLVMValueRef function = compiler->globals[routine->symbol->index];
+    if (emi_has_attribute(function, "naked"))
+        return;
+    routine->calls = em_calls_wanted(observer, routine->method);
+    routine->covered = em_coverage_wanted(observer, routine->method);
+    if (!routine->covered)
+        return;
+    emi_graph graph;
+    emi_read_function(compiler, function);
+    emi_graph_build(&graph, function, &compiler->scratch, &compiler->scratch);
+    emi_coverage_counters(compiler, routine, &graph, &(uint32_t){0});
+}
+
+static void announce_stubs(const em_llvm *engine)
+{
+    em_code code = {.size = sizeof code,
+                    .start = engine->stubs,
+                    .bytes = ((size_t)engine->symbol_count + 1) * EMI_STUB_BYTES,
+                    .kind = EM_CODE_TRAMPOLINE,
+                    .name = "em_llvm_stubs",
+                    .frame = EM_FRAME_NONE};
+    em_code_register(em_manager_observer(engine->manager), &code);
+}
+
+static void load_module(emi_compiler *compiler, void *context)
+{
+    static const char flag[] = "Debug Info Version";
+    loader *load = context;
+    em_llvm *engine = load->engine;
+    load->compiler = compiler;
+    engine->has_debug_info = LLVMGetModuleFlag(compiler->source, flag, sizeof flag - 1);
+    emi_tiers_read_options(engine);
+    create_symbols(load);
+    link_data(load);
+    check_undefined(load);
+    list_structors(load, "llvm.global_ctors", &load->constructors);
+    list_structors(load, "llvm.global_dtors", &load->destructors);
+    for (uint32_t i = 0; i < engine->symbol_count; i++)
+        if (engine->symbols[i].routine)
+            register_routine(load, engine->symbols[i].routine);
+    announce_stubs(engine);
+}
+
+em_status emi_load(em_llvm *engine)
+{
+    /* A warm start queues methods as they are registered, which is before they can be compiled. */
+    loader load = {.engine = engine};
+    em_manager_pause(engine->manager);
+    em_status status = emi_with_compiler(engine, EMI_BASELINE, load_module, &load);
+    if (status == EM_OK)
+        status = emi_threads_start(engine);
+    if (status != EM_OK)
+        return status;
+    engine->loaded = true;
+    em_manager_resume(engine->manager);
+
+    for (uint32_t i = 0; i < load.destructors.count; i++)
+        emi_at_exit(engine, (void (*)(void *))(uintptr_t)load.destructors.items[i].code);
+    for (uint32_t i = 0; i < load.constructors.count; i++)
+        ((void (*)(void))(uintptr_t)load.constructors.items[i].code)();
+    return EM_OK;
+}

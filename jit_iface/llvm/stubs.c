@@ -1,0 +1,139 @@
+/* A routine's stub, and the direct calls that bypass it.
+ *
+ * Running code is changed only by one 4-byte store to the displacement of a jump or call, inside an
+ * aligned 16 bytes. A processor fetches those together, so it sees the old target or the new one,
+ * and both work: code is never freed while the engine lives. */
+#include "jit_iface/llvm/engine.h"
+
+#include <string.h>
+
+enum { FETCH_BYTES = 16, JUMP_BYTES = 5 };
+
+/* Entered from a stub in place of the routine in r11. Keeps every register that may hold an
+ * argument while it waits for the code, and returns to the stub. */
+__attribute__((visibility("hidden"))) void emi_llvm_miss(void);
+__attribute__((visibility("hidden"), used)) void *emi_llvm_wait(emi_routine *routine);
+__asm__(".text\n"
+        ".globl emi_llvm_miss\n"
+        ".hidden emi_llvm_miss\n"
+        ".type emi_llvm_miss, @function\n"
+        "emi_llvm_miss:\n"
+        "    .cfi_startproc\n"
+        "    push %rbp\n"
+        "    .cfi_def_cfa_offset 16\n"
+        "    .cfi_offset %rbp, -16\n"
+        "    mov %rsp, %rbp\n"
+        "    .cfi_def_cfa_register %rbp\n"
+        "    .irp r, rax, rdi, rsi, rdx, rcx, r8, r9, r10\n"
+        "    push %\\r\n"
+        "    .endr\n"
+        "    sub $2688, %rsp\n" /* the standard XSAVE area, up to the last ZMM register */
+        "    and $-64, %rsp\n"
+        "    xor %edx, %edx\n"
+        "    .irp at, 512, 520, 528, 536, 544, 552, 560, 568\n" /* its header starts as zero */
+        "    mov %rdx, \\at(%rsp)\n"
+        "    .endr\n"
+        "    mov $0x46, %eax\n" /* XMM, and the upper halves of YMM and ZMM 0 to 15 */
+        "    xsave (%rsp)\n"
+        "    mov %r11, %rdi\n"
+        "    call emi_llvm_wait\n"
+        "    mov %rax, %r11\n"
+        "    xor %edx, %edx\n"
+        "    mov $0x46, %eax\n"
+        "    xrstor (%rsp)\n"
+        "    lea -64(%rbp), %rsp\n"
+        "    .irp r, r10, r9, r8, rcx, rdx, rsi, rdi, rax\n"
+        "    pop %\\r\n"
+        "    .endr\n"
+        "    pop %rbp\n"
+        "    .cfi_def_cfa %rsp, 8\n"
+        "    jmp *%r11\n"
+        "    .cfi_endproc\n"
+        ".size emi_llvm_miss, . - emi_llvm_miss\n");
+
+void *emi_llvm_wait(emi_routine *routine)
+{
+    emi_routine_await(routine);
+    return routine->stub;
+}
+
+/* One store, whatever its alignment. */
+static void aim(uint8_t *displacement, const void *target)
+{
+    int32_t distance = (int32_t)((intptr_t)target - (intptr_t)(displacement + sizeof distance));
+    __asm__ volatile("movl %1, (%0)" : : "r"(displacement), "r"(distance) : "memory");
+}
+
+static uint8_t *put(uint8_t *at, const char *opcode, uintptr_t operand)
+{
+    memcpy(at, opcode, 2);
+    memcpy(at + 2, &operand, sizeof operand);
+    return at + 2 + sizeof operand;
+}
+
+static void put_far_jump(uint8_t *at, void (*target)(void))
+{
+    static const uint8_t jump[] = {0xff, 0x25, 0, 0, 0, 0}; /* jmp [rip] */
+    memcpy(at, jump, sizeof jump);
+    memcpy(at + sizeof jump, (const void *)&target, sizeof target);
+}
+
+void emi_stubs_create_locked(em_llvm *engine)
+{
+    size_t bytes = ((size_t)engine->symbol_count + 1) * EMI_STUB_BYTES;
+    engine->stubs = emi_code_take_locked(engine, EMI_BASELINE, bytes, EMI_STUB_BYTES);
+    engine->miss = engine->stubs + bytes - EMI_STUB_BYTES;
+    put_far_jump(engine->miss, emi_llvm_miss);
+}
+
+void emi_stub_init(emi_routine *routine, uint8_t *stub)
+{
+    routine->stub = routine->symbol->address = stub;
+    stub[0] = 0xe9; /* jmp code, at first the next instruction */
+    uint8_t *at = put(stub + JUMP_BYTES, "\x49\xbb", (uintptr_t)routine); /* mov r11, routine */
+    at[0] = 0xe9;                                                         /* jmp miss */
+    aim(at + 1, routine->symbol->engine->miss);
+}
+
+emi_routine *emi_routine_at(const em_llvm *engine, uint64_t address)
+{
+    uint64_t offset = address - (uintptr_t)engine->stubs, index = offset / EMI_STUB_BYTES;
+    return offset % EMI_STUB_BYTES == 0 && index < engine->symbol_count
+               ? engine->symbols[index].routine
+               : NULL;
+}
+
+void emi_routine_install(emi_routine *routine, void *code)
+{
+    em_llvm *engine = routine->symbol->engine;
+    emi_engine_lock(engine, NULL);
+    routine->code = code;
+    void *target = code ? code : routine->stub + JUMP_BYTES;
+    aim(routine->stub + 1, target);
+    for (uint32_t i = 0; i < routine->direct_calls.count; i++)
+        aim(routine->direct_calls.items[i], target);
+    atomic_store(&routine->runnable, code != NULL);
+    emi_engine_unlock(engine);
+    emi_routine_wake(routine);
+}
+
+void emi_routine_link_call_locked(emi_routine *callee, uint8_t *displacement)
+{
+    if (callee->final_code) {
+        aim(displacement, callee->final_code);
+    } else if ((uintptr_t)displacement % FETCH_BYTES <= FETCH_BYTES - sizeof(int32_t)) {
+        emi_append(&callee->symbol->engine->pool, &callee->direct_calls, displacement);
+        aim(displacement, callee->code ? callee->code : callee->stub);
+    } else {
+        aim(displacement, callee->stub);
+    }
+}
+
+void *emi_bind_argument_locked(em_llvm *engine, void (*function)(void), unsigned position,
+                               void *context)
+{
+    static const char *const moves[] = {"\x48\xbf", "\x48\xbe", "\x48\xba", "\x48\xb9"};
+    uint8_t *code = emi_code_take_locked(engine, EMI_BASELINE, EMI_STUB_BYTES, EMI_STUB_BYTES);
+    put_far_jump(put(code, moves[position], (uintptr_t)context), function); /* mov rdi..rcx */
+    return code;
+}

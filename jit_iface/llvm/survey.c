@@ -1,0 +1,229 @@
+/* Reading a body: its sizes, value sites and loops, and what keeps a block in its own frame. */
+#include "jit_iface/llvm/body.h"
+
+#include "base/arith.h"
+
+/* Tier 0 passes every live value at every loop, which must not grow as their product. */
+enum { MOST_LIVE_VALUES = 512 };
+
+/* ---- Instructions ---- */
+
+static void note_site(emi_compiler *compiler, emi_body *body, LLVMValueRef instruction,
+                      unsigned operand, em_value_kind kind)
+{
+    LLVMValueRef value = LLVMGetOperand(instruction, operand);
+    LLVMTypeRef type = LLVMTypeOf(value);
+    bool fits = kind == EM_VALUE_TARGET ||
+                (LLVMGetTypeKind(type) == LLVMIntegerTypeKind && LLVMGetIntTypeWidth(type) <= 64);
+    if (!fits || LLVMIsAConstant(value) || LLVMIsAInlineAsm(value))
+        return;
+    emi_map_put_number(&body->site_numbers, instruction, body->sites.count);
+    emi_append(&compiler->lasting, &body->sites, {instruction, operand, kind});
+}
+
+static void survey_call(emi_compiler *compiler, emi_body *body, emi_block_facts *facts,
+                        LLVMValueRef call)
+{
+    emi_role role = emi_role_of(compiler, call);
+    bool twice = emi_returns_twice(compiler, call);
+    bool own_frame = role == EMI_ROLE_OWN_FRAME || emi_is_forced_tail_call(call);
+    body->inlinable &= !twice && !own_frame;
+    facts->pinned |= twice || own_frame || role == EMI_ROLE_STACK_SAVE ||
+                     role == EMI_ROLE_STACK_RESTORE || role == EMI_ROLE_TYPE_ID;
+    /* A loop entry saves its own stack pointer in place of one that it can see was saved. */
+    facts->needs_frame |=
+        own_frame || (role == EMI_ROLE_STACK_RESTORE &&
+                      emi_role_of(compiler, LLVMGetOperand(call, 0)) != EMI_ROLE_STACK_SAVE);
+    if (role == EMI_ROLE_MEMORY)
+        note_site(compiler, body, call, 2, EM_VALUE_INTEGER);
+    else if (!twice && !own_frame)
+        note_site(compiler, body, call, (unsigned)LLVMGetNumOperands(call) - 1, EM_VALUE_TARGET);
+}
+
+static uint32_t survey_instruction(emi_compiler *compiler, emi_body *body, emi_block_facts *facts,
+                                   LLVMValueRef instruction)
+{
+    switch (LLVMGetInstructionOpcode(instruction)) {
+    case LLVMInvoke:
+        facts->pinned = true;
+        /* fall through */
+    case LLVMCall:
+        if (emi_marked_entry(compiler, instruction) ||
+            emi_role_of(compiler, instruction) == EMI_ROLE_DROPPED)
+            return 0;
+        survey_call(compiler, body, facts, instruction);
+        return 1 + (uint32_t)LLVMGetNumOperands(instruction) / 2;
+    case LLVMCallBr:
+        facts->needs_frame = true;
+        /* fall through */
+    case LLVMAlloca:
+    case LLVMLandingPad:
+    case LLVMResume:
+        facts->pinned = true;
+        return 1;
+    case LLVMUDiv:
+    case LLVMSDiv:
+    case LLVMURem:
+    case LLVMSRem:
+        note_site(compiler, body, instruction, 1, EM_VALUE_INTEGER);
+        return 1;
+    case LLVMPHI:
+    case LLVMGetElementPtr:
+    case LLVMTrunc:
+    case LLVMZExt:
+    case LLVMBitCast:
+    case LLVMPtrToInt:
+    case LLVMIntToPtr:
+    case LLVMExtractValue:
+        return 0;
+    default:
+        return 1;
+    }
+}
+
+static uint64_t survey_block(emi_compiler *compiler, emi_body *body, uint32_t b, uint64_t hash)
+{
+    const emi_block *block = &body->graph.blocks[b];
+    emi_block_facts *facts = &body->facts[b];
+    EMI_EACH_INSTRUCTION (each, block->ref) {
+        facts->size += survey_instruction(compiler, body, facts, each);
+        hash = hash * 131 + LLVMGetInstructionOpcode(each);
+    }
+    for (uint32_t i = 0; i < block->successors.count; i++)
+        hash = hash * 131 + block->successors.items[i];
+    facts->loop = EMI_NONE;
+    body->size += facts->size;
+    body->by_order[block->order] = b;
+    return emi_mix(hash);
+}
+
+/* ---- Loops ---- */
+
+typedef struct liveness {
+    emi_compiler *compiler;
+    emi_body *body;
+    LLVMValueRef *live_in; /* by block: the last value that was found live there */
+    emi_numbers work;
+} liveness;
+
+static void mark_live(liveness *search, LLVMValueRef value, uint32_t home, uint32_t block)
+{
+    if (block == home || block == EMI_NONE || search->live_in[block] == value)
+        return;
+    search->live_in[block] = value;
+    emi_append(&search->compiler->scratch, &search->work, block);
+}
+
+static void add_live(liveness *search, uint32_t block, LLVMValueRef value)
+{
+    uint32_t loop = search->body->facts[block].loop;
+    if (loop != EMI_NONE && search->body->loops.items[loop].live.count <= MOST_LIVE_VALUES)
+        emi_append(&search->compiler->lasting, &search->body->loops.items[loop].live, value);
+}
+
+/* Walks back from each use to the definition in block `home`. */
+static void trace_value(liveness *search, LLVMValueRef value, uint32_t home)
+{
+    const emi_graph *graph = &search->body->graph;
+    for (LLVMUseRef use = LLVMGetFirstUse(value); use; use = LLVMGetNextUse(use)) {
+        LLVMValueRef user = LLVMGetUser(use);
+        mark_live(search, value, home, emi_block_number(graph, emi_block_of_use(user, use)));
+    }
+    while (search->work.count) {
+        uint32_t block = search->work.items[--search->work.count];
+        const emi_numbers *before = &graph->blocks[block].predecessors;
+        add_live(search, block, value);
+        for (uint32_t i = 0; i < before->count; i++)
+            mark_live(search, value, home, before->items[i]);
+    }
+}
+
+static void find_live_values(emi_compiler *compiler, emi_body *body)
+{
+    const emi_graph *graph = &body->graph;
+    liveness search = {
+        compiler, body, emi_take(&compiler->scratch, LLVMValueRef, graph->count), {0}};
+    bool *above_loop = emi_take(&compiler->scratch, bool, graph->count);
+    for (uint32_t i = 0; i < body->loops.count; i++)
+        for (uint32_t b = body->loops.items[i].header; !above_loop[b];
+             b = graph->blocks[b].dominator)
+            above_loop[b] = true;
+
+    for (unsigned i = 0; i < LLVMCountParams(graph->function); i++)
+        trace_value(&search, LLVMGetParam(graph->function, i), 0);
+    for (uint32_t b = 0; b < graph->count; b++) {
+        if (!above_loop[b])
+            continue;
+        EMI_EACH_PHI (phi, graph->blocks[b].ref)
+            add_live(&search, b, phi);
+        EMI_EACH_INSTRUCTION (each, graph->blocks[b].ref)
+            trace_value(&search, each, b);
+    }
+}
+
+static void spread_needs_frame(emi_compiler *compiler, emi_body *body)
+{
+    emi_numbers work = {0};
+    for (uint32_t b = 0; b < body->graph.count; b++)
+        if (body->facts[b].needs_frame)
+            emi_append(&compiler->scratch, &work, b);
+    while (work.count) {
+        const emi_numbers *before = &body->graph.blocks[work.items[--work.count]].predecessors;
+        for (uint32_t i = 0; i < before->count; i++) {
+            if (!body->facts[before->items[i]].needs_frame)
+                emi_append(&compiler->scratch, &work, before->items[i]);
+            body->facts[before->items[i]].needs_frame = true;
+        }
+    }
+}
+
+static bool can_enter(const emi_body *body, uint32_t header)
+{
+    for (uint32_t b = header; b != EMI_NONE; b = body->graph.blocks[b].outer)
+        if (emi_is_landing_pad(body->graph.blocks[b].ref))
+            return false;
+    return !body->facts[header].needs_frame;
+}
+
+static void find_loops(emi_compiler *compiler, emi_body *body)
+{
+    spread_needs_frame(compiler, body);
+    for (uint32_t b = 0; b < body->graph.count; b++) {
+        if (body->graph.blocks[b].loop != b || !can_enter(body, b))
+            continue;
+        body->facts[b].loop = body->loops.count;
+        emi_append(&compiler->lasting, &body->loops, {.header = b});
+    }
+    if (!body->loops.count)
+        return;
+    find_live_values(compiler, body);
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < body->loops.count; i++) {
+        emi_loop loop = body->loops.items[i];
+        bool keep = loop.live.count <= MOST_LIVE_VALUES;
+        body->facts[loop.header].loop = keep ? kept : EMI_NONE;
+        if (keep)
+            body->loops.items[kept++] = loop;
+    }
+    body->loops.count = kept;
+}
+
+void emi_survey(emi_compiler *compiler, emi_body *body, LLVMValueRef function)
+{
+    emi_pool *pool = &compiler->lasting;
+    emi_graph_build(&body->graph, function, pool, &compiler->scratch);
+    emi_graph_analyse(&body->graph, &compiler->scratch);
+    body->facts = emi_take(pool, emi_block_facts, body->graph.count);
+    body->by_order = emi_take(pool, uint32_t, body->graph.count);
+    body->site_numbers.pool = pool;
+    body->inlinable = !emi_has_attribute(function, "noinline") &&
+                      !emi_has_attribute(function, "naked") &&
+                      !LLVMIsFunctionVarArg(LLVMGlobalGetValueType(function));
+    uint64_t hash = 0;
+    for (uint32_t b = 0; b < body->graph.count; b++)
+        hash = survey_block(compiler, body, b, hash);
+    find_loops(compiler, body);
+    for (uint32_t i = 0; i < body->loops.count; i++)
+        hash = emi_mix(hash + body->loops.items[i].live.count);
+    body->checksum = (uint32_t)hash | 1;
+}

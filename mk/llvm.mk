@@ -1,0 +1,20 @@
+# libem-llvm and em-run. The stubs and the linker are for x86-64.
+
+ifneq ($(and $(HAVE_LLVM),$(filter x86_64-%,$(shell $(CC) -dumpmachine))),)
+LLVM_PART := $(call objects,jit_iface/llvm/*.c)
+$(eval $(call library,em-llvm,$(LLVM_PART),$(LLVM_LIBS) -lgcc_s -lm,Tiered execution of LLVM modules))
+$(BUILD)/obj/jit_iface/llvm/%.o $(BUILD)/obj/tests/jit_iface/llvm/%.o: EM_CFLAGS += $(LLVM_CFLAGS)
+LINT_FLAGS += $(LLVM_CFLAGS)
+
+# Profiler modules that em-run loads call libem, so it exports all of it.
+$(BUILD)/bin/em-run: $(call objects,tools/em-run/*.c) $(BUILD)/lib/libem-llvm.a $(CORE)
+	$(call link,-rdynamic $(LLVM_LIBS))
+
+$(filter $(BUILD)/tests/jit_iface/llvm/%,$(TEST_PROGRAMS)): $(BUILD)/lib/libem-llvm.a
+$(BUILD)/tests/jit_iface/llvm/%: LDLIBS += $(LLVM_LIBS)
+
+PRODUCTS += $(BUILD)/bin/em-run
+INSTALL_PROGRAMS += $(BUILD)/bin/em-run
+else
+UNBUILT += jit_iface/llvm/% tools/em-run/% tests/jit_iface/llvm/% include/em/llvm.h
+endif

@@ -1,0 +1,8 @@
+/* Making the process end as the program's own would, with LLVM's threads in it. */
+#ifndef EM_RUN_PROCESS_H
+#define EM_RUN_PROCESS_H
+
+/* If the calling thread leaves by pthread_exit(), exits once the program has no thread left. */
+void end_with_last_thread(void);
+
+#endif
