@@ -192,9 +192,10 @@ em_status em_chain_add(em_manager *manager, em_jit *const *jits, size_t count, c
 
 void emi_chains_free(em_manager *manager)
 {
-    emi_collector_record *record, *next;
-    LL_FOREACH_SAFE(manager->collectors, record, next)
-    emi_free(&manager->allocator, record);
+    for (emi_collector_record *record; (record = manager->collectors);) {
+        manager->collectors = record->next;
+        emi_free(&manager->allocator, record);
+    }
     for (uint32_t i = 1; i <= manager->chain_count; i++)
         emi_free(&manager->allocator, manager->chains[i]);
     for (uint32_t i = 0; i < manager->all.count; i++)

@@ -128,10 +128,12 @@ struct emi_life {
     uint64_t hot_ns;
     double jitter;
     uint32_t deopts, ceiling, last_version;
-    uint32_t pins;      /* jobs and invalidated versions, which keep the method from being freed */
-    bool lasting;       /* it holds more than the method's own record could */
-    bool entry_changed; /* and the host has not yet heard */
-    bool installing;    /* a thread is in the host's `install` */
+    uint8_t wanted_tier; /* the highest that a job was ever made for, sites aside */
+    uint8_t cut_tier;    /* that of a job that the manager's stop cancelled, or 0 */
+    uint32_t pins;       /* jobs and invalidated versions, which keep the method from being freed */
+    bool lasting;        /* it holds more than the method's own record could */
+    bool entry_changed;  /* and the host has not yet heard */
+    bool installing;     /* a thread is in the host's `install` */
 };
 
 typedef enum emi_job_state {
@@ -273,6 +275,11 @@ static inline uint64_t emi_whole_setting_locked(const em_manager *manager, emi_s
     return (uint64_t)emi_setting_locked(manager, id);
 }
 
+static inline bool emi_has_workers_locked(const em_manager *manager)
+{
+    return manager->worker_count && emi_whole_setting_locked(manager, EMI_SET_WORKERS);
+}
+
 static inline void emi_lock(em_manager *manager)
 {
     pthread_mutex_lock(&manager->lock);
@@ -336,6 +343,9 @@ void emi_history_add_locked(emi_method *method, em_history record, const char *r
 
 /* heat.c */
 emi_hot_callback emi_on_crossing;
+emi_gauge *emi_gauge_locked(emi_method *method, em_profile *profile, uint32_t site); /* or NULL */
+void emi_heat_gain_locked(emi_method *method, emi_gauge *gauge, double gain,
+                          const emi_crossing *crossing, bool sync);
 void emi_heat_restart_locked(emi_method *method, uint32_t site);
 void emi_heat_reprofile_locked(emi_method *method);
 void emi_heat_review_locked(emi_method *method);

@@ -24,15 +24,21 @@ void emi_history_add_locked(emi_method *method, em_history record, const char *r
     history[life->history_count++] = record;
 }
 
+static size_t explain_history_locked(const emi_method *method, em_history *history)
+{
+    size_t count = method->life ? method->life->history_count : 0;
+    if (count)
+        memcpy(history, method->life->history, count * sizeof *history);
+    return count;
+}
+
 size_t em_method_history(em_method *public_method, em_history history[EM_MAX_HISTORY])
 {
     if (!public_method || !history)
         return 0;
     const emi_method *method = emi_method_of(public_method);
     emi_lock(emi_manager_of(method));
-    size_t count = method->life ? method->life->history_count : 0;
-    if (count)
-        memcpy(history, method->life->history, count * sizeof *history);
+    size_t count = explain_history_locked(method, history);
     emi_unlock(emi_manager_of(method));
     return count;
 }
@@ -92,32 +98,11 @@ static const em_job *explain_job_locked(const emi_method *method)
     return best;
 }
 
-static void explain_waiting_locked(const em_job *job, em_explanation *out)
-{
-    const em_manager *manager = job->jit->manager;
-    out->next_tier = job->tier;
-    out->state = job->state == EMI_JOB_RUNNING ? EM_STATE_COMPILING : EM_STATE_QUEUED;
-    explain_say(out, "%s for tier %u", out->state == EM_STATE_QUEUED ? "queued" : "being compiled",
-                job->tier);
-    if (job->site != EM_SITE_NONE)
-        explain_say(out, " at site %u", job->site);
-    if (out->state != EM_STATE_QUEUED)
-        return;
-    out->queue_place = (uint32_t)emi_queue_place(&manager->queue, job);
-    explain_say(out, ", in place %u", out->queue_place);
-    if (manager->stats.paused)
-        explain_say(out, "; the manager is paused: %s", manager->pause_reason);
-    else if (!manager->worker_count || !emi_whole_setting_locked(manager, EMI_SET_WORKERS))
-        explain_say(out, "; there are no workers, so it waits for em_manager_poll()");
-}
-
 static const char *explain_obstacle_locked(const emi_method *method, const em_explanation *out)
 {
     const em_manager *manager = emi_manager_of(method);
     if (!emi_chain_locked(method)->count)
         return "no chain of JITs accepts it";
-    if (manager->stopped)
-        return "the manager has stopped";
     if (manager->frozen)
         return "profiling is frozen";
     if (out->next_tier != EM_TIER_NONE)
@@ -132,14 +117,56 @@ static const char *explain_obstacle_locked(const emi_method *method, const em_ex
     return "no higher JIT supports it";
 }
 
-static void explain_counting(em_explanation *out, bool counted)
+/* What the words need, besides the explanation's figures. */
+typedef struct explain_facts {
+    const em_job *job;
+    const char *obstacle;
+    bool counted;
+} explain_facts;
+
+/* Takes no account of a stop or an unloading. */
+static explain_facts explain_figures_locked(const emi_method *method, em_explanation *out)
 {
-    out->state = out->failures || out->deopts ? EM_STATE_BACKING_OFF : EM_STATE_COUNTING;
-    if (!counted) {
-        explain_say(out, "it has no profile with a trigger, so only ticks, samples or a request "
-                         "can promote it");
-        return;
+    const emi_life *life = method->life;
+    uint32_t tiers = emi_chain_locked(method)->count;
+    *out = (em_explanation){.size = sizeof *out,
+                            .tier = em_method_tier(&method->base),
+                            .next_tier = emi_next_tier_locked(method, NULL),
+                            .failures = life ? life->setbacks.failures : 0,
+                            .deopts = life ? life->deopts : 0,
+                            .hot_ns = life ? life->hot_ns : 0};
+    explain_facts facts = {explain_job_locked(method), NULL, explain_counts_locked(method, out)};
+    if (facts.job) {
+        out->state = facts.job->state == EMI_JOB_RUNNING ? EM_STATE_COMPILING : EM_STATE_QUEUED;
+        out->next_tier = facts.job->tier;
+    } else if (tiers && out->tier == tiers - 1) {
+        out->state = EM_STATE_FINAL;
+    } else if ((facts.obstacle = explain_obstacle_locked(method, out))) {
+        out->state = EM_STATE_BLOCKED;
+    } else {
+        out->state = out->failures || out->deopts ? EM_STATE_BACKING_OFF : EM_STATE_COUNTING;
     }
+    return facts;
+}
+
+static void explain_waiting_locked(const em_job *job, em_explanation *out)
+{
+    const em_manager *manager = job->jit->manager;
+    explain_say(out, "%s for tier %u", out->state == EM_STATE_QUEUED ? "queued" : "being compiled",
+                job->tier);
+    if (job->site != EM_SITE_NONE)
+        explain_say(out, " at site %u", job->site);
+    if (out->state != EM_STATE_QUEUED)
+        return;
+    explain_say(out, ", in place %u", out->queue_place);
+    if (manager->stats.paused)
+        explain_say(out, "; the manager is paused: %s", manager->pause_reason);
+    else if (!emi_has_workers_locked(manager))
+        explain_say(out, "; there are no workers, so it waits for em_manager_poll()");
+}
+
+static void explain_counting(em_explanation *out)
+{
     explain_say(out, "%s for tier %u, with %" PRIu64 " entries and %" PRIu64 " backedges",
                 out->state == EM_STATE_COUNTING ? "not yet hot enough" : "backing off",
                 out->next_tier, out->entries, out->backedges);
@@ -149,39 +176,27 @@ static void explain_counting(em_explanation *out, bool counted)
         explain_say(out, " or %" PRIu64 " backedges", out->due_backedges);
 }
 
-static void explain_locked(const emi_method *method, em_explanation *out)
+static void explain_words_locked(const emi_method *method, explain_facts facts, em_explanation *out)
 {
-    const emi_life *life = method->life;
-    const emi_chain *chain = emi_chain_locked(method);
-    out->tier = em_method_tier(&method->base);
-    out->next_tier = emi_next_tier_locked(method, NULL);
-    if (life) {
-        out->failures = life->setbacks.failures;
-        out->deopts = life->deopts;
-        out->hot_ns = life->hot_ns;
-    }
-    bool counted = explain_counts_locked(method, out);
-    const em_job *job = explain_job_locked(method);
-    const char *obstacle = explain_obstacle_locked(method, out);
     if (out->tier == EM_TIER_NONE)
         explain_say(out, "no code: ");
     else
         explain_say(out, "tier %u: ", out->tier);
-
-    if (method->unloaded) {
-        out->state = EM_STATE_UNLOADED;
+    if (out->state == EM_STATE_UNLOADED)
         explain_say(out, "unloaded");
-    } else if (job) {
-        explain_waiting_locked(job, out);
-    } else if (chain->count && out->tier == chain->count - 1) {
-        out->state = EM_STATE_FINAL;
+    else if (out->state == EM_STATE_FINAL)
         explain_say(out, "the top of its chain");
-    } else if (obstacle) {
-        out->state = EM_STATE_BLOCKED;
-        explain_say(out, "%s", obstacle);
-    } else {
-        explain_counting(out, counted);
-    }
+    else if (facts.job)
+        explain_waiting_locked(facts.job, out);
+    else if (facts.obstacle)
+        explain_say(out, "%s", facts.obstacle);
+    else if (facts.counted)
+        explain_counting(out);
+    else
+        explain_say(out, "it has no profile with a trigger, so only ticks, samples or a request "
+                         "can promote it");
+
+    const emi_life *life = method->life;
     if (out->failures || out->deopts)
         explain_say(out, "; failures %u, invalidations %u", out->failures, out->deopts);
     const em_history *last =
@@ -195,9 +210,37 @@ em_status em_method_explain(em_method *public_method, em_explanation *out)
     if (!public_method)
         return emi_fail_null();
     const emi_method *method = emi_method_of(public_method);
-    em_explanation whole = {.size = sizeof whole};
-    emi_lock(emi_manager_of(method));
-    explain_locked(method, &whole);
-    emi_unlock(emi_manager_of(method));
+    em_manager *manager = emi_manager_of(method);
+    em_explanation whole;
+    emi_lock(manager);
+    explain_facts facts = explain_figures_locked(method, &whole);
+    if (method->unloaded) {
+        whole.state = EM_STATE_UNLOADED;
+    } else if (facts.job && whole.state == EM_STATE_QUEUED) {
+        whole.queue_place = (uint32_t)emi_queue_place(&manager->queue, facts.job);
+    } else if (manager->stopped && !facts.job && whole.state != EM_STATE_FINAL) {
+        whole.state = EM_STATE_BLOCKED;
+        facts.obstacle = "the manager has stopped";
+    }
+    explain_words_locked(method, facts, &whole);
+    emi_unlock(manager);
     return emi_write_sized(out, &whole, sizeof whole, "em_explanation");
+}
+
+void emi_method_story(const em_method *public_method, emi_story *story)
+{
+    const emi_method *method = emi_method_of(public_method);
+    em_explanation *end = &story->end;
+    emi_lock(emi_manager_of(method));
+    const emi_life *life = method->life;
+    explain_facts facts = explain_figures_locked(method, end);
+    if (life && life->cut_tier && end->state != EM_STATE_FINAL) {
+        end->state = EM_STATE_QUEUED;
+        end->next_tier = life->cut_tier;
+    }
+    if (end->state == EM_STATE_BLOCKED || end->state == EM_STATE_BACKING_OFF)
+        explain_words_locked(method, facts, end);
+    story->wanted_tier = life ? life->wanted_tier : 0;
+    story->history_count = explain_history_locked(method, story->history);
+    emi_unlock(emi_manager_of(method));
 }

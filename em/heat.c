@@ -5,7 +5,6 @@
  * in order of heat, and shows which jobs have gone stale, without anyone polling their counters. */
 #include "em/core.h"
 
-#include <errno.h>
 #include <math.h>
 #include <utlist.h>
 
@@ -24,7 +23,7 @@ static uint64_t heat_unit_locked(const emi_method *method, const emi_gauge *gaug
     return gauge->site == EM_SITE_NONE ? unit.entry : unit.site;
 }
 
-static emi_gauge *heat_gauge_locked(emi_method *method, em_profile *profile, uint32_t site)
+emi_gauge *emi_gauge_locked(emi_method *method, em_profile *profile, uint32_t site)
 {
     emi_life *life = emi_life_locked(method);
     if (!life)
@@ -173,6 +172,27 @@ static em_job *heat_decide_locked(emi_method *method, emi_gauge *gauge, uint32_t
     return job;
 }
 
+/* A count that has gone down belongs to a fresh generation. */
+static double heat_since(uint64_t count, uint64_t before, uint64_t threshold)
+{
+    return (double)(count >= before ? count - before : count) / (double)threshold;
+}
+
+/* Brings the gauge's counts up to the crossing's, and returns the heat that the difference is. */
+static double heat_catch_up_locked(const emi_method *method, emi_gauge *gauge,
+                                   const emi_crossing *crossing)
+{
+    emi_thresholds unit = heat_thresholds_locked(method, gauge->profile);
+    bool whole = gauge->site == EM_SITE_NONE;
+    uint64_t backedges = whole ? crossing->backedges : crossing->site_count;
+    double gain = heat_since(backedges, gauge->backedges, whole ? unit.backedge : unit.site);
+    if (whole)
+        gain = fmax(gain, heat_since(crossing->entries, gauge->entries, unit.entry));
+    gauge->entries = crossing->entries;
+    gauge->backedges = backedges;
+    return gain;
+}
+
 /* The jobs that one crossing leads to: a site's, and then its method's. */
 typedef struct heat_outcome {
     em_job *jobs[2];
@@ -180,9 +200,10 @@ typedef struct heat_outcome {
 } heat_outcome;
 
 /* A hot site speaks for its method too, but a whole-method compile is of no use to a method that is
- * entered only once, unless no JIT can enter at the site. */
-static void heat_site_locked(emi_method *method, emi_gauge *site, double gain, uint64_t entries,
-                             heat_outcome *outcome)
+ * entered only once, unless no JIT can enter at the site. Ticks have no `crossing`, and do not
+ * tell. */
+static void heat_site_locked(emi_method *method, emi_gauge *site, double gain,
+                             const emi_crossing *crossing, heat_outcome *outcome)
 {
     uint32_t tier = emi_site_tier_locked(method, site);
     const emi_version *best = emi_best_version(method->life, site->site);
@@ -199,23 +220,25 @@ static void heat_site_locked(emi_method *method, emi_gauge *site, double gain, u
             return;
         gain = site->heat;
     }
-    emi_gauge *whole = heat_gauge_locked(method, site->profile, EM_SITE_NONE);
+    emi_gauge *whole = emi_gauge_locked(method, site->profile, EM_SITE_NONE);
     uint32_t next = emi_next_tier_locked(method, site->profile);
     if (tier == EM_TIER_NONE)
         heat_arm_locked(method, site, next == EM_TIER_NONE ? INFINITY : fmax(site->heat / 4, 1));
     if (!whole || next == EM_TIER_NONE)
         return;
+    if (crossing)
+        gain = fmax(gain, heat_catch_up_locked(method, whole, crossing));
     heat_add_locked(emi_manager_of(method), whole, gain);
     whole->looping = true;
-    if (tier == EM_TIER_NONE || entries > 1)
+    if (tier == EM_TIER_NONE || !crossing || crossing->entries > 1)
         outcome->jobs[1] = heat_decide_locked(method, whole, next, &outcome->made[1]);
-    else if (whole->profile)
+    else
         emi_profile_arm(whole->profile, 1, heat_thresholds_locked(method, whole->profile).backedge);
 }
 
 /* With `sync`, compiles, and so lets go of the lock. */
-static void heat_gain_locked(emi_method *method, emi_gauge *gauge, double gain, uint64_t entries,
-                             bool sync)
+void emi_heat_gain_locked(emi_method *method, emi_gauge *gauge, double gain,
+                          const emi_crossing *crossing, bool sync)
 {
     em_manager *manager = emi_manager_of(method);
     heat_outcome outcome = {0};
@@ -225,7 +248,7 @@ static void heat_gain_locked(emi_method *method, emi_gauge *gauge, double gain, 
         outcome.jobs[0] = heat_decide_locked(
             method, gauge, emi_next_tier_locked(method, gauge->profile), &outcome.made[0]);
     else
-        heat_site_locked(method, gauge, gain, entries, &outcome);
+        heat_site_locked(method, gauge, gain, crossing, &outcome);
 
     /* A job is begun before the lock is let go, so that nobody else takes or frees it. */
     em_job *mine[2] = {NULL, NULL};
@@ -244,12 +267,6 @@ static void heat_gain_locked(emi_method *method, emi_gauge *gauge, double gain, 
             emi_job_run_locked(mine[i], NULL);
 }
 
-/* A count that has gone down belongs to a fresh generation. */
-static double heat_since(uint64_t count, uint64_t before, uint64_t threshold)
-{
-    return (double)(count >= before ? count - before : count) / (double)threshold;
-}
-
 void emi_on_crossing(void *context, const emi_crossing *crossing)
 {
     em_manager *manager = context;
@@ -260,21 +277,14 @@ void emi_on_crossing(void *context, const emi_crossing *crossing)
         emi_unlock(manager);
         return;
     }
-    emi_gauge *gauge = heat_gauge_locked(method, crossing->profile, site);
+    emi_gauge *gauge = emi_gauge_locked(method, crossing->profile, site);
     if (!gauge) {
         heat_arm_locked(method, &(emi_gauge){.profile = crossing->profile, .site = site}, 1);
         emi_unlock(manager);
         return;
     }
-    emi_thresholds unit = heat_thresholds_locked(method, crossing->profile);
-    uint64_t backedges = crossing->at_site ? crossing->site_count : crossing->backedges;
-    double gain = crossing->at_site
-                      ? heat_since(backedges, gauge->backedges, unit.site)
-                      : fmax(heat_since(crossing->entries, gauge->entries, unit.entry),
-                             heat_since(backedges, gauge->backedges, unit.backedge));
-    gauge->entries = crossing->entries;
-    gauge->backedges = backedges;
-    heat_gain_locked(method, gauge, gain, crossing->entries, crossing->trigger == EM_TRIGGER_SYNC);
+    emi_heat_gain_locked(method, gauge, heat_catch_up_locked(method, gauge, crossing), crossing,
+                         crossing->trigger == EM_TRIGGER_SYNC);
     emi_unlock(manager);
 }
 
@@ -297,11 +307,13 @@ static void heat_start_over_locked(emi_method *method, emi_gauge *gauge)
     heat_arm_locked(method, gauge, over ? INFINITY : 1);
 }
 
-/* After a change of tier or a failure, heat is earned anew. */
+/* After a change of tier or a failure, heat is earned anew. Sites that had nothing to ask for may
+ * now. */
 void emi_heat_restart_locked(emi_method *method, uint32_t site)
 {
     for (emi_gauge *gauge = method->life->gauges; gauge; gauge = gauge->next)
-        if (gauge->site == site)
+        if (gauge->site == site || (site == EM_SITE_NONE && isinf(gauge->wait) &&
+                                    !emi_best_version(method->life, gauge->site)))
             heat_start_over_locked(method, gauge);
 }
 
@@ -368,94 +380,4 @@ void emi_heat_recover_locked(emi_method *method)
             emi_next_tier_locked(method, profile) != EM_TIER_NONE)
             emi_profile_arm(profile, 1, 1);
     }
-}
-
-/* ---- Samples and ticks ---- */
-
-static void heat_ticks_locked(emi_method *method, emi_gauge *gauge, uint64_t ticks, bool sync)
-{
-    uint64_t *total = gauge->site == EM_SITE_NONE ? &gauge->entries : &gauge->backedges;
-    *total = emi_add_sat(*total, ticks);
-    /* Entries are not known here, so the method is taken to be called again. */
-    heat_gain_locked(method, gauge, (double)ticks / (double)gauge->unit, UINT64_MAX, sync);
-}
-
-void em_method_heat(em_method *public_method, uint64_t heat)
-{
-    if (!public_method)
-        return;
-    emi_method *method = emi_method_of(public_method);
-    em_manager *manager = emi_manager_of(method);
-    emi_lock(manager);
-    if (!method->unloaded && !manager->stopped && !manager->frozen) {
-        emi_gauge *gauge = heat_gauge_locked(method, NULL, EM_SITE_NONE);
-        if (gauge)
-            heat_ticks_locked(method, gauge, heat, false);
-    }
-    emi_unlock(manager);
-}
-
-/* Takes the counter's value, and gives back the one to go on from. */
-static void *heat_trip(em_manager *manager, const em_method_desc *desc, uint32_t site,
-                       int32_t *ticks)
-{
-    int32_t reached = *ticks;
-    /* libem cannot reach the counter, so the longest wait bounds how late it sees any change. */
-    *ticks = INT16_MIN;
-    if (!manager || !desc || desc->size < offsetof(em_method_desc, name))
-        return NULL;
-    emi_lock(manager);
-    emi_method *method = emi_method_find_locked(manager, desc->handle);
-    if (!method) {
-        emi_unlock(manager);
-        em_method_register(manager, desc, NULL);
-        emi_lock(manager);
-        method = emi_method_find_locked(manager, desc->handle);
-    }
-    emi_gauge *gauge = method ? heat_gauge_locked(method, NULL, site) : NULL;
-    if (!gauge) {
-        emi_unlock(manager);
-        *ticks = 0;
-        return NULL;
-    }
-    if (!manager->stopped && !manager->frozen) {
-        uint64_t gained = (uint64_t)fmax(0, (double)reached - gauge->ticks_from);
-        bool sync = emi_setting_locked(manager, EMI_SET_TICK_SYNC) != 0;
-        heat_ticks_locked(method, gauge, gained, sync);
-        double wait = emi_job_find_locked(method, site, 0, EM_MAX_TIERS) ? 0.25 : gauge->wait;
-        uint64_t more =
-            emi_min(emi_heat_to_count(wait, gauge->unit), (uint64_t)(EM_TICK_TRIP - *ticks));
-        *ticks = EM_TICK_TRIP - (int32_t)more;
-    }
-    const emi_version *best = emi_best_version(method->life, site);
-    void *code = best ? best->code : NULL;
-    if (code && site != EM_SITE_NONE)
-        *ticks = EM_TICK_TRIP - 1; /* each pass through the site is to find the code */
-    gauge->ticks_from = *ticks;
-    emi_unlock(manager);
-    return code;
-}
-
-void *em_tick16_trip(em_manager *manager, const em_method_desc *desc, uint32_t site, int16_t *ticks)
-{
-    if (!ticks)
-        return NULL;
-    int saved_errno = errno;
-    int32_t value = __atomic_load_n(ticks, __ATOMIC_RELAXED);
-    void *code = heat_trip(manager, desc, site, &value);
-    __atomic_store_n(ticks, (int16_t)value, __ATOMIC_RELAXED);
-    errno = saved_errno;
-    return code;
-}
-
-void *em_tick32_trip(em_manager *manager, const em_method_desc *desc, uint32_t site, int32_t *ticks)
-{
-    if (!ticks)
-        return NULL;
-    int saved_errno = errno;
-    int32_t value = __atomic_load_n(ticks, __ATOMIC_RELAXED);
-    void *code = heat_trip(manager, desc, site, &value);
-    __atomic_store_n(ticks, value, __ATOMIC_RELAXED);
-    errno = saved_errno;
-    return code;
 }

@@ -250,10 +250,11 @@ static void manager_tell_fork(em_manager *manager, em_fork_phase phase)
 static void manager_inherit_locked(em_manager *manager)
 {
     emi_notices_adopt_locked(manager);
-    em_job *job, *next;
-    DL_FOREACH_SAFE(manager->running, job, next)
-    if (!pthread_equal(job->thread, pthread_self()))
-        emi_job_put_back_locked(job);
+    for (em_job *job = manager->running, *next; job; job = next) {
+        next = job->next;
+        if (!pthread_equal(job->thread, pthread_self()))
+            emi_job_put_back_locked(job);
+    }
     for (emi_method *method = manager->methods; method && !manager->frozen;
          method = method->hh.next)
         emi_heat_recover_locked(method);

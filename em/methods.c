@@ -121,8 +121,8 @@ em_status em_method_register(em_manager *manager, const em_method_desc *desc, em
     method->base.handle = whole.handle;
     method->base.name = memcpy(method->name, name, name_bytes);
     method->base.module = whole.module ? whole.module : &manager->own_module->base;
-    method->base.size = whole.code_size;
-    method->base.checksum = whole.checksum;
+    atomic_init(&method->base.size, whole.code_size);
+    atomic_init(&method->base.checksum, whole.checksum);
 
     emi_lock(manager);
     status = methods_add_locked(manager, method);
@@ -141,12 +141,9 @@ em_status em_method_set_body(em_method *method, uint32_t code_size, uint32_t che
 {
     if (!method)
         return emi_fail_null();
-    em_manager *manager = emi_manager_of(emi_method_of(method));
-    emi_lock(manager);
     method->size = code_size;
     method->checksum = checksum;
-    emi_unlock(manager);
-    methods_tell_registered(manager, method);
+    methods_tell_registered(emi_manager_of(emi_method_of(method)), method);
     return EM_OK;
 }
 
@@ -318,11 +315,9 @@ void emi_sweep_locked(em_manager *manager)
         manager->freers--;
         pthread_cond_broadcast(&manager->changed);
     }
-    emi_module *module, *next;
-    DL_FOREACH_SAFE(manager->dead_modules, module, next)
-    {
-        if (module->mark > manager->safe_mark)
-            break;
+    emi_module *module = manager->dead_modules;
+    for (emi_module *next; module && module->mark <= manager->safe_mark; module = next) {
+        next = module->next;
         if (!module->holds) {
             DL_DELETE(manager->dead_modules, module);
             emi_free(&manager->allocator, module);
@@ -361,16 +356,20 @@ void emi_methods_discard_code(em_manager *manager)
 void emi_methods_free(em_manager *manager)
 {
     const em_allocator *allocator = &manager->allocator;
-    emi_method *method = manager->methods, *next_method;
+    emi_method *method = manager->methods;
     HASH_CLEAR(hh, manager->methods);
-    for (; method; method = next_method) {
-        next_method = method->hh.next;
+    for (emi_method *next; method; method = next) {
+        next = method->hh.next;
         methods_free_one(manager, method);
     }
-    DL_FOREACH_SAFE2(manager->dead_methods, method, next_method, dead.next)
-    methods_free_one(manager, method);
+    /* These are left only in a forked child, where a thread that held one is gone. */
+    while ((method = manager->dead_methods)) {
+        manager->dead_methods = method->dead.next;
+        methods_free_one(manager, method);
+    }
     DL_CONCAT(manager->modules, manager->dead_modules);
-    emi_module *module, *next_module;
-    DL_FOREACH_SAFE(manager->modules, module, next_module)
-    emi_free(allocator, module);
+    for (emi_module *module; (module = manager->modules);) {
+        manager->modules = module->next;
+        emi_free(allocator, module);
+    }
 }

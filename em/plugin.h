@@ -53,6 +53,17 @@ em_status emi_method_each(em_manager *manager, bool with_unloaded,
  * tier 0. The lowest rank goes first. */
 em_status emi_method_request_warm(em_method *method, uint32_t tier, uint64_t rank);
 
+/* What a saved profile keeps of a method's life. `end` is its state before any stop or unloading,
+ * with no queue place, and with text only if it is blocked or backing off. */
+typedef struct emi_story {
+    em_explanation end;
+    uint32_t wanted_tier; /* the highest ever queued for the whole method, or 0 */
+    size_t history_count;
+    em_history history[EM_MAX_HISTORY];
+} emi_story;
+
+void emi_method_story(const em_method *method, emi_story *story);
+
 /* The name of the JIT at `tier` of the method's chain, or NULL. */
 const char *emi_method_jit_name(const em_method *method, uint32_t tier);
 

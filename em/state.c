@@ -56,12 +56,14 @@ void emi_life_free(emi_method *method)
     emi_life *life = method->life;
     if (!life)
         return;
-    emi_version *version, *next_version;
-    DL_FOREACH_SAFE(life->versions, version, next_version)
-    emi_free(allocator, version);
-    emi_gauge *gauge, *next_gauge;
-    LL_FOREACH_SAFE(life->gauges, gauge, next_gauge)
-    emi_free(allocator, gauge);
+    for (emi_version *version = life->versions, *next; version; version = next) {
+        next = version->next;
+        emi_free(allocator, version);
+    }
+    for (emi_gauge *gauge = life->gauges, *next; gauge; gauge = next) {
+        next = gauge->next;
+        emi_free(allocator, gauge);
+    }
     emi_free(allocator, life->traps);
     emi_free(allocator, life->history);
     emi_free(allocator, life);
@@ -138,6 +140,8 @@ em_job *emi_job_create_locked(emi_method *method, uint32_t tier, emi_gauge *gaug
     }
     if (!life->hot_ns && (tier || gauge))
         life->hot_ns = emi_max(job->created_ns, 1);
+    if (job->site == EM_SITE_NONE && tier > life->wanted_tier)
+        life->wanted_tier = (uint8_t)tier;
     LL_PREPEND2(life->jobs, job, sibling);
     life->pins++;
     manager->live_jobs++;
@@ -211,16 +215,21 @@ void emi_job_cancel_locked(em_job *job, const char *reason)
         return;
     job->cancelled_for = reason;
     job->cancelled = true;
+    if (job->jit->manager->stopped && job->tier) {
+        job->notice.method->life->cut_tier = (uint8_t)job->tier;
+        job->notice.method->life->lasting = true;
+    }
     if (job->state == EMI_JOB_QUEUED)
         state_end_cancelled_locked(job);
 }
 
 static void state_cancel_jobs_locked(emi_method *method, uint32_t low, const char *reason)
 {
-    em_job *job, *next;
-    LL_FOREACH_SAFE2(method->life->jobs, job, next, sibling)
-    if (job->tier >= low)
-        emi_job_cancel_locked(job, reason);
+    for (em_job *job = method->life->jobs, *next; job; job = next) {
+        next = job->sibling;
+        if (job->tier >= low)
+            emi_job_cancel_locked(job, reason);
+    }
 }
 
 void emi_job_begin_locked(em_job *job)
@@ -327,10 +336,11 @@ static void state_install_locked(em_job *job, void *code)
         job->from_tier = before;
     state_end_locked(job, &job->jit->manager->stats.compiled);
 
-    em_job *other, *next;
-    LL_FOREACH_SAFE2(life->jobs, other, next, sibling)
-    if (other->site == job->site && other->tier < job->tier && other->state != EMI_JOB_RUNNING)
-        emi_job_cancel_locked(other, "a higher tier came first");
+    for (em_job *other = life->jobs, *next; other; other = next) {
+        next = other->sibling;
+        if (other->site == job->site && other->tier < job->tier && other->state != EMI_JOB_RUNNING)
+            emi_job_cancel_locked(other, "a higher tier came first");
+    }
     if (job->tier && !job->requested && !job->first)
         state_stress_code_locked(method);
 }
@@ -457,9 +467,8 @@ bool emi_invalidate_locked(emi_method *method, uint32_t id, uint32_t guard, cons
 void emi_versions_retire_locked(emi_method *method)
 {
     em_manager *manager = emi_manager_of(method);
-    emi_version *version, *next;
-    DL_FOREACH_SAFE(method->life->versions, version, next)
-    {
+    for (emi_version *version = method->life->versions, *next; version; version = next) {
+        next = version->next;
         if (version->state != EMI_VERSION_TOLD)
             continue;
         if (method->unloaded) { /* it goes with its method */

@@ -219,9 +219,8 @@ em_status em_manager_wait(em_manager *manager, uint64_t timeout_ns)
     while (
         !((scanned = scanned || threads_scan_locked(manager)) && threads_settled_locked(manager)) &&
         in_time) {
-        bool alone = !manager->worker_count || !emi_whole_setting_locked(manager, EMI_SET_WORKERS);
         in_time = emi_now_ns() < deadline_ns;
-        if (in_time && !(alone && threads_run_one_locked(manager, NULL)))
+        if (in_time && (emi_has_workers_locked(manager) || !threads_run_one_locked(manager, NULL)))
             emi_wait_locked(manager, &manager->changed, deadline_ns);
     }
     bool settled = scanned && threads_settled_locked(manager);

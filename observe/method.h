@@ -23,8 +23,8 @@ struct em_method {
     em_module *module;              /* immutable; the manager's own if the host named none */
     _Atomic(em_profile *) profiles; /* newest first; written under store->lock, read without it */
     struct emi_range *code;         /* observer->lock; its ranges in the code map */
-    uint32_t size;                  /* immutable; in the host's units */
-    uint32_t checksum;              /* immutable; of the body, to tell stale saved profiles */
+    _Atomic uint32_t size;          /* may be set late; in the host's units */
+    _Atomic uint32_t checksum;      /* likewise; of the body, to tell stale saved profiles */
 };
 
 #endif

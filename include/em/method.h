@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-/* Each gives one fact, which never changes.
+/* Each gives one fact, which only em_method_set_body() can change.
  * Owner:   a name lasts until its method or module is reclaimed.
  * Threads: any, signal handlers included.
  * Errors:  a NULL argument gives "", NULL or 0. */

@@ -1,0 +1,104 @@
+/* Heat that no profile counted: samples, and the host's own counters. */
+#include "em/core.h"
+
+#include <errno.h>
+
+/* With `sync`, may compile, and so let go of the lock. */
+static void ticks_add_locked(emi_method *method, emi_gauge *gauge, uint64_t ticks, bool sync)
+{
+    uint64_t *total = gauge->site == EM_SITE_NONE ? &gauge->entries : &gauge->backedges;
+    *total = emi_add_sat(*total, ticks);
+    emi_heat_gain_locked(method, gauge, (double)ticks / (double)gauge->unit, NULL, sync);
+}
+
+static bool ticks_are_wanted_locked(const emi_method *method)
+{
+    return !method->unloaded && !emi_manager_of(method)->stopped && !emi_manager_of(method)->frozen;
+}
+
+void em_method_heat(em_method *public_method, uint64_t heat)
+{
+    if (!public_method)
+        return;
+    emi_method *method = emi_method_of(public_method);
+    emi_lock(emi_manager_of(method));
+    emi_gauge *gauge =
+        ticks_are_wanted_locked(method) ? emi_gauge_locked(method, NULL, EM_SITE_NONE) : NULL;
+    if (gauge)
+        ticks_add_locked(method, gauge, heat, false);
+    emi_unlock(emi_manager_of(method));
+}
+
+/* Returns the ticks until the next trip. libem cannot reach the counter, so it hears of new code or
+ * of an invalidation only then, and no wait is longer than a 16-bit counter's. */
+static int32_t ticks_wait_locked(const emi_method *method, const emi_gauge *gauge)
+{
+    enum { LONGEST = EM_TICK_TRIP - INT16_MIN };
+    if (gauge->site != EM_SITE_NONE && emi_best_version(method->life, gauge->site))
+        return 1; /* each pass through the site is to find the code */
+    if (!ticks_are_wanted_locked(method))
+        return LONGEST;
+    double wait = emi_job_find_locked(method, gauge->site, 0, EM_MAX_TIERS) ? 0.25 : gauge->wait;
+    return (int32_t)emi_min(emi_heat_to_count(wait, gauge->unit), LONGEST);
+}
+
+/* Lets go of the lock if the method is new. */
+static emi_method *ticks_method_locked(em_manager *manager, const em_method_desc *desc)
+{
+    emi_method *method = emi_method_find_locked(manager, desc->handle);
+    if (method)
+        return method;
+    emi_unlock(manager);
+    em_method_register(manager, desc, NULL);
+    emi_lock(manager);
+    return emi_method_find_locked(manager, desc->handle);
+}
+
+/* Takes the value that the counter reached, and gives back the one to go on from. */
+static void *ticks_trip(em_manager *manager, const em_method_desc *desc, uint32_t site,
+                        int32_t *ticks)
+{
+    int64_t reached = *ticks;
+    *ticks = 0;
+    if (!manager || !desc || desc->size < offsetof(em_method_desc, name))
+        return NULL;
+    int saved_errno = errno;
+    emi_lock(manager);
+    emi_method *method = ticks_method_locked(manager, desc);
+    emi_gauge *gauge = method ? emi_gauge_locked(method, NULL, site) : NULL;
+    const emi_version *best = NULL;
+    if (gauge) {
+        /* Below the trip, another thread got here first and has the ticks. */
+        int64_t gained = reached >= EM_TICK_TRIP ? reached - gauge->ticks_from : 0;
+        gauge->ticks_from = 0;
+        if (ticks_are_wanted_locked(method))
+            ticks_add_locked(method, gauge, (uint64_t)gained,
+                             emi_setting_locked(manager, EMI_SET_TICK_SYNC) != 0);
+        *ticks = gauge->ticks_from = EM_TICK_TRIP - ticks_wait_locked(method, gauge);
+        best = emi_best_version(method->life, site);
+    }
+    void *code = best ? best->code : NULL;
+    emi_unlock(manager);
+    errno = saved_errno;
+    return code;
+}
+
+void *em_tick16_trip(em_manager *manager, const em_method_desc *desc, uint32_t site, int16_t *ticks)
+{
+    if (!ticks)
+        return NULL;
+    int32_t value = __atomic_exchange_n(ticks, 0, __ATOMIC_RELAXED);
+    void *code = ticks_trip(manager, desc, site, &value);
+    __atomic_store_n(ticks, (int16_t)value, __ATOMIC_RELAXED);
+    return code;
+}
+
+void *em_tick32_trip(em_manager *manager, const em_method_desc *desc, uint32_t site, int32_t *ticks)
+{
+    if (!ticks)
+        return NULL;
+    int32_t value = __atomic_exchange_n(ticks, 0, __ATOMIC_RELAXED);
+    void *code = ticks_trip(manager, desc, site, &value);
+    __atomic_store_n(ticks, value, __ATOMIC_RELAXED);
+    return code;
+}
