@@ -37,7 +37,7 @@ em_decision em_policy_default(const em_policy_input *input)
 /* The thresholds are tiny already; this varies them by method. */
 em_decision emi_policy_stress(const em_policy_input *input)
 {
-    enum { SPREAD = 8 };
-    double needed = 1 + floor(input->jitter * SPREAD) + policy_backoff(input);
+    const double spread = 8;
+    double needed = 1 + floor(input->jitter * spread) + policy_backoff(input);
     return (em_decision){needed - input->work - POLICY_SLACK, input->jitter};
 }

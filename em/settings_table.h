@@ -27,7 +27,7 @@
       "Drop a job that gains little heat in this much compile time; 0 for never.")              \
     X(TIER_MAX, "tier.max", INTEGER, "63", 0, 63, "The highest tier to promote to.")            \
     X(TIER_FILTER, "tier.filter", TEXT, "", 0, 0,                                               \
-      "Promote only these methods, as in -name=test_* +ordinal=0..99.")                         \
+      "Promote only these methods, as in +ordinal=0..99 or -name=main.")                        \
     X(DEOPT_MISSES, "deopt.misses", INTEGER, "100", 1, 1e15,                                    \
       "Guard misses in one decay period that invalidate a version.")                            \
     X(DEOPT_SITE_LIMIT, "deopt.site_limit", INTEGER, "3", 1, 1e6,                               \
