@@ -71,6 +71,7 @@ static emi_method_record merge_heads(const emi_method_record *ours, const emi_me
                                                                     : our_time <= their_time);
     emi_method_record sum = keep_story ? *ours : *theirs;
     sum.size = (uint32_t)emi_max(ours->size, theirs->size);
+    sum.warm_tier = (uint32_t)emi_max(ours->warm_tier, theirs->warm_tier);
     sum.runs = emi_add_sat(ours->runs, emi_mul_sat(theirs->runs, weight));
     sum.hot_runs = emi_add_sat(ours->hot_runs, emi_mul_sat(theirs->hot_runs, weight));
     sum.hot_at_ns = sum.hot_runs ? emi_min(our_time, their_time) : 0;

@@ -86,6 +86,7 @@ em_status emi_record_assign(const em_allocator *allocator, emi_record *record, e
 typedef struct emi_method_record {
     emi_record_key key;
     uint32_t size, tier;
+    uint32_t warm_tier; /* that it reached or was waiting for */
     uint64_t runs, hot_runs, hot_at_ns;
     emi_span story; /* how the method ended, and its history */
     size_t part_count;
@@ -120,10 +121,14 @@ typedef struct emi_part_summary {
     uint64_t activity; /* entries, backedges and value events together */
 } emi_part_summary;
 
-/* Reaches the host's namers. With no `hooks`, every value is packed as an integer. */
-void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, em_profile_type type,
-                   const char *collector, const em_method *method, const emi_store_hooks *hooks);
+/* Packs a snapshot of `profile`, or if that is NULL, of a method's ticks. Reaches the host's
+ * namers; with no `hooks`, every value is packed as an integer. */
+void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profile *profile,
+                   const emi_store_hooks *hooks);
 emi_part emi_part_unpack(emi_span *parts);
+
+/* Gives only the type, collector and checksum, which is quick. */
+emi_part_summary emi_part_identify(emi_part part);
 
 /* False if the part is not valid. */
 bool emi_part_summarise(emi_part part, emi_part_summary *out);
@@ -148,6 +153,12 @@ typedef struct emi_site_values {
 
 /* Adds a value's counts in their place, keeping them within the total. There must be room. */
 void emi_site_values_put(emi_site_values *site, emi_site_value value);
+
+/* Takes the values of `counts` as numbers. */
+void emi_site_values_of(const em_value_counts *counts, emi_site_values *site);
+
+/* Takes away what the same site held earlier. */
+void emi_site_values_subtract(emi_site_values *site, const emi_site_values *earlier);
 
 /* Multiplies `more` by `weight`, adds it to `site`, and keeps the most frequent values. */
 void emi_site_values_add(emi_site_values *site, emi_site_values *more, uint64_t weight);

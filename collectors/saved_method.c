@@ -22,6 +22,7 @@ emi_method_record emi_method_record_unpack(emi_span record)
     emi_method_record method = {.key = emi_record_key_unpack(&record)};
     method.size = emi_unpack_at_most(&record, UINT32_MAX);
     method.tier = emi_unpack_at_most(&record, UINT8_MAX);
+    method.warm_tier = emi_unpack_at_most(&record, UINT8_MAX);
     method.runs = emi_unpack_number(&record);
     method.hot_runs = emi_unpack_number(&record);
     method.hot_at_ns = emi_unpack_number(&record);
@@ -36,6 +37,7 @@ void emi_method_record_pack(emi_packer *out, const emi_method_record *record)
     emi_record_key_pack(out, record->key);
     emi_pack_number(out, record->size);
     emi_pack_number(out, record->tier);
+    emi_pack_number(out, record->warm_tier);
     emi_pack_number(out, record->runs);
     emi_pack_number(out, record->hot_runs);
     emi_pack_number(out, record->hot_at_ns);

@@ -2,6 +2,7 @@
 #include "collectors/saved.h"
 
 #include "base/arith.h"
+#include "collectors/store.h"
 
 /* Keys rise, so each is stored as its distance past the one before. */
 static void part_pack_key(emi_packer *out, uint32_t key, uint64_t *least)
@@ -110,13 +111,13 @@ static void part_pack_values(emi_packer *out, const em_value_counts *counts,
     emi_site_values_pack(out, &site);
 }
 
-void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, em_profile_type type,
-                   const char *collector, const em_method *method, const emi_store_hooks *hooks)
+void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profile *profile,
+                   const emi_store_hooks *hooks)
 {
     size_t start = emi_pack_open(out);
-    emi_pack_number(out, type);
-    emi_pack_text(out, collector);
-    part_pack_shape(out, snapshot, method, hooks);
+    emi_pack_number(out, profile ? profile->type : EM_PROFILE_ENTRY_BACKEDGE);
+    emi_pack_text(out, profile ? profile->collector->name : "ticks");
+    part_pack_shape(out, snapshot, profile ? profile->method : NULL, hooks);
     emi_pack_close(out, start);
 
     start = emi_pack_open(out);
@@ -260,6 +261,13 @@ static part_walk part_walk_all(emi_part part, em_snapshot *snapshot, const char 
     part_walk_sites(&walk);
     part_walk_values(&walk);
     return walk;
+}
+
+emi_part_summary emi_part_identify(emi_part part)
+{
+    part_walk walk = {.shape = part.shape};
+    part_walk_head(&walk);
+    return walk.summary;
 }
 
 bool emi_part_summarise(emi_part part, emi_part_summary *out)

@@ -44,6 +44,40 @@ void emi_site_values_put(emi_site_values *site, emi_site_value value)
     place->high = emi_min(place->high, site->total);
 }
 
+void emi_site_values_of(const em_value_counts *counts, emi_site_values *site)
+{
+    site->total = counts->total;
+    site->count = 0;
+    for (const em_value_count *top = counts->top; top < counts->top + counts->count; top++)
+        emi_site_values_put(site,
+                            (emi_site_value){top->value, "", top->count, top->low, top->high});
+}
+
+/* An earlier value that is no longer listed may have been moved by a garbage collector, so its
+ * events could belong to any value that is new. */
+void emi_site_values_subtract(emi_site_values *site, const emi_site_values *earlier)
+{
+    const emi_site_value *before[EMI_SAVED_MAX_VALUES] = {0};
+    emi_site_value unmatched = {.high = earlier->total};
+    size_t count = site->count;
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < earlier->count; j++)
+            if (site_value_compare(&site->values[i], &earlier->values[j]) == 0)
+                before[i] = &earlier->values[j];
+        unmatched.high -= before[i] ? before[i]->low : 0;
+    }
+    site->total = emi_sub_sat(site->total, earlier->total);
+    site->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        emi_site_value value = site->values[i], less = before[i] ? *before[i] : unmatched;
+        value.count = emi_sub_sat(value.count, less.count);
+        value.low = emi_sub_sat(value.low, less.high);
+        value.high = emi_sub_sat(value.high, less.low);
+        if (value.count && site->total)
+            emi_site_values_put(site, value);
+    }
+}
+
 /* What a value that is not listed adds to a sum. */
 static emi_site_value site_unlisted(const emi_site_values *site)
 {

@@ -1,0 +1,245 @@
+/* When profiles are saved, and where. */
+#include "em/save.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/replace.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <utlist.h>
+
+enum { AUTOSAVE_MOST_FREED = 1 << 20 }; /* names; a host may make new ones for ever */
+
+typedef struct autosave {
+    emi_plugin plugin;
+    em_manager *manager; /* immutable, as are the next three */
+    pid_t first_pid;
+    bool at_exit;
+    char path[PATH_MAX];
+    pid_t pid; /* of the latest process that libem was told of */
+
+    pthread_mutex_t freed_lock;
+    em_saved *freed;
+
+    /* Captures are numbered, so that a slow save never replaces a later one. */
+    _Atomic uint64_t begun;
+    pthread_mutex_t file_lock;
+    uint64_t written;
+
+    struct autosave *next; /* autosave_exit_lock */
+} autosave;
+
+/* An exit handler takes no argument and cannot be withdrawn, hence the list. */
+static pthread_mutex_t autosave_exit_lock = PTHREAD_MUTEX_INITIALIZER;
+static autosave *autosave_exit_list;
+
+static void autosave_leave_exit_list(autosave *saver)
+{
+    if (!saver->at_exit)
+        return;
+    pthread_mutex_lock(&autosave_exit_lock);
+    if (autosave_exit_list)
+        LL_DELETE(autosave_exit_list, saver);
+    pthread_mutex_unlock(&autosave_exit_lock);
+}
+
+static void autosave_destroy(emi_plugin *plugin)
+{
+    autosave *saver = (autosave *)plugin;
+    autosave_leave_exit_list(saver);
+    em_saved_destroy(saver->freed);
+    pthread_mutex_destroy(&saver->freed_lock);
+    pthread_mutex_destroy(&saver->file_lock);
+    emi_free(emi_manager_host(saver->manager)->allocator, saver);
+}
+
+static autosave *autosave_of(em_manager *manager)
+{
+    return (autosave *)emi_manager_plugin(manager, autosave_destroy);
+}
+
+static em_status autosave_now(autosave *saver)
+{
+    char own_path[sizeof saver->path + 16];
+    snprintf(own_path, sizeof own_path, "%s.%ld", saver->path, (long)getpid());
+    struct stat facts;
+    bool shared =
+        getpid() == saver->first_pid || (stat(saver->path, &facts) == 0 && S_ISCHR(facts.st_mode));
+
+    uint64_t number = ++saver->begun;
+    em_saved *saved;
+    em_status status = em_saved_capture(saver->manager, &saved);
+    pthread_mutex_lock(&saver->file_lock);
+    if (status == EM_OK && number > saver->written) {
+        status = em_saved_write(saved, shared ? saver->path : own_path);
+        saver->written = status == EM_OK ? number : saver->written;
+    }
+    pthread_mutex_unlock(&saver->file_lock);
+    em_saved_destroy(saved);
+    return status;
+}
+
+em_status em_manager_save(em_manager *manager, const char *path)
+{
+    if (!manager)
+        return emi_fail_null();
+    if (!path) {
+        autosave *saver = autosave_of(manager);
+        return saver ? autosave_now(saver)
+                     : emi_fail(EM_ERR_ARGUMENT, "no path to save to, here or from autosave");
+    }
+    em_saved *saved;
+    em_status status = em_saved_capture(manager, &saved);
+    if (status == EM_OK)
+        status = em_saved_write(saved, path);
+    em_saved_destroy(saved);
+    return status;
+}
+
+/* A failure leaves the last file, and the next period tries again. */
+static void autosave_periodic(emi_plugin *plugin)
+{
+    autosave_now((autosave *)plugin);
+}
+
+static em_status autosave_shutdown(emi_plugin *plugin)
+{
+    autosave *saver = (autosave *)plugin;
+    autosave_leave_exit_list(saver);
+    return autosave_now(saver);
+}
+
+/* In a child that libem was not told of, locks may be held for good and the counts are the
+ * parent's, so nothing is saved. */
+static void autosave_at_exit(void)
+{
+    pthread_mutex_lock(&autosave_exit_lock);
+    for (autosave *saver = autosave_exit_list; saver; saver = saver->next)
+        if (saver->pid == getpid())
+            autosave_now(saver);
+    pthread_mutex_unlock(&autosave_exit_lock);
+}
+
+static void autosave_free_exit_lock(void)
+{
+    pthread_mutex_init(&autosave_exit_lock, NULL);
+}
+
+static em_status autosave_hook_exit(void)
+{
+    static bool hooked;
+    pthread_mutex_lock(&autosave_exit_lock);
+    bool ready = hooked = hooked || (pthread_atfork(NULL, NULL, autosave_free_exit_lock) == 0 &&
+                                     atexit(autosave_at_exit) == 0);
+    pthread_mutex_unlock(&autosave_exit_lock);
+    return ready ? EM_OK : emi_fail_memory();
+}
+
+/* Without memory, the method's profile is lost. */
+static void autosave_reclaiming(emi_plugin *plugin, em_method *method)
+{
+    autosave *saver = (autosave *)plugin;
+    emi_packer record = {.allocator = emi_manager_host(saver->manager)->allocator};
+    emi_record_key key = {method->module->name, method->name, em_method_checksum(method)};
+    if (emi_capture_pack(saver->manager, method, &record) == EM_OK) {
+        pthread_mutex_lock(&saver->freed_lock);
+        const emi_record_table *freed = &saver->freed->methods;
+        if (freed->count < AUTOSAVE_MOST_FREED || emi_records_find(freed, key).exact)
+            emi_capture_add(saver->freed, method, emi_packed(&record));
+        pthread_mutex_unlock(&saver->freed_lock);
+    }
+    emi_free(record.allocator, record.bytes);
+}
+
+em_status emi_autosave_add_freed(em_manager *manager, em_saved *saved)
+{
+    autosave *saver = autosave_of(manager);
+    if (!saver)
+        return EM_OK;
+    em_status status = EM_OK;
+    pthread_mutex_lock(&saver->freed_lock);
+    const emi_record_table *freed = &saver->freed->methods;
+    for (size_t i = 0; i < freed->count && status == EM_OK; i++)
+        status = emi_saved_add_method(saved, emi_record_span(&freed->records[i]), 1);
+    pthread_mutex_unlock(&saver->freed_lock);
+    return status;
+}
+
+static void autosave_fork(emi_plugin *plugin, em_fork_phase phase)
+{
+    autosave *saver = (autosave *)plugin;
+    if (phase == EM_FORK_PREPARE) {
+        pthread_mutex_lock(&saver->file_lock);
+        pthread_mutex_lock(&saver->freed_lock);
+        return;
+    }
+    if (phase == EM_FORK_CHILD) {
+        saver->pid = getpid();
+        emi_saved_clear(saver->freed);
+    }
+    pthread_mutex_unlock(&saver->freed_lock);
+    pthread_mutex_unlock(&saver->file_lock);
+}
+
+static em_status autosave_set_path(autosave *saver, const char *path)
+{
+    char folder[PATH_MAX] = "";
+    if (*path != '/' && !getcwd(folder, sizeof folder))
+        return emi_fail(EM_ERR_SYSTEM, "cannot write %s: %s", path, strerror(errno));
+    int length =
+        snprintf(saver->path, sizeof saver->path, "%s%s%s", folder, *folder ? "/" : "", path);
+    if ((size_t)length >= sizeof saver->path)
+        return emi_fail(EM_ERR_SYSTEM, "cannot write %s: %s", path, strerror(ENAMETOOLONG));
+    return emi_replace_check(path);
+}
+
+static em_status autosave_start(autosave *saver, const em_autosave_desc *desc)
+{
+    em_status status = autosave_set_path(saver, desc->path);
+    if (status == EM_OK)
+        status = emi_saved_create(emi_manager_host(saver->manager)->allocator, &saver->freed);
+    if (status == EM_OK && desc->at_exit)
+        status = autosave_hook_exit();
+    if (status == EM_OK && emi_manager_attach(saver->manager, &saver->plugin) != &saver->plugin)
+        status = emi_fail(EM_ERR_EXISTS, "profiles are already being saved to %s",
+                          autosave_of(saver->manager)->path);
+    if (status == EM_OK && desc->at_exit) {
+        pthread_mutex_lock(&autosave_exit_lock);
+        LL_PREPEND(autosave_exit_list, saver);
+        pthread_mutex_unlock(&autosave_exit_lock);
+    }
+    return status;
+}
+
+em_status em_manager_autosave(em_manager *manager, const em_autosave_desc *desc)
+{
+    em_autosave_desc whole;
+    em_status status = emi_read_sized(&whole, sizeof whole, desc, "em_autosave_desc");
+    if (status != EM_OK)
+        return status;
+    if (!manager || !whole.path)
+        return emi_fail_null();
+    autosave *saver = emi_new(emi_manager_host(manager)->allocator, autosave, 1);
+    if (!saver)
+        return EM_ERR_MEMORY;
+    saver->plugin = (emi_plugin){.reclaiming = autosave_reclaiming,
+                                 .periodic = whole.period_ms ? autosave_periodic : NULL,
+                                 .period_ns = whole.period_ms * UINT64_C(1000000),
+                                 .fork = autosave_fork,
+                                 .shutdown = autosave_shutdown,
+                                 .destroy = autosave_destroy};
+    saver->manager = manager;
+    saver->first_pid = saver->pid = getpid();
+    saver->at_exit = whole.at_exit;
+    pthread_mutex_init(&saver->freed_lock, NULL);
+    pthread_mutex_init(&saver->file_lock, NULL);
+    status = autosave_start(saver, &whole);
+    if (status != EM_OK)
+        autosave_destroy(&saver->plugin);
+    return status;
+}

@@ -1,0 +1,200 @@
+/* From a running manager to a saved profile. */
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/error.h"
+#include "em/save.h"
+
+#include <inttypes.h>
+
+typedef struct capture_walk {
+    em_manager *manager;
+    const emi_inheritance *inheritance; /* or NULL */
+    const emi_warm *warm;               /* or NULL */
+    emi_packer story;
+
+    /* Only for a whole capture. */
+    em_saved *saved;
+    emi_packer record;
+    bool *relied_on; /* by loaded record */
+    bool has_freed;
+    em_status status;
+} capture_walk;
+
+static em_status capture_begin(capture_walk *walk, em_manager *manager)
+{
+    *walk = (capture_walk){.manager = manager, .warm = emi_warm_of(manager)};
+    walk->story.allocator = walk->record.allocator = emi_manager_host(manager)->allocator;
+    return emi_inheritance_of(manager, &walk->inheritance);
+}
+
+static void capture_end(capture_walk *walk)
+{
+    emi_free(walk->story.allocator, walk->story.bytes);
+    emi_free(walk->story.allocator, walk->record.bytes);
+    emi_free(walk->story.allocator, walk->relied_on);
+}
+
+static emi_method_record capture_head(capture_walk *walk, const em_method *method,
+                                      const emi_story *story)
+{
+    uint32_t tier = story->end.tier == EM_TIER_NONE ? 0 : story->end.tier;
+    emi_method_record head = {
+        .key = {method->module->name, method->name, em_method_checksum(method)},
+        .size = em_method_size(method),
+        .tier = tier,
+        .warm_tier = (uint32_t)emi_max(tier, story->wanted_tier),
+        .runs = 1,
+        .hot_runs = tier || story->wanted_tier || story->end.hot_ns,
+        .hot_at_ns = story->end.hot_ns,
+    };
+    emi_warm_match match;
+    if (walk->warm && emi_warm_find(walk->warm, method, story, &match)) {
+        /* Being queued at the start says nothing of when it was needed. */
+        if (head.hot_runs && match.record.hot_runs)
+            head.hot_at_ns = match.record.hot_at_ns;
+        if (walk->relied_on)
+            walk->relied_on[match.index] |= match.relied_on;
+    }
+    return head;
+}
+
+static em_status capture_pack(capture_walk *walk, const em_method *method, emi_packer *out)
+{
+    const em_profile *profiles[EMI_SAVED_MAX_PARTS];
+    size_t count = 0;
+    for (const em_profile *each = emi_profile_first(method); each; each = emi_profile_next(each)) {
+        if (count == EMI_SAVED_MAX_PARTS)
+            return emi_fail(EM_ERR_LIMIT, "%s has over %d profiles, too many to save", method->name,
+                            EMI_SAVED_MAX_PARTS);
+        profiles[count++] = each;
+    }
+    emi_story story;
+    emi_method_story(method, &story);
+    emi_method_record head = capture_head(walk, method, &story);
+    if (!count && !story.history_count && !head.hot_runs && !story.end.entries)
+        return EM_OK;
+
+    walk->story.length = 0;
+    emi_story_pack(&walk->story, &story.end, story.history, story.history_count);
+    head.story = emi_packed(&walk->story);
+    bool ticks_only = !count && story.end.entries;
+    head.part_count = count + ticks_only;
+    emi_method_record_pack(out, &head);
+    if (ticks_only)
+        emi_part_pack(out, &(em_snapshot){.entries = story.end.entries}, NULL, NULL);
+    while (count--) {
+        em_snapshot *snapshot;
+        em_status status = emi_own_snapshot(walk->inheritance, profiles[count], &snapshot);
+        if (status != EM_OK)
+            return status;
+        emi_part_pack(out, snapshot, profiles[count], emi_store_hooks_of(method->module->store));
+        em_snapshot_release(snapshot);
+    }
+    return out->failed || walk->story.failed ? EM_ERR_MEMORY : EM_OK;
+}
+
+em_status emi_capture_pack(em_manager *manager, const em_method *method, emi_packer *out)
+{
+    capture_walk walk;
+    em_status status = capture_begin(&walk, manager);
+    if (status == EM_OK)
+        status = capture_pack(&walk, method, out);
+    capture_end(&walk);
+    return status;
+}
+
+/* Methods with the same names and checksum share a record. One with no name, or that the shared
+ * record has no room for, gets its ordinal after its name. */
+em_status emi_capture_add(em_saved *saved, const em_method *method, emi_span record)
+{
+    if (!emi_span_length(record))
+        return EM_OK;
+    em_status status = *method->name ? emi_saved_add_method(saved, record, 1) : EM_ERR_LIMIT;
+    if (status != EM_ERR_LIMIT)
+        return status;
+    char suffix[16];
+    snprintf(suffix, sizeof suffix, "#%" PRIu32, em_method_ordinal(method));
+    emi_record_key key = emi_record_key_unpack(&record);
+    emi_packer renamed = {.allocator = &saved->allocator};
+    emi_pack_text(&renamed, key.group);
+    emi_pack_bytes(&renamed, key.name, strlen(key.name));
+    emi_pack_text(&renamed, suffix);
+    emi_pack_number(&renamed, key.checksum);
+    emi_pack_bytes(&renamed, record.at, emi_span_length(record));
+    status = renamed.failed ? EM_ERR_MEMORY : emi_saved_add_method(saved, emi_packed(&renamed), 1);
+    emi_free(renamed.allocator, renamed.bytes);
+    return status;
+}
+
+/* Done inside the walk if there is one, while no method can join the freed. */
+static void capture_add_freed(capture_walk *walk)
+{
+    if (!walk->has_freed && walk->status == EM_OK)
+        walk->status = emi_autosave_add_freed(walk->manager, walk->saved);
+    walk->has_freed = true;
+}
+
+static bool capture_visit(void *context, em_method *method)
+{
+    capture_walk *walk = context;
+    capture_add_freed(walk);
+    walk->record.length = 0;
+    if (walk->status == EM_OK)
+        walk->status = capture_pack(walk, method, &walk->record);
+    if (walk->status == EM_OK)
+        walk->status = emi_capture_add(walk->saved, method, emi_packed(&walk->record));
+    return walk->status == EM_OK;
+}
+
+static em_status capture_hand_on(const capture_walk *walk)
+{
+    const em_saved *loaded = emi_warm_saved(walk->warm);
+    em_status status = EM_OK;
+    for (size_t i = 0; i < loaded->methods.count && status == EM_OK; i++) {
+        if (!walk->relied_on[i] && !emi_warm_was_relied_on(walk->warm, i))
+            continue;
+        walk->saved->runs = emi_add_sat(loaded->runs, 1);
+        status = emi_saved_add_method(walk->saved, emi_record_span(&loaded->methods.records[i]), 1);
+    }
+    return status;
+}
+
+static em_status capture_all(capture_walk *walk)
+{
+    walk->saved->runs = 1;
+    walk->saved->duration_ns = emi_manager_age_ns(walk->manager);
+    bool hands_on = walk->warm && !walk->inheritance; /* a child leaves that to its parent */
+    if (hands_on) {
+        walk->relied_on =
+            emi_new(walk->record.allocator, bool, emi_warm_saved(walk->warm)->methods.count);
+        if (!walk->relied_on)
+            return EM_ERR_MEMORY;
+    }
+    em_status status = emi_method_each(walk->manager, true, capture_visit, walk);
+    capture_add_freed(walk);
+    if (status == EM_OK)
+        status = walk->status;
+    if (status == EM_OK && hands_on)
+        status = capture_hand_on(walk);
+    return status == EM_OK ? emi_access_add_logged(walk->manager, walk->saved) : status;
+}
+
+em_status em_saved_capture(em_manager *manager, em_saved **out)
+{
+    if (out)
+        *out = NULL;
+    if (!manager || !out)
+        return emi_fail_null();
+    capture_walk walk;
+    em_status status = capture_begin(&walk, manager);
+    if (status == EM_OK)
+        status = emi_saved_create(walk.record.allocator, &walk.saved);
+    if (status == EM_OK)
+        status = capture_all(&walk);
+    capture_end(&walk);
+    if (status == EM_OK)
+        *out = walk.saved;
+    else
+        em_saved_destroy(walk.saved);
+    return status;
+}
