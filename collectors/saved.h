@@ -13,7 +13,7 @@
 enum {
     EMI_SAVED_HEADER_BYTES = 24,
     EMI_SAVED_MAX_RECORDS = 1 << 26, /* of methods, and again of subjects */
-    EMI_SAVED_MAX_PARTS = 256,       /* of a method */
+    EMI_SAVED_MAX_PARTS = 64,        /* of a method */
     EMI_SAVED_MAX_VALUES = 32,       /* of a site: more than a snapshot's, so merges lose less */
     EMI_SAVED_NAME_BYTES = 4096      /* the room that the host's namers get */
 };

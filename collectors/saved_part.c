@@ -87,8 +87,8 @@ static void part_pack_counts(emi_packer *out, const em_snapshot *snapshot)
 static void part_pack_values(emi_packer *out, const em_value_counts *counts,
                              const emi_store_hooks *hooks)
 {
-    /* The names lie end to end, so that short ones share a page of the stack. */
-    char names[EM_MAX_VALUES * EMI_SAVED_NAME_BYTES], *name = names;
+    /* The names lie end to end. If they are huge, the rarest values go unnamed. */
+    char names[3 * EMI_SAVED_NAME_BYTES], *name = names;
     emi_site_values site;
     site.total = counts->total;
     site.count = 0;
@@ -96,6 +96,8 @@ static void part_pack_values(emi_packer *out, const em_value_counts *counts,
         em_value_count top = counts->top[i];
         emi_site_value value = {top.value, "", top.count, top.low, top.high};
         if (hooks && counts->kind != EM_VALUE_INTEGER) {
+            if (names + sizeof names - name < EMI_SAVED_NAME_BYTES)
+                break;
             *name = '\0';
             if (!hooks->name_value ||
                 !hooks->name_value(hooks->host, counts->kind, top.value, name,

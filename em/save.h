@@ -18,6 +18,7 @@ em_status emi_inheritance_of(em_manager *manager, const emi_inheritance **out);
 /* Takes an unamended snapshot of one profile, less what `inheritance` holds of it, if anything. */
 em_status emi_own_snapshot(const emi_inheritance *inheritance, const em_profile *profile,
                            em_snapshot **out);
+uint64_t emi_own_ticks(const emi_inheritance *inheritance, const em_method *method, uint64_t ticks);
 
 /* ---- save_capture.c ---- */
 

@@ -80,8 +80,11 @@ static em_status capture_pack(capture_walk *walk, const em_method *method, emi_p
     bool ticks_only = !count && story.end.entries;
     head.part_count = count + ticks_only;
     emi_method_record_pack(out, &head);
-    if (ticks_only)
-        emi_part_pack(out, &(em_snapshot){.entries = story.end.entries}, NULL, NULL);
+    if (ticks_only) {
+        em_snapshot ticks = {.entries =
+                                 emi_own_ticks(walk->inheritance, method, story.end.entries)};
+        emi_part_pack(out, &ticks, NULL, NULL);
+    }
     while (count--) {
         em_snapshot *snapshot;
         em_status status = emi_own_snapshot(walk->inheritance, profiles[count], &snapshot);

@@ -11,8 +11,11 @@
 typedef struct inherited_profile {
     uint32_t ordinal; /* of its method; unlike an address, never reused */
     uint32_t generation;
-    const em_collector *collector;
-    size_t offset; /* of its part */
+    const em_collector *collector; /* NULL for the method's ticks */
+    union {
+        size_t offset; /* of its part */
+        uint64_t ticks;
+    };
 } inherited_profile;
 
 /* Written only while the child has one thread. */
@@ -21,7 +24,7 @@ struct emi_inheritance {
     emi_packer parts;
     inherited_profile *profiles; /* those that had counts, sorted */
     size_t count, capacity;
-    em_status status;
+    bool incomplete; /* for lack of memory */
 };
 
 static void inheritance_destroy(emi_plugin *plugin)
@@ -35,8 +38,9 @@ static void inheritance_destroy(emi_plugin *plugin)
 
 static inherited_profile inherited_identity(const em_profile *profile)
 {
-    return (inherited_profile){em_method_ordinal(emi_profile_method(profile)),
-                               emi_profile_generation(profile), emi_profile_collector(profile), 0};
+    return (inherited_profile){.ordinal = em_method_ordinal(emi_profile_method(profile)),
+                               .generation = emi_profile_generation(profile),
+                               .collector = emi_profile_collector(profile)};
 }
 
 static int inherited_compare(const void *left, const void *right)
@@ -56,32 +60,47 @@ static bool inherited_any_count(const em_snapshot *snapshot)
     return any;
 }
 
-static em_status inheritance_add(emi_inheritance *inheritance, const em_profile *profile)
+static void inheritance_append(emi_inheritance *inheritance, inherited_profile profile)
 {
     inherited_profile *profiles =
         emi_grow(inheritance->parts.allocator, inheritance->profiles, &inheritance->capacity,
                  inheritance->count + 1, sizeof *profiles);
-    if (!profiles)
-        return EM_ERR_MEMORY;
-    inheritance->profiles = profiles;
+    if (profiles) {
+        inheritance->profiles = profiles;
+        profiles[inheritance->count++] = profile;
+    }
+    inheritance->incomplete |= !profiles;
+}
+
+static void inheritance_add_profile(emi_inheritance *inheritance, const em_profile *profile)
+{
     em_snapshot *snapshot;
-    em_status status = emi_own_snapshot(NULL, profile, &snapshot);
-    if (status == EM_OK && inherited_any_count(snapshot)) {
-        profiles[inheritance->count] = inherited_identity(profile);
-        profiles[inheritance->count++].offset = inheritance->parts.length;
+    if (emi_own_snapshot(NULL, profile, &snapshot) != EM_OK) {
+        inheritance->incomplete = true;
+    } else if (inherited_any_count(snapshot)) {
+        inherited_profile inherited = inherited_identity(profile);
+        inherited.offset = inheritance->parts.length;
+        inheritance_append(inheritance, inherited);
         emi_part_pack(&inheritance->parts, snapshot, profile, NULL);
     }
     em_snapshot_release(snapshot);
-    return inheritance->parts.failed ? EM_ERR_MEMORY : status;
 }
 
 static bool inheritance_visit(void *context, em_method *method)
 {
     emi_inheritance *inheritance = context;
-    for (const em_profile *profile = emi_profile_first(method);
-         profile && inheritance->status == EM_OK; profile = emi_profile_next(profile))
-        inheritance->status = inheritance_add(inheritance, profile);
-    return inheritance->status == EM_OK;
+    const em_profile *profile = emi_profile_first(method);
+    if (!profile) {
+        emi_story story;
+        emi_method_story(method, &story);
+        inherited_profile ticks = {.ordinal = em_method_ordinal(method),
+                                   .ticks = story.end.entries};
+        if (ticks.ticks)
+            inheritance_append(inheritance, ticks);
+    }
+    for (; profile; profile = emi_profile_next(profile))
+        inheritance_add_profile(inheritance, profile);
+    return !inheritance->incomplete;
 }
 
 void emi_save_forked(em_manager *manager)
@@ -98,10 +117,10 @@ void emi_save_forked(em_manager *manager)
         emi_manager_attach(manager, &inheritance->plugin);
     }
     inheritance->count = inheritance->parts.length = 0;
-    inheritance->parts.failed = false;
-    inheritance->status = EM_OK;
-    if (emi_method_each(manager, true, inheritance_visit, inheritance) != EM_OK)
-        inheritance->status = EM_ERR_MEMORY;
+    inheritance->incomplete = inheritance->parts.failed = false;
+    if (emi_method_each(manager, true, inheritance_visit, inheritance) != EM_OK ||
+        inheritance->parts.failed)
+        inheritance->incomplete = true;
     if (inheritance->count)
         qsort(inheritance->profiles, inheritance->count, sizeof *inheritance->profiles,
               inherited_compare);
@@ -110,10 +129,26 @@ void emi_save_forked(em_manager *manager)
 em_status emi_inheritance_of(em_manager *manager, const emi_inheritance **out)
 {
     *out = (const emi_inheritance *)emi_manager_plugin(manager, inheritance_destroy);
-    if (*out && (*out)->status != EM_OK)
+    if (*out && (*out)->incomplete)
         return emi_fail(EM_ERR_MEMORY, "out of memory at the fork, so that this process cannot "
                                        "tell its own counts from its parent's");
     return EM_OK;
+}
+
+static const inherited_profile *inheritance_find(const emi_inheritance *inheritance,
+                                                 inherited_profile wanted)
+{
+    if (!inheritance || !inheritance->count)
+        return NULL;
+    return bsearch(&wanted, inheritance->profiles, inheritance->count, sizeof wanted,
+                   inherited_compare);
+}
+
+uint64_t emi_own_ticks(const emi_inheritance *inheritance, const em_method *method, uint64_t ticks)
+{
+    const inherited_profile *found =
+        inheritance_find(inheritance, (inherited_profile){.ordinal = em_method_ordinal(method)});
+    return emi_sub_sat(ticks, found ? found->ticks : 0);
 }
 
 static void inherited_subtract(em_snapshot *now, const em_snapshot *then)
@@ -144,13 +179,10 @@ em_status emi_own_snapshot(const emi_inheritance *inheritance, const em_profile 
 {
     em_collector *collector = emi_profile_collector(profile);
     em_status status = emi_snapshot_take(emi_profile_method(profile), &collector, 1, false, out);
-    if (status != EM_OK || !inheritance || !inheritance->count)
-        return status;
     inherited_profile wanted = inherited_identity(profile);
-    const inherited_profile *found = bsearch(&wanted, inheritance->profiles, inheritance->count,
-                                             sizeof wanted, inherited_compare);
-    if (!found || found->generation != wanted.generation)
-        return EM_OK;
+    const inherited_profile *found = inheritance_find(inheritance, wanted);
+    if (status != EM_OK || !found || found->generation != wanted.generation)
+        return status;
 
     em_snapshot *then = emi_snapshot_new(inheritance->parts.allocator, (*out)->sizes);
     if (!then) {

@@ -21,7 +21,8 @@ typedef struct em_saved em_saved;
 /* Writes every method's profiles and history, and the access log. Whatever happens, `path` holds
  * the whole old file or the whole new one. NULL means the path given to em_manager_autosave().
  * Owner:   nothing changes hands.
- * Threads: any, but not a signal handler. The program may be running.
+ * Threads: any, but not a signal handler. The program may be running, but not
+ *          em_manager_visit_values(), as this passes values to the host's `name_value`.
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_SYSTEM, EM_ERR_LIMIT, EM_ERR_MEMORY. */
 EM_API em_status em_manager_save(em_manager *manager, const char *path);
 

@@ -1,0 +1,228 @@
+/* Warm starts. The earlier run made "c", "a" and "b" hot, in that order, and ran "cold" a little.
+ */
+#include "tests/support/saved_host.h"
+
+#include <criterion/criterion.h>
+#include <string.h>
+
+static saved_host host;
+
+static void run_earlier(void)
+{
+    saved_host_open(&host, NULL);
+    em_method *a = saved_host_method(&host, "a", 1), *b = saved_host_method(&host, "b", 2);
+    em_method *in_order[] = {saved_host_method(&host, "c", 3), a, b};
+    for (size_t i = 0; i < 3; i++) {
+        host.now_ns += 1000;
+        saved_host_run(&host, in_order[i], SAVED_THRESHOLD, SAVED_LEFT, 5);
+    }
+    em_method *cold = saved_host_method(&host, "cold", 4);
+    saved_host_run(&host, cold, 20, SAVED_LEFT, 6);
+    saved_host_run(&host, cold, 10, SAVED_LEFT, SAVED_TARGETS - 1);
+    em_manager_poll(host.manager, 2); /* one is still queued at the end */
+    em_manager_stop(host.manager);
+    saved_host_close(&host, "earlier");
+    saved_host_open(&host, NULL);
+}
+
+static void end_host(void)
+{
+    em_manager_destroy(host.manager);
+}
+
+TestSuite(warm, .init = run_earlier, .fini = end_host);
+
+static void load(const char *name)
+{
+    CHECK_OK(em_manager_load(host.manager, saved_path(name)));
+}
+
+static void register_all(void)
+{
+    const char *names[] = {"a", "b", "c", "cold"};
+    for (uint32_t i = 0; i < 4; i++)
+        saved_host_method(&host, names[i], i + 1);
+}
+
+static const char *compile_all(void)
+{
+    *host.compiled = '\0';
+    em_manager_poll(host.manager, SIZE_MAX);
+    return host.compiled;
+}
+
+static uint64_t snapshot_entries(const em_method *method)
+{
+    em_snapshot *snapshot;
+    CHECK_OK(em_snapshot_take(method, &snapshot));
+    uint64_t entries = em_snapshot_entries(snapshot);
+    em_snapshot_release(snapshot);
+    return entries;
+}
+
+Test(warm, hot_methods_are_compiled_in_the_order_of_need)
+{
+    register_all();
+    load("earlier");
+    cr_assert_str_eq(compile_all(), "c a b ");
+    cr_assert_eq(host.entries_at_compile, SAVED_THRESHOLD);
+}
+
+Test(warm, order_holds_for_methods_registered_after_the_load)
+{
+    load("earlier");
+    register_all();
+    cr_assert_str_eq(compile_all(), "c a b ");
+}
+
+Test(warm, what_is_hot_now_goes_first)
+{
+    load("earlier");
+    register_all();
+    saved_host_run(&host, saved_host_method(&host, "new", 9), (uint64_t)4 * SAVED_THRESHOLD,
+                   SAVED_LEFT, 1);
+    cr_assert_str_eq(compile_all(), "new c a b ");
+}
+
+Test(warm, changed_and_new_methods_tier_up_as_with_no_file)
+{
+    em_method *a = saved_host_method(&host, "a", 1), *changed = saved_host_method(&host, "b", 99);
+    em_method *fresh = saved_host_method(&host, "new", 5);
+    cr_assert_eq(em_method_check_saved(a), EM_ERR_STATE);
+    load("earlier");
+    cr_assert_eq(em_method_check_saved(a), EM_OK);
+    cr_assert_eq(em_method_check_saved(fresh), EM_ERR_NOT_FOUND);
+    cr_assert_eq(em_method_check_saved(changed), EM_ERR_MISMATCH);
+    cr_assert_str_eq(em_last_error(), "b has changed: its checksum is 0x63, and was 0x2");
+    cr_assert_str_eq(compile_all(), "a ");
+
+    em_method *others[] = {changed, fresh};
+    for (size_t i = 0; i < 2; i++) {
+        saved_host_run(&host, others[i], SAVED_THRESHOLD - 1, SAVED_RIGHT, 1);
+        cr_assert_eq(snapshot_entries(others[i]), SAVED_THRESHOLD - 1);
+        cr_assert_str_empty(compile_all());
+        saved_host_run(&host, others[i], 1, SAVED_RIGHT, 1);
+        cr_assert_str_eq(compile_all(), i ? "new " : "b ");
+    }
+}
+
+Test(warm, body_that_is_read_late_is_checked_then)
+{
+    em_method *a = saved_host_method(&host, "a", 0), *b = saved_host_method(&host, "b", 0);
+    em_method *c = saved_host_method(&host, "c", 0);
+    load("earlier");
+    cr_assert_eq(snapshot_entries(b), SAVED_THRESHOLD);
+    CHECK_OK(em_method_set_body(a, 40, 1));
+    CHECK_OK(em_method_set_body(b, 40, 99));
+    host.edge_checksum++;
+    saved_host_run(&host, c, 1, SAVED_LEFT, 1);
+    cr_assert_eq(snapshot_entries(a), SAVED_THRESHOLD);
+    cr_assert_eq(snapshot_entries(b), 0);
+    cr_assert_eq(snapshot_entries(c), 1);
+    cr_assert_eq(em_method_check_saved(c), EM_ERR_MISMATCH);
+    cr_assert_str_eq(compile_all(), "a ");
+}
+
+Test(warm, callee_that_has_not_run_has_saved_values_at_their_new_addresses)
+{
+    load("earlier");
+    em_snapshot *snapshot;
+    CHECK_OK(em_snapshot_take(saved_host_method(&host, "cold", 4), &snapshot));
+    cr_assert_eq(em_snapshot_edge(snapshot, SAVED_LEFT)->count, 30);
+    cr_assert_eq(em_snapshot_checksum(snapshot), host.edge_checksum);
+    const em_value_counts *call = em_snapshot_value(snapshot, SAVED_CALL);
+    cr_assert(call->count == 1 && call->top->value == host.first_target + 6);
+    cr_assert(call->top->count == 20 && call->unknown == 10, "one target no longer exists");
+    cr_assert_eq(em_snapshot_value(snapshot, SAVED_SIZE)->count, 2);
+    em_snapshot_release(snapshot);
+}
+
+static bool move_value(void *context, em_value_kind kind, uint64_t *value)
+{
+    (void)context;
+    (void)kind;
+    *value += 100;
+    return true;
+}
+
+Test(warm, live_counts_are_added_and_a_collector_can_move_the_values)
+{
+    load("earlier");
+    em_method *a = saved_host_method(&host, "a", 1);
+    saved_host_run(&host, a, 2, SAVED_RIGHT, 5);
+    saved_host_run(&host, a, 1, SAVED_RIGHT, 8);
+    em_snapshot *snapshot;
+    CHECK_OK(em_snapshot_take(a, &snapshot));
+    CHECK_OK(em_manager_visit_values(host.manager, move_value, NULL));
+    cr_assert_eq(em_snapshot_entries(snapshot), SAVED_THRESHOLD + 3);
+    cr_assert_eq(em_snapshot_edge(snapshot, SAVED_RIGHT)->count, 3);
+    cr_assert_neq(em_advise_edge(snapshot, SAVED_RIGHT), EM_HEAT_NEVER);
+    const em_value_counts *call = em_snapshot_value(snapshot, SAVED_CALL);
+    cr_assert(call->count == 2 && call->total == SAVED_THRESHOLD + 3);
+    cr_assert(call->top[0].value == host.first_target + 105 && call->top[1].count == 1);
+    em_snapshot_release(snapshot);
+}
+
+Test(warm, run_that_has_learned_for_itself_ignores_the_file)
+{
+    load("earlier");
+    em_method *cold = saved_host_method(&host, "cold", 4), *a = saved_host_method(&host, "a", 1);
+    cr_assert_str_eq(compile_all(), "a ");
+    CHECK_OK(em_method_invalidate(a, host.version, SAVED_CALL, NULL));
+    saved_host_run(&host, a, 7, SAVED_RIGHT, 1);
+    cr_assert_eq(snapshot_entries(a), 7);
+    saved_host_run(&host, cold, SAVED_THRESHOLD, SAVED_RIGHT, 1);
+    cr_assert_eq(snapshot_entries(cold), SAVED_THRESHOLD);
+}
+
+Test(warm, profile_survives_runs_that_never_count)
+{
+    for (int run = 0; run < 3; run++) {
+        load("earlier");
+        register_all();
+        cr_assert_str_eq(compile_all(), "c a b ");
+        cr_assert_eq(host.entries_at_compile, SAVED_THRESHOLD);
+        CHECK_OK(em_method_unload(em_method_find(host.manager, (void *)1)));
+        em_manager_reclaim(host.manager, EM_MARK_NOW);
+        saved_host_close(&host, "earlier");
+        saved_host_open(&host, NULL);
+    }
+}
+
+Test(warm, stale_records_are_not_handed_on)
+{
+    load("earlier");
+    saved_host_run(&host, saved_host_method(&host, "b", 99), 3, SAVED_LEFT, 1);
+    em_saved *saved;
+    CHECK_OK(em_saved_capture(host.manager, &saved));
+    cr_assert_eq(em_saved_method_count(saved), 1);
+    em_saved_destroy(saved);
+}
+
+Test(warm, method_that_was_rarely_hot_in_a_fleet_waits)
+{
+    saved_host_run(&host, saved_host_method(&host, "a", 1), 1, SAVED_LEFT, 1);
+    em_saved_input inputs[] = {{saved_host_close(&host, "quiet"), 50}, {saved_path("earlier"), 1}};
+    em_saved *fleet;
+    CHECK_OK(em_saved_merge(NULL, inputs, 2, &fleet));
+    CHECK_OK(em_saved_write(fleet, saved_path("fleet")));
+    em_saved_destroy(fleet);
+    saved_host_open(&host, NULL);
+    load("fleet");
+    register_all();
+    cr_assert_str_eq(compile_all(), "c b ");
+}
+
+Test(warm, damaged_file_loads_nothing)
+{
+    static saved_bytes file;
+    saved_slurp(saved_path("earlier"), &file);
+    saved_spill(saved_path("cut"), file.bytes, file.size - 1);
+    register_all();
+    cr_assert_eq(em_manager_load(host.manager, saved_path("cut")), EM_ERR_FORMAT);
+    cr_assert_eq(em_manager_load(host.manager, saved_path("none")), EM_ERR_NOT_FOUND);
+    cr_assert_eq(em_manager_load(host.manager, NULL), EM_ERR_ARGUMENT);
+    cr_assert_str_empty(compile_all());
+    load("earlier");
+    cr_assert_eq(em_manager_load(host.manager, saved_path("earlier")), EM_ERR_EXISTS);
+}
