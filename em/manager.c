@@ -1,6 +1,7 @@
 /* A manager's own life: creation, pausing, freezing, forking, stopping and destruction. */
 #include "base/error.h"
 #include "em/core.h"
+#include "em/save.h"
 #include "observe/hooks.h"
 
 #include <utlist.h>
@@ -284,6 +285,7 @@ void em_manager_fork(em_manager *manager, em_fork_phase phase)
     emi_unlock(manager);
     manager_tell_fork(manager, phase);
     if (in_child) {
+        emi_save_forked(manager);
         emi_lock(manager);
         manager_inherit_locked(manager);
         emi_unlock(manager);
