@@ -9,8 +9,7 @@
 #include <stdlib.h>
 
 typedef struct inherited_profile {
-    uint32_t ordinal; /* of its method; unlike an address, never reused */
-    uint32_t generation;
+    uint32_t ordinal;              /* of its method; unlike an address, never reused */
     const em_collector *collector; /* NULL for the method's ticks */
     union {
         size_t offset; /* of its part */
@@ -39,7 +38,6 @@ static void inheritance_destroy(emi_plugin *plugin)
 static inherited_profile inherited_identity(const em_profile *profile)
 {
     return (inherited_profile){.ordinal = em_method_ordinal(emi_profile_method(profile)),
-                               .generation = emi_profile_generation(profile),
                                .collector = emi_profile_collector(profile)};
 }
 
@@ -181,7 +179,7 @@ em_status emi_own_snapshot(const emi_inheritance *inheritance, const em_profile 
     em_status status = emi_snapshot_take(emi_profile_method(profile), &collector, 1, false, out);
     inherited_profile wanted = inherited_identity(profile);
     const inherited_profile *found = inheritance_find(inheritance, wanted);
-    if (status != EM_OK || !found || found->generation != wanted.generation)
+    if (status != EM_OK || !found)
         return status;
 
     em_snapshot *then = emi_snapshot_new(inheritance->parts.allocator, (*out)->sizes);
@@ -193,7 +191,8 @@ em_status emi_own_snapshot(const emi_inheritance *inheritance, const em_profile 
     emi_span parts = emi_packed(&inheritance->parts);
     parts.at += found->offset;
     emi_part_decode(emi_part_unpack(&parts), then, NULL);
-    inherited_subtract(*out, then);
+    if ((*out)->entries >= then->entries) /* or it has been reset */
+        inherited_subtract(*out, then);
     em_snapshot_release(then);
     return EM_OK;
 }
