@@ -112,10 +112,10 @@ typedef struct em_saved_method {
     const char *name;
     uint32_t size;
     uint32_t checksum;
-    uint32_t tier;               /* the highest that it ended in; 0 also if it had no code */
-    uint64_t runs;               /* that it appears in, weighted */
-    uint64_t hot_runs;           /* those in which it was promoted, or was waiting to be */
-    uint64_t hot_at_ns;          /* when it first became hot, if `hot_runs` is not 0 */
+    uint32_t tier;      /* the highest that it ended in; 0 also if it had no code */
+    uint64_t runs;      /* that it appears in, weighted; each reload or namesake counts as one */
+    uint64_t hot_runs;  /* those in which it was promoted, or was waiting to be */
+    uint64_t hot_at_ns; /* when it first became hot, if `hot_runs` is not 0 */
     const em_snapshot *snapshot; /* the busiest part of each type, together; never NULL */
     size_t part_count;
     const em_saved_part *parts;

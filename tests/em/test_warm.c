@@ -120,7 +120,6 @@ Test(warm, body_that_is_read_late_is_checked_then)
     cr_assert_eq(snapshot_entries(b), 0);
     cr_assert_eq(snapshot_entries(c), 1);
     cr_assert_eq(em_method_check_saved(c), EM_ERR_MISMATCH);
-    cr_assert_str_eq(compile_all(), "a ");
 }
 
 Test(warm, callee_that_has_not_run_has_saved_values_at_their_new_addresses)

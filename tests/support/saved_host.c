@@ -188,6 +188,7 @@ void saved_slurp(const char *path, saved_bytes *out)
 
 void saved_spill(const char *path, const void *bytes, size_t size)
 {
+    unlink(path); /* some file systems flush a file that is truncated */
     FILE *stream = fopen(path, "wb");
     if (!stream)
         abort();
