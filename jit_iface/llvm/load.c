@@ -59,9 +59,8 @@ static void describe_symbol(loader *load, uint32_t index)
                      .weak = linkage == LLVMExternalWeakLinkage,
                      .thread_local = LLVMIsAGlobalVariable(global) && LLVMIsThreadLocal(global)};
 
-    /* A definition that is only for inlining yields to the library's, whose address is the one. */
-    bool borrowed = linkage == LLVMAvailableExternallyLinkage &&
-                    !(LLVMIsAFunction(global) && emi_has_attribute(global, "alwaysinline"));
+    /* A library's variable is the only one, but we compile our own copy of its inline functions. */
+    bool borrowed = linkage == LLVMAvailableExternallyLinkage && !LLVMIsAFunction(global);
     emi_symbol *given = emi_symbol_find(engine, symbol->name);
     if (!symbol->defined || borrowed)
         symbol->address = given ? given->address : emi_resolve_locked(engine, symbol->name);

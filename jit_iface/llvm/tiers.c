@@ -329,9 +329,9 @@ em_status emi_routine_register(emi_routine *routine)
 /* ---- Settings ---- */
 
 static const em_setting settings[] = {
-    {"llvm.edges", EM_SETTING_SWITCH, "on", 0, 0,
+    {"llvm.use_edges", EM_SETTING_SWITCH, "on", 0, 0,
      "Count edges, to lay out branches, choose what to inline and leave out cold code."},
-    {"llvm.values", EM_SETTING_SWITCH, "on", 0, 0,
+    {"llvm.use_values", EM_SETTING_SWITCH, "on", 0, 0,
      "Profile call targets, divisors and copy lengths, and guard on the likely ones."},
     {"llvm.inline", EM_SETTING_SWITCH, "on", 0, 0, "Inline hot callees."},
     {"llvm.outline", EM_SETTING_SWITCH, "on", 0, 0,
@@ -353,8 +353,8 @@ void emi_tiers_read_options(em_llvm *engine)
     em_observer *observer = em_manager_observer(manager);
     bool promotes = em_settings_number(manager, "tier.max") != 0;
     engine->options = (emi_options){
-        .edges = em_settings_number(manager, "llvm.edges") != 0,
-        .values = em_settings_number(manager, "llvm.values") != 0,
+        .edges = em_settings_number(manager, "llvm.use_edges") != 0,
+        .values = em_settings_number(manager, "llvm.use_values") != 0,
         .inlining = em_settings_number(manager, "llvm.inline") != 0,
         .outlining = em_settings_number(manager, "llvm.outline") != 0,
         .osr = promotes && em_settings_number(manager, "llvm.osr") != 0,

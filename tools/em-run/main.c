@@ -92,10 +92,10 @@ static void log_compile(void *state, const em_event *event)
     char loop[32] = "";
     if (compile->osr)
         snprintf(loop, sizeof loop, " osr=%" PRIu64, compile->site);
-    say("em", "%s %s tier=%u%s at=%.1fms took=%.1fms%s%s",
+    say("em", "%s %s tier=%u%s at=%.4f took=%.4f%s%s",
         event->kind == EM_EVENT_COMPILE_DONE ? "compile" : "failed",
         em_method_name(compile->method), compile->tier, loop,
-        (double)(compile->time_ns - started_ns) / 1e6, (double)compile->compile_ns / 1e6,
+        (double)(compile->time_ns - started_ns) / 1e9, (double)compile->compile_ns / 1e9,
         event->kind == EM_EVENT_COMPILE_DONE ? "" : ": ",
         event->kind == EM_EVENT_COMPILE_DONE || !compile->reason ? "" : compile->reason);
 }
@@ -104,8 +104,8 @@ static void log_deoptimization(void *state, const em_event *event)
 {
     (void)state;
     const em_tier_event *change = &event->tier;
-    say("em", "invalidate %s tier=%u at=%.1fms: %s", em_method_name(change->method), change->from,
-        (double)(change->time_ns - started_ns) / 1e6, change->reason ? change->reason : "");
+    say("em", "invalidate %s tier=%u at=%.4f: %s", em_method_name(change->method), change->from,
+        (double)(change->time_ns - started_ns) / 1e9, change->reason ? change->reason : "");
 }
 
 static em_status start_log(em_observer *observer)

@@ -2,9 +2,9 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
-#include <limits.h>
 #include <link.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -37,49 +37,64 @@ __cxa_atexit(void (*function)(void *), void *argument, void *handle)
 
 /* ---- pthread_exit() in main ---- */
 
-enum { POLL_MICROSECONDS = 2000 };
+enum { POLL_MICROSECONDS = 2000, NAME_BYTES = 32 };
 
-static bool is_ours(const char *task)
+/* Empty if the thread has ended. */
+static void read_name(long thread, char name[NAME_BYTES])
 {
-    char path[PATH_MAX], name[4] = "em-"; /* a thread that has just ended counts as ours */
-    snprintf(path, sizeof path, "/proc/self/task/%s/comm", task);
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/task/%ld/comm", thread);
     FILE *stream = fopen(path, "re");
-    if (stream) {
-        if (!fgets(name, sizeof name, stream))
-            strcpy(name, "em-");
+    if (!stream || !fgets(name, NAME_BYTES, stream))
+        name[0] = '\0';
+    if (stream)
         fclose(stream);
-    }
-    return strcmp(name, "em-") == 0;
 }
 
+/* libem names its threads em-SOMETHING, and the program's inherit the main thread's name. */
 static bool program_has_threads(void)
 {
+    char main_name[NAME_BYTES], name[NAME_BYTES];
+    read_name(getpid(), main_name);
     DIR *tasks = opendir("/proc/self/task");
     bool found = !tasks;
-    for (const struct dirent *task; !found && (task = readdir(tasks));)
-        found = task->d_name[0] != '.' && strtol(task->d_name, NULL, 10) != gettid() &&
-                !is_ours(task->d_name);
+    for (const struct dirent *task; !found && (task = readdir(tasks));) {
+        long thread = strtol(task->d_name, NULL, 10);
+        if (thread == 0 || thread == getpid() || thread == gettid())
+            continue;
+        read_name(thread, name);
+        found = strncmp(name, "em-", 3) != 0 || strcmp(name, main_name) == 0;
+    }
     if (tasks)
         closedir(tasks);
     return found;
 }
 
-static pthread_key_t main_key;
-
-/* It lets the program's key destructors have their turns first. */
-static void outlive_main(void *round)
+/* The main thread stays listed after it ends, as a zombie that has lost its executable. */
+static void *exit_when_alone(void *unused)
 {
-    if ((uintptr_t)round < PTHREAD_DESTRUCTOR_ITERATIONS - 2) {
-        pthread_setspecific(main_key, (char *)round + 1);
-        return;
-    }
-    while (program_has_threads())
+    (void)unused;
+    while (access("/proc/self/exe", F_OK) == 0 || program_has_threads())
         usleep(POLL_MICROSECONDS);
     exit(0);
 }
 
+static void start_watching(void *unused)
+{
+    (void)unused;
+    pthread_attr_t attributes;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_init(&attributes);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    pthread_t watcher;
+    pthread_create(&watcher, &attributes, exit_when_alone, NULL);
+    pthread_attr_destroy(&attributes);
+}
+
 void end_with_last_thread(void)
 {
-    if (pthread_key_create(&main_key, outlive_main) == 0)
-        pthread_setspecific(main_key, (void *)1);
+    static pthread_key_t key;
+    if (pthread_key_create(&key, start_watching) == 0)
+        pthread_setspecific(key, &key);
 }
