@@ -4,31 +4,36 @@
 
 #include <stdlib.h>
 
-enum { RUNS = 15, EDGES = 16 };
+enum { RUNS = 15, EDGES = 16, THRESHOLD = 5000 };
 
 typedef uint64_t pair __attribute__((vector_size(16)));
 
 static void read_plainly(const pair *counters, size_t count)
 {
-    pair sums[4] = {{0}};
-    for (size_t i = 0; i + 4 <= count / 2; i += 4)
-        for (size_t j = 0; j < 4; j++)
-            sums[j] += counters[i + j];
-    pair sum = sums[0] + sums[1] + sums[2] + sums[3];
+    pair a = {0}, b = {0}, c = {0}, d = {0};
+    for (size_t i = 0; i + 4 <= count / 2; i += 4) {
+        a += counters[i];
+        b += counters[i + 1];
+        c += counters[i + 2];
+        d += counters[i + 3];
+    }
+    pair sum = a + b + c + d;
     __asm__ volatile("" : : "r"(sum[0] + sum[1]) : "memory");
 }
 
-static void report_scan(size_t methods, bool with_edges, bool promoted)
+static void report_scan(size_t methods, bool with_edges, size_t promoted_one_in)
 {
-    bench_profiles profiles = bench_profiles_create(EM_TRIGGER_ASYNC, 1000000, NULL);
+    bench_profiles profiles = bench_profiles_create(EM_TRIGGER_ASYNC, THRESHOLD, NULL);
     emi_store *store = emi_collector_store(profiles.edge);
     for (size_t i = 0; i < methods; i++) {
         em_method *method = bench_method(&profiles);
         em_profile *profile = with_edges ? bench_edges(&profiles, method, NULL, EDGES)
                                          : bench_backedge(&profiles, method);
         em_count_by(em_profile_entry(profile), em_lane_current(), 1 + i % 100);
-        if (promoted)
+        if (promoted_one_in && i % promoted_one_in == 0) {
+            em_count_by(em_profile_entry(profile), em_lane_current(), THRESHOLD);
             emi_profile_disarm(profile);
+        }
     }
     size_t count = methods * (with_edges ? EDGES + 1 : 2), repeats = 1 + 100000 / methods;
     pair *plain = aligned_alloc(64, count * sizeof(uint64_t));
@@ -48,9 +53,9 @@ static void report_scan(size_t methods, bool with_edges, bool promoted)
         "within 2x", false};
     row.met = row.ours <= 2 * row.peer;
     bench_report(row, "%zu methods, %s", methods,
-                 promoted     ? "all promoted"
-                 : with_edges ? "16 edges each"
-                              : "entry-backedge");
+                 promoted_one_in ? (promoted_one_in == 1 ? "all promoted" : "1% promoted")
+                 : with_edges    ? "16 edges each"
+                                 : "entry-backedge");
     free(plain);
     em_manager_destroy(profiles.manager);
 }
@@ -58,9 +63,10 @@ static void report_scan(size_t methods, bool with_edges, bool promoted)
 int main(void)
 {
     for (size_t methods = 1000; methods <= 1000000; methods *= 10) {
-        report_scan(methods, false, false);
-        report_scan(methods, true, false);
+        report_scan(methods, false, 0);
+        report_scan(methods, true, 0);
     }
-    report_scan(1000000, false, true);
+    report_scan(1000000, false, 100);
+    report_scan(1000000, false, 1);
     return 0;
 }

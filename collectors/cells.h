@@ -42,6 +42,16 @@ typedef struct emi_run {
     bool in_use;
 } emi_run;
 
+#define EMI_NOTHING_ARMED UINT64_MAX
+
+/* What the scan knows of EMI_GROUP_CELLS neighbours. */
+typedef struct emi_group {
+    _Atomic uint64_t armed[EMI_ROLES]; /* written under the store's lock, which zeroes `slack` */
+    _Atomic uint64_t slack;            /* how much `sum` can grow with no crossing */
+    uint64_t sum;                      /* the scan's; over all lanes, at the last close look */
+    uint64_t idle_sum, idle_epoch;     /* the scan's; over the lanes that no thread then held */
+} emi_group;
+
 /* Written under the store's lock; slow paths and the scan read the atomic fields without it. */
 typedef struct emi_block {
     em_collector *collector; /* immutable */
@@ -51,12 +61,7 @@ typedef struct emi_block {
     uint32_t cells_used;
     atomic_bool has_ledger;        /* until then, reading the ledger would only fault pages in */
     emi_run runs[EMI_BLOCK_CELLS]; /* by start; only ever appended to */
-
-    /* Only in async collectors. */
-    _Atomic uint64_t watched[EMI_BLOCK_GROUPS][EMI_ROLES]; /* the armed counters */
-    _Atomic uint64_t lowest_due;                           /* of those in the ledger, or 0 */
-    uint64_t idle_most[EMI_BLOCK_GROUPS];  /* the scan's: most that idle lanes add to a cell */
-    uint64_t idle_epoch[EMI_BLOCK_GROUPS]; /* the scan's: when that was so */
+    emi_group groups[EMI_BLOCK_GROUPS]; /* only in async collectors */
 } emi_block;
 
 /* The blocks of a store's newest chunk that no collector has yet. */

@@ -86,20 +86,23 @@ em_status emi_profile_begin(em_collector *collector, em_method *method, const ui
     if (count > EM_MAX_KEYS)
         return emi_fail(EM_ERR_LIMIT, "method %s: %zu keys, and the limit is %d", method->name,
                         count, EM_MAX_KEYS);
-    size_t key_bytes = keys_count_up(keys, count) ? 0 : count * sizeof *keys;
+    size_t key_bytes =
+        keys_count_up(keys, count) ? 0 : emi_max(count, EMI_KEY_WINDOW) * sizeof *keys;
     em_profile *profile = emi_alloc(&collector->store->allocator, 1, sizeof *profile + key_bytes);
     if (!profile)
         return EM_ERR_MEMORY;
     profile->collector = collector;
     profile->method = method;
-    profile->type = (uint8_t)collector->type;
+    profile->type = collector->type & 3;
     profile->key_count = (uint32_t)count;
     profile->first_key = keys && count ? keys[0] : 0;
     em_status status = EM_OK;
     if (keys && key_bytes) {
         profile->has_keys = true;
-        memcpy(profile->keys, keys, key_bytes);
+        memcpy(profile->keys, keys, count * sizeof *keys);
         status = sort_profile_keys(profile);
+        for (size_t i = count; i < EMI_KEY_WINDOW; i++)
+            profile->keys[i] = profile->keys[count - 1];
     }
     if (status == EM_OK && (with_layout || emi_profile_cell_count(profile) > EMI_BLOCK_CELLS))
         status = add_profile_layout(profile);

@@ -1,8 +1,9 @@
 /* The async trigger: one streaming pass over the counters, a group of cells at a time.
  *
- * A group with nothing armed is not read at all. Nor are lanes that no thread holds: they cannot
- * change, so the most that they add to any of the group's cells is remembered instead. The pass is
- * only a filter, which errs towards looking; trigger.c decides. */
+ * Counts only rise, so no counter can have crossed until its group's sum has grown by the least
+ * that any of them lacked at the last close look. Most groups therefore cost one vector add per
+ * load. A group with nothing armed is not read at all, and nor are the lanes that no thread holds.
+ */
 #include "base/arith.h"
 #include "collectors/trigger.h"
 
@@ -28,73 +29,58 @@ static void sort_scan_lanes(scan_lanes *lanes)
     }
 }
 
-static uint64_t most_in_idle_lanes(const emi_cell *cells, const scan_lanes *lanes)
+/* The sum wraps, since only differences matter. The loads race with probes by design: each aligned
+ * word is read whole, and an old count only puts the crossing off until the next pass. */
+__attribute__((no_sanitize("thread"))) static inline uint64_t
+sum_group(const emi_cell *cells, const size_t *lanes, size_t lane_count)
 {
-    uint64_t most = 0;
-    for (size_t i = 0; lanes->idle_count && i < EMI_GROUP_CELLS; i++) {
-        uint64_t sum = 0;
-        for (size_t lane = 0; lane < lanes->idle_count; lane++)
-            sum = emi_add_sat(sum, emi_peek(emi_in_lane(&cells[i], lanes->idle[lane])));
-        most = emi_max(most, sum);
+    scan_vector even = {0}, odd = {0};
+    for (size_t lane = 0; lane < lane_count; lane++) {
+        const scan_vector *counts = (const scan_vector *)emi_in_lane(cells, lanes[lane]);
+#pragma GCC unroll 16
+        for (size_t i = 0; i < SCAN_VECTORS; i += 2) {
+            even += counts[i];
+            odd += counts[i + 1];
+        }
     }
-    return most;
+    even += odd;
+    return even[0] + even[1];
 }
 
-static const scan_vector *lane_vectors(const emi_cell *cells, size_t lane)
+static size_t look_closely(emi_group *group, const emi_cell *cells)
 {
-    return (const scan_vector *)emi_in_lane(cells, lane);
-}
-
-/* Returns a bit for each cell whose held lanes add up to `floor`, which is below 2^63.
- *
- * The vector loads race with probes by design. Each aligned word is read whole, and an old count
- * only puts the crossing off until the next pass. */
-__attribute__((no_sanitize("thread"))) static uint64_t
-cells_reaching(const emi_cell *cells, const scan_lanes *lanes, uint64_t floor)
-{
-    scan_vector room[SCAN_VECTORS], any = {0}, start = {floor - 1, floor - 1};
-    const scan_vector *shared = lane_vectors(cells, 0);
-    /* With no thread's lane to pair it with, the shared lane is paired with zeros. */
-    static const scan_vector zeros[SCAN_VECTORS];
-    const scan_vector *counts = lanes->held_count > 1 ? lane_vectors(cells, lanes->held[1]) : zeros;
-#pragma GCC unroll 32
-    for (size_t i = 0; i < SCAN_VECTORS; i++)
-        any |= room[i] = start - shared[i] - counts[i];
-    for (size_t lane = 2; lane < lanes->held_count; lane++) {
-        counts = lane_vectors(cells, lanes->held[lane]);
-#pragma GCC unroll 32
-        for (size_t i = 0; i < SCAN_VECTORS; i++)
-            any |= room[i] -= counts[i];
+    /* If a counter is armed meanwhile, the slack is zeroed again, and the exchange below fails. */
+    uint64_t untouched = group->slack = EMI_NOTHING_ARMED, slack = EMI_NOTHING_ARMED;
+    size_t crossings = 0;
+    for (emi_role role = EMI_ROLE_ENTRY; role < EMI_ROLES; role++) {
+        for (uint64_t armed = group->armed[role]; armed; armed &= armed - 1) {
+            const emi_cell *cell = &cells[__builtin_ctzll(armed)];
+            uint64_t lacking = emi_cell_lacking(cell, role);
+            crossings += lacking == 0 && emi_cell_fire(cell);
+            slack = emi_min(slack, emi_min(lacking, EMI_NOTHING_ARMED - 1));
+        }
     }
-    if (!((any[0] | any[1]) >> 63))
-        return 0;
-    scan_vector bits = {0};
-#pragma GCC unroll 32
-    for (size_t i = 0; i < SCAN_VECTORS; i++)
-        bits |= room[i] >> 63 << 2 * i;
-    return bits[0] | bits[1] << 1;
+    atomic_compare_exchange_strong(&group->slack, &untouched, slack);
+    return crossings;
 }
 
-static size_t scan_block(emi_block *block, const scan_lanes *lanes, uint64_t floor)
+static size_t scan_block(emi_block *block, const scan_lanes *lanes)
 {
     size_t crossings = 0;
-    uint64_t lowest_due = block->lowest_due;
-    floor = emi_min(lowest_due ? emi_min(floor, lowest_due) : floor, INT64_MAX);
-    for (size_t group = 0; group < EMI_BLOCK_GROUPS; group++) {
-        const emi_cell *cells = emi_block_cells(block) + group * EMI_GROUP_CELLS;
-        const emi_cell *watched = block->watched[group];
-        if (!(emi_peek(&watched[0]) | emi_peek(&watched[1]) | emi_peek(&watched[2])))
+    const emi_cell *cells = emi_block_cells(block);
+    emi_group *group = block->groups, *end = group + EMI_BLOCK_GROUPS;
+    for (; group < end; group++, cells += EMI_GROUP_CELLS) {
+        uint64_t slack = emi_peek(&group->slack);
+        if (slack == EMI_NOTHING_ARMED)
             continue;
-        if (block->idle_epoch[group] != lanes->epoch) {
-            block->idle_epoch[group] = lanes->epoch;
-            block->idle_most[group] = most_in_idle_lanes(cells, lanes);
+        if (group->idle_epoch != lanes->epoch) {
+            group->idle_epoch = lanes->epoch;
+            group->idle_sum = sum_group(cells, lanes->idle, lanes->idle_count);
         }
-        uint64_t high = cells_reaching(cells, lanes, emi_sub_sat(floor, block->idle_most[group]));
-        for (emi_role role = EMI_ROLE_ENTRY; high && role < EMI_ROLES; role++) {
-            for (uint64_t left = high & emi_peek(&watched[role]); left; left &= left - 1) {
-                const emi_cell *cell = &cells[__builtin_ctzll(left)];
-                crossings += emi_cell_is_due(cell, role) && emi_cell_fire(cell);
-            }
+        uint64_t sum = group->idle_sum + sum_group(cells, lanes->held, lanes->held_count);
+        if (sum - group->sum >= slack) {
+            group->sum = sum;
+            crossings += look_closely(group, cells);
         }
     }
     return crossings;
@@ -106,14 +92,9 @@ size_t emi_store_scan(emi_store *store)
     sort_scan_lanes(&lanes);
     size_t crossings = 0;
     for (em_collector *collector = store->collectors; collector; collector = collector->next) {
-        if (collector->trigger != EM_TRIGGER_ASYNC)
-            continue;
-        uint64_t floor = UINT64_MAX;
-        for (emi_role role = EMI_ROLE_ENTRY; role < EMI_ROLES; role++)
-            floor = emi_min(floor, collector->thresholds[role]);
-        for (emi_block *block = collector->heap.newest; block && !store->frozen;
-             block = block->older)
-            crossings += scan_block(block, &lanes, floor);
+        emi_block *block = collector->trigger == EM_TRIGGER_ASYNC ? collector->heap.newest : NULL;
+        for (; block && !store->frozen; block = block->older)
+            crossings += scan_block(block, &lanes);
     }
     return crossings;
 }

@@ -2,6 +2,7 @@
 #ifndef EMI_COLLECTORS_STORE_H
 #define EMI_COLLECTORS_STORE_H
 
+#include "base/arith.h"
 #include "collectors/cells.h"
 #include "collectors/collector.h"
 #include "collectors/value_table.h"
@@ -80,16 +81,25 @@ struct em_profile {
         uint32_t checksum;
         em_value_kind kind;
     };
+    uint8_t type : 7;
+    bool has_layout : 1;
+    bool keyed_values; /* a value profile with keys and no layout: one test for a hot path */
+    bool has_keys;     /* otherwise they count up from first_key */
     _Atomic uint8_t alarm;
-    uint8_t type;
-    bool has_layout;
-    bool has_keys;   /* otherwise they count up from first_key */
-    uint32_t keys[]; /* ascending */
+    uint32_t keys[]; /* ascending; the last is repeated if there are fewer than EMI_KEY_WINDOW */
 };
+
+enum { EMI_KEY_WINDOW = 4 };
 
 static inline uint32_t emi_profile_key(const em_profile *profile, size_t rank)
 {
     return profile->has_keys ? profile->keys[rank] : profile->first_key + (uint32_t)rank;
+}
+
+/* The place of `key` among EMI_KEY_WINDOW keys, if it is there: three compares side by side. */
+static inline size_t emi_window_rank(const uint32_t *window, uint32_t key)
+{
+    return (size_t)(window[0] < key) + (window[1] < key) + (window[2] < key);
 }
 
 /* The key's place in order, or a number past the last one if there is no such key. */
@@ -98,8 +108,12 @@ static inline size_t emi_profile_rank(const em_profile *profile, uint32_t key)
     if (!profile->has_keys)
         return key - profile->first_key;
     size_t rank = 0;
-    for (size_t left = profile->key_count; left > 1; left -= left / 2)
-        rank += profile->keys[rank + left / 2] <= key ? left / 2 : 0;
+    for (size_t left = profile->key_count; left > EMI_KEY_WINDOW;) {
+        size_t half = emi_min(left / 2, left - EMI_KEY_WINDOW);
+        rank += profile->keys[rank + half] <= key ? half : 0;
+        left -= half;
+    }
+    rank += emi_window_rank(&profile->keys[rank], key);
     return profile->keys[rank] == key ? rank : SIZE_MAX;
 }
 

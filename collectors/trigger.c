@@ -94,9 +94,9 @@ static uint64_t due_total(const emi_cell *cell, emi_role role)
     return own ? own : block->collector->thresholds[role];
 }
 
-bool emi_cell_is_due(const emi_cell *cell, emi_role role)
+uint64_t emi_cell_lacking(const emi_cell *cell, emi_role role)
 {
-    return emi_cell_total(cell) >= due_total(cell, role);
+    return emi_sub_sat(due_total(cell, role), emi_cell_total(cell));
 }
 
 void emi_profile_counts_locked(const em_profile *profile, uint64_t *entries, uint64_t *backedges)
@@ -124,9 +124,11 @@ static void watch_counter_locked(em_profile *profile, size_t index)
     counter_view view = view_by_index(profile, index);
     const emi_cell *cell = emi_profile_cell(profile, index);
     size_t position = emi_cell_position(cell);
-    emi_cell *mask = &emi_block_of(cell)->watched[position / EMI_GROUP_CELLS][view.role];
+    emi_group *group = &emi_block_of(cell)->groups[position / EMI_GROUP_CELLS];
+    emi_cell *mask = &group->armed[view.role];
     uint64_t bit = (uint64_t)1 << position % EMI_GROUP_CELLS;
     emi_poke(mask, *view.alarm == EMI_ARMED ? emi_peek(mask) | bit : emi_peek(mask) & ~bit);
+    group->slack = 0;
 }
 
 static bool is_scanned_now(const em_collector *collector)
@@ -180,7 +182,7 @@ static bool claim_crossing_locked(const emi_cell *cell, emi_crossing *crossing)
     if (collector->store->frozen || !emi_run_of(cell)->in_use)
         return false;
     counter_view view = view_by_address(cell);
-    if (*view.alarm != EMI_ARMED || !emi_cell_is_due(cell, view.role))
+    if (*view.alarm != EMI_ARMED || emi_cell_lacking(cell, view.role) > 0)
         return false;
     *view.alarm = EMI_SILENT;
     emi_profile_watch_locked(view.profile);
@@ -216,7 +218,7 @@ void emi_profile_fire(const em_profile *profile)
     size_t count = emi_profile_cell_count(profile), sites = emi_profile_site_count(profile);
     for (size_t i = 0; i < count && profile->alarm == EMI_ARMED; i += i ? 1 : 1 + sites) {
         const emi_cell *cell = emi_profile_cell(profile, i);
-        if (emi_cell_is_due(cell, i ? EMI_ROLE_BACKEDGE : EMI_ROLE_ENTRY) && emi_cell_fire(cell))
+        if (!emi_cell_lacking(cell, i ? EMI_ROLE_BACKEDGE : EMI_ROLE_ENTRY) && emi_cell_fire(cell))
             return;
     }
 }
@@ -227,8 +229,7 @@ static uint64_t lane_allowance(const emi_cell *cell, counter_view view)
     const em_collector *collector = view.profile->collector;
     if (!emi_collector_is_probed(collector) || *view.alarm != EMI_ARMED)
         return UINT64_MAX;
-    uint64_t due = due_total(cell, view.role);
-    uint64_t left = emi_sub_sat(due, emi_cell_total(cell));
+    uint64_t due = due_total(cell, view.role), left = emi_cell_lacking(cell, view.role);
     uint64_t span = emi_max(left, emi_min(due, collector->thresholds[view.role]));
     return emi_min(left, emi_max(1, span / (EM_LANE_COUNT + 1)));
 }
@@ -262,8 +263,6 @@ static void set_due_locked(emi_cell *cell, uint64_t more)
     uint64_t due = emi_add_sat(emi_cell_total(cell), emi_max(more, 1));
     emi_poke(emi_second_word(emi_ledger(cell)), due);
     block->has_ledger = true;
-    if (is_scanned_now(block->collector) && (!block->lowest_due || due < block->lowest_due))
-        block->lowest_due = due;
 }
 
 void emi_profile_arm(em_profile *profile, uint64_t more_entries, uint64_t more_backedges)

@@ -10,8 +10,8 @@ uint64_t emi_cell_total(const emi_cell *cell);
 /* Makes the shared lane alone read as the total, for a reader that knows nothing of lanes. */
 void emi_cell_fold(emi_cell *cell);
 
-/* Whether the counter has reached its threshold, armed or not. Takes no lock. */
-bool emi_cell_is_due(const emi_cell *cell, emi_role role);
+/* How far the counter is below its threshold, armed or not. Takes no lock. */
+uint64_t emi_cell_lacking(const emi_cell *cell, emi_role role);
 
 /* Reports the counter's crossing if it is armed and due, and says whether it did. */
 bool emi_cell_fire(const emi_cell *cell);

@@ -40,6 +40,7 @@ em_status em_value_create(em_collector *collector, em_method *method, const em_v
     if (status != EM_OK)
         return status;
     profile->kind = ours.kind;
+    profile->keyed_values = profile->has_keys && !profile->has_layout;
     status = ours.kinds ? copy_value_kinds(profile, &ours) : check_value_kind(ours.kind, method);
     return emi_profile_finish(profile, status, out);
 }

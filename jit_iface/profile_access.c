@@ -190,18 +190,25 @@ __attribute__((noinline)) static void table_add_value_slowly(Method_Profile_Hand
         em_record(site, em_lane_current(), value);
 }
 
-/* A leaf with no frame: every other case is a tail call. */
-static void table_add_value(Method_Profile_Handle mph, uint32_t key, uintptr_t value)
+/* A leaf with no frame. Its first guess, that the key is among the profile's first few, needs no
+ * search. */
+__attribute__((aligned(64))) static void table_add_value(Method_Profile_Handle mph, uint32_t key,
+                                                         uintptr_t value)
 {
     em_lane lane = emi_lane_word;
-    if (__builtin_expect(mph && mph->type == EM_PROFILE_VALUE && lane && !mph->has_layout, 1)) {
-        size_t rank = emi_profile_rank(mph, key);
-        if (__builtin_expect(rank < mph->key_count, 1)) {
+    if (__builtin_expect(mph && lane && mph->keyed_values, 1)) {
+        size_t rank = emi_window_rank(mph->keys, key);
+        if (__builtin_expect(mph->keys[rank] == key, 1)) {
             em_record((em_value_site *)&mph->cells[rank], lane, value);
             return;
         }
     }
-    table_add_value_slowly(mph, key, value);
+    bool plain = mph && lane && mph->type == EM_PROFILE_VALUE && !mph->has_layout;
+    size_t rank = plain ? emi_profile_rank(mph, key) : 0;
+    if (plain && rank < mph->key_count)
+        em_record((em_value_site *)&mph->cells[rank], lane, value);
+    else
+        table_add_value_slowly(mph, key, value);
 }
 
 static uintptr_t table_top_value(Method_Profile_Handle mph, uint32_t key)
