@@ -20,24 +20,23 @@ static model_rows rows[MOST_SITES];
 typedef struct plan {
     size_t sites;
     size_t passes;     /* over the stream */
-    bool site_by_pass; /* each pass has a site of its own; otherwise each event takes the next */
+    bool site_by_pass; /* each pass takes the next site; otherwise each event does */
 } plan;
 
-#define VALUE_LOOP(name, probe)                                                            \
-    static void name(void *context, int thread)                                            \
-    {                                                                                      \
-        const plan run = *(const plan *)context;                                           \
-        const EM_ProfileAccessInterface *table = em_profile_access();                      \
-        em_lane lane = em_lane_current();                                                  \
-        (void)table, (void)lane;                                                           \
-        model_seed((uint32_t)thread);                                                      \
-        for (size_t pass = 0, at = 0; pass < run.passes; pass++, at += run.site_by_pass) { \
-            for (size_t i = 0; i < STREAM_LENGTH; i++) {                                   \
-                probe;                                                                     \
-                if (!run.site_by_pass && ++at == run.sites)                                \
-                    at = 0;                                                                \
-            }                                                                              \
-        }                                                                                  \
+#define VALUE_LOOP(name, probe)                                                               \
+    static void name(void *context, int thread)                                               \
+    {                                                                                         \
+        const plan run = *(const plan *)context;                                              \
+        const EM_ProfileAccessInterface *table = em_profile_access();                         \
+        em_lane lane = em_lane_current();                                                     \
+        (void)table, (void)lane;                                                              \
+        model_seed((uint32_t)thread);                                                         \
+        for (size_t pass = 0; run.site_by_pass && pass < run.passes; pass++)                  \
+            for (size_t i = 0, at = pass % run.sites; i < STREAM_LENGTH; i++)                 \
+                probe;                                                                        \
+        for (size_t pass = 0, at = 0; !run.site_by_pass && pass < run.passes; pass++)         \
+            for (size_t i = 0; i < STREAM_LENGTH; i++, at = at + 1 == run.sites ? 0 : at + 1) \
+                probe;                                                                        \
     }
 
 VALUE_LOOP(inline_probe, em_record(sites[at], lane, stream[i]))
@@ -148,7 +147,7 @@ static void report_accuracy(int kind)
 
 int main(void)
 {
-    const plan busy = {.sites = 1, .passes = 100},
+    const plan busy = {.sites = 1, .passes = 100, .site_by_pass = true},
                young = {.sites = 25, .passes = 25, .site_by_pass = true};
     const plan spread = {.sites = MOST_SITES, .passes = 100};
     for (int kind = 0; kind < STREAM_KINDS; kind++) {

@@ -5,7 +5,8 @@
  *     row  GROUP  CASE  UNIT  OURS  PEER_NAME  PEER  GOAL  met|missed|-
  *
  * GROUP names the table. PEER_NAME ends in "(model)" unless the peer is its own real code. A row
- * with no peer has "-" for PEER_NAME and PEER. GOAL is the target in words, or "-". */
+ * with no peer has "-" for PEER_NAME and PEER. In a UNIT that starts with %, more is better. GOAL
+ * is the target in words, or "-". */
 #ifndef BENCH_SUPPORT_BENCH_H
 #define BENCH_SUPPORT_BENCH_H
 
