@@ -18,6 +18,7 @@ CORPUS_PACKAGES += $(DEMO_PACKAGES) g++ llvm-19 llvm-19-runtime fonts-dejavu-cor
 CORPUS_PACKAGES += libqoi-dev libstb-dev libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev
 
 BENCH_PACKAGES += $(CORPUS_PACKAGES) libclang-rt-19-dev gnuplot-nox
+BENCH_PACKAGES += default-jdk-headless
 
 CI_PACKAGES += $(TEST_PACKAGES) $(CORPUS_PACKAGES) clang-format-19 clang-tidy-19 shellcheck
 
