@@ -2,8 +2,6 @@
  * that have each seen one value. Every probe has run; the entry's and the backedge's check. */
 #include "bench/support/profiles.h"
 
-#include <em/jemalloc.h>
-
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -43,10 +41,8 @@ int main(void)
         keys[key] = key * key; /* consecutive keys would not be stored at all */
     for (size_t i = 0; i < sizeof made / sizeof *made; i++)
         ((em_profile *volatile *)made)[i] = NULL;
-    em_allocator allocator;
-    bench_check(em_jemalloc_create(&allocator));
     double before = resident_bytes();
-    bench_profiles profiles = bench_profiles_create(EM_TRIGGER_NOTIFY, 0, &allocator);
+    bench_profiles profiles = bench_profiles_create(EM_TRIGGER_NOTIFY, 0, NULL);
     for (em_profile **next = made; profiles.methods < METHODS;) {
         em_method *method = bench_method(&profiles);
         *next++ = bench_backedge(&profiles, method);
