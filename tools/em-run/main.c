@@ -230,8 +230,13 @@ static int read_options(int argc, char **argv)
 
 static void open_files(void)
 {
-    if (load_path || save_path)
-        fail(STATUS_USAGE, "this build has no saved profiles");
+    em_manager *manager = em_llvm_manager(engine);
+    if (load_path)
+        require(em_manager_load(manager, load_path), STATUS_FAILED);
+    if (save_path)
+        require(em_manager_autosave(
+                    manager, &(em_autosave_desc){sizeof(em_autosave_desc), .path = save_path}),
+                STATUS_FAILED);
     if (values_path && !(values_stream = fopen(values_path, "we"))) {
         say("em-run", "%s: %s", values_path, strerror(errno));
         _exit(STATUS_FAILED);
