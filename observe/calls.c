@@ -97,8 +97,8 @@ static calls_thread *calling_thread(calls_agent *calls)
     calls_thread *thread = emi_reader_item(&calls->threads, sizeof *thread);
     if (!thread) {
         calls->lost_some = true;
-    } else if (thread->owner != emi_this_reader->thread) {
-        thread->owner = emi_this_reader->thread;
+    } else if (thread->owner != emi_this_reader()->thread) {
+        thread->owner = emi_this_reader()->thread;
         thread->untimed = 0;
         thread->busy = false;
         while (thread->depth) { /* the last owner ended inside these, at an unknown time */

@@ -74,7 +74,7 @@ static void unlink_from_method_locked(emi_range *range)
  * in being even if it has left the map. */
 static void unlock_and_announce(em_observer *observer, em_event_kind kind, emi_range *range)
 {
-    uint32_t audience = observer->listeners[kind];
+    uint32_t audience = emi_audience(observer, kind);
     emi_reading reading = audience ? emi_read_begin() : (emi_reading){0};
     pthread_mutex_unlock(&observer->lock);
     if (reading.reader)

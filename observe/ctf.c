@@ -206,8 +206,8 @@ bool emi_ctf_renew(emi_ctf *ctf, emi_ctf_stream *stream)
         stream->batch = emi_pages_map(EMI_CTF_PACKET_BYTES);
     stream->committed = 0;
     stream->length = stream->events = stream->length_written = stream->events_written = 0;
-    stream->index = emi_this_reader->index;
-    stream->thread = stream->batch ? emi_this_reader->thread : 0;
+    stream->index = emi_this_reader()->index;
+    stream->thread = stream->batch ? emi_this_reader()->thread : 0;
     stream->writing = false;
     return stream->batch != NULL;
 }

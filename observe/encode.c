@@ -25,7 +25,9 @@ typedef struct encoded_event {
     size_t count;
 } encoded_event;
 
-static void encode_event(encoding *job, encoded_event event);
+#define ENCODE_INLINE __attribute__((always_inline)) static inline
+
+static void encode_any_event(encoding *job, encoded_event event);
 
 static const void *pointer_in_field(const char *record, const em_field *field)
 {
@@ -34,26 +36,28 @@ static const void *pointer_in_field(const char *record, const em_field *field)
     return pointer;
 }
 
-static bool is_first_mention(emi_keyed *described, uint64_t key)
+ENCODE_INLINE bool is_first_mention(emi_keyed *described, uint64_t key)
 {
     _Atomic uint64_t *word = emi_keyed_word(described, key, true);
-    return !word || (!*word && !atomic_exchange(word, 1));
+    return __builtin_expect(!word || (!*word && !atomic_exchange(word, 1)), 0);
 }
 
 static void encode_name(encoding *job, uint32_t id, emi_traced_name name, const void *items,
                         size_t count)
 {
     job->nesting++;
-    encode_event(job, (encoded_event){id, &emi_traced_events[id].layout, (const char *)&name, items,
-                                      items ? count : 0});
+    encode_any_event(job, (encoded_event){id, &emi_traced_events[id].layout, (const char *)&name,
+                                          items, items ? count : 0});
     job->nesting--;
 }
 
 /* Describes what the record mentions, and gives the most bytes that it can take. */
-static inline size_t prepare_fields(encoding *job, emi_ctf_fields list, const char *record)
+ENCODE_INLINE size_t prepare_fields(encoding *job, emi_ctf_fields list, const char *record)
 {
     size_t most = list.count * sizeof(uint64_t);
-    for (const em_field *field = list.fields; list.count--; field++) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < list.count; i++) {
+        const em_field *field = &list.fields[i];
         if (field->kind == EM_FIELD_TEXT) {
             most += EMI_CTF_TEXT_BYTES;
         } else if (field->kind == EM_FIELD_METHOD) {
@@ -81,9 +85,11 @@ static inline uint8_t *put_encoded(uint8_t *at, const void *value, size_t bytes)
     return at + bytes;
 }
 
-static inline uint8_t *encode_fields(uint8_t *at, emi_ctf_fields list, const char *record)
+ENCODE_INLINE uint8_t *encode_fields(uint8_t *at, emi_ctf_fields list, const char *record)
 {
-    for (const em_field *field = list.fields; list.count--; field++) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < list.count; i++) {
+        const em_field *field = &list.fields[i];
         const char *value = record + field->offset;
         size_t bytes = emi_ctf_field_bytes(field->kind);
         if (field->kind == EM_FIELD_TEXT) {
@@ -104,7 +110,7 @@ static inline uint8_t *encode_fields(uint8_t *at, emi_ctf_fields list, const cha
 }
 
 /* Encodes one event with as many of the items as fit, and takes those from `event`. */
-static inline void encode_piece(emi_ctf_stream *stream, encoded_event *event, size_t item_bytes)
+ENCODE_INLINE void encode_piece(emi_ctf_stream *stream, encoded_event *event, size_t item_bytes)
 {
     const emi_ctf_layout *layout = event->layout;
     uint8_t *at = stream->batch + stream->length;
@@ -130,7 +136,7 @@ static inline void encode_piece(emi_ctf_stream *stream, encoded_event *event, si
                           memory_order_release);
 }
 
-static void encode_event(encoding *job, encoded_event event)
+ENCODE_INLINE void encode_event(encoding *job, encoded_event event)
 {
     const emi_ctf_layout *layout = event.layout;
     emi_ctf_stream *stream = job->stream;
@@ -142,7 +148,7 @@ static void encode_event(encoding *job, encoded_event event)
     if (event.id == EM_EVENT_SAMPLE && event.count <= EM_MAX_FRAMES)
         needed += item_bytes * event.count; /* a stack stays in one piece */
     do {
-        bool ready = stream->thread == emi_this_reader->thread &&
+        bool ready = stream->thread == emi_this_reader()->thread &&
                      stream->length + needed <= EMI_CTF_BATCH_BYTES;
         if (!ready && !emi_ctf_renew(&job->encoder->ctf, stream)) {
             stream->dropped++;
@@ -152,7 +158,12 @@ static void encode_event(encoding *job, encoded_event event)
     } while (event.count);
 }
 
-static void encode_on_this_thread(emi_encoder *encoder, encoded_event event)
+static void encode_any_event(encoding *job, encoded_event event)
+{
+    encode_event(job, event);
+}
+
+ENCODE_INLINE void encode_on_this_thread(emi_encoder *encoder, encoded_event event, bool specialise)
 {
     emi_ctf_stream *stream = emi_reader_item(&encoder->ctf.streams, sizeof *stream);
     if (!stream || atomic_load_explicit(&stream->busy, memory_order_relaxed)) {
@@ -161,15 +172,33 @@ static void encode_on_this_thread(emi_encoder *encoder, encoded_event event)
     }
     atomic_store_explicit(&stream->busy, true, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst);
-    encode_event(&(encoding){encoder, stream, 0}, event);
+    if (specialise)
+        encode_event(&(encoding){encoder, stream, 0}, event);
+    else
+        encode_any_event(&(encoding){encoder, stream, 0}, event);
     atomic_store_explicit(&stream->busy, false, memory_order_release);
 }
 
 void emi_encode(emi_encoder *encoder, uint32_t id, const void *head, const void *items,
                 size_t count)
 {
-    encode_on_this_thread(encoder, (encoded_event){id, &emi_traced_events[id].layout, head, items,
-                                                   items ? count : 0});
+    encode_on_this_thread(
+        encoder, (encoded_event){id, &emi_traced_events[id].layout, head, items, items ? count : 0},
+        false);
+}
+
+void emi_encode_method(emi_encoder *encoder, const em_event *event)
+{
+    static const emi_ctf_layout layout = {.head = EMI_FIELDS(emi_method_fields)};
+    encode_on_this_thread(
+        encoder, (encoded_event){event->kind, &layout, .head = (const char *)&event->method}, true);
+}
+
+void emi_encode_object(emi_encoder *encoder, const em_event *event)
+{
+    static const emi_ctf_layout layout = {.head = EMI_FIELDS(emi_object_fields)};
+    encode_on_this_thread(
+        encoder, (encoded_event){event->kind, &layout, .head = (const char *)&event->object}, true);
 }
 
 void emi_encode_records(emi_encoder *encoder, const em_records_event *records)
@@ -180,8 +209,8 @@ void emi_encode_records(emi_encoder *encoder, const em_records_event *records)
     bool defined = type->id > 0 && type->id <= EM_MAX_RECORD_TYPES && records->records;
     if (defined && (encoder->declared[id] || emi_ctf_declare(&encoder->ctf, &encoder->declared[id],
                                                              id, "host:", type->name, &layout)))
-        encode_on_this_thread(encoder,
-                              (encoded_event){id, &layout, NULL, records->records, records->count});
+        encode_on_this_thread(
+            encoder, (encoded_event){id, &layout, NULL, records->records, records->count}, false);
     else
         encoder->ctf.dropped++;
 }

@@ -17,6 +17,8 @@ void emi_encoder_close(emi_encoder *encoder);
 /* These are for callbacks. Items that do not fit one batch become several events. */
 void emi_encode(emi_encoder *encoder, uint32_t id, const void *head, const void *items,
                 size_t count);
+void emi_encode_method(emi_encoder *encoder, const em_event *event);
+void emi_encode_object(emi_encoder *encoder, const em_event *event);
 void emi_encode_records(emi_encoder *encoder, const em_records_event *records);
 
 /* Another method may come to have its address. */

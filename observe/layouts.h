@@ -31,4 +31,15 @@ typedef struct emi_traced {
 
 extern const emi_traced emi_traced_events[EMI_TRACED_COUNT];
 
+/* clang-format off */
+#define EMI_FIELD(type, member, kind) {#member, EM_FIELD_##kind, offsetof(type, member)}
+#define EMI_FIELDS(fields) {fields, sizeof(fields) / sizeof *(fields)}
+
+/* The events that come by the million. Here, the compiler can specialise the encoder for them. */
+static const em_field emi_method_fields[] = {EMI_FIELD(em_method_event, method, METHOD)};
+static const em_field emi_object_fields[] = {
+    EMI_FIELD(em_object_event, object, ADDRESS), EMI_FIELD(em_object_event, type, TYPE),
+    EMI_FIELD(em_object_event, bytes, U64),      EMI_FIELD(em_object_event, method, METHOD)};
+/* clang-format on */
+
 #endif

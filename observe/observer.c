@@ -11,22 +11,22 @@
 #include <string.h>
 #include <utlist.h>
 
-static inline void call_listener(em_profiler *profiler, const em_event *event, em_event_kind kind)
-{
-    /* Pairs with the store in em_profiler_subscribe(), and so acquires the profiler's state. */
-    em_event_fn *callback = atomic_load_explicit(&profiler->callbacks[kind], memory_order_acquire);
-    if (__builtin_expect(callback != NULL, 1))
-        callback(profiler->desc.state, event);
-}
-
 static void call_listeners(em_observer *observer, uint32_t audience, const em_event *event)
 {
-    for (audience &= observer->listeners[event->kind]; audience; audience &= audience - 1)
-        call_listener(&observer->profilers[__builtin_ctz(audience)], event, event->kind);
+    for (audience &= emi_audience(observer, event->kind); audience; audience &= audience - 1) {
+        const em_listener *listener =
+            &observer->profilers[__builtin_ctz(audience)].listeners[event->kind];
+        /* Pairs with the store in set_listener(). */
+        __atomic_load_n(&listener->callback, __ATOMIC_ACQUIRE)(listener->state, event);
+    }
 }
 
-__attribute__((noinline)) void emi_observer_raise_to(em_observer *observer, uint32_t audience,
-                                                     const em_event *event)
+static void call_everyone(void *observer, const em_event *event)
+{
+    call_listeners(observer, UINT32_MAX, event);
+}
+
+void emi_observer_raise_to(em_observer *observer, uint32_t audience, const em_event *event)
 {
     if (!audience)
         return;
@@ -36,31 +36,17 @@ __attribute__((noinline)) void emi_observer_raise_to(em_observer *observer, uint
     emi_read_end(reading);
 }
 
-/* Two plain stores around the callbacks; emi_readers_wait() supplies the fence. */
-__attribute__((always_inline)) static inline void
-deliver_event(em_observer *observer, const em_event *event, em_event_kind kind)
-{
-    emi_reader *reader = emi_this_reader;
-    if (__builtin_expect(!reader || reader->epoch, 0)) {
-        emi_observer_raise_to(observer, observer->listeners[kind], event);
-        return;
-    }
-    atomic_store_explicit(&reader->epoch, emi_epoch, memory_order_release);
-    atomic_signal_fence(memory_order_seq_cst);
-    uint32_t audience = observer->listeners[kind];
-    if (__builtin_expect(audience && !(audience & (audience - 1)), 1))
-        call_listener(&observer->profilers[__builtin_ctz(audience)], event, kind);
-    else
-        call_listeners(observer, audience, event);
-    atomic_store_explicit(&reader->epoch, 0, memory_order_release);
-}
-
 void em_observer_raise(em_observer *observer, const em_event *event)
 {
-    if (observer && event && (unsigned)event->kind < EM_EVENT_COUNT)
-        deliver_event(observer, event, event->kind);
+    if (!observer || !event || (unsigned)event->kind >= EM_EVENT_COUNT)
+        return;
+    if (__atomic_load_n(&em_this_delivery->now, __ATOMIC_RELAXED))
+        emi_observer_raise_to(observer, emi_audience(observer, event->kind), event);
+    else
+        em_event_deliver(observer, event);
 }
 
+/* Code calls these because a filter asked, so somebody is expected to be listening. */
 __attribute__((always_inline)) static inline void
 deliver_call(em_observer *observer, em_method *method, em_event_kind kind)
 {
@@ -68,7 +54,7 @@ deliver_call(em_observer *observer, em_method *method, em_event_kind kind)
     event.kind = kind;
     event.method.method = method;
     if (observer)
-        deliver_event(observer, &event, kind);
+        em_event_deliver(observer, &event);
 }
 
 void em_method_enter(em_observer *observer, em_method *method)
@@ -104,6 +90,7 @@ em_status em_observer_create(const em_allocator *allocator, em_observer **out)
     if (!observer)
         return emi_fail_memory();
     observer->allocator = ours;
+    observer->everyone = (em_listener){call_everyone, observer};
     observer->ranges.allocator = &observer->allocator;
     for (unsigned i = 0; i < EM_MAX_PROFILERS; i++)
         observer->profilers[i].bit = 1U << i;
@@ -149,7 +136,7 @@ void em_observer_destroy(em_observer *observer)
         return;
     em_observer_shutdown(observer);
     for (unsigned kind = 0; kind < EM_EVENT_COUNT; kind++)
-        observer->listeners[kind] = 0;
+        observer->routes[kind] = 0;
     for (unsigned i = 0; i < EM_MAX_PROFILERS; i++) {
         em_profiler *profiler = &observer->profilers[i];
         if (profiler->observer && profiler->desc.release)
@@ -206,7 +193,7 @@ static void change_modules(em_observer *observer, em_module *module, em_event_ki
         observer->modules_removed++;
         DL_DELETE2(observer->modules, module, observed_prev, observed_next);
     }
-    uint32_t audience = observer->listeners[kind];
+    uint32_t audience = emi_audience(observer, kind);
     pthread_mutex_unlock(&observer->lock);
     emi_observer_raise_to(observer, audience, &(em_event){.kind = kind, .module = {module}});
 }

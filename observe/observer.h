@@ -29,8 +29,8 @@ static inline bool emi_filter_passes(const emi_keyword_filter *filter, em_level 
 }
 
 struct em_profiler {
-    _Atomic(em_event_fn *) callbacks[EM_EVENT_COUNT];
-    em_profiler_desc desc; /* immutable while attached */
+    em_listener listeners[EM_EVENT_COUNT]; /* never cleared, since a reader may be on its way */
+    em_profiler_desc desc;                 /* immutable while attached */
     _Atomic(em_call_filter_fn *) call_filter;
     _Atomic(em_coverage_filter_fn *) coverage_filter;
     emi_keyword_filter keywords;     /* a trace's; tells em_records_wanted() what it will take */
@@ -39,9 +39,11 @@ struct em_profiler {
 };
 
 struct em_observer {
-    _Atomic uint32_t listeners[EM_EVENT_COUNT]; /* a bit for each profiler; public, so first */
+    /* As <em/events.h> describes; the high half has a bit for each profiler that listens. */
+    _Atomic uint64_t routes[EM_EVENT_COUNT];
+    em_listener everyone; /* immutable; stands for two listeners or more */
     em_profiler profilers[EM_MAX_PROFILERS];
-    _Atomic uint32_t attached; /* as `listeners` */
+    _Atomic uint32_t attached; /* a bit for each profiler */
     em_allocator allocator;    /* immutable */
     pthread_mutex_t gate;
     pthread_mutex_t lock;
@@ -66,6 +68,11 @@ struct em_observer {
     em_status failure;        /* lock */
     char failure_reason[400]; /* lock */
 };
+
+static inline uint32_t emi_audience(const em_observer *observer, em_event_kind kind)
+{
+    return (uint32_t)(observer->routes[kind] >> 32);
+}
 
 /* Raises to those of `audience` that still listen. */
 void emi_observer_raise_to(em_observer *observer, uint32_t audience, const em_event *event);

@@ -18,6 +18,8 @@ static em_status attach_locked(em_observer *observer, const em_profiler_desc *de
         if (profiler->observer)
             continue;
         profiler->desc = *desc;
+        for (unsigned kind = 0; kind < EM_EVENT_COUNT; kind++)
+            profiler->listeners[kind].state = desc->state;
         profiler->keywords.level = profiler->keywords.ignored = profiler->keywords.required = 0;
         profiler->observer = observer;
         observer->attached |= profiler->bit;
@@ -45,19 +47,27 @@ em_status em_profiler_attach(em_observer *observer, const em_profiler_desc *desc
     return status;
 }
 
+static uint64_t route_to(const em_observer *observer, uint32_t audience, em_event_kind kind)
+{
+    if (!audience)
+        return 0;
+    const em_listener *listener =
+        audience & (audience - 1) ? &observer->everyone
+                                  : &observer->profilers[__builtin_ctz(audience)].listeners[kind];
+    return (uint64_t)audience << 32 | (uint64_t)((const char *)listener - (const char *)observer);
+}
+
 static void set_listener(em_profiler *profiler, em_event_kind kind, em_event_fn *callback)
 {
     em_observer *observer = profiler->observer;
-    profiler->callbacks[kind] = callback;
-    /* Callers may race. Whoever writes the bit last finds that it agrees with the callback. */
-    bool listening;
-    do {
-        listening = profiler->callbacks[kind] != NULL;
-        if (listening && (observer->attached & profiler->bit))
-            observer->listeners[kind] |= profiler->bit;
-        else
-            observer->listeners[kind] &= ~profiler->bit;
-    } while (listening != (profiler->callbacks[kind] != NULL));
+    uint32_t ours = callback ? observer->attached & profiler->bit : 0;
+    if (ours)
+        __atomic_store_n(&profiler->listeners[kind].callback, callback, __ATOMIC_RELEASE);
+    uint64_t route = observer->routes[kind];
+    while (!atomic_compare_exchange_weak(
+        &observer->routes[kind], &route,
+        route_to(observer, ((uint32_t)(route >> 32) & ~profiler->bit) | ours, kind)))
+        continue;
 }
 
 static em_status silence_profiler(em_profiler *profiler)
@@ -148,7 +158,7 @@ static em_status subscribe_and_catch_up(em_profiler *profiler, em_event_kind kin
     emi_reading reading = emi_read_begin();
     if (reading.reader) {
         pthread_mutex_lock(&observer->lock);
-        bool is_new = !profiler->callbacks[kind];
+        bool is_new = !(emi_audience(observer, kind) & profiler->bit);
         set_listener(profiler, kind, callback);
         enumeration walk = {callback, profiler->desc.state, emi_observer_next_id()};
         pthread_mutex_unlock(&observer->lock);

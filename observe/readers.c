@@ -11,9 +11,13 @@
 #include <time.h>
 #include <unistd.h>
 
-_Alignas(64) _Atomic uint64_t emi_epoch = 1;
-_Thread_local emi_reader *emi_this_reader __attribute__((tls_model("initial-exec")));
+/* It looks busy, which sends em_event_deliver() to the slow path. */
+static emi_reader no_reader = {.delivery.now = 1};
 
+_Thread_local em_delivery *em_this_delivery __attribute__((tls_model("initial-exec"))) =
+    &no_reader.delivery;
+
+static _Atomic uint64_t current_epoch = 1;
 static emi_sparse all_readers;
 
 /* Records in use at which the next claim first looks for dead threads. */
@@ -22,6 +26,17 @@ static _Atomic uint32_t readers_sweep_at = 8;
 static emi_reader *reader_at(uint32_t index)
 {
     return emi_sparse_peek(&all_readers, index, sizeof(emi_reader));
+}
+
+static uint64_t reader_epoch(const emi_reader *reader)
+{
+    return __atomic_load_n(&reader->delivery.now, __ATOMIC_SEQ_CST);
+}
+
+static void refresh_reader(emi_reader *reader)
+{
+    /* Pairs with the load in em_event_deliver(). */
+    __atomic_store_n(&reader->delivery.next, current_epoch, __ATOMIC_RELEASE);
 }
 
 static bool thread_is_dead(int thread)
@@ -37,7 +52,7 @@ static void sweep_readers(uint32_t used)
         emi_reader *reader = reader_at(i);
         int thread = reader->thread;
         /* Loading the epoch pairs with the dead thread's last store, and so acquires its items. */
-        if (thread_is_dead(thread) && reader->epoch == 0)
+        if (thread_is_dead(thread) && reader_epoch(reader) == 0)
             atomic_compare_exchange_strong(&reader->thread, &thread, 0);
         else
             live++;
@@ -55,13 +70,14 @@ static emi_reader *claim_reader_below(uint32_t limit, int thread)
             break;
         if (!reader->thread && atomic_compare_exchange_strong(&reader->thread, &nobody, thread)) {
             reader->index = i;
+            refresh_reader(reader);
             return reader;
         }
     }
     return NULL;
 }
 
-emi_reader *emi_reader_claim(void)
+__attribute__((cold)) static emi_reader *claim_reader(void)
 {
     int saved_errno = errno, thread = gettid();
     emi_reader *reader = claim_reader_below(readers_sweep_at, thread);
@@ -70,16 +86,18 @@ emi_reader *emi_reader_claim(void)
         reader = claim_reader_below(UINT32_MAX, thread);
     }
     errno = saved_errno;
-    return emi_this_reader = reader;
+    if (reader)
+        em_this_delivery = &reader->delivery;
+    return reader;
 }
 
 static void keep_only_this_reader(void)
 {
     for (uint32_t i = 0; i < all_readers.used; i++) {
         emi_reader *reader = reader_at(i);
-        reader->thread = reader == emi_this_reader ? gettid() : 0;
-        if (reader != emi_this_reader)
-            reader->epoch = 0;
+        reader->thread = reader == emi_this_reader() ? gettid() : 0;
+        if (reader != emi_this_reader())
+            reader->delivery.now = 0;
     }
 }
 
@@ -96,30 +114,39 @@ void emi_readers_init(void)
 
 emi_reading emi_read_begin(void)
 {
-    emi_reading reading = {emi_this_reader ? emi_this_reader : emi_reader_claim(), 0};
+    emi_reading reading = {emi_this_reader() != &no_reader ? emi_this_reader() : claim_reader(), 0};
     if (reading.reader) {
-        reading.outer = atomic_load_explicit(&reading.reader->epoch, memory_order_relaxed);
-        atomic_store(&reading.reader->epoch, reading.outer ? reading.outer : emi_epoch);
+        reading.outer = reader_epoch(reading.reader);
+        __atomic_store_n(&reading.reader->delivery.now,
+                         reading.outer ? reading.outer : current_epoch, __ATOMIC_SEQ_CST);
     }
     return reading;
 }
 
 void emi_read_end(emi_reading reading)
 {
-    /* Pairs with the loads in emi_epoch_passed(). */
+    /* Pairs with the load in reader_epoch(). */
     if (reading.reader)
-        atomic_store_explicit(&reading.reader->epoch, reading.outer, memory_order_release);
+        __atomic_store_n(&reading.reader->delivery.now, reading.outer, __ATOMIC_RELEASE);
+}
+
+bool emi_is_reading(void)
+{
+    return emi_this_reader() != &no_reader && reader_epoch(emi_this_reader()) != 0;
 }
 
 uint64_t emi_epoch_advance(void)
 {
-    return atomic_fetch_add(&emi_epoch, 1) + 1;
+    return atomic_fetch_add(&current_epoch, 1) + 1;
 }
 
 static bool reader_is_behind(emi_reader *reader, uint64_t epoch)
 {
-    uint64_t began = reader->epoch;
-    return began != 0 && began < epoch;
+    uint64_t began = reader_epoch(reader);
+    if (began == 0 || began >= epoch)
+        return false;
+    refresh_reader(reader);
+    return true;
 }
 
 bool emi_epoch_passed(uint64_t epoch)

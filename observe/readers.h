@@ -12,34 +12,36 @@
 
 #include "observe/sparse.h"
 
+#include <em/events.h>
+
 typedef struct emi_reader {
-    _Alignas(64) _Atomic uint64_t epoch; /* written by its thread only */
-    atomic_int thread;                   /* the kernel's id, or 0 while free */
-    uint32_t index;                      /* dense; set by the thread that claims the record */
+    /* `now` is the epoch, and only its thread writes it. `next` is one that has been reached, for
+     * plain readers to use; a writer that they hold up refreshes it. */
+    _Alignas(64) em_delivery delivery;
+    atomic_int thread; /* the kernel's id, or 0 while free */
+    uint32_t index;    /* dense; set by the thread that claims the record */
 } emi_reader;
 
-extern _Atomic uint64_t emi_epoch;
-extern _Thread_local emi_reader *emi_this_reader __attribute__((tls_model("initial-exec")));
+/* Until a thread has claimed a record, this is a stand-in that has no thread. */
+static inline emi_reader *emi_this_reader(void)
+{
+    return (emi_reader *)em_this_delivery;
+}
 
 /* Call before anything is published to readers, outside a signal handler. */
 void emi_readers_init(void);
 
-/* Safe in a signal handler. NULL only if the system has no page left. */
-__attribute__((cold)) emi_reader *emi_reader_claim(void);
-
 typedef struct emi_reading {
-    emi_reader *reader; /* NULL if reading could not begin */
+    emi_reader *reader; /* NULL if the system had no page for it */
     uint64_t outer;
 } emi_reading;
 
-/* Sections nest. This one is fenced. */
+/* Sections nest, and are safe in a signal handler. This one is fenced; em_event_deliver() is plain.
+ */
 emi_reading emi_read_begin(void);
 void emi_read_end(emi_reading reading);
 
-static inline bool emi_is_reading(void)
-{
-    return emi_this_reader && atomic_load_explicit(&emi_this_reader->epoch, memory_order_relaxed);
-}
+bool emi_is_reading(void);
 
 /* For data that only fenced readers use: what was unpublished before the advance is free once the
  * epoch that it returned has passed. */
@@ -53,7 +55,7 @@ em_status emi_readers_wait(void);
  * item passes from a dead thread to the next one that claims its record. */
 static inline void *emi_reader_item(emi_sparse *table, size_t item_bytes)
 {
-    return emi_sparse_make(table, emi_this_reader->index, item_bytes);
+    return emi_sparse_make(table, emi_this_reader()->index, item_bytes);
 }
 
 #endif

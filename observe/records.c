@@ -122,7 +122,7 @@ em_status em_record_define(em_observer *observer, const em_record_type *type,
 
 bool em_records_wanted(em_observer *observer, const em_record_type *type)
 {
-    uint32_t left = observer && type ? observer->listeners[EM_EVENT_RECORDS] : 0;
+    uint32_t left = observer && type ? emi_audience(observer, EM_EVENT_RECORDS) : 0;
     for (; left; left &= left - 1)
         if (emi_filter_passes(&observer->profilers[__builtin_ctz(left)].keywords, type->level,
                               type->keywords))

@@ -38,30 +38,26 @@ void emi_sparse_free(emi_sparse *array, size_t item_bytes)
 
 /* A key tries a few slots of each level in turn, and takes the first that is empty. Slots are never
  * emptied, so threads that race to add one key meet at the same slot. */
-enum { KEYED_FIRST_BITS = 12, KEYED_LEVEL_BITS = 2, KEYED_TRIES = 8 };
-
-typedef struct keyed_slot {
-    _Atomic uint64_t key, word;
-} keyed_slot;
+enum { KEYED_LEVEL_BITS = 2, KEYED_TRIES = 8 };
 
 static size_t keyed_level_bytes(unsigned level)
 {
-    return sizeof(keyed_slot) *
-           (KEYED_TRIES + (1ULL << (KEYED_FIRST_BITS + KEYED_LEVEL_BITS * level)));
+    return sizeof(emi_keyed_slot) *
+           (KEYED_TRIES + (1ULL << (EMI_KEYED_FIRST_BITS + KEYED_LEVEL_BITS * level)));
 }
 
-_Atomic uint64_t *emi_keyed_word(emi_keyed *table, uint64_t key, bool add)
+_Atomic uint64_t *emi_keyed_search(emi_keyed *table, uint64_t key, bool add)
 {
-    uint64_t hash = key * 0x9e3779b97f4a7c15U;
+    uint64_t hash = emi_keyed_hash(key);
     for (unsigned level = 0; level < EMI_KEYED_LEVELS; level++) {
         char *slots = table->levels[level];
         if (!slots && add)
             slots = map_level_once(&table->levels[level], keyed_level_bytes(level));
         if (!slots)
             break;
-        keyed_slot *slot =
-            (keyed_slot *)slots + (hash >> (64 - KEYED_FIRST_BITS - KEYED_LEVEL_BITS * level));
-        for (const keyed_slot *end = slot + KEYED_TRIES; slot < end; slot++) {
+        emi_keyed_slot *slot = (emi_keyed_slot *)slots +
+                               (hash >> (64 - EMI_KEYED_FIRST_BITS - KEYED_LEVEL_BITS * level));
+        for (const emi_keyed_slot *end = slot + KEYED_TRIES; slot < end; slot++) {
             uint64_t found = slot->key;
             if (found == 0 && !add)
                 return NULL;

@@ -40,16 +40,34 @@ static inline void *emi_sparse_make(emi_sparse *array, uint32_t index, size_t it
     return emi_sparse_peek(array, index, item_bytes);
 }
 
-enum { EMI_KEYED_LEVELS = 9 };
+enum { EMI_KEYED_LEVELS = 9, EMI_KEYED_FIRST_BITS = 12 };
+
+typedef struct emi_keyed_slot {
+    _Atomic uint64_t key, word;
+} emi_keyed_slot;
 
 /* A word for each key other than 0. */
 typedef struct emi_keyed {
     _Atomic(char *) levels[EMI_KEYED_LEVELS];
 } emi_keyed;
 
+_Atomic uint64_t *emi_keyed_search(emi_keyed *table, uint64_t key, bool add);
+void emi_keyed_free(emi_keyed *table);
+
+static inline uint64_t emi_keyed_hash(uint64_t key)
+{
+    return key * 0x9e3779b97f4a7c15U;
+}
+
 /* The word starts as zero. NULL if there is no page for it, or if it is absent and `add` is false.
  */
-_Atomic uint64_t *emi_keyed_word(emi_keyed *table, uint64_t key, bool add);
-void emi_keyed_free(emi_keyed *table);
+static inline _Atomic uint64_t *emi_keyed_word(emi_keyed *table, uint64_t key, bool add)
+{
+    emi_keyed_slot *slots = (emi_keyed_slot *)table->levels[0];
+    size_t first = emi_keyed_hash(key) >> (64 - EMI_KEYED_FIRST_BITS);
+    if (__builtin_expect(slots && slots[first].key == key, 1))
+        return &slots[first].word;
+    return emi_keyed_search(table, key, add);
+}
 
 #endif

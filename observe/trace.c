@@ -69,6 +69,16 @@ static void trace_event(void *state, const em_event *event)
     trace_as(state, event->kind, event);
 }
 
+static void trace_call(void *state, const em_event *event)
+{
+    emi_encode_method(&((em_trace *)state)->encoder, event);
+}
+
+static void trace_allocation(void *state, const em_event *event)
+{
+    emi_encode_object(&((em_trace *)state)->encoder, event);
+}
+
 static void trace_live_at_start(void *state, const em_event *event)
 {
     em_trace *trace = state;
@@ -88,7 +98,7 @@ static void trace_live_at_end(void *state, const em_event *event)
 static void trace_load(void *state, const em_event *event)
 {
     const em_trace *trace = state;
-    (trace->starter == emi_this_reader ? trace_live_at_start : trace_event)(state, event);
+    (trace->starter == emi_this_reader() ? trace_live_at_start : trace_event)(state, event);
 }
 
 static void trace_method_unload(void *state, const em_event *event)
@@ -167,6 +177,11 @@ static em_event_fn *trace_callback(const em_trace *trace, em_event_kind kind)
     case EM_EVENT_MODULE_LOAD:
     case EM_EVENT_CODE_LOAD:
         return trace->takes[kind] ? trace_load : NULL;
+    case EM_EVENT_METHOD_ENTER:
+    case EM_EVENT_METHOD_LEAVE:
+        return trace->takes[kind] ? trace_call : NULL;
+    case EM_EVENT_ALLOCATION:
+        return trace->takes[kind] ? trace_allocation : NULL;
     default:
         return trace->takes[kind] ? trace_event : NULL;
     }

@@ -224,15 +224,10 @@ typedef struct em_event {
     };
 } em_event;
 
-/* One load: an observer starts with a 32-bit word for each kind, which is zero while nobody
- * listens. Generated code may test that word itself. `observer` is not NULL. */
-static inline bool em_event_on(const em_observer *observer, em_event_kind kind)
-{
-    const uint32_t *listeners = (const uint32_t *)observer;
-    return __builtin_expect(__atomic_load_n(&listeners[kind], __ATOMIC_RELAXED) != 0, 0);
-}
+/* A callback may call libem, and must return: no longjmp or exception may leave it. */
+typedef void em_event_fn(void *state, const em_event *event);
 
-/* Calls each subscriber of the event's kind, on this thread. The em_raise_* functions wrap it.
+/* Calls each subscriber of the event's kind, on this thread.
  * Owner:   the caller.
  * Threads: any; a signal handler only if every subscriber allows it, as the trace does.
  * Errors:  none; a NULL argument or an unknown kind does nothing. */
@@ -245,15 +240,60 @@ EM_API void em_observer_raise(em_observer *observer, const em_event *event);
 EM_API void em_method_enter(em_observer *observer, em_method *method);
 EM_API void em_method_leave(em_observer *observer, em_method *method);
 
-#define EM_EVENT_ROW(KIND, name, member, level, keywords)                                  \
-    static inline void em_raise_##name(em_observer *observer, em_##member##_event payload) \
-    {                                                                                      \
-        if (em_event_on(observer, EM_EVENT_##KIND)) {                                      \
-            em_event event;                                                                \
-            event.kind = EM_EVENT_##KIND;                                                  \
-            event.member = payload;                                                        \
-            em_observer_raise(observer, &event);                                           \
-        }                                                                                  \
+/* ---- The inline paths, and the layout that they rely on. `observer` is not NULL. ---- */
+
+/* An observer starts with a 64-bit word for each kind, which is zero while nobody listens.
+ * Otherwise its low half is the offset, in the observer, of the listener to call. */
+typedef struct em_listener {
+    em_event_fn *callback;
+    void *state;
+} em_listener;
+
+/* Tells a detach which threads are in callbacks: `now` is zero outside one. */
+typedef struct em_delivery {
+    uint64_t now, next;
+} em_delivery;
+
+EM_API extern __thread em_delivery *em_this_delivery __attribute__((tls_model("initial-exec")));
+
+/* One load. Generated code may test the word itself. */
+static inline bool em_event_on(const em_observer *observer, em_event_kind kind)
+{
+    return __builtin_expect(
+        __atomic_load_n((const uint64_t *)observer + kind, __ATOMIC_RELAXED) != 0, 0);
+}
+
+/* em_observer_raise(), unchecked: two plain stores around one indirect call. A detach supplies the
+ * fence between the first store and the load after it. */
+__attribute__((always_inline)) static inline void em_event_deliver(em_observer *observer,
+                                                                   const em_event *event)
+{
+    const uint64_t *word = (const uint64_t *)observer + event->kind;
+    em_delivery *delivery = em_this_delivery;
+    if (__builtin_expect(__atomic_load_n(&delivery->now, __ATOMIC_RELAXED) != 0, 0)) {
+        em_observer_raise(observer, event); /* the thread's first event, or a nested one */
+        return;
+    }
+    __atomic_store_n(&delivery->now, __atomic_load_n(&delivery->next, __ATOMIC_ACQUIRE),
+                     __ATOMIC_RELEASE);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    uint32_t offset = (uint32_t)__atomic_load_n(word, __ATOMIC_ACQUIRE);
+    const em_listener *listener = (const em_listener *)((const char *)observer + offset);
+    if (__builtin_expect(offset != 0, 1))
+        __atomic_load_n(&listener->callback, __ATOMIC_ACQUIRE)(listener->state, event);
+    __atomic_store_n(&delivery->now, 0, __ATOMIC_RELEASE);
+}
+
+#define EM_EVENT_ROW(KIND, name, member, level, keywords)                                          \
+    __attribute__((always_inline)) static inline void em_raise_##name(em_observer *observer,       \
+                                                                      em_##member##_event payload) \
+    {                                                                                              \
+        if (em_event_on(observer, EM_EVENT_##KIND)) {                                              \
+            em_event event;                                                                        \
+            event.kind = EM_EVENT_##KIND;                                                          \
+            event.member = payload;                                                                \
+            em_event_deliver(observer, &event);                                                    \
+        }                                                                                          \
     }
 EM_EVENT_TABLE(EM_EVENT_ROW)
 #undef EM_EVENT_ROW

@@ -12,9 +12,6 @@ extern "C" {
 
 typedef struct em_profiler em_profiler;
 
-/* A callback may call libem, and must return: no longjmp or exception may leave it. */
-typedef void em_event_fn(void *state, const em_event *event);
-
 /* ---- The observer. A manager has one, and makes the calls of this section itself. ---- */
 
 /* Creates an observer for use without a manager.

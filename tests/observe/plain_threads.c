@@ -159,7 +159,7 @@ static void *call_once_and_end(void *unused)
 {
     raise_one(0);
     em_method_enter(observer, &method);
-    CHECK(emi_this_reader->index < 200);
+    CHECK(emi_this_reader()->index < 200);
     return unused;
 }
 
