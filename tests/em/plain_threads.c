@@ -1,0 +1,197 @@
+/* Workers, the scanner, the host's own threads, and stopping. */
+#include "tests/em/gate.h"
+
+#include <dirent.h>
+#include <sched.h>
+
+enum { THREADS = 8 };
+
+typedef struct crowd {
+    pthread_barrier_t start;
+    mock_host *host;
+    mock_method *method;
+    uint32_t version;
+    void (*act)(struct crowd *all);
+} crowd;
+
+static void *join_in(void *argument)
+{
+    crowd *all = argument;
+    pthread_barrier_wait(&all->start);
+    all->act(all);
+    return NULL;
+}
+
+static void run_together(crowd *all)
+{
+    pthread_t threads[THREADS];
+    pthread_barrier_init(&all->start, NULL, THREADS);
+    for (int i = 0; i < THREADS; i++)
+        CHECK_EQ(pthread_create(&threads[i], NULL, join_in, all), 0);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    pthread_barrier_destroy(&all->start);
+}
+
+static void call_often(crowd *all)
+{
+    mock_call(all->method, 2000);
+    CHECK(mock_entry(all->method));
+}
+
+static void report_misses(crowd *all)
+{
+    CHECK(em_method_guard_failed(all->method->method, all->version, MOCK_GUARD, 1000));
+}
+
+static bool yield_a_little(mock_host *host, em_job *job)
+{
+    CHECK(!em_job_worker(job) || em_job_worker(job) == host);
+    sched_yield();
+    return true;
+}
+
+static void threads_that_cross_or_trap_together_count_once(void)
+{
+    for (em_trigger trigger = EM_TRIGGER_NOTIFY; trigger <= EM_TRIGGER_ASYNC; trigger++) {
+        mock_host *host = mock_host_create(&(mock_options){.settings = "workers=2",
+                                                           .trigger = trigger,
+                                                           .compiles_tier_0 = true,
+                                                           .in_compile = yield_a_little});
+        for (int round = 0; round < 10; round++) {
+            crowd all = {.method = mock_add(host, "f", 0, NULL), .act = call_often};
+            run_together(&all);
+            mock_settle(host);
+            CHECK(all.method->attempts == 2 && mock_tier(all.method) == 1);
+            all.version = mock_entry(all.method)->version;
+            all.act = report_misses;
+            run_together(&all);
+            CHECK_EQ(mock_explain(all.method).deopts, 1);
+            CHECK(all.method->installed == mock_entry(all.method) && mock_tier(all.method) == 0);
+        }
+        mock_host_destroy(host);
+    }
+}
+
+static int count_threads(void)
+{
+    int count = 0;
+    DIR *tasks = opendir("/proc/self/task");
+    CHECK(tasks);
+    while (readdir(tasks))
+        count++;
+    closedir(tasks);
+    return count;
+}
+
+static void no_thread_starts_until_it_is_asked_for_and_then_nobody_polls(void)
+{
+    gate held;
+    gate_init(&held, 1);
+    int before = count_threads();
+    mock_host *host = mock_host_create(
+        &(mock_options){.trigger = EM_TRIGGER_ASYNC, .in_compile = gate_hold, .test = &held});
+    mock_method *f = mock_add(host, "f", 0, NULL);
+    mock_call(f, 1000);
+    CHECK_EQ(count_threads(), before);
+    CHECK_OK(em_settings_set(host->manager, "workers=1"));
+    gate_wait(&held.arrived);
+    CHECK_EQ(mock_explain(f).state, EM_STATE_COMPILING);
+    CHECK_EQ(host->live_workers, 1);
+    sem_post(&held.opened);
+    mock_settle(host);
+    CHECK_EQ(mock_tier(f), 1);
+    mock_host_destroy(host);
+}
+
+static void queue_idle_jobs(mock_host *host, mock_method **all, int count)
+{
+    for (int i = 0; i < count; i++) {
+        all[i] = mock_add(host, "m", 0, NULL);
+        CHECK_OK(em_method_request(all[i]->method, 1, EM_URGENCY_IDLE));
+    }
+}
+
+static void stop_returns_while_a_compile_waits_for_this_thread(void)
+{
+    enum { JOBS = 101 };
+    gate held;
+    gate_init(&held, 1);
+    mock_host *host = mock_host_create(
+        &(mock_options){.settings = "workers=1", .in_compile = gate_hold, .test = &held});
+    mock_method *all[JOBS];
+    queue_idle_jobs(host, all, JOBS);
+    gate_wait(&held.arrived);
+    CHECK_EQ(em_manager_wait(host->manager, 1000000), EM_ERR_BUSY);
+    em_manager_stop(host->manager);
+    CHECK_EQ(host->events[EM_EVENT_COMPILE_FAILED], JOBS - 1);
+    CHECK_EQ(em_manager_wait(host->manager, 0), EM_ERR_BUSY);
+    CHECK_EQ(em_manager_shutdown(host->manager, 1000000), EM_ERR_BUSY);
+    CHECK_EQ(host->events[EM_EVENT_SHUTDOWN], 1);
+    sem_post(&held.opened);
+    mock_settle(host);
+    CHECK(host->attempts == 1 && host->discards == 1 && mock_tier(all[0]) == 0);
+    mock_host_destroy(host);
+}
+
+static void demand_now(crowd *all)
+{
+    CHECK_OK(em_method_request(all->method->method, 1, EM_URGENCY_NOW));
+    CHECK_EQ(mock_tier(all->method), 1);
+}
+
+static void an_urgent_job_does_not_wait_behind_a_busy_worker(void)
+{
+    enum { JOBS = 10000 };
+    static mock_method *all[JOBS];
+    gate held;
+    gate_init(&held, 1);
+    mock_host *host = mock_host_create(
+        &(mock_options){.settings = "workers=1", .in_compile = gate_hold, .test = &held});
+    queue_idle_jobs(host, all, JOBS);
+    gate_wait(&held.arrived);
+    run_together(&(crowd){.method = all[JOBS - 1], .act = demand_now});
+    CHECK_OK(em_method_request(all[JOBS - 2]->method, 1, EM_URGENCY_NEXT));
+    sem_post(&held.opened);
+    mock_settle(host);
+    CHECK(host->log[1] == all[JOBS - 1] && host->log[2] == all[JOBS - 2]);
+    CHECK_EQ(host->attempts, JOBS);
+    mock_host_destroy(host);
+}
+
+static void poll_for_work(crowd *all)
+{
+    while (em_manager_poll(all->host->manager, 3))
+        continue;
+}
+
+static void host_threads_share_the_queue_and_a_pause_holds_workers(void)
+{
+    enum { JOBS = 500 };
+    mock_method *all[JOBS];
+    mock_host *host = mock_host_create(&(mock_options){.in_compile = yield_a_little});
+    queue_idle_jobs(host, all, JOBS);
+    CHECK_EQ(host->wakes, JOBS);
+    run_together(&(crowd){.host = host, .act = poll_for_work});
+    CHECK_EQ(host->attempts, JOBS);
+
+    CHECK_OK(em_settings_set(host->manager, "workers=3"));
+    em_manager_pause(host->manager);
+    queue_idle_jobs(host, all, JOBS);
+    mock_settle(host);
+    CHECK_EQ(host->attempts, JOBS);
+    em_manager_resume(host->manager);
+    mock_settle(host);
+    CHECK_EQ(host->attempts, 2 * JOBS);
+    mock_host_destroy(host);
+}
+
+int main(void)
+{
+    no_thread_starts_until_it_is_asked_for_and_then_nobody_polls();
+    threads_that_cross_or_trap_together_count_once();
+    stop_returns_while_a_compile_waits_for_this_thread();
+    an_urgent_job_does_not_wait_behind_a_busy_worker();
+    host_threads_share_the_queue_and_a_pause_holds_workers();
+    return 0;
+}
