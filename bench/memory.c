@@ -38,7 +38,7 @@ int main(void)
     static em_profile *made[3 * METHODS];
     uint32_t keys[EDGES];
     for (uint32_t key = 0; key < EDGES; key++)
-        keys[key] = key * key; /* consecutive keys would not be stored at all */
+        keys[key] = key * key; /* keys from 0 up would not be stored at all */
     for (size_t i = 0; i < sizeof made / sizeof *made; i++)
         ((em_profile *volatile *)made)[i] = NULL;
     double before = resident_bytes();

@@ -59,7 +59,7 @@ static em_status mark_edge_sites(em_profile *profile, const em_edge_desc *desc)
     for (size_t i = 0; i < desc->site_count; i++) {
         uint32_t key = desc->site_keys ? desc->site_keys[i] : (uint32_t)i;
         size_t rank = emi_profile_rank(profile, key);
-        if (rank >= profile->key_count)
+        if (rank >= emi_profile_key_count(profile))
             return emi_fail(EM_ERR_NOT_FOUND, "method %s: site key %u is not an edge's key",
                             profile->method->name, key);
         if (profile->layout->key_cell[rank] == NEEDS_SITE)
@@ -160,7 +160,7 @@ em_counter *em_profile_entry(const em_profile *profile)
 em_counter *em_profile_backedge(const em_profile *profile)
 {
     if (profile && profile->type == EM_PROFILE_ENTRY_BACKEDGE)
-        return (em_counter *)emi_profile_cell(profile, 1 + profile->key_count);
+        return (em_counter *)emi_profile_cell(profile, 1 + emi_profile_key_count(profile));
     emi_set_error("not an entry-backedge profile");
     return NULL;
 }
@@ -170,7 +170,7 @@ em_counter *em_profile_counter(const em_profile *profile, uint32_t key)
     if (!is_counting_profile(profile))
         return NULL;
     size_t rank = emi_profile_rank(profile, key);
-    if (rank >= profile->key_count) {
+    if (rank >= emi_profile_key_count(profile)) {
         emi_set_error("method %s has no counter with key %u", profile->method->name, key);
         return NULL;
     }

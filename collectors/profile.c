@@ -29,27 +29,44 @@ em_status emi_profile_check_arguments(const em_collector *collector, em_profile_
     return EM_OK;
 }
 
-static bool keys_count_up(const uint32_t *keys, size_t count)
+static size_t distinct_ascending(const uint32_t *keys, size_t count)
 {
-    for (size_t i = 1; keys && i < count; i++)
-        if (keys[i] != keys[0] + i)
-            return false;
-    return true;
+    size_t length = 1;
+    while (length < count && keys[length - 1] < keys[length])
+        length++;
+    return length;
 }
 
-static em_status sort_profile_keys(em_profile *profile)
+/* Value sites are looked up by key as the program runs, which is quickest in wide keys. */
+static emi_key_form choose_key_form(em_profile_type type, const uint32_t *keys, size_t count)
+{
+    if (!keys || !count)
+        return EMI_KEYS_IMPLIED;
+    if (distinct_ascending(keys, count) < count)
+        return EMI_KEYS_WIDE;
+    if (keys[count - 1] == count - 1)
+        return EMI_KEYS_IMPLIED;
+    return keys[count - 1] > UINT16_MAX || type == EM_PROFILE_VALUE ? EMI_KEYS_WIDE
+                                                                    : EMI_KEYS_NARROW;
+}
+
+static em_status copy_profile_keys(em_profile *profile, const uint32_t *given, size_t count)
 {
     uint32_t *keys = profile->keys;
-    size_t ascending = 1;
-    while (ascending < profile->key_count && keys[ascending - 1] < keys[ascending])
-        ascending++;
-    if (ascending == profile->key_count)
+    if (profile->key_form == EMI_KEYS_NARROW) {
+        for (size_t i = 0; i < count; i++)
+            ((uint16_t *)keys)[i] = (uint16_t)given[i];
         return EM_OK;
-    qsort(keys, profile->key_count, sizeof *keys, emi_compare_u32);
-    for (size_t i = 1; i < profile->key_count; i++)
-        if (keys[i - 1] == keys[i])
-            return emi_fail(EM_ERR_EXISTS, "method %s: key %u is given twice",
-                            profile->method->name, keys[i]);
+    }
+    memcpy(keys, given, count * sizeof *keys);
+    if (distinct_ascending(keys, count) < count)
+        qsort(keys, count, sizeof *keys, emi_compare_u32);
+    size_t repeat = distinct_ascending(keys, count);
+    if (repeat < count)
+        return emi_fail(EM_ERR_EXISTS, "method %s: key %u is given twice", profile->method->name,
+                        keys[repeat]);
+    for (size_t i = count; i < EMI_KEY_WINDOW; i++)
+        keys[i] = keys[count - 1];
     return EM_OK;
 }
 
@@ -67,14 +84,15 @@ static void free_profile_memory(em_profile *profile)
     emi_free(allocator, profile);
 }
 
-static em_status add_profile_layout(em_profile *profile)
+static em_status add_profile_layout(em_profile *profile, size_t key_count)
 {
     const em_allocator *allocator = &profile->collector->store->allocator;
-    size_t cell_count = emi_profile_cell_count(profile);
+    size_t cell_count = key_count + emi_unkeyed_cells(profile->type);
     emi_layout *layout = profile->layout = emi_new(allocator, emi_layout, 1);
     if (!layout)
         return EM_ERR_MEMORY;
     profile->has_layout = true;
+    layout->key_count = (uint32_t)key_count;
     layout->cell_count = cell_count;
     layout->runs = emi_new(allocator, emi_cell *, cell_count / EMI_BLOCK_CELLS + 1);
     return layout->runs ? EM_OK : EM_ERR_MEMORY;
@@ -86,26 +104,22 @@ em_status emi_profile_begin(em_collector *collector, em_method *method, const ui
     if (count > EM_MAX_KEYS)
         return emi_fail(EM_ERR_LIMIT, "method %s: %zu keys, and the limit is %d", method->name,
                         count, EM_MAX_KEYS);
-    size_t key_bytes =
-        keys_count_up(keys, count) ? 0 : emi_max(count, EMI_KEY_WINDOW) * sizeof *keys;
+    emi_key_form form = choose_key_form(collector->type, keys, count);
+    size_t key_bytes = form == EMI_KEYS_WIDE     ? emi_max(count, EMI_KEY_WINDOW) * sizeof(uint32_t)
+                       : form == EMI_KEYS_NARROW ? count * sizeof(uint16_t)
+                                                 : 0;
     em_profile *profile = emi_alloc(&collector->store->allocator, 1, sizeof *profile + key_bytes);
     if (!profile)
         return EM_ERR_MEMORY;
     profile->collector = collector;
     profile->method = method;
     profile->type = collector->type & 3;
-    profile->key_count = (uint32_t)count;
-    profile->first_key = keys && count ? keys[0] : 0;
-    em_status status = EM_OK;
-    if (keys && key_bytes) {
-        profile->has_keys = true;
-        memcpy(profile->keys, keys, count * sizeof *keys);
-        status = sort_profile_keys(profile);
-        for (size_t i = count; i < EMI_KEY_WINDOW; i++)
-            profile->keys[i] = profile->keys[count - 1];
-    }
-    if (status == EM_OK && (with_layout || emi_profile_cell_count(profile) > EMI_BLOCK_CELLS))
-        status = add_profile_layout(profile);
+    profile->key_form = form & 3;
+    profile->few_keys = (uint16_t)count;
+    em_status status = key_bytes ? copy_profile_keys(profile, keys, count) : EM_OK;
+    bool many_runs = count + emi_unkeyed_cells(collector->type) > EMI_BLOCK_CELLS;
+    if (status == EM_OK && (with_layout || many_runs))
+        status = add_profile_layout(profile, count);
     if (status == EM_OK)
         *out = profile;
     else

@@ -41,9 +41,9 @@ static snapshot_sources choose_sources(const em_method *method, em_collector *co
 
 static emi_snapshot_sizes measure_sources(const snapshot_sources *from)
 {
-    size_t value_sites = from->value ? from->value->key_count : 0;
+    size_t value_sites = from->value ? emi_profile_key_count(from->value) : 0;
     return (emi_snapshot_sizes){
-        .edges = from->edge ? from->edge->key_count : 0,
+        .edges = from->edge ? emi_profile_key_count(from->edge) : 0,
         .blocks = from->graph ? from->graph->block_count : 0,
         .sites = from->sites ? emi_profile_site_count(from->sites) : 0,
         .value_sites = value_sites,
@@ -57,7 +57,7 @@ static void read_edges_locked(em_snapshot *snapshot, const em_profile *profile)
     snapshot->has_edges = true;
     snapshot->checksum = profile->checksum;
     snapshot->entries = emi_cell_total(emi_profile_cell(profile, 0));
-    for (size_t rank = 0; rank < profile->key_count; rank++) {
+    for (size_t rank = 0; rank < emi_profile_key_count(profile); rank++) {
         em_edge_count *edge = &snapshot->edges[rank];
         uint32_t index = emi_profile_key_cell(profile, rank);
         edge->key = emi_profile_key(profile, rank);
@@ -95,7 +95,7 @@ static em_status fill_snapshot(em_snapshot *snapshot, emi_store *store,
     for (size_t i = 0; from->sites && i < emi_profile_site_count(from->sites); i++)
         snapshot->sites[i] = (em_site_count){from->sites->layout->sites[i].key,
                                              emi_cell_total(emi_profile_cell(from->sites, 1 + i))};
-    for (size_t i = 0; from->value && i < from->value->key_count; i++)
+    for (size_t i = 0; from->value && i < emi_profile_key_count(from->value); i++)
         emi_site_read(from->value, i, &snapshot->value_sites[i],
                       &snapshot->values[i * EM_MAX_VALUES]);
     /* In the same hold as the reading, so that no garbage collection falls between the two. */

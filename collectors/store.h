@@ -51,6 +51,7 @@ typedef struct emi_edge_ends {
 
 /* What only some profiles need. Immutable, and arrays are in order of key unless they say. */
 typedef struct emi_layout {
+    uint32_t key_count;
     size_t cell_count;
     emi_cell **runs;    /* one for each EMI_BLOCK_CELLS cells */
     uint32_t *key_cell; /* NULL if the cells are in order of key */
@@ -66,7 +67,7 @@ typedef struct emi_layout {
 
 /* A counting profile's cells are its entry counter, its sites, then its backedge or other edges. A
  * value profile's are its sites. Immutable but for the two atomic fields, which are written under
- * store->lock. */
+ * store->lock. There may be millions, so the fixed part is kept to five words. */
 struct em_profile {
     em_collector *collector;
     em_method *method;
@@ -75,54 +76,60 @@ struct em_profile {
         emi_cell *cells;
         emi_layout *layout;
     };
-    uint32_t key_count;
-    uint32_t first_key;
     union {
         uint32_t checksum;
         em_value_kind kind;
     };
-    uint8_t type : 7;
-    bool has_layout : 1;
-    bool keyed_values; /* a value profile with keys and no layout: one test for a hot path */
-    bool has_keys;     /* otherwise they count up from first_key */
+    uint16_t few_keys; /* their number, unless the layout has it */
+    uint8_t type : 2;
+    uint8_t key_form : 2;
+    uint8_t has_layout : 1;
     _Atomic uint8_t alarm;
-    uint32_t keys[]; /* ascending; the last is repeated if there are fewer than EMI_KEY_WINDOW */
+    uint32_t keys[]; /* ascending */
 };
+
+typedef enum emi_key_form {
+    EMI_KEYS_IMPLIED, /* 0, 1, 2 and so on: not stored */
+    EMI_KEYS_NARROW,  /* uint16_t, as most bytecode offsets are */
+    EMI_KEYS_WIDE     /* uint32_t; the last is repeated if there are fewer than EMI_KEY_WINDOW */
+} emi_key_form;
 
 enum { EMI_KEY_WINDOW = 4 };
 
-static inline uint32_t emi_profile_key(const em_profile *profile, size_t rank)
+static inline uint32_t emi_profile_key_count(const em_profile *profile)
 {
-    return profile->has_keys ? profile->keys[rank] : profile->first_key + (uint32_t)rank;
+    return profile->has_layout ? profile->layout->key_count : profile->few_keys;
 }
 
-/* The place of `key` among EMI_KEY_WINDOW keys, if it is there: three compares side by side. */
-static inline size_t emi_window_rank(const uint32_t *window, uint32_t key)
+static inline uint32_t emi_profile_key(const em_profile *profile, size_t rank)
 {
-    return (size_t)(window[0] < key) + (window[1] < key) + (window[2] < key);
+    if (profile->key_form == EMI_KEYS_NARROW)
+        return ((const uint16_t *)profile->keys)[rank];
+    return profile->key_form == EMI_KEYS_WIDE ? profile->keys[rank] : (uint32_t)rank;
 }
 
 /* The key's place in order, or a number past the last one if there is no such key. */
 static inline size_t emi_profile_rank(const em_profile *profile, uint32_t key)
 {
-    if (!profile->has_keys)
-        return key - profile->first_key;
+    if (profile->key_form == EMI_KEYS_IMPLIED)
+        return key;
     size_t rank = 0;
-    for (size_t left = profile->key_count; left > EMI_KEY_WINDOW;) {
-        size_t half = emi_min(left / 2, left - EMI_KEY_WINDOW);
-        rank += profile->keys[rank + half] <= key ? half : 0;
-        left -= half;
-    }
-    rank += emi_window_rank(&profile->keys[rank], key);
-    return profile->keys[rank] == key ? rank : SIZE_MAX;
+    for (size_t left = emi_profile_key_count(profile); left > 1; left -= left / 2)
+        rank += emi_profile_key(profile, rank + left / 2) <= key ? left / 2 : 0;
+    return emi_profile_key(profile, rank) == key ? rank : SIZE_MAX;
+}
+
+/* The entry's and the backedge's. */
+static inline size_t emi_unkeyed_cells(em_profile_type type)
+{
+    return (size_t)(type != EM_PROFILE_VALUE) + (type == EM_PROFILE_ENTRY_BACKEDGE);
 }
 
 static inline size_t emi_profile_cell_count(const em_profile *profile)
 {
     if (profile->has_layout)
         return profile->layout->cell_count;
-    return profile->key_count + (profile->type != EM_PROFILE_VALUE) +
-           (profile->type == EM_PROFILE_ENTRY_BACKEDGE);
+    return profile->few_keys + emi_unkeyed_cells(profile->type);
 }
 
 static inline size_t emi_profile_site_count(const em_profile *profile)

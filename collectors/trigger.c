@@ -305,7 +305,7 @@ bool emi_profile_due(const em_profile *profile, uint64_t *entries, uint64_t *bac
 static size_t site_cell_index(const em_profile *profile, uint32_t key)
 {
     size_t rank = emi_profile_rank(profile, key);
-    size_t index = rank < profile->key_count ? emi_profile_key_cell(profile, rank) : 0;
+    size_t index = rank < emi_profile_key_count(profile) ? emi_profile_key_cell(profile, rank) : 0;
     return index <= emi_profile_site_count(profile) ? index : 0;
 }
 

@@ -40,7 +40,6 @@ em_status em_value_create(em_collector *collector, em_method *method, const em_v
     if (status != EM_OK)
         return status;
     profile->kind = ours.kind;
-    profile->keyed_values = profile->has_keys && !profile->has_layout;
     status = ours.kinds ? copy_value_kinds(profile, &ours) : check_value_kind(ours.kind, method);
     return emi_profile_finish(profile, status, out);
 }
@@ -52,7 +51,7 @@ em_value_site *em_profile_value_site(const em_profile *profile, uint32_t key)
         return NULL;
     }
     size_t rank = emi_profile_rank(profile, key);
-    if (rank >= profile->key_count) {
+    if (rank >= emi_profile_key_count(profile)) {
         emi_set_error("method %s has no value site with key %u", profile->method->name, key);
         return NULL;
     }
@@ -132,7 +131,7 @@ void em_value_trip(em_value_site *site, em_lane lane, uint64_t value)
 
 void emi_values_reset_locked(em_profile *profile)
 {
-    for (size_t i = 0; i < profile->key_count; i++) {
+    for (size_t i = 0; i < emi_profile_key_count(profile); i++) {
         emi_cell *cell = emi_profile_cell(profile, i);
         uint64_t state = emi_spin_lock(emi_ledger(cell));
         emi_value_table *table = emi_site_table(state);
@@ -146,7 +145,7 @@ void emi_values_reset_locked(em_profile *profile)
 
 void emi_values_free_locked(em_profile *profile)
 {
-    for (size_t i = 0; i < profile->key_count; i++) {
+    for (size_t i = 0; i < emi_profile_key_count(profile); i++) {
         emi_value_table *table = emi_site_table(*emi_ledger(emi_profile_cell(profile, i)));
         if (table)
             emi_table_give_back(&profile->collector->store->tables, table);
@@ -164,7 +163,7 @@ static void each_value_profile_locked(emi_store *store, void (*visit)(em_profile
 static void unlock_orphaned_sites(em_profile *profile, void *unused)
 {
     (void)unused;
-    for (size_t i = 0; i < profile->key_count; i++) {
+    for (size_t i = 0; i < emi_profile_key_count(profile); i++) {
         emi_cell *ledger = emi_ledger(emi_profile_cell(profile, i));
         if (*ledger & EMI_LOCKED)
             *ledger -= EMI_LOCKED;
@@ -194,7 +193,7 @@ static bool visit_value_word(const value_visit *visit, em_value_kind kind, emi_c
 /* Takes no site's lock: the host has stopped the threads that run probes. */
 static void visit_profile_values(em_profile *profile, void *visit)
 {
-    for (size_t i = 0; i < profile->key_count; i++) {
+    for (size_t i = 0; i < emi_profile_key_count(profile); i++) {
         em_value_kind kind = emi_profile_kind(profile, i);
         emi_cell *ledger = emi_ledger(emi_profile_cell(profile, i));
         uint64_t state = kind == EM_VALUE_INTEGER ? 0 : *ledger;

@@ -111,7 +111,7 @@ static void *table_derived_edge(em_profile *profile, size_t rank)
     const em_allocator *allocator = &profile->collector->store->allocator;
     emi_cell *words = profile->layout->derived, *none = NULL;
     if (!words) {
-        words = emi_new(allocator, emi_cell, profile->key_count);
+        words = emi_new(allocator, emi_cell, emi_profile_key_count(profile));
         if (!atomic_compare_exchange_strong(&profile->layout->derived, &none, words)) {
             emi_free(allocator, words);
             words = none;
@@ -132,8 +132,8 @@ static void *table_edge_counter(Method_Profile_Handle mph, uint32_t key)
         return NULL;
     em_counter *counter = em_profile_counter(mph, key);
     size_t rank = emi_profile_rank(mph, key);
-    return !counter && rank < mph->key_count ? table_derived_edge(mph, rank)
-                                             : table_folded(counter);
+    return !counter && rank < emi_profile_key_count(mph) ? table_derived_edge(mph, rank)
+                                                         : table_folded(counter);
 }
 
 static char table_is_sync(PC_Handle pc)
@@ -174,7 +174,7 @@ static uint32_t table_edge_backedge_threshold(PC_Handle pc)
 
 static uint32_t table_edge_count(Method_Profile_Handle mph)
 {
-    return table_profile_is(mph, EM_PROFILE_EDGE) ? mph->key_count : 0;
+    return table_profile_is(mph, EM_PROFILE_EDGE) ? emi_profile_key_count(mph) : 0;
 }
 
 static uint32_t table_edge_checksum(Method_Profile_Handle mph)
@@ -182,33 +182,39 @@ static uint32_t table_edge_checksum(Method_Profile_Handle mph)
     return table_profile_is(mph, EM_PROFILE_EDGE) ? mph->checksum : 0;
 }
 
-__attribute__((noinline)) static void table_add_value_slowly(Method_Profile_Handle mph,
-                                                             uint32_t key, uintptr_t value)
+__attribute__((noinline)) static void table_add_value_by_search(Method_Profile_Handle mph,
+                                                                uint32_t key, uintptr_t value)
 {
     em_value_site *site = em_profile_value_site(mph, key);
     if (site)
-        em_record(site, em_lane_current(), value);
+        em_record(site, emi_lane_word ? emi_lane_word : em_lane_current(), value);
 }
 
-/* A leaf with no frame. Its first guess, that the key is among the profile's first few, needs no
- * search. */
+static inline bool is_plain_value_profile(Method_Profile_Handle mph, emi_key_form form)
+{
+    return mph->type == EM_PROFILE_VALUE && !mph->has_layout && mph->key_form == form;
+}
+
+/* A leaf with no frame for keys from 0 up, and for a profile's first few keys, which take three
+ * compares side by side. */
 __attribute__((aligned(64))) static void table_add_value(Method_Profile_Handle mph, uint32_t key,
                                                          uintptr_t value)
 {
     em_lane lane = emi_lane_word;
-    if (__builtin_expect(mph && lane && mph->keyed_values, 1)) {
-        size_t rank = emi_window_rank(mph->keys, key);
-        if (__builtin_expect(mph->keys[rank] == key, 1)) {
-            em_record((em_value_site *)&mph->cells[rank], lane, value);
+    if (__builtin_expect(mph && lane, 1)) {
+        if (__builtin_expect(is_plain_value_profile(mph, EMI_KEYS_WIDE), 1)) {
+            const uint32_t *keys = mph->keys;
+            size_t rank = (size_t)(keys[0] < key) + (keys[1] < key) + (keys[2] < key);
+            if (__builtin_expect(keys[rank] == key, 1)) {
+                em_record((em_value_site *)&mph->cells[rank], lane, value);
+                return;
+            }
+        } else if (is_plain_value_profile(mph, EMI_KEYS_IMPLIED) && key < mph->few_keys) {
+            em_record((em_value_site *)&mph->cells[key], lane, value);
             return;
         }
     }
-    bool plain = mph && lane && mph->type == EM_PROFILE_VALUE && !mph->has_layout;
-    size_t rank = plain ? emi_profile_rank(mph, key) : 0;
-    if (plain && rank < mph->key_count)
-        em_record((em_value_site *)&mph->cells[rank], lane, value);
-    else
-        table_add_value_slowly(mph, key, value);
+    table_add_value_by_search(mph, key, value);
 }
 
 static uintptr_t table_top_value(Method_Profile_Handle mph, uint32_t key)

@@ -44,12 +44,20 @@ Test(profiles, keys_in_any_order_get_their_own_counters)
     cr_assert_null(em_profile_find(bare->value, &bare->methods[0]));
 }
 
-Test(profiles, keys_that_wrap_around_are_still_found)
+Test(profiles, keys_of_every_width_are_found_and_their_neighbours_are_not)
 {
-    uint32_t keys[] = {UINT32_MAX, 0, 1};
-    em_profile *profile = bare_edge(bare, 0, (em_edge_desc){.keys = keys, .count = 3});
-    em_count(em_profile_counter(profile, 0), EM_LANE_SHARED);
-    cr_assert_eq(em_snapshot_edge(bare_snapshot(bare, 0), 0)->count, 1);
+    static const uint32_t cases[][3] = {
+        {0, 1, 2}, {1, 2, 3}, {0, 7, UINT16_MAX}, {0, 7, UINT16_MAX + 1}, {UINT32_MAX, 0, 1}};
+    for (size_t method = 0; method < sizeof cases / sizeof *cases; method++) {
+        const uint32_t *keys = cases[method];
+        em_profile *profile = bare_edge(bare, method, (em_edge_desc){.keys = keys, .count = 3});
+        for (size_t i = 0; i < 3; i++)
+            em_count_by(em_profile_counter(profile, keys[i]), EM_LANE_SHARED, i + 1);
+        for (size_t i = 0; i < 3; i++)
+            cr_assert_eq(em_snapshot_edge(bare_snapshot(bare, method), keys[i])->count, i + 1);
+        cr_assert_null(em_profile_counter(profile, 4));
+        cr_assert_null(em_profile_counter(profile, UINT16_MAX + 8));
+    }
 }
 
 Test(profiles, a_wrong_checksum_gives_no_edges)
