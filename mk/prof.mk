@@ -1,0 +1,34 @@
+# em-prof, and the program that makes profiles for its tests and its benchmark.
+
+ifeq ($(HAVE_JANSSON)$(HAVE_PROTOBUF_C)$(HAVE_ZLIB)$(HAVE_JEMALLOC)$(call have_program,protoc-c),yesyesyesyesyes)
+PROF := $(BUILD)/bin/em-prof
+PROF_SAMPLE := $(BUILD)/tests/em-prof/sample
+PPROF_CODE := $(BUILD)/generated/pprof.pb-c
+
+$(PPROF_CODE).c $(PPROF_CODE).h &: tools/em-prof/pprof.proto
+	@mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+$(PPROF_CODE).o: $(PPROF_CODE).c
+	$(CC) $(EM_CFLAGS) -c $< -o $@
+
+$(BUILD)/obj/tools/em-prof/pprof.o: $(PPROF_CODE).h
+$(BUILD)/obj/tools/em-prof/pprof.o: EM_CFLAGS += -isystem $(BUILD)/generated
+$(BUILD)/obj/tools/em-prof/report.o: $(wildcard tools/em-prof/page/*)
+
+$(PROF): $(call objects,tools/em-prof/*.c) $(PPROF_CODE).o $(LIBEM)
+	$(call link,-ljansson -lprotobuf-c -lz -lresolv)
+
+$(PROF_SAMPLE): $(call objects,tests/em-prof/sample.c) $(LIBEM)
+	$(call link)
+
+PRODUCTS += $(PROF)
+INSTALL_PROGRAMS += $(PROF)
+TEST_NEEDS += $(PROF_SAMPLE)
+BENCH_PROGRAMS += $(PROF) $(PROF_SAMPLE)
+TESTS_address += tests/em-prof/test_commands.sh tests/em-prof/test_export.sh
+LINT_FLAGS += -isystem $(BUILD)/generated
+LINT_NEEDS += $(PPROF_CODE).h
+else
+UNBUILT += tools/em-prof/% tests/em-prof/%
+endif

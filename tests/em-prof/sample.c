@@ -1,0 +1,314 @@
+/* Saves profiles with known contents, by driving a real manager on a fake clock.
+ *
+ *     sample story|later|hostile|huge|empty FILE
+ *     sample many FILE METHODS SEED
+ */
+#include <em/manager.h>
+#include <em/saved.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+#define MILLISECOND UINT64_C(1000000)
+
+static em_manager *manager;
+static em_collector *edges, *values;
+static uint64_t now_ns = 1, compile_ns = 2 * MILLISECOND;
+static const char *refusal; /* the next compile fails for this reason */
+static em_failure refusal_kind;
+static const char *site_name = "call";
+
+static void check(em_status status)
+{
+    if (status != EM_OK) {
+        fprintf(stderr, "sample: %s\n", em_last_error());
+        exit(1);
+    }
+}
+
+/* The host. A target, or a subject of the access log, is the address of its own name. */
+
+static uint64_t read_clock(void *context)
+{
+    (void)context;
+    return now_ns;
+}
+
+static bool name_value(void *context, em_value_kind kind, uint64_t value, char *name, size_t room)
+{
+    (void)context, (void)kind;
+    return snprintf(name, room, "%s", (const char *)(uintptr_t)value) >= 0;
+}
+
+static bool name_site(void *context, const em_method *method, uint32_t key, char *name, size_t room)
+{
+    (void)context, (void)method;
+    return key == 0 && snprintf(name, room, "%s", site_name) >= 0;
+}
+
+static em_access_naming name_subject(void *context, const void *subject, char *name, size_t room)
+{
+    (void)context;
+    snprintf(name, room, "%s", (const char *)subject);
+    return EM_ACCESS_NAMED;
+}
+
+static void *compile(void *context, em_job *job)
+{
+    (void)context;
+    const char *reason = refusal;
+    refusal = NULL;
+    now_ns += compile_ns;
+    return reason ? em_job_fail(job, refusal_kind, reason) : &manager;
+}
+
+static void start(void)
+{
+    check(em_manager_create(&(em_host){.size = sizeof(em_host),
+                                       .now_ns = read_clock,
+                                       .name_value = name_value,
+                                       .name_site = name_site},
+                            &manager));
+    em_collector_desc desc = {.size = sizeof desc, .type = EM_PROFILE_EDGE};
+    check(em_collector_create(manager, &desc, &edges));
+    desc.type = EM_PROFILE_VALUE;
+    check(em_collector_create(manager, &desc, &values));
+    check(em_jit_register(
+        manager, &(em_jit_desc){.size = sizeof(em_jit_desc), .generates = {edges, values}}, NULL));
+    check(em_jit_register(manager, &(em_jit_desc){.size = sizeof(em_jit_desc), .compile = compile},
+                          NULL));
+}
+
+static em_module *add_module(const char *name)
+{
+    em_module *module;
+    check(em_module_register(manager, name, NULL, &module));
+    return module;
+}
+
+static em_method *add_method(em_module *module, const char *name, uint32_t checksum)
+{
+    static uintptr_t handles;
+    em_method *method;
+    check(em_method_register(
+        manager,
+        &(em_method_desc){sizeof(em_method_desc), (void *)++handles, name, module, 40, checksum},
+        &method));
+    check(em_method_prepare(method, NULL));
+    return method;
+}
+
+/* A loop with `diamonds` branches in its body, one line to a block:
+ *
+ *     0 entry;  1 test;  2 exit;  then for each diamond its head, its left arm and its right arm */
+static void add_loop(em_method *method, const char *file, uint32_t first_line, uint32_t diamonds,
+                     uint64_t entries, uint64_t left, uint64_t right)
+{
+    enum { MOST = 64 };
+    em_flow_edge graph[MOST] = {{.from = 0, .to = 1}, {.from = 1, .to = 2}, {.from = 1, .to = 3}};
+    uint64_t counts[MOST] = {entries, entries, left + right};
+    uint32_t lines[MOST], count = 3, blocks = 3 + 3 * diamonds;
+    for (uint32_t head = 3; head < blocks; head += 3) {
+        for (uint32_t arm = 1; arm <= 2; arm++) {
+            counts[count] = counts[count + 1] = arm == 1 ? left : right;
+            graph[count++] = (em_flow_edge){.from = head, .to = head + arm};
+            graph[count++] =
+                (em_flow_edge){.from = head + arm, .to = head + 3 < blocks ? head + 3 : 1};
+        }
+    }
+    for (uint32_t i = 0; i < blocks; i++)
+        lines[i] = first_line + i;
+    em_profile *profile;
+    check(em_edge_create(edges, method,
+                         &(em_edge_desc){.size = sizeof(em_edge_desc),
+                                         .count = count,
+                                         .edges = graph,
+                                         .block_count = blocks,
+                                         .file = file,
+                                         .lines = file ? lines : NULL},
+                         &profile));
+    *em_profile_entry(profile) = entries;
+    for (uint32_t key = 0; key < count; key++) {
+        em_counter *counter = em_profile_counter(profile, key);
+        if (counter)
+            *counter = counts[key];
+    }
+}
+
+static em_profile *add_sites(em_method *method)
+{
+    static const em_value_kind kinds[] = {EM_VALUE_TARGET, EM_VALUE_TARGET, EM_VALUE_INTEGER,
+                                          EM_VALUE_OBJECT};
+    em_profile *profile;
+    check(em_value_create(
+        values, method,
+        &(em_value_desc){.size = sizeof(em_value_desc), .count = LENGTH(kinds), .kinds = kinds},
+        &profile));
+    return profile;
+}
+
+/* A site records each of its first thousand events, so small totals are exact. */
+static void record(em_profile *sites, uint32_t key, uintptr_t value, uint64_t times)
+{
+    while (times--)
+        em_record(em_profile_value_site(sites, key), EM_LANE_SHARED, value);
+}
+
+static void promote(em_method *method)
+{
+    now_ns += compile_ns / 2;
+    check(em_method_request(method, 1, EM_URGENCY_NOW));
+}
+
+static void fail_to_promote(em_method *method, em_failure kind, const char *reason)
+{
+    refusal = reason;
+    refusal_kind = kind;
+    if (em_method_request(method, 1, EM_URGENCY_NOW) == EM_OK)
+        abort();
+}
+
+static void log_accesses(const char *name, const char *const *subjects, size_t count)
+{
+    em_access_kind *kind;
+    check(em_access_declare(
+        manager, &(em_access_desc){sizeof(em_access_desc), name, NULL, name_subject}, &kind));
+    em_access_enable(kind, true);
+    for (size_t i = 0; i < count; i++)
+        em_access_log(kind, subjects[i], EM_ACCESS_READ);
+}
+
+/* Scenarios */
+
+/* Work: dispatch 30 + 3 * 990 = 3000, parse 1500, unstable 300, refused 150, cold 50. Later,
+ * dispatch prefers its other target, parse has other code, and fresh takes the place of cold. */
+static void tell_story(bool later)
+{
+    em_module *module = add_module("app");
+    em_method *dispatch = add_method(module, "dispatch", 1);
+    add_loop(dispatch, "app.c", 10, 1, 10, 900, 90);
+    em_profile *sites = add_sites(dispatch);
+    record(sites, 0, (uintptr_t)"op_add", later ? 200 : 600);
+    record(sites, 0, (uintptr_t)"op_mul", later ? 600 : 200);
+    record(sites, 1, (uintptr_t)"trace", 300);
+    for (uintptr_t size = 0; size < 500; size++)
+        record(sites, 2, size, 1);
+    promote(dispatch);
+
+    em_method *parse = add_method(module, "parse", later ? 22 : 2);
+    add_loop(parse, "app.c", 20, 1, 100, 400, 0);
+    sites = add_sites(parse);
+    record(sites, 2, UINTPTR_MAX, 40);
+    record(sites, 3, (uintptr_t)"Token", 400);
+
+    em_method *unstable = add_method(module, "unstable", 3);
+    fail_to_promote(unstable, EM_FAILURE_PASSING, "out of registers");
+    promote(unstable);
+    check(em_method_invalidate(unstable, EM_VERSION_ALL, 7, "not a small integer"));
+    add_loop(unstable, "app.c", 30, 1, 50, 25, 25);
+
+    em_method *refused = add_method(module, "parse_asm", 4);
+    add_loop(refused, "app.c", 40, 1, 50, 0, 0);
+    fail_to_promote(refused, EM_FAILURE_UNSUPPORTED, "inline assembly");
+
+    em_profile *bare;
+    check(em_edge_create(edges, add_method(module, later ? "fresh" : "cold", 5),
+                         &(em_edge_desc){.size = sizeof(em_edge_desc), .count = 2}, &bare));
+    *em_profile_entry(bare) = 30;
+    *em_profile_counter(bare, 1) = 20;
+
+    add_loop(add_method(module, "unused", 6), "app.c", 50, 1, 0, 0, 0);
+    log_accesses("global", (const char *[]){"zebra", "apple", "zebra", "mango"}, 4);
+}
+
+static void use_hostile_names(void)
+{
+    static const char *const names[] = {"</script><script>document.title='pwned'</script>",
+                                        "<!--<script>",
+                                        "<img src=x onerror=\"document.title='pwned'\">",
+                                        "quote\"back\\slash'&amp;",
+                                        "two\nlines\r\nend_of_record",
+                                        "\033[2J\033]0;title\a\xc2\x9b",
+                                        "bad\xff\xc0utf\xed\xa0\x80",
+                                        "turn\xe2\x80\xae\xe2\x80\xa8",
+                                        "map<int, int>::operator[]",
+                                        "# comment",
+                                        ":ir",
+                                        "$3",
+                                        "2",
+                                        " ",
+                                        "%s%n",
+                                        "*) } INCLUDE x",
+                                        "** External Symbol **",
+                                        "target:7",
+                                        "__proto__",
+                                        "日本語",
+                                        "",
+                                        "twin"};
+    em_module *module = add_module(names[0]);
+    site_name = names[5];
+    for (uint32_t i = 0; i < LENGTH(names); i++) {
+        em_method *method = add_method(module, names[i], 1);
+        add_loop(method, i % 2 ? names[4] : "app.c", 1 + 6 * i, 1, 100 + i, 5, 5);
+        record(add_sites(method), 0, (uintptr_t)names[i], 10);
+        fail_to_promote(method, EM_FAILURE_UNSUPPORTED, names[i]);
+    }
+    add_loop(add_method(add_module(names[4]), "twin", 1), "app.c", 200, 2, 1, 1, 1);
+    log_accesses(names[5], names, LENGTH(names));
+}
+
+static void use_huge_counts(void)
+{
+    add_loop(add_method(NULL, "full", 1), "app.c", 10, 1, UINT64_MAX, 0, 0);
+    add_loop(add_method(NULL, "half", 2), "app.c", 10, 1, UINT64_MAX / 2 + 2, 0, 0);
+    add_loop(add_method(NULL, "skewed", 3), "app.c", 20, 1, 1, 9000000000000, 1000000000000);
+    add_loop(add_method(NULL, "once", 4), "app.c", 30, 1, 1, 0, 0);
+}
+
+/* Methods of 7 to 27 edges and 4 value sites, with long-tailed heat. One in 20 is promoted. */
+static void make_many(size_t count, unsigned seed)
+{
+    static const char *const verbs[] = {"parse", "emit", "lookup", "insert", "visit", "flush"};
+    static const char *const nouns[] = {"Token", "Frame",   "Shape", "String",
+                                        "Array", "Closure", "Map"};
+    em_module *modules[] = {add_module("core"), add_module("library")};
+    for (size_t i = 0; i < count; i++) {
+        char name[64], file[32];
+        snprintf(name, sizeof name, "%s%zu::%s_%zu", nouns[i % LENGTH(nouns)], i / 1000,
+                 verbs[i % LENGTH(verbs)], i);
+        snprintf(file, sizeof file, "/src/unit%zu.c", i / 50);
+        em_method *method = add_method(modules[i % 2], name, (uint32_t)i);
+        uint64_t heat = 1 + 100000000 / (1 + (uint64_t)rand_r(&seed) % count * 100);
+        add_loop(method, file, (uint32_t)(1 + i % 50 * 30), (uint32_t)(1 + i % 6), heat, heat * 3,
+                 (uint64_t)rand_r(&seed) % heat);
+        em_profile *sites = add_sites(method);
+        for (uint32_t event = 0; event < 12; event++) {
+            size_t pick = (size_t)rand_r(&seed) % (1 + i % 3);
+            record(sites, event % 4, event % 4 == 2 ? 8 * pick : (uintptr_t)nouns[pick], 1);
+        }
+        compile_ns = (uint64_t)rand_r(&seed) % (4 * MILLISECOND);
+        if (i % 20 == 0)
+            promote(method);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const char *scenario = argc > 2 ? argv[1] : "";
+    start();
+    if (strcmp(scenario, "story") == 0 || strcmp(scenario, "later") == 0)
+        tell_story(strcmp(scenario, "later") == 0);
+    else if (strcmp(scenario, "hostile") == 0)
+        use_hostile_names();
+    else if (strcmp(scenario, "huge") == 0)
+        use_huge_counts();
+    else if (strcmp(scenario, "many") == 0 && argc == 5)
+        make_many(strtoul(argv[3], NULL, 10), (unsigned)strtoul(argv[4], NULL, 10));
+    else if (strcmp(scenario, "empty") != 0)
+        return 2;
+    check(em_manager_save(manager, argv[2]));
+    em_manager_destroy(manager);
+    return 0;
+}

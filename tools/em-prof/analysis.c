@@ -1,0 +1,281 @@
+#include "analysis.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Methods */
+
+const em_edge_count *edges_of(const em_saved_method *method, size_t *count)
+{
+    const em_edge_count *edges = NULL;
+    if (em_snapshot_edges(method->snapshot, em_snapshot_checksum(method->snapshot), &edges,
+                          count) != EM_OK)
+        *count = 0;
+    return edges;
+}
+
+digest digest_of(const em_saved_method *method, size_t index)
+{
+    digest result = {.index = index,
+                     .module = method->module,
+                     .name = method->name,
+                     .file = em_snapshot_file(method->snapshot),
+                     .entries = em_snapshot_entries(method->snapshot),
+                     .backedges = em_snapshot_backedges(method->snapshot),
+                     .size = method->size,
+                     .tier = method->tier,
+                     .hot = method->hot_runs > 0};
+    size_t count;
+    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
+    result.work = count ? 0 : saturating_add(result.entries, result.backedges);
+    for (size_t i = 0; i < count; i++)
+        result.work = saturating_add(result.work, blocks[i].count);
+    for (size_t i = 0; i < method->history_count; i++) {
+        const em_history *event = &method->history[i];
+        result.compile_ns = saturating_add(result.compile_ns, event->compile_ns);
+        if (event->kind == EM_HISTORY_FAILED)
+            result.failures++;
+        else if (event->kind == EM_HISTORY_INVALIDATED)
+            result.deopts++;
+        else
+            result.compiles++;
+    }
+    return result;
+}
+
+uint32_t first_line_of(const em_saved_method *method)
+{
+    size_t count;
+    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
+    for (size_t i = 0; i < count; i++)
+        if (blocks[i].line)
+            return blocks[i].line;
+    return 0;
+}
+
+event_kind event_kind_of(const em_history *event)
+{
+    if (event->kind == EM_HISTORY_COMPILED)
+        return event->site == EM_SITE_NONE ? EVENT_COMPILED : EVENT_LOOP;
+    return event->kind == EM_HISTORY_FAILED ? EVENT_FAILED : EVENT_DEOPTIMISED;
+}
+
+const char *event_text(const em_history *event)
+{
+    static const char *const texts[] = {"compiled", "loop compiled", "failed", "deoptimised"};
+    return texts[event_kind_of(event)];
+}
+
+/* Value sites */
+
+site_class site_class_of(const em_value_counts *counts)
+{
+    enum { FEW = 4 };
+    static const double one_covers = 0.99, few_cover = 0.95;
+    double covered = 0, total = (double)counts->total;
+    for (size_t i = 0; i < counts->count && i < FEW; i++) {
+        covered += (double)counts->top[i].count;
+        /* A lone value is not made polymorphic by events that the sampler had yet to reach. */
+        if (i == 0 && covered >= (counts->count == 1 ? few_cover : one_covers) * total)
+            return SITE_MONO;
+    }
+    return !counts->total ? SITE_UNUSED : covered >= few_cover * total ? SITE_POLY : SITE_MEGA;
+}
+
+static uint64_t gain_of(const em_value_counts *counts, size_t guards)
+{
+    enum { FAILED_GUARDS_PER_DISPATCH = 4 };
+    uint64_t caught = 0, cost = 0;
+    for (size_t i = 0; i < guards; i++) {
+        caught = saturating_add(caught, counts->top[i].count);
+        cost += caught < counts->total ? (counts->total - caught) / FAILED_GUARDS_PER_DISPATCH : 0;
+    }
+    return caught > cost ? caught - cost : 0;
+}
+
+site site_of(const em_saved_method *method, const em_value_counts *counts)
+{
+    site result = {.module = method->module,
+                   .method = method->name,
+                   .name = em_saved_site_name(method, counts->key),
+                   .key = counts->key,
+                   .kind = counts->kind,
+                   .class = site_class_of(counts),
+                   .total = counts->total,
+                   .unknown = counts->unknown,
+                   .guards = em_advise_guards(counts)};
+    result.gain = gain_of(counts, result.guards);
+    for (size_t i = 0; i < counts->count; i++) {
+        if (i >= EM_MAX_VALUES) {
+            result.unknown = saturating_add(result.unknown, counts->top[i].count);
+            continue;
+        }
+        result.top[result.count++] = counts->top[i];
+        if (counts->kind != EM_VALUE_INTEGER)
+            result.symbols[i] = em_saved_symbol(method, counts->top[i].value);
+    }
+    return result;
+}
+
+const char *site_class_text(site_class class)
+{
+    static const char *const texts[] = {"unused", "monomorphic", "polymorphic", "megamorphic"};
+    return texts[class];
+}
+
+const char *site_kind_text(em_value_kind kind)
+{
+    static const char *const texts[] = {
+        [EM_VALUE_INTEGER] = "integer", [EM_VALUE_TARGET] = "target", [EM_VALUE_OBJECT] = "object"};
+    return texts[kind];
+}
+
+const char *site_text(const site *at)
+{
+    return formatted("#%" PRIu32 "%s%s", at->key, at->name ? " " : "", at->name ? at->name : "");
+}
+
+const char *value_text(const site *at, size_t place)
+{
+    return at->symbols[place] ? at->symbols[place]
+                              : formatted("%" PRId64, (int64_t)at->top[place].value);
+}
+
+void offer_sites(ranking *sites, const em_saved_method *method, size_t index)
+{
+    size_t count;
+    const em_value_counts *all = em_snapshot_values(method->snapshot, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (!all[i].total)
+            continue;
+        /* Sites with nothing to gain come last, the busiest of them first. */
+        uint64_t gain = gain_of(&all[i], em_advise_guards(&all[i]));
+        site *room = ranking_offer(sites, gain ? (double)gain : -1 / (double)all[i].total);
+        if (room) {
+            *room = site_of(method, &all[i]);
+            room->method_index = index;
+        }
+    }
+}
+
+/* Profiles */
+
+/* A name may be given as it is, or as em-prof prints it. */
+static bool is_named(const char *name, const char *pattern)
+{
+    return strcmp(name, pattern) == 0 || strcmp(escaped(name), pattern) == 0;
+}
+
+static bool matches(const char *name, const char *pattern)
+{
+    return !pattern || strcasestr(name, pattern) || strcasestr(escaped(name), pattern) ||
+           (strpbrk(pattern, "*?[") && fnmatch(pattern, name, FNM_CASEFOLD) == 0);
+}
+
+static em_saved_method *open_record(const em_saved *saved, size_t index)
+{
+    em_saved_method *method;
+    require(em_saved_method_open(saved, index, &method));
+    return method;
+}
+
+static void keep_exact_matches(profile *source, const char *name)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < source->methods.count; i++)
+        if (is_named(source->methods.items[i].name, name))
+            source->methods.items[kept++] = source->methods.items[i];
+    if (kept)
+        source->methods.count = kept;
+}
+
+profile profile_scan(em_saved *saved, filter wanted, method_visitor *visit, void *context)
+{
+    profile result = {.saved = saved};
+    size_t count = em_saved_method_count(saved);
+    const char *first_module = NULL;
+    for (size_t i = 0; i < count; i++) {
+        progress("Reading", i, count);
+        em_saved_method *method = open_record(saved, i);
+        digest found = digest_of(method, i);
+        result.work += (double)found.work;
+        first_module = first_module ? first_module : found.module;
+        result.many_modules |= strcmp(first_module, found.module) != 0;
+        if (matches(found.name, wanted.name) && matches(found.module, wanted.module)) {
+            PUSH(result.methods, found);
+            if (visit)
+                visit(context, method, i);
+        }
+        em_saved_method_close(method);
+    }
+    if (!result.methods.count && !wanted.may_pass_none && (wanted.name || wanted.module))
+        fail("none of the profile's %s methods matches%s%s", count_text(count),
+             wanted.name ? formatted(" the name '%s'", wanted.name) : "",
+             wanted.module ? formatted(" in a module '%s'", wanted.module) : "");
+    if (wanted.name && wanted.prefer_exact)
+        keep_exact_matches(&result, wanted.name);
+    return result;
+}
+
+void profile_free(profile *source)
+{
+    free(source->methods.items);
+    em_saved_destroy(source->saved);
+}
+
+em_saved_method *profile_open(const profile *source, size_t place)
+{
+    progress("Working", place, source->methods.count);
+    return open_record(source->saved, source->methods.items[place].index);
+}
+
+double by_work(const digest *method)
+{
+    return (double)method->work;
+}
+
+void profile_rank(profile *source, double (*score)(const digest *), size_t top)
+{
+    ranking best = RANKING(digest, top);
+    for (size_t i = 0; i < source->methods.count; i++) {
+        digest *room = ranking_offer(&best, score(&source->methods.items[i]));
+        if (room)
+            *room = source->methods.items[i];
+    }
+    source->methods.count = ranking_sort(&best);
+    for (size_t i = 0; i < source->methods.count; i++)
+        source->methods.items[i] = *(const digest *)ranking_at(&best, i);
+    ranking_free(&best);
+}
+
+bool *profile_homonyms(const profile *source)
+{
+    bool *homonyms = allocated(calloc(source->methods.count + 1, sizeof *homonyms));
+    if (!source->many_modules)
+        return homonyms;
+    const digest *methods = source->methods.items;
+    names seen = {0};
+    VECTOR(size_t) first_with_name = {0};
+    size_t *firsts = allocated(calloc(source->methods.count + 1, sizeof *firsts));
+    for (size_t i = 0; i < source->methods.count; i++) {
+        size_t number = names_number(&seen, methods[i].name);
+        if (number >= first_with_name.count)
+            PUSH(first_with_name, i);
+        firsts[i] = first_with_name.items[number];
+        homonyms[firsts[i]] |= strcmp(methods[firsts[i]].module, methods[i].module) != 0;
+    }
+    for (size_t i = 0; i < source->methods.count; i++)
+        homonyms[i] = homonyms[firsts[i]];
+    free(firsts);
+    free(first_with_name.items);
+    names_free(&seen);
+    return homonyms;
+}
+
+const char *unique_name(const digest *method, bool homonym)
+{
+    const char *name = *method->name ? method->name : "(unnamed)";
+    return homonym ? formatted("%s;%s", method->module, name) : name;
+}

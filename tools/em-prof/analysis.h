@@ -1,0 +1,111 @@
+/* What em-prof concludes from a saved profile. Every command draws on these, so they agree. */
+#ifndef PROF_ANALYSIS_H
+#define PROF_ANALYSIS_H
+
+#include "ranking.h"
+#include "sheet.h"
+
+#include <em/saved.h>
+
+/* Methods */
+
+/* What is kept of each method once its record is closed. The text is the saved profile's. */
+typedef struct digest {
+    size_t index; /* of the record */
+    const char *module, *name;
+    const char *file; /* or NULL */
+    uint64_t entries, backedges;
+    uint64_t work; /* blocks run; without a graph, entries and backedges */
+    uint64_t compile_ns;
+    uint32_t size, tier;
+    uint32_t compiles, failures, deopts;
+    bool hot;
+} digest;
+
+digest digest_of(const em_saved_method *method, size_t index);
+
+/* Whatever their checksum. */
+const em_edge_count *edges_of(const em_saved_method *method, size_t *count);
+
+/* The line of the first block that has one, or 0. */
+uint32_t first_line_of(const em_saved_method *method);
+
+/* Says in a few sentences why the method ended in its tier. Temporary. */
+const char *verdict_of(const em_saved_method *method);
+const char *state_text(em_method_state state);
+
+typedef enum event_kind { EVENT_COMPILED, EVENT_LOOP, EVENT_FAILED, EVENT_DEOPTIMISED } event_kind;
+
+event_kind event_kind_of(const em_history *event);
+const char *event_text(const em_history *event);
+
+/* Everything about a method, as `export --format json` and the report give it. */
+json_t *method_json(const em_saved_method *method);
+
+/* Value sites */
+
+typedef enum site_class { SITE_UNUSED, SITE_MONO, SITE_POLY, SITE_MEGA } site_class;
+
+/* A copy that outlives the method's record. */
+typedef struct site {
+    size_t method_index;
+    const char *module, *method;
+    const char *name; /* or NULL */
+    uint32_t key;
+    em_value_kind kind;
+    site_class class;
+    uint64_t total, unknown;
+    uint64_t gain; /* events that the guards catch, less a quarter for each guard that fails */
+    size_t guards, count;
+    em_value_count top[EM_MAX_VALUES];
+    const char *symbols[EM_MAX_VALUES]; /* NULL for an integer */
+} site;
+
+site_class site_class_of(const em_value_counts *counts);
+site site_of(const em_saved_method *method, const em_value_counts *counts);
+const char *site_class_text(site_class class);
+const char *site_kind_text(em_value_kind kind);
+const char *site_text(const site *at);                /* its key and name. Temporary */
+const char *value_text(const site *at, size_t place); /* temporary */
+json_t *site_json(const site *at);
+
+/* Offers each site that has run, scored by gain. */
+void offer_sites(ranking *sites, const em_saved_method *method, size_t index);
+
+/* Profiles */
+
+typedef struct filter {
+    const char *name, *module; /* NULL matches all */
+    bool prefer_exact;         /* if some method has just this name, keep no other */
+    bool may_pass_none;
+} filter;
+
+typedef struct profile {
+    em_saved *saved;
+    VECTOR(digest) methods; /* those that pass the filter, in the file's order */
+    double work;            /* of every method, filtered or not */
+    bool many_modules;
+} profile;
+
+typedef void method_visitor(void *context, const em_saved_method *method, size_t index);
+
+/* Takes over `saved`, and shows `visit`, which may be NULL, each method that passes the filter.
+ * Unless told otherwise, fails if a filter passes none. */
+profile profile_scan(em_saved *saved, filter wanted, method_visitor *visit, void *context);
+void profile_free(profile *source);
+
+/* Opens the record of `source->methods.items[place]`, and shows progress. */
+em_saved_method *profile_open(const profile *source, size_t place);
+
+/* Moves the `top` highest-scoring methods to the front, in order, and drops the rest. */
+void profile_rank(profile *source, double (*score)(const digest *), size_t top);
+double by_work(const digest *method);
+
+/* For formats that know only a name: says of each method whether its name is in several modules,
+ * and so needs qualifying. The caller frees the array. */
+bool *profile_homonyms(const profile *source);
+
+/* "module;name" for a homonym, "(unnamed)" for no name. Raw, and temporary. */
+const char *unique_name(const digest *method, bool homonym);
+
+#endif

@@ -1,0 +1,284 @@
+/* Compares two profiles by shares, so that runs of different lengths can agree. */
+#include "prof.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { OLD, NEW };
+
+typedef struct side {
+    profile source;
+    double work, edges, events; /* totals of the methods that pass the filter */
+} side;
+
+typedef struct method_move {
+    const digest *in[2]; /* either may be NULL */
+    bool changed;
+} method_move;
+
+typedef struct value_move {
+    site at; /* of either profile */
+    size_t place;
+    uint64_t events;
+    double shares[2];
+} value_move;
+
+typedef struct comparison {
+    side sides[2];
+    double method_overlap, edge_overlap, value_overlap;
+    size_t shared, changed, retiered;
+    ranking methods, values;
+} comparison;
+
+static void visit_for_totals(void *context, const em_saved_method *method, size_t index)
+{
+    side *totals = context;
+    size_t count;
+    const em_edge_count *edges = edges_of(method, &count);
+    for (size_t i = 0; i < count; i++)
+        totals->edges += (double)edges[i].count;
+    const em_value_counts *sites = em_snapshot_values(method->snapshot, &count);
+    for (size_t i = 0; i < count; i++)
+        totals->events += (double)sites[i].total;
+    totals->work += (double)digest_of(method, index).work;
+}
+
+static double work_share(const comparison *both, const method_move *move, int which)
+{
+    return move->in[which] ? share_of((double)move->in[which]->work, both->sides[which].work) : 0;
+}
+
+static void offer_method(comparison *both, method_move move)
+{
+    double before = work_share(both, &move, OLD), after = work_share(both, &move, NEW);
+    bool retiered = move.in[OLD] && move.in[NEW] && move.in[OLD]->tier != move.in[NEW]->tier;
+    both->method_overlap += fmin(before, after);
+    both->retiered += retiered;
+    /* The tolerance hides what rounding does to equal shares of different totals. */
+    if (fabs(after - before) <= 1e-12 * after && !retiered && !move.changed)
+        return;
+    method_move *room = ranking_offer(&both->methods, fabs(after - before));
+    if (room)
+        *room = move;
+}
+
+static double overlap_of(uint64_t before, double all_before, uint64_t after, double all_after)
+{
+    return fmin(share_of((double)before, all_before), share_of((double)after, all_after));
+}
+
+static void compare_edges(comparison *both, em_saved_method *const methods[2])
+{
+    size_t old_count, new_count;
+    const em_edge_count *old = edges_of(methods[OLD], &old_count);
+    const em_edge_count *new = edges_of(methods[NEW], &new_count);
+    for (size_t i = 0, k = 0; i < old_count && k < new_count; i++) {
+        while (k + 1 < new_count && new[k].key < old[i].key)
+            k++;
+        if (new[k].key == old[i].key)
+            both->edge_overlap += overlap_of(old[i].count, both->sides[OLD].edges, new[k].count,
+                                             both->sides[NEW].edges);
+    }
+}
+
+/* The count at `other` of the value that is at `place` in `at`. */
+static uint64_t count_elsewhere(const site *at, size_t place, const site *other)
+{
+    for (size_t i = 0; i < other->count; i++)
+        if (at->symbols[place] && other->symbols[i]
+                ? strcmp(at->symbols[place], other->symbols[i]) == 0
+                : at->kind == other->kind && at->top[place].value == other->top[i].value)
+            return other->top[i].count;
+    return 0;
+}
+
+static void compare_site(comparison *both, const site sites[2])
+{
+    static const double least_move = 0.01; /* less is within the error of sampling */
+    double old_events = both->sides[OLD].events, new_events = both->sides[NEW].events;
+    both->value_overlap +=
+        overlap_of(sites[OLD].unknown, old_events, sites[NEW].unknown, new_events);
+    value_move largest = {0};
+    double moved = 0;
+    /* NEW goes first, so that of two values that trade places the newcomer is named. */
+    for (int which = NEW; which >= OLD; which--) {
+        const site *at = &sites[which];
+        for (size_t i = 0; i < at->count; i++) {
+            uint64_t counts[2];
+            counts[which] = at->top[i].count;
+            counts[!which] = count_elsewhere(at, i, &sites[!which]);
+            if (which == NEW)
+                both->value_overlap += overlap_of(counts[OLD], old_events, counts[NEW], new_events);
+            double before = share_of((double)counts[OLD], (double)sites[OLD].total);
+            double after = share_of((double)counts[NEW], (double)sites[NEW].total);
+            if (fabs(after - before) <= moved + 1e-12)
+                continue;
+            moved = fabs(after - before);
+            largest = (value_move){*at, i, sites[NEW].total, {before, after}};
+        }
+    }
+    if (moved < least_move || !sites[OLD].total || !sites[NEW].total)
+        return;
+    value_move *room = ranking_offer(&both->values, moved * (double)sites[NEW].total);
+    if (room)
+        *room = largest;
+}
+
+static void compare_values(comparison *both, em_saved_method *const methods[2])
+{
+    size_t count;
+    const em_value_counts *old = em_snapshot_values(methods[OLD]->snapshot, &count);
+    for (size_t i = 0; i < count; i++) {
+        const em_value_counts *new = em_snapshot_value(methods[NEW]->snapshot, old[i].key);
+        if (new)
+            compare_site(both,
+                         (site[]){site_of(methods[OLD], &old[i]), site_of(methods[NEW], new)});
+    }
+}
+
+static int compare_index(const void *index, const void *method)
+{
+    size_t a = *(const size_t *)index, b = ((const digest *)method)->index;
+    return (a > b) - (a < b);
+}
+
+/* The place in `other` of the method with the same names, or SIZE_MAX. */
+static size_t find_partner(const profile *other, const em_saved_method *method)
+{
+    size_t index;
+    if (!other->methods.count ||
+        !em_saved_find(other->saved, method->module, method->name, method->checksum, &index))
+        return SIZE_MAX;
+    const digest *found =
+        bsearch(&index, other->methods.items, other->methods.count, sizeof *found, compare_index);
+    return found ? (size_t)(found - other->methods.items) : SIZE_MAX;
+}
+
+static void compare(comparison *both)
+{
+    const profile *old = &both->sides[OLD].source, *new = &both->sides[NEW].source;
+    bool *taken = allocated(calloc(new->methods.count + 1, sizeof *taken));
+    for (size_t i = 0; i < old->methods.count; i++) {
+        em_saved_method *methods[2] = {profile_open(old, i)};
+        method_move move = {.in[OLD] = &old->methods.items[i]};
+        size_t partner = find_partner(new, methods[OLD]);
+        if (partner != SIZE_MAX) {
+            methods[NEW] = profile_open(new, partner);
+            move.changed = methods[OLD]->checksum != methods[NEW]->checksum;
+        }
+        /* A name can have several versions: two pair up only if each is the other's best match. */
+        if (methods[NEW] && (!move.changed || find_partner(old, methods[NEW]) == i)) {
+            taken[partner] = true;
+            move.in[NEW] = &new->methods.items[partner];
+            both->shared++;
+            both->changed += move.changed;
+        }
+        if (move.in[NEW] && !move.changed) {
+            compare_edges(both, methods);
+            compare_values(both, methods);
+        }
+        offer_method(both, move);
+        em_saved_method_close(methods[OLD]);
+        em_saved_method_close(methods[NEW]);
+    }
+    for (size_t i = 0; i < new->methods.count; i++)
+        if (!taken[i])
+            offer_method(both, (method_move){.in[NEW] = &new->methods.items[i]});
+    free(taken);
+}
+
+static cell overlap_cell(double overlap, double before, double after)
+{
+    /* Many small shares do not add up to exactly one. */
+    return before > 0 || after > 0 ? BAR(overlap > 1 - 1e-9 ? 1 : overlap) : NONE;
+}
+
+static void show_overlap(sheet *page, const request *asked, const comparison *both)
+{
+    const side *old = &both->sides[OLD], *new = &both->sides[NEW];
+    sheet_fact(page, "old", "Old", TEXT(asked->inputs[OLD].path));
+    sheet_fact(page, "new", "New", TEXT(asked->inputs[NEW].path));
+    sheet_fact(page, "method_overlap", "Method overlap",
+               overlap_cell(both->method_overlap, old->work, new->work));
+    sheet_fact(page, "edge_overlap", "Edge overlap",
+               overlap_cell(both->edge_overlap, old->edges, new->edges));
+    sheet_fact(page, "value_overlap", "Value overlap",
+               overlap_cell(both->value_overlap, old->events, new->events));
+    sheet_fact(page, "in_both", "Methods in both", COUNT(both->shared));
+    sheet_fact(page, "changed", "  with other code", COUNT(both->changed));
+    sheet_fact(page, "retiered", "  in another tier", COUNT(both->retiered));
+    sheet_fact(page, "only_old", "Only in old", COUNT(old->source.methods.count - both->shared));
+    sheet_fact(page, "only_new", "Only in new", COUNT(new->source.methods.count - both->shared));
+}
+
+static void show_method_moves(sheet *page, comparison *both)
+{
+    static const column columns[] = {{"change", "POINTS"},     {"old_share", "OLD"},
+                                     {"new_share", "NEW"},     {"old_work", "OLD WORK"},
+                                     {"new_work", "NEW WORK"}, {"old_tier", NULL},
+                                     {"new_tier", NULL},       {"note", "NOTE"},
+                                     {"module", NULL},         {"name", "METHOD"}};
+    sheet_table(page, "methods", "Methods whose share of the work moved most", columns,
+                LENGTH(columns));
+    size_t count = ranking_sort(&both->methods);
+    for (size_t i = 0; i < count; i++) {
+        const method_move *move = ranking_at(&both->methods, i);
+        const digest *old = move->in[OLD], *new = move->in[NEW], *either = old ? old : new;
+        double before = work_share(both, move, OLD), after = work_share(both, move, NEW);
+        const char *note = !old            ? "new"
+                           : !new          ? "gone"
+                           : move->changed ? "other code"
+                           : old->tier != new->tier
+                               ? formatted("tier %u -> %u", old->tier, new->tier)
+                               : NULL;
+        SHEET_ROW(page, CHANGE(after - before), SHARE(before), SHARE(after),
+                  old ? COUNT(old->work) : NONE, new ? COUNT(new->work) : NONE,
+                  old ? NUMBER(old->tier) : NONE, new ? NUMBER(new->tier) : NONE,
+                  TONED(note, TONE_WARY), TEXT(either->module), TEXT(either->name));
+    }
+}
+
+static void show_value_moves(sheet *page, comparison *both)
+{
+    static const column columns[] = {
+        {"change", "POINTS"}, {"old_share", "OLD"}, {"new_share", "NEW"}, {"events", "NEW EVENTS"},
+        {"module", NULL},     {"method", "METHOD"}, {"key", NULL},        {NULL, "SITE"},
+        {"value", "VALUE"}};
+    sheet_table(page, "sites", "Values whose share of their site moved most", columns,
+                LENGTH(columns));
+    size_t count = ranking_sort(&both->values);
+    for (size_t i = 0; i < count; i++) {
+        const value_move *move = ranking_at(&both->values, i);
+        const site *at = &move->at;
+        SHEET_ROW(page, CHANGE(move->shares[NEW] - move->shares[OLD]), SHARE(move->shares[OLD]),
+                  SHARE(move->shares[NEW]), COUNT(move->events), TEXT(at->module), TEXT(at->method),
+                  NUMBER(at->key), TEXT(site_text(at)), TEXT(value_text(at, move->place)));
+    }
+}
+
+void run_diff(const request *asked, FILE *out)
+{
+    if (asked->input_count != 2)
+        fail_usage("diff takes two profiles, OLD and NEW");
+    comparison both = {.methods = RANKING(method_move, asked->top),
+                       .values = RANKING(value_move, asked->top)};
+    for (int which = OLD; which <= NEW; which++) {
+        filter wanted = asked->filter;
+        wanted.may_pass_none = which == OLD || both.sides[OLD].source.methods.count > 0;
+        both.sides[which].source = profile_scan(read_inputs(&asked->inputs[which], 1), wanted,
+                                                visit_for_totals, &both.sides[which]);
+    }
+    compare(&both);
+    sheet *page = sheet_open(out, asked->json);
+    show_overlap(page, asked, &both);
+    show_method_moves(page, &both);
+    show_value_moves(page, &both);
+    if (!both.methods.offered && !both.values.offered)
+        sheet_note(page, TONE_PLAIN, "No method or value moved.");
+    sheet_close(page);
+    ranking_free(&both.methods);
+    ranking_free(&both.values);
+    profile_free(&both.sides[OLD].source);
+    profile_free(&both.sides[NEW].source);
+}

@@ -1,0 +1,139 @@
+// The timeline of compiles: a lane for each tier, on a canvas, as there may be a million of them.
+
+// `events` has five numbers each: method, kind, tier, end and duration, in microseconds.
+function makeTimeline(events, durationNs, nameOf, choose) {
+  const METHOD = 0, KIND = 1, TIER = 2, END = 3, DURATION = 4, FIELDS = 5;
+  const KINDS = ["compiled", "loop", "failed", "deoptimised"];
+  const LEFT = 60, RIGHT = 16, LANE = 24, AXIS = 24;
+  const canvas = byId("timeline"), tip = byId("tip"), pen = canvas.getContext("2d");
+  const seen = new Set();
+  let whole = Math.max(durationNs / 1000, 1);
+  for (let i = 0; i < events.length; i += FIELDS) {
+    seen.add(events[i + TIER]);
+    whole = Math.max(whole, events[i + END]);
+  }
+  const tiers = [...seen].sort((a, b) => b - a), laneOf = new Map(tiers.map((t, i) => [t, i]));
+  let from = 0, to = whole, chosen = -1, drag = null, width = 0;
+  const xOf = time => LEFT + (time - from) / (to - from) * (width - LEFT - RIGHT);
+  const timeAt = x => from + (x - LEFT) / (width - LEFT - RIGHT) * (to - from);
+
+  function drawAxis(colour) {
+    const rough = (to - from) / (width / 110), power = 10 ** Math.floor(Math.log10(rough));
+    const step = power * [1, 2, 5, 10].find(factor => factor * power >= rough);
+    const [scale, unit] = to >= 1e6 ? [1e6, "s"] : [1e3, "ms"];
+    pen.textAlign = "center";
+    for (let n = Math.ceil(from / step); n * step <= to; n++) {
+      const x = Math.round(xOf(n * step));
+      pen.fillStyle = colour("line");
+      pen.fillRect(x, 0, 1, tiers.length * LANE + 3);
+      pen.fillStyle = colour("soft");
+      pen.fillText(`${Number((n * step / scale).toPrecision(9))} ${unit}`, Math.min(x, width - 28),
+                   tiers.length * LANE + 16);
+    }
+    pen.textAlign = "left";
+    tiers.forEach((tier, lane) => pen.fillText("tier " + tier, 14, lane * LANE + 16));
+  }
+
+  function draw() {
+    const height = tiers.length * LANE + AXIS, style = getComputedStyle(canvas);
+    const colour = name => style.getPropertyValue("--" + name);
+    width = canvas.clientWidth;
+    if (width <= LEFT + RIGHT) return;
+    canvas.style.height = height + "px";
+    canvas.width = width * devicePixelRatio;
+    canvas.height = height * devicePixelRatio;
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    pen.font = "11px " + style.fontFamily;
+    drawAxis(colour);
+    // Later passes are the rarer marks, which must stay visible.
+    [...KINDS, "chosen"].forEach((name, kind) => {
+      const marked = new Uint8Array(tiers.length * width);
+      pen.fillStyle = colour(name);
+      for (let i = 0; i < events.length; i += FIELDS) {
+        if (name === "chosen" ? events[i + METHOD] !== chosen : events[i + KIND] !== kind) continue;
+        const end = events[i + END], start = end - events[i + DURATION];
+        if (end < from || start > to) continue;
+        const left = xOf(Math.max(start, from)), length = xOf(Math.min(end, to)) - left;
+        const lane = laneOf.get(events[i + TIER]), pixel = lane * width + Math.floor(left);
+        if (length < 2 && marked[pixel]) continue;
+        marked[pixel] = 1;
+        pen.fillRect(left, lane * LANE + 4, Math.max(length - 1, kind ? 2 : 1), LANE - 8);
+      }
+    });
+    if (drag) {
+      pen.globalAlpha = 0.15;
+      pen.fillRect(drag.start, 0, drag.end - drag.start, height - AXIS);
+    }
+    byId("timeline-hint").textContent =
+      to - from < whole ? "Double-click to zoom out" : "Drag to zoom in; click to choose a method";
+  }
+
+  function nearest({offsetX: x, offsetY: y}) {
+    const tier = tiers[Math.floor(y / LANE)];
+    let best = -1, least = 4;
+    for (let i = 0; i < events.length; i += FIELDS) {
+      if (events[i + TIER] !== tier) continue;
+      const end = events[i + END];
+      const distance = Math.max(xOf(end - events[i + DURATION]) - x, x - xOf(end));
+      if (distance < least) [best, least] = [i, distance];
+    }
+    return best;
+  }
+
+  const inside = x => Math.min(Math.max(x, LEFT), width - RIGHT);
+  canvas.onpointerdown = event => {
+    drag = {start: inside(event.offsetX), end: inside(event.offsetX)};
+    canvas.setPointerCapture(event.pointerId);
+  };
+  canvas.onpointermove = event => {
+    const i = drag ? -1 : nearest(event);
+    tip.hidden = i < 0;
+    if (drag) {
+      drag.end = inside(event.offsetX);
+      draw();
+    } else if (i >= 0) {
+      const what = ["compiled", "loop compiled", "failed", "deoptimised"][events[i + KIND]];
+      tip.textContent = `${nameOf(events[i + METHOD])}\n${what} at ` +
+        timeText(events[i + END] * 1000) +
+        (events[i + DURATION] ? `, after ${timeText(events[i + DURATION] * 1000)}` : "");
+      tip.style.left = Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 8) + "px";
+      tip.style.top = event.clientY + 16 + "px";
+    }
+  };
+  canvas.onpointerup = event => {
+    const ends = drag ? [drag.start, drag.end].sort((a, b) => a - b) : [0, 0];
+    drag = null;
+    if (ends[1] - ends[0] <= 4) {
+      const i = nearest(event);
+      if (i >= 0) choose(events[i + METHOD]);
+    } else if (to - from > 10) {
+      [from, to] = ends.map(timeAt);
+    }
+    draw();
+  };
+  canvas.onpointerleave = canvas.onpointercancel = () => {
+    tip.hidden = true;
+    drag = null;
+  };
+  canvas.ondblclick = () => {
+    [from, to] = [0, whole];
+    draw();
+  };
+  byId("compiles").hidden = !events.length;
+  addEventListener("resize", draw);
+  matchMedia("(prefers-color-scheme: dark)").onchange = draw;
+  draw();
+
+  const totals = {compiles: 0, setbacks: 0, ns: 0};
+  for (let i = 0; i < events.length; i += FIELDS) {
+    totals[events[i + KIND] < KINDS.indexOf("failed") ? "compiles" : "setbacks"]++;
+    totals.ns += events[i + DURATION] * 1000;
+  }
+  return {
+    totals,
+    mark(method) {
+      chosen = method;
+      draw();
+    },
+  };
+}

@@ -1,0 +1,240 @@
+/* pprof's gzipped protocol buffer. Messages written end to end read as one, with their repeated
+ * fields joined, so each piece is packed as it is made and no whole profile is ever in memory. */
+#include "prof.h"
+
+#include "pprof.pb-c.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <zlib.h>
+
+enum { ENTRIES, CALLS, WORK, VALUE_COUNT };
+enum { MAPPING_ID = 1 };
+
+typedef struct pprof_writer {
+    gzFile out;
+    VECTOR(uint8_t) packed;
+    names strings;
+    VECTOR(uint64_t) callee_locations; /* by string number; 0 until it has one */
+    uint64_t functions, locations;
+    int shifts[VALUE_COUNT];
+} pprof_writer;
+
+static _Noreturn void fail_to_write(void)
+{
+    fail("cannot write %s: %s", output_name(), strerror(errno));
+}
+
+static void flush(pprof_writer *writer)
+{
+    if (writer->packed.count &&
+        !gzfwrite(writer->packed.items, writer->packed.count, 1, writer->out))
+        fail_to_write();
+    writer->packed.count = 0;
+}
+
+static void put(pprof_writer *writer, const Pprof__Profile *piece)
+{
+    enum { BATCH = 1 << 16 };
+    RESERVE(writer->packed, writer->packed.count + pprof__profile__get_packed_size(piece));
+    writer->packed.count +=
+        pprof__profile__pack(piece, writer->packed.items + writer->packed.count);
+    if (writer->packed.count >= BATCH)
+        flush(writer);
+}
+
+static int64_t put_string(pprof_writer *writer, const char *raw)
+{
+    const char *text = escaped(raw ? raw : "");
+    size_t known = writer->strings.count, number = names_number(&writer->strings, text);
+    if (number == known) {
+        Pprof__Profile piece = PPROF__PROFILE__INIT;
+        piece.n_string_table = 1;
+        piece.string_table = (char *[]){(char *)text};
+        put(writer, &piece);
+        PUSH(writer->callee_locations, 0);
+    }
+    return (int64_t)number;
+}
+
+static uint64_t put_function(pprof_writer *writer, const char *name, const char *file,
+                             uint32_t line)
+{
+    Pprof__Function function = PPROF__FUNCTION__INIT;
+    function.id = ++writer->functions;
+    function.name = put_string(writer, name);
+    /* pprof demangles a name that equals its system name, and strips what is in brackets. */
+    function.system_name = strncmp(name, "_Z", 2) == 0 ? function.name : 0;
+    function.filename = put_string(writer, file);
+    function.start_line = line;
+    Pprof__Profile piece = PPROF__PROFILE__INIT;
+    piece.n_function = 1;
+    piece.function = (Pprof__Function *[]){&function};
+    put(writer, &piece);
+    return function.id;
+}
+
+static uint64_t put_location(pprof_writer *writer, uint64_t function, uint32_t line_number)
+{
+    Pprof__Line line = PPROF__LINE__INIT;
+    line.function_id = function;
+    line.line = line_number;
+    Pprof__Location location = PPROF__LOCATION__INIT;
+    location.id = ++writer->locations;
+    location.mapping_id = MAPPING_ID;
+    location.n_line = 1;
+    location.line = (Pprof__Line *[]){&line};
+    Pprof__Profile piece = PPROF__PROFILE__INIT;
+    piece.n_location = 1;
+    piece.location = (Pprof__Location *[]){&location};
+    put(writer, &piece);
+    return location.id;
+}
+
+/* `caller` may be 0. */
+static void put_sample(pprof_writer *writer, uint64_t leaf, uint64_t caller, int type,
+                       uint64_t count)
+{
+    if (!count)
+        return;
+    uint64_t scaled = count >> writer->shifts[type];
+    int64_t values[VALUE_COUNT] = {0};
+    values[type] = scaled ? (int64_t)scaled : 1;
+    Pprof__Sample sample = PPROF__SAMPLE__INIT;
+    sample.n_location_id = caller ? 2 : 1;
+    sample.location_id = (uint64_t[]){leaf, caller};
+    sample.n_value = VALUE_COUNT;
+    sample.value = values;
+    Pprof__Profile piece = PPROF__PROFILE__INIT;
+    piece.n_sample = 1;
+    piece.sample = (Pprof__Sample *[]){&sample};
+    put(writer, &piece);
+}
+
+static uint64_t callee_location(pprof_writer *writer, const char *name)
+{
+    size_t number = (size_t)put_string(writer, name);
+    if (!writer->callee_locations.items[number]) {
+        uint64_t location = put_location(writer, put_function(writer, name, NULL, 0), 0);
+        writer->callee_locations.items[number] = location;
+    }
+    return writer->callee_locations.items[number];
+}
+
+static void put_calls(pprof_writer *writer, const em_saved_method *method, uint64_t caller)
+{
+    size_t count;
+    const em_value_counts *all = em_snapshot_values(method->snapshot, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (all[i].kind != EM_VALUE_TARGET || !all[i].total)
+            continue;
+        site at = site_of(method, &all[i]);
+        for (size_t k = 0; k < at.count; k++)
+            put_sample(writer, callee_location(writer, value_text(&at, k)), caller, CALLS,
+                       at.top[k].count);
+        if (at.unknown)
+            put_sample(writer, callee_location(writer, "(others)"), caller, CALLS, at.unknown);
+    }
+}
+
+static void put_method(pprof_writer *writer, const em_saved_method *method, const digest *totals,
+                       bool homonym)
+{
+    uint32_t line = first_line_of(method);
+    uint64_t function = put_function(writer, unique_name(totals, homonym), totals->file, line);
+    uint64_t location = put_location(writer, function, line);
+    put_sample(writer, location, 0, ENTRIES, totals->entries);
+    put_calls(writer, method, location);
+
+    size_t count;
+    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
+    uint64_t pending = count ? 0 : totals->work; /* of the latest run of blocks on one line */
+    for (size_t i = 0; i < count; i++) {
+        if (blocks[i].count && blocks[i].line && blocks[i].line != line) {
+            put_sample(writer, location, 0, WORK, pending);
+            line = blocks[i].line;
+            location = put_location(writer, function, line);
+            pending = 0;
+        }
+        pending = saturating_add(pending, blocks[i].count);
+    }
+    put_sample(writer, location, 0, WORK, pending);
+}
+
+/* pprof adds values up as signed 64-bit numbers: each type is halved until its total has room. */
+static void choose_shifts(pprof_writer *writer, const profile *source)
+{
+    double totals[VALUE_COUNT] = {0};
+    for (size_t i = 0; i < source->methods.count; i++) {
+        em_saved_method *method = profile_open(source, i);
+        size_t count;
+        const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
+        totals[ENTRIES] += (double)source->methods.items[i].entries;
+        totals[WORK] += count ? 0 : (double)source->methods.items[i].work;
+        for (size_t k = 0; k < count; k++)
+            totals[WORK] += (double)blocks[k].count;
+        const em_value_counts *sites = em_snapshot_values(method->snapshot, &count);
+        for (size_t k = 0; k < count; k++)
+            totals[CALLS] += sites[k].kind == EM_VALUE_TARGET ? (double)sites[k].total : 0;
+        em_saved_method_close(method);
+    }
+    for (int type = 0; type < VALUE_COUNT; type++)
+        while (ldexp(totals[type], -writer->shifts[type]) >= 0x1p62)
+            writer->shifts[type]++;
+}
+
+static void put_header(pprof_writer *writer, const profile *source)
+{
+    static const char *const type_names[] = {"entries", "calls", "work"};
+    Pprof__ValueType types[VALUE_COUNT], *pointers[VALUE_COUNT];
+    int64_t comments[VALUE_COUNT];
+    Pprof__Profile piece = PPROF__PROFILE__INIT;
+    put_string(writer, ""); /* must be the first */
+    for (int i = 0; i < VALUE_COUNT; i++) {
+        pprof__value_type__init(pointers[i] = &types[i]);
+        types[i].type = put_string(writer, type_names[i]);
+        types[i].unit = put_string(writer, "count");
+        if (writer->shifts[i])
+            comments[piece.n_comment++] = put_string(
+                writer, formatted("%s: divided by 2^%d to fit", type_names[i], writer->shifts[i]));
+    }
+    /* A mapping that has its symbols keeps pprof from looking for a binary. */
+    Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+    mapping.id = MAPPING_ID;
+    mapping.filename = put_string(writer, "[libem]");
+    mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = true;
+    uint64_t duration_ns = em_saved_duration_ns(source->saved);
+    piece.n_sample_type = VALUE_COUNT;
+    piece.sample_type = pointers;
+    piece.default_sample_type = types[WORK].type;
+    piece.comment = comments;
+    piece.n_mapping = 1;
+    piece.mapping = (Pprof__Mapping *[]){&mapping};
+    piece.duration_nanos = duration_ns < INT64_MAX ? (int64_t)duration_ns : INT64_MAX;
+    put(writer, &piece);
+}
+
+void write_pprof(const profile *source, FILE *out)
+{
+    pprof_writer writer = {.out = gzdopen(dup(fileno(out)), "wb1")};
+    if (!writer.out)
+        fail_to_write();
+    choose_shifts(&writer, source);
+    put_header(&writer, source);
+    bool *homonyms = profile_homonyms(source);
+    for (size_t i = 0; i < source->methods.count; i++) {
+        em_saved_method *method = profile_open(source, i);
+        put_method(&writer, method, &source->methods.items[i], homonyms[i]);
+        em_saved_method_close(method);
+    }
+    flush(&writer);
+    if (gzclose(writer.out) != Z_OK)
+        fail_to_write();
+    free(homonyms);
+    free(writer.packed.items);
+    free(writer.callee_locations.items);
+    names_free(&writer.strings);
+}

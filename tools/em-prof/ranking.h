@@ -1,0 +1,32 @@
+/* Keeps the highest-scoring items of a stream, in memory bounded by how many are wanted. */
+#ifndef PROF_RANKING_H
+#define PROF_RANKING_H
+
+#include "support.h"
+
+typedef struct ranked {
+    double score;
+    size_t arrival; /* breaks ties: the earlier wins */
+    size_t slot;
+} ranked;
+
+typedef struct ranking {
+    size_t item_size;
+    size_t limit;
+    size_t offered;
+    VECTOR(ranked) order; /* a heap with the worst first, once full and until sorted */
+    VECTOR(char) slots;
+} ranking;
+
+#define RANKING(type, most) ((ranking){.item_size = sizeof(type), .limit = (most)})
+
+/* Returns room for the item, valid until the next offer, or NULL if it does not make the cut. */
+void *ranking_offer(ranking *best, double score);
+
+/* Ends the offers, and returns how many items were kept. */
+size_t ranking_sort(ranking *best);
+
+const void *ranking_at(const ranking *best, size_t place);
+void ranking_free(ranking *best);
+
+#endif

@@ -1,0 +1,373 @@
+#include "sheet.h"
+
+#include <inttypes.h>
+#include <langinfo.h>
+#include <locale.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <wchar.h>
+
+enum {
+    MAX_COLUMNS = 20,
+    BAR_WIDTH = 10,
+    SHARE_WIDTH = 6,
+    WIDEST_PADDING = 56, /* a longer name pushes its own row along, not every row */
+    NOTE_WIDTH = 96
+};
+
+/* A cell as text, waiting for its column's width to be known. */
+typedef struct held_cell {
+    size_t start;
+    uint32_t width;
+    uint8_t tone;
+    uint8_t kind;
+} held_cell;
+
+struct sheet {
+    FILE *out;
+    bool json, colour, unicode;
+    bool started; /* something has been written, so the next part needs a separator */
+
+    /* The open table. In text, a run of facts is a table too. */
+    bool open;
+    const column *columns;
+    size_t column_count;
+    const char *heading;
+    size_t rows;
+    VECTOR(held_cell) cells;
+    VECTOR(char) text;
+};
+
+static const column fact_columns[] = {{NULL, ""}, {NULL, ""}};
+
+/* JSON */
+
+json_t *json_text(const char *text)
+{
+    return text ? allocated(json_string_nocheck(escaped(text))) : json_null();
+}
+
+json_t *json_count(uint64_t count)
+{
+    return allocated(count > INT64_MAX ? json_real((double)count)
+                                       : json_integer((json_int_t)count));
+}
+
+json_t *json_share(double share)
+{
+    return allocated(json_real(share));
+}
+
+void json_put(json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new_nocheck(object, key, value) != 0)
+        fail("out of memory");
+}
+
+void json_push(json_t *array, json_t *value)
+{
+    if (json_array_append_new(array, value) != 0)
+        fail("out of memory");
+}
+
+const char *json_compact(json_t *value, size_t *length)
+{
+    static VECTOR(char) text;
+    enum { FLAGS = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15) };
+    RESERVE(text, 1);
+    while ((*length = json_dumpb(value, text.items, text.capacity, FLAGS)) >= text.capacity)
+        RESERVE(text, *length + 1);
+    if (!*length)
+        fail("out of memory");
+    json_decref(value);
+    text.items[*length] = '\0';
+    return text.items;
+}
+
+static json_t *cell_json(cell value)
+{
+    switch (value.kind) {
+    case CELL_TEXT:
+        return json_text(value.text);
+    case CELL_COUNT:
+    case CELL_NUMBER:
+    case CELL_TIME:
+        return json_count(value.count);
+    case CELL_SHARE:
+    case CELL_BAR:
+    case CELL_CHANGE:
+        return json_share(value.share);
+    case CELL_JSON:
+        return value.json;
+    default:
+        return json_null();
+    }
+}
+
+static void write_json(sheet *page, json_t *value)
+{
+    size_t length;
+    const char *text = json_compact(value, &length);
+    fwrite(text, 1, length, page->out);
+}
+
+/* Text */
+
+static size_t width_of(const char *text)
+{
+    size_t width = 0;
+    mbstate_t state = {0};
+    while (*text) {
+        wchar_t character = 0;
+        size_t length = (unsigned char)*text < 0x80 ? 0 : mbrtowc(&character, text, 4, &state);
+        bool decoded = length >= 1 && length <= 4;
+        int columns = decoded ? wcwidth(character) : 1;
+        width += columns < 0 ? 1 : (size_t)columns;
+        text += decoded ? length : 1;
+    }
+    return width;
+}
+
+static const char *bar_text(const sheet *page, double share)
+{
+    static const char *const eighths[] = {" ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
+    const char *number = share_text(share);
+    char *text = temporary(strlen(number) + SHARE_WIDTH + 2 + BAR_WIDTH * strlen(eighths[8]));
+    char *end = text + sprintf(text, "%*s ", SHARE_WIDTH, number);
+    long left = lround(share * BAR_WIDTH * 8);
+    for (int i = 0; i < BAR_WIDTH && left > 0; i++, left -= 8) {
+        if (page->unicode)
+            end = stpcpy(end, eighths[left > 8 ? 8 : left]);
+        else
+            end = stpcpy(end, left >= 4 ? "#" : ".");
+    }
+    return text;
+}
+
+static const char *cell_text(const sheet *page, cell value)
+{
+    switch (value.kind) {
+    case CELL_TEXT:
+        return value.text ? escaped(value.text) : "";
+    case CELL_COUNT:
+        return count_text(value.count);
+    case CELL_NUMBER:
+        return formatted("%" PRIu64, value.count);
+    case CELL_TIME:
+        return time_text(value.count);
+    case CELL_SHARE:
+        return share_text(value.share);
+    case CELL_BAR:
+        return bar_text(page, value.share);
+    case CELL_CHANGE:
+        return formatted("%+.1f", 100 * value.share);
+    default:
+        return "";
+    }
+}
+
+static void hold(sheet *page, cell value)
+{
+    const char *text = cell_text(page, value);
+    size_t bytes = strlen(text) + 1;
+    tone how = value.kind == CELL_BAR ? TONE_BAR : value.tone;
+    PUSH(page->cells, (held_cell){page->text.count, (uint32_t)width_of(text), (uint8_t)how,
+                                  (uint8_t)value.kind});
+    RESERVE(page->text, page->text.count + bytes);
+    memcpy(page->text.items + page->text.count, text, bytes);
+    page->text.count += bytes;
+}
+
+static void write_toned(const sheet *page, tone how, const char *text)
+{
+    static const char *const codes[] = {"", "1", "2", "32", "33", "31", "36"};
+    if (page->colour && how != TONE_PLAIN)
+        fprintf(page->out, "\033[%sm%s\033[0m", codes[how], text);
+    else
+        fputs_unlocked(text, page->out);
+}
+
+static void begin_paragraph(sheet *page)
+{
+    if (page->started)
+        fputc('\n', page->out);
+    page->started = true;
+}
+
+typedef struct layout {
+    size_t width; /* 0 if the column is left out */
+    bool right;
+} layout;
+
+static layout lay_out(const sheet *page, size_t index)
+{
+    layout result = {0};
+    for (size_t row = 1; row <= page->rows; row++) {
+        const held_cell *held = &page->cells.items[row * page->column_count + index];
+        size_t width = held->width < WIDEST_PADDING ? held->width : WIDEST_PADDING;
+        result.width = width > result.width ? width : result.width;
+        result.right |= held->kind != CELL_NONE && held->kind != CELL_TEXT &&
+                        held->kind != CELL_BAR && page->columns != fact_columns;
+    }
+    size_t title = page->cells.items[index].width;
+    if (result.width && title > result.width)
+        result.width = title;
+    return result;
+}
+
+static void write_text_row(const sheet *page, const layout *layouts, const held_cell *row)
+{
+    size_t owed = 0; /* spaces are written only once something follows them */
+    for (size_t i = 0; i < page->column_count; i++) {
+        if (!layouts[i].width)
+            continue;
+        size_t padding = layouts[i].width > row[i].width ? layouts[i].width - row[i].width : 0;
+        owed += layouts[i].right ? padding : 0;
+        if (row[i].width) {
+            for (; owed; owed--)
+                fputc_unlocked(' ', page->out);
+            write_toned(page, row[i].tone, page->text.items + row[i].start);
+        }
+        owed += 2 + (layouts[i].right ? 0 : padding);
+    }
+    fputc_unlocked('\n', page->out);
+}
+
+static void write_text_table(sheet *page)
+{
+    layout layouts[MAX_COLUMNS];
+    for (size_t i = 0; i < page->column_count; i++)
+        layouts[i] = lay_out(page, i);
+    progress(NULL, 0, 0);
+    begin_paragraph(page);
+    if (page->heading) {
+        write_toned(page, TONE_BOLD, escaped(page->heading));
+        fputc('\n', page->out);
+    }
+    for (size_t row = page->columns == fact_columns; row <= page->rows; row++)
+        write_text_row(page, layouts, &page->cells.items[row * page->column_count]);
+}
+
+/* Both */
+
+static void end_table(sheet *page)
+{
+    if (page->open && page->json)
+        fputs(page->rows ? "\n]" : "]", page->out);
+    else if (page->rows)
+        write_text_table(page);
+    page->open = false;
+    page->columns = NULL;
+    page->rows = page->cells.count = page->text.count = 0;
+}
+
+static void begin_member(sheet *page, const char *key)
+{
+    progress(NULL, 0, 0);
+    fprintf(page->out, "%s\n\"%s\":", page->started ? "," : "{", key);
+    page->started = true;
+}
+
+sheet *sheet_open(FILE *out, bool json)
+{
+    const char *plain = getenv("NO_COLOR"), *terminal = getenv("TERM");
+    sheet *page = allocated(calloc(1, sizeof *page));
+    page->out = out;
+    page->json = json;
+    page->colour =
+        isatty(fileno(out)) && !(plain && *plain) && !(terminal && strcmp(terminal, "dumb") == 0);
+    page->unicode = setlocale(LC_CTYPE, "") && strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
+    /* Names are UTF-8 whatever the user's locale is, and are measured as such. */
+    setlocale(LC_CTYPE, "C.UTF-8");
+    return page;
+}
+
+void sheet_close(sheet *page)
+{
+    end_table(page);
+    if (page->json)
+        fputs("\n}\n", page->out);
+    free(page->cells.items);
+    free(page->text.items);
+    free(page);
+}
+
+void sheet_fact(sheet *page, const char *key, const char *label, cell value)
+{
+    if (page->json && key) {
+        end_table(page);
+        begin_member(page, key);
+        write_json(page, cell_json(value));
+    } else if (!page->json && label && value.kind != CELL_NONE) {
+        if (page->columns != fact_columns)
+            sheet_table(page, NULL, NULL, fact_columns, LENGTH(fact_columns));
+        SHEET_ROW(page, TONED(label, TONE_DIM), value);
+    }
+}
+
+void sheet_table(sheet *page, const char *key, const char *heading, const column *columns,
+                 size_t count)
+{
+    end_table(page);
+    page->open = true;
+    page->columns = columns;
+    page->column_count = count;
+    page->heading = heading;
+    if (page->json) {
+        begin_member(page, key);
+        fputc('[', page->out);
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        hold(page, TONED(columns[i].title, TONE_DIM));
+}
+
+bool sheet_is_json(const sheet *page)
+{
+    return page->json;
+}
+
+void sheet_json_row(sheet *page, json_t *row)
+{
+    fputs(page->rows++ ? ",\n" : "\n", page->out);
+    write_json(page, row);
+}
+
+void sheet_row(sheet *page, const cell *cells, size_t count)
+{
+    json_t *object = page->json ? json_object() : NULL;
+    for (size_t i = 0; i < page->column_count; i++) {
+        cell value = i < count ? cells[i] : NONE;
+        if (!page->json)
+            hold(page, page->columns[i].title ? value : NONE);
+        else if (page->columns[i].key)
+            json_put(object, page->columns[i].key, cell_json(value));
+    }
+    if (page->json)
+        sheet_json_row(page, object);
+    else
+        page->rows++;
+}
+
+void sheet_note(sheet *page, tone how, const char *text)
+{
+    if (page->json)
+        return;
+    char *copy = allocated(strdup(escaped(text)));
+    end_table(page);
+    progress(NULL, 0, 0);
+    begin_paragraph(page);
+    char *line = copy, *space = NULL;
+    for (char *at = copy; *at; at++) {
+        space = *at == ' ' ? at : space;
+        if (at - line >= NOTE_WIDTH && space && space > line) {
+            *space = '\n';
+            line = space;
+        }
+    }
+    write_toned(page, how, copy);
+    fputc('\n', page->out);
+    free(copy);
+}

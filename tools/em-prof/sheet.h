@@ -1,0 +1,95 @@
+/* A command's answer, described once and written either as aligned text or as one JSON object. */
+#ifndef PROF_SHEET_H
+#define PROF_SHEET_H
+
+#include "support.h"
+
+#include <jansson.h>
+
+typedef enum cell_kind {
+    CELL_NONE, /* blank; null in JSON */
+    CELL_TEXT,
+    CELL_COUNT,
+    CELL_NUMBER, /* a key, a line or a tier: no separators */
+    CELL_TIME,   /* nanoseconds */
+    CELL_SHARE,  /* a fraction; a percentage in text */
+    CELL_BAR,    /* the same, with a bar */
+    CELL_CHANGE, /* a signed fraction; percentage points in text */
+    CELL_JSON    /* the sheet takes the reference */
+} cell_kind;
+
+typedef enum tone {
+    TONE_PLAIN,
+    TONE_BOLD,
+    TONE_DIM,
+    TONE_GOOD,
+    TONE_WARY,
+    TONE_BAD,
+    TONE_BAR
+} tone;
+
+typedef struct cell {
+    cell_kind kind;
+    tone tone;
+    union {
+        const char *text; /* raw: the sheet escapes it */
+        uint64_t count;
+        double share;
+        json_t *json;
+    };
+} cell;
+
+#define NONE ((cell){.kind = CELL_NONE})
+#define TONED(value, how) ((cell){.kind = CELL_TEXT, .tone = (how), .text = (value)})
+#define TEXT(value) TONED(value, TONE_PLAIN)
+#define COUNT(value) ((cell){.kind = CELL_COUNT, .count = (value)})
+#define NUMBER(value) ((cell){.kind = CELL_NUMBER, .count = (value)})
+#define TIME(value) ((cell){.kind = CELL_TIME, .count = (value)})
+#define SHARE(value) ((cell){.kind = CELL_SHARE, .share = (value)})
+#define BAR(value) ((cell){.kind = CELL_BAR, .share = (value)})
+#define CHANGE(value) ((cell){.kind = CELL_CHANGE, .share = (value)})
+#define NESTED(value) ((cell){.kind = CELL_JSON, .json = (value)})
+
+typedef struct column {
+    const char *key;   /* NULL: not in JSON */
+    const char *title; /* NULL: not in text */
+} column;
+
+typedef struct sheet sheet;
+
+sheet *sheet_open(FILE *out, bool json);
+void sheet_close(sheet *page);
+
+/* One labelled value. Either name may be NULL, as in a column. */
+void sheet_fact(sheet *page, const char *key, const char *label, cell value);
+
+/* Starts a table, which ends at the next call that is not a row. `columns` must last until then.
+ * Text leaves out a column whose cells are all blank, and a table that has no rows. */
+void sheet_table(sheet *page, const char *key, const char *heading, const column *columns,
+                 size_t count);
+void sheet_row(sheet *page, const cell *cells, size_t count);
+
+/* For a table whose JSON has a shape of its own. The sheet takes the reference. */
+bool sheet_is_json(const sheet *page);
+void sheet_json_row(sheet *page, json_t *row);
+
+#define SHEET_ROW(page, ...) \
+    sheet_row(page, (const cell[]){__VA_ARGS__}, sizeof((cell[]){__VA_ARGS__}) / sizeof(cell))
+
+/* A paragraph that only text has. */
+void sheet_note(sheet *page, tone how, const char *text);
+
+/* JSON values that cannot fail. Text is escaped, and NULL is null. A count too large for jansson's
+ * integers becomes the nearest real. */
+json_t *json_text(const char *text);
+json_t *json_count(uint64_t count);
+json_t *json_share(double share);
+
+/* These take the reference to `value`. */
+void json_put(json_t *object, const char *key, json_t *value);
+void json_push(json_t *array, json_t *value);
+
+/* Gives `value` as compact text, valid until the next call, and drops the reference. */
+const char *json_compact(json_t *value, size_t *length);
+
+#endif

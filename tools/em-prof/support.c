@@ -1,0 +1,288 @@
+#include "support.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define uthash_fatal(message) fail("out of memory")
+#include <uthash.h>
+
+/* Messages */
+
+static void say(const char *format, va_list arguments, const char *ending)
+{
+    /* Fixed buffers, since the message may be that memory has run out. */
+    char raw[8192], safe[sizeof raw];
+    vsnprintf(raw, sizeof raw, format, arguments);
+    em_text_escape(safe, sizeof safe, raw);
+    progress(NULL, 0, 0);
+    fprintf(stderr, "em-prof: %s%s\n", safe, ending);
+}
+
+void warn(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments, "");
+    va_end(arguments);
+}
+
+void fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments, "");
+    va_end(arguments);
+    exit(1);
+}
+
+void fail_usage(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments, "; see em-prof --help");
+    va_end(arguments);
+    exit(2);
+}
+
+void require(em_status status)
+{
+    if (status != EM_OK)
+        fail("%s", em_last_error());
+}
+
+void progress(const char *step, size_t done, size_t total)
+{
+    enum { EVERY = 4096, QUIET_CLOCKS = CLOCKS_PER_SEC / 2 };
+    static bool shown;
+    if (!step) {
+        if (shown)
+            fputs("\r\033[K", stderr);
+        shown = false;
+    } else if (done % EVERY == EVERY - 1 && clock() > QUIET_CLOCKS && isatty(STDERR_FILENO)) {
+        fprintf(stderr, "\r%s: %.0f%%\033[K", step, 100 * share_of((double)done, (double)total));
+        shown = true;
+    }
+}
+
+/* Memory */
+
+void *allocated(void *memory)
+{
+    if (!memory)
+        fail("out of memory");
+    return memory;
+}
+
+void *grown(void *items, size_t *capacity, size_t wanted, size_t item_size)
+{
+    if (items && wanted <= *capacity)
+        return items;
+    *capacity = wanted + *capacity + 16;
+    return allocated(reallocarray(items, *capacity, item_size));
+}
+
+/* Text */
+
+char *temporary(size_t bytes)
+{
+    static VECTOR(char) ring[TEMPORARIES];
+    static size_t next;
+    next = (next + 1) % TEMPORARIES;
+    return RESERVE(ring[next], bytes);
+}
+
+const char *formatted(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        fail("out of memory");
+    const char *copy = memcpy(temporary((size_t)length + 1), text, (size_t)length + 1);
+    free(text);
+    return copy;
+}
+
+const char *escaped(const char *text)
+{
+    size_t length = em_text_escape(NULL, 0, text);
+    if (length == strlen(text))
+        return text;
+    char *safe = temporary(length + 1);
+    em_text_escape(safe, length + 1, text);
+    return safe;
+}
+
+const char *escaped_for(const char *text, const char *leading, const char *anywhere)
+{
+    text = escaped(text);
+    bool first = *text && strchr(leading, *text);
+    if (!first && !strpbrk(text, anywhere))
+        return text;
+    char *safe = temporary(4 * strlen(text) + 1), *end = safe;
+    for (; *text; text++, first = false) {
+        if (first || strchr(anywhere, *text))
+            end += sprintf(end, "\\x%02x", (unsigned char)*text);
+        else
+            *end++ = *text;
+    }
+    *end = '\0';
+    return safe;
+}
+
+const char *count_text(uint64_t count)
+{
+    enum { LONGEST = sizeof "18,446,744,073,709,551,615" };
+    char *text = temporary(LONGEST) + LONGEST;
+    *--text = '\0';
+    for (int digits = 0; count || !digits; digits++, count /= 10) {
+        if (digits && digits % 3 == 0)
+            *--text = ',';
+        *--text = (char)('0' + count % 10);
+    }
+    return text;
+}
+
+const char *time_text(uint64_t ns)
+{
+    static const char *const units[] = {"us", "ms", "s"};
+    double time = (double)ns / 1e3;
+    size_t unit = 0;
+    for (; time >= 999.5 && unit + 1 < LENGTH(units); unit++)
+        time /= 1e3;
+    return ns ? formatted("%.*f %s", (time < 99.95) + (time < 9.995), time, units[unit]) : "0";
+}
+
+const char *share_text(double share)
+{
+    if (share > 0 && share < 0.0005)
+        return "<0.1%";
+    if (share >= 0.9995 && share < 1)
+        return ">99.9%";
+    uint64_t tenths = (uint64_t)(share * 2000 + 1) / 2;
+    return formatted("%" PRIu64 ".%" PRIu64 "%%", tenths / 10, tenths % 10);
+}
+
+struct name_entry {
+    UT_hash_handle hh;
+    size_t number;
+    char text[];
+};
+
+size_t names_number(names *set, const char *text)
+{
+    unsigned length = (unsigned)strlen(text);
+    struct name_entry *entry;
+    HASH_FIND(hh, set->table, text, length, entry);
+    if (!entry) {
+        entry = allocated(malloc(sizeof *entry + length + 1));
+        memcpy(entry->text, text, length + 1);
+        entry->number = set->count++;
+        HASH_ADD_KEYPTR(hh, set->table, entry->text, length, entry);
+    }
+    return entry->number;
+}
+
+void names_free(names *set)
+{
+    struct name_entry *entry = set->table;
+    HASH_CLEAR(hh, set->table);
+    while (entry) {
+        struct name_entry *next = entry->hh.next;
+        free(entry);
+        entry = next;
+    }
+}
+
+/* Output */
+
+static const char *output_label;
+static char *output_target;
+static char *volatile output_draft; /* read by a signal handler */
+
+static void discard_draft(void)
+{
+    if (output_draft)
+        unlink(output_draft);
+}
+
+static void discard_and_die(int number)
+{
+    discard_draft();
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static FILE *open_draft(const char *path, mode_t mode)
+{
+    /* The draft replaces the file that a link leads to, not the link. */
+    char *resolved = realpath(path, NULL);
+    output_target = resolved ? resolved : allocated(strdup(path));
+    output_draft = allocated(strdup(formatted("%s.XXXXXX", output_target)));
+    int descriptor = mkstemp(output_draft);
+    if (descriptor < 0)
+        return NULL;
+    atexit(discard_draft);
+    static const int fatal[] = {SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+    for (size_t i = 0; i < LENGTH(fatal); i++)
+        if (signal(fatal[i], discard_and_die) == SIG_IGN)
+            signal(fatal[i], SIG_IGN);
+    return fchmod(descriptor, mode) == 0 ? fdopen(descriptor, "w") : NULL;
+}
+
+static bool is_standard_output(const struct stat *file)
+{
+    struct stat standard;
+    return fstat(STDOUT_FILENO, &standard) == 0 && standard.st_dev == file->st_dev &&
+           standard.st_ino == file->st_ino;
+}
+
+FILE *output_open(const char *path)
+{
+    struct stat old;
+    bool exists = path && stat(path, &old) == 0;
+    output_label = "standard output";
+    if (!path || strcmp(path, "-") == 0 || (exists && is_standard_output(&old)))
+        return stdout;
+    output_label = path;
+    mode_t mask = umask(0);
+    umask(mask);
+    FILE *out = !exists                ? open_draft(path, 0666 & ~mask)
+                : S_ISREG(old.st_mode) ? open_draft(path, old.st_mode & 0777)
+                                       : fopen(path, "w");
+    if (!out)
+        fail("cannot write %s: %s", path, strerror(errno));
+    return out;
+}
+
+const char *output_name(void)
+{
+    return output_label;
+}
+
+void refuse_terminal(FILE *out, const char *what)
+{
+    if (isatty(fileno(out)))
+        fail_usage("%s is not for a terminal: give -o FILE", what);
+}
+
+void output_close(FILE *out)
+{
+    progress(NULL, 0, 0);
+    bool failed = fflush(out) != 0 || ferror(out) || (output_draft && fsync(fileno(out)) != 0);
+    if (failed || fclose(out) != 0 || (output_draft && rename(output_draft, output_target) != 0))
+        fail("cannot write %s: %s", output_label, strerror(errno));
+    char *draft = output_draft;
+    output_draft = NULL;
+    free(draft);
+    free(output_target);
+}

@@ -1,0 +1,83 @@
+/* Failing, allocating, and making users' text safe. A failure ends the program. */
+#ifndef PROF_SUPPORT_H
+#define PROF_SUPPORT_H
+
+#include <em/base.h>
+
+#include <stdio.h>
+
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+#define PRINTF_LIKE(n) __attribute__((format(printf, n, (n) + 1)))
+
+/* Each prints one escaped line on stderr. The last two exit, with status 1 and 2. */
+PRINTF_LIKE(1) void warn(const char *format, ...);
+PRINTF_LIKE(1) _Noreturn void fail(const char *format, ...);
+PRINTF_LIKE(1) _Noreturn void fail_usage(const char *format, ...);
+
+/* Fails with libem's reason unless `status` is EM_OK. */
+void require(em_status status);
+
+/* Fails if an allocation did. */
+__attribute__((returns_nonnull)) void *allocated(void *memory);
+
+/* Shows how far a slow step has got, if stderr is a terminal. NULL erases the line. */
+void progress(const char *step, size_t done, size_t total);
+
+/* A growing array, valid when zeroed: VECTOR(int) v = {0}; PUSH(v, 7); free(v.items); */
+#define VECTOR(type)            \
+    struct {                    \
+        type *items;            \
+        size_t count, capacity; \
+    }
+#define RESERVE(vector, wanted) \
+    ((vector).items =           \
+         grown((vector).items, &(vector).capacity, wanted, sizeof(__typeof__(*(vector).items))))
+#define PUSH(vector, ...) \
+    (RESERVE(vector, (vector).count + 1), (vector).items[(vector).count++] = (__VA_ARGS__))
+
+__attribute__((returns_nonnull)) void *grown(void *items, size_t *capacity, size_t wanted,
+                                             size_t item_size);
+
+/* Temporary text, from a ring: each result stays valid for the next TEMPORARIES - 1 calls. */
+enum { TEMPORARIES = 64 };
+char *temporary(size_t bytes);
+PRINTF_LIKE(1) const char *formatted(const char *format, ...);
+
+/* `text` with controls and invalid UTF-8 as \xNN. The result is `text` itself, or temporary. */
+const char *escaped(const char *text);
+
+/* The same, also escaping the bytes of `anywhere`, and a first byte that is in `leading`. */
+const char *escaped_for(const char *text, const char *leading, const char *anywhere);
+
+const char *count_text(uint64_t count); /* 1,234,567 */
+const char *time_text(uint64_t ns);     /* 12.3 ms */
+const char *share_text(double share);   /* 45.6%; never rounded to all or nothing */
+
+static inline uint64_t saturating_add(uint64_t a, uint64_t b)
+{
+    return a + b < a ? UINT64_MAX : a + b;
+}
+
+static inline double share_of(double part, double whole)
+{
+    return whole > 0 ? part / whole : 0;
+}
+
+/* Numbers distinct strings from 0, in order of arrival. Valid when zeroed. */
+typedef struct names {
+    struct name_entry *table;
+    size_t count;
+} names;
+
+/* Keeps a copy of `text`. It was new if the result equals the count before the call. */
+size_t names_number(names *set, const char *text);
+void names_free(names *set);
+
+/* Opens `path`, or standard output for NULL and "-". A regular file is replaced only once
+ * output_close() has seen every write succeed. One output is open at a time. */
+FILE *output_open(const char *path);
+void output_close(FILE *out);
+const char *output_name(void);
+void refuse_terminal(FILE *out, const char *what);
+
+#endif
