@@ -1,6 +1,6 @@
 # em-prof, and the program that makes profiles for its tests and its benchmark.
 
-ifeq ($(HAVE_JANSSON)$(HAVE_PROTOBUF_C)$(HAVE_ZLIB)$(HAVE_JEMALLOC)$(call have_program,protoc-c),yesyesyesyesyes)
+ifeq ($(HAVE_JANSSON)$(HAVE_PROTOBUF_C)$(HAVE_ZLIB)$(call have_program,protoc-c),yesyesyesyes)
 PROF := $(BUILD)/bin/em-prof
 PROF_SAMPLE := $(BUILD)/tests/em-prof/sample
 PPROF_CODE := $(BUILD)/generated/pprof.pb-c
@@ -14,10 +14,11 @@ $(PPROF_CODE).o: $(PPROF_CODE).c
 
 $(BUILD)/obj/tools/em-prof/pprof.o: $(PPROF_CODE).h
 $(BUILD)/obj/tools/em-prof/pprof.o: EM_CFLAGS += -isystem $(BUILD)/generated
+$(BUILD)/obj/tools/em-prof/main.o: EM_CFLAGS += $(JEMALLOC_CFLAGS)
 $(BUILD)/obj/tools/em-prof/report.o: $(wildcard tools/em-prof/page/*)
 
-$(PROF): $(call objects,tools/em-prof/*.c) $(PPROF_CODE).o $(LIBEM)
-	$(call link,-ljansson -lprotobuf-c -lz -lresolv)
+$(PROF): $(call objects,tools/em-prof/*.c) $(PPROF_CODE).o $(JEMALLOC_ADAPTER) $(LIBEM)
+	$(call link,-ljansson -lprotobuf-c -lz -lresolv $(JEMALLOC_LIBS))
 
 $(PROF_SAMPLE): $(call objects,tests/em-prof/sample.c) $(LIBEM)
 	$(call link)

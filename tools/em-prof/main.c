@@ -1,7 +1,9 @@
 /* em-prof reads saved profiles. This file is its command line. */
 #include "prof.h"
 
-// #include <em/jemalloc.h>
+#ifdef HAVE_JEMALLOC
+#include <em/jemalloc.h>
+#endif
 
 #include <ctype.h>
 #include <errno.h>
@@ -87,7 +89,7 @@ static const struct option options[] = {
     {"output", required_argument, NULL, 'o'}, {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},      {0}};
 
-static const em_allocator *allocator;
+static em_allocator *allocator; /* NULL for malloc */
 
 size_t choose(const char *what, const char *word, const char *choices)
 {
@@ -263,7 +265,9 @@ int main(int argc, char **argv)
         take_operand(&line, argv[optind++]);
     complete(&line);
 
-    allocator = NULL; /*JEMALLOC*/
+#ifdef HAVE_JEMALLOC
+    require(em_jemalloc_create(&allocator));
+#endif
     if (line.command->run) {
         protect_profiles(line.asked.output);
         FILE *out = output_open(line.asked.output);
