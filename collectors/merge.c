@@ -1,7 +1,8 @@
 /* Adding up records, and the merge of files.
  *
- * Counts add in any order. What does depend on order is the order of records, and which rare values
- * a crowded site drops. So the files are taken in an order that their content decides. */
+ * Counts add in any order. What does depend on order is the order of records, which rare values
+ * a crowded site drops, and whose labels are kept. So the files are taken in an order that their
+ * content decides. */
 #include "collectors/saved.h"
 
 #include "base/alloc.h"
@@ -52,7 +53,7 @@ static size_t merge_pair_parts(emi_method_record ours, emi_method_record theirs,
         if (at == EMI_SAVED_MAX_PARTS)
             return at + 1;
         if (at == count)
-            mine[count++] = (emi_part){.shape = part.shape};
+            mine[count++] = (emi_part){.shape = part.shape, .labels = part.labels};
         yours[at] = part;
     }
     return count;
@@ -94,6 +95,7 @@ static em_status merge_methods(emi_packer *out, const emi_record *record, emi_sp
     emi_method_record_pack(out, &sum);
     for (size_t i = 0; i < sum.part_count; i++) {
         emi_pack_block(out, mine[i].shape);
+        emi_pack_block(out, mine[i].labels);
         if (yours[i].shape.at) {
             merge_counts(out, mine[i].counts, yours[i].counts, weight);
             merge_values(out, mine[i].values, yours[i].values, weight);

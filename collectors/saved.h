@@ -108,14 +108,16 @@ em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
 
 /* ---- Parts, one for each profile: saved_part.c ---- */
 
-/* Parts of equal shape can be added up, and `counts` is then a plain list of numbers. */
+/* Parts of equal shape can be added up, and `counts` is then a plain list of numbers. The file, the
+ * lines and the sites' names are apart, in `labels`, since they change when the code does not. */
 typedef struct emi_part {
-    emi_span shape, counts, values;
+    emi_span shape, labels, counts, values;
 } emi_part;
 
 typedef struct emi_part_summary {
     em_profile_type type;
     const char *collector;
+    const char *file; /* or empty */
     uint32_t checksum;
     emi_snapshot_sizes sizes;
     uint64_t activity; /* entries, backedges and value events together */
@@ -127,7 +129,7 @@ void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profil
                    const emi_store_hooks *hooks);
 emi_part emi_part_unpack(emi_span *parts);
 
-/* Gives only the type, collector and checksum, which is quick. */
+/* Gives only the type, collector, file and checksum, which is quick. */
 emi_part_summary emi_part_identify(emi_part part);
 
 /* False if the part is not valid. */

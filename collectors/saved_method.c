@@ -7,6 +7,21 @@
 
 enum { PART_TYPES = EM_PROFILE_VALUE };
 
+/* Files hold these numbers, so a change to any of them needs a new version of the format. */
+_Static_assert(EM_PROFILE_ENTRY_BACKEDGE == 1 && EM_PROFILE_EDGE == 2 && EM_PROFILE_VALUE == 3,
+               "a saved part's type");
+_Static_assert(EM_VALUE_INTEGER == 0 && EM_VALUE_TARGET == 1 && EM_VALUE_OBJECT == 2,
+               "a saved site's kind");
+_Static_assert(EM_STATE_COUNTING == 0 && EM_STATE_BACKING_OFF == 1 && EM_STATE_QUEUED == 2 &&
+                   EM_STATE_COMPILING == 3 && EM_STATE_FINAL == 4 && EM_STATE_BLOCKED == 5 &&
+                   EM_STATE_UNLOADED == 6,
+               "a saved method's state");
+_Static_assert(EM_HISTORY_COMPILED == 0 && EM_HISTORY_FAILED == 1 && EM_HISTORY_INVALIDATED == 2,
+               "a saved event's kind");
+_Static_assert(EM_MAX_HISTORY == 16 && sizeof((em_history *)0)->reason == 72 &&
+                   EM_MAX_KEYS == 1 << 24,
+               "the limits of a saved method");
+
 typedef struct opened_method {
     em_saved_method shown; /* first, so that its address is ours */
     const em_allocator *allocator;
@@ -138,6 +153,19 @@ em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
     return snapshot;
 }
 
+/* A snapshot has a copy of its file's name, and this finds the one that lasts. */
+static const char *opened_find_file(const em_snapshot *snapshot, const emi_method_record *record)
+{
+    const char *wanted = em_snapshot_file(snapshot);
+    emi_span parts = record->parts;
+    for (size_t i = 0; wanted && i < record->part_count; i++) {
+        const char *file = emi_part_identify(emi_part_unpack(&parts)).file;
+        if (strcmp(file, wanted) == 0)
+            return file;
+    }
+    return NULL;
+}
+
 static bool opened_decode_parts(opened_method *method, const emi_method_record *record)
 {
     size_t site_count = 0, site_capacity = 0;
@@ -211,6 +239,7 @@ em_status em_saved_method_open(const em_saved *saved, size_t index, em_saved_met
         em_saved_method_close(&method->shown);
         return EM_ERR_MEMORY;
     }
+    method->shown.file = opened_find_file(method->shown.snapshot, &record);
     *out = &method->shown;
     return EM_OK;
 }

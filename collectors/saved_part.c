@@ -25,15 +25,11 @@ static bool part_name_is_whole(const char *name)
     return *name && strnlen(name, EMI_SAVED_NAME_BYTES) < EMI_SAVED_NAME_BYTES - 1;
 }
 
-static void part_pack_shape(emi_packer *out, const em_snapshot *snapshot, const em_method *method,
-                            const emi_store_hooks *hooks)
+static void part_pack_shape(emi_packer *out, const em_snapshot *snapshot, bool with_kinds)
 {
     emi_snapshot_sizes sizes = snapshot->sizes;
     emi_pack_number(out, snapshot->checksum);
-    emi_pack_text(out, sizes.file ? snapshot->file : NULL);
     emi_pack_number(out, sizes.blocks);
-    for (size_t i = 0; i < sizes.blocks; i++)
-        emi_pack_number(out, snapshot->blocks[i].line);
 
     uint64_t least = 0;
     emi_pack_number(out, sizes.edges);
@@ -53,14 +49,24 @@ static void part_pack_shape(emi_packer *out, const em_snapshot *snapshot, const 
     least = 0;
     emi_pack_number(out, sizes.value_sites);
     for (size_t i = 0; i < sizes.value_sites; i++) {
+        part_pack_key(out, snapshot->value_sites[i].key, &least);
+        emi_pack_number(out, with_kinds ? snapshot->value_sites[i].kind : EM_VALUE_INTEGER);
+    }
+}
+
+static void part_pack_labels(emi_packer *out, const em_snapshot *snapshot, const em_method *method,
+                             const emi_store_hooks *hooks)
+{
+    emi_pack_text(out, snapshot->sizes.file ? snapshot->file : NULL);
+    for (size_t i = 0; i < snapshot->sizes.blocks; i++)
+        emi_pack_number(out, snapshot->blocks[i].line);
+    for (size_t i = 0; i < snapshot->sizes.value_sites; i++) {
         const em_value_counts *site = &snapshot->value_sites[i];
         char name[EMI_SAVED_NAME_BYTES];
         *name = '\0';
         bool named = hooks && hooks->name_site &&
                      hooks->name_site(hooks->host, method, site->key, name, sizeof name);
         name[sizeof name - 1] = '\0';
-        part_pack_key(out, site->key, &least);
-        emi_pack_number(out, hooks ? site->kind : EM_VALUE_INTEGER);
         emi_pack_text(out, named ? name : NULL);
     }
 }
@@ -119,7 +125,11 @@ void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profil
     size_t start = emi_pack_open(out);
     emi_pack_number(out, profile ? profile->type : EM_PROFILE_ENTRY_BACKEDGE);
     emi_pack_text(out, profile ? profile->collector->name : "ticks");
-    part_pack_shape(out, snapshot, profile ? profile->method : NULL, hooks);
+    part_pack_shape(out, snapshot, hooks != NULL);
+    emi_pack_close(out, start);
+
+    start = emi_pack_open(out);
+    part_pack_labels(out, snapshot, profile ? profile->method : NULL, hooks);
     emi_pack_close(out, start);
 
     start = emi_pack_open(out);
@@ -136,6 +146,7 @@ emi_part emi_part_unpack(emi_span *parts)
 {
     emi_part part;
     part.shape = emi_unpack_block(parts);
+    part.labels = emi_unpack_block(parts);
     part.counts = emi_unpack_block(parts);
     part.values = emi_unpack_block(parts);
     return part;
@@ -143,7 +154,7 @@ emi_part emi_part_unpack(emi_span *parts)
 
 /* One walk validates, measures and decodes, so that the three cannot disagree. */
 typedef struct part_walk {
-    emi_span shape, counts, values;
+    emi_span shape, labels, counts, values;
     emi_part_summary summary;
     em_snapshot *snapshot; /* NULL only to validate and measure */
     const char **site_names;
@@ -162,7 +173,7 @@ static void part_walk_head(part_walk *walk)
     summary->type = (em_profile_type)emi_unpack_at_most(&walk->shape, EM_PROFILE_VALUE);
     summary->collector = emi_unpack_text(&walk->shape);
     summary->checksum = emi_unpack_at_most(&walk->shape, UINT32_MAX);
-    const char *file = emi_unpack_text(&walk->shape);
+    const char *file = summary->file = emi_unpack_text(&walk->labels);
     summary->sizes.file = *file ? strlen(file) + 1 : 0;
 
     uint64_t entries = emi_unpack_number(&walk->counts);
@@ -188,17 +199,18 @@ static void part_walk_head(part_walk *walk)
 static void part_walk_graph(part_walk *walk)
 {
     emi_snapshot_sizes *sizes = &walk->summary.sizes;
-    sizes->blocks = part_walk_length(walk);
-    emi_span shape = walk->shape, counts = walk->counts;
+    emi_span lines = walk->labels, counts = walk->counts;
+    sizes->blocks =
+        emi_unpack_at_most(&walk->shape, (uint32_t)emi_min(emi_span_length(lines), EM_MAX_KEYS));
     for (size_t i = 0; i < sizes->blocks; i++) {
-        em_block_count block = {emi_unpack_number(&counts), emi_unpack_at_most(&shape, UINT32_MAX)};
+        em_block_count block = {emi_unpack_number(&counts), emi_unpack_at_most(&lines, UINT32_MAX)};
         if (walk->snapshot)
             walk->snapshot->blocks[i] = block;
     }
 
-    walk->shape = shape;
+    walk->labels = lines;
     sizes->edges = part_walk_length(walk);
-    shape = walk->shape;
+    emi_span shape = walk->shape;
     uint64_t least = 0;
     for (size_t i = 0; i < sizes->edges; i++) {
         em_edge_count edge = {.key = part_unpack_key(&shape, &least)};
@@ -239,7 +251,7 @@ static void part_walk_values(part_walk *walk)
     for (size_t i = 0; i < sizes->value_sites; i++) {
         em_value_counts counts = {.key = part_unpack_key(&walk->shape, &least)};
         counts.kind = (em_value_kind)emi_unpack_at_most(&walk->shape, EM_VALUE_OBJECT);
-        const char *name = emi_unpack_text(&walk->shape);
+        const char *name = emi_unpack_text(&walk->labels);
         emi_site_values site;
         emi_site_values_unpack(&walk->values, &site);
         if (walk->snapshot) {
@@ -257,7 +269,7 @@ static void part_walk_values(part_walk *walk)
 
 static part_walk part_walk_all(emi_part part, em_snapshot *snapshot, const char **site_names)
 {
-    part_walk walk = {part.shape, part.counts, part.values, {0}, snapshot, site_names};
+    part_walk walk = {part.shape, part.labels, part.counts, part.values, {0}, snapshot, site_names};
     part_walk_head(&walk);
     part_walk_graph(&walk);
     part_walk_sites(&walk);
@@ -267,7 +279,7 @@ static part_walk part_walk_all(emi_part part, em_snapshot *snapshot, const char 
 
 emi_part_summary emi_part_identify(emi_part part)
 {
-    part_walk walk = {.shape = part.shape};
+    part_walk walk = {.shape = part.shape, .labels = part.labels};
     part_walk_head(&walk);
     return walk.summary;
 }
@@ -278,8 +290,9 @@ bool emi_part_summarise(emi_part part, emi_part_summary *out)
     *out = walk.summary;
     emi_snapshot_sizes sizes = out->sizes;
     bool has_graph = sizes.blocks || sizes.edges || sizes.file;
-    return emi_span_done(walk.shape) && emi_span_done(walk.counts) && emi_span_done(walk.values) &&
-           out->type >= EM_PROFILE_ENTRY_BACKEDGE && (out->type == EM_PROFILE_EDGE || !has_graph) &&
+    return emi_span_done(walk.shape) && emi_span_done(walk.labels) && emi_span_done(walk.counts) &&
+           emi_span_done(walk.values) && out->type >= EM_PROFILE_ENTRY_BACKEDGE &&
+           (out->type == EM_PROFILE_EDGE || !has_graph) &&
            (out->type == EM_PROFILE_VALUE ? sizes.sites : sizes.value_sites) == 0;
 }
 

@@ -52,6 +52,9 @@ static emi_method_record capture_head(capture_walk *walk, const em_method *metho
         /* Being queued at the start says nothing of when it was needed. */
         if (head.hot_runs && match.record.hot_runs)
             head.hot_at_ns = match.record.hot_at_ns;
+        /* A body that was never read is taken to be the saved one, so the two share a record. */
+        if (!head.key.checksum)
+            head.key.checksum = match.record.key.checksum;
         if (walk->relied_on)
             walk->relied_on[match.index] |= match.relied_on;
     }
@@ -158,6 +161,8 @@ static em_status capture_hand_on(const capture_walk *walk)
             continue;
         walk->saved->runs = emi_add_sat(loaded->runs, 1);
         status = emi_saved_add_method(walk->saved, emi_record_span(&loaded->methods.records[i]), 1);
+        if (status == EM_ERR_LIMIT) /* an old record must not cost this run's */
+            status = EM_OK;
     }
     return status;
 }

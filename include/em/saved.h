@@ -28,17 +28,18 @@ EM_API em_status em_manager_save(em_manager *manager, const char *path);
 
 typedef struct em_autosave_desc {
     size_t size;
-    const char *path; /* a forked child adds ".PID"; a relative one survives chdir() */
-    uint32_t
-        period_ms; /* if not 0, how often: on the scanner thread, or with no workers in a poll */
-    bool at_exit;  /* also save from an atexit() handler, if the manager is still alive */
+    const char *path;   /* a forked child adds ".PID"; a relative one survives chdir() */
+    uint32_t period_ms; /* or 0; on the scanner thread, or with no workers in a poll */
+    bool at_exit;       /* also save from an atexit() handler, if the manager is still alive */
 } em_autosave_desc;
 
 /* Saves when the manager is shut down or destroyed, and at the times that `desc` asks for. From now
  * on, methods that are unloaded stay in what is saved. em_manager_shutdown() reports whether its
- * save worked. Owner:   `desc` is copied. Threads: any, but not a signal handler. Errors:
- * EM_ERR_ARGUMENT, EM_ERR_EXISTS (a second call), EM_ERR_SYSTEM (no file can be made there),
- * EM_ERR_MEMORY. */
+ * save worked.
+ * Owner:   `desc` is copied.
+ * Threads: any, but not a signal handler.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_EXISTS (a second call), EM_ERR_SYSTEM (no file can be made
+ *          there), EM_ERR_MEMORY. */
 EM_API em_status em_manager_autosave(em_manager *manager, const em_autosave_desc *desc);
 
 /* Starts warm. Methods that were hot are queued for the tier that they reached, in the order in
@@ -110,6 +111,7 @@ typedef struct em_saved_part {
 typedef struct em_saved_method {
     const char *module;
     const char *name;
+    const char *file; /* of `snapshot`'s lines, or NULL */
     uint32_t size;
     uint32_t checksum;
     uint32_t tier;      /* the highest that it ended in; 0 also if it had no code */

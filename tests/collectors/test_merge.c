@@ -138,6 +138,19 @@ Test(merge, versions_of_a_method_stay_apart)
     em_saved_destroy(sum);
 }
 
+Test(merge, code_that_has_only_moved_adds_up)
+{
+    const char *sum = one_run("sum", "f", 1, 1);
+    for (uint32_t build = 1; build < 100; build++) {
+        saved_host host;
+        saved_host_open(&host, NULL);
+        host.lines_moved = build;
+        saved_host_run(&host, saved_host_method(&host, "f", 1), 1, SAVED_LEFT, 1);
+        saved_merge("sum", sum, saved_host_close(&host, "build"), NULL);
+    }
+    cr_assert_eq(saved_entries(sum, "f"), 100);
+}
+
 Test(merge, memory_does_not_grow_with_the_number_of_inputs)
 {
     em_saved_input inputs[200];

@@ -8,7 +8,7 @@ trap 'rm -rf "$folder"' EXIT
 {
     cat "$1"
     echo '<script>'
-    cat "$2"
+    sed 's|</|<\\/|g' "$2" # or a string in it could end the element
     # The page is dumped once it has loaded, which waits for the frame, and the frame for the answer.
     cat <<END
 const gate = document.body.appendChild(document.createElement("iframe"));

@@ -68,8 +68,8 @@ async function testHostile() {
     await choose(method);
     expect(texts("#details h2"), [method.name]);
   }
-  type("pwned script");
-  expect(firstColumn().includes("</script><script>document.title='pwned'</script>"), true);
+  type("onerror img");
+  expect(firstColumn(), ["<img src=x onerror=\"document.title='pwned'\">"]);
   click("[role=tab]", "Value sites");
   expect([methods.length, all("script").length, all("img").length], [23, scripts, 0]);
   expect(document.title, "hostile.emprof · em-prof");

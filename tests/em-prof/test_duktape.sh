@@ -3,8 +3,10 @@
 . tests/em-prof/setup.sh
 need em-run "$CLANG" llvm-profdata-19 /usr/share/duktape/duktape.c
 
-# Duktape seeds its string hash with an address, which would make every run's counts differ.
-sed 's/\(hash_seed = (duk_uint32_t)\) (duk_uintptr_t) res;/\1 1;/' /usr/share/duktape/duktape.c >duktape.c
+# Duktape seeds its string hash and its sort's pivots with an address and the time, which would make
+# every run's counts differ.
+sed -E '/hash_seed = |rnd_state/ s/\(duk_uintptr_t\) res|duk_time_get_ecmascript_time\(.*\)|tmp_u64/1/' \
+    /usr/share/duktape/duktape.c >duktape.c
 script=$ROOT/bench/workloads/mixed.js
 compile() {
     "$CLANG" -I. -isystem /usr/share/duktape "$ROOT/bench/workloads/js.c" "$@"
@@ -64,7 +66,7 @@ commands_lead_to_the_interpreter() {
     has out "$interpreter"
     has out '* duk_default_alloc_function'
     em-prof edges --name "$interpreter" js.emprof >out
-    has out duktape.c:
+    has out duk_js_executor.c:
     em-prof explain "$interpreter" js.emprof >out
     has out 'Hottest branches'
     em-prof order --top 10 js.emprof | grep -x "$interpreter"

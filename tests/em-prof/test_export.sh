@@ -2,18 +2,19 @@
 # Each export, as that format's own reader sees it.
 . tests/em-prof/setup.sh
 
-# profdata SCENARIO: converts to LLVM's indexed form, which must give no warning, and shows that.
+# profdata SCENARIO [text]: converts to LLVM's indexed form, with no warning, and shows either form.
 profdata() {
     need llvm-profdata-19
     em-prof export --format proftext -o text "$1.emprof"
     llvm-profdata-19 merge -o indexed text 2>err
     same "$(<err)" ''
-    llvm-profdata-19 show --all-functions --counts --ic-targets --memop-sizes --show-vtables indexed |
+    # The indexed form names only the targets that have records of their own.
+    llvm-profdata-19 show --all-functions --counts --ic-targets --memop-sizes --show-vtables "${2:-indexed}" |
         tr '\t' ' ' >out
 }
 
 proftext_has_counts_and_values() {
-    profdata story
+    profdata story text
     grep -A4 '^  dispatch:' out >dispatch
     has dispatch 'Function count: 10'
     has out 'Block counts: [10, 10, 990, 900, 900, 90, 90]'

@@ -60,7 +60,11 @@ Test(save, keeps_counts_graph_and_values_by_name)
     cr_assert_null(em_saved_symbol(f, size->top[0].value));
     cr_assert_str_eq(em_saved_site_name(f, SAVED_CALL), "the call");
     cr_assert_null(em_saved_site_name(f, SAVED_SIZE));
-    saved_view_close(view);
+
+    const char *file = f->file;
+    em_saved_method_close(view.method);
+    cr_assert_str_eq(file, "diamond.c");
+    em_saved_destroy(view.saved);
 }
 
 Test(save, holds_no_address)

@@ -188,6 +188,31 @@ Test(warm, profile_survives_runs_that_never_count)
     }
 }
 
+Test(warm, profile_survives_a_run_that_never_reads_the_body)
+{
+    load("earlier");
+    saved_host_method(&host, "a", 0);
+    saved_host_close(&host, "later");
+    saved_host_open(&host, NULL);
+    load("later");
+    cr_assert_eq(snapshot_entries(saved_host_method(&host, "a", 0)), SAVED_THRESHOLD);
+}
+
+Test(warm, one_path_serves_any_number_of_builds)
+{
+    for (uint32_t build = 1; build <= 100; build++) {
+        load("earlier");
+        host.lines_moved = build;
+        saved_host_run(&host, saved_host_method(&host, "cold", 4), 1, SAVED_LEFT, 1);
+        saved_host_close(&host, "earlier");
+        saved_host_open(&host, NULL);
+    }
+    saved_view view = saved_view_open(saved_path("earlier"), "cold");
+    cr_assert_eq(em_snapshot_entries(view.method->snapshot), 130);
+    cr_assert_eq(em_snapshot_blocks(view.method->snapshot, NULL)->line, 105);
+    saved_view_close(view);
+}
+
 Test(warm, stale_records_are_not_handed_on)
 {
     load("earlier");

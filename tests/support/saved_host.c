@@ -92,7 +92,8 @@ static void host_instrument(saved_host *host, em_method *method)
                                          {0, 2, 0, EM_FLOW_COUNTED},
                                          {1, EM_FLOW_EXIT, 0, EM_FLOW_UNCOUNTABLE},
                                          {2, EM_FLOW_EXIT, 0, EM_FLOW_UNCOUNTABLE}};
-    static const uint32_t lines[] = {5, 6, 8}, sites[] = {SAVED_CALL, SAVED_SIZE};
+    const uint32_t lines[] = {5 + host->lines_moved, 6 + host->lines_moved, 8 + host->lines_moved};
+    static const uint32_t sites[] = {SAVED_CALL, SAVED_SIZE};
     static const em_value_kind kinds[] = {EM_VALUE_TARGET, EM_VALUE_INTEGER};
     em_edge_desc edges = {.size = sizeof edges,
                           .keys = keys,

@@ -20,6 +20,7 @@ typedef struct saved_host {
     uint64_t now_ns;
     uint64_t first_target; /* its address */
     uint32_t edge_checksum;
+    uint32_t lines_moved;
     size_t methods;
     char compiled[256]; /* names, in order, each followed by a space */
     uint64_t entries_at_compile;

@@ -21,7 +21,7 @@ digest digest_of(const em_saved_method *method, size_t index)
     digest result = {.index = index,
                      .module = method->module,
                      .name = method->name,
-                     .file = em_snapshot_file(method->snapshot),
+                     .file = method->file,
                      .entries = em_snapshot_entries(method->snapshot),
                      .backedges = em_snapshot_backedges(method->snapshot),
                      .size = method->size,

@@ -174,7 +174,7 @@ void offer_edges(ranking *edges, const em_saved_method *method, bool only_branch
         *room = (edge){.module = method->module, .method = method->name, .counts = *each};
         if (block_count) {
             room->has_graph = true;
-            room->file = em_snapshot_file(method->snapshot);
+            room->file = method->file;
             room->from = blocks[each->from];
             room->to_line = each->to == EM_FLOW_EXIT ? 0 : blocks[each->to].line;
         }
