@@ -13,7 +13,8 @@ compile() {
 }
 
 make_profiles() {
-    compile -O2 -gline-tables-only -Xclang -disable-llvm-passes -emit-llvm -c -o js.bc
+    # Without __NO_INLINE__, only this build would have a body for atoi().
+    compile -O2 -D__NO_INLINE__ -gline-tables-only -Xclang -disable-llvm-passes -emit-llvm -c -o js.bc
     compile -fprofile-instr-generate -mllvm -enable-value-profiling -mllvm -vp-counters-per-site=8 -o js -lm
     same "$(em-run --no-tier-up --save js.emprof js.bc "$script" 1)" 46569
     same "$(LLVM_VP_MAX_NUM_VALS_PER_SITE=255 LLVM_PROFILE_FILE=clang.profraw ./js "$script" 1)" 46569
@@ -21,7 +22,8 @@ make_profiles() {
     local side
     for side in ours.proftext clang.profraw; do
         # As "entries FUNCTION COUNT" and "target FUNCTION SITE TARGET COUNT" lines, for what ran.
-        llvm-profdata-19 show --all-functions --ic-targets "$side" | sed 's/js\.c[:;]//' | tr -d '[],' |
+        llvm-profdata-19 show --all-functions --ic-targets "$side" |
+            sed 's/js\.c[:;]//; s/, ,/ unknown/' | tr -d '[],' |
             awk '/^  [^ ]+:$/ {name = substr($1, 1, length($1) - 1)}
                  /Function count:/ && $3 {print "entries", name, $3}
                  /^\t.*%\)$/ {print "target", name, $1, $(NF - 2), $(NF - 1)}' | sort >"${side%.*}"
@@ -37,7 +39,7 @@ entry_counts_are_clangs() {
 call_targets_are_clangs() {
     awk '$1 != "target" {next}
         {side = FILENAME == "ours"; site = $2 " " $3; sites[site]; total[side, site] += $5}
-        $4 != "**" {count[side, site, $4] = $5; site_of[site, $4] = site}
+        $4 != "unknown" {count[side, site, $4] = $5; site_of[site, $4] = site}
         END {
             for (site in sites) {
                 compared++
