@@ -1,5 +1,5 @@
 /* Emitted probes, from each lane source, beside the same probes as inline C. A kernel is a loop of
- * BLOCKS blocks, each a dependent multiply and add followed by a probe of its own. */
+ * BLOCKS blocks, each one add and a probe of its own: too little work to hide a probe behind. */
 #include "bench/support/bench.h"
 
 #include <em/em.h>
@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { BLOCKS = 8, ROUNDS = 400000, REPEATS = 9, TEXT_BYTES = 65536 };
+enum { BLOCKS = 8, ROUNDS = 500000, REPEATS = 9, TEXT_BYTES = 65536 };
 enum { FRESH_EVENTS = 500, FRESH_REPEATS = 201 };
 
 typedef enum probe { NO_PROBE, COUNT, CHECK, VALUE } probe;
@@ -28,8 +28,7 @@ static void put(em_buffer *out, const void *bytes, size_t count)
 #if defined(__x86_64__)
 enum { LANE = 6, FIELD = 2, VALUE_REGISTER = 1, SCRATCH = 7 << 8 };
 static const uint8_t round_start[] = {0x89, 0xf9, 0x83, 0xe1, 0x03}; /* ecx = edi & 3 */
-/* imul rax, rax; add rax, rdi */
-static const uint8_t block[] = {0x48, 0x0f, 0xaf, 0xc0, 0x48, 0x01, 0xf8};
+static const uint8_t block[] = {0x48, 0x01, 0xf8};                   /* add rax, rdi */
 
 static void put_round_end(em_buffer *out)
 {
@@ -40,7 +39,7 @@ static void put_round_end(em_buffer *out)
 #else
 enum { LANE = 1, FIELD = 2, VALUE_REGISTER = 3, SCRATCH = 7 << 9 };
 static const uint32_t round_start[] = {0x92400403}; /* and x3, x0, #3 */
-static const uint32_t block[] = {0x9b040084};       /* madd x4, x4, x4, x0 */
+static const uint32_t block[] = {0x8b000084};       /* add x4, x4, x0 */
 
 static void put_round_end(em_buffer *out)
 {
@@ -84,7 +83,7 @@ static kernel *assemble(em_emitter emitter, probe kind)
         for (; rounds > 0; rounds--) {                                        \
             _Pragma("GCC unroll 8") for (int i = 0; i < BLOCKS; i++)          \
             {                                                                 \
-                x = x * x + rounds;                                           \
+                x += rounds;                                                  \
                 __asm__ volatile("" : "+r"(x));                               \
                 statement;                                                    \
             }                                                                 \

@@ -184,8 +184,13 @@ static em_status emit_probe(const em_emitter *emitter, emi_probe_kind kind, cons
     if (!address)
         return emi_fail(EM_ERR_ARGUMENT, "the probe's address is NULL: an unknown key, or an edge "
                                          "that needs no probe");
-    emi_probe probe = {
-        .kind = kind, .address = (uintptr_t)address, .operand = operand, .exit = (uintptr_t)exit};
+    emi_probe probe; /* not cleared as a whole, which would cost as much as assembling does */
+    probe.kind = kind;
+    probe.address = (uintptr_t)address;
+    probe.operand = operand;
+    probe.exit = (uintptr_t)exit;
+    probe.borrowed_count = 0;
+    probe.hot.used = probe.cold.used = 0;
     const emi_emit_backend *backend = NULL;
     em_status status = emi_read_sized(&probe.options, sizeof probe.options, emitter, "em_emitter");
     if (status == EM_OK)

@@ -26,10 +26,11 @@ enum {
 enum { X86_DO_INC = 0, X86_DO_DEC = 1, X86_DO_CALL = 2, X86_DO_JMP = 4, X86_DO_PUSH = 6 };
 enum { X86_DO_CMP = 7 };
 
+/* Small enough to be passed in registers. */
 typedef struct x86_memory {
-    unsigned segment;     /* a prefix, or 0 */
-    unsigned base, index; /* either may be EMI_NO_REGISTER */
-    uint64_t offset;      /* with X86_RIP as the base, the address itself */
+    uint8_t segment;     /* a prefix, or 0 */
+    uint8_t base, index; /* either may be EMI_NO_REGISTER */
+    uint64_t offset;     /* with X86_RIP as the base, the address itself */
 } x86_memory;
 
 /* Each register is EMI_NO_REGISTER unless this probe needs it. */
@@ -41,7 +42,7 @@ typedef struct x86_probe {
 
 static x86_memory x86_at(unsigned base, uint64_t offset)
 {
-    return (x86_memory){.base = base, .index = EMI_NO_REGISTER, .offset = offset};
+    return (x86_memory){.base = (uint8_t)base, .index = EMI_NO_REGISTER, .offset = offset};
 }
 
 static void x86_byte(emi_assembly *code, unsigned byte)
@@ -261,11 +262,11 @@ static x86_memory x86_locate(const x86_probe *self)
     if (options->lane_source == EM_LANE_IN_GS) {
         mine.segment = X86_GS;
     } else if (options->lane_source == EM_LANE_IN_REGISTER) {
-        mine.index = options->lane_register;
+        mine.index = (uint8_t)options->lane_register;
     } else if (options->lane_source != EM_LANE_NONE) {
         x86_memory word = x86_lane_word(options, self->depth);
         if (x86_is_flagless(probe)) {
-            x86_memory sum = {.base = self->address, .index = self->count};
+            x86_memory sum = {.base = (uint8_t)self->address, .index = (uint8_t)self->count};
             x86_with_memory(code, X86_LOAD, self->count, word); /* mov count, [word] */
             x86_with_memory(code, X86_LEA, self->address, sum); /* lea address, [address + count] */
         } else {
