@@ -89,7 +89,7 @@ static void x86_with_memory(emi_assembly *code, unsigned opcode, unsigned reg, x
     unsigned mode = memory.offset == 0 && base != X86_RBP ? 0 : memory.offset + 128 < 256 ? 1 : 2;
     x86_byte(code, mode << 6 | field | (has_sib ? 4 : base));
     if (has_sib)
-        x86_byte(code, (indexed ? memory.index & 7 : 4) << 3 | base);
+        x86_byte(code, (indexed ? memory.index & 7U : 4) << 3 | base);
     if (mode == 1)
         x86_byte(code, (unsigned)memory.offset);
     else if (mode == 2)
