@@ -6,9 +6,21 @@ $(eval $(call library,em-llvm,$(LLVM_PART),$(LLVM_LIBS) -lgcc_s -lm,Tiered execu
 $(BUILD)/obj/jit_iface/llvm/%.o $(BUILD)/obj/tests/jit_iface/llvm/%.o: EM_CFLAGS += $(LLVM_CFLAGS)
 LINT_FLAGS += $(LLVM_CFLAGS)
 
+# jemalloc serves libem alone. It is linked after the C and C++ libraries, so that the program has the
+# malloc and the operator new of its native build.
+ifdef JEMALLOC_ADAPTER
+RUN_JEMALLOC := -Wl,--push-state,--no-as-needed -lc -l:libstdc++.so.6 -Wl,--pop-state $(JEMALLOC_LIBS)
+endif
+$(BUILD)/obj/tools/em-run/%.o: EM_CFLAGS += $(JEMALLOC_CFLAGS)
+
 # Profiler modules that em-run loads call libem, so it exports all of it.
-$(BUILD)/bin/em-run: $(call objects,tools/em-run/*.c) $(BUILD)/lib/libem-llvm.a $(CORE)
-	$(call link,-rdynamic $(LLVM_LIBS))
+$(BUILD)/bin/em-run: $(call objects,tools/em-run/*.c) $(BUILD)/lib/libem-llvm.a $(JEMALLOC_ADAPTER) $(CORE)
+	$(call link,-rdynamic $(LLVM_LIBS) $(RUN_JEMALLOC))
+
+$(BUILD)/tests/em-run/settle.so: $(BUILD)/obj/tests/em-run/settle.o
+	@mkdir -p $(@D)
+	$(LINK) -shared $< -o $@
+TEST_NEEDS += $(BUILD)/tests/em-run/settle.so
 
 $(filter $(BUILD)/tests/jit_iface/llvm/%,$(TEST_PROGRAMS)): $(BUILD)/lib/libem-llvm.a
 $(BUILD)/tests/jit_iface/llvm/%: LDLIBS += $(LLVM_LIBS)
@@ -16,5 +28,6 @@ $(BUILD)/tests/jit_iface/llvm/%: LDLIBS += $(LLVM_LIBS)
 PRODUCTS += $(BUILD)/bin/em-run
 INSTALL_PROGRAMS += $(BUILD)/bin/em-run
 else
-UNBUILT += jit_iface/llvm/% tools/em-run/% tests/jit_iface/llvm/% include/em/llvm.h
+UNBUILT += jit_iface/llvm/% tools/em-run/% tests/jit_iface/llvm/% tests/em-run/% tests/programs/% \
+	include/em/llvm.h
 endif

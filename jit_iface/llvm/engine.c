@@ -3,10 +3,10 @@
 
 #include "base/alloc.h"
 
+#include <llvm-c/Analysis.h>
 #include <llvm-c/BitWriter.h>
 #include <llvm-c/ErrorHandling.h>
 
-#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -120,6 +120,11 @@ em_status em_llvm_load_module(em_llvm *llvm, struct LLVMOpaqueModule *module)
     if (!llvm || !module)
         return emi_fail_null();
     em_status status = check_load(llvm);
+    char *message = NULL;
+    if (status == EM_OK && LLVMVerifyModule(module, LLVMReturnStatusAction, &message))
+        status =
+            emi_fail(EM_ERR_FORMAT, "invalid module: %.*s", (int)strcspn(message, "\n"), message);
+    LLVMDisposeMessage(message);
     return status == EM_OK ? load_buffer(llvm, LLVMWriteBitcodeToMemoryBuffer(module)) : status;
 }
 

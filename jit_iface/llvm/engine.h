@@ -110,6 +110,8 @@ struct em_llvm {
     uint8_t *miss;  /* where the stubs of routines without code lead */
     size_t tls_bytes;
     pthread_key_t tls_key;
+    _Atomic(struct emi_tls *) tls_blocks; /* the list only grows */
+    EMI_LIST(void *) libraries;
 
     pthread_mutex_t lock; /* never held across a call of the manager or of LLVM */
     emi_pool pool;        /* lock; see emi_engine_lock() */
@@ -174,7 +176,8 @@ em_status emi_tls_start(em_llvm *engine);
 void emi_tls_stop(em_llvm *engine);
 void *emi_tls_address(const emi_symbol *const *variable);
 
-/* Registers a function to run at exit() or em_llvm_destroy(), and runs those that are left. */
+/* Registers a function to run at exit() or em_llvm_destroy(), and runs those that are left, after
+ * the destructors of the caller's thread-locals. */
 void emi_at_exit(em_llvm *engine, void (*function)(void *));
 void emi_run_exit_handlers(em_llvm *engine);
 

@@ -1,13 +1,17 @@
 /* Loading: symbols, stubs, data and constructors. No function is read until it is called. */
 #include "jit_iface/llvm/ir.h"
 
-#include <dlfcn.h>
+#include "base/alloc.h"
+
+#include <llvm-c/BitReader.h>
+#include <llvm-c/BitWriter.h>
+
 #include <stdlib.h>
 #include <unistd.h>
 
 typedef struct structor {
     uint64_t priority;
-    uint32_t place;
+    uint32_t place; /* in its list; of a resolver, its ifunc's among the symbols */
     void *code;
 } structor;
 
@@ -16,8 +20,32 @@ typedef EMI_LIST(structor) structors;
 typedef struct loader {
     em_llvm *engine;
     emi_compiler *compiler;
-    structors constructors, destructors; /* in the engine's pool */
+    structors resolvers, constructors, destructors; /* in the engine's pool */
+    char *split; /* bitcode to load in place of the engine's, as is `split_bytes` */
+    size_t split_bytes;
 } loader;
+
+/* ---- Coroutines ---- */
+
+/* Splitting one adds functions, so it is done to the whole module before there are symbols. */
+static void split_coroutines(loader *load)
+{
+    emi_compiler *compiler = load->compiler;
+    em_llvm *engine = load->engine;
+    LLVMMemoryBufferRef whole =
+        LLVMCreateMemoryBufferWithMemoryRange(engine->bitcode, engine->bitcode_bytes, "", false);
+    bool failed = LLVMParseBitcodeInContext2(compiler->context, whole, &compiler->module);
+    LLVMDisposeMemoryBuffer(whole);
+    if (failed)
+        emi_abandon(&compiler->scratch, EM_ERR_FORMAT, "invalid bitcode: %s", compiler->diagnostic);
+    emi_run_passes(compiler, compiler->module, EMI_BASELINE,
+                   "coro-early,cgscc(coro-split),coro-cleanup");
+    compiler->object = LLVMWriteBitcodeToMemoryBuffer(compiler->module);
+    load->split_bytes = LLVMGetBufferSize(compiler->object);
+    load->split = emi_new(&engine->allocator, char, load->split_bytes);
+    emi_require(&compiler->scratch, load->split ? EM_OK : EM_ERR_MEMORY);
+    memcpy(load->split, LLVMGetBufferStart(compiler->object), load->split_bytes);
+}
 
 /* ---- Symbols ---- */
 
@@ -74,9 +102,27 @@ static void describe_symbol(loader *load, uint32_t index)
         place_thread_local(load, symbol, global);
     if (symbol->defined && LLVMIsAFunction(global))
         emi_routine_create_locked(symbol, engine->stubs + (size_t)index * EMI_STUB_BYTES);
-    if (LLVMIsAGlobalIFunc(global))
-        emi_abandon(&engine->pool, EM_ERR_UNSUPPORTED, "%s is an ifunc, which is not supported",
-                    name);
+    if (LLVMIsAGlobalIFunc(global)) /* see resolve_ifunc() */
+        symbol->address = engine->stubs + (size_t)index * EMI_STUB_BYTES;
+}
+
+/* The value of one of LLVM's own tables, or NULL. */
+static LLVMValueRef table_named(const loader *load, const char *name)
+{
+    LLVMValueRef table = LLVMGetNamedGlobal(load->compiler->source, name);
+    return table ? LLVMGetInitializer(table) : NULL;
+}
+
+/* Assembly may name a static that is marked as used. */
+static void expose_used(const loader *load, const char *table)
+{
+    LLVMValueRef used = table_named(load, table);
+    for (int i = 0; used && i < LLVMGetNumOperands(used); i++) {
+        emi_symbol *symbol =
+            emi_map_get(&load->compiler->symbols, LLVMGetOperand(used, (unsigned)i));
+        if (symbol)
+            symbol->local = false;
+    }
 }
 
 static void create_symbols(loader *load)
@@ -90,6 +136,8 @@ static void create_symbols(loader *load)
     for (uint32_t i = 0; i < engine->symbol_count; i++)
         describe_symbol(load, i);
     emi_engine_unlock(engine);
+    expose_used(load, "llvm.used");
+    expose_used(load, "llvm.compiler.used");
 }
 
 /* A declaration that nothing uses is no error, and only the bodies can tell. */
@@ -127,6 +175,49 @@ static void *address_of(const loader *load, LLVMValueRef constant)
     return symbol && !symbol->thread_local ? symbol->address : NULL;
 }
 
+/* The section that a symbol's definition asks for, or "". */
+static const char *section_of(const loader *load, const emi_symbol *symbol)
+{
+    LLVMValueRef variable = LLVMIsAGlobalVariable(load->compiler->globals[symbol->index]);
+    const char *section = variable && symbol->defined ? LLVMGetSection(variable) : NULL;
+    return section ? section : "";
+}
+
+/* Keeps a section's variables together, in order, if the module asks where it starts or stops. */
+static void gather_section(const loader *load, emi_unit *unit, emi_map *bounded,
+                           const emi_symbol *symbol)
+{
+    const char *section = section_of(load, symbol);
+    if (!*section)
+        return;
+    const char *start = emi_pool_print(unit->pool, "__start_%s", section);
+    const char *stop = emi_pool_print(unit->pool, "__stop_%s", section);
+    emi_symbol *bound = emi_symbol_find(load->engine, start);
+    if (!bound && !(bound = emi_symbol_find(load->engine, stop)))
+        return;
+    if (!emi_map_get(bounded, bound)) {
+        const char *labels = emi_pool_print(
+            unit->pool, ".pushsection %s, \"aw\"\n%s:\n.subsection 1\n%s:\n.popsection", section,
+            start, stop);
+        LLVMAppendModuleInlineAsm(unit->module, labels, strlen(labels));
+        emi_map_put(bounded, bound, bound);
+    }
+    LLVMValueRef variable = emi_unit_constant(unit, load->compiler->globals[symbol->index]);
+    LLVMSetSection(variable, section);
+    LLVMSetGlobalConstant(variable, false);
+}
+
+static void define_variable(emi_unit *unit, emi_symbol *symbol, bool keep_name)
+{
+    LLVMValueRef variable = LLVMIsAGlobalVariable(unit->compiler->globals[symbol->index]);
+    if (!variable || !symbol->defined ||
+        (symbol->thread_local && LLVMIsNull(LLVMGetInitializer(variable))))
+        return;
+    emi_unit_define_variable(unit, symbol);
+    if (keep_name && !symbol->local)
+        LLVMSetValueName2(emi_unit_constant(unit, variable), symbol->name, strlen(symbol->name));
+}
+
 static void link_data(loader *load)
 {
     emi_compiler *compiler = load->compiler;
@@ -136,13 +227,11 @@ static void link_data(loader *load)
     size_t length;
     const char *assembly = LLVMGetModuleInlineAsm(compiler->source, &length);
     LLVMSetModuleInlineAsm2(unit.module, assembly, length);
-    for (uint32_t i = 0; i < engine->symbol_count; i++) {
-        emi_symbol *symbol = &engine->symbols[i];
-        LLVMValueRef variable = LLVMIsAGlobalVariable(compiler->globals[i]);
-        if (variable && symbol->defined &&
-            !(symbol->thread_local && LLVMIsNull(LLVMGetInitializer(variable))))
-            emi_unit_define_variable(&unit, symbol);
-    }
+    emi_map bounded = {.pool = unit.pool};
+    for (uint32_t i = 0; i < engine->symbol_count; i++)
+        gather_section(load, &unit, &bounded, &engine->symbols[i]);
+    for (uint32_t i = 0; i < engine->symbol_count; i++)
+        define_variable(&unit, &engine->symbols[i], length > 0);
     unit.position_independent = false;
     emi_unit_link(&unit);
     for (uint32_t i = 0; i < engine->symbol_count; i++)
@@ -160,22 +249,65 @@ static int by_priority(const void *left, const void *right)
     return a->place < b->place ? -1 : 1;
 }
 
-static void list_structors(loader *load, const char *name, structors *list)
+static void add_structor(loader *load, structors *list, uint64_t priority, uint32_t place,
+                         void *code)
 {
-    LLVMValueRef table = LLVMGetNamedGlobal(load->compiler->source, name);
-    LLVMValueRef entries = table ? LLVMGetInitializer(table) : NULL;
+    if (!code)
+        return;
     emi_engine_lock(load->engine, &load->compiler->scratch);
+    emi_append(&load->engine->pool, list, {priority, place, code});
+    emi_engine_unlock(load->engine);
+}
+
+/* Adds the pointers that the module itself has put in `section`, or in `section`.PRIORITY. */
+static void list_section(loader *load, const char *section, structors *list)
+{
+    enum { DEFAULT_PRIORITY = 65535 };
+    size_t length = strlen(section);
+    for (uint32_t i = 0; i < load->engine->symbol_count; i++) {
+        const emi_symbol *symbol = &load->engine->symbols[i];
+        const char *name = section_of(load, symbol);
+        if (strncmp(name, section, length) != 0 || !symbol->address)
+            continue;
+        uint64_t priority = name[length] ? strtoull(name + length + 1, NULL, 10) : DEFAULT_PRIORITY;
+        size_t bytes = LLVMABISizeOfType(LLVMGetModuleDataLayout(load->compiler->source),
+                                         LLVMGlobalGetValueType(load->compiler->globals[i]));
+        for (size_t k = 0; k < bytes / sizeof(void *); k++)
+            add_structor(load, list, priority, list->count, ((void **)symbol->address)[k]);
+    }
+}
+
+static void list_structors(loader *load, const char *table, const char *section, structors *list)
+{
+    list_section(load, section, list);
+    LLVMValueRef entries = table_named(load, table);
     for (int i = 0; entries && i < LLVMGetNumOperands(entries); i++) {
         LLVMValueRef entry = LLVMGetOperand(entries, (unsigned)i);
-        void *code = address_of(load, LLVMGetAggregateElement(entry, 1));
-        if (code)
-            emi_append(
-                &load->engine->pool, list,
-                {LLVMConstIntGetZExtValue(LLVMGetAggregateElement(entry, 0)), list->count, code});
+        add_structor(load, list, LLVMConstIntGetZExtValue(LLVMGetAggregateElement(entry, 0)),
+                     list->count, address_of(load, LLVMGetAggregateElement(entry, 1)));
     }
-    emi_engine_unlock(load->engine);
     if (list->count)
         qsort(list->items, list->count, sizeof *list->items, by_priority);
+}
+
+static void list_resolvers(loader *load)
+{
+    for (uint32_t i = 0; i < load->engine->symbol_count; i++) {
+        LLVMValueRef ifunc = LLVMIsAGlobalIFunc(load->compiler->globals[i]);
+        if (ifunc)
+            add_structor(load, &load->resolvers, 0, i,
+                         address_of(load, LLVMGetGlobalIFuncResolver(ifunc)));
+    }
+}
+
+/* An ifunc's address is a jump to whatever its resolver chooses. */
+static void resolve_ifunc(const em_llvm *engine, const structor *resolver)
+{
+    struct __attribute__((packed)) {
+        uint8_t code[6]; /* jmp [rip] */
+        void *target;
+    } jump = {{0xff, 0x25}, ((void *(*)(void))(uintptr_t)resolver->code)()};
+    memcpy(engine->symbols[resolver->place].address, &jump, sizeof jump);
 }
 
 /* ---- Methods ---- */
@@ -216,13 +348,18 @@ static void load_module(emi_compiler *compiler, void *context)
     loader *load = context;
     em_llvm *engine = load->engine;
     load->compiler = compiler;
+    if (!load->split && LLVMGetNamedFunction(compiler->source, "llvm.coro.begin")) {
+        split_coroutines(load);
+        return;
+    }
     engine->has_debug_info = LLVMGetModuleFlag(compiler->source, flag, sizeof flag - 1);
     emi_tiers_read_options(engine);
     create_symbols(load);
     link_data(load);
     check_undefined(load);
-    list_structors(load, "llvm.global_ctors", &load->constructors);
-    list_structors(load, "llvm.global_dtors", &load->destructors);
+    list_resolvers(load);
+    list_structors(load, "llvm.global_ctors", ".init_array", &load->constructors);
+    list_structors(load, "llvm.global_dtors", ".fini_array", &load->destructors);
     for (uint32_t i = 0; i < engine->symbol_count; i++)
         if (engine->symbols[i].routine)
             register_routine(load, engine->symbols[i].routine);
@@ -235,6 +372,13 @@ em_status emi_load(em_llvm *engine)
     loader load = {.engine = engine};
     em_manager_pause(engine->manager);
     em_status status = emi_with_compiler(engine, EMI_BASELINE, load_module, &load);
+    if (load.split) {
+        emi_compilers_release(engine);
+        emi_free(&engine->allocator, engine->bitcode);
+        engine->bitcode = load.split;
+        engine->bitcode_bytes = load.split_bytes;
+        status = emi_with_compiler(engine, EMI_BASELINE, load_module, &load);
+    }
     if (status == EM_OK)
         status = emi_threads_start(engine);
     if (status != EM_OK)
@@ -242,9 +386,13 @@ em_status emi_load(em_llvm *engine)
     engine->loaded = true;
     em_manager_resume(engine->manager);
 
+    for (uint32_t i = 0; i < load.resolvers.count; i++)
+        resolve_ifunc(engine, &load.resolvers.items[i]);
     for (uint32_t i = 0; i < load.destructors.count; i++)
         emi_at_exit(engine, (void (*)(void *))(uintptr_t)load.destructors.items[i].code);
+    static char *no_arguments[] = {NULL};
     for (uint32_t i = 0; i < load.constructors.count; i++)
-        ((void (*)(void))(uintptr_t)load.constructors.items[i].code)();
+        ((void (*)(int, char **, char **))(uintptr_t)load.constructors.items[i].code)(
+            0, no_arguments, environ);
     return EM_OK;
 }

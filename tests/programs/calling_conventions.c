@@ -56,7 +56,7 @@ int main(void)
 {
     large value = {{0}};
     uint64_t sum = 0;
-    for (int i = 0; i < HOT; i++) {
+    for (int i = 0; until(i, HOT); i++) {
         large changed = indirect(value, (small){2.5f, i}, (signed char)i, i & 1);
         sum = mix(sum, value.cells[i % 9] ^ changed.cells[i % 9]);
         value = by_value(changed, (small){1, i + 1}, -1, 0);

@@ -2,6 +2,9 @@
 # Compares em-run with native code. Source it after tests/support/script.sh.
 : "${scratch:?}"
 
+settle=$BUILD/tests/em-run/settle.so
+need "$BUILD/bin/em-run" "$settle" "$CLANG"
+
 # The arguments look like em-run's own options, which end at the program's name.
 arguments=(-x -l name -- --log "" "two words")
 
@@ -13,17 +16,19 @@ observe() {
     echo "status $status" >>"$1.out"
 }
 
-# agrees NATIVE_PREFIX BITCODE OPTION...: adds the compiles to $scratch/compiles.
+# agrees NATIVE_PREFIX BITCODE OPTION...: leaves the log in BITCODE.err. A compile that fails leaves
+# the program right, but is a fault all the same.
 agrees() {
-    observe "$2" 120 "$BUILD/bin/em-run" --log "${@:3}" "$2"
+    observe "$2" 300 "$BUILD/bin/em-run" --log --module "$settle" -l "$settle" "${@:3}" "$2"
     grep '^em: compile' "$2.err" >>"$scratch/compiles" || :
     diff <(cat "$1.out" "$1.err") <(cat "$2.out" && grep -v '^em: ' "$2.err") || {
         tail -n 5 "$2.err"
         return 1
     }
+    same "$(grep '^em: failed' "$2.err" | grep -vE ': (stress|cancelled)')" ""
 }
 
-# compiled PATTERN: agreement says little unless the later tiers were reached.
+# compiled PATTERN [LOG]: agreement says little unless the later tiers were reached.
 compiled() {
-    grep -qE "$1" "$scratch/compiles"
+    grep -qE "^em: compile .*$1" "${2:-$scratch/compiles}"
 }

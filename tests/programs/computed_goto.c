@@ -58,7 +58,7 @@ int main(void)
     show("one long run", by_table(20L * HOT));
     void *code[4] = {0};
     uint64_t sum = 0;
-    for (long i = 0; i < HOT; i++)
+    for (long i = 0; until(i, HOT); i++)
         sum = threaded(code, sum + by_table(i % 5) + by_difference((uint64_t)i));
     show("many short runs", sum);
 }

@@ -54,7 +54,7 @@ APART void throws_from_a_long_loop()
     guard own{2};
     for (long i = 0;; i++) {
         guard inner{3};
-        if (i == 20L * HOT)
+        if (!until(i, HOT))
             throw custom(trail);
     }
 }
@@ -64,7 +64,7 @@ int main()
 try {
     uint64_t sum = 0;
     std::exception_ptr kept;
-    for (uint64_t i = 1; i < HOT; i++) {
+    for (uint64_t i = 1; until((long)i, HOT); i++) {
         try {
             sum = mix(sum, rethrows(i));
         } catch (const custom &error) {

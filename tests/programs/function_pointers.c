@@ -48,7 +48,7 @@ int main(void)
     operation at_first = address_of_self();
     uint64_t sum = 0, moved = 0;
     for (int phase = 0; phase < 6; phase++) {
-        for (int i = 0; i < 2 * HOT; i++) {
+        for (int i = 0; until(i, 2 * HOT); i++) {
             operation which = table[phase < 4 ? phase : i % 4];
             sum = mix(which(sum), identify(which) + from_libc("four"));
             moved += address_of_self() != at_first || from_libc != strlen;
@@ -59,7 +59,7 @@ int main(void)
     show("absent", absent == NULL);
 
     static uint64_t values[HOT / 10];
-    for (int i = 0; i < HOT / 10; i++)
+    for (int i = 0; until(i, HOT / 10); i++)
         values[i] = sum = mix(sum, 1);
     qsort(values, HOT / 10, sizeof *values, compare);
     show("called back", values[1234]);

@@ -60,7 +60,7 @@ int main(void)
     const char *at_first = literal();
     const node *at = ring;
     uint64_t sum = 0;
-    for (uint64_t i = 0; i < 5 * (uint64_t)HOT; i++, at = at->next) {
+    for (uint64_t i = 0; until((long)i, 5L * HOT); i++, at = at->next) {
         big[sizeof big - 1 - i % 4096] ^= (unsigned char)at->name[1];
         sum = mix(sum, count_calls() + (literal() == at_first) + (uint64_t)name_of(i)[1]);
         sum += opaque(i) + (uint64_t)(big[sizeof big - 1] + weak_value);

@@ -27,7 +27,7 @@ APART static uint64_t irreducible(uint64_t sum, long left)
 APART static uint64_t recursive(int depth)
 {
     uint64_t sum = (uint64_t)depth;
-    for (long i = 0; i < HOT; i++)
+    for (long i = 0; until(i, HOT); i++)
         sum = mix(sum, i == HOT / 2 && depth > 0 ? recursive(depth - 1) : 1);
     return sum;
 }
@@ -36,7 +36,7 @@ APART static uint64_t recursive(int depth)
 APART static uint64_t operands(uint64_t sum, uint64_t divisor, size_t bytes)
 {
     char from[64] = "the quick brown fox jumps over the lazy dog", to[64] = {0};
-    for (long i = 0; i < 3L * HOT; i++) {
+    for (long i = 0; until(i, 3L * HOT); i++) {
         if (i == 5L * HOT / 2)
             divisor += 3, bytes += 9;
         memcpy(to, from + i % 8, bytes);
@@ -52,7 +52,7 @@ int main(int argc, char **argv)
     double real = 0.5;
     long double extended = 1;
     escaped = &local;
-    for (int outer = 0; outer < 40; outer++) {
+    for (int outer = 0; until(outer, 40); outer++) {
         for (int inner = 0; inner < HOT / 2; inner++) {
             uint64_t swap = a;
             a = b;

@@ -64,7 +64,7 @@ int main()
     const label second;
     std::map<uint64_t, uint64_t> buckets;
     std::function<void(const shape *)> run = [&](const shape *one) {
-        for (uint64_t i = 0; i < HOT; i++)
+        for (uint64_t i = 0; until((long)i, HOT); i++)
             buckets[i % 3] += measure(one, &shape::area, i);
     };
     run(&first);

@@ -14,6 +14,20 @@ enum { HOT = 200000 };
 /* Keeps a function a function at -O2, so that it tiers up on its own. */
 #define APART __attribute__((noinline))
 
+/* Waits for the compiles that are due; see tests/em-run/settle.c. Native code has none. */
+#ifdef __cplusplus
+extern "C"
+#endif
+    __attribute__((weak)) void settle(void);
+
+/* A loop's condition, which makes sure that its second half runs in optimised code. */
+static inline int until(long step, long end)
+{
+    if (step == end / 2 && settle)
+        settle();
+    return step < end;
+}
+
 static inline uint64_t mix(uint64_t sum, uint64_t value)
 {
     sum = (sum ^ value) * 0x9e3779b97f4a7c15u;

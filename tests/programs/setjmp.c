@@ -33,7 +33,7 @@ int main(void)
         return 0;
     for (uint64_t i = 0;; i++) {
         sum = mix(sum, guarded(i));
-        if (i == HOT)
+        if (!until((long)i, HOT))
             longjmp(outer, 1);
     }
 }

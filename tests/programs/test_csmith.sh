@@ -4,21 +4,28 @@
 # in turn. A seed whose program runs for long natively is passed over, and does not count.
 . tests/support/script.sh
 . tests/programs/compare.sh
-need "$BUILD/bin/em-run" "$CLANG" csmith /usr/include/csmith
+need csmith /usr/include/csmith
 
 forms=("-O0" "-O2" "-O2 -Xclang -disable-llvm-passes")
+shape=(--max-funcs 5)
 arguments=()
+driver=$PWD/tests/programs/csmith_rounds.h
 cd "$scratch" || exit # csmith leaves a file where it runs
 
-for ((seed = ${2:-1}; passed + failed < ${1:-30}; seed++)); do
+moved_up=0
+for ((seed = ${2:-1}; passed + failed < ${1:-24}; seed++)); do
     read -ra flags <<<"${forms[seed % 3]}"
-    csmith --seed "$seed" --max-funcs 6 >random.c &&
-        "$CLANG" -w -I/usr/include/csmith "${flags[@]}" -emit-llvm -c random.c -o random.bc &&
+    csmith --seed "$seed" "${shape[@]}" >random.c || exit
+    sed -nE 's/^static [^=(]*\b(g_[0-9]+)\b.*/VARIABLE(\1)/p' random.c >variables.h
+    "$CLANG" -w -I. -I/usr/include/csmith "${flags[@]}" -emit-llvm -c -x c "$driver" -o random.bc &&
         "$CLANG" random.bc -lm -o native || exit
     # The limit is on CPU time, so that a busy machine chooses the same seeds.
     observe native 120 prlimit --cpu=1 --core=0 ./native
     grep -q '^status 0' native.out || continue
-    check "csmith --seed $seed --max-funcs 6, ${flags[*]}" agrees native random.bc --stress
+    check "csmith --seed $seed ${shape[*]}, ${flags[*]}" \
+        agrees native random.bc --stress --set "stress.seed=$seed"
+    ! compiled ' tier=1' random.bc.err || moved_up=$((moved_up + 1))
 done
-check "some function moved up" compiled ' tier=[1-9]'
+echo "$moved_up of $((passed + failed)) programs reached the optimising tier, from seeds below $seed"
+check "most programs moved up" test $((2 * moved_up)) -gt $((passed + failed))
 finish

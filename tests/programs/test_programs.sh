@@ -1,11 +1,16 @@
 #!/usr/bin/env bash
 # Runs each program here, or those named, natively and under em-run: as bitcode of -O0, of -O2 and of
-# the front end alone, with and without --stress.
+# the front end alone, with and without --stress. STRESS_SEED varies the stress.
 . tests/support/script.sh
 . tests/programs/compare.sh
-need "$BUILD/bin/em-run" "$CLANG"
 
 declare -A forms=([O0]="-O0 -g" [O2]="-O2" [raw]="-O2 -Xclang -disable-llvm-passes")
+
+# A program that waits for its compiles must have reached the optimising tier.
+agrees_and_moves_up() {
+    agrees "$name" "$1" "${libraries[@]}"
+    ! grep -q 'until(' "$source" || compiled ' tier=1' "$1.err"
+}
 
 (($#)) || set -- tests/programs/*.c tests/programs/*.cpp
 for source; do
@@ -13,15 +18,16 @@ for source; do
     mapfile -t libraries < <(sed -nE 's/.* link: ([^ ]+).*/-l\1/p' "$source")
     for form in "${!forms[@]}"; do
         read -ra flags <<<"${forms[$form]}"
+        [[ $source != *.cpp ]] || flags+=(-std=c++20)
         "$CLANG" -D_GNU_SOURCE "${flags[@]}" -emit-llvm -c "$source" -o "$name.$form.bc" || exit
     done
     "$CLANG" "$name.O0.bc" "${libraries[@]}" -lm -o "$name" || exit
     observe "$name" 120 "$name"
     for form in "${!forms[@]}"; do
-        check "$source $form" agrees "$name" "$name.$form.bc" "${libraries[@]}"
-        check "$source $form --stress" agrees "$name" "$name.$form.bc" "${libraries[@]}" --stress
+        check "$source $form" agrees_and_moves_up "$name.$form.bc"
+        check "$source $form --stress" agrees "$name" "$name.$form.bc" "${libraries[@]}" --stress \
+            --set "stress.seed=${STRESS_SEED:-1}"
     done
 done
-check "some function moved up" compiled ' tier=[1-9]'
 (($# == 1)) || check "some loop moved up" compiled ' osr'
 finish

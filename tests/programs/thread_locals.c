@@ -23,7 +23,7 @@ static void at_thread_exit(void *result)
 static void *work(void *result)
 {
     uint64_t *address = &counter, seed = *(uint64_t *)result;
-    for (uint64_t i = 0; i < HOT; i++)
+    for (uint64_t i = 0; until((long)i, HOT); i++)
         bump(i * seed);
     *(uint64_t *)result =
         *address + (address == &counter) + (uintptr_t)zeroed % 64 + (uint8_t)zeroed[0];

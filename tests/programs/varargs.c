@@ -40,7 +40,7 @@ APART static uint64_t long_loop(int count, ...)
     va_list list;
     va_start(list, count);
     uint64_t sum = (uint64_t)va_arg(list, int);
-    for (long i = 0; i < 20L * HOT; i++)
+    for (long i = 0; until(i, 20L * HOT); i++)
         sum = mix(sum, (uint64_t)i);
     sum += (uint64_t)va_arg(list, double);
     va_end(list);
@@ -55,7 +55,7 @@ uint64_t (*volatile indirect)(const char *, ...) = twice;
 int main(void)
 {
     uint64_t sum = 0;
-    for (int i = 0; i < HOT; i++) {
+    for (int i = 0; until(i, HOT); i++) {
         sum += twice("iiiiiiiLw", i, 2, 3, 4, 5, 6, 7, 1.5L, (wide){1, 2, i});
         sum += indirect("dddddddddi", 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.5, i * 0.25, i);
     }

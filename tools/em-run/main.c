@@ -2,11 +2,15 @@
 #include <em/llvm.h>
 #include <em/observer.h>
 #include <em/saved.h>
+#ifdef HAVE_JEMALLOC
+#include <em/jemalloc.h>
+#endif
 
 #include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -49,6 +53,7 @@ static const char *save_path, *load_path, *values_path;
 static FILE *values_stream;
 static pid_t first_process;
 static uint64_t started_ns;
+static atomic_bool exiting;
 
 /* Bypasses stdio, which is the program's: it may have buffered, closed or locked stderr. */
 __attribute__((format(printf, 2, 3))) static void say(const char *prefix, const char *format, ...)
@@ -89,6 +94,8 @@ static void log_compile(void *state, const em_event *event)
 {
     (void)state;
     const em_compile_event *compile = &event->compile;
+    if (event->kind == EM_EVENT_COMPILE_FAILED && exiting)
+        return; /* it was only cancelled */
     char loop[32] = "";
     if (compile->osr)
         snprintf(loop, sizeof loop, " osr=%" PRIu64, compile->site);
@@ -128,6 +135,7 @@ static em_status start_log(em_observer *observer)
 static void finish(int status, void *unused)
 {
     (void)unused;
+    exiting = true;
     bool failed = false;
     if (values_stream && getpid() == first_process &&
         (em_llvm_dump_values(engine, values_stream) != EM_OK || fclose(values_stream) != 0)) {
@@ -243,14 +251,23 @@ static void open_files(void)
     }
 }
 
+static void create_engine(void)
+{
+    em_allocator *allocator = NULL;
+#ifdef HAVE_JEMALLOC
+    require(em_jemalloc_create(&allocator), STATUS_FAILED);
+#endif
+    require(em_llvm_create(&(em_llvm_desc){sizeof(em_llvm_desc), allocator, die}, &engine),
+            STATUS_FAILED);
+}
+
 int main(int argc, char **argv, char **environment)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     started_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
     first_process = getpid();
-    require(em_llvm_create(&(em_llvm_desc){sizeof(em_llvm_desc), .fatal = die}, &engine),
-            STATUS_FAILED);
+    create_engine();
     int program = read_options(argc, argv);
     open_files();
 

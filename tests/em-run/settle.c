@@ -1,0 +1,37 @@
+/* Lets a program under em-run wait until what is hot has been compiled, so that a test reaches the
+ * later tiers however busy the machine is. Load it twice: with --module, to learn the engine, and
+ * with -l, to give the program settle(). */
+#include <em/llvm.h>
+#include <em/profiler_module.h>
+
+#include <errno.h>
+#include <stdatomic.h>
+
+static _Atomic(em_llvm *) engine;
+
+EM_API void settle(void);
+
+void settle(void)
+{
+    int saved = errno;
+    em_manager_wait(em_llvm_manager(engine), EM_FOREVER);
+    errno = saved;
+}
+
+static void learn_engine(void *state, const em_event *event)
+{
+    (void)state;
+    engine = em_module_handle(em_method_module(event->compile.method));
+}
+
+static em_status init(const em_profiler_api *em, em_observer *observer, const char *args)
+{
+    (void)args;
+    em_profiler *profiler;
+    em_status status =
+        em->profiler_attach(observer, &(em_profiler_desc){.size = sizeof(em_profiler_desc)}, &profiler);
+    return status == EM_OK ? em->profiler_subscribe(profiler, EM_EVENT_COMPILE_BEGUN, learn_engine)
+                           : status;
+}
+
+EM_PROFILER_MODULE(settle, init);
