@@ -14,11 +14,20 @@ static emi_thresholds chain_thresholds_locked(const em_manager *manager, emi_thr
                             own.site ? own.site : common->site};
 }
 
+emi_thresholds emi_thresholds_of(const em_collector *collector)
+{
+    em_collector_desc desc = {.size = sizeof desc};
+    em_collector_describe(collector, &desc);
+    return (emi_thresholds){desc.entry_threshold, desc.backedge_threshold, desc.site_threshold};
+}
+
 void emi_thresholds_apply_locked(em_manager *manager)
 {
     for (emi_collector_record *record = manager->collectors; record; record = record->next) {
         emi_thresholds now = chain_thresholds_locked(manager, record->own);
-        emi_collector_set_thresholds(record->collector, now.entry, now.backedge, now.site);
+        emi_thresholds before = emi_thresholds_of(record->collector);
+        if (memcmp(&now, &before, sizeof now) != 0)
+            emi_collector_set_thresholds(record->collector, now.entry, now.backedge, now.site);
     }
     for (emi_method *method = manager->methods; method; method = method->hh.next)
         emi_heat_review_locked(method);

@@ -2,6 +2,8 @@
 #include "base/error.h"
 #include "em/core.h"
 
+#include <utlist.h>
+
 void *em_method_entry(const em_method *method)
 {
     return method ? __atomic_load_n(&emi_method_of(method)->entry, __ATOMIC_ACQUIRE) : NULL;
@@ -58,6 +60,33 @@ static em_status control_check_locked(const emi_method *method, uint32_t tier, b
     return EM_OK;
 }
 
+/* Whether the job is this thread's, or that of one which waits for this thread, perhaps through
+ * others. The thread that would close a circle is refused, so the walk ends. */
+static bool control_would_deadlock_locked(const em_manager *manager, const em_job *job)
+{
+    while (job && job->state != EMI_JOB_QUEUED) {
+        if (pthread_equal(job->thread, pthread_self()))
+            return true;
+        const emi_waiter *waiter = manager->waiters;
+        while (waiter && !pthread_equal(waiter->thread, job->thread))
+            waiter = waiter->next;
+        job = waiter ? emi_job_find_locked(waiter->method, EM_SITE_NONE, waiter->tier, waiter->tier)
+                     : NULL;
+    }
+    return false;
+}
+
+/* Lets go of the lock. No callback runs while the thread is listed as waiting. */
+static void control_await_locked(em_manager *manager, const emi_method *method, uint32_t tier)
+{
+    if (emi_deliver_locked(manager))
+        return;
+    emi_waiter self = {.thread = pthread_self(), .method = method, .tier = tier};
+    LL_PREPEND(manager->waiters, &self);
+    emi_wait_locked(manager, &manager->changed, EM_FOREVER);
+    LL_DELETE(manager->waiters, &self);
+}
+
 /* Gets the tier on this thread. Lets go of the lock. */
 static em_status control_demand_locked(emi_method *method, uint32_t tier, bool first)
 {
@@ -68,9 +97,10 @@ static em_status control_demand_locked(emi_method *method, uint32_t tier, bool f
             return status;
         em_job *job = emi_job_find_locked(method, EM_SITE_NONE, tier, tier);
         if (job && job->state != EMI_JOB_QUEUED) {
-            if (pthread_equal(job->thread, pthread_self()))
-                return emi_fail(EM_ERR_BUSY, "this thread is already compiling %s", method->name);
-            emi_wait_locked(manager, &manager->changed, EM_FOREVER);
+            if (control_would_deadlock_locked(manager, job))
+                return emi_fail(EM_ERR_BUSY, "the compile of %s is waiting for this thread",
+                                method->name);
+            control_await_locked(manager, method, tier);
             continue;
         }
         if (!job)
@@ -232,7 +262,7 @@ bool em_method_guard_failed(em_method *public_method, uint32_t id, uint32_t site
     em_manager *manager = control_lock(public_method);
     emi_life *life = method->unloaded ? NULL : emi_life_locked(method);
     emi_version *version = life ? life->versions : NULL;
-    while (version && (version->id != id || version->state != EMI_VERSION_VALID))
+    while (version && !emi_version_is_named(version, id))
         version = version->next;
     bool invalid = method->unloaded || (life && !version);
     if (version) {

@@ -133,7 +133,8 @@ struct emi_life {
     uint32_t pins;       /* jobs and invalidated versions, which keep the method from being freed */
     bool lasting;        /* it holds more than the method's own record could */
     bool entry_changed;  /* and the host has not yet heard */
-    bool installing;     /* a thread is in the host's `install` */
+    bool installing;     /* a thread is in the host's `install`, */
+    uint32_t installing_site; /* for this site */
 };
 
 typedef enum emi_job_state {
@@ -159,8 +160,8 @@ struct em_job {
     emi_rank rank;
     double priority;
     uint64_t sequence;
-    size_t place;            /* in the queue's heap */
-    uint64_t active_busy_ns; /* manager->busy_ns at its last crossing */
+    size_t places[2];        /* in the queue's heaps */
+    uint64_t active_busy_ns; /* emi_busy_ns_locked() at its last crossing */
     bool requested;          /* by the host, so never dropped */
     bool kept;               /* it belongs in the queue if it is put back */
     bool first;              /* the method cannot run without it */
@@ -182,10 +183,22 @@ struct em_job {
     char reason[EMI_REASON_BYTES];
 };
 
-typedef struct emi_queue {
-    em_job **heap;
+/* On the stack of a thread that waits for another's compile. */
+typedef struct emi_waiter {
+    struct emi_waiter *next;
+    pthread_t thread;
+    const emi_method *method;
+    uint32_t tier;
+} emi_waiter;
+
+typedef struct emi_job_heap {
+    em_job **jobs;
     size_t count, capacity;
-    size_t droppable;
+} emi_job_heap;
+
+typedef struct emi_queue {
+    emi_job_heap all;       /* the most pressing on top */
+    emi_job_heap droppable; /* those that the host did not request; the coldest on top */
 } emi_queue;
 
 typedef struct emi_thresholds {
@@ -225,7 +238,8 @@ struct em_manager {
     emi_method *methods;
     uint64_t registered;
     emi_module *modules;
-    emi_method *dead_methods; /* in order of mark, as are the next two */
+    emi_method *dead_methods; /* in order of mark, as are the next three */
+    emi_method *frozen_dead;  /* those of them that only a thaw stands in the way of */
     emi_module *dead_modules;
     emi_version *retired;
     uint64_t last_mark, safe_mark;
@@ -234,7 +248,9 @@ struct em_manager {
     emi_queue queue;
     em_job *running;
     size_t live_jobs;
-    uint64_t busy_ns; /* compile time so far, per compiler */
+    uint64_t busy_ns;       /* for which any job has been running, up to `busy_since_ns` */
+    uint64_t busy_since_ns; /* when the present run of jobs began */
+    emi_waiter *waiters;
 
     emi_notice *notices;
     emi_notice *unclaimed, **unclaimed_end;
@@ -253,6 +269,12 @@ struct em_manager {
 static inline emi_method *emi_method_of(const em_method *method)
 {
     return (emi_method *)method;
+}
+
+/* Whether it is valid code that the host means by `id`, which may be EM_VERSION_ALL. */
+static inline bool emi_version_is_named(const emi_version *version, uint32_t id)
+{
+    return version->state == EMI_VERSION_VALID && (id ? version->id == id : version->tier > 0);
 }
 
 static inline em_manager *emi_manager_of(const emi_method *method)
@@ -280,6 +302,12 @@ static inline bool emi_has_workers_locked(const em_manager *manager)
     return manager->worker_count && emi_whole_setting_locked(manager, EMI_SET_WORKERS);
 }
 
+/* The clock by which jobs go stale. It stands still while nothing is being compiled. */
+static inline uint64_t emi_busy_ns_locked(const em_manager *manager, uint64_t age_ns)
+{
+    return manager->busy_ns + (manager->running ? emi_sub_sat(age_ns, manager->busy_since_ns) : 0);
+}
+
 static inline void emi_lock(em_manager *manager)
 {
     pthread_mutex_lock(&manager->lock);
@@ -294,7 +322,7 @@ void emi_notices_adopt_locked(em_manager *manager); /* those of threads that a f
 void emi_job_announce(em_job *job, bool begun);     /* without the lock */
 
 /* manager.c */
-void emi_settings_apply_locked(em_manager *manager);
+void emi_settings_apply_locked(em_manager *manager, bool steering_changed);
 void emi_pause_locked(em_manager *manager, bool paused, const char *reason);
 
 /* filter.c */
@@ -308,11 +336,16 @@ uint32_t emi_ceiling_locked(const emi_method *method);
 bool emi_tier_is_open_locked(const emi_method *method, uint32_t tier);
 uint32_t emi_next_tier_locked(const emi_method *method, const em_profile *profile);
 uint32_t emi_site_tier_locked(const emi_method *method, const emi_gauge *gauge);
+emi_thresholds emi_thresholds_of(const em_collector *collector);
 void emi_thresholds_apply_locked(em_manager *manager);
 void emi_chains_free(em_manager *manager);
 
-/* methods.c */
+/* method_table.c */
 emi_method *emi_method_find_locked(em_manager *manager, const void *handle);
+bool emi_table_add_locked(em_manager *manager, emi_method *method); /* false without memory */
+void emi_table_remove_locked(em_manager *manager, emi_method *method);
+
+/* methods.c */
 void emi_sweep_locked(em_manager *manager); /* frees what is safe to; lets go of the lock */
 void emi_methods_discard_code(em_manager *manager);
 void emi_methods_free(em_manager *manager);
@@ -358,12 +391,12 @@ em_decision emi_policy_stress(const em_policy_input *input);
 
 /* queue.c */
 bool emi_queue_reserve(emi_queue *queue, const em_allocator *allocator, size_t count);
+void emi_queue_free(emi_queue *queue, const em_allocator *allocator);
 void emi_queue_push(emi_queue *queue, em_job *job);
 void emi_queue_remove(emi_queue *queue, em_job *job);
 void emi_queue_rerank(emi_queue *queue, em_job *job, emi_rank rank, double priority,
                       bool requested);
 em_job *emi_queue_best(const emi_queue *queue, const em_jit *jit); /* NULL for any JIT */
-em_job *emi_queue_coldest(const emi_queue *queue);
 size_t emi_queue_place(const emi_queue *queue, const em_job *job);
 
 /* job.c. Running lets go of the lock, and leaves the job's reason in em_last_error(). */

@@ -33,8 +33,9 @@ static bool filter_read_range(filter_rule *rule, char *at)
 static em_status filter_read_rule(const char **filter, filter_rule *rule)
 {
     static const char *const fields[] = {"name=", "module=", "size=", "ordinal="};
-    const char *start = *filter + strspn(*filter, " \t\r\n");
-    size_t length = strcspn(start, " \t\r\n");
+    static const char separators[] = ", \t\r\n";
+    const char *start = *filter + strspn(*filter, separators);
+    size_t length = strcspn(start, separators);
     *filter = start + length;
     if (!length)
         return EM_ERR_NOT_FOUND;

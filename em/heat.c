@@ -3,6 +3,7 @@
  *
  * A gauge stays armed while its job waits, at a quarter more heat each time. That keeps the queue
  * in order of heat, and shows which jobs have gone stale, without anyone polling their counters. */
+#include "collectors/store.h"
 #include "em/core.h"
 
 #include <math.h>
@@ -10,11 +11,8 @@
 
 static emi_thresholds heat_thresholds_locked(const emi_method *method, const em_profile *profile)
 {
-    em_collector_desc desc = {.size = sizeof desc};
-    if (!profile)
-        return emi_manager_of(method)->thresholds;
-    em_collector_describe(emi_profile_collector(profile), &desc);
-    return (emi_thresholds){desc.entry_threshold, desc.backedge_threshold, desc.site_threshold};
+    return profile ? emi_thresholds_of(emi_profile_collector(profile))
+                   : emi_manager_of(method)->thresholds;
 }
 
 static uint64_t heat_unit_locked(const emi_method *method, const emi_gauge *gauge)
@@ -106,7 +104,7 @@ static em_decision heat_ask_locked(const emi_method *method, const emi_gauge *ga
         .failures = (gauge->site == EM_SITE_NONE ? life->setbacks : gauge->setbacks).failures,
         .deopts = life->deopts,
         .jitter = life->jitter,
-        .queued = (uint32_t)(manager->queue.droppable - counted),
+        .queued = (uint32_t)(manager->queue.droppable.count - counted),
         .compilers = emi_compilers_locked(manager),
         .size_reference = emi_setting_locked(manager, EMI_SET_SIZE_REFERENCE),
         .size_exponent = emi_setting_locked(manager, EMI_SET_SIZE_EXPONENT),
@@ -123,8 +121,9 @@ static em_decision heat_ask_locked(const emi_method *method, const emi_gauge *ga
 
 static bool heat_make_room_locked(em_manager *manager, double priority)
 {
-    while (manager->queue.droppable >= emi_whole_setting_locked(manager, EMI_SET_QUEUE_LIMIT)) {
-        em_job *coldest = emi_queue_coldest(&manager->queue);
+    while (manager->queue.droppable.count >=
+           emi_whole_setting_locked(manager, EMI_SET_QUEUE_LIMIT)) {
+        em_job *coldest = manager->queue.droppable.jobs[0];
         if (coldest->priority >= priority)
             return false;
         emi_job_cancel_locked(coldest, "the queue was full");
@@ -166,7 +165,7 @@ static em_job *heat_decide_locked(emi_method *method, emi_gauge *gauge, uint32_t
         *made = job != NULL;
     }
     if (job) {
-        job->active_busy_ns = manager->busy_ns;
+        job->active_busy_ns = emi_busy_ns_locked(manager, gauge->crossed_ns);
         emi_queue_rerank(&manager->queue, job, EMI_RANK_HOT, decision.priority, false);
     }
     return job;
@@ -367,17 +366,17 @@ void emi_heat_review_locked(emi_method *method)
     }
 }
 
-/* In a forked child: arms a profile that is silent for no reason of ours. */
+/* In a forked child: has whatever is silent, and might want code, ask the policy once more. */
 void emi_heat_recover_locked(emi_method *method)
 {
     for (em_profile *profile = emi_profile_first(&method->base); profile;
          profile = emi_profile_next(profile)) {
-        uint64_t entries, backedges;
-        em_collector_desc desc = {.size = sizeof desc};
-        if (!emi_profile_due(profile, &entries, &backedges) &&
-            em_collector_describe(emi_profile_collector(profile), &desc) == EM_OK &&
-            desc.trigger != EM_TRIGGER_NONE &&
-            emi_next_tier_locked(method, profile) != EM_TIER_NONE)
+        if (profile->alarm == EMI_SILENT && emi_next_tier_locked(method, profile) != EM_TIER_NONE)
             emi_profile_arm(profile, 1, 1);
+        for (size_t i = 0; i < emi_profile_site_count(profile); i++) {
+            const emi_loop_site *site = &profile->layout->sites[i];
+            if (site->alarm == EMI_SILENT && !site->code)
+                emi_site_arm(profile, site->key, 1);
+        }
     }
 }

@@ -9,7 +9,9 @@
 static bool job_is_stale_locked(const em_manager *manager, const em_job *job)
 {
     uint64_t stale_ns = emi_whole_setting_locked(manager, EMI_SET_QUEUE_STALE);
-    return stale_ns && !job->requested && manager->busy_ns - job->active_busy_ns >= stale_ns;
+    uint64_t busy_ns =
+        emi_busy_ns_locked(manager, manager->running ? emi_manager_age_ns(manager) : 0);
+    return stale_ns && !job->requested && emi_sub_sat(busy_ns, job->active_busy_ns) >= stale_ns;
 }
 
 /* Begins the most pressing job. */
@@ -45,7 +47,6 @@ em_status emi_job_run_locked(em_job *job, void *worker)
 
     emi_lock(manager);
     emi_job_complete_locked(job, code);
-    manager->busy_ns += (job->ended_ns - job->begun_ns) / emi_compilers_locked(manager);
     em_status status = job->status;
     char reason[EMI_REASON_BYTES];
     memcpy(reason, job->reason, sizeof reason);

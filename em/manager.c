@@ -26,7 +26,7 @@ static void manager_init_conds(em_manager *manager)
     emi_cond_init(&manager->changed);
 }
 
-void emi_settings_apply_locked(em_manager *manager)
+void emi_settings_apply_locked(em_manager *manager, bool steering_changed)
 {
     enum { STRESS_THRESHOLD = 8 };
     uint64_t seed = emi_whole_setting_locked(manager, EMI_SET_STRESS_SEED);
@@ -42,8 +42,9 @@ void emi_settings_apply_locked(em_manager *manager)
             emi_whole_setting_locked(manager, EMI_SET_THRESHOLD_BACKEDGE);
         manager->thresholds.site = emi_whole_setting_locked(manager, EMI_SET_THRESHOLD_SITE);
     }
-    emi_thresholds_apply_locked(manager);
-    emi_workers_wake_locked(manager, manager->queue.count);
+    if (steering_changed)
+        emi_thresholds_apply_locked(manager);
+    emi_workers_wake_locked(manager, manager->queue.all.count);
     emi_scanner_start_locked(manager);
 }
 
@@ -56,7 +57,7 @@ static void manager_free(em_manager *manager)
         emi_store_destroy(manager->store);
     emi_chains_free(manager);
     emi_settings_free(&manager->settings, &allocator);
-    emi_free(&allocator, manager->queue.heap);
+    emi_queue_free(&manager->queue, &allocator);
     pthread_cond_destroy(&manager->work);
     pthread_cond_destroy(&manager->timer);
     pthread_cond_destroy(&manager->changed);
@@ -169,7 +170,7 @@ em_status em_manager_stats(em_manager *manager, em_stats *out)
     emi_lock(manager);
     em_stats stats = manager->stats;
     stats.methods = HASH_COUNT(manager->methods);
-    stats.queued = manager->queue.count;
+    stats.queued = manager->queue.all.count;
     emi_unlock(manager);
     return emi_write_sized(out, &stats, sizeof stats, "em_stats");
 }
@@ -181,7 +182,7 @@ void emi_pause_locked(em_manager *manager, bool paused, const char *reason)
     manager->stats.paused = paused;
     manager->pause_changed = true;
     manager->pause_reason = reason;
-    emi_workers_wake_locked(manager, manager->queue.count);
+    emi_workers_wake_locked(manager, manager->queue.all.count);
     pthread_cond_broadcast(&manager->changed);
 }
 
@@ -226,6 +227,7 @@ void em_manager_freeze(em_manager *manager, bool frozen)
     if (thaws) {
         emi_thresholds_apply_locked(manager);
         emi_scanner_start_locked(manager);
+        emi_sweep_locked(manager);
     }
     emi_unlock(manager);
 }
@@ -259,8 +261,8 @@ static void manager_inherit_locked(em_manager *manager)
     for (emi_method *method = manager->methods; method && !manager->frozen;
          method = method->hh.next)
         emi_heat_recover_locked(method);
-    if (manager->queue.count)
-        emi_workers_wake_locked(manager, manager->queue.count);
+    if (manager->queue.all.count)
+        emi_workers_wake_locked(manager, manager->queue.all.count);
     emi_scanner_start_locked(manager);
 }
 
@@ -280,6 +282,7 @@ void em_manager_fork(em_manager *manager, em_fork_phase phase)
         manager_init_conds(manager);
         manager->worker_count = manager->busy_workers = manager->live_threads = 0;
         manager->walkers = manager->freers = 0;
+        manager->waiters = NULL;
         manager->has_scanner = manager->scanning = manager->in_periodic = false;
     }
     emi_unlock(manager);
@@ -299,8 +302,8 @@ void em_manager_stop(em_manager *manager)
         return;
     emi_lock(manager);
     manager->stopped = true;
-    while (manager->queue.count)
-        emi_job_cancel_locked(manager->queue.heap[manager->queue.count - 1], reason);
+    while (manager->queue.all.count)
+        emi_job_cancel_locked(manager->queue.all.jobs[manager->queue.all.count - 1], reason);
     for (em_job *job = manager->running; job; job = job->next)
         if (!job->first)
             emi_job_cancel_locked(job, reason);

@@ -1,4 +1,4 @@
-/* The table of methods and modules: registering, finding, unloading and freeing. */
+/* Methods and modules: registering, finding, unloading and freeing. */
 #include "base/error.h"
 #include "em/core.h"
 #include "observe/hooks.h"
@@ -35,13 +35,6 @@ em_status em_module_register(em_manager *manager, const char *name, void *handle
     return EM_OK;
 }
 
-emi_method *emi_method_find_locked(em_manager *manager, const void *handle)
-{
-    emi_method *method;
-    HASH_FIND_PTR(manager->methods, &handle, method);
-    return method;
-}
-
 em_method *em_method_find(em_manager *manager, const void *handle)
 {
     if (!manager)
@@ -52,27 +45,8 @@ em_method *em_method_find(em_manager *manager, const void *handle)
     return method ? &method->base : NULL;
 }
 
-/* Moves the newest method, in the table's own order, up behind the others of its module. A module
- * then needs no list, which would cost each method two more pointers. */
-static void methods_join_module_locked(emi_method *method, emi_module *module)
-{
-    emi_method *last = module->last, *before = method->hh.prev;
-    if (last && last != before) {
-        before->hh.next = NULL;
-        method->hh.tbl->tail = &before->hh;
-        method->hh.prev = last;
-        method->hh.next = last->hh.next;
-        ((emi_method *)last->hh.next)->hh.prev = method;
-        last->hh.next = method;
-    }
-    module->first = last ? module->first : method;
-    module->last = method;
-    module->holds++;
-}
-
 static em_status methods_add_locked(em_manager *manager, emi_method *method)
 {
-    const em_allocator *allocator = &manager->allocator;
     emi_module *module = (emi_module *)method->base.module;
     if (module->mark)
         return emi_fail(EM_ERR_STATE, "the module %s has been unloaded", module->name);
@@ -80,10 +54,9 @@ static em_status methods_add_locked(em_manager *manager, emi_method *method)
     if (twin)
         return emi_fail(EM_ERR_EXISTS, "the handle of %s is already that of %s", method->name,
                         twin->name);
-    HASH_ADD_PTR(manager->methods, base.handle, method);
-    if (!emi_hash_added(method))
+    if (!emi_table_add_locked(manager, method))
         return emi_fail_memory();
-    methods_join_module_locked(method, module);
+    module->holds++;
     method->ordinal = (uint32_t)manager->registered++;
     method->chain = emi_chain_choose_locked(method, 0);
     atomic_init(&method->tier, emi_chain_ground(emi_chain_locked(method)));
@@ -126,6 +99,7 @@ em_status em_method_register(em_manager *manager, const em_method_desc *desc, em
 
     emi_lock(manager);
     status = methods_add_locked(manager, method);
+    bool first = manager->registered == 1;
     emi_unlock(manager);
     if (status != EM_OK) {
         emi_free(&manager->allocator, method);
@@ -133,6 +107,8 @@ em_status em_method_register(em_manager *manager, const em_method_desc *desc, em
     }
     if (out)
         *out = &method->base;
+    if (first)
+        em_raise_start(manager->observer, (em_runtime_event){NULL});
     methods_tell_registered(manager, &method->base);
     return EM_OK;
 }
@@ -163,9 +139,10 @@ em_status emi_method_each(em_manager *manager, bool with_unloaded,
     em_method **all = emi_new(&manager->allocator, em_method *, room);
     for (emi_method *method = manager->methods; all && method; method = method->hh.next)
         all[count++] = &method->base;
-    for (emi_method *method = manager->dead_methods; all && with_unloaded && method;
-         method = method->dead.next)
-        all[count++] = &method->base;
+    emi_method *const dead[] = {manager->frozen_dead, manager->dead_methods};
+    for (size_t list = 0; all && with_unloaded && list < 2; list++)
+        for (emi_method *method = dead[list]; method; method = method->dead.next)
+            all[count++] = &method->base;
     emi_unlock(manager);
 
     for (size_t i = 0; i < count && visit(context, all[i]); i++)
@@ -187,15 +164,7 @@ em_status em_method_each(em_manager *manager, bool (*visit)(void *context, em_me
 
 static void methods_unload_locked(em_manager *manager, emi_method *method)
 {
-    const em_allocator *allocator = &manager->allocator;
-    emi_module *module = (emi_module *)method->base.module;
-    if (module->first == module->last)
-        module->first = module->last = NULL;
-    else if (module->first == method)
-        module->first = method->hh.next;
-    else if (module->last == method)
-        module->last = method->hh.prev;
-    HASH_DEL(manager->methods, method);
+    emi_table_remove_locked(manager, method);
     method->dead.mark = ++manager->last_mark;
     DL_APPEND2(manager->dead_methods, method, dead.prev, dead.next);
     manager->stats.unreclaimed++;
@@ -298,9 +267,18 @@ static emi_method *methods_next_to_free_locked(const em_manager *manager)
 void emi_sweep_locked(em_manager *manager)
 {
     methods_sweep_versions_locked(manager);
+    if (manager->frozen_dead && !manager->frozen) {
+        DL_CONCAT2(manager->frozen_dead, manager->dead_methods, dead.prev, dead.next);
+        manager->dead_methods = manager->frozen_dead;
+        manager->frozen_dead = NULL;
+    }
     for (emi_method *method; (method = methods_next_to_free_locked(manager));) {
         emi_module *module = (emi_module *)method->base.module;
         DL_DELETE2(manager->dead_methods, method, dead.prev, dead.next);
+        if (manager->frozen && emi_profile_first(&method->base)) { /* freeing zeroes counters */
+            DL_APPEND2(manager->frozen_dead, method, dead.prev, dead.next);
+            continue;
+        }
         manager->stats.unreclaimed--;
         manager->freers++;
         emi_unlock(manager);
@@ -348,6 +326,7 @@ void em_manager_reclaim(em_manager *manager, uint64_t mark)
 /* The next two are for a manager that is being destroyed, and has no threads left. */
 void emi_methods_discard_code(em_manager *manager)
 {
+    manager->frozen = false;
     em_manager_reclaim(manager, EM_MARK_NOW);
     for (emi_method *method = manager->methods; method; method = method->hh.next)
         methods_discard_all(method);

@@ -24,7 +24,14 @@ void emi_notices_adopt_locked(em_manager *manager)
 {
     for (emi_notice *notice = manager->notices; notice; notice = notice->next) {
         emi_life *life = notice->method->life;
-        life->entry_changed |= life->installing;
+        if (life->installing) {
+            life->entry_changed |= life->installing_site == EM_SITE_NONE;
+            emi_gauge *gauge = life->gauges;
+            while (gauge && gauge->site != life->installing_site)
+                gauge = gauge->next;
+            if (gauge && gauge->site != EM_SITE_NONE)
+                gauge->code_changed = true;
+        }
         life->installing = false;
         notice_offer_locked(manager, notice);
     }
@@ -98,6 +105,7 @@ static void notice_install_locked(em_manager *manager, emi_method *method)
     while (manager->host.install && !method->unloaded && notice_next_change_locked(life, &site)) {
         const emi_version *best = emi_best_version(life, site);
         void *code = best ? best->code : NULL;
+        life->installing_site = site;
         notice_let_go(manager);
         manager->host.install(manager->host.context, &method->base, site, code);
         emi_lock(manager);

@@ -1,5 +1,7 @@
-/* The compile queue: a binary heap of jobs, each of which knows its place. */
+/* The compile queue: two binary heaps of jobs, each of which knows its places. */
 #include "em/core.h"
+
+typedef enum queue_order { QUEUE_BEST_ON_TOP, QUEUE_WORST_ON_TOP } queue_order;
 
 static bool queue_precedes(const em_job *a, const em_job *b)
 {
@@ -10,47 +12,71 @@ static bool queue_precedes(const em_job *a, const em_job *b)
     return a->sequence < b->sequence;
 }
 
-static void queue_put(emi_queue *queue, size_t place, em_job *job)
+static bool queue_is_above(queue_order order, const em_job *a, const em_job *b)
 {
-    queue->heap[place] = job;
-    job->place = place;
+    return order == QUEUE_BEST_ON_TOP ? queue_precedes(a, b) : queue_precedes(b, a);
+}
+
+static void queue_put(emi_job_heap *heap, queue_order order, size_t place, em_job *job)
+{
+    heap->jobs[place] = job;
+    job->places[order] = place;
 }
 
 /* Fills the hole at `place`, moving `job` up or down to where it belongs. */
-static void queue_settle(emi_queue *queue, size_t place, em_job *job)
+static void queue_settle(emi_job_heap *heap, queue_order order, size_t place, em_job *job)
 {
-    em_job **heap = queue->heap;
-    for (; place && queue_precedes(job, heap[(place - 1) / 2]); place = (place - 1) / 2)
-        queue_put(queue, place, heap[(place - 1) / 2]);
-    for (size_t child; (child = 2 * place + 1) < queue->count; place = child) {
-        child += child + 1 < queue->count && queue_precedes(heap[child + 1], heap[child]);
-        if (!queue_precedes(heap[child], job))
+    em_job **jobs = heap->jobs;
+    for (; place && queue_is_above(order, job, jobs[(place - 1) / 2]); place = (place - 1) / 2)
+        queue_put(heap, order, place, jobs[(place - 1) / 2]);
+    for (size_t child; (child = 2 * place + 1) < heap->count; place = child) {
+        child += child + 1 < heap->count && queue_is_above(order, jobs[child + 1], jobs[child]);
+        if (!queue_is_above(order, jobs[child], job))
             break;
-        queue_put(queue, place, heap[child]);
+        queue_put(heap, order, place, jobs[child]);
     }
-    queue_put(queue, place, job);
+    queue_put(heap, order, place, job);
+}
+
+static void queue_take_out(emi_job_heap *heap, queue_order order, const em_job *job)
+{
+    em_job *last = heap->jobs[--heap->count];
+    if (last != job)
+        queue_settle(heap, order, job->places[order], last);
+}
+
+static bool queue_grow(emi_job_heap *heap, const em_allocator *allocator, size_t count)
+{
+    em_job **jobs = emi_grow(allocator, heap->jobs, &heap->capacity, count, sizeof(em_job *));
+    if (jobs)
+        heap->jobs = jobs;
+    return jobs != NULL;
 }
 
 bool emi_queue_reserve(emi_queue *queue, const em_allocator *allocator, size_t count)
 {
-    em_job **heap = emi_grow(allocator, queue->heap, &queue->capacity, count, sizeof(em_job *));
-    if (heap)
-        queue->heap = heap;
-    return heap != NULL;
+    return queue_grow(&queue->all, allocator, count) &&
+           queue_grow(&queue->droppable, allocator, count);
+}
+
+void emi_queue_free(emi_queue *queue, const em_allocator *allocator)
+{
+    emi_free(allocator, queue->all.jobs);
+    emi_free(allocator, queue->droppable.jobs);
 }
 
 void emi_queue_push(emi_queue *queue, em_job *job)
 {
-    queue->droppable += !job->requested;
-    queue_settle(queue, queue->count++, job);
+    queue_settle(&queue->all, QUEUE_BEST_ON_TOP, queue->all.count++, job);
+    if (!job->requested)
+        queue_settle(&queue->droppable, QUEUE_WORST_ON_TOP, queue->droppable.count++, job);
 }
 
 void emi_queue_remove(emi_queue *queue, em_job *job)
 {
-    queue->droppable -= !job->requested;
-    em_job *last = queue->heap[--queue->count];
-    if (last != job)
-        queue_settle(queue, job->place, last);
+    queue_take_out(&queue->all, QUEUE_BEST_ON_TOP, job);
+    if (!job->requested)
+        queue_take_out(&queue->droppable, QUEUE_WORST_ON_TOP, job);
 }
 
 /* The job may be in any state. Its rank only rises, and it stays requested once it is. */
@@ -69,10 +95,10 @@ void emi_queue_rerank(emi_queue *queue, em_job *job, emi_rank rank, double prior
 /* Goes below a job only if that is another JIT's. */
 static em_job *queue_best_under(const emi_queue *queue, size_t place, const em_jit *jit)
 {
-    if (place >= queue->count)
+    if (place >= queue->all.count)
         return NULL;
-    if (!jit || queue->heap[place]->jit == jit)
-        return queue->heap[place];
+    if (!jit || queue->all.jobs[place]->jit == jit)
+        return queue->all.jobs[place];
     em_job *left = queue_best_under(queue, 2 * place + 1, jit);
     em_job *right = queue_best_under(queue, 2 * place + 2, jit);
     return !left || (right && queue_precedes(right, left)) ? right : left;
@@ -83,19 +109,10 @@ em_job *emi_queue_best(const emi_queue *queue, const em_jit *jit)
     return queue_best_under(queue, 0, jit);
 }
 
-em_job *emi_queue_coldest(const emi_queue *queue)
-{
-    em_job *coldest = NULL;
-    for (size_t i = 0; i < queue->count; i++)
-        if (!queue->heap[i]->requested && (!coldest || queue_precedes(coldest, queue->heap[i])))
-            coldest = queue->heap[i];
-    return coldest;
-}
-
 size_t emi_queue_place(const emi_queue *queue, const em_job *job)
 {
     size_t place = 1;
-    for (size_t i = 0; i < queue->count; i++)
-        place += queue_precedes(queue->heap[i], job);
+    for (size_t i = 0; i < queue->all.count; i++)
+        place += queue_precedes(queue->all.jobs[i], job);
     return place;
 }

@@ -259,6 +259,16 @@ static em_status settings_commit(emi_settings *settings, emi_settings *staged,
     return copied ? EM_OK : emi_fail_memory();
 }
 
+/* Whether a staged key can change when a method is due, which takes a look at every method. */
+static bool settings_steer(const emi_settings *staged)
+{
+    for (size_t id = 0; id < sizeof settings_table / sizeof *settings_table; id++)
+        if (staged->values[id].text && id != EMI_SET_WORKERS && id != EMI_SET_SCAN_PERIOD &&
+            id != EMI_SET_SCAN_BUDGET)
+            return true;
+    return false;
+}
+
 /* Cuts `text` up, and frees it. */
 static em_status settings_apply(em_manager *manager, char *text, const char *path)
 {
@@ -269,10 +279,11 @@ static em_status settings_apply(em_manager *manager, char *text, const char *pat
     for (; staged.values && staged.count < settings->count; staged.count++)
         staged.values[staged.count].row = settings->values[staged.count].row;
     em_status status = staged.values ? settings_read_lines(&staged, text, path) : EM_ERR_MEMORY;
+    bool steers = status == EM_OK && settings_steer(&staged);
     if (status == EM_OK)
         status = settings_commit(settings, &staged, allocator);
     if (status == EM_OK)
-        emi_settings_apply_locked(manager);
+        emi_settings_apply_locked(manager, steers);
     emi_unlock(manager);
     emi_free(allocator, staged.values);
     emi_free(allocator, text);

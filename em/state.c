@@ -133,7 +133,7 @@ em_job *emi_job_create_locked(emi_method *method, uint32_t tier, emi_gauge *gaug
     job->sequence = manager->stats.requested++;
     job->cause = cause;
     job->created_ns = emi_manager_age_ns(manager);
-    job->active_busy_ns = manager->busy_ns;
+    job->active_busy_ns = emi_busy_ns_locked(manager, job->created_ns);
     if (gauge) {
         job->entries = gauge->entries;
         job->backedges = gauge->backedges;
@@ -167,6 +167,8 @@ static void state_detach_locked(em_job *job)
     if (job->state == EMI_JOB_QUEUED)
         emi_queue_remove(&manager->queue, job);
     if (job->state == EMI_JOB_RUNNING) {
+        if (manager->stats.running == 1)
+            manager->busy_ns = emi_busy_ns_locked(manager, job->ended_ns);
         DL_DELETE(manager->running, job);
         manager->stats.running--;
         em_snapshot_release(job->snapshot);
@@ -243,12 +245,15 @@ void emi_job_begin_locked(em_job *job)
     job->status = EM_OK;
     job->sabotaged = job->rank == EMI_RANK_HOT && !job->requested && !job->first &&
                      state_stress_strikes_locked(manager, FAIL_ONE_IN);
+    if (!manager->running)
+        manager->busy_since_ns = job->begun_ns;
     DL_APPEND(manager->running, job);
     manager->stats.running++;
 }
 
 void emi_job_put_back_locked(em_job *job)
 {
+    job->ended_ns = emi_manager_age_ns(job->jit->manager);
     if (!job->kept)
         emi_job_cancel_locked(job, "it was put back");
     emi_job_enqueue_locked(job);
@@ -450,7 +455,7 @@ bool emi_invalidate_locked(emi_method *method, uint32_t id, uint32_t guard, cons
 
     const emi_version *newest = NULL;
     for (emi_version *version = life->versions; version; version = version->next) {
-        if (version->state == EMI_VERSION_VALID && (id ? version->id == id : version->tier > 0)) {
+        if (emi_version_is_named(version, id)) {
             state_give_up_locked(version, guard, reason);
             newest = version;
         }
@@ -458,8 +463,15 @@ bool emi_invalidate_locked(emi_method *method, uint32_t id, uint32_t guard, cons
     if (!newest)
         return false;
     state_blame_locked(method, guard, newest->invalidated_ns - newest->installed_ns);
-    if (guard != EM_SITE_NONE)
-        emi_heat_reprofile_locked(method);
+    if (guard == EM_SITE_NONE)
+        return true;
+    /* What the old profile asked for would be compiled from it, or from an empty one. */
+    for (em_job *job = life->jobs, *next; job; job = next) {
+        next = job->sibling;
+        if (job->gauge && !job->requested && !job->first)
+            emi_job_cancel_locked(job, "the method is being profiled afresh");
+    }
+    emi_heat_reprofile_locked(method);
     return true;
 }
 

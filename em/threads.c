@@ -205,7 +205,7 @@ static uint64_t threads_deadline_ns(uint64_t timeout_ns)
 
 static bool threads_settled_locked(const em_manager *manager)
 {
-    return manager->live_jobs == (manager->stats.paused ? manager->queue.count : 0);
+    return manager->live_jobs == (manager->stats.paused ? manager->queue.all.count : 0);
 }
 
 em_status em_manager_wait(em_manager *manager, uint64_t timeout_ns)

@@ -142,7 +142,8 @@ EM_API em_status em_manager_visit_values(em_manager *manager,
                                          void *context);
 
 /* While frozen, libem writes no profile page, so that forked children go on sharing them. Probes
- * that test the flag, a byte that is then not zero, write none either.
+ * that test the flag, a byte that is then not zero, write none either. A method that has profiles
+ * is not reclaimed until the thaw, but em_manager_visit_values() still records what moves.
  * Owner:   the flag is the manager's; only read it.
  * Threads: any.
  * Errors:  none; the flag of NULL is NULL. */

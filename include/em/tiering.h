@@ -85,7 +85,8 @@ EM_API void *em_method_site_entry(em_method *method, uint32_t site);
  * Owner:   the code is the host's.
  * Threads: any.
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE (unloaded), EM_ERR_MEMORY, EM_ERR_BUSY (inside its own
- *          compile), EM_ERR_COMPILE, EM_ERR_UNSUPPORTED, EM_ERR_LIMIT (no space). */
+ *          compile, or inside one that its compile waits for), EM_ERR_COMPILE, EM_ERR_UNSUPPORTED,
+ *          EM_ERR_LIMIT (no space). */
 EM_API em_status em_method_prepare(em_method *method, void **code);
 
 /* ---- Steering ---- */
