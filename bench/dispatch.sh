@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Full profiling of one kernel: libem beside the real clang, GCC and HotSpot. Times are nanoseconds
-# per iteration, the best of five runs on one thread, and of two on two threads.
+# per iteration. How well the kernel's indirect calls are predicted depends on where its code falls,
+# so each C program is built with five alignments, and each figure is the median of five runs.
+# The peers on two threads take seconds, and run once.
 set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/.."
@@ -12,18 +14,23 @@ iterations=20000000
 
 make -s BUILD="$BUILD" "$BUILD/lib/libem.a" "$BUILD/bin/em-run" "$BUILD/workloads/dispatch.bc" >&2
 mkdir -p "$work"
-clang-19 -O2 -pthread $kernel -o "$work/clang"
-clang-19 -O2 -pthread -fprofile-generate="$work" $kernel -o "$work/clang-profiled"
-gcc -O2 -pthread $kernel -o "$work/gcc"
-gcc -O2 -pthread -fprofile-generate -fprofile-update=single $kernel -o "$work/gcc-profiled"
-clang-19 -O2 -pthread -I. -Iinclude -include bench/dispatch/probes.h $kernel bench/dispatch/probes.c \
-    bench/support/{bench,profiles}.c "$BUILD/lib/libem.a" -lm -o "$work/libem"
+alignments=(16 32 64 128 256)
+for alignment in "${alignments[@]}"; do
+    flags=(-O2 -pthread "-falign-functions=$alignment" "$kernel" -o)
+    clang-19 "${flags[@]}" "$work/clang.$alignment"
+    clang-19 "${flags[@]}" "$work/clang-profiled.$alignment" -fprofile-generate="$work"
+    gcc "${flags[@]}" "$work/gcc.$alignment"
+    gcc "${flags[@]}" "$work/gcc-profiled.$alignment" -fprofile-generate -fprofile-update=single
+    clang-19 "${flags[@]}" "$work/libem.$alignment" -I. -Iinclude -include bench/dispatch/probes.h \
+        bench/dispatch/probes.c bench/support/{bench,profiles}.c "$BUILD/lib/libem.a" -lm
+done
 javac -d "$work" bench/workloads/Dispatch.java
 rm -f "$work"/*.gcda "$work"/*.profraw
 
-# best RUNS COMMAND...
-best() {
-    for ((run = 0; run < $1; run++)); do "${@:2}" 2>"$work/stderr"; done | sort -g | sed -n 1p
+# median COMMAND...: an @ in the command stands for the alignment.
+median() {
+    for alignment in "${alignments[@]}"; do "${@/%@/$alignment}" 2>"$work/stderr"; done |
+        sort -g | sed -n 3p
 }
 
 # row CASE UNIT OURS PEER_NAME PEER [GOAL CONDITION]: the figures are awk expressions.
@@ -36,17 +43,18 @@ row() {
 
 java=(java -cp "$work")
 declare -A plain one two
-plain[clang]=$(best 5 "$work/clang" 1)
-plain[GCC]=$(best 5 "$work/gcc" 1)
-plain[HotSpot]=$(best 5 "${java[@]}" -XX:TieredStopAtLevel=1 Dispatch 1)
-one[clang]=$(best 5 "$work/clang-profiled" 1)
-one[GCC]=$(best 5 "$work/gcc-profiled" 1)
-one[HotSpot]=$(best 5 "${java[@]}" -XX:TieredStopAtLevel=3 Dispatch 1)
-two[clang]=$(best 2 "$work/clang-profiled" 2)
-two[GCC]=$(best 2 "$work/gcc-profiled" 2)
-two[HotSpot]=$(best 2 "${java[@]}" -XX:TieredStopAtLevel=3 Dispatch 2)
-ours_one=$(best 5 "$work/libem" 1)
-ours_two=$(best 2 "$work/libem" 2)
+plain[clang]=$(median "$work/clang.@" 1)
+plain[GCC]=$(median "$work/gcc.@" 1)
+plain[HotSpot]=$(median "${java[@]}" -XX:TieredStopAtLevel=1 Dispatch 1)
+one[clang]=$(median "$work/clang-profiled.@" 1)
+one[GCC]=$(median "$work/gcc-profiled.@" 1)
+one[HotSpot]=$(median "${java[@]}" -XX:TieredStopAtLevel=3 Dispatch 1)
+two[clang]=$("$work/clang-profiled.16" 2)
+two[GCC]=$("$work/gcc-profiled.16" 2)
+two[HotSpot]=$("${java[@]}" -XX:TieredStopAtLevel=3 Dispatch 2)
+ours_one=$(median "$work/libem.@" 1)
+plain_two=$(median "$work/clang.@" 2)
+ours_two=$(median "$work/libem.@" 2)
 counted=$(<"$work/stderr")
 
 for peer in clang GCC HotSpot; do
@@ -57,10 +65,11 @@ for peer in clang GCC HotSpot; do
     row "2 threads" ns "$ours_two" "$peer" "${two[$peer]}" 20x '20 * ours <= peer'
 done
 row "2 threads" ns "$ours_two" "libem, 1 thread" "$ours_one" "within 1.1x" 'ours <= 1.1 * peer'
+row "2 threads" ns "$ours_two" "no probes at all" "$plain_two"
 row "counts, 2 threads" "% kept" "100 * $counted / (2 * 5.5 * $iterations)" - '"-"' 100% 'ours == 100'
 
 em_run=("$BUILD/bin/em-run" --no-tier-up "$BUILD/workloads/dispatch.bc")
-run_one=$(best 5 "${em_run[@]}" 1)
-run_two=$(best 2 "${em_run[@]}" 2)
+run_one=$(median "${em_run[@]}" 1)
+run_two=$(median "${em_run[@]}" 2)
 row "em-run --no-tier-up, 2 threads" ns "$run_two" "em-run, 1 thread" "$run_one" "within 1.1x" 'ours <= 1.1 * peer'
 row "em-run --no-tier-up, 2 threads" ns "$run_two" clang "${two[clang]}" 10x '10 * ours <= peer'

@@ -123,10 +123,14 @@ void em_value_trip(em_value_site *site, em_lane lane, uint64_t value)
         restart_countdown(mine, emi_min(weight / 4, EMI_LONGEST_MEAN_INTERVAL), weight);
         return;
     }
+    if (recorded < EMI_EXACT_EVENTS) {
+        restart_countdown(mine, 0, 0);
+        return;
+    }
     /* The interval is random, because a fixed one would fall into step with a loop. */
     uint64_t mean = emi_min(recorded / EMI_EVENTS_PER_INTERVAL, EMI_LONGEST_MEAN_INTERVAL);
     uint64_t seed = recorded * EMI_BLOCK_CELLS + emi_cell_position(cell);
-    restart_countdown(mine, mean ? emi_random_below(&seed, 2 * mean + 1) : 0, 0);
+    restart_countdown(mine, emi_random_below(&seed, 2 * mean + 1), 0);
 }
 
 void emi_values_reset_locked(em_profile *profile)

@@ -15,9 +15,11 @@ enum {
     EMI_SITE_VALUE_DIED = 4, /* the one value's count is now of nothing known */
     EMI_SITE_COUNT_SHIFT = 3,
 
-    /* The mean interval between samples is the total so far over this, which keeps the relative
-     * error of a share steady, up to a longest mean that still notices a change of phase. */
-    EMI_EVENTS_PER_INTERVAL = 1024,
+    /* Past the events that are all recorded, the mean interval between samples is a fixed part of
+     * the total so far, which keeps the relative error of a share steady, up to a longest mean that
+     * still notices a change of phase. */
+    EMI_EXACT_EVENTS = 1024,
+    EMI_EVENTS_PER_INTERVAL = 640,
     EMI_LONGEST_MEAN_INTERVAL = 2048
 };
 

@@ -51,7 +51,7 @@ static uint64_t ceiling_root(double square)
  * weights w. With intervals uniform about a mean m, each event adds 4m/3 at most. */
 static double sampling_variance(uint64_t total)
 {
-    if (total <= EMI_EVENTS_PER_INTERVAL)
+    if (total <= EMI_EXACT_EVENTS)
         return 0;
     double events = (double)total;
     double growing = events * events / EMI_EVENTS_PER_INTERVAL * 2 / 3;
