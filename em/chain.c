@@ -298,19 +298,27 @@ uint32_t emi_next_tier_locked(const emi_method *method, const em_profile *profil
     return EM_TIER_NONE;
 }
 
-/* The next tier that can enter at a site; or the site's own tier, as for a tracing JIT's exits. */
+/* The lowest tier whose code a site of `profile` may lead to. Were a loop given code of a tier that
+ * runs its probe, it would enter itself for ever. */
+uint32_t emi_site_floor_locked(const emi_method *method, const em_profile *profile)
+{
+    const emi_chain *chain = emi_chain_locked(method);
+    uint64_t generators = chain_generators(chain, profile);
+    if (!generators)
+        return 0;
+    uint32_t highest = EM_MAX_TIERS - 1 - (uint32_t)__builtin_clzll(generators);
+    return highest + !chain->jits[highest]->desc.side_exits;
+}
+
 uint32_t emi_site_tier_locked(const emi_method *method, const emi_gauge *gauge)
 {
     const emi_chain *chain = emi_chain_locked(method);
-    uint32_t above = (uint32_t)__builtin_ffsll((long long)chain_generators(chain, gauge->profile));
-    uint32_t ceiling = emi_ceiling_locked(method), found = EM_TIER_NONE;
-    for (uint32_t tier = above ? above - 1 : 0; tier <= ceiling && tier < chain->count; tier++) {
+    uint32_t ceiling = emi_ceiling_locked(method);
+    for (uint32_t tier = emi_site_floor_locked(method, gauge->profile);
+         tier <= ceiling && tier < chain->count; tier++) {
         const em_jit_desc *jit = &chain->jits[tier]->desc;
-        if (!jit->osr || !jit->compile || gauge->setbacks.barred >> tier & 1)
-            continue;
-        found = tier;
-        if (tier >= above)
-            break;
+        if (jit->osr && jit->compile && !(gauge->setbacks.barred >> tier & 1))
+            return tier;
     }
-    return found;
+    return EM_TIER_NONE;
 }

@@ -335,6 +335,7 @@ uint8_t emi_chain_ground(const emi_chain *chain); /* the tier of a method that h
 uint32_t emi_ceiling_locked(const emi_method *method);
 bool emi_tier_is_open_locked(const emi_method *method, uint32_t tier);
 uint32_t emi_next_tier_locked(const emi_method *method, const em_profile *profile);
+uint32_t emi_site_floor_locked(const emi_method *method, const em_profile *profile);
 uint32_t emi_site_tier_locked(const emi_method *method, const emi_gauge *gauge);
 emi_thresholds emi_thresholds_of(const em_collector *collector);
 void emi_thresholds_apply_locked(em_manager *manager);

@@ -32,6 +32,7 @@ emi_gauge *emi_gauge_locked(emi_method *method, em_profile *profile, uint32_t si
     if (!gauge && (gauge = emi_new(&emi_manager_of(method)->allocator, emi_gauge, 1))) {
         gauge->profile = profile;
         gauge->site = site;
+        gauge->tier = emi_site_floor_locked(method, profile);
         gauge->unit = heat_unit_locked(method, gauge);
         LL_PREPEND(life->gauges, gauge);
         life->lasting = true;

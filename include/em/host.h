@@ -73,6 +73,10 @@ typedef struct em_jit_desc {
     em_collector *uses[EM_JIT_COLLECTORS];
 
     bool osr; /* it can compile an entry at a loop or side exit */
+
+    /* With `osr`: the sites in its own code are side exits, which it compiles itself. Otherwise a
+     * site only leads to a tier above every one that generates its profile. */
+    bool side_exits;
 } em_jit_desc;
 
 #ifdef __cplusplus

@@ -73,7 +73,7 @@ EM_API void *em_method_entry(const em_method *method);
 EM_API void *const *em_method_entry_slot(const em_method *method);
 EM_API uint32_t em_method_tier(const em_method *method);
 
-/* Gives the code that was compiled for a site, as its checking probe does.
+/* Gives the code of the highest tier that was compiled for a site.
  * Owner:   the code is the host's.
  * Threads: any.
  * Errors:  NULL if there is none. */

@@ -1,11 +1,11 @@
 /* Registers, compiles, deoptimises, unloads and forks over and over, and checks that memory stays
  * flat. `plain_churn SECONDS` goes on for that long, resting between rounds. */
 #include "base/os.h"
-#include "em/plugin.h"
 #include "tests/support/check.h"
 #include "tests/support/mock_host.h"
 #include "tests/support/test_allocator.h"
 
+#include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -70,11 +70,13 @@ static void churn(mock_host *host, uint64_t round)
     em_manager_reclaim(host->manager, EM_MARK_NOW);
 }
 
-/* A worker may be in the middle of freeing the last method, which a walk waits for. */
-static bool visit_none(void *context, em_method *method)
+/* A worker may still be freeing the last of the round. */
+static void expect_no_more_blocks(const test_allocator *allocator, long most)
 {
-    CHECK(!context && !method);
-    return false;
+    uint64_t deadline_ns = emi_now_ns() + 120 * MOCK_SECOND;
+    while (allocator->live > most && emi_now_ns() < deadline_ns)
+        sched_yield();
+    CHECK(allocator->live <= most);
 }
 
 int main(int count, char **arguments)
@@ -92,13 +94,12 @@ int main(int count, char **arguments)
     long warm_live = 0, warm_kib = 0;
     for (; round < SHORT_ROUNDS || emi_now_ns() < end_ns; round++) {
         churn(host, round);
-        CHECK_OK(emi_method_each(host->manager, true, visit_none, NULL));
         if (round == WARM_ROUNDS) {
             warm_live = allocator.live;
             warm_kib = resident_kib();
         }
         if (round > WARM_ROUNDS)
-            CHECK_EQ(allocator.live, warm_live);
+            expect_no_more_blocks(&allocator, warm_live);
         if (seconds)
             usleep(REST_US);
     }

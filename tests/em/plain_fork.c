@@ -1,4 +1,5 @@
 /* A child carries on with its parent's compiles, and a frozen one writes no profile page. */
+#include "collectors/store.h"
 #include "tests/em/gate.h"
 
 #include <sys/mman.h>
@@ -49,6 +50,27 @@ static void a_child_compiles_what_was_being_compiled(em_trigger trigger)
     mock_host_destroy(host);
 }
 
+static void cross_again(mock_host *host, mock_method *method)
+{
+    CHECK(mock_calls_until_compile(host, method, 10));
+    mock_loop(method, 0, 10);
+    mock_settle(host);
+    CHECK(mock_loop(method, 0, 1));
+}
+
+/* The alarms are as another thread leaves them between claiming a crossing and reporting it. */
+static void a_child_hears_of_crossings_that_were_on_their_way(void)
+{
+    mock_host *host = mock_host_create(&(mock_options){.threshold = 10, .osr = true});
+    mock_method *f = mock_add(host, "f", 0, NULL);
+    f->counts[0]->alarm = f->counts[0]->layout->sites[0].alarm = EMI_SILENT;
+    mock_call(f, 10);
+    mock_loop(f, 0, 10);
+    CHECK_EQ(mock_stats(host).crossings, 0);
+    in_a_child(host, f, cross_again);
+    mock_host_destroy(host);
+}
+
 static void protect_mapping_of(const void *address, int protection)
 {
     FILE *maps = fopen("/proc/self/maps", "r");
@@ -83,10 +105,13 @@ static void work_with_profiles_read_only(mock_host *host, mock_method *method)
     em_method_heat(method->method, 100000);
     em_manager_poll(host->manager, SIZE_MAX);
     CHECK_EQ(mock_explain(method).state, EM_STATE_BLOCKED);
+    CHECK_OK(em_method_unload(((mock_method *)host->options.test)->method));
+    em_manager_reclaim(host->manager, EM_MARK_NOW);
 
     protect_profiles(method, PROT_READ | PROT_WRITE);
     em_manager_freeze(host->manager, false);
     CHECK(!*em_manager_frozen_flag(host->manager));
+    CHECK(mock_stats(host).unreclaimed == 0 && host->events[EM_EVENT_METHOD_UNLOAD] == 1);
     CHECK(mock_calls_until_compile(host, method, 100));
 }
 
@@ -95,6 +120,7 @@ static void a_frozen_child_writes_no_profile_page(em_trigger trigger)
     mock_host *host = mock_host_create(&(mock_options){.trigger = trigger});
     mock_method *f = mock_add(host, "f", 0, NULL);
     mock_pass(f, 1, 1000);
+    mock_pass(host->options.test = mock_add(host, "doomed", 0, NULL), 1, 10);
     em_manager_poll(host->manager, 0);
     em_manager_freeze(host->manager, true);
     in_a_child(host, f, work_with_profiles_read_only);
@@ -110,6 +136,7 @@ int main(void)
     }
     a_child_compiles_what_was_being_compiled(EM_TRIGGER_NOTIFY);
     a_child_compiles_what_was_being_compiled(EM_TRIGGER_ASYNC);
+    a_child_hears_of_crossings_that_were_on_their_way();
     a_frozen_child_writes_no_profile_page(EM_TRIGGER_NOTIFY);
     a_frozen_child_writes_no_profile_page(EM_TRIGGER_ASYNC);
     return 0;

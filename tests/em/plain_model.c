@@ -117,6 +117,12 @@ static void compile_in_a_batch(mock_host *host, em_job *job, bool wanted)
         em_job_put_back(job);
 }
 
+static bool explain_one(void *left, em_method *method)
+{
+    CHECK_OK(em_method_explain(method, &(em_explanation){.size = sizeof(em_explanation)}));
+    return (*(uint32_t *)left)-- > 0;
+}
+
 static void step_shared(world *all, uint64_t *seed)
 {
     em_manager *manager = all->host->manager;
@@ -124,7 +130,7 @@ static void step_shared(world *all, uint64_t *seed)
     mock_method *shared = *slot;
     const mock_code *code = mock_entry(shared);
     uint32_t pick = (uint32_t)emi_random_below(seed, GUARDS);
-    switch (emi_random_below(seed, 20)) {
+    switch (emi_random_below(seed, 22)) {
     case 0:
         em_method_guard_failed(shared->method, code ? code->version : 1, pick, 60);
         break;
@@ -159,6 +165,12 @@ static void step_shared(world *all, uint64_t *seed)
         break;
     case 10:
         CHECK_OK(em_settings_set(manager, pick ? "workers=2" : "workers=1"));
+        break;
+    case 11:
+        CHECK_OK(em_settings_set(manager, pick ? "stress=off" : "stress=on"));
+        break;
+    case 12:
+        CHECK_OK(em_method_each(manager, explain_one, &pick));
         break;
     default:
         call_shared(shared, pick);

@@ -105,6 +105,22 @@ static void tick_until_compiled(em_manager *manager)
     }
 }
 
+static void outgrow_the_table(em_manager *manager, em_module *module)
+{
+    static char handles[80];
+    for (size_t i = 0; i < sizeof handles; i++) {
+        em_method_desc desc = {sizeof desc, &handles[i], "f", module, 0, 0};
+        RETRIED(em_method_register(manager, &desc, NULL));
+    }
+    for (size_t i = 0; i < sizeof handles; i++)
+        CHECK(em_method_find(manager, &handles[i]));
+    em_method *method = em_method_find(manager, handles);
+    em_job *job = em_job_take(method, 0);
+    if (job)
+        em_job_finish(job, compile(NULL, job));
+    RETRIED(em_method_prepare(method, NULL));
+}
+
 int main(void)
 {
     static char handles[METHODS];
@@ -124,6 +140,7 @@ int main(void)
                         &(em_method_desc){sizeof(em_method_desc), &handles[i], "f",
                                           i ? module : NULL, 0, 0});
         tick_until_compiled(manager);
+        outgrow_the_table(manager, module);
         CHECK_OK(em_module_unload(module));
         em_manager_reclaim(manager, EM_MARK_NOW);
         em_manager_destroy(manager);

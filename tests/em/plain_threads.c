@@ -73,6 +73,116 @@ static void threads_that_cross_or_trap_together_count_once(void)
     }
 }
 
+static void count_a_million(crowd *all)
+{
+    em_counter *entry = em_profile_entry(all->method->counts[0]);
+    em_lane lane = em_lane_current();
+    for (int i = 0; i < 1000000; i++)
+        em_check(entry, lane);
+}
+
+static void a_crowd_loses_no_count_and_makes_one_request(void)
+{
+    mock_host *host = mock_host_create(&(mock_options){.settings = "workers=1"});
+    crowd all = {.method = mock_add(host, "f", 0, NULL), .act = count_a_million};
+    run_together(&all);
+    mock_settle(host);
+    CHECK_EQ(em_counter_total(em_profile_entry(all.method->counts[0])), THREADS * 1000000);
+    CHECK(mock_stats(host).requested == 1 && mock_tier(all.method) == 1);
+    mock_host_destroy(host);
+}
+
+static void tick_until_there_is_code(crowd *all)
+{
+    static int16_t ticks;
+    em_method_desc desc = {.size = sizeof desc, .handle = all->method};
+    while (!em_method_entry(em_method_find(all->host->manager, desc.handle)))
+        if (em_tick16(&ticks, 1))
+            em_tick16_trip(all->host->manager, &desc, EM_SITE_NONE, &ticks);
+}
+
+static void threads_that_share_a_tick_register_and_compile_once(void)
+{
+    static mock_method record;
+    mock_host *host = mock_host_create(&(mock_options){.settings = "workers=1"});
+    run_together(&(crowd){.host = host, .method = &record, .act = tick_until_there_is_code});
+    CHECK(mock_stats(host).methods == 1 && mock_stats(host).requested == 1);
+    mock_host_destroy(host);
+}
+
+typedef struct circle {
+    pthread_barrier_t all_compiling;
+    mock_method *methods[THREADS];
+    atomic_uint joined, refused;
+} circle;
+
+static bool need_the_next_method(mock_host *host, em_job *job)
+{
+    circle *ring = host->options.test;
+    pthread_barrier_wait(&ring->all_compiling);
+    uint32_t next = (em_method_ordinal(em_job_method(job)) + 1) % THREADS;
+    em_status status = em_method_prepare(ring->methods[next]->method, NULL);
+    CHECK(status == EM_OK || status == EM_ERR_BUSY);
+    ring->refused += status == EM_ERR_BUSY;
+    return true;
+}
+
+static void prepare_own_method(crowd *all)
+{
+    circle *ring = all->host->options.test;
+    CHECK_OK(em_method_prepare(ring->methods[ring->joined++]->method, NULL));
+}
+
+static void of_compiles_that_need_each_other_one_is_refused(void)
+{
+    static circle ring;
+    pthread_barrier_init(&ring.all_compiling, NULL, THREADS);
+    mock_host *host = mock_host_create(&(mock_options){
+        .compiles_tier_0 = true, .in_compile = need_the_next_method, .test = &ring});
+    for (int i = 0; i < THREADS; i++)
+        ring.methods[i] = mock_add(host, "f", 0, NULL);
+    run_together(&(crowd){.host = host, .act = prepare_own_method});
+    CHECK(ring.refused == 1 && host->attempts == THREADS);
+    mock_host_destroy(host);
+    pthread_barrier_destroy(&ring.all_compiling);
+}
+
+/* A callback under a lock would hang here. */
+static void every_callback_may_call_back(void)
+{
+    for (em_trigger trigger = EM_TRIGGER_NOTIFY; trigger <= EM_TRIGGER_ASYNC; trigger++) {
+        mock_host *host = mock_host_create(&(mock_options){
+            .settings = "workers=1", .trigger = trigger, .osr = true, .reenters = true});
+        em_module *module;
+        CHECK_OK(em_module_register(host->manager, "m", NULL, &module));
+        mock_method *f = mock_add(host, "f", 0, module);
+        em_manager_pause(host->manager);
+        mock_call(f, 1000);
+        mock_loop(f, 0, 10000);
+        em_manager_resume(host->manager);
+        mock_settle(host);
+        CHECK_OK(em_method_invalidate(f->method, EM_VERSION_ALL, MOCK_GUARD, NULL));
+        CHECK_OK(em_module_unload(module));
+        em_manager_reclaim(host->manager, EM_MARK_NOW);
+        CHECK(host->profiles_ready && host->wakes && host->events[EM_EVENT_DEOPTIMIZE] == 2);
+        mock_host_destroy(host);
+    }
+}
+
+/* No machine scans in the nanosecond that this budget allows each period. */
+static void the_scanner_lengthens_a_period_that_it_cannot_afford(void)
+{
+    mock_host *host = mock_host_create(&(mock_options){
+        .settings = "workers=1, scan.period=10us, scan.budget=1e-4", .trigger = EM_TRIGGER_ASYNC});
+    em_stats stats;
+    while ((stats = mock_stats(host)).scan_period_ns <= 10000) {
+        CHECK(stats.scans < 10000);
+        sched_yield();
+    }
+    CHECK(stats.scan_cpu_ns);
+    mock_host_destroy(host);
+}
+
 static int count_threads(void)
 {
     int count = 0;
@@ -190,6 +300,11 @@ int main(void)
 {
     no_thread_starts_until_it_is_asked_for_and_then_nobody_polls();
     threads_that_cross_or_trap_together_count_once();
+    a_crowd_loses_no_count_and_makes_one_request();
+    threads_that_share_a_tick_register_and_compile_once();
+    of_compiles_that_need_each_other_one_is_refused();
+    every_callback_may_call_back();
+    the_scanner_lengthens_a_period_that_it_cannot_afford();
     stop_returns_while_a_compile_waits_for_this_thread();
     an_urgent_job_does_not_wait_behind_a_busy_worker();
     host_threads_share_the_queue_and_a_pause_holds_workers();

@@ -137,6 +137,30 @@ Test(lifetimes, modules_keep_track_of_methods_that_come_and_go_in_any_order)
     em_manager_destroy(manager);
 }
 
+Test(lifetimes, handles_of_any_spacing_are_found_as_the_table_grows_and_empties)
+{
+    enum { METHODS = 5000 };
+    static const uintptr_t spacings[] = {1, 16, 200, 1 << 16, (uintptr_t)1 << 40};
+    mock_host *host = mock_host_create(&(mock_options){0});
+    cr_assert_eq(host->events[EM_EVENT_START], 0);
+    for (size_t i = 0; i < sizeof spacings / sizeof *spacings; i++) {
+        uintptr_t step = spacings[i], wrong = 0;
+        for (uintptr_t n = 1; n <= METHODS; n++) {
+            em_method_desc desc = {.size = sizeof desc, .handle = (void *)(n * step)};
+            wrong += em_method_register(host->manager, &desc, NULL) != EM_OK;
+        }
+        for (uintptr_t n = 1; n <= METHODS; n++) {
+            void *handle = (void *)((1 + n * 7 % METHODS) * step);
+            em_method *method = em_method_find(host->manager, handle);
+            wrong += em_method_handle(method) != handle || em_method_unload(method) != EM_OK ||
+                     em_method_find(host->manager, handle);
+        }
+        cr_assert(wrong == 0 && mock_stats(host).methods == 0, "spacing %zu", i);
+    }
+    cr_assert_eq(host->events[EM_EVENT_START], 1);
+    mock_host_destroy(host);
+}
+
 static bool unload_each(void *context, em_method *method)
 {
     mock_host *host = context;

@@ -153,6 +153,51 @@ Test(policy, a_job_whose_method_goes_quiet_is_dropped_but_not_for_a_late_poll)
     mock_host_destroy(host);
 }
 
+static bool run_on_during_a_long_compile(mock_host *host, em_job *job)
+{
+    (void)job;
+    host->options.in_compile = NULL;
+    host->now_ns += 2 * MOCK_SECOND;
+    mock_call(host->options.test, 10);
+    return true;
+}
+
+Test(policy, one_long_compile_drops_only_the_jobs_that_were_quiet_during_it)
+{
+    for (int drives_itself = 0; drives_itself < 2; drives_itself++) {
+        mock_host *host = mock_host_create(
+            &(mock_options){.threshold = 10, .in_compile = run_on_during_a_long_compile});
+        mock_method *live = host->options.test = mock_add(host, "live", 0, NULL);
+        mock_method *quiet = mock_add(host, "quiet", 0, NULL);
+        mock_call(mock_add(host, "long", 0, NULL), 1000);
+        mock_call(live, 10);
+        mock_call(quiet, 10);
+        for (em_job *job; drives_itself && (job = em_job_take_next(host->jits[1]));)
+            em_job_finish(job, mock_compile(host, job));
+        mock_settle(host);
+        cr_assert(mock_tier(live) == 1 && mock_tier(quiet) == 0);
+        mock_host_destroy(host);
+    }
+}
+
+Test(policy, a_full_queue_keeps_the_hottest_whatever_their_order_of_arrival)
+{
+    enum { METHODS = 211, STRIDE = 89, KEPT = 30 };
+    mock_host *host = mock_host_create(
+        &(mock_options){.threshold = 10, .settings = "queue.limit=30, queue.load=0"});
+    mock_method *by_heat[METHODS];
+    for (uint64_t i = 0; i < METHODS; i++) {
+        uint64_t rank = i * STRIDE % METHODS;
+        by_heat[rank] = mock_add(host, "m", 0, NULL);
+        em_method_heat(by_heat[rank]->method, 100000 - rank);
+    }
+    mock_settle(host);
+    cr_assert_eq(host->attempts, KEPT);
+    for (int i = 0; i < KEPT; i++)
+        cr_assert_eq(host->log[i], by_heat[i]);
+    mock_host_destroy(host);
+}
+
 static em_decision shortest_name_first(void *host, const em_policy_input *input)
 {
     (void)host;

@@ -190,6 +190,21 @@ Test(setbacks, after_a_change_of_phase_a_fresh_profile_picks_the_new_value)
     mock_host_destroy(host);
 }
 
+Test(setbacks, a_job_that_the_old_profile_asked_for_waits_for_the_fresh_one)
+{
+    mock_host *host = mock_host_create(&(mock_options){.threshold = 100, .tiers = 3});
+    mock_method *f = mock_add(host, "f", 0, NULL);
+    cr_assert_eq(mock_calls_until_compile(host, f, 1000), 100);
+    mock_call(f, 100);
+    cr_assert_eq(mock_explain(f).state, EM_STATE_QUEUED);
+    cr_assert_not(em_method_guard_failed(f->method, EM_VERSION_ALL, MOCK_GUARD, 99));
+    cr_assert(em_method_guard_failed(f->method, EM_VERSION_ALL, MOCK_GUARD, 1));
+    mock_settle(host);
+    cr_assert(f->attempts == 1 && mock_tier(f) == 0);
+    cr_assert_geq(mock_calls_until_compile(host, f, 1000), 200);
+    mock_host_destroy(host);
+}
+
 Test(setbacks, phases_that_alternate_fast_settle_on_both_values)
 {
     mock_host *host = mock_host_create(&(mock_options){.trigger = EM_TRIGGER_SYNC});

@@ -83,6 +83,7 @@ Test(settings, a_mistake_is_named_and_changes_nothing)
         cr_assert_str_eq(em_last_error(), cases[i][1]);
     }
     cr_assert_eq(em_settings_set(manager, "tier.filter=+nmae=f"), EM_ERR_FORMAT);
+    cr_assert_eq(em_settings_set(manager, "tier.filter=-name=f,decay=1s"), EM_ERR_FORMAT);
     cr_assert_eq(em_settings_number(manager, "decay"), 30e9);
     em_manager *other;
     em_host host = {.size = sizeof host, .settings = "workers=2, wrokers=1"};

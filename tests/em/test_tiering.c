@@ -128,6 +128,40 @@ Test(tiering, a_site_that_is_refused_leaves_the_others_alone)
     mock_host_destroy(host);
 }
 
+static const mock_code *spin_in_tier_1(mock_method *f, uint32_t site)
+{
+    const mock_code *code = NULL;
+    for (int i = 0; i < 1000 && !code; i++)
+        code = em_check(em_profile_counter(f->counts[1], site), em_lane_current());
+    return code;
+}
+
+Test(tiering, a_loop_is_never_given_the_code_that_it_runs_in)
+{
+    mock_host *host = mock_host_create(&(mock_options){.settings = "tier.max=1",
+                                                       .threshold = 10,
+                                                       .tiers = 3,
+                                                       .osr = true,
+                                                       .trigger = EM_TRIGGER_SYNC});
+    mock_method *f = mock_add(host, "f", 0, NULL);
+    cr_assert_eq(mock_loop(f, 0, 10)->tier, 1);
+    cr_assert_null(spin_in_tier_1(f, 0));
+    cr_assert_eq(em_settings_set(host->manager, "decay=1h"), EM_OK);
+    cr_assert_null(spin_in_tier_1(f, 0));
+    cr_assert_eq(em_settings_set(host->manager, "tier.max=2"), EM_OK);
+    cr_assert_eq(spin_in_tier_1(f, 0)->tier, 2);
+    mock_host_destroy(host);
+}
+
+Test(tiering, a_jit_can_compile_the_side_exits_of_its_own_code)
+{
+    mock_host *host = mock_host_create(&(mock_options){
+        .threshold = 10, .tiers = 3, .osr = true, .side_exits = true, .trigger = EM_TRIGGER_SYNC});
+    const mock_code *code = spin_in_tier_1(mock_add(host, "f", 0, NULL), 4);
+    cr_assert(code && code->tier == 1 && code->site == 4);
+    mock_host_destroy(host);
+}
+
 Test(tiering, the_last_of_many_queued_jobs_can_be_demanded)
 {
     enum { COUNT = 10000 };
@@ -277,6 +311,22 @@ Test(tiering, a_tick_at_a_loop_is_given_its_entry_on_every_pass)
     for (int pass = 0; pass < 3; pass++) {
         const mock_code *code = em_tick32_trip(host->manager, &desc, 4, &ticks);
         cr_assert(code && code->site == 4 && em_tick32(&ticks, 1));
+    }
+    mock_host_destroy(host);
+}
+
+Test(tiering, ticks_back_off_after_an_invalidation)
+{
+    mock_host *host = mock_host_create(&(mock_options){.settings = "tick.sync=on"});
+    static mock_method record;
+    em_method_desc desc = {.size = sizeof desc, .handle = &record};
+    for (uint32_t least = 1000; least <= 8000; least *= 2) {
+        int32_t ticks = 0;
+        uint32_t total = 1;
+        while (!em_tick32(&ticks, 1) || !em_tick32_trip(host->manager, &desc, EM_SITE_NONE, &ticks))
+            total++;
+        cr_assert(total >= least && total <= least * 3 / 2 + EM_TICK_TRIP, "%u", total);
+        em_method_invalidate(em_method_find(host->manager, &record), EM_VERSION_ALL, 0, NULL);
     }
     mock_host_destroy(host);
 }

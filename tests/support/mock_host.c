@@ -7,9 +7,24 @@ static uint64_t read_clock(void *context)
     return ((mock_host *)context)->now_ns;
 }
 
-static void install(void *context, em_method *method, uint32_t site, void *code)
+static bool keep_value(void *context, em_value_kind kind, uint64_t *value)
 {
     (void)context;
+    (void)kind;
+    return value != NULL;
+}
+
+static void reenter(mock_host *host)
+{
+    if (!host->options.reenters)
+        return;
+    mock_stats(host);
+    em_manager_visit_values(host->manager, keep_value, NULL);
+}
+
+static void install(void *context, em_method *method, uint32_t site, void *code)
+{
+    reenter(context);
     mock_method *mock = em_method_handle(method);
     if (site == EM_SITE_NONE)
         mock->installed = code;
@@ -19,11 +34,13 @@ static void install(void *context, em_method *method, uint32_t site, void *code)
 
 static void wake(void *context)
 {
+    reenter(context);
     ((mock_host *)context)->wakes++;
 }
 
 static void *start_worker(void *context)
 {
+    reenter(context);
     ((mock_host *)context)->live_workers++;
     return context;
 }
@@ -31,12 +48,14 @@ static void *start_worker(void *context)
 static void stop_worker(void *context, void *worker)
 {
     CHECK(worker == context);
+    reenter(context);
     ((mock_host *)context)->live_workers--;
 }
 
 static void note_profile_ready(void *context, em_method *method, em_collector *collector)
 {
     CHECK(em_profile_find(collector, method));
+    reenter(context);
     ((mock_host *)context)->profiles_ready++;
 }
 
@@ -44,6 +63,7 @@ static void discard(void *context, em_method *method, void *code)
 {
     mock_host *host = context;
     CHECK(method);
+    reenter(context);
     host->live_code--;
     host->discards++;
     free(code);
@@ -51,6 +71,7 @@ static void discard(void *context, em_method *method, void *code)
 
 static void count_event(void *context, const em_event *event)
 {
+    reenter(context);
     ((mock_host *)context)->events[event->kind]++;
 }
 
@@ -69,6 +90,7 @@ void *mock_compile(void *context, em_job *job)
     int turn = host->attempts++;
     if (turn < MOCK_LOG)
         host->log[turn] = method;
+    reenter(context);
     method->attempts++;
     host->now_ns += host->options.compile_ns;
     if (should_fail(host))
@@ -106,7 +128,8 @@ static void add_tier(mock_host *host, uint32_t tier)
                        .profile_ready = note_profile_ready,
                        .generates = {host->counts[tier], tier ? NULL : host->values},
                        .uses = {tier ? host->counts[tier - 1] : NULL, host->values},
-                       .osr = tier && options->osr};
+                       .osr = tier && options->osr,
+                       .side_exits = options->side_exits};
     CHECK_OK(em_jit_register(host->manager, &jit, &host->jits[tier]));
 }
 
@@ -131,7 +154,7 @@ mock_host *mock_host_create(const mock_options *options)
     em_profiler *profiler;
     em_profiler_desc listener = {.size = sizeof listener, .state = host};
     CHECK_OK(em_profiler_attach(em_manager_observer(host->manager), &listener, &profiler));
-    for (em_event_kind kind = EM_EVENT_SHUTDOWN; kind <= EM_EVENT_RESUME; kind++)
+    for (em_event_kind kind = EM_EVENT_START; kind <= EM_EVENT_RESUME; kind++)
         CHECK_OK(em_profiler_subscribe(profiler, kind, count_event));
 
     em_collector_desc values = {.size = sizeof values, .type = EM_PROFILE_VALUE};

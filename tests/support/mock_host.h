@@ -21,7 +21,8 @@ typedef struct mock_options {
     em_trigger trigger;   /* NOTIFY unless set, so nothing compiles before mock_settle() */
     uint32_t tiers;       /* 2 unless set */
     bool compiles_tier_0; /* or else it interprets */
-    bool osr;
+    bool osr, side_exits;
+    bool reenters;        /* each callback takes the locks of the manager and of its counters */
     int failing_compiles; /* so many fail, or all if it is negative */
     em_failure failure;
     uint64_t compile_ns; /* that each compile moves the clock */
