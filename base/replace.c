@@ -57,7 +57,9 @@ static int replacement_begin(replacement *job, const char *path)
 
 static int replacement_write(int file, const char *bytes, size_t count, bool durably)
 {
-    int error = file < 0 ? errno : 0;
+    if (file < 0)
+        return errno;
+    int error = 0;
     while (count && !error) {
         ssize_t written = write(file, bytes, count);
         if (written >= 0) {
@@ -69,7 +71,7 @@ static int replacement_write(int file, const char *bytes, size_t count, bool dur
     }
     if (!error && durably && fsync(file))
         error = errno;
-    if (file >= 0 && close(file) && !error)
+    if (close(file) && !error)
         error = errno;
     return error;
 }

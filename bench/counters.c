@@ -51,11 +51,13 @@ static outcome measure(void (*loop)(void *, int), size_t sites, int threads)
     double samples[RUNS], total = 0, cores = (double)sysconf(_SC_NPROCESSORS_ONLN);
     double turns = threads > cores ? threads / cores : 1;
     for (int run = 0; run < RUNS; run++)
-        samples[run] = bench_on_threads(threads, loop, &(counting){counters, sites}) / HITS / turns;
+        samples[run] =
+            bench_on_threads(threads, loop, &(counting){counters, sites}) / (double)HITS / turns;
     for (size_t i = 0; i < sites; i++)
         total += (double)em_counter_total(counters[i]);
     em_manager_destroy(profiles.manager);
-    return (outcome){bench_median(samples, RUNS), 100 * total / HITS / RUNS / threads};
+    return (outcome){bench_median(samples, RUNS),
+                     100 * total / (double)HITS / (double)RUNS / threads};
 }
 
 int main(void)

@@ -50,12 +50,12 @@ int main(void)
         *next++ = bench_values(&profiles, method, keys, SITES);
     }
     run_probes(made, 0);
-    double one_thread = resident_bytes(), bytes = (one_thread - before) / METHODS;
+    double one_thread = resident_bytes(), bytes = (one_thread - before) / (double)METHODS;
     bench_report((bench_row){"Memory", "bytes", bytes, NULL, 0, "at most 700", bytes <= 700},
                  "a method with 16 edges and 4 value sites");
     bench_on_threads(1, run_probes, made);
-    bench_report((bench_row){"Memory", "bytes", (resident_bytes() - one_thread) / METHODS, NULL, 0,
-                             NULL, false},
+    bench_report((bench_row){"Memory", "bytes", (resident_bytes() - one_thread) / (double)METHODS,
+                             NULL, 0, NULL, false},
                  "each further thread that runs it");
     return 0;
 }

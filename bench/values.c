@@ -33,10 +33,10 @@ typedef struct plan {
         model_seed((uint32_t)thread);                                                         \
         for (size_t pass = 0; run.site_by_pass && pass < run.passes; pass++)                  \
             for (size_t i = 0, at = pass % run.sites; i < STREAM_LENGTH; i++)                 \
-                probe;                                                                        \
+                (probe);                                                                      \
         for (size_t pass = 0, at = 0; !run.site_by_pass && pass < run.passes; pass++)         \
             for (size_t i = 0; i < STREAM_LENGTH; i++, at = at + 1 == run.sites ? 0 : at + 1) \
-                probe;                                                                        \
+                (probe);                                                                      \
     }
 
 VALUE_LOOP(inline_probe, em_record(sites[at], lane, stream[i]))
@@ -96,9 +96,10 @@ typedef struct accuracy {
 /* A profiler that names the wrong value has given the right one no share. */
 static void score(accuracy *sum, uint64_t top, double share, uint64_t truth)
 {
-    sum->right_percent += (top == STREAM_TOP) * 100.0 / SEEDS;
+    sum->right_percent += (top == STREAM_TOP) * 100.0 / (double)SEEDS;
     sum->error_points +=
-        fabs((top == STREAM_TOP ? share : 0) - (double)truth / STREAM_LENGTH) * 100 / SEEDS;
+        fabs((top == STREAM_TOP ? share : 0) - (double)truth / (double)STREAM_LENGTH) * 100 /
+        (double)SEEDS;
 }
 
 static void report_accuracy(int kind)
@@ -120,7 +121,7 @@ static void report_accuracy(int kind)
                            (void *)(uintptr_t)((seed / SITES_PER_METHOD + 1) * 64UL)),
             &snapshot));
         const em_value_count *top = em_snapshot_value(snapshot, keys[seed % SITES_PER_METHOD])->top;
-        score(&ours, top->value, (double)top->count / STREAM_LENGTH, truth);
+        score(&ours, top->value, (double)top->count / (double)STREAM_LENGTH, truth);
         bounded += top->value == STREAM_TOP && top->low <= truth && truth <= top->high;
         em_snapshot_release(snapshot);
         double share;
@@ -140,8 +141,8 @@ static void report_accuracy(int kind)
     bench_report((bench_row){group, "points", ours.error_points, "HotSpot rows (model)",
                              hotspot.error_points, NULL, false},
                  "mean error of its share, %s", name);
-    bench_report((bench_row){group, "% inside", 100.0 * bounded / SEEDS, NULL, 0, "at least 99%",
-                             bounded * 100 >= 99 * SEEDS},
+    bench_report((bench_row){group, "% inside", 100.0 * bounded / (double)SEEDS, NULL, 0,
+                             "at least 99%", bounded * 100 >= 99 * SEEDS},
                  "bounds, %s", name);
 }
 

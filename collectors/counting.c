@@ -103,14 +103,16 @@ static em_status lay_out_edges(em_profile *profile, const em_edge_desc *desc)
     em_status status = check_edge_graph(desc, profile->method);
     if (status != EM_OK)
         return status;
-    if (!(layout->key_cell = emi_new(allocator, uint32_t, desc->count)))
+    layout->key_cell = emi_new(allocator, uint32_t, desc->count);
+    if (!layout->key_cell)
         return EM_ERR_MEMORY;
     status = mark_edge_sites(profile, desc);
     if (status == EM_OK && desc->block_count > 0)
         status = copy_edge_graph(profile, desc);
     if (status != EM_OK)
         return status;
-    if (!(layout->sites = emi_new(allocator, emi_loop_site, desc->site_count)))
+    layout->sites = emi_new(allocator, emi_loop_site, desc->site_count);
+    if (!layout->sites)
         return EM_ERR_MEMORY;
 
     layout->cell_count = 1 + desc->site_count;

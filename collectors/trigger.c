@@ -234,20 +234,25 @@ static uint64_t lane_allowance(const emi_cell *cell, counter_view view)
     return emi_min(left, emi_max(1, span / (EM_LANE_COUNT + 1)));
 }
 
+static void *site_code(counter_view view)
+{
+    return view.role == EMI_ROLE_SITE ? view.site->code : NULL;
+}
+
 void *em_counter_trip(em_counter *counter, em_lane lane)
 {
     emi_cell *cell = (emi_cell *)counter, *mine = (emi_cell *)((char *)counter + lane);
     counter_view view = view_by_address(cell);
     em_collector *collector = view.profile->collector;
     uint64_t epoch = collector->epoch;
-    void *code = view.site ? view.site->code : NULL;
+    void *code = site_code(view);
     if (code || collector->store->frozen)
         return code;
     uint64_t allowance = lane_allowance(cell, view);
     if (allowance == 0) {
         /* The limit stays behind the count, so the next hit comes back to see the outcome. */
         emi_cell_fire(cell);
-        return view.site ? view.site->code : NULL;
+        return site_code(view);
     }
     *emi_second_word(mine) = emi_add_sat(emi_peek(mine), allowance);
     if (collector->epoch != epoch)

@@ -24,7 +24,7 @@ static void dump_share(FILE *stream, uint64_t count, uint64_t total)
 {
     double percent = dump_percent(count, total);
     fprintf(stream, "  %5.1f%%  %-*.*s %12" PRIu64 "  ", percent, DUMP_BAR_WIDTH,
-            (int)((percent * DUMP_BAR_WIDTH + 50) / 100), "####################", count);
+            (int)((percent * (double)DUMP_BAR_WIDTH + 50) / 100), "####################", count);
 }
 
 static void dump_value(FILE *stream, const emi_store_hooks *hooks, const em_value_counts *site,

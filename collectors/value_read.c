@@ -54,8 +54,8 @@ static double sampling_variance(uint64_t total)
     if (total <= EMI_EXACT_EVENTS)
         return 0;
     double events = (double)total;
-    double growing = events * events / EMI_EVENTS_PER_INTERVAL * 2 / 3;
-    double capped = events * EMI_LONGEST_MEAN_INTERVAL * 4 / 3;
+    double growing = events * events / (double)EMI_EVENTS_PER_INTERVAL * 2 / 3;
+    double capped = events * (double)EMI_LONGEST_MEAN_INTERVAL * 4 / 3;
     return growing < capped ? growing : capped;
 }
 
@@ -64,7 +64,7 @@ static uint64_t sampling_margin(uint64_t count, uint64_t total)
 {
     double variance = sampling_variance(total), share = (double)count / (double)total;
     return BOUND_SIGMAS * ceiling_root(variance * share * (1 - share)) +
-           (uint64_t)(variance / (double)total * BOUND_SIGMAS * BOUND_SIGMAS);
+           (uint64_t)(variance / (double)total * (BOUND_SIGMAS * BOUND_SIGMAS));
 }
 
 void emi_site_read(const em_profile *profile, size_t rank, em_value_counts *out,

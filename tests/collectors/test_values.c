@@ -108,7 +108,7 @@ Test(values, hard_streams_give_the_right_value_share_and_bounds)
             const em_value_count *top = read_site(key)->top;
             right += top->value == STREAM_TOP;
             bounded += top->low <= truth && truth <= top->high;
-            error += fabs((double)top->count - (double)truth) / STREAM_LENGTH / SITES;
+            error += fabs((double)top->count - (double)truth) / (STREAM_LENGTH * SITES);
         }
         cr_assert(right >= 99 && bounded >= 99 && error <= 0.015,
                   "%s: %d right, %d bounded, error %g", stream_name(kind), right, bounded, error);
