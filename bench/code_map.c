@@ -7,9 +7,11 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <search.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-enum { RANGE_BYTES = 256, LEAST_OPERATIONS = 300000 };
+enum { RANGE_BYTES = 256, MOST_RANGES = 1000000, LEAST_OPERATIONS = 300000 };
 
 typedef struct map {
     bool (*add)(const em_code *code);
@@ -78,54 +80,110 @@ static bool tree_remove(const char *start)
     return found;
 }
 
-enum { ADD, LOOK_UP, REMOVE, OPERATIONS };
+enum { ADD, LOOK_UP, LOOK_UP_TOGETHER, REMOVE, OPERATIONS };
+
+typedef struct workload {
+    const map *ranges;
+    const char **shuffled;
+    size_t count, rounds;
+} workload;
+
+static void look_up(void *context, int thread)
+{
+    const workload *work = context;
+    em_code code = {.size = sizeof code};
+    for (size_t round = 0; round < work->rounds; round++) {
+        for (size_t i = 0; i < work->count; i++) {
+            const char *start = work->shuffled[thread ? work->count - 1 - i : i];
+            if (!work->ranges->find(start + 9, &code) || code.start != start)
+                bench_check(EM_ERR_NOT_FOUND);
+        }
+    }
+}
 
 /* Code is emitted in order of address, and is looked up and freed in any order. */
 static void time_map(const map *ranges, const char **shuffled, size_t count, double ns[OPERATIONS])
 {
-    size_t rounds = emi_max(1, LEAST_OPERATIONS / count);
+    workload work = {ranges, shuffled, count, emi_max(1, LEAST_OPERATIONS / count)};
+    em_code code = {.size = sizeof code, .bytes = RANGE_BYTES, .name = "method"};
     bool right = true;
-    for (size_t round = 0; round < rounds; round++) {
-        em_code code = {.size = sizeof code, .bytes = RANGE_BYTES, .name = "method"};
-        double marks[OPERATIONS + 1] = {bench_now_ns()};
+    for (size_t round = 0; round < work.rounds; round++) {
+        double start = bench_now_ns();
         for (uintptr_t i = 1; i <= count; i++) {
             code.start = (void *)(i * RANGE_BYTES);
             right &= ranges->add(&code);
         }
-        marks[LOOK_UP] = bench_now_ns();
-        for (size_t i = 0; i < count; i++)
-            right &= ranges->find(shuffled[i] + 9, &code) && code.start == shuffled[i];
-        marks[REMOVE] = bench_now_ns();
+        ns[ADD] += bench_now_ns() - start;
+        if (round == 0) {
+            ns[LOOK_UP] = bench_on_threads(1, look_up, &work);
+            ns[LOOK_UP_TOGETHER] = bench_on_threads(2, look_up, &work);
+        }
+        start = bench_now_ns();
         for (size_t i = 0; i < count; i++)
             right &= ranges->remove(shuffled[i]);
-        marks[OPERATIONS] = bench_now_ns();
-        for (int i = 0; i < OPERATIONS; i++)
-            ns[i] += (marks[i + 1] - marks[i]) / (double)(count * rounds);
+        ns[REMOVE] += bench_now_ns() - start;
     }
+    for (int i = 0; i < OPERATIONS; i++)
+        ns[i] /= (double)(count * work.rounds);
     bench_check(right ? EM_OK : EM_ERR_NOT_FOUND);
+}
+
+static void compare_maps(size_t count)
+{
+    static const char *const names[OPERATIONS] = {"register", "look up", "look up on 2 threads",
+                                                  "unregister"};
+    static const char *shuffled[MOST_RANGES];
+    uint64_t seed = 1;
+    for (size_t i = 0; i < count; i++) {
+        size_t other = emi_random_below(&seed, i + 1);
+        shuffled[i] = shuffled[other];
+        shuffled[other] = (const char *)((i + 1) * RANGE_BYTES);
+    }
+    double ours[OPERATIONS] = {0}, theirs[OPERATIONS] = {0};
+    bench_check(em_observer_create(NULL, &observer));
+    time_map(&(map){our_add, our_find, our_remove}, shuffled, count, ours);
+    em_observer_destroy(observer);
+    malloc_trim(0); /* so that neither starts on the other's scattered free lists */
+    time_map(&(map){tree_add, tree_find, tree_remove}, shuffled, count, theirs);
+    malloc_trim(0);
+    for (int i = 0; i < OPERATIONS; i++)
+        bench_report(
+            (bench_row){"Code map", "ns", ours[i], "mutex and tsearch", theirs[i], .goal = NULL},
+            "%s, %zu ranges", names[i], count);
+}
+
+/* `file_format` gives, from the process id, a file that the module leaves behind. */
+static void time_module(const char *name, const char *args, const char *file_format)
+{
+    enum { COUNT = 100000, LINES = 16 };
+    static char text[COUNT][RANGE_BYTES];
+    char description[64], file[64];
+    snprintf(description, sizeof description, "%s:%s", name, args);
+    snprintf(file, sizeof file, file_format, getpid());
+    bench_check(em_observer_create(NULL, &observer));
+    bench_check(em_observer_load(observer, description));
+    unlink(file);
+    em_line lines[LINES];
+    for (uint32_t i = 0; i < LINES; i++)
+        lines[i] = (em_line){i * RANGE_BYTES / LINES, i + 1, 1, "source/of/method.js"};
+    em_code code = {sizeof code, .bytes = RANGE_BYTES, .name = "method", .lines = lines, LINES};
+    double start = bench_now_ns();
+    for (size_t i = 0; i < COUNT; i++) {
+        code.start = text[i];
+        bench_check(em_code_register(observer, &code));
+    }
+    double ns = (bench_now_ns() - start) / COUNT;
+    bench_check(em_observer_shutdown(observer));
+    em_observer_destroy(observer);
+    bench_report((bench_row){"Code map", "ns", .ours = ns}, "register %d lines, to the %s module",
+                 LINES, name);
 }
 
 int main(void)
 {
-    static const char *const names[OPERATIONS] = {"register", "look up", "unregister"};
-    static const char *shuffled[1000000];
-    bench_check(em_observer_create(NULL, &observer));
-    for (size_t count = 1000; count <= 1000000; count *= 1000) {
-        uint64_t seed = 1;
-        for (size_t i = 0; i < count; i++) {
-            size_t other = emi_random_below(&seed, i + 1);
-            shuffled[i] = shuffled[other];
-            shuffled[other] = (const char *)((i + 1) * RANGE_BYTES);
-        }
-        double ours[OPERATIONS] = {0}, theirs[OPERATIONS] = {0};
-        time_map(&(map){our_add, our_find, our_remove}, shuffled, count, ours);
-        malloc_trim(0); /* so that neither starts on the other's scattered free lists */
-        time_map(&(map){tree_add, tree_find, tree_remove}, shuffled, count, theirs);
-        malloc_trim(0);
-        for (int i = 0; i < OPERATIONS; i++)
-            bench_report((bench_row){"Code map", "ns", ours[i], "mutex and tsearch", theirs[i],
-                                     .goal = NULL},
-                         "%s, %zu ranges", names[i], count);
-    }
-    em_observer_destroy(observer);
+    compare_maps(1000);
+    compare_maps(MOST_RANGES);
+    time_module("perfmap", "", "/tmp/perf-%d.map");
+    time_module("jitdump", "dir=/tmp", "/tmp/jit-%d.dump");
+    time_module("gdb", "", "");
 }

@@ -78,8 +78,20 @@ if [[ ${1-} == --isolated ]]; then
     exit
 fi
 
-row "enter or leave, off" "$("$programs/ours" off)"
-row "enter or leave, to the calls module" "$("$programs/ours" module calls:out=/dev/null)"
+# alone CASE ARGUMENT...
+alone() {
+    local ns
+    ns=$("$programs/ours" "${@:2}")
+    row "$1" "$ns"
+}
+
+alone "enter or leave, off" off
+for methods in 100 100000; do
+    alone "enter or leave, to the calls module, $methods methods" module calls:out=/dev/null "$methods"
+    alone "enter or leave, to a trace, $methods methods" module \
+        "trace:dir=$scratch/calls,keywords=calls" "$methods"
+done
+alone "a sample, from its signal to its folded stack" sample
 if [[ -e $programs/Calls.exe ]]; then
     beside_mono
 else

@@ -1,5 +1,4 @@
-/* A tracepoint with the fields of libem's allocation event. LTTng-UST reads this file many times.
- */
+/* A tracepoint with the fields of libem's allocation event. LTTng includes it many times. */
 #undef LTTNG_UST_TRACEPOINT_PROVIDER
 #define LTTNG_UST_TRACEPOINT_PROVIDER embench
 #undef LTTNG_UST_TRACEPOINT_INCLUDE

@@ -1,10 +1,11 @@
 /* libem's side of bench/events.sh. Prints nanoseconds for each event.
  *
- *     ours off | inline | called | trace DIRECTORY THREADS | module DESCRIPTION */
+ *     ours off | inline | called | trace DIRECTORY THREADS | module DESCRIPTION METHODS | sample */
 #include "bench/events/timing.h"
 
 #include <em/em.h>
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -95,6 +96,40 @@ static double time_callback(void (*loop)(void *context, int thread))
     return heard == 2ULL * CALLS * ROUNDS ? ns : -1;
 }
 
+static em_method *methods[1000000];
+static size_t method_count;
+
+static void call_each_method(void *context, int thread)
+{
+    (void)context, (void)thread;
+    for (size_t i = 0, at = 0; i < (size_t)calls; i++, at = at + 1 < method_count ? at + 1 : 0) {
+        em_method_enter(observer, methods[at]);
+        em_method_leave(observer, methods[at]);
+    }
+}
+
+static double time_module(em_manager *manager, const char *description)
+{
+    if (method_count == 0 || method_count > sizeof methods / sizeof(em_method *))
+        return -1;
+    for (size_t i = 0; i < method_count; i++) {
+        em_method_desc desc = {.size = sizeof desc, .handle = &methods[i], .name = "Step"};
+        bench_check(em_method_register(manager, &desc, &methods[i]));
+    }
+    bench_check(em_observer_load(observer, description));
+    calls = method_count > TRACED_EVENTS ? (int)method_count : TRACED_EVENTS;
+    return least_ns(1, call_each_method) / (2.0 * calls);
+}
+
+/* The signal, the walk and the folding, but not the timer. */
+static void take_samples(void *context, int thread)
+{
+    (void)context, (void)thread;
+    for (int i = 0; i < calls; i++)
+        raise(SIGPROF);
+    bench_check(em_sampling_flush(observer, NULL));
+}
+
 int main(int argc, char **argv)
 {
     em_manager *manager;
@@ -113,9 +148,13 @@ int main(int argc, char **argv)
         ns = time_callback(loop_instrumented);
     } else if (argc == 4 && strcmp(argv[1], "trace") == 0) {
         ns = time_trace(argv[2], (int)strtol(argv[3], NULL, 10));
-    } else if (argc == 3 && strcmp(argv[1], "module") == 0) {
-        bench_check(em_observer_load(observer, argv[2]));
-        ns = added_by(loop_instrumented, 200000);
+    } else if (argc == 4 && strcmp(argv[1], "module") == 0) {
+        method_count = strtoul(argv[3], NULL, 10);
+        ns = time_module(manager, argv[2]);
+    } else if (argc == 2 && strcmp(argv[1], "sample") == 0) {
+        bench_check(em_observer_load(observer, "sample:hz=1,out=/dev/null"));
+        calls = 2000;
+        ns = least_ns(1, take_samples) / calls;
     }
     em_manager_destroy(manager);
     if (ns < 0)
