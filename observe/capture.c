@@ -176,8 +176,8 @@ static em_status install_sample_handler(emi_capture *capture, int signal)
         return emi_fail(EM_ERR_BUSY, "signal %d already has a handler; choose another", signal);
     struct sigaction action = {.sa_sigaction = handle_sample_signal,
                                .sa_flags = SA_SIGINFO | SA_RESTART};
-    sigfillset(
-        &action.sa_mask); /* so that nothing can suspend a thread with a stack half written */
+    /* So that nothing can suspend a thread with a stack half written. */
+    sigfillset(&action.sa_mask);
     if (sigaction(signal, &action, NULL) != 0)
         return emi_fail(EM_ERR_ARGUMENT, "%d is not a signal that can be handled", signal);
     capture->signal = signal;

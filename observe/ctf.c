@@ -191,6 +191,7 @@ static void write_ctf_packet(emi_ctf *ctf, emi_ctf_stream *stream)
         stream->last_ns = header.timestamp_end;
     } else {
         stream->dropped += events;
+        ctf->losses++;
     }
     stream->length_written = length;
     stream->events_written += events;
@@ -217,6 +218,8 @@ int emi_ctf_flush(emi_ctf *ctf, em_trace_stats *stats)
     stats->dropped += ctf->dropped;
     for (uint32_t i = 0; i < ctf->streams.used; i++) {
         emi_ctf_stream *stream = ctf_stream_at(ctf, i);
+        if (i == emi_this_reader()->index && emi_is_reading() && stream->busy && stream->writing)
+            continue; /* a signal has interrupted this thread's own write */
         while (!take_ctf_flag(&stream->writing))
             continue;
         write_ctf_packet(ctf, stream);

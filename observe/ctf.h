@@ -47,6 +47,7 @@ typedef struct emi_ctf {
     int folder, process;
     emi_sparse streams;
     _Atomic uint64_t dropped; /* with no stream to count them in */
+    _Atomic uint64_t losses;  /* rises whenever a batch, or the room for one, is lost */
     atomic_int error;         /* the first errno value */
     atomic_bool declaring;    /* protects the length */
     uint64_t metadata_length;

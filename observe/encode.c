@@ -15,6 +15,7 @@ enum { ENCODE_MAX_NESTING = 64 };
 typedef struct encoding {
     emi_encoder *encoder;
     emi_ctf_stream *stream;
+    uint64_t edition; /* a lost batch may have held names, so it starts a new one */
     unsigned nesting;
 } encoding;
 
@@ -36,10 +37,11 @@ static const void *pointer_in_field(const char *record, const em_field *field)
     return pointer;
 }
 
-ENCODE_INLINE bool is_first_mention(emi_keyed *described, uint64_t key)
+ENCODE_INLINE bool is_first_mention(const encoding *job, emi_keyed *described, uint64_t key)
 {
     _Atomic uint64_t *word = emi_keyed_word(described, key, true);
-    return __builtin_expect(!word || (!*word && !atomic_exchange(word, 1)), 0);
+    return __builtin_expect(
+        !word || (*word < job->edition && atomic_exchange(word, job->edition) < job->edition), 0);
 }
 
 static void encode_name(encoding *job, uint32_t id, emi_traced_name name, const void *items,
@@ -62,7 +64,7 @@ ENCODE_INLINE size_t prepare_fields(encoding *job, emi_ctf_fields list, const ch
             most += EMI_CTF_TEXT_BYTES;
         } else if (field->kind == EM_FIELD_METHOD) {
             const em_method *method = pointer_in_field(record, field);
-            if (method && is_first_mention(&job->encoder->methods, (uintptr_t)method))
+            if (method && is_first_mention(job, &job->encoder->methods, (uintptr_t)method))
                 encode_name(job, EMI_TRACED_METHOD_NAME,
                             (emi_traced_name){(uintptr_t)method, em_method_name(method),
                                               em_module_name(em_method_module(method))},
@@ -70,7 +72,7 @@ ENCODE_INLINE size_t prepare_fields(encoding *job, emi_ctf_fields list, const ch
         } else if (field->kind == EM_FIELD_TYPE) {
             const em_type *type = pointer_in_field(record, field);
             if (type && type->id && job->nesting < ENCODE_MAX_NESTING &&
-                is_first_mention(&job->encoder->types, type->id))
+                is_first_mention(job, &job->encoder->types, type->id))
                 encode_name(job, EMI_TRACED_TYPE_NAME,
                             (emi_traced_name){type->id, type->name, NULL}, type->parameters,
                             type->parameter_count);
@@ -152,6 +154,7 @@ ENCODE_INLINE void encode_event(encoding *job, encoded_event event)
                      stream->length + needed <= EMI_CTF_BATCH_BYTES;
         if (!ready && !emi_ctf_renew(&job->encoder->ctf, stream)) {
             stream->dropped++;
+            job->encoder->ctf.losses++;
             return;
         }
         encode_piece(stream, &event, item_bytes);
@@ -172,10 +175,11 @@ ENCODE_INLINE void encode_on_this_thread(emi_encoder *encoder, encoded_event eve
     }
     atomic_store_explicit(&stream->busy, true, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst);
+    encoding job = {encoder, stream, .edition = encoder->ctf.losses + 1};
     if (specialise)
-        encode_event(&(encoding){encoder, stream, 0}, event);
+        encode_event(&job, event);
     else
-        encode_any_event(&(encoding){encoder, stream, 0}, event);
+        encode_any_event(&job, event);
     atomic_store_explicit(&stream->busy, false, memory_order_release);
 }
 

@@ -6,7 +6,7 @@
 
 typedef struct emi_encoder {
     emi_ctf ctf;
-    emi_keyed methods, types; /* 1 once described */
+    emi_keyed methods, types; /* the edition in which each was last described */
     atomic_bool declared[EMI_TRACED_COUNT + EM_MAX_RECORD_TYPES + 1];
 } emi_encoder;
 

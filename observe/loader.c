@@ -48,15 +48,15 @@ static emi_loadable *remember_loadable(em_observer *observer, const emi_loadable
 {
     pthread_mutex_lock(&observer->lock);
     emi_loadable *known = find_loadable_locked(observer, entry->name);
-    *is_new = false;
-    if (!known && (known = emi_new(&observer->allocator, emi_loadable, 1))) {
-        *known = *entry;
-        known->next = observer->loadables;
-        observer->loadables = known;
-        *is_new = true;
+    emi_loadable *added = known ? NULL : emi_new(&observer->allocator, emi_loadable, 1);
+    if (added) {
+        *added = *entry;
+        added->next = observer->loadables;
+        observer->loadables = added;
     }
     pthread_mutex_unlock(&observer->lock);
-    return known;
+    *is_new = added != NULL;
+    return known ? known : added;
 }
 
 static em_status check_loadable(const em_profiler_module *module, const char *origin)

@@ -57,12 +57,13 @@ deliver_call(em_observer *observer, em_method *method, em_event_kind kind)
         em_event_deliver(observer, &event);
 }
 
-void em_method_enter(em_observer *observer, em_method *method)
+/* Aligned, so that the usual path crosses as few cache lines as it can. */
+__attribute__((aligned(64))) void em_method_enter(em_observer *observer, em_method *method)
 {
     deliver_call(observer, method, EM_EVENT_METHOD_ENTER);
 }
 
-void em_method_leave(em_observer *observer, em_method *method)
+__attribute__((aligned(64))) void em_method_leave(em_observer *observer, em_method *method)
 {
     deliver_call(observer, method, EM_EVENT_METHOD_LEAVE);
 }
@@ -116,12 +117,14 @@ em_status em_observer_shutdown(em_observer *observer)
 {
     if (!observer)
         return emi_fail_null();
+    bool is_first = !atomic_exchange(&observer->shut_down, true);
+    /* A callback cannot wait for the sampler's thread, which may be waiting for it, or be it. */
     if (emi_is_reading())
-        return emi_fail(EM_ERR_STATE, "an observer cannot be shut down from a callback");
-    if (!atomic_exchange(&observer->shut_down, true)) {
+        em_sampling_flush(observer, NULL);
+    else
         emi_sampler_stop(observer, NULL);
+    if (is_first)
         em_raise_shutdown(observer, (em_runtime_event){NULL});
-    }
     pthread_mutex_lock(&observer->lock);
     em_status status = observer->failure;
     if (status != EM_OK)

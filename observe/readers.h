@@ -36,8 +36,8 @@ typedef struct emi_reading {
     uint64_t outer;
 } emi_reading;
 
-/* Sections nest, and are safe in a signal handler. This one is fenced; em_event_deliver() is plain.
- */
+/* Sections nest, and are safe in a signal handler. These are fenced; em_event_deliver()'s are
+ * plain. */
 emi_reading emi_read_begin(void);
 void emi_read_end(emi_reading reading);
 

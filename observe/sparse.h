@@ -59,8 +59,7 @@ static inline uint64_t emi_keyed_hash(uint64_t key)
     return key * 0x9e3779b97f4a7c15U;
 }
 
-/* The word starts as zero. NULL if there is no page for it, or if it is absent and `add` is false.
- */
+/* The word starts as zero. NULL if there is no page for it, or it is absent and not to be added. */
 static inline _Atomic uint64_t *emi_keyed_word(emi_keyed *table, uint64_t key, bool add)
 {
     emi_keyed_slot *slots = (emi_keyed_slot *)table->levels[0];

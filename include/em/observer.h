@@ -23,7 +23,7 @@ EM_API em_status em_observer_create(const em_allocator *allocator, em_observer *
 /* Stops sampling and raises EM_EVENT_SHUTDOWN, at which modules write their files. A later call
  * only returns the status again.
  * Owner:   nothing is freed, so other threads may go on raising events.
- * Threads: any, but not a callback.
+ * Threads: any. In a callback, as when a signal handler calls exit(), sampling goes on.
  * Errors:  the first failure that any profiler has reported, such as a full disk. */
 EM_API em_status em_observer_shutdown(em_observer *observer);
 
@@ -44,9 +44,10 @@ EM_API void em_observer_fork(em_observer *observer, em_fork_phase phase);
 
 /* Loads the profiler module that "name" or "name:args" describes, unless it is loaded already. The
  * name is a bundled module's, one given to em_observer_link(), the NAME of a libem-module-NAME.so
- * on the library path, or a path with a slash in it. Owner:   `observer`. Threads: any, but not a
- * callback. Errors:  EM_ERR_NOT_FOUND; EM_ERR_MISMATCH if it was built for another version; the
- * module's. */
+ * on the library path, or a path with a slash in it.
+ * Owner:   `observer`.
+ * Threads: any, but not a callback.
+ * Errors:  EM_ERR_NOT_FOUND; EM_ERR_MISMATCH if it was built for another version; the module's. */
 EM_API em_status em_observer_load(em_observer *observer, const char *description);
 
 enum { EM_CALLS_ENTER = 1, EM_CALLS_LEAVE = 2 };
@@ -74,8 +75,10 @@ EM_API em_status em_profiler_detach(em_profiler *profiler);
 
 /* Sets the callback for one kind; NULL clears it, though another thread may still be inside it. A
  * new subscriber to MODULE_LOAD or CODE_LOAD first hears of what is already loaded, so that it
- * hears of each once. Owner:   unchanged. Threads: any; signal handlers too, except for those two
- * kinds. Errors:  EM_ERR_ARGUMENT; EM_ERR_STATE for ALLOCATION if the profiler did not opt in. */
+ * hears of each once.
+ * Owner:   unchanged.
+ * Threads: any; signal handlers too, except for those two kinds.
+ * Errors:  EM_ERR_ARGUMENT; EM_ERR_STATE for ALLOCATION if the profiler did not opt in. */
 EM_API em_status em_profiler_subscribe(em_profiler *profiler, em_event_kind kind,
                                        em_event_fn *callback);
 
@@ -86,8 +89,10 @@ EM_API em_status em_profiler_subscribe(em_profiler *profiler, em_event_kind kind
 EM_API em_status em_observer_enumerate(em_observer *observer, em_event_fn *visit, void *state);
 
 /* Reports that a profiler cannot do its work: raises EM_EVENT_ERROR, and keeps the first such
- * failure for em_observer_shutdown(). Owner:   `reason` is copied. Threads: any, but not a signal
- * handler. Errors:  none. */
+ * failure for em_observer_shutdown().
+ * Owner:   `reason` is copied.
+ * Threads: any, but not a signal handler.
+ * Errors:  none. */
 EM_API void em_profiler_fail(em_profiler *profiler, em_status status, const char *reason);
 
 /* ---- Filters: what a JIT asks before it instruments ---- */
@@ -109,8 +114,10 @@ EM_API em_status em_profiler_filter_coverage(em_profiler *profiler, em_coverage_
 EM_API unsigned em_calls_wanted(em_observer *observer, em_method *method);
 
 /* Says whether any profiler wants coverage of the method. Every filter is asked once, and the
- * answer is kept. Owner:   unchanged. Threads: any, but not a signal handler. Errors:  false, with
- * EM_EVENT_ERROR, if there is no memory. */
+ * answer is kept.
+ * Owner:   unchanged.
+ * Threads: any, but not a signal handler.
+ * Errors:  false, with EM_EVENT_ERROR, if there is no memory. */
 EM_API bool em_coverage_wanted(em_observer *observer, em_method *method);
 
 /* Says whether allocation paths should raise EM_EVENT_ALLOCATION. An answer of no is final.

@@ -52,9 +52,10 @@ typedef struct em_trace_stats {
 
 typedef struct em_trace em_trace;
 
-/* Starts a trace. Each thread fills a batch of at most 64 KiB, and writes it itself when it is
- * full. Owner:   `observer`, which completes the trace when it shuts down. Threads: any, but not a
- * callback. Errors:  EM_ERR_SYSTEM if the files cannot be made; those of em_profiler_attach(). */
+/* Starts a trace. Each thread fills a batch of at most 64 KiB, and writes it when it is full.
+ * Owner:   `observer`, which completes the trace when it shuts down.
+ * Threads: any, but not a callback.
+ * Errors:  EM_ERR_SYSTEM if the files cannot be made; those of em_profiler_attach(). */
 EM_API em_status em_trace_start(em_observer *observer, const em_trace_options *options,
                                 em_trace **out);
 

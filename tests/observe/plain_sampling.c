@@ -4,6 +4,8 @@
 #include "tests/observe/fixture.h"
 #include "tests/support/test_allocator.h"
 
+#include <em/manager.h>
+
 #include <errno.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -119,6 +121,37 @@ static void a_sample_resolves_to_the_code_that_was_there_when_it_was_taken(void)
     CHECK(delivered == 2 && in_method == 1 && heat == 7);
 }
 
+static void *compile_to_the_job(void *context, em_job *job)
+{
+    (void)context;
+    return job;
+}
+
+static void samples_promote_an_interpreted_method_that_has_no_counters(void)
+{
+    CHECK_OK(em_profiler_detach(owner));
+    em_manager *manager;
+    em_method *hot;
+    void *code;
+    CHECK_OK(em_manager_create(NULL, &manager));
+    CHECK_OK(em_jit_register(manager, &(em_jit_desc){.size = sizeof(em_jit_desc)}, NULL));
+    em_jit_desc compiler = {.size = sizeof compiler, .compile = compile_to_the_job};
+    CHECK_OK(em_jit_register(manager, &compiler, NULL));
+    em_method_desc desc = {.size = sizeof desc, .handle = &hot};
+    CHECK_OK(em_method_register(manager, &desc, &hot));
+    CHECK_OK(em_method_prepare(hot, &code));
+    em_observer *its = em_manager_observer(manager);
+    CHECK_OK(em_sampling_set_walker(its, walk_deeply, hot));
+    em_profiler *profiler = new_profiler(its, NULL);
+    for (uint32_t each = 0; each <= 100000; each += 100000) {
+        CHECK_OK(em_sampling_set(profiler, &(em_sampling){sizeof(em_sampling), .heat = each}));
+        take_sample();
+        CHECK_OK(em_sampling_flush(its, NULL));
+        CHECK_EQ(em_manager_poll(manager, 1), each > 0);
+    }
+    em_manager_destroy(manager);
+}
+
 static void host_handler(int signal)
 {
     (void)signal;
@@ -175,7 +208,8 @@ static void wall_time_samples_a_blocked_thread_in_parent_and_child(void)
 {
     set_sampling(EM_SAMPLE_WALL, 1000);
     block_until_sampled();
-    if (getenv("EMULATOR") && *getenv("EMULATOR"))
+    const char *emulator = getenv("EMULATOR");
+    if (emulator && *emulator)
         return; /* qemu cannot start a thread in the child of a threaded process */
     em_observer_fork(observer, EM_FORK_PREPARE);
     pid_t child = fork();
@@ -194,6 +228,7 @@ int main(void)
         a_sample_may_land_in_the_allocator_during_a_change_on_a_new_thread,
         a_full_buffer_drops_and_counts_and_then_recovers,
         a_sample_resolves_to_the_code_that_was_there_when_it_was_taken,
+        samples_promote_an_interpreted_method_that_has_no_counters,
         the_first_profiler_owns_the_settings_until_it_leaves,
         cpu_time_samples_a_thread_that_starts_later,
         wall_time_samples_a_blocked_thread_in_parent_and_child};

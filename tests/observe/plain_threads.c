@@ -142,7 +142,7 @@ static em_trace *start_gc_trace(void)
 static void a_trace_accounts_for_every_event_under_flushes_and_signals(void)
 {
     em_trace *trace = start_gc_trace();
-    signal(SIGUSR1, raise_one); // NOLINT(bugprone-signal-handler): that it is safe is the test
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = raise_one}, NULL);
     start_threads(raise_for_ever);
     for (int round = 0; round < 200 || raised < 100000; round++) {
         pthread_kill(threads[round % THREADS], SIGUSR1);
@@ -153,6 +153,30 @@ static void a_trace_accounts_for_every_event_under_flushes_and_signals(void)
     CHECK_OK(em_trace_stop(trace, &stats));
     CHECK_EQ(stats.written + stats.dropped, raised);
     CHECK(stats.written > stats.dropped);
+}
+
+static void shut_down_and_stop(int signal)
+{
+    (void)signal;
+    CHECK_OK(em_observer_shutdown(observer));
+    stopping = true;
+}
+
+/* As a program's handler does by calling exit(). Many of these land in the write of a batch. */
+static void a_shutdown_that_interrupts_a_traced_event_returns(void)
+{
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = shut_down_and_stop}, NULL);
+    for (int round = 0; round < 30; round++) {
+        start_gc_trace();
+        stopping = false;
+        CHECK_EQ(pthread_create(threads, NULL, raise_for_ever, NULL), 0);
+        while (raised < 3500 + 10 * round) /* a batch holds about 3,600 */
+            sched_yield();
+        pthread_kill(*threads, SIGUSR1);
+        pthread_join(*threads, NULL);
+        em_observer_destroy(observer);
+        observer = new_observer();
+    }
 }
 
 static void *call_once_and_end(void *unused)
@@ -208,6 +232,7 @@ int main(void)
     void (*const tests[])(void) = {no_callback_runs_after_a_detach,
                                    late_subscribers_and_lookups_see_each_range_once,
                                    a_trace_accounts_for_every_event_under_flushes_and_signals,
+                                   a_shutdown_that_interrupts_a_traced_event_returns,
                                    short_lived_threads_lose_nothing_and_reuse_their_records,
                                    a_child_does_not_wait_for_callbacks_of_its_parent};
     enter_scratch();

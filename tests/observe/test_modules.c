@@ -3,6 +3,8 @@
 #include "tests/support/test_allocator.h"
 
 #include <criterion/criterion.h>
+#include <glob.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -119,6 +121,26 @@ Test(modules, calls_survive_recursion_missing_leaves_and_reused_methods)
     cr_assert(row_of("c.tsv", "\told\n").calls == 1 && row_of("c.tsv", "\tnew\n").calls == 1);
 }
 
+static void shut_down(void *observer, const em_event *event)
+{
+    (void)event;
+    CHECK_OK(em_observer_shutdown(observer));
+}
+
+Test(modules, reports_are_written_when_the_program_exits_inside_a_callback)
+{
+    em_observer *observer = observer_with("calls:out=c.tsv");
+    CHECK_OK(em_observer_load(observer, "sample:out=stacks,hz=1"));
+    em_profiler *profiler = new_profiler(observer, observer);
+    CHECK_OK(em_profiler_subscribe(profiler, EM_EVENT_METHOD_ENTER, shut_down));
+    raise(SIGPROF);
+    em_method_enter(observer, &f);
+    cr_assert_eq(row_of("c.tsv", "\tf\n").calls, 1);
+    cr_assert_str_not_empty(file_text("stacks"));
+    em_observer_destroy(observer);
+    cr_assert_eq(signal(SIGPROF, SIG_DFL), SIG_DFL);
+}
+
 Test(modules, a_forked_child_writes_its_own_files_with_only_its_own_counts)
 {
     em_observer *observer = observer_with("calls:out=c.tsv");
@@ -209,6 +231,59 @@ Test(modules, a_trace_counts_what_does_not_fit_and_carries_on)
     cr_assert(error_mentions("File too large"));
     cr_assert(stats.dropped > 0 && stats.written > EVENTS / 2);
     cr_assert_eq(stats.written + stats.dropped, EVENTS);
+    em_observer_destroy(observer);
+}
+
+/* Checks the size of each packet in the only stream, and gives the bytes of their events. */
+static uint64_t traced_bytes(void)
+{
+    enum { PACKET_BITS_WORD = 5, HEADER_WORDS = 8 };
+    glob_t found;
+    if (glob("traces/*/stream-*", 0, NULL, &found) != 0)
+        return 0;
+    FILE *stream = fopen(found.gl_pathv[0], "r");
+    CHECK(stream && found.gl_pathc == 1);
+    uint64_t total = 0, header[HEADER_WORDS];
+    while (fread(header, sizeof header, 1, stream) == 1) {
+        uint64_t bytes = header[PACKET_BITS_WORD] / 8;
+        CHECK(header[0] == 0xc1fc1fc1 && bytes <= 65536);
+        total += bytes - sizeof header;
+        CHECK_EQ(fseek(stream, (long)(bytes - sizeof header), SEEK_CUR), 0);
+    }
+    fclose(stream);
+    globfree(&found);
+    return total;
+}
+
+Test(modules, events_wait_in_batches_of_64_KiB_until_a_flush)
+{
+    enum { EVENTS = 20000, EVENT_BYTES = 18 };
+    em_observer *observer = new_observer();
+    em_trace *trace = start_trace(observer, 0, EM_KEYWORD_GC, 0);
+    em_raise_gc(observer, (em_gc_event){0});
+    cr_assert_eq(traced_bytes(), 0);
+    for (int i = 1; i < EVENTS; i++)
+        em_raise_gc(observer, (em_gc_event){0});
+    uint64_t waiting = (uint64_t)EVENTS * EVENT_BYTES - traced_bytes();
+    cr_assert(waiting > 0 && waiting <= 65536);
+    CHECK_OK(em_trace_flush(trace, NULL));
+    cr_assert_eq(traced_bytes(), (uint64_t)EVENTS * EVENT_BYTES);
+    em_observer_destroy(observer);
+}
+
+Test(modules, each_of_many_methods_is_named_once_and_again_when_its_address_is_reused)
+{
+    enum { METHODS = 50000 };
+    static em_method methods[METHODS];
+    em_observer *observer = new_observer();
+    em_trace *trace = start_trace(observer, 0, EM_KEYWORD_CALLS, 0);
+    for (int i = 0; i < 2 * METHODS; i++)
+        em_method_enter(observer, &methods[i % METHODS]);
+    emi_observer_forget_method(observer, &methods[METHODS - 1]);
+    em_method_enter(observer, &methods[METHODS - 1]);
+    em_trace_stats stats = {.size = sizeof stats};
+    CHECK_OK(em_trace_stop(trace, &stats));
+    cr_assert_eq(stats.written, 3 * METHODS + 2);
     em_observer_destroy(observer);
 }
 

@@ -64,7 +64,6 @@ static void try_to_leave(void *state, const em_event *event)
 {
     em_profiler *self = *(em_profiler **)state;
     cr_assert_eq(em_profiler_detach(self), EM_ERR_STATE);
-    cr_assert_eq(em_observer_shutdown(observer), EM_ERR_STATE);
     CHECK_OK(em_profiler_subscribe(self, event->kind, NULL));
     em_observer_raise(observer, event);
 }

@@ -50,8 +50,15 @@ perf_names_code_from_the_map() {
 perf_gives_lines_from_the_jitdump() {
     record "$watched" nested jitdump:dir=.
     perf inject --jit -i perf.data -o jit.data
-    perf report -i jit.data --stdio --sort sym,srcline >report
-    has report 'inner +script.js:77'
+    perf report -i jit.data --stdio --sort sym,srcline >lines
+    has lines 'inner +script.js:77'
+
+    # perf has made an ELF file of each function. The line changes exactly at the call.
+    local file start
+    file=$(grep -l outer jitted-*.so)
+    start=0x$(nm "$file" | awk '$3 == "outer" {print $1}')
+    same "$(printf '%x\n' $((start)) $((start + 7)) $((start + 8)) $((start + 11)) |
+        addr2line -s -e "$file" | xargs)" "script.js:200 script.js:200 library.js:12 library.js:12"
 }
 
 perf_reads_one_jitdump_from_two_managers_that_reuse_addresses() {
@@ -129,6 +136,42 @@ a_trace_holds_compiles_and_samples() {
     has log 'em:shutdown' 2
 }
 
+a_trace_holds_what_the_manager_raises() {
+    "$watched" life trace:dir=.
+    babeltrace2 . >log
+    local event
+    for event in start module_load module_unload method_unload pause resume compile_done \
+        compile_failed deoptimize shutdown; do
+        has log "em:$event:" 1
+    done
+    has log 'em:thread_start: .*name = "em-'
+    has log 'em:thread_stop: .*name = "em-'
+    has log 'em:compile_(queued|begun):' 4
+}
+
+module_arguments_choose_what_is_traced() {
+    kinds() {
+        "$watched" events "trace:dir=$1,$2"
+        babeltrace2 "$1" | grep -oP ' (em|host):\K\w+' | grep -vE '_name|^(start|shutdown)' |
+            LC_ALL=C sort -u | xargs
+    }
+    same "$(kinds a keywords=jit)" "code_load code_unload"
+    same "$(kinds b 'keywords=JIT+end')" "code_at_end code_load code_unload"
+    same "$(kinds c 'keywords=loader,start')" "module_at_start"
+    same "$(kinds d 'keywords=gc+exceptions,level=info')" "gc throw"
+    same "$(kinds e 'require=gc+moves')" "gc_moves"
+    same "$(kinds f keywords=0x100000000)" "wrapper"
+}
+
+names_that_were_lost_with_a_batch_are_given_again() {
+    fails "$watched" names
+    babeltrace2 . >log 2>warnings
+    has log 'em:throw:' 0
+    has log 'em:catch:' 2
+    has log 'em:method_name: .*name = "lost"' 1
+    has log 'em:type_name: .*name = "Lost"' 1
+}
+
 a_child_has_its_own_trace() {
     "$watched" fork trace:dir=.
     same "$(find . -name metadata | wc -l)" 2
@@ -156,6 +199,26 @@ the_example_module_loads_once_into_a_static_host() {
     has log '^module slow: the argument is a number' 1
 }
 
+modules_work_in_a_host_with_no_shared_libraries() {
+    "$CC" -static -pthread "$BUILD/obj/tests/observe/watched.o" "$BUILD/lib/libem.a" -lm -o host
+    ./host compile "$BUILD/lib/libem-module-slow.so" calls 2>log
+    has log '^slow: compiled took' 1
+    has em-calls.tsv '^calls' 1
+}
+
+an_event_that_is_off_is_one_load_and_one_branch() {
+    [[ $(uname -m) == x86_64 ]] || {
+        echo "this reads x86-64 assembly"
+        return 77
+    }
+    printf '%s\n' '#include <em/events.h>' 'void f(em_observer *o, const em_type *t, uint64_t n)' \
+        '{ em_raise_allocation(o, (em_object_event){.type = t, .bytes = n}); }' |
+        "$CC" -I"$include" -O2 -fno-stack-protector -S -x c - -o - | sed '/\bret/q' >path
+    has path '\(%' 1
+    has path '^\s+j' 1
+    has path '^\s+call' 0
+}
+
 a_missing_or_foreign_or_outdated_module_is_a_clear_error() {
     fails "$watched" compile absent 2>log
     has log "cannot load module 'absent': libem-module-absent.so: .*No such file" 1
@@ -180,8 +243,13 @@ run gdb_breaks_in_code_and_unwinds_through_it gdb
 run samples_follow_generated_frames
 run babeltrace_reads_every_kind_of_event babeltrace2
 run a_trace_holds_compiles_and_samples babeltrace2
+run a_trace_holds_what_the_manager_raises babeltrace2
+run module_arguments_choose_what_is_traced babeltrace2
+run names_that_were_lost_with_a_batch_are_given_again babeltrace2
 run a_child_has_its_own_trace babeltrace2
 run a_trace_that_lost_events_says_how_many_and_still_reads babeltrace2
 run the_example_module_loads_once_into_a_static_host
+run modules_work_in_a_host_with_no_shared_libraries
+run an_event_that_is_off_is_one_load_and_one_branch
 run a_missing_or_foreign_or_outdated_module_is_a_clear_error
 finish

@@ -244,6 +244,50 @@ static void scene_full_disk(void)
     raise_collections(2, 10000);
 }
 
+static void scene_names(void)
+{
+    static const em_type type = {7, "Lost", NULL, 0};
+    em_trace *trace;
+    em_trace_options options = {sizeof options, ".", .match_any = EM_KEYWORD_EXCEPTIONS};
+    CHECK_OK(em_trace_start(observer_of(0), &options, &trace));
+    em_object_event thrown = {.type = &type, .method = new_method(0, "lost")};
+    em_raise_throw(observer_of(0), thrown);
+    struct rlimit before;
+    getrlimit(RLIMIT_FSIZE, &before);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, before.rlim_max});
+    CHECK_EQ(em_trace_flush(trace, NULL), EM_ERR_SYSTEM);
+    setrlimit(RLIMIT_FSIZE, &before);
+    for (int i = 0; i < 2; i++)
+        em_raise_catch(observer_of(0), thrown);
+}
+
+static void *compile_all_but_bad(void *context, em_job *job)
+{
+    return strcmp(em_method_name(em_job_method(job)), "bad") == 0 ? context : job;
+}
+
+/* Everything that the manager raises. */
+static void scene_life(void)
+{
+    em_jit_desc desc = {.size = sizeof desc, .name = "baseline", .compile = compile_all_but_bad};
+    CHECK_OK(em_jit_register(managers[0], &(em_jit_desc){.size = sizeof desc}, NULL));
+    CHECK_OK(em_jit_register(managers[0], &desc, NULL));
+    load_modules(0);
+    CHECK_OK(em_settings_set(managers[0], "workers=1"));
+    em_module *module;
+    CHECK_OK(em_module_register(managers[0], "library", NULL, &module));
+    em_method *good = new_method(0, "good");
+    em_manager_pause(managers[0]);
+    CHECK_OK(em_method_request(good, 1, EM_URGENCY_NEXT));
+    CHECK_OK(em_method_request(new_method(0, "bad"), 1, EM_URGENCY_NEXT));
+    em_manager_resume(managers[0]);
+    CHECK_OK(em_manager_wait(managers[0], EM_FOREVER));
+    CHECK_OK(em_method_invalidate(good, EM_VERSION_ALL, EM_SITE_NONE, "redefined"));
+    CHECK_OK(em_module_unload(module));
+    CHECK_OK(em_method_unload(good));
+    em_manager_reclaim(managers[0], EM_MARK_NOW);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -251,7 +295,8 @@ int main(int argc, char **argv)
         void (*run)(void);
     } scenes[] = {{"nested", scene_nested},   {"two-managers", scene_two_managers},
                   {"compile", scene_compile}, {"events", scene_events},
-                  {"fork", scene_fork},       {"full-disk", scene_full_disk}};
+                  {"fork", scene_fork},       {"full-disk", scene_full_disk},
+                  {"names", scene_names},     {"life", scene_life}};
     CHECK(argc > 1);
     modules = argv + 2;
     for (int i = 0; i < 2; i++)
