@@ -72,7 +72,7 @@ for size; do
     measure values 'values 1.emprof'
     measure 'values, all' 'values --top 0 1.emprof' 'show --all-functions --ic-targets --memop-sizes --show-vtables 1.profdata'
     measure edges 'edges 1.emprof'
-    measure explain 'explain Token0::parse_0 1.emprof' 'show --function=Token0::parse_0 --counts 1.profdata'
+    measure explain 'explain Token0_parse_0 1.emprof' 'show --function=Token0_parse_0 --counts 1.profdata'
     measure diff 'diff 1.emprof 2.emprof' 'overlap 1.profdata 2.profdata'
     measure 'merge of two' 'merge -o sum.emprof 1.emprof 2.emprof' 'merge -o sum.profdata 1.profdata 2.profdata'
     measure order 'order --format gold 1.emprof'
@@ -82,7 +82,7 @@ for size; do
     done
     measure report 'report -o report.html 1.emprof'
     row "report's size" MB "$(awk -v bytes="$(wc -c <report.html)" 'BEGIN {print bytes / 1e6}')"
-    command -v "${CHROMIUM:-chromium}" >/dev/null || continue
+    command -v "${CHROMIUM:-chromium-headless-shell}" >/dev/null || continue
     read -r opens sorts filters chooses < <("$root/tests/em-prof/browser.sh" report.html page.js 'timePage()')
     row 'report in Chromium: open' ms "$opens"
     row 'report in Chromium: sort by name' ms "$sorts"

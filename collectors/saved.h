@@ -129,7 +129,7 @@ void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profil
                    const emi_store_hooks *hooks);
 emi_part emi_part_unpack(emi_span *parts);
 
-/* Gives only the type, collector, file and checksum, which is quick. */
+/* Gives only the type, collector and checksum, which is quick. */
 emi_part_summary emi_part_identify(emi_part part);
 
 /* False if the part is not valid. */

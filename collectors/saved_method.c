@@ -26,10 +26,8 @@ typedef struct opened_method {
     em_saved_method shown; /* first, so that its address is ours */
     const em_allocator *allocator;
     emi_span record;
-    em_snapshot *together; /* NULL if the only part serves */
     em_history *history;
-    const char **site_names; /* of the value sites of every part, in turn */
-    em_saved_part parts[];
+    const char *site_names[]; /* of the snapshot's value sites */
 } opened_method;
 
 emi_method_record emi_method_record_unpack(emi_span record)
@@ -126,10 +124,10 @@ typedef struct chosen_part {
     bool preferred;
 } chosen_part;
 
-em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
-                                        const emi_method_record *record, const uint32_t *checksum)
+/* Picks the busiest part of each type. `chosen` starts zeroed. */
+static void parts_choose(const emi_method_record *record, const uint32_t *checksum,
+                         chosen_part chosen[PART_TYPES])
 {
-    chosen_part chosen[PART_TYPES] = {0};
     emi_span parts = record->parts;
     for (size_t i = 0; i < record->part_count; i++) {
         chosen_part next = {.part = emi_part_unpack(&parts)};
@@ -140,7 +138,11 @@ em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
             (next.preferred == best->preferred && next.summary.activity > best->summary.activity))
             *best = next;
     }
+}
 
+static em_snapshot *parts_decode(const em_allocator *allocator,
+                                 const chosen_part chosen[PART_TYPES], const char **site_names)
+{
     emi_snapshot_sizes sizes = chosen[EM_PROFILE_EDGE - 1].summary.sizes;
     if (!sizes.sites)
         sizes.sites = chosen[EM_PROFILE_ENTRY_BACKEDGE - 1].summary.sizes.sites;
@@ -149,52 +151,16 @@ em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
     em_snapshot *snapshot = emi_snapshot_new(allocator, sizes);
     for (size_t i = 0; snapshot && i < PART_TYPES; i++)
         if (chosen[i].summary.type)
-            emi_part_decode(chosen[i].part, snapshot, NULL);
+            emi_part_decode(chosen[i].part, snapshot, site_names);
     return snapshot;
 }
 
-/* A snapshot has a copy of its file's name, and this finds the one that lasts. */
-static const char *opened_find_file(const em_snapshot *snapshot, const emi_method_record *record)
+em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
+                                        const emi_method_record *record, const uint32_t *checksum)
 {
-    const char *wanted = em_snapshot_file(snapshot);
-    emi_span parts = record->parts;
-    for (size_t i = 0; wanted && i < record->part_count; i++) {
-        const char *file = emi_part_identify(emi_part_unpack(&parts)).file;
-        if (strcmp(file, wanted) == 0)
-            return file;
-    }
-    return NULL;
-}
-
-static bool opened_decode_parts(opened_method *method, const emi_method_record *record)
-{
-    size_t site_count = 0, site_capacity = 0;
-    emi_span parts = record->parts;
-    for (size_t i = 0; i < record->part_count; i++) {
-        emi_part part = emi_part_unpack(&parts);
-        emi_part_summary summary;
-        emi_part_summarise(part, &summary);
-        const char **names = NULL;
-        if (summary.sizes.value_sites) {
-            names = emi_grow(method->allocator, method->site_names, &site_capacity,
-                             site_count + summary.sizes.value_sites, sizeof *names);
-            if (!names)
-                return false;
-            method->site_names = names;
-            names += site_count;
-            site_count += summary.sizes.value_sites;
-        }
-        em_snapshot *snapshot = emi_snapshot_new(method->allocator, summary.sizes);
-        if (!snapshot)
-            return false;
-        emi_part_decode(part, snapshot, names);
-        method->parts[method->shown.part_count++] =
-            (em_saved_part){summary.collector, summary.type, snapshot};
-    }
-    if (record->part_count != 1)
-        method->together = emi_method_record_snapshot(method->allocator, record, NULL);
-    method->shown.snapshot = record->part_count == 1 ? method->parts->snapshot : method->together;
-    return method->shown.snapshot;
+    chosen_part chosen[PART_TYPES] = {0};
+    parts_choose(record, checksum, chosen);
+    return parts_decode(allocator, chosen, NULL);
 }
 
 static bool opened_decode_story(opened_method *method, emi_span story)
@@ -220,26 +186,31 @@ em_status em_saved_method_open(const em_saved *saved, size_t index, em_saved_met
                         saved->methods.count);
     emi_span bytes = emi_record_span(&saved->methods.records[index]);
     emi_method_record record = emi_method_record_unpack(bytes);
+    chosen_part chosen[PART_TYPES] = {0};
+    parts_choose(&record, NULL, chosen);
+    const emi_part_summary *edges = &chosen[EM_PROFILE_EDGE - 1].summary;
+    size_t sites = chosen[EM_PROFILE_VALUE - 1].summary.sizes.value_sites;
     opened_method *method =
-        emi_alloc(&saved->allocator, 1, sizeof *method + record.part_count * sizeof *method->parts);
+        emi_alloc(&saved->allocator, 1, sizeof *method + sites * sizeof *method->site_names);
     if (!method)
         return EM_ERR_MEMORY;
     method->allocator = &saved->allocator;
     method->record = bytes;
     method->shown = (em_saved_method){.module = record.key.group,
                                       .name = record.key.name,
+                                      .file = edges->sizes.file ? edges->file : NULL,
                                       .size = record.size,
                                       .checksum = record.key.checksum,
                                       .tier = record.tier,
                                       .runs = record.runs,
                                       .hot_runs = record.hot_runs,
                                       .hot_at_ns = record.hot_at_ns,
-                                      .parts = method->parts};
-    if (!opened_decode_parts(method, &record) || !opened_decode_story(method, record.story)) {
+                                      .part_count = record.part_count};
+    method->shown.snapshot = parts_decode(&saved->allocator, chosen, method->site_names);
+    if (!method->shown.snapshot || !opened_decode_story(method, record.story)) {
         em_saved_method_close(&method->shown);
         return EM_ERR_MEMORY;
     }
-    method->shown.file = opened_find_file(method->shown.snapshot, &record);
     *out = &method->shown;
     return EM_OK;
 }
@@ -249,12 +220,31 @@ void em_saved_method_close(em_saved_method *method)
     opened_method *opened = (opened_method *)method;
     if (!opened)
         return;
-    for (size_t i = 0; i < method->part_count; i++)
-        em_snapshot_release((em_snapshot *)opened->parts[i].snapshot);
-    em_snapshot_release(opened->together);
+    em_snapshot_release((em_snapshot *)method->snapshot);
     emi_free(opened->allocator, opened->history);
-    emi_free(opened->allocator, opened->site_names);
     emi_free(opened->allocator, opened);
+}
+
+em_status em_saved_part_take(const em_saved_method *method, size_t index, em_saved_part *out)
+{
+    if (!method || !out)
+        return emi_fail_null();
+    if (index >= method->part_count)
+        return emi_fail(EM_ERR_ARGUMENT, "no part %zu: %s has %zu", index, method->name,
+                        method->part_count);
+    const opened_method *opened = (const opened_method *)method;
+    emi_span parts = emi_method_record_unpack(opened->record).parts;
+    while (index--)
+        emi_part_unpack(&parts);
+    emi_part part = emi_part_unpack(&parts);
+    emi_part_summary summary;
+    emi_part_summarise(part, &summary);
+    *out = (em_saved_part){summary.collector, summary.type,
+                           emi_snapshot_new(opened->allocator, summary.sizes)};
+    if (!out->snapshot)
+        return EM_ERR_MEMORY;
+    emi_part_decode(part, out->snapshot, NULL);
+    return EM_OK;
 }
 
 const char *em_saved_symbol(const em_saved_method *method, uint64_t value)
@@ -270,16 +260,10 @@ const char *em_saved_symbol(const em_saved_method *method, uint64_t value)
 
 const char *em_saved_site_name(const em_saved_method *method, uint32_t key)
 {
-    size_t first = 0;
-    for (size_t i = 0; method && i < method->part_count; i++) {
-        const em_snapshot *snapshot = method->parts[i].snapshot;
-        const em_value_counts *site = em_snapshot_value(snapshot, key);
-        if (site) {
-            const char *const *names = ((const opened_method *)method)->site_names + first;
-            const char *name = names[site - snapshot->value_sites];
-            return *name ? name : NULL;
-        }
-        first += snapshot->sizes.value_sites;
-    }
-    return NULL;
+    const em_value_counts *site = method ? em_snapshot_value(method->snapshot, key) : NULL;
+    if (!site)
+        return NULL;
+    const opened_method *opened = (const opened_method *)method;
+    const char *name = opened->site_names[site - method->snapshot->value_sites];
+    return *name ? name : NULL;
 }

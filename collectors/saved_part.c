@@ -279,7 +279,7 @@ static part_walk part_walk_all(emi_part part, em_snapshot *snapshot, const char 
 
 emi_part_summary emi_part_identify(emi_part part)
 {
-    part_walk walk = {.shape = part.shape, .labels = part.labels};
+    part_walk walk = {.shape = part.shape};
     part_walk_head(&walk);
     return walk.summary;
 }

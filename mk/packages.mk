@@ -12,7 +12,7 @@ TEST_PACKAGES += $(DEMO_PACKAGES) libcriterion-dev libclang-rt-19-dev g++
 TEST_PACKAGES += csmith libcsmith-dev
 TEST_PACKAGES += babeltrace2 gdb linux-perf lcov llvm-19
 TEST_PACKAGES += cmake git pkgconf groff-base
-TEST_PACKAGES += jq golang-go lld chromium
+TEST_PACKAGES += jq golang-go lld chromium-headless-shell
 TEST_PACKAGES += qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 
 CORPUS_PACKAGES += $(DEMO_PACKAGES) g++ llvm-19 llvm-19-runtime fonts-dejavu-core
@@ -21,7 +21,7 @@ CORPUS_PACKAGES += libqoi-dev libstb-dev libtomlplusplus-dev libxxhash-dev nlohm
 BENCH_PACKAGES += $(CORPUS_PACKAGES) libclang-rt-19-dev gnuplot-nox
 BENCH_PACKAGES += default-jdk-headless
 BENCH_PACKAGES += mono-runtime mono-mcs libmono-2.0-dev liblttng-ust-dev lttng-tools
-BENCH_PACKAGES += chromium
+BENCH_PACKAGES += chromium-headless-shell
 
 CI_PACKAGES += $(TEST_PACKAGES) $(CORPUS_PACKAGES) clang-format-19 clang-tidy-19 shellcheck
 

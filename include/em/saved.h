@@ -100,13 +100,6 @@ EM_API uint64_t em_saved_duration_ns(const em_saved *saved); /* of the longest o
 EM_API size_t em_saved_method_count(const em_saved *saved);
 EM_API size_t em_saved_access_count(const em_saved *saved);
 
-/* One collector's profile of a method. */
-typedef struct em_saved_part {
-    const char *collector; /* its name */
-    em_profile_type type;
-    const em_snapshot *snapshot;
-} em_saved_part;
-
 /* libem allocates this, and may add fields at its end. */
 typedef struct em_saved_method {
     const char *module;
@@ -119,8 +112,7 @@ typedef struct em_saved_method {
     uint64_t hot_runs;  /* those in which it was promoted, or was waiting to be */
     uint64_t hot_at_ns; /* when it first became hot, if `hot_runs` is not 0 */
     const em_snapshot *snapshot; /* the busiest part of each type, together; never NULL */
-    size_t part_count;
-    const em_saved_part *parts;
+    size_t part_count;           /* see em_saved_part_take() */
 
     /* After a merge, the rest tells of one run: the first to reach the highest tier. */
     em_method_state state; /* these three are from em_method_explain() */
@@ -137,6 +129,20 @@ typedef struct em_saved_method {
 EM_API em_status em_saved_method_open(const em_saved *saved, size_t index, em_saved_method **out);
 EM_API void em_saved_method_close(em_saved_method *method);
 
+/* One collector's profile of a method. It has no size field, and will not grow. */
+typedef struct em_saved_part {
+    const char *collector; /* its name */
+    em_profile_type type;
+    em_snapshot *snapshot;
+} em_saved_part;
+
+/* Decodes one of a method's parts. There are several of a type only if several collectors profiled
+ * it, or if versions of it have one checksum.
+ * Owner:   the caller, who releases `out->snapshot` before `saved` is destroyed.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_MEMORY. */
+EM_API em_status em_saved_part_take(const em_saved_method *method, size_t index,
+                                    em_saved_part *out);
+
 /* Finds a record in constant time, preferring `checksum` if the name has several.
  * Errors:  false if no record has these names. */
 EM_API bool em_saved_find(const em_saved *saved, const char *module, const char *name,
@@ -146,7 +152,7 @@ EM_API bool em_saved_find(const em_saved *saved, const char *module, const char 
  * Errors:  NULL if `value` is not one. */
 EM_API const char *em_saved_symbol(const em_saved_method *method, uint64_t value);
 
-/* Gives the host's name for a value site.
+/* Gives the host's name for a value site of `method->snapshot`.
  * Errors:  NULL if it gave none. */
 EM_API const char *em_saved_site_name(const em_saved_method *method, uint32_t key);
 

@@ -151,21 +151,31 @@ Test(merge, code_that_has_only_moved_adds_up)
     cr_assert_eq(saved_entries(sum, "f"), 100);
 }
 
+static test_allocator counted;
+static long most_live;
+
+static void *allocate_and_note_the_peak(void *context, size_t bytes)
+{
+    most_live = counted.live > most_live ? counted.live : most_live;
+    return test_allocate(context, bytes);
+}
+
 Test(merge, memory_does_not_grow_with_the_number_of_inputs)
 {
     em_saved_input inputs[200];
     for (size_t i = 0; i < 200; i++)
         inputs[i] = (em_saved_input){i ? inputs->path : one_run("a", "f", 1, 3), 1};
-    long live[2];
+    long peaks[2];
     for (size_t i = 0; i < 2; i++) {
-        test_allocator allocator;
-        test_allocator_init(&allocator, 0);
+        test_allocator_init(&counted, 0);
+        counted.hook.allocate = allocate_and_note_the_peak;
+        most_live = 0;
         em_saved *sum;
-        CHECK_OK(em_saved_merge(&allocator.hook, inputs, i ? 200 : 2, &sum));
-        live[i] = allocator.live;
+        CHECK_OK(em_saved_merge(&counted.hook, inputs, i ? 200 : 100, &sum));
+        peaks[i] = most_live;
         em_saved_destroy(sum);
     }
-    cr_assert_eq(live[0], live[1]);
+    cr_assert(peaks[0] > 0 && peaks[0] == peaks[1]);
 }
 
 Test(merge, bad_input_fails_it_and_is_named)

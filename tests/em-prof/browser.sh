@@ -24,5 +24,5 @@ END
 flags=(--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
     --disable-component-update --disable-sync --user-data-dir="$folder/user" "--window-size=1400,900")
 [[ $EUID != 0 ]] || flags+=(--no-sandbox) # it does not start as root otherwise
-"${CHROMIUM:-chromium}" "${flags[@]}" --dump-dom "file://$folder/page.html" 2>"$folder/log" |
+"${CHROMIUM:-chromium-headless-shell}" "${flags[@]}" --dump-dom "file://$folder/page.html" 2>"$folder/log" |
     sed -n '/^<html[^>]*>answer: /,$ { s/^<html[^>]*>answer: //; s/<\/html>$//; p }'

@@ -59,7 +59,15 @@ async function testStory() {
   expect(byId("tip").textContent, "dispatch\ncompiled at 3 ms, after 2 ms");
   canvas.dispatchEvent(new PointerEvent("pointerup", pointer));
   await shown("dispatch");
+  testLanes();
   return "ok";
+}
+
+function testLanes() {
+  // Each is method, kind, tier, end and duration.
+  const events = [0, 0, 1, 10, 10, 1, 0, 1, 12, 7, 2, 0, 1, 20, 9, 3, 0, 2, 9, 9];
+  const {laneOf, laneCount} = assignLanes(events);
+  expect([laneCount, ...[0, 5, 10, 15].map(laneOf)], [3, 1, 2, 1, 0]);
 }
 
 async function testHostile() {

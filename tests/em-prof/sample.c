@@ -1,6 +1,7 @@
 /* Saves profiles with known contents, by driving a real manager on a fake clock.
  *
  *     sample story|later|hostile|huge|empty FILE
+ *     sample lazy FILE CHECKSUM
  *     sample many FILE METHODS SEED
  */
 #include <em/manager.h>
@@ -19,6 +20,7 @@ static uint64_t now_ns = 1, compile_ns = 2 * MILLISECOND;
 static const char *refusal; /* the next compile fails for this reason */
 static em_failure refusal_kind;
 static const char *site_name = "call";
+static uint32_t edge_checksum;
 
 static void check(em_status status)
 {
@@ -124,6 +126,9 @@ static void add_loop(em_method *method, const char *file, uint32_t first_line, u
     check(em_edge_create(edges, method,
                          &(em_edge_desc){.size = sizeof(em_edge_desc),
                                          .count = count,
+                                         .checksum = edge_checksum,
+                                         .site_keys = &(uint32_t){4},
+                                         .site_count = 1,
                                          .edges = graph,
                                          .block_count = blocks,
                                          .file = file,
@@ -267,6 +272,16 @@ static void use_huge_counts(void)
     add_loop(add_method(NULL, "once", 4), "app.c", 30, 1, 1, 0, 0);
 }
 
+/* As in em-run, the checksum comes with the edges, and the run ends with a compile still queued. */
+static void end_while_queued(uint32_t checksum)
+{
+    edge_checksum = checksum;
+    em_method *method = add_method(NULL, "late", 0);
+    add_loop(method, "late.c", 10, 1, 1, 5, 5);
+    check(em_method_request(method, 1, EM_URGENCY_IDLE));
+    add_loop(add_method(NULL, "other", 0), "other.c", 20, 1, 1, 4, 4);
+}
+
 /* Methods of 7 to 27 edges and 4 value sites, with long-tailed heat. One in 20 is promoted. */
 static void make_many(size_t count, unsigned seed)
 {
@@ -276,7 +291,7 @@ static void make_many(size_t count, unsigned seed)
     em_module *modules[] = {add_module("core"), add_module("library")};
     for (size_t i = 0; i < count; i++) {
         char name[64], file[32];
-        snprintf(name, sizeof name, "%s%zu::%s_%zu", nouns[i % LENGTH(nouns)], i / 1000,
+        snprintf(name, sizeof name, "%s%zu_%s_%zu", nouns[i % LENGTH(nouns)], i / 1000,
                  verbs[i % LENGTH(verbs)], i);
         snprintf(file, sizeof file, "/src/unit%zu.c", i / 50);
         em_method *method = add_method(modules[i % 2], name, (uint32_t)i);
@@ -304,6 +319,8 @@ int main(int argc, char **argv)
         use_hostile_names();
     else if (strcmp(scenario, "huge") == 0)
         use_huge_counts();
+    else if (strcmp(scenario, "lazy") == 0 && argc == 4)
+        end_while_queued((uint32_t)strtoul(argv[3], NULL, 10));
     else if (strcmp(scenario, "many") == 0 && argc == 5)
         make_many(strtoul(argv[3], NULL, 10), (unsigned)strtoul(argv[4], NULL, 10));
     else if (strcmp(scenario, "empty") != 0)

@@ -69,6 +69,8 @@ sites_are_classed_and_ranked_by_gain() {
 edges_give_branch_shares() {
     same "$(ask '.edges[] | select(.key == 3) | [.count, .from, .to, .from_line, (.taken * 1000 | floor)]' \
         edges --name dispatch story.emprof)" '[900,3,4,13,909]'
+    sample lazy lazy.emprof 1
+    same "$(ask '[.edges[] | .method + " " + .file] | unique' edges lazy.emprof)" '["late late.c","other other.c"]'
     same "$(ask '.edges[0] | [.key, .count, .taken, .how]' edges --name cold story.emprof)" \
         '[1,20,null,"counted"]'
 }
@@ -101,6 +103,21 @@ diff_finds_what_moved() {
     same "$(ask '[.method_overlap, .edge_overlap]' diff story.emprof hostile.emprof)" '[0,0]'
     same "$(ask '[.only_old, .only_new]' diff --name fresh story.emprof later.emprof)" '[0,1]'
     refused 1 'matches the name' diff --name nothing story.emprof later.emprof
+}
+
+a_checksum_may_come_with_the_edges() {
+    sample lazy old.emprof 1
+    sample lazy new.emprof 2
+    same "$(ask '[.in_both, .changed, .edge_overlap]' diff old.emprof new.emprof)" '[2,2,0]'
+    same "$(ask '.methods[0].checksum' explain late new.emprof)" 2
+}
+
+summary_lists_what_was_left_in_the_queue() {
+    sample lazy lazy.emprof 1
+    same "$(ask '[.waiting, .queued[].name]' summary lazy.emprof)" '[1,"late"]'
+    em-prof explain late lazy.emprof >out
+    has out 'still in the queue'
+    has out '5 4 late.c:14 -> 11'
 }
 
 a_longer_run_of_the_same_is_no_different() {
@@ -251,6 +268,7 @@ help_and_version() {
 
 for name in summary_adds_up methods_are_ranked top_is_a_prefix_of_all names_filter tables_are_aligned \
     sites_are_classed_and_ranked_by_gain edges_give_branch_shares explain_tells_the_story \
+    a_checksum_may_come_with_the_edges summary_lists_what_was_left_in_the_queue \
     diff_finds_what_moved a_longer_run_of_the_same_is_no_different \
     merge_weighs_and_names_a_damaged_input a_profile_round_trips order_lists_what_ran \
     hostile_names_stay_text counts_near_the_limit_do_not_wrap an_empty_profile_is_an_answer \

@@ -127,8 +127,9 @@ json_keeps_hostile_names_and_huge_counts() {
     em-prof export --format json hostile.emprof | jq -r '.. | strings' >out
     harmless out
     has out "</script><script>document.title='pwned'</script>"
-    same "$(em-prof export --format json huge.emprof |
-        jq -c '[.methods[].entries] | sort | [.[0], .[2] > 9.2e18, .[3] > 1.8e19]')" '[1,true,true]'
+    em-prof export --format json -o out huge.emprof
+    has out '"entries":18446744073709551615,'
+    same "$(jq '.methods | length' out)" 4
 }
 
 an_empty_profile_exports() {

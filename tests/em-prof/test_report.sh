@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The HTML report, in headless Chromium.
 . tests/em-prof/setup.sh
-need "${CHROMIUM:-chromium}"
+need "${CHROMIUM:-chromium-headless-shell}"
 
 # drive SCENARIO CALL
 drive() {

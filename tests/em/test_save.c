@@ -105,6 +105,15 @@ Test(save, keeps_the_history)
     saved_view_close(view);
 }
 
+static uint64_t part_entries(const em_saved_method *method, size_t index)
+{
+    em_saved_part part;
+    CHECK_OK(em_saved_part_take(method, index, &part));
+    uint64_t entries = em_snapshot_entries(part.snapshot);
+    em_snapshot_release(part.snapshot);
+    return entries;
+}
+
 Test(save, keeps_each_collector_of_a_type)
 {
     em_method *method = saved_host_method(&host, "f", 1);
@@ -121,8 +130,9 @@ Test(save, keeps_each_collector_of_a_type)
     const char *path = saved_host_close(&host, "a");
     saved_view view = saved_view_open(saved_merge("twice", path, path, NULL), "f");
     cr_assert_eq(view.method->part_count, 3);
-    cr_assert_eq(em_snapshot_entries(view.method->parts[0].snapshot), 2);
-    cr_assert_eq(em_snapshot_entries(view.method->parts[2].snapshot), 6);
+    cr_assert_eq(part_entries(view.method, 0), 2);
+    cr_assert_eq(part_entries(view.method, 2), 6);
+    cr_assert_eq(em_saved_part_take(view.method, 3, &(em_saved_part){0}), EM_ERR_ARGUMENT);
     cr_assert_eq(em_snapshot_entries(view.method->snapshot), 100);
     cr_assert_eq(em_snapshot_sites(view.method->snapshot, NULL)->count, 4);
     saved_view_close(view);
@@ -153,7 +163,7 @@ Test(save, loses_no_method_for_want_of_a_name_of_its_own)
         CHECK_OK(em_saved_method_open(saved, i, &method));
         cr_assert(em_saved_find(saved, "", method->name, method->checksum, &found) && found == i);
         for (size_t part = 0; part < method->part_count; part++)
-            entries += em_snapshot_entries(method->parts[part].snapshot);
+            entries += part_entries(method, part);
         em_saved_method_close(method);
     }
     cr_assert_eq(entries, 900);

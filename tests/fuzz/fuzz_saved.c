@@ -33,8 +33,12 @@ static void inspect(const em_saved *saved)
         CHECK(em_saved_find(saved, method->module, method->name, method->checksum, &found));
         CHECK_EQ(found, i);
         inspect_snapshot(method, method->snapshot);
-        for (size_t part = 0; part < method->part_count; part++)
-            inspect_snapshot(method, method->parts[part].snapshot);
+        for (size_t k = 0; k < method->part_count; k++) {
+            em_saved_part part;
+            CHECK_OK(em_saved_part_take(method, k, &part));
+            inspect_snapshot(method, part.snapshot);
+            em_snapshot_release(part.snapshot);
+        }
         em_saved_method_close(method);
     }
 }

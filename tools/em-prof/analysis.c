@@ -7,6 +7,11 @@
 
 /* Methods */
 
+uint32_t checksum_of(const em_saved_method *method)
+{
+    return method->checksum ? method->checksum : em_snapshot_checksum(method->snapshot);
+}
+
 const em_edge_count *edges_of(const em_saved_method *method, size_t *count)
 {
     const em_edge_count *edges = NULL;
@@ -26,7 +31,9 @@ digest digest_of(const em_saved_method *method, size_t index)
                      .backedges = em_snapshot_backedges(method->snapshot),
                      .size = method->size,
                      .tier = method->tier,
-                     .hot = method->hot_runs > 0};
+                     .hot = method->hot_runs > 0,
+                     .waiting =
+                         method->state == EM_STATE_QUEUED || method->state == EM_STATE_COMPILING};
     size_t count;
     const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
     result.work = count ? 0 : saturating_add(result.entries, result.backedges);
@@ -108,10 +115,6 @@ site site_of(const em_saved_method *method, const em_value_counts *counts)
                    .guards = em_advise_guards(counts)};
     result.gain = gain_of(counts, result.guards);
     for (size_t i = 0; i < counts->count; i++) {
-        if (i >= EM_MAX_VALUES) {
-            result.unknown = saturating_add(result.unknown, counts->top[i].count);
-            continue;
-        }
         result.top[result.count++] = counts->top[i];
         if (counts->kind != EM_VALUE_INTEGER)
             result.symbols[i] = em_saved_symbol(method, counts->top[i].value);
@@ -170,7 +173,8 @@ static bool is_named(const char *name, const char *pattern)
 
 static bool matches(const char *name, const char *pattern)
 {
-    return !pattern || strcasestr(name, pattern) || strcasestr(escaped(name), pattern) ||
+    return !pattern || strcasestr(name, pattern) ||
+           (escaped(name) != name && strcasestr(escaped(name), pattern)) ||
            (strpbrk(pattern, "*?[") && fnmatch(pattern, name, FNM_CASEFOLD) == 0);
 }
 

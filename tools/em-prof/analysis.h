@@ -20,9 +20,13 @@ typedef struct digest {
     uint32_t size, tier;
     uint32_t compiles, failures, deopts;
     bool hot;
+    bool waiting; /* for a compile, when it was saved */
 } digest;
 
 digest digest_of(const em_saved_method *method, size_t index);
+
+/* The method's own, or if the host gave none, that of its edges. */
+uint32_t checksum_of(const em_saved_method *method);
 
 /* Whatever their checksum. */
 const em_edge_count *edges_of(const em_saved_method *method, size_t *count);
@@ -40,7 +44,7 @@ event_kind event_kind_of(const em_history *event);
 const char *event_text(const em_history *event);
 
 /* Everything about a method, as `export --format json` and the report give it. */
-json_t *method_json(const em_saved_method *method);
+void encode_method(encoder *json, const em_saved_method *method);
 
 /* Value sites */
 
@@ -67,7 +71,7 @@ const char *site_class_text(site_class class);
 const char *site_kind_text(em_value_kind kind);
 const char *site_text(const site *at);                /* its key and name. Temporary */
 const char *value_text(const site *at, size_t place); /* temporary */
-json_t *site_json(const site *at);
+void encode_site_members(encoder *json, const site *at);
 
 /* Offers each site that has run, scored by gain. */
 void offer_sites(ranking *sites, const em_saved_method *method, size_t index);

@@ -155,6 +155,14 @@ static size_t find_partner(const profile *other, const em_saved_method *method)
     return found ? (size_t)(found - other->methods.items) : SIZE_MAX;
 }
 
+/* A host may give a checksum with the method, with its edges, or with both. */
+static bool has_changed(em_saved_method *const methods[2])
+{
+    uint32_t old = em_snapshot_checksum(methods[OLD]->snapshot);
+    uint32_t new = em_snapshot_checksum(methods[NEW]->snapshot);
+    return methods[OLD]->checksum != methods[NEW]->checksum || (old && new && old != new);
+}
+
 static void compare(comparison *both)
 {
     const profile *old = &both->sides[OLD].source, *new = &both->sides[NEW].source;
@@ -165,7 +173,7 @@ static void compare(comparison *both)
         size_t partner = find_partner(new, methods[OLD]);
         if (partner != SIZE_MAX) {
             methods[NEW] = profile_open(new, partner);
-            move.changed = methods[OLD]->checksum != methods[NEW]->checksum;
+            move.changed = has_changed(methods);
         }
         /* A name can have several versions: two pair up only if each is the other's best match. */
         if (methods[NEW] && (!move.changed || find_partner(old, methods[NEW]) == i)) {

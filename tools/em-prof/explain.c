@@ -103,7 +103,7 @@ static void show_identity(sheet *page, const profile *source, const em_saved_met
                : line        ? TEXT(formatted("%s:%" PRIu32, totals->file, line))
                              : TEXT(totals->file));
     sheet_fact(page, NULL, "Size", method->size ? COUNT(method->size) : NONE);
-    sheet_fact(page, NULL, "Checksum", TEXT(formatted("%08" PRIx32, method->checksum)));
+    sheet_fact(page, NULL, "Checksum", TEXT(formatted("%08" PRIx32, checksum_of(method))));
     sheet_fact(page, NULL, "Entries", COUNT(totals->entries));
     sheet_fact(page, NULL, "Backedges", COUNT(totals->backedges));
     sheet_fact(page, NULL, "Work",
@@ -139,7 +139,7 @@ static void show_history(sheet *page, const em_saved_method *method)
 
 static void show_loops(sheet *page, const em_saved_method *method, size_t top)
 {
-    static const column columns[] = {{NULL, "COUNT"}, {NULL, "SITE"}};
+    static const column columns[] = {{NULL, "COUNT"}, {NULL, "SITE"}, {NULL, "SOURCE"}};
     size_t count;
     const em_site_count *loops = em_snapshot_sites(method->snapshot, &count);
     ranking best = RANKING(em_site_count, top);
@@ -152,7 +152,9 @@ static void show_loops(sheet *page, const em_saved_method *method, size_t top)
     count = ranking_sort(&best);
     for (size_t i = 0; i < count; i++) {
         const em_site_count *loop = ranking_at(&best, i);
-        SHEET_ROW(page, COUNT(loop->count), NUMBER(loop->key));
+        const em_edge_count *counts = em_snapshot_edge(method->snapshot, loop->key);
+        edge back = counts ? edge_of(method, counts) : (edge){0};
+        SHEET_ROW(page, COUNT(loop->count), NUMBER(loop->key), TEXT(source_text(&back)));
     }
     ranking_free(&best);
 }
@@ -203,7 +205,7 @@ void run_explain(const request *asked, FILE *out)
     for (size_t i = 0; i < source.methods.count; i++) {
         em_saved_method *method = profile_open(&source, i);
         if (asked->json)
-            sheet_json_row(page, method_json(method));
+            encode_method(sheet_json_row(page), method);
         else
             tell(page, &source, method, &source.methods.items[i], asked->top);
         em_saved_method_close(method);

@@ -27,8 +27,7 @@ static void write_llvm_site(const site *at, FILE *out)
     fprintf(out, "%zu\n", at->count + has_rest);
     for (size_t i = 0; i < at->count; i++)
         fprintf(out, "%s:%" PRIu64 "\n",
-                at->symbols[i] ? llvm_name(at->symbols[i])
-                               : formatted("%" PRIu64, at->top[i].value),
+                at->symbols[i] ? llvm_name(at->symbols[i]) : number_text(at->top[i].value),
                 llvm_count(at->top[i].count));
     if (has_rest)
         fprintf(out, "** External Symbol **:%" PRIu64 "\n", llvm_count(at->unknown));
@@ -59,12 +58,8 @@ static void write_llvm_values(const em_saved_method *method, FILE *out)
 static void write_llvm_counter(uint64_t count, FILE *out)
 {
     /* Most of the file is these lines, and fprintf() would take most of the time. */
-    char line[24], *start = line + sizeof line;
-    *--start = '\n';
-    count = llvm_count(count);
-    do
-        *--start = (char)('0' + count % 10);
-    while (count /= 10);
+    char line[DECIMAL_DIGITS + 1], *start = decimal(line + DECIMAL_DIGITS, llvm_count(count));
+    line[DECIMAL_DIGITS] = '\n';
     fwrite_unlocked(start, 1, (size_t)(line + sizeof line - start), out);
 }
 
@@ -79,7 +74,7 @@ static void write_proftext(const profile *source, FILE *out)
         size_t count;
         const em_edge_count *edges = edges_of(method, &count);
         fprintf(out, "\n%s\n# Func Hash:\n%" PRIu32 "\n# Num Counters:\n%zu\n# Counter Values:\n",
-                llvm_name(unique_name(totals, homonyms[i])), method->checksum,
+                llvm_name(unique_name(totals, homonyms[i])), checksum_of(method),
                 1 + (count ? count : totals->backedges > 0));
         write_llvm_counter(totals->entries, out);
         for (size_t k = 0; k < count; k++)
@@ -248,7 +243,7 @@ static void write_everything(const profile *source, FILE *out)
     sheet_table(page, "methods", NULL, NULL, 0);
     for (size_t i = 0; i < source->methods.count; i++) {
         em_saved_method *method = profile_open(source, i);
-        sheet_json_row(page, method_json(method));
+        encode_method(sheet_json_row(page), method);
         em_saved_method_close(method);
     }
     sheet_table(page, "accesses", NULL, access_columns, LENGTH(access_columns));

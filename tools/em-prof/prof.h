@@ -47,6 +47,9 @@ typedef struct edge {
     uint32_t to_line;
 } edge;
 
+edge edge_of(const em_saved_method *method, const em_edge_count *counts);
+const char *source_text(const edge *at); /* "name.c:12 -> 15", or NULL. Temporary */
+
 /* Parts of one command's answer that others show too. */
 void show_values(sheet *page, const char *heading, ranking *sites, bool name_methods);
 void show_edges(sheet *page, const char *heading, ranking *edges, bool name_methods);

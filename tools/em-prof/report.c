@@ -27,130 +27,136 @@ enum { CHUNK_BYTES = 1 << 18, LISTED_SITES = 10000 };
 
 typedef struct report_writer {
     FILE *out;
-    VECTOR(char) chunk;
-    size_t chunk_start; /* the place of its first method */
-    json_t *events;
+    encoder chunk;      /* methods, one to a line */
+    size_t chunk_start; /* the place of its first */
+    encoder events;
     ranking sites;
 } report_writer;
 
-/* In a script element only '<' can start markup, and in JSON it can only be inside a string. */
-static void write_inert(json_t *value, FILE *out)
-{
-    size_t length;
-    for (const char *text = json_compact(value, &length); *text; text += length) {
-        length = strcspn(text, "<");
-        fwrite(text, 1, length, out);
-        if (text[length]) {
-            fputs("\\u003c", out);
-            length++;
-        }
-    }
-}
-
-static void write_data(const char *name, json_t *value, FILE *out)
+/* Frees `json`. In a script element only '<' can start markup, and in JSON it can only be inside a
+ * string. */
+static void write_data(const char *name, encoder json, FILE *out)
 {
     fprintf(out, "<script type=\"application/json\" id=\"%s-data\">", name);
-    write_inert(value, out);
+    for (size_t i = 0; i < json.text.count; i++) {
+        if (json.text.items[i] == '<')
+            fputs("\\u003c", out);
+        else
+            fputc_unlocked(json.text.items[i], out);
+    }
     fputs("</script>\n", out);
+    free(json.text.items);
 }
 
 static void write_chunk(report_writer *writer, size_t next_start)
 {
-    uLongf packed_size = compressBound(writer->chunk.count);
+    uLongf packed_size = compressBound(writer->chunk.text.count);
     size_t text_size = packed_size / 3 * 4 + 8;
     Bytef *packed = allocated(malloc(packed_size));
     char *text = allocated(malloc(text_size));
-    if (compress2(packed, &packed_size, (const Bytef *)writer->chunk.items, writer->chunk.count,
-                  Z_BEST_SPEED) != Z_OK ||
+    if (compress2(packed, &packed_size, (const Bytef *)writer->chunk.text.items,
+                  writer->chunk.text.count, Z_BEST_SPEED) != Z_OK ||
         b64_ntop(packed, packed_size, text, text_size) < 0)
         fail("out of memory");
     fprintf(writer->out, "<script type=\"text/plain\" data-first=\"%zu\">%s</script>\n",
             writer->chunk_start, text);
     free(text);
     free(packed);
-    writer->chunk.count = 0;
+    writer->chunk.text.count = 0;
     writer->chunk_start = next_start;
 }
 
 static void add_details(report_writer *writer, const em_saved_method *method, size_t place)
 {
-    size_t length;
-    const char *text = json_compact(method_json(method), &length);
-    RESERVE(writer->chunk, writer->chunk.count + length + 1);
-    memcpy(writer->chunk.items + writer->chunk.count, text, length);
-    writer->chunk.count += length;
-    PUSH(writer->chunk, '\n');
+    encode_method(&writer->chunk, method);
+    encode_line(&writer->chunk, false);
     offer_sites(&writer->sites, method, place);
     for (size_t i = 0; i < method->history_count; i++) {
         const em_history *event = &method->history[i];
         const uint64_t fields[] = {place, event_kind_of(event), event->tier, event->time_ns / 1000,
                                    event->compile_ns / 1000};
         for (size_t k = 0; k < LENGTH(fields); k++)
-            json_push(writer->events, json_count(fields[k]));
+            encode_count(&writer->events, NULL, fields[k]);
     }
 }
 
 /* The order of the fields is that of `methods` in report.js. */
-static void write_index(const profile *source, FILE *out)
+static encoder encode_index(const profile *source)
 {
-    fputs("<script type=\"application/json\" id=\"methods-data\">[", out);
+    encoder json = {0};
+    encode_open(&json, NULL, '[');
     for (size_t i = 0; i < source->methods.count; i++) {
         const digest *method = &source->methods.items[i];
-        const uint64_t fields[] = {method->work, method->entries, method->tier, method->compile_ns,
-                                   (uint64_t)method->deopts + method->failures};
-        json_t *row = json_array();
-        json_push(row, json_text(method->name));
-        json_push(row, json_text(source->many_modules ? method->module : ""));
+        const uint64_t fields[] = {method->work,
+                                   method->entries,
+                                   method->tier,
+                                   method->compile_ns,
+                                   (uint64_t)method->deopts + method->failures,
+                                   method->waiting};
+        encode_line(&json, true);
+        encode_open(&json, NULL, '[');
+        encode_text(&json, NULL, method->name);
+        encode_text(&json, NULL, source->many_modules ? method->module : "");
         for (size_t k = 0; k < LENGTH(fields); k++)
-            json_push(row, json_count(fields[k]));
-        fputs(i ? ",\n" : "\n", out);
-        write_inert(row, out);
+            encode_count(&json, NULL, fields[k]);
+        encode_close(&json, ']');
     }
-    fputs("]</script>\n", out);
+    encode_close(&json, ']');
+    return json;
 }
 
-static json_t *best_sites_json(ranking *sites)
+static encoder encode_best_sites(ranking *sites)
 {
-    json_t *list = allocated(json_array());
+    encoder json = {0};
+    encode_open(&json, NULL, '[');
     size_t count = ranking_sort(sites);
     for (size_t i = 0; i < count; i++) {
         const site *at = ranking_at(sites, i);
-        json_t *object = json_object();
-        json_put(object, "method", json_count(at->method_index));
-        json_put(object, "key", json_count(at->key));
-        json_put(object, "class", json_text(site_class_text(at->class)));
-        json_put(object, "gain", json_count(at->gain));
-        json_put(object, "total", json_count(at->total));
-        json_put(object, "value", json_text(at->count ? value_text(at, 0) : ""));
-        json_put(object, "count", json_count(at->top[0].count));
-        json_push(list, object);
+        encode_open(&json, NULL, '{');
+        encode_count(&json, "method", at->method_index);
+        encode_count(&json, "key", at->key);
+        encode_text(&json, "class", site_class_text(at->class));
+        encode_count(&json, "gain", at->gain);
+        encode_count(&json, "total", at->total);
+        encode_text(&json, "value", at->count ? value_text(at, 0) : "");
+        encode_count(&json, "count", at->top[0].count);
+        encode_close(&json, '}');
     }
-    return list;
+    encode_close(&json, ']');
+    return json;
+}
+
+static encoder encode_facts(const request *asked, const profile *source, size_t site_count)
+{
+    encoder json = {0};
+    encode_open(&json, NULL, '{');
+    encode_text(&json, "title", inputs_text(asked));
+    encode_count(&json, "runs", em_saved_runs(source->saved));
+    encode_count(&json, "duration_ns", em_saved_duration_ns(source->saved));
+    encode_real(&json, "work", source->work);
+    encode_count(&json, "sites", site_count);
+    encode_close(&json, '}');
+    return json;
 }
 
 static void write_profile(const request *asked, const profile *source, FILE *out)
 {
-    report_writer writer = {
-        .out = out, .events = allocated(json_array()), .sites = RANKING(site, LISTED_SITES)};
-    write_index(source, out);
+    report_writer writer = {.out = out, .sites = RANKING(site, LISTED_SITES)};
+    write_data("methods", encode_index(source), out);
+    encode_open(&writer.events, NULL, '[');
     for (size_t i = 0; i < source->methods.count; i++) {
         em_saved_method *method = profile_open(source, i);
         add_details(&writer, method, i);
         em_saved_method_close(method);
-        if (writer.chunk.count >= CHUNK_BYTES || i + 1 == source->methods.count)
+        if (writer.chunk.text.count >= CHUNK_BYTES || i + 1 == source->methods.count)
             write_chunk(&writer, i + 1);
     }
-    json_t *facts = json_object();
-    json_put(facts, "title", json_text(inputs_text(asked)));
-    json_put(facts, "runs", json_count(em_saved_runs(source->saved)));
-    json_put(facts, "duration_ns", json_count(em_saved_duration_ns(source->saved)));
-    json_put(facts, "work", json_share(source->work));
-    json_put(facts, "sites", json_count(writer.sites.offered));
-    write_data("facts", facts, out);
+    encode_close(&writer.events, ']');
+    write_data("facts", encode_facts(asked, source, writer.sites.offered), out);
     write_data("events", writer.events, out);
-    write_data("sites", best_sites_json(&writer.sites), out);
+    write_data("sites", encode_best_sites(&writer.sites), out);
     ranking_free(&writer.sites);
-    free(writer.chunk.items);
+    free(writer.chunk.text.items);
 }
 
 void run_report(const request *asked, FILE *out)

@@ -1,6 +1,5 @@
 #include "sheet.h"
 
-#include <inttypes.h>
 #include <langinfo.h>
 #include <locale.h>
 #include <math.h>
@@ -28,7 +27,8 @@ typedef struct held_cell {
 struct sheet {
     FILE *out;
     bool json, colour, unicode;
-    bool started; /* something has been written, so the next part needs a separator */
+    bool started; /* text has been written, so the next paragraph needs a blank line */
+    encoder encoded;
 
     /* The open table. In text, a run of facts is a table too. */
     bool open;
@@ -44,73 +44,28 @@ static const column fact_columns[] = {{NULL, ""}, {NULL, ""}};
 
 /* JSON */
 
-json_t *json_text(const char *text)
-{
-    return text ? allocated(json_string_nocheck(escaped(text))) : json_null();
-}
-
-json_t *json_count(uint64_t count)
-{
-    return allocated(count > INT64_MAX ? json_real((double)count)
-                                       : json_integer((json_int_t)count));
-}
-
-json_t *json_share(double share)
-{
-    return allocated(json_real(share));
-}
-
-void json_put(json_t *object, const char *key, json_t *value)
-{
-    if (json_object_set_new_nocheck(object, key, value) != 0)
-        fail("out of memory");
-}
-
-void json_push(json_t *array, json_t *value)
-{
-    if (json_array_append_new(array, value) != 0)
-        fail("out of memory");
-}
-
-const char *json_compact(json_t *value, size_t *length)
-{
-    static VECTOR(char) text;
-    enum { FLAGS = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15) };
-    RESERVE(text, 1);
-    while ((*length = json_dumpb(value, text.items, text.capacity, FLAGS)) >= text.capacity)
-        RESERVE(text, *length + 1);
-    if (!*length)
-        fail("out of memory");
-    json_decref(value);
-    text.items[*length] = '\0';
-    return text.items;
-}
-
-static json_t *cell_json(cell value)
+static void encode_cell(encoder *json, const char *key, cell value)
 {
     switch (value.kind) {
     case CELL_TEXT:
-        return json_text(value.text);
+        encode_text(json, key, value.text);
+        break;
     case CELL_COUNT:
     case CELL_NUMBER:
     case CELL_TIME:
-        return json_count(value.count);
+        encode_count(json, key, value.count);
+        break;
     case CELL_SHARE:
     case CELL_BAR:
     case CELL_CHANGE:
-        return json_share(value.share);
-    case CELL_JSON:
-        return value.json;
+        encode_real(json, key, value.share);
+        break;
+    case CELL_FLAG:
+        encode_flag(json, key, value.count);
+        break;
     default:
-        return json_null();
+        encode_null(json, key);
     }
-}
-
-static void write_json(sheet *page, json_t *value)
-{
-    size_t length;
-    const char *text = json_compact(value, &length);
-    fwrite(text, 1, length, page->out);
 }
 
 /* Text */
@@ -154,7 +109,7 @@ static const char *cell_text(const sheet *page, cell value)
     case CELL_COUNT:
         return count_text(value.count);
     case CELL_NUMBER:
-        return formatted("%" PRIu64, value.count);
+        return number_text(value.count);
     case CELL_TIME:
         return time_text(value.count);
     case CELL_SHARE:
@@ -254,20 +209,16 @@ static void write_text_table(sheet *page)
 
 static void end_table(sheet *page)
 {
-    if (page->open && page->json)
-        fputs(page->rows ? "\n]" : "]", page->out);
-    else if (page->rows)
+    if (page->open && page->json) {
+        if (page->rows)
+            encode_line(&page->encoded, false);
+        encode_close(&page->encoded, ']');
+    } else if (page->rows) {
         write_text_table(page);
+    }
     page->open = false;
     page->columns = NULL;
     page->rows = page->cells.count = page->text.count = 0;
-}
-
-static void begin_member(sheet *page, const char *key)
-{
-    progress(NULL, 0, 0);
-    fprintf(page->out, "%s\n\"%s\":", page->started ? "," : "{", key);
-    page->started = true;
 }
 
 sheet *sheet_open(FILE *out, bool json)
@@ -281,14 +232,20 @@ sheet *sheet_open(FILE *out, bool json)
     page->unicode = setlocale(LC_CTYPE, "") && strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
     /* Names are UTF-8 whatever the user's locale is, and are measured as such. */
     setlocale(LC_CTYPE, "C.UTF-8");
+    if (json)
+        encode_open(&page->encoded, NULL, '{');
     return page;
 }
 
 void sheet_close(sheet *page)
 {
     end_table(page);
-    if (page->json)
+    if (page->json) {
+        progress(NULL, 0, 0);
+        encode_flush(&page->encoded, page->out);
         fputs("\n}\n", page->out);
+    }
+    free(page->encoded.text.items);
     free(page->cells.items);
     free(page->text.items);
     free(page);
@@ -298,8 +255,8 @@ void sheet_fact(sheet *page, const char *key, const char *label, cell value)
 {
     if (page->json && key) {
         end_table(page);
-        begin_member(page, key);
-        write_json(page, cell_json(value));
+        encode_line(&page->encoded, true);
+        encode_cell(&page->encoded, key, value);
     } else if (!page->json && label && value.kind != CELL_NONE) {
         if (page->columns != fact_columns)
             sheet_table(page, NULL, NULL, fact_columns, LENGTH(fact_columns));
@@ -316,8 +273,8 @@ void sheet_table(sheet *page, const char *key, const char *heading, const column
     page->column_count = count;
     page->heading = heading;
     if (page->json) {
-        begin_member(page, key);
-        fputc('[', page->out);
+        encode_line(&page->encoded, true);
+        encode_open(&page->encoded, key, '[');
         return;
     }
     for (size_t i = 0; i < count; i++)
@@ -329,24 +286,30 @@ bool sheet_is_json(const sheet *page)
     return page->json;
 }
 
-void sheet_json_row(sheet *page, json_t *row)
+encoder *sheet_json_row(sheet *page)
 {
-    fputs(page->rows++ ? ",\n" : "\n", page->out);
-    write_json(page, row);
+    if (!page->rows)
+        progress(NULL, 0, 0);
+    encode_flush(&page->encoded, page->out);
+    encode_line(&page->encoded, true);
+    page->rows++;
+    return &page->encoded;
 }
 
 void sheet_row(sheet *page, const cell *cells, size_t count)
 {
-    json_t *object = page->json ? json_object() : NULL;
+    encoder *json = page->json ? sheet_json_row(page) : NULL;
+    if (json)
+        encode_open(json, NULL, '{');
     for (size_t i = 0; i < page->column_count; i++) {
         cell value = i < count ? cells[i] : NONE;
-        if (!page->json)
+        if (!json)
             hold(page, page->columns[i].title ? value : NONE);
         else if (page->columns[i].key)
-            json_put(object, page->columns[i].key, cell_json(value));
+            encode_cell(json, page->columns[i].key, value);
     }
-    if (page->json)
-        sheet_json_row(page, object);
+    if (json)
+        encode_close(json, '}');
     else
         page->rows++;
 }

@@ -2,9 +2,7 @@
 #ifndef PROF_SHEET_H
 #define PROF_SHEET_H
 
-#include "support.h"
-
-#include <jansson.h>
+#include "json.h"
 
 typedef enum cell_kind {
     CELL_NONE, /* blank; null in JSON */
@@ -15,7 +13,7 @@ typedef enum cell_kind {
     CELL_SHARE,  /* a fraction; a percentage in text */
     CELL_BAR,    /* the same, with a bar */
     CELL_CHANGE, /* a signed fraction; percentage points in text */
-    CELL_JSON    /* the sheet takes the reference */
+    CELL_FLAG    /* only for JSON */
 } cell_kind;
 
 typedef enum tone {
@@ -35,7 +33,6 @@ typedef struct cell {
         const char *text; /* raw: the sheet escapes it */
         uint64_t count;
         double share;
-        json_t *json;
     };
 } cell;
 
@@ -48,7 +45,7 @@ typedef struct cell {
 #define SHARE(value) ((cell){.kind = CELL_SHARE, .share = (value)})
 #define BAR(value) ((cell){.kind = CELL_BAR, .share = (value)})
 #define CHANGE(value) ((cell){.kind = CELL_CHANGE, .share = (value)})
-#define NESTED(value) ((cell){.kind = CELL_JSON, .json = (value)})
+#define FLAG(value) ((cell){.kind = CELL_FLAG, .count = (value)})
 
 typedef struct column {
     const char *key;   /* NULL: not in JSON */
@@ -69,27 +66,14 @@ void sheet_table(sheet *page, const char *key, const char *heading, const column
                  size_t count);
 void sheet_row(sheet *page, const cell *cells, size_t count);
 
-/* For a table whose JSON has a shape of its own. The sheet takes the reference. */
+/* For a table whose JSON has a shape of its own: the caller encodes one value for each row. */
 bool sheet_is_json(const sheet *page);
-void sheet_json_row(sheet *page, json_t *row);
+encoder *sheet_json_row(sheet *page);
 
 #define SHEET_ROW(page, ...) \
     sheet_row(page, (const cell[]){__VA_ARGS__}, sizeof((cell[]){__VA_ARGS__}) / sizeof(cell))
 
 /* A paragraph that only text has. */
 void sheet_note(sheet *page, tone how, const char *text);
-
-/* JSON values that cannot fail. Text is escaped, and NULL is null. A count too large for jansson's
- * integers becomes the nearest real. */
-json_t *json_text(const char *text);
-json_t *json_count(uint64_t count);
-json_t *json_share(double share);
-
-/* These take the reference to `value`. */
-void json_put(json_t *object, const char *key, json_t *value);
-void json_push(json_t *array, json_t *value);
-
-/* Gives `value` as compact text, valid until the next call, and drops the reference. */
-const char *json_compact(json_t *value, size_t *length);
 
 #endif

@@ -82,8 +82,6 @@ void *allocated(void *memory)
 
 void *grown(void *items, size_t *capacity, size_t wanted, size_t item_size)
 {
-    if (items && wanted <= *capacity)
-        return items;
     *capacity = wanted + *capacity + 16;
     return allocated(reallocarray(items, *capacity, item_size));
 }
@@ -100,23 +98,29 @@ char *temporary(size_t bytes)
 
 const char *formatted(const char *format, ...)
 {
-    char *text;
-    va_list arguments;
+    enum { USUAL = 256 };
+    va_list arguments, again;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    va_copy(again, arguments);
+    char *text = temporary(USUAL);
+    int length = vsnprintf(text, USUAL, format, arguments);
+    if (length >= USUAL)
+        length = vsnprintf(text = temporary((size_t)length + 1), (size_t)length + 1, format, again);
+    va_end(again);
     va_end(arguments);
     if (length < 0)
-        fail("out of memory");
-    const char *copy = memcpy(temporary((size_t)length + 1), text, (size_t)length + 1);
-    free(text);
-    return copy;
+        fail("a name is too long to print");
+    return text;
 }
 
 const char *escaped(const char *text)
 {
-    size_t length = em_text_escape(NULL, 0, text);
-    if (length == strlen(text))
+    const char *plain = text;
+    while (*plain >= ' ' && *plain <= '~')
+        plain++;
+    if (!*plain)
         return text;
+    size_t length = em_text_escape(NULL, 0, text);
     char *safe = temporary(length + 1);
     em_text_escape(safe, length + 1, text);
     return safe;
@@ -137,6 +141,13 @@ const char *escaped_for(const char *text, const char *leading, const char *anywh
     }
     *end = '\0';
     return safe;
+}
+
+const char *number_text(uint64_t number)
+{
+    char *end = temporary(DECIMAL_DIGITS + 1) + DECIMAL_DIGITS;
+    *end = '\0';
+    return decimal(end, number);
 }
 
 const char *count_text(uint64_t count)

@@ -29,17 +29,20 @@ void progress(const char *step, size_t done, size_t total);
         type *items;            \
         size_t count, capacity; \
     }
-#define RESERVE(vector, wanted) \
-    ((vector).items =           \
-         grown((vector).items, &(vector).capacity, wanted, sizeof(__typeof__(*(vector).items))))
+#define RESERVE(vector, wanted)                                               \
+    ((vector).items = (vector).items && (wanted) <= (vector).capacity         \
+                          ? (vector).items                                    \
+                          : grown((vector).items, &(vector).capacity, wanted, \
+                                  sizeof(__typeof__(*(vector).items))))
 #define PUSH(vector, ...) \
     (RESERVE(vector, (vector).count + 1), (vector).items[(vector).count++] = (__VA_ARGS__))
 
 __attribute__((returns_nonnull)) void *grown(void *items, size_t *capacity, size_t wanted,
                                              size_t item_size);
 
-/* Temporary text, from a ring: each result stays valid for the next TEMPORARIES - 1 calls. */
-enum { TEMPORARIES = 64 };
+/* Temporary text, from a ring: a result outlasts the next 60 calls, which take two places at most.
+ */
+enum { TEMPORARIES = 128 };
 char *temporary(size_t bytes);
 PRINTF_LIKE(1) const char *formatted(const char *format, ...);
 
@@ -49,9 +52,20 @@ const char *escaped(const char *text);
 /* The same, also escaping the bytes of `anywhere`, and a first byte that is in `leading`. */
 const char *escaped_for(const char *text, const char *leading, const char *anywhere);
 
-const char *count_text(uint64_t count); /* 1,234,567 */
-const char *time_text(uint64_t ns);     /* 12.3 ms */
-const char *share_text(double share);   /* 45.6%; never rounded to all or nothing */
+/* Puts the digits of `number` before `end`, and returns their start. Far quicker than printf. */
+enum { DECIMAL_DIGITS = 20 };
+static inline char *decimal(char *end, uint64_t number)
+{
+    do
+        *--end = (char)('0' + number % 10);
+    while (number /= 10);
+    return end;
+}
+
+const char *number_text(uint64_t number); /* 1234567 */
+const char *count_text(uint64_t count);   /* 1,234,567 */
+const char *time_text(uint64_t ns);       /* 12.3 ms */
+const char *share_text(double share);     /* 45.6%; never rounded to all or nothing */
 
 static inline uint64_t saturating_add(uint64_t a, uint64_t b)
 {

@@ -10,6 +10,11 @@ static cell count_if_any(const request *asked, uint64_t count)
     return count || asked->json ? COUNT(count) : NONE;
 }
 
+static cell time_if_any(const request *asked, uint64_t ns)
+{
+    return ns || asked->json ? TIME(ns) : NONE;
+}
+
 static void note_rest(sheet *page, size_t shown, size_t all, const char *things)
 {
     if (!all)
@@ -61,8 +66,8 @@ static void show_methods(sheet *page, const request *asked, const profile *sourc
         SHEET_ROW(page, BAR(share_of((double)method->work, source->work)), COUNT(method->work),
                   COUNT(method->entries), count_if_any(asked, method->backedges),
                   count_if_any(asked, method->size), NUMBER(method->tier),
-                  method->compile_ns || asked->json ? TIME(method->compile_ns) : NONE,
-                  count_if_any(asked, method->deopts), count_if_any(asked, method->failures),
+                  time_if_any(asked, method->compile_ns), count_if_any(asked, method->deopts),
+                  count_if_any(asked, method->failures),
                   source->many_modules || asked->json ? TONED(method->module, TONE_DIM) : NONE,
                   TEXT(method->name));
     }
@@ -89,19 +94,19 @@ void run_methods(const request *asked, FILE *out)
 
 static void show_site(sheet *page, const site *at, bool name_method)
 {
-    enum { ALWAYS_SHOWN = 4 };
-    static const double worth_showing = 0.05;
+    enum { FEW = 4 };
+    static const double worth_a_row = 0.01, worth_more_rows = 0.05;
     static const tone tones[] = {TONE_DIM, TONE_GOOD, TONE_WARY, TONE_BAD};
     double total = (double)at->total;
-    size_t shown = 0;
+    size_t shown = at->count > 0;
     while (shown < at->count &&
-           (shown < ALWAYS_SHOWN || (double)at->top[shown].count >= worth_showing * total))
+           (double)at->top[shown].count >= (shown < FEW ? worth_a_row : worth_more_rows) * total)
         shown++;
     uint64_t others = at->unknown;
     for (size_t i = shown; i < at->count; i++)
         others = saturating_add(others, at->top[i].count);
 
-    for (size_t i = 0; i < shown + (others > 0); i++) {
+    for (size_t i = 0; i < shown + ((double)others >= worth_a_row * total); i++) {
         bool first = i == 0;
         SHEET_ROW(page, first ? COUNT(at->gain) : NONE, first ? COUNT(at->total) : NONE,
                   first ? TONED(site_class_text(at->class), tones[at->class]) : NONE,
@@ -127,10 +132,12 @@ void show_values(sheet *page, const char *heading, ranking *sites, bool name_met
             show_site(page, at, name_methods);
             continue;
         }
-        json_t *object = site_json(at);
-        json_put(object, "method", json_text(at->method));
-        json_put(object, "module", json_text(at->module));
-        sheet_json_row(page, object);
+        encoder *json = sheet_json_row(page);
+        encode_open(json, NULL, '{');
+        encode_text(json, "method", at->method);
+        encode_text(json, "module", at->module);
+        encode_site_members(json, at);
+        encode_close(json, '}');
     }
 }
 
@@ -158,6 +165,20 @@ void run_values(const request *asked, FILE *out)
 
 /* Edges */
 
+edge edge_of(const em_saved_method *method, const em_edge_count *counts)
+{
+    size_t block_count;
+    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &block_count);
+    edge result = {.module = method->module, .method = method->name, .counts = *counts};
+    if (block_count) {
+        result.has_graph = true;
+        result.file = method->file;
+        result.from = blocks[counts->from];
+        result.to_line = counts->to == EM_FLOW_EXIT ? 0 : blocks[counts->to].line;
+    }
+    return result;
+}
+
 void offer_edges(ranking *edges, const em_saved_method *method, bool only_branches)
 {
     size_t count, block_count;
@@ -169,26 +190,21 @@ void offer_edges(ranking *edges, const em_saved_method *method, bool only_branch
             (!each->count || (block_count && each->count == blocks[each->from].count)))
             continue;
         edge *room = ranking_offer(edges, (double)each->count);
-        if (!room)
-            continue;
-        *room = (edge){.module = method->module, .method = method->name, .counts = *each};
-        if (block_count) {
-            room->has_graph = true;
-            room->file = method->file;
-            room->from = blocks[each->from];
-            room->to_line = each->to == EM_FLOW_EXIT ? 0 : blocks[each->to].line;
-        }
+        if (room)
+            *room = edge_of(method, each);
     }
 }
 
-/* "name.c:12 -> 15", or NULL. */
-static const char *source_text(const edge *at)
+const char *source_text(const edge *at)
 {
-    if (!at->from.line)
+    uint32_t from = at->from.line, to = at->to_line;
+    if (!from && !to)
         return NULL;
     const char *file = at->file ? basename(at->file) : "";
-    return formatted(at->to_line ? "%s:%" PRIu32 " -> %" PRIu32 : "%s:%" PRIu32, file,
-                     at->from.line, at->to_line);
+    if (!from)
+        return formatted("-> %s:%" PRIu32, file, to);
+    return to && to != from ? formatted("%s:%" PRIu32 " -> %" PRIu32, file, from, to)
+                            : formatted("%s:%" PRIu32, file, from);
 }
 
 void show_edges(sheet *page, const char *heading, ranking *edges, bool name_methods)
@@ -247,7 +263,7 @@ typedef struct census {
     ranking sites;
     uint64_t classes[SITE_MEGA + 1];
     tier_totals tiers[EM_MAX_TIERS];
-    uint64_t ran, promoted;
+    uint64_t ran, promoted, waiting;
     bool approximate;
 } census;
 
@@ -289,6 +305,7 @@ static void show_totals(sheet *page, const request *asked, const profile *source
         work = saturating_add(work, method->work);
         all->ran += method->work > 0;
         all->promoted += method->tier > 0;
+        all->waiting += method->waiting;
         tier_at(all, method->tier)->methods++;
         tier_at(all, method->tier)->work += (double)method->work;
     }
@@ -303,6 +320,7 @@ static void show_totals(sheet *page, const request *asked, const profile *source
                TEXT(formatted("%s, of which %s ran and %s ended above the first tier",
                               count_text(source->methods.count), count_text(all->ran),
                               count_text(all->promoted))));
+    sheet_fact(page, "waiting", "Still queued", count_if_any(asked, all->waiting));
     sheet_fact(page, "entries", "Entries", COUNT(entries));
     sheet_fact(page, "work", "Work", COUNT(work));
     for (site_class class = SITE_MONO; class <= SITE_MEGA; class ++)
@@ -313,7 +331,7 @@ static void show_totals(sheet *page, const request *asked, const profile *source
                        count_text(all->classes[SITE_MONO]), count_text(all->classes[SITE_POLY]),
                        count_text(all->classes[SITE_MEGA]))));
     sheet_fact(page, "access_subjects", "Access subjects", count_if_any(asked, accesses));
-    sheet_fact(page, "approximate", NULL, NESTED(json_boolean(all->approximate)));
+    sheet_fact(page, "approximate", NULL, FLAG(all->approximate));
 }
 
 static void show_tiers(sheet *page, const request *asked, const profile *source, const census *all)
@@ -327,22 +345,29 @@ static void show_tiers(sheet *page, const request *asked, const profile *source,
         const tier_totals *tier = &all->tiers[i];
         if (tier->methods || tier->compiles || tier->failures || tier->deopts)
             SHEET_ROW(page, NUMBER(i), COUNT(tier->methods),
-                      BAR(share_of(tier->work, source->work)), COUNT(tier->compiles),
-                      TIME(tier->compile_ns), TIME(tier->longest_wait_ns),
+                      BAR(share_of(tier->work, source->work)), count_if_any(asked, tier->compiles),
+                      time_if_any(asked, tier->compile_ns),
+                      time_if_any(asked, tier->longest_wait_ns),
                       count_if_any(asked, tier->failures), count_if_any(asked, tier->deopts));
     }
 }
 
-/* Ranks a copy of the methods that have failed or been deoptimised. */
-static void show_setbacks(sheet *page, const request *asked, const profile *source)
+static double by_work_while_waiting(const digest *method)
+{
+    return method->waiting ? by_work(method) + 1 : 0;
+}
+
+/* Ranks a copy of the methods whose score is not 0. */
+static void show_troubled(sheet *page, const request *asked, const profile *source,
+                          double (*score)(const digest *), const char *key, const char *heading)
 {
     profile troubled = *source;
     memset(&troubled.methods, 0, sizeof troubled.methods);
     for (size_t i = 0; i < source->methods.count; i++)
-        if (by_setbacks(&source->methods.items[i]) > 0)
+        if (score(&source->methods.items[i]) > 0)
             PUSH(troubled.methods, source->methods.items[i]);
-    profile_rank(&troubled, by_setbacks, asked->top);
-    show_methods(page, asked, &troubled, "setbacks", "Failed or deoptimised most often");
+    profile_rank(&troubled, score, asked->top);
+    show_methods(page, asked, &troubled, key, heading);
     free(troubled.methods.items);
 }
 
@@ -354,7 +379,10 @@ void run_summary(const request *asked, FILE *out)
     sheet *page = sheet_open(out, asked->json);
     show_totals(page, asked, &source, &all);
     show_tiers(page, asked, &source, &all);
-    show_setbacks(page, asked, &source);
+    show_troubled(page, asked, &source, by_setbacks, "setbacks",
+                  "Failed or deoptimised most often");
+    show_troubled(page, asked, &source, by_work_while_waiting, "queued",
+                  "Hot, but still waiting for a compile at the end");
     profile_rank(&source, by_work, asked->top);
     show_methods(page, asked, &source, "methods", "Hottest methods");
     show_values(page, "Sites most worth specialising", &all.sites, true);

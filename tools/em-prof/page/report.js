@@ -1,8 +1,9 @@
 // The lists, and the details of the chosen method. Only the rows in view exist as elements.
 
 const facts = data("facts");
-const methods = data("methods").map(([name, module, work, entries, tier, compile, setbacks], id) =>
-  ({id, name, module, work, entries, tier, compile, setbacks}));
+const methods = data("methods")
+  .map(([name, module, work, entries, tier, compile, setbacks, waiting], id) =>
+    ({id, name, module, work, entries, tier, compile, setbacks, waiting}));
 const sites = data("sites").map(site =>
   ({...site, id: site.method, name: methods[site.method].name, share: site.count / site.total}));
 
@@ -39,7 +40,8 @@ function historyPart(method) {
     html("td", {}, timeText(event.at_ns)),
     html("td", {}, tag(event.event)),
     html("td", {}, `tier ${event.tier}` + (event.site === null ? "" : `, site ${event.site}`)),
-    html("td", {}, event.compile_ns && `in ${timeText(event.compile_ns)}`),
+    html("td", {}, event.waited_ns && `queued ${timeText(event.waited_ns)}`),
+    html("td", {}, event.compile_ns && `took ${timeText(event.compile_ns)}`),
     html("td", {class: "hint"}, event.reason));
   return method.history.length
     ? paged(html("table", {class: "history"}), method.history, 6, row) : [];
@@ -77,7 +79,7 @@ function flowPart(method) {
     return order.length ? [html("h3", {}, "Edges, against the busiest"),
                            ...paged(html("div", {}), order, 12, row)] : [];
   }
-  const MOST = 1000, frame = html("div", {class: "graph"});
+  const MOST = 1000, REPAIRED = 2, frame = html("div", {class: "graph"});
   const limits = [...[20, 60, 200].filter(limit => limit * 1.25 < blocks), Math.min(blocks, MOST)];
   const show = limit => frame.replaceChildren(drawGraph(method, limit));
   show(limits[0]);
@@ -89,6 +91,8 @@ function flowPart(method) {
         limits.map(limit => html("option", {value: limit}, limit < blocks
           ? `Hottest ${limit} of ${countText(blocks)} blocks` : `All ${blocks} blocks`)))),
     frame,
+    html("p", {class: "hint"}, method.edges.flags.some(flags => flags & REPAIRED) &&
+      "Some counts were raised to make the flow add up, as when calls leave part way."),
   ];
 }
 
@@ -120,7 +124,8 @@ async function choose(item) {
 const nameCell = (text, note) =>
   html("span", {class: "name", title: text}, text, note && html("span", {class: "hint"}, " " + note));
 const number = (title, field, width, text) =>
-  ({title, field, width, number: true, draw: row => row[field] ? text(row[field]) : ""});
+  ({title, field, width, number: true, optional: true,
+    draw: row => row[field] ? text(row[field]) : ""});
 
 const views = {
   methods: {
@@ -129,10 +134,12 @@ const views = {
       {title: "Share of work", field: "work", width: "116px",
        draw: row => meter(shareOf(row.work, facts.work), shareOf(row.work, methods[0].work))},
       number("Entries", "entries", "56px", shortText),
-      {title: "Tier", field: "tier", width: "38px", number: true,
-       draw: row => tag(String(row.tier), row.tier ? "promoted" : "")},
+      {title: "Tier", field: "tier", width: "76px", number: true,
+       draw: row => row.waiting ? tag(`${row.tier}, queued`, "waiting")
+                                : tag(String(row.tier), row.tier ? "promoted" : "")},
       number("Compiling", "compile", "70px", timeText),
-      number("Setbacks", "setbacks", "66px", countText)],
+      number("Setbacks", "setbacks", "66px", countText),
+    ].filter(column => !column.optional || methods.some(row => row[column.field])),
   },
   sites: {
     rows: sites, all: facts.sites, field: "gain", columns: [
@@ -231,5 +238,8 @@ addEventListener("keydown", event => {
   byId("search").focus();
 });
 showView(view);
-if (methods.length) choose(methods[Number(location.hash.slice(1))] ?? methods[0]);
-else byId("details").textContent = "The profile has no methods.";
+onhashchange = () => {
+  if (methods.length) choose(methods[Number(location.hash.slice(1))] ?? methods[0]);
+  else byId("details").textContent = "The profile has no methods.";
+};
+onhashchange();

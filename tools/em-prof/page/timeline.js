@@ -1,18 +1,40 @@
-// The timeline of compiles: a lane for each tier, on a canvas, as there may be a million of them.
+// The timeline of compiles, on a canvas, as there may be a million of them.
+
+const METHOD = 0, KIND = 1, TIER = 2, END = 3, DURATION = 4, FIELDS = 5;
+
+// Gives each tier a few lanes, the highest tier first, so that compiles that overlap are side by side.
+function assignLanes(events) {
+  const MOST = 8, byTier = [], tiers = [], lanes = new Uint16Array(events.length / FIELDS);
+  const startOf = i => events[i + END] - events[i + DURATION];
+  for (let i = 0; i < events.length; i += FIELDS) (byTier[events[i + TIER]] ??= []).push(i);
+  let count = 0;
+  for (let tier = byTier.length - 1; tier >= 0; tier--) {
+    if (!byTier[tier]) continue;
+    const ends = [];
+    for (const i of byTier[tier].sort((a, b) => startOf(a) - startOf(b))) {
+      let lane = ends.findIndex(end => end <= startOf(i) + 1); // times were rounded down
+      if (lane < 0) lane = ends.length < MOST ? ends.length : ends.indexOf(Math.min(...ends));
+      ends[lane] = Math.max(ends[lane] ?? 0, events[i + END]);
+      lanes[i / FIELDS] = count + lane;
+    }
+    tiers.push({tier, first: count});
+    count += ends.length;
+  }
+  return {tiers, laneCount: count, laneOf: i => lanes[i / FIELDS]};
+}
 
 // `events` has five numbers each: method, kind, tier, end and duration, in microseconds.
 function makeTimeline(events, durationNs, nameOf, choose) {
-  const METHOD = 0, KIND = 1, TIER = 2, END = 3, DURATION = 4, FIELDS = 5;
   const KINDS = ["compiled", "loop", "failed", "deoptimised"];
-  const LEFT = 60, RIGHT = 16, LANE = 24, AXIS = 24;
+  const LEFT = 60, RIGHT = 16, LANE = 20, AXIS = 24;
   const canvas = byId("timeline"), tip = byId("tip"), pen = canvas.getContext("2d");
-  const seen = new Set();
+  const {tiers, laneCount, laneOf} = assignLanes(events), kinds = new Set();
   let whole = Math.max(durationNs / 1000, 1);
   for (let i = 0; i < events.length; i += FIELDS) {
-    seen.add(events[i + TIER]);
+    kinds.add(KINDS[events[i + KIND]]);
     whole = Math.max(whole, events[i + END]);
   }
-  const tiers = [...seen].sort((a, b) => b - a), laneOf = new Map(tiers.map((t, i) => [t, i]));
+  for (const kind of KINDS) byId(kind + "-key").hidden = !kinds.has(kind);
   let from = 0, to = whole, chosen = -1, drag = null, width = 0;
   const xOf = time => LEFT + (time - from) / (to - from) * (width - LEFT - RIGHT);
   const timeAt = x => from + (x - LEFT) / (width - LEFT - RIGHT) * (to - from);
@@ -25,17 +47,17 @@ function makeTimeline(events, durationNs, nameOf, choose) {
     for (let n = Math.ceil(from / step); n * step <= to; n++) {
       const x = Math.round(xOf(n * step));
       pen.fillStyle = colour("line");
-      pen.fillRect(x, 0, 1, tiers.length * LANE + 3);
+      pen.fillRect(x, 0, 1, laneCount * LANE + 3);
       pen.fillStyle = colour("soft");
       pen.fillText(`${Number((n * step / scale).toPrecision(9))} ${unit}`, Math.min(x, width - 28),
-                   tiers.length * LANE + 16);
+                   laneCount * LANE + 16);
     }
     pen.textAlign = "left";
-    tiers.forEach((tier, lane) => pen.fillText("tier " + tier, 14, lane * LANE + 16));
+    for (const {tier, first} of tiers) pen.fillText("tier " + tier, 14, first * LANE + 14);
   }
 
   function draw() {
-    const height = tiers.length * LANE + AXIS, style = getComputedStyle(canvas);
+    const height = laneCount * LANE + AXIS, style = getComputedStyle(canvas);
     const colour = name => style.getPropertyValue("--" + name);
     width = canvas.clientWidth;
     if (width <= LEFT + RIGHT) return;
@@ -47,17 +69,17 @@ function makeTimeline(events, durationNs, nameOf, choose) {
     drawAxis(colour);
     // Later passes are the rarer marks, which must stay visible.
     [...KINDS, "chosen"].forEach((name, kind) => {
-      const marked = new Uint8Array(tiers.length * width);
+      const marked = new Uint8Array(laneCount * width);
       pen.fillStyle = colour(name);
       for (let i = 0; i < events.length; i += FIELDS) {
         if (name === "chosen" ? events[i + METHOD] !== chosen : events[i + KIND] !== kind) continue;
         const end = events[i + END], start = end - events[i + DURATION];
         if (end < from || start > to) continue;
         const left = xOf(Math.max(start, from)), length = xOf(Math.min(end, to)) - left;
-        const lane = laneOf.get(events[i + TIER]), pixel = lane * width + Math.floor(left);
+        const lane = laneOf(i), pixel = lane * width + Math.floor(left);
         if (length < 2 && marked[pixel]) continue;
         marked[pixel] = 1;
-        pen.fillRect(left, lane * LANE + 4, Math.max(length - 1, kind ? 2 : 1), LANE - 8);
+        pen.fillRect(left, lane * LANE + 2, Math.max(length - 1, kind ? 2 : 1), LANE - 4);
       }
     });
     if (drag) {
@@ -69,10 +91,10 @@ function makeTimeline(events, durationNs, nameOf, choose) {
   }
 
   function nearest({offsetX: x, offsetY: y}) {
-    const tier = tiers[Math.floor(y / LANE)];
+    const lane = Math.floor(y / LANE);
     let best = -1, least = 4;
     for (let i = 0; i < events.length; i += FIELDS) {
-      if (events[i + TIER] !== tier) continue;
+      if (laneOf(i) !== lane) continue;
       const end = events[i + END];
       const distance = Math.max(xOf(end - events[i + DURATION]) - x, x - xOf(end));
       if (distance < least) [best, least] = [i, distance];

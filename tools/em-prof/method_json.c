@@ -1,0 +1,129 @@
+/* A method as JSON. Blocks, edges and loops are parallel arrays, which are a fraction of the size
+ * of one object each. */
+#include "analysis.h"
+
+/* An array of one field of each item. */
+#define ENCODE_COLUMN(json, key, items, length, field)     \
+    do {                                                   \
+        encode_open(json, key, '[');                       \
+        for (size_t item = 0; item < (length); item++)     \
+            encode_count(json, NULL, (items)[item].field); \
+        encode_close(json, ']');                           \
+    } while (0)
+
+static void encode_count_if(encoder *json, const char *key, bool present, uint64_t count)
+{
+    if (present)
+        encode_count(json, key, count);
+    else
+        encode_null(json, key);
+}
+
+void encode_site_members(encoder *json, const site *at)
+{
+    encode_count(json, "key", at->key);
+    encode_text(json, "name", at->name);
+    encode_text(json, "kind", site_kind_text(at->kind));
+    encode_text(json, "class", site_class_text(at->class));
+    encode_count(json, "total", at->total);
+    encode_count(json, "unknown", at->unknown);
+    encode_count(json, "guards", at->guards);
+    encode_count(json, "gain", at->gain);
+    encode_open(json, "values", '[');
+    for (size_t i = 0; i < at->count; i++) {
+        encode_open(json, NULL, '{');
+        encode_text(json, "value", value_text(at, i));
+        encode_count(json, "count", at->top[i].count);
+        encode_count(json, "low", at->top[i].low);
+        encode_count(json, "high", at->top[i].high);
+        encode_close(json, '}');
+    }
+    encode_close(json, ']');
+}
+
+static void encode_history(encoder *json, const em_saved_method *method)
+{
+    encode_open(json, "history", '[');
+    for (size_t i = 0; i < method->history_count; i++) {
+        const em_history *event = &method->history[i];
+        encode_open(json, NULL, '{');
+        encode_text(json, "event", event_text(event));
+        encode_count(json, "tier", event->tier);
+        encode_count_if(json, "site", event->site != EM_SITE_NONE, event->site);
+        encode_count(json, "at_ns", event->time_ns);
+        encode_count(json, "waited_ns", event->waited_ns);
+        encode_count(json, "compile_ns", event->compile_ns);
+        encode_count(json, "entries", event->entries);
+        encode_count(json, "backedges", event->backedges);
+        encode_text(json, "reason", event->reason);
+        encode_close(json, '}');
+    }
+    encode_close(json, ']');
+}
+
+static void encode_graph(encoder *json, const em_saved_method *method)
+{
+    size_t count, block_count;
+    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &block_count);
+    encode_open(json, "blocks", '{');
+    ENCODE_COLUMN(json, "count", blocks, block_count, count);
+    ENCODE_COLUMN(json, "line", blocks, block_count, line);
+    encode_close(json, '}');
+
+    const em_edge_count *edges = edges_of(method, &count);
+    encode_open(json, "edges", '{');
+    ENCODE_COLUMN(json, "key", edges, count, key);
+    ENCODE_COLUMN(json, "count", edges, count, count);
+    ENCODE_COLUMN(json, "flags", edges, count, flags);
+    ENCODE_COLUMN(json, "from", edges, block_count ? count : 0, from);
+    encode_open(json, "to", '[');
+    for (size_t i = 0; block_count && i < count; i++)
+        encode_count_if(json, NULL, edges[i].to != EM_FLOW_EXIT, edges[i].to);
+    encode_close(json, ']');
+    encode_close(json, '}');
+}
+
+static void encode_sites(encoder *json, const em_saved_method *method)
+{
+    size_t count;
+    const em_site_count *loops = em_snapshot_sites(method->snapshot, &count);
+    encode_open(json, "loops", '{');
+    ENCODE_COLUMN(json, "key", loops, count, key);
+    ENCODE_COLUMN(json, "count", loops, count, count);
+    encode_close(json, '}');
+
+    const em_value_counts *all = em_snapshot_values(method->snapshot, &count);
+    encode_open(json, "sites", '[');
+    for (size_t i = 0; i < count; i++) {
+        site each = site_of(method, &all[i]);
+        encode_open(json, NULL, '{');
+        encode_site_members(json, &each);
+        encode_close(json, '}');
+    }
+    encode_close(json, ']');
+}
+
+void encode_method(encoder *json, const em_saved_method *method)
+{
+    digest totals = digest_of(method, 0);
+    encode_open(json, NULL, '{');
+    encode_text(json, "name", method->name);
+    encode_text(json, "module", method->module);
+    encode_text(json, "file", method->file);
+    encode_count(json, "size", method->size);
+    encode_count(json, "checksum", checksum_of(method));
+    encode_count(json, "tier", method->tier);
+    encode_count(json, "runs", method->runs);
+    encode_count(json, "hot_runs", method->hot_runs);
+    encode_count_if(json, "hot_at_ns", totals.hot, method->hot_at_ns);
+    encode_count(json, "entries", totals.entries);
+    encode_count(json, "backedges", totals.backedges);
+    encode_count(json, "work", totals.work);
+    encode_flag(json, "approximate", em_snapshot_is_approximate(method->snapshot));
+    encode_text(json, "state", state_text(method->state));
+    encode_text(json, "verdict", verdict_of(method));
+    encode_history(json, method);
+    encode_graph(json, method);
+    encode_sites(json, method);
+    encode_close(json, '}');
+}
