@@ -343,6 +343,7 @@ void emi_chains_free(em_manager *manager);
 
 /* method_table.c */
 emi_method *emi_method_find_locked(em_manager *manager, const void *handle);
+void emi_table_prefetch_locked(const em_manager *manager, const void *handle);
 bool emi_table_add_locked(em_manager *manager, emi_method *method); /* false without memory */
 void emi_table_remove_locked(em_manager *manager, emi_method *method);
 

@@ -12,10 +12,32 @@ static unsigned table_hash(const void *handle)
     return (unsigned)(emi_mix((uintptr_t)handle & ~near) + (((uintptr_t)handle & near) >> 4));
 }
 
+static UT_hash_bucket *table_bucket_locked(const em_manager *manager, unsigned hash)
+{
+    const UT_hash_table *table = manager->methods->hh.tbl;
+    return &table->buckets[hash & (table->num_buckets - 1)];
+}
+
+/* uthash has no use for a bucket's `expand_mult` in a table that it may not expand. Here each item
+ * sets one bit of it, so that a new handle is seen to be new without a walk along the chain. A bit
+ * that outlives its item only costs that walk. */
+static unsigned table_bit(unsigned hash)
+{
+    return 1U << (hash * 0x9e3779b9U >> 27);
+}
+
+void emi_table_prefetch_locked(const em_manager *manager, const void *handle)
+{
+    if (manager->methods)
+        __builtin_prefetch(table_bucket_locked(manager, table_hash(handle)));
+}
+
 emi_method *emi_method_find_locked(em_manager *manager, const void *handle)
 {
-    emi_method *method;
-    HASH_FIND_BYHASHVALUE(hh, manager->methods, &handle, sizeof handle, table_hash(handle), method);
+    unsigned hash = table_hash(handle);
+    emi_method *method = NULL;
+    if (manager->methods && table_bucket_locked(manager, hash)->expand_mult & table_bit(hash))
+        HASH_FIND_BYHASHVALUE(hh, manager->methods, &handle, sizeof handle, hash, method);
     return method;
 }
 
@@ -42,6 +64,7 @@ static void table_grow_locked(em_manager *manager)
             bucket->hh_head->hh_prev = &method->hh;
         bucket->hh_head = &method->hh;
         bucket->count++;
+        bucket->expand_mult |= table_bit(method->hh.hashv);
         method = method->hh.next;
     }
     emi_free(&manager->allocator, table->buckets);
@@ -75,6 +98,9 @@ bool emi_table_add_locked(em_manager *manager, emi_method *method)
     if (!emi_hash_added(method))
         return false;
     table_join_module_locked(method, (emi_module *)method->base.module);
+    UT_hash_bucket *bucket = table_bucket_locked(manager, method->hh.hashv);
+    bucket->expand_mult =
+        (bucket->count > 1 ? bucket->expand_mult : 0) | table_bit(method->hh.hashv);
     UT_hash_table *table = method->hh.tbl;
     table->noexpand = 1;
     if (table->num_items / TABLE_MOST_PER_BUCKET >= table->num_buckets)

@@ -45,6 +45,21 @@ em_method *em_method_find(em_manager *manager, const void *handle)
     return method ? &method->base : NULL;
 }
 
+static emi_method *methods_new(em_manager *manager, const em_method_desc *desc, const char *name)
+{
+    size_t name_bytes = strlen(name) + 1;
+    emi_method *method = emi_alloc(
+        &manager->allocator, 1, emi_max(offsetof(emi_method, name) + name_bytes, sizeof *method));
+    if (!method)
+        return NULL;
+    method->base.handle = desc->handle;
+    method->base.name = memcpy(method->name, name, name_bytes);
+    method->base.module = desc->module ? desc->module : &manager->own_module->base;
+    atomic_init(&method->base.size, desc->code_size);
+    atomic_init(&method->base.checksum, desc->checksum);
+    return method;
+}
+
 static em_status methods_add_locked(em_manager *manager, emi_method *method)
 {
     emi_module *module = (emi_module *)method->base.module;
@@ -86,19 +101,10 @@ em_status em_method_register(em_manager *manager, const em_method_desc *desc, em
     if (whole.module && ((emi_module *)whole.module)->manager != manager)
         return emi_fail(EM_ERR_ARGUMENT, "the module of '%s' has another manager", name);
 
-    size_t name_bytes = strlen(name) + 1;
-    emi_method *method = emi_alloc(
-        &manager->allocator, 1, emi_max(offsetof(emi_method, name) + name_bytes, sizeof *method));
-    if (!method)
-        return EM_ERR_MEMORY;
-    method->base.handle = whole.handle;
-    method->base.name = memcpy(method->name, name, name_bytes);
-    method->base.module = whole.module ? whole.module : &manager->own_module->base;
-    atomic_init(&method->base.size, whole.code_size);
-    atomic_init(&method->base.checksum, whole.checksum);
-
     emi_lock(manager);
-    status = methods_add_locked(manager, method);
+    emi_table_prefetch_locked(manager, whole.handle); /* arrives while the allocator works */
+    emi_method *method = methods_new(manager, &whole, name);
+    status = method ? methods_add_locked(manager, method) : EM_ERR_MEMORY;
     bool first = manager->registered == 1;
     emi_unlock(manager);
     if (status != EM_OK) {

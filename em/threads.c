@@ -115,7 +115,7 @@ static uint64_t threads_run_periodic_locked(em_manager *manager)
 uint64_t emi_scan_pace(double *credit_ns, uint64_t wall_ns, uint64_t cpu_ns, double budget,
                        uint64_t least_ns)
 {
-    const double margin = 0.9, saved_wall_ns = 50e6;
+    const double margin = 0.95, saved_wall_ns = 50e6;
     double rate = budget * margin;
     *credit_ns += (double)wall_ns * rate - (double)cpu_ns;
     if (*credit_ns > saved_wall_ns * rate)
