@@ -24,7 +24,8 @@
 #include <pthread.h>
 
 /* A counter's slow path is rare and can run a whole compiler, so XSAVE keeps everything. A value's
- * is frequent, and XSAVE would cost several times the work itself: it saves by plain moves.
+ * is frequent, and XSAVE would cost several times the work itself: it saves by plain moves, and
+ * leaves the x87 stack alone, which em_value_trip() never uses.
  *
  * Loading a wide register marks its upper part as in use, which slows the SSE code that follows.
  * So the wide stubs reload no more than the widest part that was not zero. */

@@ -3,8 +3,8 @@
  *
  * A probe changes its scratch registers and the condition flags, and nothing else: its slow path
  * keeps every other register and the red zone. The stack pointer must point into a stack, aligned
- * in any way on x86-64 and to 16 bytes on AArch64. The host makes the buffer executable, and on
- * AArch64 flushes the instruction cache. */
+ * in any way on x86-64 and to 16 bytes on AArch64; on x86-64 the direction flag must be clear. The
+ * host makes the buffer executable, and on AArch64 flushes the instruction cache. */
 #ifndef EM_EMIT_H
 #define EM_EMIT_H
 

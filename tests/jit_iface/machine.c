@@ -6,7 +6,7 @@
 #define LOW_16 "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15"
 #define ALL_32 LOW_16 ",16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31"
 
-_Static_assert(offsetof(machine, flags) == 256 && offsetof(machine, x87) == 264 &&
+_Static_assert(offsetof(machine, flags) == 256 && offsetof(machine, other) == 264 &&
                    offsetof(machine, stack) == 272 && offsetof(machine, masks) == 528 &&
                    offsetof(machine, vectors) == 1040,
                "the assembly below knows these");
@@ -145,6 +145,7 @@ machine_facts machine_examine(void)
                            .vector_bytes = width,
                            .mask_bytes = width == 64 ? 64 : 0,
                            .flag_bits = 0x8d5, /* OF, SF, ZF, AF, PF, CF */
+                           .other_bits = UINT64_MAX,
                            .red_zone_words = 16};
 }
 
@@ -179,12 +180,22 @@ __asm__(".pushsection .text\n"
         "    .endr\n"
         "    b 2f\n"
         "1:\n"
+        "    .ifc \\move, ldr\n"
+        "    ldr x3, [x30, #264]\n"
+        "    whilelo p0.b, xzr, x3\n"
+        "    wrffr p0.b\n"
+        "    .endif\n"
         "    .irp n," ALL_32 "\n"
         "    \\move z\\n, [x1, #\\n, mul vl]\n"
         "    .endr\n"
         "    .irp n," LOW_16 "\n"
         "    \\move p\\n, [x2, #\\n, mul vl]\n"
         "    .endr\n"
+        "    .ifc \\move, str\n"
+        "    rdffr p0.b\n"
+        "    cntp x3, p0, p0.b\n"
+        "    str x3, [x30, #264]\n"
+        "    .endif\n"
         "2:\n"
         ".endm\n"
         ".macro kept move\n"
@@ -264,6 +275,7 @@ __asm__(".pushsection .text\n"
         "    address x0, width\n"
         "    ldr x0, [x0]\n"
         "    cbz x0, 1f\n"
+        "    setffr\n"
         "    .irp n," LOW_16 "\n"
         "    ptrue p\\n\\().b\n"
         "    .endr\n"
@@ -283,7 +295,8 @@ machine_facts machine_examine(void)
                            .vector_count = 32,
                            .vector_bytes = width ? width : 16,
                            .mask_bytes = 16 * width / 8,
-                           .flag_bits = 0xf0000000};
+                           .flag_bits = 0xf0000000,
+                           .other_bits = 15};
 }
 
 void machine_write_start(em_buffer *code)

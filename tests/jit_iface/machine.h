@@ -9,7 +9,7 @@ enum { MACHINE_STACK_WORDS = 32 };
 typedef struct machine {
     uint64_t registers[32]; /* the stack pointer's place is only written */
     uint64_t flags;
-    uint64_t x87;                        /* an integer on top of the x87 stack */
+    uint64_t other; /* an integer on top of the x87 stack; with SVE, how many bits of FFR are set */
     uint64_t stack[MACHINE_STACK_WORDS]; /* the stack pointer is at the middle one */
     _Alignas(16) uint8_t masks[16 * 32]; /* these two are packed at this processor's width */
     uint8_t vectors[32 * 256];
@@ -19,7 +19,7 @@ typedef struct machine_facts {
     unsigned register_count, stack_pointer;
     unsigned vector_count;
     size_t vector_bytes, mask_bytes; /* of one vector register; of all the masks */
-    uint64_t flag_bits;
+    uint64_t flag_bits, other_bits;
     size_t red_zone_words;
 } machine_facts;
 

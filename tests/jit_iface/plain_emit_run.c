@@ -94,7 +94,7 @@ static void choose_registers(machine *state)
     fill(state->stack, sizeof state->stack);
     fill(state->masks, facts.mask_bytes);
     state->flags = emi_random(&seed) & facts.flag_bits;
-    state->x87 = emi_random(&seed);
+    state->other = emi_random(&seed) & facts.other_bits;
     /* The stubs take other ways when the upper parts are zero in all the registers, or nearly. */
     size_t live_bytes = emi_min(facts.vector_bytes, (size_t)16 << below(5));
     memset(state->vectors, 0, sizeof state->vectors);
@@ -240,7 +240,7 @@ static void compare_registers(const trial *t)
         CHECK_EQ(after->stack[i], before->stack[i]);
     if (emitter->scratch_vectors)
         return;
-    CHECK_EQ(after->x87, before->x87);
+    CHECK_EQ(after->other, before->other);
     CHECK(memcmp(after->masks, before->masks, facts.mask_bytes) == 0);
     CHECK(memcmp(after->vectors, before->vectors, facts.vector_count * facts.vector_bytes) == 0);
 }

@@ -1,14 +1,21 @@
 #!/usr/bin/env bash
-# The slow paths save registers in a way that depends on the processor, so this emulates older ones.
+# The slow paths save registers in a way that depends on the processor, so this emulates several.
 . tests/support/script.sh
-need qemu-x86_64
-[[ $(uname -m) == x86_64 ]] || { echo "skipped: not an x86-64 machine" && exit 77; }
+read -ra emulator <<<"${EMULATOR:-qemu-$(uname -m)}"
+need "${emulator[0]}"
 
+# keeps PROCESSOR REGISTERS BYTES
 keeps() {
-    same "$(qemu-x86_64 -cpu "$1" "$BUILD/tests/jit_iface/plain_emit_run" 2>"$scratch/warnings")" \
-        "6000 probes kept 16 vector registers of $2 bytes"
+    same "$("${emulator[@]}" -cpu "$1" "$BUILD/tests/jit_iface/plain_emit_run" 2>"$scratch/errors" ||
+        cat "$scratch/errors")" "6000 probes kept $2 vector registers of $3 bytes"
 }
 
-check "SSE only" keeps Nehalem 16
-check "AVX without AVX2" keeps SandyBridge 32
+if [[ ${emulator[0]} == *aarch64 ]]; then
+    check "no SVE" keeps cortex-a72 32 16
+    check "the narrowest SVE" keeps max,sve-default-vector-length=16 32 16
+    check "the widest SVE" keeps max,sve-default-vector-length=256 32 256
+else
+    check "SSE only" keeps Nehalem 16 16
+    check "AVX without AVX2" keeps SandyBridge 16 32
+fi
 finish
