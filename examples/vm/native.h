@@ -1,0 +1,85 @@
+/* What the two compilers share: an assembler with two working registers, A and B, and the plain
+ * translation of each instruction. */
+#ifndef NATIVE_H
+#define NATIVE_H
+
+#include "vm.h"
+
+/* ---- assemble.c. A full buffer has used more than its capacity. ---- */
+
+typedef enum work_register { A, B } work_register;
+typedef enum condition { ALWAYS, IF_A_IS_FALSE, IF_A_IS_NOT_B, IF_EITHER_IS_OBJECT } condition;
+typedef value helper(value *frame, uint64_t operand);
+
+/* Their hardware numbers, which happen to be the same on both processors. */
+enum { REGISTER_A = 0, REGISTER_B = 1, REGISTER_SPARE = 2 };
+
+void put_enter(em_buffer *out);
+void put_return(em_buffer *out);    /* returns A */
+void put_hand_over(em_buffer *out); /* leaves, and has the entry_point in A finish the call */
+void put_load(em_buffer *out, work_register to, uint32_t slot);
+void put_store(em_buffer *out, uint32_t slot); /* from A */
+void put_constant(em_buffer *out, work_register to, uint64_t constant);
+void put_integer_operator(em_buffer *out, opcode op); /* A = A op B */
+
+/* A = callee(frame + base, operand) */
+void put_call(em_buffer *out, helper *callee, uint32_t base, uint64_t operand);
+
+/* Gives a jump for aim() to finish. */
+uint8_t *put_jump(em_buffer *out, condition when);
+void aim(uint8_t *jump, const uint8_t *target);
+
+static inline uint8_t *here(const em_buffer *out)
+{
+    return out->bytes + out->used;
+}
+
+/* ---- native.c ---- */
+
+typedef struct compilation {
+    em_job *job;
+    em_buffer code, cold; /* what seldom runs is kept out of the way */
+    em_emitter emitter;
+    bool failed; /* a probe did not fit */
+} compilation;
+
+/* One function's part of a compilation. An inlined callee has its own. */
+typedef struct body {
+    compilation *unit;
+    const function *f;
+    uint32_t base;               /* where its frame starts in the outermost one */
+    uint8_t *labels[MAX_LENGTH]; /* where each instruction's code starts */
+    uint8_t *jumps[MAX_LENGTH];  /* each instruction's jump to its `k`, if it has one */
+} body;
+
+/* Maps memory and writes the prologue. False on failure. */
+bool native_begin(compilation *unit, body *root, em_job *job);
+
+/* Writes an instruction with no probe and no guess. `uncommon`, unless it is NULL, counts the times
+ * that an operator meets anything but integers. */
+void native_plain(body *b, uint32_t pc, em_counter *uncommon);
+
+/* Aims the jumps between instructions. */
+void native_link(body *b);
+
+/* Aims `first_jump` at where the job is to start, and gives the finished code or NULL. */
+void *native_end(body *root, uint8_t *first_jump);
+void native_discard(void *context, em_method *method, void *code);
+
+static inline bool has_integer_form(opcode op)
+{
+    return op >= OP_ADD && op <= OP_EQUAL;
+}
+
+/* The keys of the edge profile. A loop's is its `pc`, which is also how libem names the site. */
+static inline uint32_t usual_edge(uint32_t pc) /* a loop's top; a branch that falls through */
+{
+    return pc;
+}
+
+static inline uint32_t other_edge(uint32_t pc) /* a branch that is taken; an operator on objects */
+{
+    return MAX_LENGTH + pc;
+}
+
+#endif

@@ -1,0 +1,183 @@
+/* Tier 2 has no probes, and bets that the profile holds: operators that saw only integers will see
+ * no others, branches that never ran will not, and calls go where they went. A guard checks each
+ * bet. When one is lost, the code tells libem, and the interpreter finishes the call. */
+#include "native.h"
+
+enum { MAX_INLINE_DEPTH = 2, MAX_INLINE_LENGTH = 40 };
+
+typedef struct scope {
+    body body;
+    const em_snapshot *profile;
+    const struct scope *caller; /* NULL unless it is inlined */
+    uint32_t depth;
+    uint32_t pc;       /* of the instruction being translated */
+    uint64_t integers; /* a bit for each slot that is known to hold one here */
+} scope;
+
+static void translate_all(scope *s);
+
+/* libem knows a guard by a key of ours. Those in inlined code go by the outermost call's. */
+static uint32_t guard_key(const scope *s)
+{
+    return s->caller ? guard_key(s->caller) : s->pc;
+}
+
+/* No longer, once this guard has failed too often. That is what ends a cycle of recompiles. */
+static bool may_bet(const scope *s)
+{
+    return em_job_may_speculate(s->body.unit->job, guard_key(s));
+}
+
+static value report_lost_bet(value *frame, uint64_t version_and_key)
+{
+    em_method_invalidate(function_of(frame)->method, (uint32_t)(version_and_key >> 32),
+                         (uint32_t)version_and_key, "a guard failed");
+    return 0;
+}
+
+/* Deoptimises when the condition holds: the interpreter does this instruction and the rest of its
+ * function, then the rest of each function that it was inlined into. */
+static void put_guard(const scope *s, condition fails)
+{
+    em_buffer *cold = &s->body.unit->cold;
+    aim(put_jump(&s->body.unit->code, fails), here(cold));
+    put_call(cold, report_lost_bet, 0,
+             (uint64_t)em_job_version(s->body.unit->job) << 32 | guard_key(s));
+    put_call(cold, vm_resume, s->body.base, s->pc);
+    for (; s->caller; s = s->caller) {
+        put_store(cold, s->body.base - 1);
+        put_call(cold, vm_resume, s->caller->body.base, s->caller->pc + 1);
+    }
+    put_return(cold);
+}
+
+static bool never_ran(const scope *s, uint32_t edge)
+{
+    return em_advise_edge(s->profile, edge) == EM_HEAT_NEVER;
+}
+
+static bool bet_on_integers(scope *s, const instruction *i)
+{
+    em_buffer *out = &s->body.unit->code;
+    uint64_t operands = UINT64_C(1) << i->b | UINT64_C(1) << i->c;
+    bool known = (s->integers & operands) == operands;
+    if (!known && !(never_ran(s, other_edge(s->pc)) && may_bet(s)))
+        return false;
+    put_load(out, A, s->body.base + i->b);
+    put_load(out, B, s->body.base + i->c);
+    if (!known)
+        put_guard(s, IF_EITHER_IS_OBJECT);
+    put_integer_operator(out, i->op);
+    put_store(out, s->body.base + i->a);
+    s->integers |= operands | UINT64_C(1) << i->a;
+    return true;
+}
+
+/* A loop that has not ended yet will end, so that is no bet to take. */
+static bool bet_on_branch(scope *s, const instruction *i)
+{
+    em_buffer *out = &s->body.unit->code;
+    bool never_taken = never_ran(s, other_edge(s->pc));
+    if (i->b || never_taken == never_ran(s, usual_edge(s->pc)) || !may_bet(s))
+        return false;
+    put_load(out, A, s->body.base + i->a);
+    if (never_taken) {
+        put_guard(s, IF_A_IS_FALSE);
+    } else {
+        put_constant(out, B, 0);
+        put_guard(s, IF_A_IS_NOT_B);
+        s->body.jumps[s->pc] = put_jump(out, ALWAYS);
+    }
+    return true;
+}
+
+static void put_inlined(const scope *s, const function *callee, uint32_t slot)
+{
+    /* A failed snapshot is NULL, which reads as a profile that knows nothing. */
+    em_snapshot *profile;
+    em_jit_snapshot(em_job_jit(s->body.unit->job), callee->method, &profile);
+    scope inner = {.body = {.unit = s->body.unit, .f = callee, .base = slot + 1},
+                   .profile = profile,
+                   .caller = s,
+                   .depth = s->depth + 1};
+    translate_all(&inner);
+    native_link(&inner.body);
+    put_store(&s->body.unit->code, slot);
+    em_snapshot_release(profile);
+}
+
+/* Inlines the targets that libem thinks worth a guard. If there was only ever one, another is a
+ * lost bet; otherwise the rest get an ordinary call. */
+static void bet_on_targets(scope *s, const instruction *i)
+{
+    em_buffer *out = &s->body.unit->code;
+    const em_value_counts *site = em_snapshot_value(s->profile, s->pc);
+    uint32_t slot = s->body.base + i->a;
+    uint8_t *done[EM_MAX_VALUES];
+    size_t inlined = 0, worthy = s->depth < MAX_INLINE_DEPTH ? em_advise_guards(site) : 0;
+    for (size_t n = 0; n < worthy; n++) {
+        const function *callee = (function *)as_object(site->top[n].value, FUNCTION);
+        if (!callee || callee->parameters != i->b || callee->length > MAX_INLINE_LENGTH)
+            continue;
+        put_load(out, A, slot);
+        put_constant(out, B, site->top[n].value);
+        if (site->count == 1 && may_bet(s)) {
+            put_guard(s, IF_A_IS_NOT_B);
+            put_inlined(s, callee, slot);
+            return;
+        }
+        uint8_t *next = put_jump(out, IF_A_IS_NOT_B);
+        put_inlined(s, callee, slot);
+        done[inlined++] = put_jump(out, ALWAYS);
+        aim(next, here(out));
+    }
+    native_plain(&s->body, s->pc, NULL);
+    while (inlined > 0)
+        aim(done[--inlined], here(out));
+}
+
+static void translate(scope *s)
+{
+    const instruction *i = &s->body.f->code[s->pc];
+    if (has_integer_form(i->op) && bet_on_integers(s, i))
+        return;
+    if (i->op == OP_BRANCH && bet_on_branch(s, i))
+        return;
+    if (i->op == OP_CALL)
+        bet_on_targets(s, i);
+    else
+        native_plain(&s->body, s->pc, NULL);
+
+    uint64_t result = UINT64_C(1) << i->a;
+    if (i->op == OP_CONSTANT ? !(i->k & 1) : i->op == OP_MOVE && s->integers >> i->b & 1)
+        s->integers |= result;
+    else /* a call also overwrites the slots above its result */
+        s->integers &= i->op == OP_CALL ? result - 1 : ~result;
+}
+
+static void translate_all(scope *s)
+{
+    const function *f = s->body.f;
+    bool is_target[MAX_LENGTH] = {false};
+    for (uint32_t pc = 0; pc < f->length; pc++)
+        if (f->code[pc].op == OP_JUMP || f->code[pc].op == OP_BRANCH)
+            is_target[f->code[pc].k] = true;
+    for (s->pc = 0; s->pc < f->length; s->pc++) {
+        if (is_target[s->pc])
+            s->integers = 0;
+        s->body.labels[s->pc] = here(&s->body.unit->code);
+        translate(s);
+    }
+}
+
+void *compile_speculating(void *context, em_job *job)
+{
+    (void)context;
+    compilation unit;
+    scope root = {.profile = em_job_snapshot(job)};
+    if (!native_begin(&unit, &root.body, job))
+        return NULL;
+    uint8_t *first_jump = put_jump(&unit.code, ALWAYS);
+    translate_all(&root);
+    return native_end(&root.body, first_jump);
+}

@@ -1,0 +1,141 @@
+#!/usr/bin/env bash
+# The example VM gives the same results in every tier, and takes the steps that it is there to show.
+. tests/support/script.sh
+
+programs=examples/vm/programs
+read -ra emulator <<<"${EMULATOR:-}"
+vm() { timeout 120 "${emulator[@]}" "$BUILD/bin/example-vm" "$@"; }
+
+# Sanitizers and emulation are slow.
+random_programs=60
+[[ ! ${SAN:-}${EMULATOR:-} ]] || random_programs=6
+
+# prints WANTED PROGRAM [SEED]
+prints() {
+    local eager=threshold.entry=20,threshold.site=20 stress=stress=on,stress.seed=${3:-1} settings
+    for settings in workers=1 workers=0,{tier.max=1,$eager,$stress} workers=2,$stress; do
+        echo "with $settings"
+        vm --set "$settings" "$2" >"$scratch/got"
+        diff <(echo "$1") "$scratch/got"
+    done
+}
+
+example_prints() {
+    local wanted
+    wanted=$(printf '%s\n' "${@:2}")
+    same "$(vm --set tier.max=0 "$programs/$1.vm")" "$wanted"
+    prints "$wanted" "$programs/$1.vm"
+}
+
+random_program_agrees_with_the_interpreter() {
+    awk -v seed="$1" -f tests/examples/random_program.awk >"$scratch/random.vm"
+    vm --set tier.max=0 "$scratch/random.vm" >"$scratch/wanted"
+    same "$(wc -l <"$scratch/wanted")" 1500
+    prints "$(<"$scratch/wanted")" "$scratch/random.vm" "$1"
+}
+
+log_of() { vm --set workers=0 --log "$@" 2>&1; }
+
+calls_climb_the_tiers() {
+    same "$(log_of "$programs/fib.vm")" $'compile fib: baseline\ncompile fib: speculating\n832040'
+}
+
+one_long_call_climbs_at_its_loop() {
+    same "$(log_of "$programs/loop.vm" | grep main)" \
+        $'compile main: baseline, at a loop\ncompile main: speculating, at a loop'
+}
+
+# Only inlined code makes a caller answer for its callee's types.
+a_guard_in_inlined_code_finishes_each_frame() {
+    cat >"$scratch/inlined.vm" <<<'
+        (def inner (x) (+ x 1))
+        (def middle (x) (* 2 (inner x)))
+        (def outer (x) (+ 100 (middle x)))
+        (def main () (let (i 0) (while (< i 5000) (outer i) (set i (+ i 1)))) (print (outer 0.25)))'
+    same "$(log_of "$scratch/inlined.vm" | grep -v ^compile)" \
+        $'deoptimise outer: a guard failed\n102.5'
+}
+
+# The real comes too seldom for a fresh profile to see it.
+a_bet_that_keeps_losing_is_given_up() {
+    cat >"$scratch/losing.vm" <<<'
+        (def f (x) (+ x 1))
+        (def main ()
+          (let (i 1) (while (< i 1000000) (f (if (% i 50000) 1 0.5)) (set i (+ i 1)))))'
+    log_of --set tier.filter=+name=f --report "$scratch/losing.vm" >"$scratch/log"
+    same "$(grep -c '^deoptimise f' "$scratch/log")" 3
+    grep '^f: tier 2' "$scratch/log"
+}
+
+every_tier_logs_accesses() {
+    for tier in 0 1 2; do
+        same "$(vm --set "workers=0,tier.max=$tier" --accesses "$programs/lists.vm" | tail -n 1)" \
+            "pair made by range: 402000 reads, 200000 writes"
+    done
+}
+
+allocations_are_traced() {
+    need babeltrace2
+    vm --module "trace:dir=$scratch/trace,keywords=allocations" "$programs/lists.vm"
+    same "$(babeltrace2 "$scratch/trace" | grep -c ' em:allocation: ')" 1000
+}
+
+a_saved_profile_starts_warm() {
+    vm --set workers=0 --save "$scratch/profile" "$programs/phases.vm" >"$scratch/cold"
+    local never=threshold.entry=1e9,threshold.backedge=1e9,threshold.site=1e9
+    log_of --set "$never" --load "$scratch/profile" "$programs/phases.vm" >"$scratch/warm"
+    grep -x 'compile total: speculating' "$scratch/warm"
+    grep -v -e ^compile -e ^deoptimise "$scratch/warm" | diff - "$scratch/cold"
+}
+
+repeated() { seq "$1" | sed "c $2"; }
+
+# Tier 2 inlines 1,200 calls here, and runs out of room. The loop has to stay in tier 1.
+too_much_code_is_refused() {
+    cat >"$scratch/large.vm" <<<"
+        (def leaf (x) $(repeated 8 '(* (% x 7) x)'))
+        (def branch (x) $(repeated 8 '(leaf x)'))
+        (def main () (let (i 0) (while (< i 500) $(repeated 150 '(branch i)') (set i (+ i 1)))
+          (print i)))"
+    log_of --set threshold.site=20 "$scratch/large.vm" >"$scratch/log"
+    same "$(grep -e ' main' -e '^[0-9]' "$scratch/log")" \
+        $'compile main: baseline, at a loop\ncannot compile main: too much code\n500'
+}
+
+# refuses SOURCE MESSAGE
+refuses() {
+    echo "$1" >"$scratch/bad.vm"
+    ASAN_OPTIONS=detect_leaks=0 fails vm "$scratch/bad.vm" 2>"$scratch/error"
+    grep -F "$2" "$scratch/error"
+}
+
+windows_text_is_read() {
+    printf '\xef\xbb\xbf; one\r\n(def main ()\r\n  (print 1))\r\n' >"$scratch/windows.vm"
+    same "$(vm "$scratch/windows.vm")" 1
+}
+
+check fib example_prints fib 832040
+check loop example_prints loop 2666664666667000000 # (n - 1) n (2n - 1) / 6
+check phases example_prints phases 74850000 -37425000 269700000000 37425000
+check lists example_prints lists "$(awk 'BEGIN {
+    for (i = 1; i <= 1000; i++) {
+        for (n = i; round++ < 100;) n = (n % 2 ? 3 * n + 1 : n - 1) % 1009
+        sum += n; round = 0
+    }
+    print sum}')"
+for ((seed = 1; seed <= random_programs; seed++)); do
+    check "random program $seed" random_program_agrees_with_the_interpreter $seed
+done
+for each in calls_climb_the_tiers one_long_call_climbs_at_its_loop \
+    a_guard_in_inlined_code_finishes_each_frame a_bet_that_keeps_losing_is_given_up \
+    too_much_code_is_refused every_tier_logs_accesses allocations_are_traced \
+    a_saved_profile_starts_warm windows_text_is_read; do
+    check "${each//_/ }" "$each"
+done
+check "a missing bracket" refuses $'(def main ()\n(+ 1 2 3))' "bad.vm:2: a closing bracket is missing"
+check "an early end" refuses '(def main () (print' "at the end"
+check "an unknown name" refuses '(def main () (f 1))' "f is not defined"
+check "a wrong type" refuses '(def main () (+ 1 main))' "main: arithmetic needs numbers"
+check "a wrong call" refuses '(def main () (main 1))' "main takes 0 arguments, not 1"
+check "endless recursion" refuses '(def main () (main))' "the stack is full"
+finish
