@@ -98,6 +98,9 @@ static void describe_symbol(loader *load, uint32_t index)
         emi_symbol_remove(engine, given);
     emi_require(&engine->pool, emi_symbol_add(engine, symbol));
 
+    if (symbol->defined && !symbol->local && strcmp(name, "free") == 0)
+        emi_abandon(&engine->pool, EM_ERR_UNSUPPORTED,
+                    "the module replaces malloc and free, which it has to share with the process");
     if (symbol->thread_local)
         place_thread_local(load, symbol, global);
     if (symbol->defined && LLVMIsAFunction(global))

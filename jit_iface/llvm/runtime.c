@@ -81,7 +81,8 @@ static void leave_tls(void *value)
     size_t bytes = block->engine->tls_bytes;
     memset((char *)block + TLS_HEADER_BYTES, 0,
            (bytes < PAGE_BYTES ? bytes : PAGE_BYTES) - TLS_HEADER_BYTES);
-    if (bytes > PAGE_BYTES && madvise((char *)block + PAGE_BYTES, bytes - PAGE_BYTES, MADV_DONTNEED))
+    if (bytes > PAGE_BYTES &&
+        madvise((char *)block + PAGE_BYTES, bytes - PAGE_BYTES, MADV_DONTNEED))
         return; /* it is not zero, so no other thread may have it */
     block->destructor_rounds = 0;
     atomic_store(&block->taken, false);

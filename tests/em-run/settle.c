@@ -1,6 +1,7 @@
 /* Lets a program under em-run wait until what is hot has been compiled, so that a test reaches the
  * later tiers however busy the machine is. Load it twice: with --module, to learn the engine, and
- * with -l, to give the program settle(). */
+ * with -l, to give the program these functions. */
+#include <em/code.h>
 #include <em/llvm.h>
 #include <em/profiler_module.h>
 
@@ -10,12 +11,23 @@
 static _Atomic(em_llvm *) engine;
 
 EM_API void settle(void);
+EM_API const char *name_code(const void *address); /* as "METHOD/TIER", until the next call */
 
 void settle(void)
 {
     int saved = errno;
     em_manager_wait(em_llvm_manager(engine), EM_FOREVER);
     errno = saved;
+}
+
+const char *name_code(const void *address)
+{
+    static char name[128];
+    em_code code = {.size = sizeof code};
+    if (!em_code_find(em_manager_observer(em_llvm_manager(engine)), address, &code))
+        return "unknown";
+    snprintf(name, sizeof name, "%s/%u", em_method_name(code.method), code.tier);
+    return name;
 }
 
 static void learn_engine(void *state, const em_event *event)
@@ -28,8 +40,8 @@ static em_status init(const em_profiler_api *em, em_observer *observer, const ch
 {
     (void)args;
     em_profiler *profiler;
-    em_status status =
-        em->profiler_attach(observer, &(em_profiler_desc){.size = sizeof(em_profiler_desc)}, &profiler);
+    em_status status = em->profiler_attach(
+        observer, &(em_profiler_desc){.size = sizeof(em_profiler_desc)}, &profiler);
     return status == EM_OK ? em->profiler_subscribe(profiler, EM_EVENT_COMPILE_BEGUN, learn_engine)
                            : status;
 }

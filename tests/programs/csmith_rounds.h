@@ -1,10 +1,12 @@
 /* Runs a csmith program several times from the same state. One run ends before any compile does, so
- * it would only try tier 0. The script writes random.c, and variables.h with a line for each global. */
+ * it would only try tier 0. The script writes random.c, and variables.h with a line for each
+ * global. */
 #define main run_once
 #include "random.c"
 #undef main
 
 #include <stdlib.h>
+#include <sys/time.h>
 
 enum { ROUNDS = 4, RUNS_IN_A_ROUND = 6 };
 
@@ -23,6 +25,8 @@ static int (*volatile run)(int, char **) = run_once;
 
 int main(int argc, char **argv)
 {
+    if (!settle) /* natively, give up on a long program; by CPU time, as the machine may be busy */
+        setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = 100000}, NULL);
     void *at_first[VARIABLES];
     for (int i = 0; i < VARIABLES; i++)
         at_first[i] = memcpy(malloc(variables[i].bytes), variables[i].address, variables[i].bytes);

@@ -52,7 +52,8 @@ int main(void)
         contracted = contracted * 0.7 + 0.3 * (double)i;
         wide = wide % ((__int128)1 << 90) * 31 + i;
         odd = odd * 5 + (odd >> 150);
-        vector = (vector >> 1) + __builtin_shufflevector(vector, vector, 7, 0, 1, 2, 3, 4, 5, 6) % 99;
+        vector =
+            (vector >> 1) + __builtin_shufflevector(vector, vector, 7, 0, 1, 2, 3, 4, 5, 6) % 99;
         point = point.zxy * 0.5f + 1;
         fields.small = (int)i % 4;
         fields.large += (uint64_t)(fields.small + i);

@@ -1,6 +1,6 @@
 /* What the programs of the differential tests share. Each must print the same text and exit with
  * the same status under em-run as it does natively. A line "link: NAME" in one asks for that
- * library. */
+ * library, and "native: optimised" for a comparison with the -O2 build in place of the -O0 one. */
 #ifndef TESTS_PROGRAMS_PROGRAMS_H
 #define TESTS_PROGRAMS_PROGRAMS_H
 
@@ -18,7 +18,8 @@ enum { HOT = 200000 };
 #ifdef __cplusplus
 extern "C"
 #endif
-    __attribute__((weak)) void settle(void);
+    __attribute__((weak)) void
+    settle(void);
 
 /* A loop's condition, which makes sure that its second half runs in optimised code. */
 static inline int until(long step, long end)

@@ -4,10 +4,10 @@
 
 #include <string.h>
 
-#define DIVIDES(name, type)                                 \
-    APART static uint64_t name(uint64_t value, uint64_t by) \
-    {                                                       \
-        type left = (type)(value | 2), right = (type)by;    \
+#define DIVIDES(name, type)                                             \
+    APART static uint64_t name(uint64_t value, uint64_t by)             \
+    {                                                                   \
+        type left = (type)(value | 2), right = (type)by;                \
         return mix((uint64_t)(left / right), (uint64_t)(left % right)); \
     }
 DIVIDES(signed_8, int8_t)

@@ -12,18 +12,19 @@ arguments=()
 driver=$PWD/tests/programs/csmith_rounds.h
 cd "$scratch" || exit # csmith leaves a file where it runs
 
+# Only the random functions are promoted: the code that sums up the result is much the same in all.
 moved_up=0
-for ((seed = ${2:-1}; passed + failed < ${1:-24}; seed++)); do
+for ((seed = ${2:-1}; passed + failed < ${1:-36}; seed++)); do
     read -ra flags <<<"${forms[seed % 3]}"
     csmith --seed "$seed" "${shape[@]}" >random.c || exit
+    sed -i -E 's/^static .* func_1\(void\);/__attribute__((noinline)) &/' random.c
     sed -nE 's/^static [^=(]*\b(g_[0-9]+)\b.*/VARIABLE(\1)/p' random.c >variables.h
     "$CLANG" -w -I. -I/usr/include/csmith "${flags[@]}" -emit-llvm -c -x c "$driver" -o random.bc &&
         "$CLANG" random.bc -lm -o native || exit
-    # The limit is on CPU time, so that a busy machine chooses the same seeds.
-    observe native 120 prlimit --cpu=1 --core=0 ./native
+    observe native 120 ./native
     grep -q '^status 0' native.out || continue
     check "csmith --seed $seed ${shape[*]}, ${flags[*]}" \
-        agrees native random.bc --stress --set "stress.seed=$seed"
+        agrees native random.bc --stress --set "stress.seed=$seed, tier.filter=+name=func_*"
     ! compiled ' tier=1' random.bc.err || moved_up=$((moved_up + 1))
 done
 echo "$moved_up of $((passed + failed)) programs reached the optimising tier, from seeds below $seed"

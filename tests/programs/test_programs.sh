@@ -21,7 +21,9 @@ for source; do
         [[ $source != *.cpp ]] || flags+=(-std=c++20)
         "$CLANG" -D_GNU_SOURCE "${flags[@]}" -emit-llvm -c "$source" -o "$name.$form.bc" || exit
     done
-    "$CLANG" "$name.O0.bc" "${libraries[@]}" -lm -o "$name" || exit
+    native=("$name.O0.bc")
+    ! grep -q 'native: optimised' "$source" || native=(-O2 "$name.O2.bc")
+    "$CLANG" "${native[@]}" "${libraries[@]}" -lm -o "$name" || exit
     observe "$name" 120 "$name"
     for form in "${!forms[@]}"; do
         check "$source $form" agrees_and_moves_up "$name.$form.bc"

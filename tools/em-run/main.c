@@ -9,10 +9,11 @@
 #include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -50,10 +51,9 @@ static const char help[] =
 
 static em_llvm *engine;
 static const char *save_path, *load_path, *values_path;
-static FILE *values_stream;
+static char values_place[PATH_MAX]; /* that path, from the root */
 static pid_t first_process;
 static uint64_t started_ns;
-static atomic_bool exiting;
 
 /* Bypasses stdio, which is the program's: it may have buffered, closed or locked stderr. */
 __attribute__((format(printf, 2, 3))) static void say(const char *prefix, const char *format, ...)
@@ -94,17 +94,16 @@ static void log_compile(void *state, const em_event *event)
 {
     (void)state;
     const em_compile_event *compile = &event->compile;
-    if (event->kind == EM_EVENT_COMPILE_FAILED && exiting)
+    bool done = event->kind == EM_EVENT_COMPILE_DONE;
+    if (!done && compile->status == EM_ERR_STATE)
         return; /* it was only cancelled */
     char loop[32] = "";
     if (compile->osr)
         snprintf(loop, sizeof loop, " osr=%" PRIu64, compile->site);
-    say("em", "%s %s tier=%u%s at=%.4f took=%.4f%s%s",
-        event->kind == EM_EVENT_COMPILE_DONE ? "compile" : "failed",
+    say("em", "%s %s tier=%u%s at=%.4f took=%.4f%s%s", done ? "compile" : "failed",
         em_method_name(compile->method), compile->tier, loop,
         (double)(compile->time_ns - started_ns) / 1e9, (double)compile->compile_ns / 1e9,
-        event->kind == EM_EVENT_COMPILE_DONE ? "" : ": ",
-        event->kind == EM_EVENT_COMPILE_DONE || !compile->reason ? "" : compile->reason);
+        done ? "" : ": ", done || !compile->reason ? "" : compile->reason);
 }
 
 static void log_deoptimization(void *state, const em_event *event)
@@ -129,19 +128,56 @@ static em_status start_log(em_observer *observer)
     return em_profiler_subscribe(profiler, EM_EVENT_DEOPTIMIZE, log_deoptimization);
 }
 
+/* ---- --dump-values. No file stays open, as the program may close or reuse any descriptor. ---- */
+
+static bool cannot_write_values(void)
+{
+    say("em-run", "cannot write %s: %s", values_path, strerror(errno));
+    return false;
+}
+
+static bool prepare_values(void)
+{
+    char folder[PATH_MAX] = "";
+    if (values_path[0] != '/' && !getcwd(folder, sizeof folder))
+        return cannot_write_values();
+    errno = ENAMETOOLONG;
+    if (snprintf(values_place, PATH_MAX, "%s/%s", folder, values_path) >= PATH_MAX)
+        return cannot_write_values();
+    struct stat file;
+    if (stat(values_place, &file) == 0 && S_ISFIFO(file.st_mode))
+        return true; /* closing it would end its reader */
+    FILE *stream = fopen(values_place, "ae");
+    return (stream && fclose(stream) == 0) || cannot_write_values();
+}
+
+static bool is_open_as(int descriptor, const struct stat *file)
+{
+    struct stat open;
+    return fstat(descriptor, &open) == 0 && open.st_dev == file->st_dev &&
+           open.st_ino == file->st_ino;
+}
+
+/* Given /dev/stdout or /dev/stderr, the values follow the program's output. */
+static bool write_values(void)
+{
+    struct stat file;
+    bool shared = stat(values_place, &file) == 0 &&
+                  (is_open_as(STDOUT_FILENO, &file) || is_open_as(STDERR_FILENO, &file));
+    if (shared)
+        fflush(NULL);
+    FILE *stream = fopen(values_place, shared ? "ae" : "we");
+    return (stream && em_llvm_dump_values(engine, stream) == EM_OK && fclose(stream) == 0) ||
+           cannot_write_values();
+}
+
 /* ---- Exit ---- */
 
 /* Registered before the program's handlers, so it runs after them. It waits for no compile. */
 static void finish(int status, void *unused)
 {
     (void)unused;
-    exiting = true;
-    bool failed = false;
-    if (values_stream && getpid() == first_process &&
-        (em_llvm_dump_values(engine, values_stream) != EM_OK || fclose(values_stream) != 0)) {
-        say("em-run", "%s: %s", values_path, strerror(errno));
-        failed = true;
-    }
+    bool failed = values_path && getpid() == first_process && !write_values();
     em_status written = em_manager_shutdown(em_llvm_manager(engine), 0);
     if (written != EM_OK && written != EM_ERR_BUSY) {
         say("em-run", "%s", em_last_error());
@@ -245,10 +281,8 @@ static void open_files(void)
         require(em_manager_autosave(
                     manager, &(em_autosave_desc){sizeof(em_autosave_desc), .path = save_path}),
                 STATUS_FAILED);
-    if (values_path && !(values_stream = fopen(values_path, "we"))) {
-        say("em-run", "%s: %s", values_path, strerror(errno));
+    if (values_path && !prepare_values())
         _exit(STATUS_FAILED);
-    }
 }
 
 static void create_engine(void)
@@ -267,6 +301,7 @@ int main(int argc, char **argv, char **environment)
     clock_gettime(CLOCK_MONOTONIC, &now);
     started_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
     first_process = getpid();
+    enlarge_stacks();
     create_engine();
     int program = read_options(argc, argv);
     open_files();

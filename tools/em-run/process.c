@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* ---- exit() during a compile ---- */
@@ -33,6 +34,35 @@ __cxa_atexit(void (*function)(void *), void *argument, void *handle)
         return 0;
     at_exit_function *next = (at_exit_function *)(uintptr_t)dlsym(RTLD_NEXT, "__cxa_atexit");
     return next(function, argument, handle);
+}
+
+/* ---- Stacks ---- */
+
+/* The kernel leaves at least 128 MiB free below the main stack. */
+enum { STACK_GROWTH = 8, MOST_STACK_BYTES = 120 << 20 };
+
+void enlarge_stacks(void)
+{
+    struct rlimit space, given;
+    if (getrlimit(RLIMIT_AS, &space) != 0 || space.rlim_cur != RLIM_INFINITY ||
+        getrlimit(RLIMIT_STACK, &given) != 0 || given.rlim_cur >= MOST_STACK_BYTES)
+        return;
+    rlim_t bytes = given.rlim_cur * STACK_GROWTH;
+    bytes = bytes < MOST_STACK_BYTES ? bytes : MOST_STACK_BYTES;
+
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, bytes);
+    pthread_setattr_default_np(&attributes);
+    pthread_attr_destroy(&attributes);
+
+    /* One read at its far end extends the main stack for good, so the limit, which children
+     * inherit, can be put back. A system call does the reading, since it cannot fault. */
+    if (setrlimit(RLIMIT_STACK, &(struct rlimit){bytes, given.rlim_max}) != 0)
+        return;
+    (void)!access((char *)((uintptr_t)__builtin_frame_address(0) - bytes + given.rlim_cur / 2),
+                  F_OK);
+    setrlimit(RLIMIT_STACK, &given);
 }
 
 /* ---- pthread_exit() in main ---- */

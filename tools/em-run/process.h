@@ -5,4 +5,7 @@
 /* If the calling thread leaves by pthread_exit(), exits once the program has no thread left. */
 void end_with_last_thread(void);
 
+/* Gives threads room for tier 0, whose frames are several times the size of optimised ones. */
+void enlarge_stacks(void);
+
 #endif

@@ -1,0 +1,65 @@
+/* Says whose code the target of an indirect call runs in, as it grows hot and then changes. */
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+void settle(void);
+const char *name_code(const void *address);
+
+enum { CALLS = 100000, MOST_TRIES = 200 };
+
+static void *place;
+static uint64_t sum, expected;
+
+__attribute__((noinline)) static void note_place(void)
+{
+    place = __builtin_return_address(0);
+}
+
+static uint64_t add(uint64_t value)
+{
+    note_place();
+    return value + 3;
+}
+
+static uint64_t flip(uint64_t value)
+{
+    note_place();
+    return ~value * 5;
+}
+
+static uint64_t (*volatile target)(uint64_t) = add;
+
+__attribute__((noinline)) static void apply(void)
+{
+    sum = target(sum) ^ 1;
+}
+
+static const char *call(long times)
+{
+    while (times--) {
+        apply();
+        expected = (target == add ? expected + 3 : ~expected * 5) ^ 1;
+    }
+    return name_code(place);
+}
+
+static const char *heat(void)
+{
+    call(CALLS);
+    settle();
+    return call(1);
+}
+
+int main(int argc, char **argv)
+{
+    (void)argv;
+    printf("%s", call(1));
+    printf(" %s", heat());
+    target = flip;
+    printf(" %s", call(1));
+    /* Misses count only if they come fast, which on a busy machine may take a few tries. */
+    for (int tries = argc > 1 ? 2 : MOST_TRIES; tries-- && strcmp(heat(), "apply/1") != 0;)
+        continue;
+    printf(" %s %s\n", call(1), sum == expected ? "right" : "wrong");
+}

@@ -1,0 +1,143 @@
+#!/usr/bin/env bash
+# em-run's options, and one clear line for each kind of bad input.
+. tests/support/script.sh
+. tests/em-run/common.sh
+
+# program NAME SOURCE [FLAG]...
+program() {
+    "$CLANG" -w "${@:3}" -emit-llvm -c -x c - -o "$1.bc" <<<"$2"
+}
+
+program hello 'int puts(const char *); int main(void) {puts("hello"); return 0;}' || exit
+
+# refused STATUS PATTERN ARGUMENT...
+refused() {
+    local status=0
+    em-run "${@:3}" >out 2>error || status=$?
+    has error "^em-run: .*$2"
+    same "$status $(wc -l <error) $(<out)" "$1 1 "
+}
+
+bad_files_are_refused() {
+    refused 1 'absent.bc: No such file' absent.bc
+    refused 1 'a\\x0ab: No such file' $'a\nb'
+    refused 1 '\.: Is a directory' .
+    refused 1 'counted.c: not LLVM bitcode.*-emit-llvm' "$programs/counted.c"
+    refused 1 'not LLVM bitcode' "$settle"
+    : >empty.bc
+    refused 1 'empty.bc: not LLVM bitcode' empty.bc
+    for bytes in 4 8 100 1000 $(($(wc -c <hello.bc) - 8)); do
+        head -c "$bytes" hello.bc >short.bc
+        refused 1 'short.bc: invalid bitcode' short.bc
+    done
+}
+
+programs_that_cannot_run_are_refused() {
+    program arm 'int main(void) {}' --target=aarch64-linux-gnu
+    refused 1 'is for aarch64' arm.bc
+    program library 'int f(void) {return 1;}'
+    refused 1 'does not define main' library.bc
+    program call 'int puts(char *), lost(void); int main(int n) {puts("ran"); return n > 5 && lost();}'
+    refused 1 'undefined symbol lost$' call.bc
+    program data 'extern int gone; int *kept = &gone; int main(void) {}'
+    refused 1 'undefined symbol gone$' data.bc
+    program heap 'void free(void *memory) {} int main(void) {}'
+    refused 1 'replaces malloc and free' heap.bc
+    program assembly 'int main(void) {__asm__("nonsense");}'
+    refused 1 'cannot compile main: .*nonsense' assembly.bc
+    program huge 'char big[1500 << 20]; int main(void) {return big[0];}'
+    refused 1 'limited to 1 GiB' huge.bc
+}
+
+bad_options_are_refused() {
+    refused 2 'no program' --log
+    refused 2 'unknown option --fast' --fast hello.bc
+    refused 2 'unknown option -x' -x hello.bc
+    refused 2 'option --save needs a value' --save
+    refused 2 "nearest is 'threshold.entry'" --set treshold.entry=5 hello.bc
+    refused 2 'llvm.osr' --set llvm.osr=perhaps hello.bc
+    refused 1 'cannot load library absent' -l absent hello.bc
+    refused 1 "cannot load module 'absent'" --module absent hello.bc
+    refused 1 "unknown argument 'file'" --module calls:file=x hello.bc
+    refused 1 'absent.emp: No such file' --load absent.emp hello.bc
+    refused 1 'hello.bc: ' --load hello.bc hello.bc
+    refused 1 'absent/x: No such file' --save absent/x hello.bc
+    refused 1 'absent/x: No such file' --dump-values absent/x hello.bc
+}
+
+a_failed_start_leaves_earlier_results_alone() {
+    echo kept | tee old.emp >old.txt
+    refused 1 absent.bc --save old.emp --dump-values old.txt absent.bc
+    same "$(cat old.emp old.txt)" $'kept\nkept'
+}
+
+results_reach_their_files_whatever_the_program_does() {
+    program busy '#include <unistd.h>
+        int main(int n) {chdir("/"); for (int fd = 0; fd < 100; fd++) close(fd); return 8 / n;}'
+    local status=0
+    echo stale >values
+    em-run --save busy.emp --dump-values values busy.bc || status=$?
+    same "$status $(head -n 1 values)" "8 main site 0 (divisor): 1 event"
+    em-run --load busy.emp hello.bc
+    program both 'int puts(char *); int main(int n) {puts("first"); return 0 / n;}'
+    em-run --dump-values /dev/stdout both.bc >out
+    same "$(head -n 2 out | cut -d' ' -f1)" $'first\nmain'
+}
+
+a_full_disk_is_reported() {
+    program divide 'int main(int n) {return 0 / n;}'
+    refused 1 'No space left' --dump-values /dev/full divide.bc
+}
+
+help_lists_every_option_and_setting() {
+    em-run --help >help.txt
+    for word in --set --module '-l LIB' --log --stress --no-tier-up --dump-values --save --load \
+        threshold.entry= llvm.osr=; do
+        has help.txt "^ *$word"
+    done
+    em-run --version >version
+    has version '^em-run [0-9]+\.[0-9]+'
+}
+
+the_streams_and_the_name_are_the_programs() {
+    em-run hello.bc >out 2>error
+    same "$(cat out error)" hello
+    program name 'int puts(char *); int main(int n, char **words) {puts(words[0]); puts(words[1]);}'
+    same "$(em-run -- name.bc --help)" $'name.bc\n--help'
+    same "$(em-run <(cat hello.bc))" hello
+    same "$(em-run --log hello.bc 2>&1 >/dev/null | cut -d' ' -f1-4)" "em: compile main tier=0"
+}
+
+libraries_go_by_the_names_that_a_linker_takes() {
+    same "$(em-run -lm -l c -lpthread -ldl -lrt -lstdc++ -l z -l:libz.so.1 hello.bc)" hello
+    # LLVM has loaded zlib, which has a crc32 too.
+    "$CLANG" -w -shared -fPIC -x c - -o libown.so <<<'int crc32(void) {return 0;} int other;'
+    program own 'int crc32(long, char *, int); int main(void) {return crc32(1, "x", 1) != 0;}'
+    LD_LIBRARY_PATH=. em-run -l own own.bc
+    em-run -l ./libown.so own.bc
+}
+
+jemalloc_serves_libem_and_not_the_program() {
+    need "$BUILD/lib/libem-jemalloc.a"
+    program arena '#include <malloc.h>
+        int mallctl(const char *, void *, size_t *, void *, size_t);
+        int main(void) {
+            size_t before = mallinfo2().hblkhd, used = 0, bytes = sizeof used;
+            void *volatile memory = malloc(64 << 20);
+            mallctl("thread.allocated", &used, &bytes, 0, 0);
+            return mallinfo2().hblkhd == before || used < 10000 || used > 32 << 20;
+        }'
+    em-run arena.bc
+}
+
+run bad_files_are_refused
+run programs_that_cannot_run_are_refused
+run bad_options_are_refused
+run a_failed_start_leaves_earlier_results_alone
+run results_reach_their_files_whatever_the_program_does
+run a_full_disk_is_reported
+run help_lists_every_option_and_setting
+run the_streams_and_the_name_are_the_programs
+run libraries_go_by_the_names_that_a_linker_takes
+run jemalloc_serves_libem_and_not_the_program
+finish

@@ -1,0 +1,79 @@
+#!/usr/bin/env bash
+# What em-run does with its profiles, and whether they are right.
+. tests/support/script.sh
+. tests/em-run/common.sh
+
+bitcode promotion && bitcode long_loop && bitcode counted -g || exit
+
+a_hot_target_is_inlined_and_so_is_the_one_that_takes_over() {
+    same "$(tiered --log promotion.bc 2>log)" "add/0 apply/1 flip/0 apply/1 right"
+    has log '^em: invalidate apply tier=1 .*: a guard keeps missing$'
+}
+
+without_the_value_profile_it_is_not() {
+    same "$(tiered --set llvm.use_values=off promotion.bc briefly)" "add/0 add/1 flip/0 flip/1 right"
+}
+
+a_loop_that_is_entered_once_moves_up() {
+    same "$(tiered --log long_loop.bc 2>log)" "main/0 main/1 79999800000"
+    has log '^em: compile main tier=1 osr'
+    same "$(tiered --set llvm.osr=off long_loop.bc)" "main/0 main/0 79999800000"
+}
+
+no_tier_up_stays_in_tier_0() {
+    same "$(tiered --no-tier-up --stress --log long_loop.bc 2>log)" "main/0 main/0 79999800000"
+    fails has log 'tier=[^0]'
+}
+
+# entry_counts: "NAME COUNT" for each function that ran, from proftext.
+entry_counts() {
+    awk 'BEGIN {RS = ""} {
+        gsub(/(^|\n)[#:][^\n]*/, "")
+        sub(/.*[:;]/, "", $1)
+        if ($4) print $1, $4
+    }' | sort
+}
+
+entry_counts_equal_those_of_clang() {
+    need em-prof llvm-profdata-19
+    "$CLANG" -fprofile-instr-generate=clang.raw -fprofile-update=atomic "$programs/counted.c" -o counted
+    same "$(em-run --no-tier-up --save ours.emp counted.bc)" "$(./counted)"
+    llvm-profdata-19 merge --text clang.raw -o - | entry_counts >theirs
+    em-prof export --format proftext -o ours.txt ours.emp
+    has theirs '^classify 120000$'
+    entry_counts <ours.txt | diff - theirs
+}
+
+values_are_dumped_by_name_and_line() {
+    bitcode promotion -g
+    tiered --no-tier-up --dump-values values promotion.bc briefly
+    grep -A 2 -E '^apply site 0 \(call at promotion.c:35\): 300006 events$' values >site
+    has site '^ +6[0-9.]+% .* flip'
+    has site '^ +3[0-9.]+% .* add'
+}
+
+a_saved_profile_starts_the_next_run_warm() {
+    local wanted
+    wanted=$(tiered --save hot.emp counted.bc)
+    # With these thresholds, nothing is promoted for what this run does.
+    local never=(--set 'threshold.entry=1e9, threshold.backedge=1e9, threshold.site=1e9')
+    same "$(tiered --log "${never[@]}" counted.bc 2>log)" "$wanted"
+    fails has log tier=1
+    same "$(tiered --log "${never[@]}" --load hot.emp --save hot.emp counted.bc 2>log)" "$wanted"
+    has log '^em: compile (classify|work) tier=1'
+}
+
+a_profile_of_another_program_does_no_harm() {
+    tiered --save other.emp counted.bc
+    same "$(tiered --load other.emp long_loop.bc)" "main/0 main/1 79999800000"
+}
+
+run a_hot_target_is_inlined_and_so_is_the_one_that_takes_over
+run without_the_value_profile_it_is_not
+run a_loop_that_is_entered_once_moves_up
+run no_tier_up_stays_in_tier_0
+run entry_counts_equal_those_of_clang
+run values_are_dumped_by_name_and_line
+run a_saved_profile_starts_the_next_run_warm
+run a_profile_of_another_program_does_no_harm
+finish

@@ -1,0 +1,40 @@
+/* Recursion that fits in the stack with the small frames of optimised code, and starts in tier 0.
+ * native: optimised */
+#include "programs.h"
+
+#include <pthread.h>
+#include <sys/resource.h>
+
+APART static void touch(char *bytes)
+{
+    __asm__ volatile("" : : "r"(bytes) : "memory");
+}
+
+/* Optimised, the arrays share one place. */
+#define BLOCK(n)            \
+    if (depth % 4 == (n)) { \
+        char bytes[1024];   \
+        touch(bytes);       \
+    }
+
+APART static uint64_t descend(uint64_t depth)
+{
+    BLOCK(0) BLOCK(1) BLOCK(2) BLOCK(3) return depth ? mix(descend(depth - 1), depth) : 0;
+}
+
+static void *use_half_of_the_stack(void *what)
+{
+    struct rlimit stack;
+    getrlimit(RLIMIT_STACK, &stack);
+    show("limit", stack.rlim_cur);
+    show(what, descend((stack.rlim_cur <= 8 << 20 ? stack.rlim_cur : 2 << 20) / 2048));
+    return NULL;
+}
+
+int main(void)
+{
+    pthread_t thread;
+    use_half_of_the_stack("main");
+    pthread_create(&thread, NULL, use_half_of_the_stack, "thread");
+    pthread_join(thread, NULL);
+}
