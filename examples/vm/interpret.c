@@ -5,6 +5,12 @@
 enum { STACK_SLOTS = 30000, STACK_MARGIN = 8 * MAX_SLOTS };
 static value stack[STACK_SLOTS + STACK_MARGIN];
 
+/* Clang's sanitizer would look for a signature in the bytes before the code. */
+__attribute__((no_sanitize("undefined"))) static value enter(void *code, value *frame)
+{
+    return ((entry_point *)code)(frame);
+}
+
 value vm_call(value *frame, uint64_t argument_count)
 {
     if (!as_object(frame[-1], FUNCTION))
@@ -16,9 +22,9 @@ value vm_call(value *frame, uint64_t argument_count)
         fail("%s: the stack is full", f->name);
 
     /* libem keeps each method's best code, and takes it away again when it is invalidated. */
-    entry_point *code = (entry_point *)em_method_entry(f->method);
+    void *code = em_method_entry(f->method);
     if (code)
-        return code(frame);
+        return enter(code, frame);
     em_check(f->entries, vm.lane);
     return vm_resume(frame, 0);
 }
@@ -44,9 +50,9 @@ value vm_resume(value *frame, uint64_t pc)
             break;
         case OP_LOOP: {
             /* Once this loop has been compiled, the probe gives the code that takes over here. */
-            entry_point *code = (entry_point *)em_check(i->counter, vm.lane);
+            void *code = em_check(i->counter, vm.lane);
             if (code)
-                return code(frame);
+                return enter(code, frame);
             break;
         }
         case OP_CALL:

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 
 enum { THREADS = 4, CALLS = 20000, TEXT_BYTES = 4096, LOOP = 0, EDGE = 1, THRESHOLD = 3000 };
+enum { MARGIN = 16 }; /* Clang's sanitizer reads the bytes before a function that it calls */
 
 #if defined(__x86_64__)
 enum { ARGUMENT = 7, SPARE = 0 };
@@ -67,7 +68,7 @@ static void set_up(fixture *f)
     uint8_t *text = mmap(NULL, TEXT_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(text != MAP_FAILED);
-    f->code = (em_buffer){.bytes = text, .capacity = TEXT_BYTES / 2};
+    f->code = (em_buffer){.bytes = text + MARGIN, .capacity = TEXT_BYTES / 2 - MARGIN};
     f->cold = (em_buffer){.bytes = text + TEXT_BYTES / 2, .capacity = TEXT_BYTES / 2};
     f->emitter = (em_emitter){.size = sizeof f->emitter, .code = &f->code, .cold = &f->cold};
 }
@@ -75,7 +76,7 @@ static void set_up(fixture *f)
 static function *finish(fixture *f)
 {
     memcpy(f->code.bytes + f->code.used, return_argument, sizeof return_argument);
-    __builtin___clear_cache((char *)f->code.bytes, (char *)f->code.bytes + TEXT_BYTES);
+    __builtin___clear_cache((char *)f->code.bytes, (char *)f->cold.bytes + f->cold.used);
     return (function *)f->code.bytes;
 }
 
@@ -90,7 +91,7 @@ static function *emit_each_probe(fixture *f)
 static void tear_down(fixture *f)
 {
     em_manager_destroy(f->manager);
-    munmap(f->code.bytes, TEXT_BYTES);
+    munmap(f->code.bytes - MARGIN, TEXT_BYTES);
 }
 
 static void *call_often(void *context)
