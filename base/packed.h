@@ -42,6 +42,14 @@ static inline uint8_t *emi_store_number(uint8_t *at, uint64_t number)
     return at;
 }
 
+/* Gives the end of what is packed, with room for `bytes` more, or NULL. The caller sets `length`.
+ */
+static inline uint8_t *emi_pack_room(emi_packer *out, size_t bytes)
+{
+    bool room = (out->bytes && out->capacity - out->length >= bytes) || emi_pack_grow(out, bytes);
+    return room ? out->bytes + out->length : NULL;
+}
+
 static inline void emi_pack_number(emi_packer *out, uint64_t number)
 {
     if (out->capacity - out->length >= EMI_NUMBER_BYTES || emi_pack_grow(out, EMI_NUMBER_BYTES))
@@ -82,6 +90,10 @@ static inline uint64_t emi_unpack_number(emi_span *in)
 {
     if (__builtin_expect(in->at != in->end && *in->at < 0x80, 1))
         return *in->at++;
+    if (emi_span_length(*in) >= 2 && in->at[1] - 1U < 0x7f) { /* two bytes, not padded */
+        in->at += 2;
+        return (in->at[-2] & 0x7fU) | (uint64_t)in->at[-1] << 7;
+    }
     uint64_t number = 0;
     for (unsigned shift = 0; in->at != in->end; shift += 7) {
         uint8_t byte = *in->at++;

@@ -1,5 +1,6 @@
 /* Saving, loading and merging profiles. Each method has 16 edges and 4 call sites, and each site
- * has seen two targets. Files go to TMPDIR, and a save includes its fsync. */
+ * has seen two targets. A fleet has 8 different runs, which differ in every count and in one
+ * target of each method. Files go to TMPDIR, and a save includes its fsync. */
 #include "bench/support/bench.h"
 
 #include <em/em.h>
@@ -8,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { EDGES = 16, SITES = 4, FLEET = 1000, FLEET_METHODS = 1000, PATH_BYTES = 32 };
+enum { EDGES = 16, SITES = 4, FLEET = 1000, FLEET_METHODS = 1000, FLEET_RUNS = 8, PATH_BYTES = 32 };
 
 #define GROUP "Saved profiles"
 #define PROFDATA "llvm-profdata-19"
@@ -49,14 +50,16 @@ static em_method *add_method(const bench_host *host, size_t number)
     return method;
 }
 
+static size_t variant; /* which of a fleet's runs is being made */
+
 static uint64_t count_of(size_t method, uint32_t edge)
 {
-    return (method * 2654435761U >> edge) % 5000;
+    return ((method + variant) * 2654435761U >> edge) % 5000;
 }
 
 static uint64_t target_of(size_t method, uint32_t site, uint32_t call)
 {
-    return (method * 7 + site + (call == 0)) % FLEET_METHODS;
+    return (method * 7 + site + (call == 0) * (site ? 1 : 1 + variant)) % FLEET_METHODS;
 }
 
 static void run_method(const bench_host *host, size_t number)
@@ -97,24 +100,29 @@ static double time_merge(const em_saved_input *inputs, size_t count)
     return ms_since(start_ns);
 }
 
-/* Leaves the profile in the file "run". */
-static void time_one_run(size_t methods)
+static double time_save(size_t methods, const char *path)
 {
     bench_host host = host_open();
     for (size_t i = 0; i < methods; i++)
         run_method(&host, i);
     double start_ns = bench_now_ns();
-    bench_check(em_manager_save(host.manager, "run"));
-    report("save", methods, "ms", ms_since(start_ns));
+    bench_check(em_manager_save(host.manager, path));
+    double ms = ms_since(start_ns);
     em_manager_destroy(host.manager);
+    return ms;
+}
+
+static void time_one_run(size_t methods)
+{
+    report("save", methods, "ms", time_save(methods, "run"));
     struct stat facts;
     if (stat("run", &facts) == 0)
         report("file size", methods, "bytes per method", (double)facts.st_size / (double)methods);
 
-    host = host_open();
+    bench_host host = host_open();
     for (size_t i = 0; i < methods; i++)
         add_method(&host, i);
-    start_ns = bench_now_ns();
+    double start_ns = bench_now_ns();
     bench_check(em_manager_load(host.manager, "run"));
     report("load and match", methods, "ms", ms_since(start_ns));
     em_manager_destroy(host.manager);
@@ -138,24 +146,34 @@ static void write_proftext(FILE *text)
     }
 }
 
-static void time_fleet(void)
+/* Writes the files "run" and "peer", and says whether the second could be made. */
+static bool make_fleet_run(void)
 {
+    time_save(FLEET_METHODS, "run");
     FILE *text = fopen("run.proftext", "w");
     if (!text)
         exit(1);
     write_proftext(text);
     fclose(text);
-    bool has_peer = system(PROFDATA " merge run.proftext -o peer 2>/dev/null") == 0;
+    unlink("peer");
+    return system(PROFDATA " merge run.proftext -o peer 2>/dev/null") == 0;
+}
 
+static void time_fleet(void)
+{
     static char paths[FLEET][PATH_BYTES];
     static em_saved_input inputs[FLEET];
-    for (int i = 0; i < FLEET; i++) {
-        snprintf(paths[i], PATH_BYTES, "peer-%d", i);
-        has_peer = has_peer && link("peer", paths[i]) == 0;
-        snprintf(paths[i], PATH_BYTES, "run-%d", i);
-        if (link("run", paths[i]) != 0)
-            exit(1);
-        inputs[i] = (em_saved_input){paths[i], 1};
+    bool has_peer = true;
+    for (variant = 0; variant < FLEET_RUNS; variant++) {
+        has_peer &= make_fleet_run();
+        for (size_t i = variant; i < FLEET; i += FLEET_RUNS) {
+            snprintf(paths[i], PATH_BYTES, "peer-%zu", i);
+            has_peer = has_peer && link("peer", paths[i]) == 0;
+            snprintf(paths[i], PATH_BYTES, "run-%zu", i);
+            if (link("run", paths[i]) != 0)
+                exit(1);
+            inputs[i] = (em_saved_input){paths[i], 1};
+        }
     }
     bench_row row = {.group = GROUP, .unit = "ms", .ours = time_merge(inputs, FLEET)};
     double start_ns = bench_now_ns();

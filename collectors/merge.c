@@ -9,16 +9,42 @@
 #include "base/arith.h"
 #include "base/error.h"
 
+#include <endian.h>
 #include <stdlib.h>
+
+/* Most numbers are flags or cold counts. This adds up to eight at once, as far as they and their
+ * sums take a byte each, and returns how many it added. `sum` has room for eight. */
+static size_t merge_small_counts(uint8_t *sum, const uint8_t *ours, const uint8_t *theirs)
+{
+    uint64_t a, b;
+    memcpy(&a, ours, sizeof a);
+    memcpy(&b, theirs, sizeof b);
+    uint64_t bytes = htole64(le64toh(a) + le64toh(b));
+    memcpy(sum, &bytes, sizeof bytes);
+    uint64_t long_ones = le64toh(a | b | bytes) & 0x8080808080808080;
+    return long_ones ? (size_t)__builtin_ctzll(long_ones) / 8 : 8;
+}
 
 /* An empty `ours` counts as zeros. */
 static void merge_counts(emi_packer *out, emi_span ours, emi_span theirs, uint64_t weight)
 {
     size_t start = emi_pack_open(out);
+    uint8_t *at = emi_pack_room(out, emi_span_length(theirs) * EMI_NUMBER_BYTES);
+    if (!at)
+        return;
     while (theirs.at != theirs.end) {
+        if (weight == 1 && emi_span_length(ours) >= 8 && emi_span_length(theirs) >= 8) {
+            size_t added = merge_small_counts(at, ours.at, theirs.at);
+            at += added;
+            ours.at += added;
+            theirs.at += added;
+            if (added == 8)
+                continue;
+        }
         uint64_t more = emi_mul_sat(emi_unpack_number(&theirs), weight);
-        emi_pack_number(out, emi_add_sat(emi_unpack_number(&ours), more));
+        at = emi_store_number(at, emi_add_sat(emi_unpack_number(&ours), more));
     }
+    out->length = (size_t)(at - out->bytes);
     emi_pack_close(out, start);
 }
 
@@ -26,6 +52,8 @@ static void merge_values(emi_packer *out, emi_span ours, emi_span theirs, uint64
 {
     size_t start = emi_pack_open(out);
     while (theirs.at != theirs.end) {
+        if (emi_site_values_add_alike(out, &ours, &theirs, weight))
+            continue;
         emi_site_values site, more;
         emi_site_values_unpack(&ours, &site);
         emi_site_values_unpack(&theirs, &more);

@@ -65,8 +65,16 @@ typedef struct emi_record_place {
 em_status emi_saved_create(const em_allocator *allocator, em_saved **out);
 void emi_saved_clear(em_saved *saved); /* drops every record */
 
-emi_record_key emi_record_key_unpack(emi_span *record);
 void emi_record_key_pack(emi_packer *out, emi_record_key key);
+
+static inline emi_record_key emi_record_key_unpack(emi_span *record)
+{
+    emi_record_key key;
+    key.group = emi_unpack_text(record);
+    key.name = emi_unpack_text(record);
+    key.checksum = emi_unpack_at_most(record, UINT32_MAX);
+    return key;
+}
 
 static inline emi_span emi_record_span(const emi_record *record)
 {
@@ -127,7 +135,16 @@ typedef struct emi_part_summary {
  * namers; with no `hooks`, every value is packed as an integer. */
 void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profile *profile,
                    const emi_store_hooks *hooks);
-emi_part emi_part_unpack(emi_span *parts);
+
+static inline emi_part emi_part_unpack(emi_span *parts)
+{
+    emi_part part;
+    part.shape = emi_unpack_block(parts);
+    part.labels = emi_unpack_block(parts);
+    part.counts = emi_unpack_block(parts);
+    part.values = emi_unpack_block(parts);
+    return part;
+}
 
 /* Gives only the type, collector and checksum, which is quick. */
 emi_part_summary emi_part_identify(emi_part part);
@@ -164,6 +181,10 @@ void emi_site_values_subtract(emi_site_values *site, const emi_site_values *earl
 
 /* Multiplies `more` by `weight`, adds it to `site`, and keeps the most frequent values. */
 void emi_site_values_add(emi_site_values *site, emi_site_values *more, uint64_t weight);
+
+/* The same from packed sites to a packed sum, if they list the same values, as a fleet's mostly do.
+ * Otherwise it returns false, and has changed nothing. */
+bool emi_site_values_add_alike(emi_packer *out, emi_span *site, emi_span *more, uint64_t weight);
 
 void emi_site_values_pack(emi_packer *out, const emi_site_values *site);
 void emi_site_values_unpack(emi_span *in, emi_site_values *site);

@@ -32,17 +32,18 @@ typedef struct opened_method {
 
 emi_method_record emi_method_record_unpack(emi_span record)
 {
-    emi_method_record method = {.key = emi_record_key_unpack(&record)};
-    method.size = emi_unpack_at_most(&record, UINT32_MAX);
-    method.tier = emi_unpack_at_most(&record, UINT8_MAX);
-    method.warm_tier = emi_unpack_at_most(&record, UINT8_MAX);
-    method.runs = emi_unpack_number(&record);
-    method.hot_runs = emi_unpack_number(&record);
-    method.hot_at_ns = emi_unpack_number(&record);
-    method.story = emi_unpack_block(&record);
-    method.part_count = emi_unpack_at_most(&record, EMI_SAVED_MAX_PARTS);
-    method.parts = record;
-    return method;
+    /* Filling a struct field by field and then copying it out stalls on each field's store. */
+    emi_record_key key = emi_record_key_unpack(&record);
+    uint32_t size = emi_unpack_at_most(&record, UINT32_MAX);
+    uint32_t tier = emi_unpack_at_most(&record, UINT8_MAX);
+    uint32_t warm_tier = emi_unpack_at_most(&record, UINT8_MAX);
+    uint64_t runs = emi_unpack_number(&record);
+    uint64_t hot_runs = emi_unpack_number(&record);
+    uint64_t hot_at_ns = emi_unpack_number(&record);
+    emi_span story = emi_unpack_block(&record);
+    size_t part_count = emi_unpack_at_most(&record, EMI_SAVED_MAX_PARTS);
+    return (emi_method_record){key,      size,      tier,  warm_tier,  runs,
+                               hot_runs, hot_at_ns, story, part_count, record};
 }
 
 void emi_method_record_pack(emi_packer *out, const emi_method_record *record)

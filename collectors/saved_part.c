@@ -142,16 +142,6 @@ void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profil
     emi_pack_close(out, start);
 }
 
-emi_part emi_part_unpack(emi_span *parts)
-{
-    emi_part part;
-    part.shape = emi_unpack_block(parts);
-    part.labels = emi_unpack_block(parts);
-    part.counts = emi_unpack_block(parts);
-    part.values = emi_unpack_block(parts);
-    return part;
-}
-
 /* One walk validates, measures and decodes, so that the three cannot disagree. */
 typedef struct part_walk {
     emi_span shape, labels, counts, values;

@@ -52,15 +52,6 @@ void em_saved_destroy(em_saved *saved)
     emi_free(&allocator, saved);
 }
 
-emi_record_key emi_record_key_unpack(emi_span *record)
-{
-    emi_record_key key;
-    key.group = emi_unpack_text(record);
-    key.name = emi_unpack_text(record);
-    key.checksum = emi_unpack_at_most(record, UINT32_MAX);
-    return key;
-}
-
 void emi_record_key_pack(emi_packer *out, emi_record_key key)
 {
     emi_pack_text(out, key.group);

@@ -126,6 +126,38 @@ void emi_site_values_add(emi_site_values *site, emi_site_values *more, uint64_t 
     site_keep_most_frequent(site, EMI_SAVED_MAX_VALUES);
 }
 
+/* No number exceeds its site's total, so if the totals do not saturate, each is a plain sum. */
+bool emi_site_values_add_alike(emi_packer *out, emi_span *site, emi_span *more, uint64_t weight)
+{
+    emi_span ours = *site, theirs = *more;
+    uint64_t total = emi_mul_sat(emi_unpack_number(&theirs), weight);
+    total = emi_add_sat(total, emi_unpack_number(&ours));
+    uint64_t count = emi_unpack_number(&theirs);
+    if (count != emi_unpack_number(&ours) || total == UINT64_MAX || !ours.at)
+        return false;
+    uint8_t *at = emi_pack_room(out, emi_span_length(theirs) + (3 * count + 1) * EMI_NUMBER_BYTES);
+    if (!at)
+        return false;
+    at = emi_store_number(emi_store_number(at, total), count);
+    while (count--) {
+        const uint8_t *value = theirs.at;
+        emi_unpack_number(&theirs);
+        emi_unpack_text(&theirs);
+        size_t length = (size_t)(theirs.at - value);
+        if (length > emi_span_length(ours) || memcmp(ours.at, value, length) != 0)
+            return false;
+        ours.at += length;
+        at = mempcpy(at, value, length);
+        for (int i = 0; i < 3; i++)
+            at = emi_store_number(at,
+                                  emi_unpack_number(&ours) + emi_unpack_number(&theirs) * weight);
+    }
+    out->length = (size_t)(at - out->bytes);
+    *site = ours;
+    *more = theirs;
+    return true;
+}
+
 void emi_site_values_pack(emi_packer *out, const emi_site_values *site)
 {
     emi_pack_number(out, site->total);

@@ -101,6 +101,22 @@ Test(merge, stages_keep_counts_exact_and_bounds_valid)
     }
 }
 
+/* A weight takes the general path, and equal files take the quick ones. */
+Test(merge, copies_add_up_to_the_same_bytes_as_a_weight)
+{
+    static const uint64_t near_a_byte[] = {0, 1, 42, 43, 63, 64, 127, 128, 5461, 5462, 8192};
+    saved_host host;
+    saved_host_open(&host, NULL);
+    for (uint32_t i = 0; i < 11 * 11; i++) {
+        em_method *method = saved_host_method(&host, "f", i + 1);
+        saved_host_run(&host, method, near_a_byte[i % 11], SAVED_LEFT, i);
+        saved_host_run(&host, method, near_a_byte[i / 11], SAVED_RIGHT, 7);
+    }
+    const char *one = saved_host_close(&host, "one");
+    cr_assert(saved_same_bytes(saved_merge("copies", one, one, one, NULL),
+                               merge_into("weighted", &(em_saved_input){one, 3}, 1)));
+}
+
 Test(merge, saturates_and_never_wraps)
 {
     em_saved_input inputs[] = {{one_run("a", "f", 1, 3), UINT64_MAX / 4}, {saved_path("a"), 1}};

@@ -59,6 +59,9 @@ call_targets_are_clangs() {
 the_profile_round_trips() {
     em-prof merge -o copy.emprof js.emprof
     cmp copy.emprof js.emprof
+    em-prof merge -o copies.emprof js.emprof js.emprof
+    em-prof merge -o weighted.emprof --weight 2 js.emprof
+    cmp copies.emprof weighted.emprof
     same "$(ask '[.method_overlap, .edge_overlap, .value_overlap]' diff js.emprof copy.emprof)" '[1,1,1]'
 }
 
