@@ -126,6 +126,16 @@ static LLVMValueRef emit_case(emi_copy *copy, LLVMValueRef instruction, LLVMBasi
     return clone;
 }
 
+/* LLVM would see that both arms do the same, and merge them again. This makes no code. */
+static void keep_apart(emi_copy *copy, LLVMValueRef fallback)
+{
+    static const char name[] = "llvm.sideeffect";
+    LLVMValueRef marker = LLVMGetIntrinsicDeclaration(
+        copy->unit->module, LLVMLookupIntrinsicID(name, sizeof name - 1), NULL, 0);
+    LLVMPositionBuilderBefore(copy->compiler->builder, LLVMGetNextInstruction(fallback));
+    emi_call(copy->compiler, copy->compiler->nothing, marker, NULL, 0);
+}
+
 size_t emi_emit_guards(emi_copy *copy, em_job *job, const emi_body *body, uint32_t number,
                        const em_value_counts *counts, emi_guarded guarded[EMI_MAX_GUARDS])
 {
@@ -168,7 +178,9 @@ size_t emi_emit_guards(emi_copy *copy, em_job *job, const emi_body *body, uint32
     emi_copy_move_to(copy, test);
     if (site->kind == EM_VALUE_TARGET && missed <= most_missed_if_watched)
         emit_watch(copy, job, body->routine, number);
-    emit_case(copy, instruction, join, result);
+    LLVMValueRef fallback = emit_case(copy, instruction, join, result);
+    if (site->kind == EM_VALUE_INTEGER)
+        keep_apart(copy, fallback);
 
     emi_copy_move_to(copy, join);
     emi_map_put(&copy->values, instruction, result);

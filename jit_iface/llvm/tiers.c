@@ -362,7 +362,8 @@ void emi_tiers_read_options(em_llvm *engine)
         .verify = em_settings_number(manager, "stress") != 0,
         .exact_entries = !promotes,
         .lines = engine->has_debug_info && em_event_on(observer, EM_EVENT_CODE_LOAD),
-        .frame_pointers = em_sampling_enabled(observer)};
+        .frame_pointers =
+            em_sampling_enabled(observer) || em_event_on(observer, EM_EVENT_CODE_LOAD)};
 }
 
 em_status emi_tiers_create(em_llvm *engine)
