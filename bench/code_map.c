@@ -172,7 +172,7 @@ static void time_module(const char *name, const char *args, const char *file_for
         code.start = text[i];
         bench_check(em_code_register(observer, &code));
     }
-    double ns = (bench_now_ns() - start) / COUNT;
+    double ns = (bench_now_ns() - start) / (double)COUNT;
     bench_check(em_observer_shutdown(observer));
     em_observer_destroy(observer);
     bench_report((bench_row){"Code map", "ns", .ours = ns}, "register %d lines, to the %s module",

@@ -20,5 +20,6 @@ int main(int argc, char **argv)
         fprintf(stderr, "%s: wrong arguments, or no session is tracing it\n", argv[0]);
         return 1;
     }
-    printf("%.2f\n", least_ns((int)strtol(argv[1], NULL, 10), raise_allocations) / TRACED_EVENTS);
+    printf("%.2f\n",
+           least_ns((int)strtol(argv[1], NULL, 10), raise_allocations) / (double)TRACED_EVENTS);
 }

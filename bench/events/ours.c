@@ -78,7 +78,7 @@ static double time_trace(const char *directory, int threads)
     em_trace *trace;
     em_trace_options options = {sizeof options, directory, .match_any = EM_KEYWORD_ALLOCATIONS};
     bench_check(em_trace_start(observer, &options, &trace));
-    double ns = least_ns(threads, raise_allocations) / TRACED_EVENTS;
+    double ns = least_ns(threads, raise_allocations) / (double)TRACED_EVENTS;
     em_trace_stats stats = {.size = sizeof stats};
     bench_check(em_trace_stop(trace, &stats));
     return stats.written >= (uint64_t)TRACED_EVENTS * ROUNDS * (unsigned)threads ? ns : -1;

@@ -254,13 +254,12 @@ typedef struct em_delivery {
     uint64_t now, next;
 } em_delivery;
 
-EM_API extern __thread em_delivery *em_this_delivery __attribute__((tls_model("initial-exec")));
+EM_API __attribute__((tls_model("initial-exec"))) extern __thread em_delivery *em_this_delivery;
 
 /* One load. Generated code may test the word itself. */
 static inline bool em_event_on(const em_observer *observer, em_event_kind kind)
 {
-    return __builtin_expect(
-        __atomic_load_n((const uint64_t *)observer + kind, __ATOMIC_RELAXED) != 0, 0);
+    return __atomic_load_n((const uint64_t *)observer + kind, __ATOMIC_RELAXED) != 0;
 }
 
 /* em_observer_raise(), unchecked: two plain stores around one indirect call. A detach supplies the
@@ -288,7 +287,7 @@ __attribute__((always_inline)) static inline void em_event_deliver(em_observer *
     __attribute__((always_inline)) static inline void em_raise_##name(em_observer *observer,       \
                                                                       em_##member##_event payload) \
     {                                                                                              \
-        if (em_event_on(observer, EM_EVENT_##KIND)) {                                              \
+        if (__builtin_expect(em_event_on(observer, EM_EVENT_##KIND), 0)) {                         \
             em_event event;                                                                        \
             event.kind = EM_EVENT_##KIND;                                                          \
             event.member = payload;                                                                \
