@@ -64,7 +64,9 @@ END
 for size; do
     for seed in 1 2; do
         sample many $seed.emprof "$size" $seed
-        [[ ! $peer ]] || em-prof export --format proftext $seed.emprof | "$peer" merge -o $seed.profdata /dev/stdin
+        [[ $peer ]] || continue
+        em-prof export --format proftext -o text $seed.emprof
+        "$peer" merge --keep-vtable-symbols -o $seed.profdata text
     done
     measure summary 'summary 1.emprof' 'show --detailed-summary --topn=8 1.profdata'
     measure methods 'methods 1.emprof' 'show --topn=20 1.profdata'

@@ -30,9 +30,10 @@ static size_t saved_table_bytes(const emi_record_table *table)
 {
     uint8_t prefix[EMI_NUMBER_BYTES];
     size_t bytes = 0;
-    for (const emi_record *record = table->records; record < table->records + table->count;
-         record++)
-        bytes += (size_t)(emi_store_number(prefix, record->length) - prefix) + record->length;
+    for (size_t i = 0; i < table->count; i++) {
+        size_t length = table->records[i].length;
+        bytes += (size_t)(emi_store_number(prefix, length) - prefix) + length;
+    }
     return bytes;
 }
 

@@ -48,9 +48,10 @@ void emi_site_values_of(const em_value_counts *counts, emi_site_values *site)
 {
     site->total = counts->total;
     site->count = 0;
-    for (const em_value_count *top = counts->top; top < counts->top + counts->count; top++)
-        emi_site_values_put(site,
-                            (emi_site_value){top->value, "", top->count, top->low, top->high});
+    for (size_t i = 0; i < counts->count; i++) {
+        em_value_count top = counts->top[i];
+        emi_site_values_put(site, (emi_site_value){top.value, "", top.count, top.low, top.high});
+    }
 }
 
 /* An earlier value that is no longer listed may have been moved by a garbage collector, so its
