@@ -1,11 +1,13 @@
 #include "base/error.h"
 
+#include "base/os.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 /* Small, since a library that is loaded with dlopen has little static thread-local room. */
-enum { ERROR_BYTES = 448 };
+enum { ERROR_BYTES = 448, ERROR_TAIL_BYTES = 128 };
 
 static _Thread_local char last_error[ERROR_BYTES];
 
@@ -34,14 +36,35 @@ const char *em_last_error(void)
     return last_error;
 }
 
+/* A text that is too long loses its middle, since the cause often follows a long name or path. */
+static void store_error(const char *text)
+{
+    static const char gap[] = "...";
+    if (em_text_escape(last_error, sizeof last_error, text) < sizeof last_error)
+        return;
+    size_t length = strlen(text);
+    const char *tail = text + (length > ERROR_TAIL_BYTES ? length - ERROR_TAIL_BYTES : 0);
+    while ((*tail & 0xc0) == 0x80 || em_text_escape(NULL, 0, tail) >= ERROR_TAIL_BYTES)
+        tail++;
+    em_text_escape(last_error, sizeof last_error - ERROR_TAIL_BYTES - strlen(gap), text);
+    em_text_escape(stpcpy(strchr(last_error, '\0'), gap), ERROR_TAIL_BYTES, tail);
+}
+
 void emi_set_error(const char *format, ...)
 {
-    char raw[ERROR_BYTES];
+    char start[ERROR_BYTES] = "";
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(raw, sizeof raw, format, arguments);
+    size_t bytes = (size_t)vsnprintf(start, sizeof start, format, arguments) + 1;
     va_end(arguments);
-    em_text_escape(last_error, sizeof last_error, raw);
+    char *whole = bytes > sizeof start ? emi_pages_map(bytes) : NULL;
+    if (whole) {
+        va_start(arguments, format);
+        vsnprintf(whole, bytes, format, arguments);
+        va_end(arguments);
+    }
+    store_error(whole ? whole : start);
+    emi_pages_unmap(whole, bytes);
 }
 
 static em_status common_size(const void *theirs, size_t our_size, const char *type_name,

@@ -14,7 +14,9 @@ uint64_t emi_thread_cpu_ns(void); /* CPU time of the calling thread */
 void *emi_pages_map(size_t bytes);
 void emi_pages_unmap(void *pages, size_t bytes);
 
-/* Starts a named thread with every signal blocked, so that the host's handlers never run on it. */
+/* Starts a named thread that takes none of the host's signals. Faults stay open: the host's
+ * compiler may run here, and a blocked fault would end the process without reaching the host's
+ * handler. */
 em_status emi_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                            void *argument);
 

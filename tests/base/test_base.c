@@ -1,8 +1,10 @@
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/os.h"
 #include "tests/support/test_allocator.h"
 
 #include <criterion/criterion.h>
+#include <signal.h>
 #include <string.h>
 
 Test(text, keeps_printable_utf8_and_escapes_the_rest)
@@ -37,6 +39,40 @@ Test(error, a_reason_can_quote_the_one_before)
     cr_assert_eq(emi_fail(EM_ERR_FORMAT, "bad\nbyte"), EM_ERR_FORMAT);
     emi_set_error("file: %s", em_last_error());
     cr_assert_str_eq(em_last_error(), "file: bad\\x0abyte");
+}
+
+Test(error, a_long_name_does_not_push_out_the_cause)
+{
+    static const char *const pieces[] = {"x", "\n", "\xe2\x82\xac"};
+    for (size_t i = 0; i < sizeof pieces / sizeof *pieces; i++) {
+        char name[6000] = "";
+        size_t length = strlen(pieces[i]);
+        for (size_t count = 0; count < 1500; count++) {
+            memcpy(name + count * length, pieces[i], length);
+            emi_set_error("method %s: the cause", name);
+            const char *text = em_last_error(), *end = strrchr(text, ':');
+            cr_assert(strncmp(text, "method ", 7) == 0 && end && strcmp(end, ": the cause") == 0 &&
+                          (i == 1 || !strchr(text, '\\')),
+                      "%s", text);
+        }
+        cr_assert_not_null(strstr(em_last_error(), "..."));
+    }
+}
+
+static void *read_signal_mask(void *mask)
+{
+    pthread_sigmask(SIG_BLOCK, NULL, mask);
+    return NULL;
+}
+
+Test(threads, take_no_signal_but_their_own_faults)
+{
+    pthread_t thread;
+    sigset_t mask;
+    cr_assert_eq(emi_thread_start(&thread, "test", read_signal_mask, &mask), EM_OK);
+    pthread_join(thread, NULL);
+    cr_assert(sigismember(&mask, SIGINT) && sigismember(&mask, SIGPROF));
+    cr_assert(!sigismember(&mask, SIGSEGV) && !sigismember(&mask, SIGTRAP));
 }
 
 Test(sized, an_older_struct_reads_with_zeros_and_a_missing_size_is_refused)
