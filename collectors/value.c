@@ -83,6 +83,17 @@ static uint64_t widen_site(emi_store *store, const emi_cell *ledger, uint64_t st
     return (uintptr_t)table | EMI_SITE_HAS_TABLE;
 }
 
+static uint64_t mean_interval(uint64_t recorded)
+{
+    return emi_min(recorded / EMI_EVENTS_PER_INTERVAL, EMI_LONGEST_MEAN_INTERVAL);
+}
+
+/* The most that one sample may weigh: about two of the longest intervals that can be drawn. */
+static uint64_t heaviest_sample(uint64_t recorded)
+{
+    return recorded < EMI_EXACT_EVENTS ? 1 : 4 * mean_interval(recorded) + 2;
+}
+
 /* Returns the sum of the site's weights, or 0 if it could not take this one. */
 static uint64_t record_sample(emi_store *store, emi_cell *ledger, uint64_t value, uint64_t weight)
 {
@@ -92,7 +103,9 @@ static uint64_t record_sample(emi_store *store, emi_cell *ledger, uint64_t value
     if (!(state & EMI_SITE_HAS_TABLE)) {
         if (state == 0)
             emi_poke(emi_second_word(ledger), value);
-        if (emi_peek(emi_second_word(ledger)) == value && !(state & EMI_SITE_VALUE_DIED)) {
+        if (emi_peek(emi_second_word(ledger)) == value && !(state & EMI_SITE_VALUE_DIED) &&
+            (weight <= EMI_SMALL_BACKLOG ||
+             weight <= heaviest_sample(state >> EMI_SITE_COUNT_SHIFT))) {
             state += weight << EMI_SITE_COUNT_SHIFT;
             recorded = state >> EMI_SITE_COUNT_SHIFT;
         } else {
@@ -101,8 +114,14 @@ static uint64_t record_sample(emi_store *store, emi_cell *ledger, uint64_t value
     }
     emi_value_table *table = emi_site_table(state);
     if (table) {
+        recorded = emi_peek(&table->recorded);
+        if (__builtin_expect(weight > heaviest_sample(recorded), 0)) {
+            uint64_t usual = emi_max(mean_interval(recorded), 1);
+            emi_poke(&table->unsampled, emi_peek(&table->unsampled) + weight - usual);
+            weight = usual;
+        }
         emi_table_add(table, value, weight);
-        recorded = emi_peek(&table->recorded) + weight;
+        recorded += weight;
         emi_poke(&table->recorded, recorded);
     }
     unlock_site(ledger, state);
@@ -113,13 +132,13 @@ void em_value_trip(em_value_site *site, em_lane lane, uint64_t value)
 {
     emi_cell *cell = (emi_cell *)site;
     emi_store *store = emi_block_of(cell)->collector->store;
-    if (atomic_load_explicit(&store->frozen, memory_order_relaxed))
-        return;
+    bool frozen = atomic_load_explicit(&store->frozen, memory_order_relaxed);
     em_value_site *mine = (em_value_site *)((char *)site + lane);
     uint64_t weight = emi_max(emi_site_pending(mine), 1);
-    uint64_t recorded = record_sample(store, emi_ledger(cell), value, weight);
+    uint64_t recorded = frozen ? 0 : record_sample(store, emi_ledger(cell), value, weight);
     if (!recorded) {
-        /* Backs off, so that a site that stays busy or short of memory costs little. */
+        /* Backs off, so that a site that stays busy, frozen or short of memory costs little. This
+         * writes only the word that the probe has just written. */
         restart_countdown(mine, emi_min(weight / 4, EMI_LONGEST_MEAN_INTERVAL), weight);
         return;
     }
@@ -128,9 +147,8 @@ void em_value_trip(em_value_site *site, em_lane lane, uint64_t value)
         return;
     }
     /* The interval is random, because a fixed one would fall into step with a loop. */
-    uint64_t mean = emi_min(recorded / EMI_EVENTS_PER_INTERVAL, EMI_LONGEST_MEAN_INTERVAL);
     uint64_t seed = recorded * EMI_BLOCK_CELLS + emi_cell_position(cell);
-    restart_countdown(mine, emi_random_below(&seed, 2 * mean + 1), 0);
+    restart_countdown(mine, emi_random_below(&seed, 2 * mean_interval(recorded) + 1), 0);
 }
 
 void emi_values_reset_locked(em_profile *profile)

@@ -4,7 +4,10 @@
  * seen one value, they are that value and its count, and after that the state points to a table.
  *
  * The state's lowest bit is a lock, which the slow path only ever tries: if it is taken, the lane
- * carries its events over to its next sample, so the total stays exact. Readers write nothing. */
+ * carries its events over to its next sample, so the total stays exact. Readers write nothing.
+ *
+ * A lane that has long been kept from sampling, by that lock, a freeze or a lack of memory, comes
+ * with a backlog. One value cannot speak for so many events, so they are kept as unsampled. */
 #ifndef EMI_COLLECTORS_VALUE_H
 #define EMI_COLLECTORS_VALUE_H
 
@@ -20,7 +23,11 @@ enum {
      * still notices a change of phase. */
     EMI_EXACT_EVENTS = 1024,
     EMI_EVENTS_PER_INTERVAL = 640,
-    EMI_LONGEST_MEAN_INTERVAL = 2048
+    EMI_LONGEST_MEAN_INTERVAL = 2048,
+
+    /* A site that has seen one value takes this much backlog as that value, to do without a table.
+     */
+    EMI_SMALL_BACKLOG = 64
 };
 
 static inline emi_value_table *emi_site_table(uint64_t state)

@@ -6,7 +6,7 @@
 enum { SITE_READ_TRIES = 64, BOUND_SIGMAS = 3 };
 
 typedef struct site_reading {
-    uint64_t recorded, pending;
+    uint64_t recorded, unsampled, pending;
     size_t count;
     em_value_count *rows; /* `count` less the inherited error, and `high` with it */
 } site_reading;
@@ -25,6 +25,7 @@ static bool read_site_once(const emi_cell *cell, site_reading *reading)
     const emi_value_table *table = emi_site_table(state);
     reading->count = 0;
     reading->recorded = table ? table->recorded : state >> EMI_SITE_COUNT_SHIFT;
+    reading->unsampled = table ? table->unsampled : 0;
     for (size_t row = 0; table && row < EM_MAX_VALUES; row++)
         add_reading_row(reading, table->values[row], table->counts[row], table->errors[row]);
     if (!table && !(state & EMI_SITE_VALUE_DIED))
@@ -74,18 +75,21 @@ void emi_site_read(const em_profile *profile, size_t rank, em_value_counts *out,
     for (int i = 0; i < SITE_READ_TRIES; i++)
         if (read_site_once(emi_profile_cell(profile, rank), &reading))
             break;
-    uint64_t total = reading.recorded + reading.pending;
-    /* The samples speak for the intervals still running, but not for a long backlog. */
+    uint64_t sampled = reading.recorded + reading.pending, total = sampled + reading.unsampled;
+    /* The samples speak for the intervals still running, but not for a long backlog. Unsampled
+     * events are estimated to be like the rest, and bounded as if they could be anything. */
     uint64_t explained = reading.recorded + emi_min(reading.pending, reading.recorded / 8);
     uint64_t unknown = total;
     if (!reading.recorded)
         reading.count = 0;
     for (em_value_count *row = top; row < top + reading.count; row++) {
-        row->count = emi_min(emi_scale_sat(row->count, explained, reading.recorded), unknown);
-        unknown -= row->count;
+        uint64_t least = emi_min(emi_scale_sat(row->count, explained, reading.recorded), explained);
         uint64_t most = emi_min(emi_scale_sat(row->high, explained, reading.recorded), explained);
-        row->low = emi_sub_sat(row->count, sampling_margin(row->count, total));
-        row->high = emi_min(most + total - explained + sampling_margin(most, total), total);
+        row->count =
+            emi_min(emi_scale_sat(least, explained + reading.unsampled, explained), unknown);
+        unknown -= row->count;
+        row->low = emi_min(emi_sub_sat(least, sampling_margin(least, sampled)), row->count);
+        row->high = emi_min(most + total - explained + sampling_margin(most, sampled), total);
     }
     emi_values_sort(top, reading.count);
     *out = (em_value_counts){emi_profile_key(profile, rank),

@@ -28,6 +28,7 @@ static emi_value_table *take_table_locked(emi_table_pool *pool)
     emi_value_table *table = pool->free_tables;
     if (table) {
         pool->free_tables = table->next_free;
+        emi_table_empty(table);
         return table;
     }
     if (!pool->slab || pool->slab_used == SLAB_TABLES) {
@@ -53,7 +54,6 @@ emi_value_table *emi_table_take(emi_table_pool *pool)
 
 void emi_table_give_back(emi_table_pool *pool, emi_value_table *table)
 {
-    emi_table_empty(table);
     emi_spin_lock(&pool->lock);
     table->next_free = pool->free_tables;
     pool->free_tables = table;
@@ -72,5 +72,6 @@ void emi_table_empty(emi_value_table *table)
 {
     for (size_t row = 0; row < EM_MAX_VALUES; row++)
         emi_poke(&table->counts[row], 0);
+    emi_poke(&table->unsampled, 0);
     emi_poke(&table->recorded, 0);
 }

@@ -13,7 +13,10 @@ typedef struct emi_value_table {
     emi_cell counts[EM_MAX_VALUES]; /* 0 in a free row */
     emi_cell errors[EM_MAX_VALUES]; /* the part of the count that was inherited */
     emi_cell recorded;              /* the sum of all weights */
-    struct emi_value_table *next_free;
+    union {
+        emi_cell unsampled; /* events that no sample stands for */
+        struct emi_value_table *next_free;
+    };
 } emi_value_table;
 
 typedef struct emi_table_pool {

@@ -59,7 +59,7 @@ EM_API void *em_counter_trip(em_counter *counter, em_lane lane);
 /* The slow path of a value probe: records `value` and restarts the countdown. Keeps errno.
  * Owner:   nothing changes hands.
  * Threads: the one that owns `lane`, signal handlers included: it never waits or calls the host.
- * Errors:  none; without memory, the event is counted and its value is unknown. */
+ * Errors:  none; without memory, or while frozen, the event is counted but not its value. */
 EM_API void em_value_trip(em_value_site *site, em_lane lane, uint64_t value);
 
 /* One load, add and store. Only the lane's own thread writes; readers may see an older count. */

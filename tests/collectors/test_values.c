@@ -1,3 +1,4 @@
+#include "collectors/value.h"
 #include "tests/support/bare_store.h"
 #include "tests/support/value_streams.h"
 
@@ -70,10 +71,11 @@ Test(values, an_early_value_outlasts_two_that_alternate)
 
 Test(values, a_million_distinct_values_take_no_memory_and_deserve_no_guard)
 {
-    long calls = bare->allocator.calls;
-    for (uint64_t value = 0; value < 1000000; value++)
+    record(0, 0, 1), record(0, 1, 1);
+    emi_table_pool before = bare->module.store->tables;
+    for (uint64_t value = 2; value < 1000000; value++)
         record(0, value, 1);
-    cr_assert_eq(bare->allocator.calls, calls);
+    cr_assert_arr_eq(&bare->module.store->tables, &before, sizeof before);
     const em_value_counts *site = read_site(0);
     cr_assert(site->total == 1000000 && site->count <= EM_MAX_VALUES && site->unknown > 950000);
     cr_assert_eq(em_advise_guards(site), 0);
@@ -124,6 +126,79 @@ Test(values, a_fresh_generation_forgets_the_old_phase)
     cr_assert(read_site(0)->total == 10 && read_site(0)->count == 1 &&
               read_site(0)->top->value == 'B');
     cr_assert_eq(before->top->value, 'A');
+}
+
+static void freeze(bool frozen)
+{
+    emi_store_freeze(bare->module.store, frozen);
+}
+
+/* As a thread does that is preempted in the slow path. */
+static void hold_site(bool held)
+{
+    emi_cell *state = emi_ledger((emi_cell *)em_profile_value_site(profile, 0));
+    *state = (*state & ~(uint64_t)EMI_LOCKED) | held;
+}
+
+Test(values, a_backlog_is_not_credited_to_the_value_that_ends_it)
+{
+    void (*const obstacles[])(bool) = {freeze, hold_site};
+    for (size_t i = 0; i < 2; i++) {
+        cr_assert_eq(em_profile_reset(profile), EM_OK);
+        record(0, 'A', 100000);
+        obstacles[i](true);
+        record(0, 'A', 1000000);
+        obstacles[i](false);
+        record(0, 'B', 5000);
+        const em_value_counts *site = read_site(0);
+        cr_assert(site->total == 1105000 && site->count == 2 && site->top->value == 'A');
+        cr_assert(site->top[0].low <= 1100000 && 1100000 <= site->top[0].high);
+        cr_assert(site->top[1].low <= 5000 && 5000 <= site->top[1].high);
+        cr_assert_gt(site->top->count, 1000000);
+    }
+}
+
+Test(values, bounds_allow_for_events_that_a_young_site_missed)
+{
+    record(0, 'A', 10), record(0, 'B', 10);
+    hold_site(true);
+    record(0, 'A', 3);
+    hold_site(false);
+    record(0, 'B', 20);
+    const em_value_counts *site = read_site(0);
+    cr_assert(site->total == 43 && site->top->value == 'B');
+    cr_assert(site->top[0].low <= 30 && 30 <= site->top[0].high);
+    cr_assert(site->top[1].low <= 13 && 13 <= site->top[1].high);
+}
+
+Test(values, a_freed_table_comes_back_empty)
+{
+    for (int round = 0; round < 2; round++) {
+        for (uint32_t key = 0; key < 2; key++) {
+            record(key, 'A', 3), record(key, 'B', 1);
+            cr_assert(read_site(key)->total == 4 && read_site(key)->top->high == 3);
+        }
+        emi_profiles_free(&bare->methods[0]);
+        profile = bare_values(bare, 0, SITES, EM_VALUE_OBJECT);
+    }
+    cr_assert_eq(bare->module.store->tables.slab_used, 1 + 2);
+}
+
+Test(values, kinds_follow_their_keys_and_a_bad_one_is_refused)
+{
+    uint32_t keys[] = {70, 5, 31};
+    em_value_kind kinds[] = {EM_VALUE_TARGET, EM_VALUE_OBJECT, (em_value_kind)3};
+    em_value_desc desc = {.size = sizeof desc, .keys = keys, .count = 3, .kinds = kinds};
+    cr_assert_eq(em_value_create(bare->value, &bare->methods[1], &desc, &profile), EM_ERR_ARGUMENT);
+    kinds[2] = EM_VALUE_INTEGER;
+    for (long call = 1; call <= 4; call++) {
+        bare->allocator.failing_call = bare->allocator.calls + call;
+        cr_assert_eq(em_value_create(bare->value, &bare->methods[1], &desc, &profile),
+                     EM_ERR_MEMORY);
+    }
+    cr_assert_eq(em_value_create(bare->value, &bare->methods[1], &desc, &profile), EM_OK);
+    for (size_t i = 0; i < 3; i++)
+        cr_assert_eq(em_snapshot_value(bare_snapshot(bare, 1), keys[i])->kind, kinds[i]);
 }
 
 Test(values, guards_stop_where_they_no_longer_pay)
