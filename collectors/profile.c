@@ -247,8 +247,7 @@ void emi_profiles_free(em_method *method)
     pthread_mutex_lock(&method->module->store->lock);
     for (em_profile *profile = emi_profile_first(method), *next; profile; profile = next) {
         next = profile->next;
-        if (profile->alarm != EMI_RETIRED)
-            emi_profile_retire_locked(profile);
+        emi_profile_retire_locked(profile); /* even if it is already: the scan's sums will fall */
         if (profile->type == EM_PROFILE_VALUE)
             emi_values_free_locked(profile);
         free_profile_cells_locked(profile);

@@ -47,10 +47,15 @@ sum_group(const emi_cell *cells, const size_t *lanes, size_t lane_count)
     return even[0] + even[1];
 }
 
-static size_t look_closely(emi_group *group, const emi_cell *cells)
+__attribute__((noinline)) static size_t look_closely(emi_group *group, const emi_cell *cells,
+                                                     const scan_lanes *lanes)
 {
-    /* If a counter is armed meanwhile, the slack is zeroed again, and the exchange below fails. */
-    uint64_t untouched = group->slack = EMI_NOTHING_ARMED, slack = EMI_NOTHING_ARMED;
+    /* Whoever arms a counter or lowers a count then zeroes the slack. If that comes before this
+     * exchange, the fresh sums see the change; if after, the slack stays zero for the next pass. */
+    uint64_t untouched = EMI_NOTHING_ARMED, slack = EMI_NOTHING_ARMED;
+    atomic_exchange(&group->slack, untouched);
+    group->idle_sum = sum_group(cells, lanes->idle, lanes->idle_count);
+    group->sum = group->idle_sum + sum_group(cells, lanes->held, lanes->held_count);
     size_t crossings = 0;
     for (emi_role role = EMI_ROLE_ENTRY; role < EMI_ROLES; role++) {
         for (uint64_t armed = group->armed[role]; armed; armed &= armed - 1) {
@@ -78,10 +83,8 @@ static size_t scan_block(emi_block *block, const scan_lanes *lanes)
             group->idle_sum = sum_group(cells, lanes->idle, lanes->idle_count);
         }
         uint64_t sum = group->idle_sum + sum_group(cells, lanes->held, lanes->held_count);
-        if (sum - group->sum >= slack) {
-            group->sum = sum;
-            crossings += look_closely(group, cells);
-        }
+        if (sum - group->sum >= slack)
+            crossings += look_closely(group, cells, lanes);
     }
     return crossings;
 }

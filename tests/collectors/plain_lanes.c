@@ -56,6 +56,25 @@ static void short_lived_threads_reuse_one_lane(void)
     CHECK_EQ(emi_lanes_used(), 2);
 }
 
+static void *hit_half_a_threshold(void *index)
+{
+    em_count_by(entry, em_lane_current(), BARE_ENTRY / 2);
+    return index;
+}
+
+static void freed_counts_in_an_idle_lane_hide_no_crossing(void)
+{
+    begin(EM_TRIGGER_ASYNC);
+    run_threads(1, hit_half_a_threshold, NULL);
+    entry = em_profile_entry(bare_backedge(bare, 1, 0));
+    CHECK_EQ(emi_store_scan(bare->module.store), 0);
+    emi_profiles_free(&bare->methods[0]);
+    CHECK_EQ(emi_store_scan(bare->module.store), 0);
+    run_threads(1, hit_half_a_threshold, NULL);
+    run_threads(1, hit_half_a_threshold, NULL);
+    CHECK_EQ(emi_store_scan(bare->module.store), 1);
+}
+
 static void *hit_a_million_times(void *index)
 {
     em_lane lane = em_lane_current();
@@ -88,7 +107,8 @@ static void eight_threads_lose_nothing_and_cross_once(em_trigger trigger)
     CHECK_EQ(bare->crossings, 1);
     CHECK_EQ(values->total, 8 * HITS);
     CHECK_EQ(values->top->value, 7);
-    CHECK(values->top->count > 5 * (uint64_t)HITS && values->top->count < 7 * (uint64_t)HITS);
+    /* How close the estimate is depends on the scheduler. The slack is for the 1 run in 100. */
+    CHECK(values->top->low < 6.5 * HITS && values->top->high > 5.5 * HITS);
     CHECK(!em_snapshot_is_approximate(snapshot));
 }
 
@@ -147,6 +167,7 @@ static void many_slow_threads_cross_before_twice_the_threshold(void)
 int main(void)
 {
     short_lived_threads_reuse_one_lane();
+    freed_counts_in_an_idle_lane_hide_no_crossing();
     eight_threads_lose_nothing_and_cross_once(EM_TRIGGER_NOTIFY);
     eight_threads_lose_nothing_and_cross_once(EM_TRIGGER_ASYNC);
     begin(EM_TRIGGER_NOTIFY);

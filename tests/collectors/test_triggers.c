@@ -123,3 +123,13 @@ TRIGGER_TEST(disarmed_retired_and_frozen_profiles_are_silent)
     emi_store_freeze(bare->module.store, false);
     cr_assert_eq(hit(em_profile_entry(frozen), 1), 1);
 }
+
+TRIGGER_TEST(freeing_a_neighbour_hides_no_crossing)
+{
+    em_counter *gone = em_profile_entry(bare_backedge(bare, 0, 0));
+    em_counter *staying = em_profile_entry(bare_backedge(bare, 1, 0));
+    emi_profiles_retire(&bare->methods[0]);
+    cr_assert_eq(hit(gone, BARE_ENTRY / 2), 0);
+    emi_profiles_free(&bare->methods[0]);
+    cr_assert_eq(hit(staying, BARE_ENTRY), 1);
+}
