@@ -1,8 +1,7 @@
 /* What compilers ask of a snapshot. */
 #include "base/arith.h"
 #include "base/error.h"
-
-#include <em/snapshot.h>
+#include "collectors/snapshot.h"
 
 enum {
     COLD_BELOW_ONE_IN = 100,
@@ -38,7 +37,7 @@ em_status em_advise_branch(const em_snapshot *snapshot, const uint32_t *keys, si
 em_heat em_advise_edge(const em_snapshot *snapshot, uint32_t key)
 {
     const em_edge_count *edge = em_snapshot_edge(snapshot, key);
-    uint64_t entries = em_snapshot_entries(snapshot);
+    uint64_t entries = edge ? emi_sub_sat(snapshot->entries, snapshot->entries_without_edges) : 0;
     if (!edge || (!entries && !edge->count))
         return EM_HEAT_UNKNOWN;
     if (!edge->count && !(edge->flags & EM_COUNT_DERIVED))

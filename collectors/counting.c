@@ -4,7 +4,18 @@
 #include "collectors/flow.h"
 #include "collectors/profile.h"
 
+#include <em/policy.h>
+
 #include <string.h>
+
+static em_status finish_counting_profile(em_profile *profile, em_status status, em_profile **out)
+{
+    size_t sites = emi_profile_site_count(profile);
+    if (status == EM_OK && sites && profile->layout->sites[sites - 1].key == EM_SITE_NONE)
+        status = emi_fail(EM_ERR_ARGUMENT, "method %s: EM_SITE_NONE cannot be a site's key",
+                          profile->method->name);
+    return emi_profile_finish(profile, status, out);
+}
 
 em_status em_backedge_create(em_collector *collector, em_method *method,
                              const em_backedge_desc *desc, em_profile **out)
@@ -28,7 +39,7 @@ em_status em_backedge_create(em_collector *collector, em_method *method,
         for (; layout->sites && layout->site_count < count; layout->site_count++)
             layout->sites[layout->site_count].key = emi_profile_key(profile, layout->site_count);
     }
-    return emi_profile_finish(profile, status, out);
+    return finish_counting_profile(profile, status, out);
 }
 
 static em_status check_edge_graph(const em_edge_desc *desc, const em_method *method)
@@ -143,7 +154,8 @@ em_status em_edge_create(em_collector *collector, em_method *method, const em_ed
     if (status != EM_OK)
         return status;
     profile->checksum = ours.checksum;
-    return emi_profile_finish(profile, with_layout ? lay_out_edges(profile, &ours) : EM_OK, out);
+    status = with_layout ? lay_out_edges(profile, &ours) : EM_OK;
+    return finish_counting_profile(profile, status, out);
 }
 
 static bool is_counting_profile(const em_profile *profile)

@@ -20,6 +20,7 @@ struct em_snapshot {
     em_snapshot *prev, *next; /* store->lock */
     emi_snapshot_sizes sizes;
     uint64_t entries, backedges;
+    uint64_t entries_without_edges; /* those of `entries` that the edge profile did not see */
     uint32_t checksum;
     bool has_edges; /* there is an edge profile, even if it has no keys */
     bool approximate;

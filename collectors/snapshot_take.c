@@ -105,7 +105,8 @@ static em_status fill_snapshot(em_snapshot *snapshot, emi_store *store,
     snapshot->approximate = emi_lanes_overflowed();
     em_status status = from->graph ? solve_graph(snapshot, from->graph) : EM_OK;
     if (from->backedge) {
-        snapshot->entries = entries > snapshot->entries ? entries : snapshot->entries;
+        snapshot->entries_without_edges = emi_sub_sat(entries, snapshot->entries);
+        snapshot->entries += snapshot->entries_without_edges;
         snapshot->backedges = backedges;
     }
     return status;

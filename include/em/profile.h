@@ -35,7 +35,7 @@ typedef struct em_collector_desc {
     em_trigger trigger;
     const char *name; /* optional */
     uint64_t entry_threshold;
-    uint64_t backedge_threshold; /* in an edge profile, for any one edge */
+    uint64_t backedge_threshold; /* in an edge profile, for any one counted edge */
     uint64_t site_threshold;     /* for each loop or side exit that is a site of its own */
 } em_collector_desc;
 
@@ -73,7 +73,7 @@ typedef struct em_value_desc {
 } em_value_desc;
 
 /* Each creates `method`'s profile in a collector of the matching type, with every count zero. For
- * em_backedge_create(), `desc` may be NULL.
+ * em_backedge_create(), `desc` may be NULL. No loop or side exit has the key EM_SITE_NONE.
  * Owner:   `collector`; addresses stay put until the method is reclaimed. `desc` is copied.
  * Threads: any, but not a signal handler.
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_EXISTS (a second profile, a repeated key), EM_ERR_NOT_FOUND (a
@@ -110,8 +110,8 @@ EM_API em_value_site *em_profile_value_site(const em_profile *profile, uint32_t 
 EM_API uint64_t em_counter_total(const em_counter *counter);
 
 /* Starts a fresh generation: counts and values read as zero, addresses stay, and thresholds can be
- * crossed again. Probes may be running; a value site then may miss one interval of each thread's
- * events.
+ * crossed again. Probes may be running; a value site then may miss, or keep, one interval of each
+ * thread's events, and a probe on the shared lane may keep its old count.
  * Owner:   snapshots taken earlier are unaffected.
  * Threads: any, but not a signal handler.
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE (frozen). */

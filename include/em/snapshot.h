@@ -47,7 +47,7 @@ typedef struct em_value_count {
 typedef struct em_value_counts {
     uint32_t key;
     em_value_kind kind;
-    uint64_t total;   /* exact */
+    uint64_t total;   /* exact, but for a sample that is being taken at that moment */
     uint64_t unknown; /* the total less the counts in `top`: evicted and dead values */
     size_t count;
     const em_value_count *top; /* most frequent first */
@@ -60,8 +60,8 @@ typedef struct em_value_counts {
 EM_API em_status em_snapshot_take(const em_method *method, em_snapshot **out);
 EM_API void em_snapshot_release(em_snapshot *snapshot);
 
-/* Entries as counted. Backedges include the sites'; with only an edge profile they are the count of
- * its busiest edge. */
+/* Entries as counted: the greater, if two profiles count them. Backedges include the sites'; with
+ * only an edge profile they are the count of its busiest counted edge. */
 EM_API uint64_t em_snapshot_entries(const em_snapshot *snapshot);
 EM_API uint64_t em_snapshot_backedges(const em_snapshot *snapshot);
 
@@ -99,8 +99,9 @@ typedef struct em_branch_arm {
 EM_API em_status em_advise_branch(const em_snapshot *snapshot, const uint32_t *keys, size_t count,
                                   em_branch_arm *arms);
 
+/* Relative to the entries that the edge profile itself counted. */
 typedef enum em_heat {
-    EM_HEAT_UNKNOWN, /* no such edge, or the method never ran */
+    EM_HEAT_UNKNOWN, /* no such edge, or no entry */
     EM_HEAT_NEVER,   /* counted, and never ran: the only kind that it is sound to prune */
     EM_HEAT_COLD,    /* on fewer than 1 in 100 entries */
     EM_HEAT_WARM,

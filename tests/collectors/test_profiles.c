@@ -3,6 +3,7 @@
 #include "tests/support/bare_store.h"
 
 #include <criterion/criterion.h>
+#include <em/policy.h>
 #include <string.h>
 
 static bare_store *bare;
@@ -220,4 +221,30 @@ Test(profiles, heat_is_relative_to_entries)
         em_count_by(em_profile_counter(profile, key), EM_LANE_SHARED, counts[key]);
     for (uint32_t key = 0; key < 5; key++)
         cr_assert_eq(em_advise_edge(bare_snapshot(bare, 0), key), heats[key]);
+}
+
+Test(profiles, heat_ignores_entries_that_only_an_earlier_tier_counted)
+{
+    em_count_by(em_profile_entry(bare_backedge(bare, 0, 0)), EM_LANE_SHARED, 100000);
+    em_profile *profile = bare_edge(bare, 0, (em_edge_desc){.count = 2});
+    cr_assert_eq(em_advise_edge(bare_snapshot(bare, 0), 0), EM_HEAT_UNKNOWN);
+    em_count_by(em_profile_entry(profile), EM_LANE_SHARED, 100);
+    em_count_by(em_profile_counter(profile, 0), EM_LANE_SHARED, 100);
+    em_snapshot *snapshot = bare_snapshot(bare, 0);
+    cr_assert_eq(em_advise_edge(snapshot, 0), EM_HEAT_HOT);
+    cr_assert_eq(em_advise_edge(snapshot, 1), EM_HEAT_NEVER);
+    cr_assert_eq(em_snapshot_entries(snapshot), 100000);
+}
+
+Test(profiles, the_key_that_means_no_site_is_refused_as_one)
+{
+    uint32_t keys[] = {EM_SITE_NONE, 3};
+    em_backedge_desc desc = {.size = sizeof desc, .site_keys = keys, .site_count = 2};
+    em_profile *profile;
+    cr_assert_eq(em_backedge_create(bare->backedge, &bare->methods[0], &desc, &profile),
+                 EM_ERR_ARGUMENT);
+    em_edge_desc edges = {.keys = keys, .count = 2, .site_keys = keys, .site_count = 1};
+    cr_assert_eq(try_edge(edges), EM_ERR_ARGUMENT);
+    edges.site_keys = &keys[1];
+    cr_assert_eq(try_edge(edges), EM_OK);
 }
