@@ -70,9 +70,6 @@ void emi_collector_set_thresholds(em_collector *collector, uint64_t entry, uint6
 
 emi_store *emi_collector_store(const em_collector *collector);
 
-/* Oldest first; NULL gives the first. */
-em_collector *emi_collector_next(const emi_store *store, const em_collector *collector);
-
 /* Looks once at the counters of async collectors, and reaches their callbacks. One thread at a time
  * may scan, and no method may be freed while it does. Returns the number of crossings. */
 size_t emi_store_scan(emi_store *store);

@@ -150,11 +150,6 @@ emi_store *emi_collector_store(const em_collector *collector)
     return collector->store;
 }
 
-em_collector *emi_collector_next(const emi_store *store, const em_collector *collector)
-{
-    return collector ? collector->next : store->collectors;
-}
-
 void emi_collector_each_locked(const em_collector *collector,
                                void (*visit)(em_profile *profile, void *context), void *context)
 {

@@ -49,7 +49,10 @@ static void dump_site(FILE *stream, const em_profile *profile, const em_value_co
 {
     const emi_store_hooks *hooks = &profile->collector->store->hooks;
     char name[DUMP_NAME_BYTES] = "";
-    dump_name(stream, profile->method->name);
+    if (*profile->method->name)
+        dump_name(stream, profile->method->name);
+    else
+        fprintf(stream, "method %p", profile->method->handle);
     fprintf(stream, " site %u", site->key);
     if (hooks->name_site &&
         hooks->name_site(hooks->host, profile->method, site->key, name, sizeof name)) {

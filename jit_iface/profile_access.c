@@ -11,6 +11,8 @@
 static EM_PCTYPE table_pc_type(EM_Handle em, PC_Handle pc)
 {
     (void)em;
+    if (!pc)
+        emi_set_error("the collector's handle is NULL");
     return pc ? (EM_PCTYPE)pc->type : EM_PCTYPE_NONE;
 }
 
@@ -138,7 +140,7 @@ static void *table_edge_counter(Method_Profile_Handle mph, uint32_t key)
 
 static char table_is_sync(PC_Handle pc)
 {
-    return (char)(pc && emi_collector_is_probed(pc));
+    return (char)(table_pc_type(NULL, pc) != EM_PCTYPE_NONE && emi_collector_is_probed(pc));
 }
 
 static void table_sync_callback(Method_Profile_Handle mph)

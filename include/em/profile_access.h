@@ -5,7 +5,8 @@
  * Owner:   as for the typed call. Counters are 64 bits wide and never move.
  * Threads: any, but not a signal handler.
  * Errors:  NULL or 0 for a null handle, a handle of the wrong type, an unknown or repeated key, a
- *          second profile, or a lack of memory; em_last_error() says which. */
+ *          second profile, or a lack of memory; em_last_error() says which, except after
+ *          get_pc, get_method_profile and the sync callback. */
 #ifndef EM_PROFILE_ACCESS_H
 #define EM_PROFILE_ACCESS_H
 
@@ -39,7 +40,8 @@ typedef enum EM_JIT_PC_Role {
 } EM_JIT_PC_Role;
 
 /* Asking for a counter's address brings the word there up to date with every lane. So a JIT that
- * reads asks again each time, and one that counts may keep the address. */
+ * reads asks again each time, and one that counts may keep the address. Asking may write the
+ * counter's page even while the manager is frozen. */
 typedef struct EM_ProfileAccessInterface {
     EM_PCTYPE (*get_pc_type)(EM_Handle em, PC_Handle pc);
     Method_Profile_Handle (*get_method_profile)(EM_Handle em, PC_Handle pc, Method_Handle mh);

@@ -201,7 +201,9 @@ static void generated_code_gets_its_method_compiled(em_trigger trigger)
     FILE *stream = fmemopen(text, sizeof text, "w");
     table->value_profiler_dump_values(values, stream);
     fclose(stream);
-    CHECK(strstr(text, "site 12: 30 events\n   66.7%") && strstr(text, "20  0x5000\n"));
+    char head[80];
+    snprintf(head, sizeof head, "method %p site 12: 30 events\n   66.7%%", (void *)methods);
+    CHECK(strstr(text, head) && strstr(text, "20  0x5000\n"));
     em_manager_destroy(em);
 }
 
@@ -229,6 +231,35 @@ static void a_reader_sees_what_lanes_and_a_spanning_tree_counted(void)
     em_manager_destroy(em);
 }
 
+/* Adding a value has a path of its own for keys from 0 up, for the first few others, and for the
+ * rest. */
+static void each_key_gets_its_own_values(void)
+{
+    enum { MOST = 5000 };
+    static const uint32_t counts[] = {1, 2, 3, 4, 5, MOST};
+    static uint32_t keys[MOST];
+    for (uint32_t step = 1; step <= 3; step += 2) {
+        for (size_t c = 0; c < sizeof counts / sizeof *counts; c++) {
+            start_host(EM_TRIGGER_NONE);
+            uint32_t count = counts[c];
+            for (uint32_t i = 0; i < count; i++)
+                keys[i] = i * step + step / 2;
+            Method_Profile_Handle values = table->value_profiler_create_profile(
+                generated(EM_PCTYPE_VALUE), methods, count, keys);
+            for (uint32_t key = 0; key < count * step + 2; key++)
+                table->value_profiler_add_value(values, key, key + 100);
+            em_snapshot *snapshot;
+            CHECK_OK(em_snapshot_take(em_method_find(em, methods), &snapshot));
+            for (uint32_t i = 0; i < count; i++) {
+                CHECK_EQ(table->value_profiler_get_top_value(values, keys[i]), keys[i] + 100);
+                CHECK_EQ(em_snapshot_value(snapshot, keys[i])->total, 1);
+            }
+            em_snapshot_release(snapshot);
+            em_manager_destroy(em);
+        }
+    }
+}
+
 static void bad_input_gives_null_or_zero(void)
 {
     start_host(EM_TRIGGER_SYNC);
@@ -236,6 +267,7 @@ static void bad_input_gives_null_or_zero(void)
               value = generated(EM_PCTYPE_VALUE);
     uint32_t keys[] = {4, 9, 4};
     CHECK_EQ(table->get_pc_type(NULL, NULL), EM_PCTYPE_NONE);
+    CHECK(strstr(em_last_error(), "NULL"));
     CHECK(!table->get_pc(em, EM_PCTYPE_EDGE, second_jit, EM_JIT_PROFILE_ROLE_GEN));
     CHECK(!table->get_pc(em, EM_PCTYPE_EDGE, NULL, EM_JIT_PROFILE_ROLE_GEN));
     CHECK(!table->get_pc(em, EM_PCTYPE_NONE, first_jit, EM_JIT_PROFILE_ROLE_GEN));
@@ -286,6 +318,7 @@ int main(void)
     generated_code_gets_its_method_compiled(EM_TRIGGER_SYNC);
     generated_code_gets_its_method_compiled(EM_TRIGGER_ASYNC);
     a_reader_sees_what_lanes_and_a_spanning_tree_counted();
+    each_key_gets_its_own_values();
     bad_input_gives_null_or_zero();
     return 0;
 }
