@@ -141,10 +141,11 @@ static explain_facts explain_figures_locked(const emi_method *method, em_explana
         out->next_tier = facts.job->tier;
     } else if (tiers && out->tier == tiers - 1) {
         out->state = EM_STATE_FINAL;
-    } else if ((facts.obstacle = explain_obstacle_locked(method, out))) {
-        out->state = EM_STATE_BLOCKED;
     } else {
+        facts.obstacle = explain_obstacle_locked(method, out);
         out->state = out->failures || out->deopts ? EM_STATE_BACKING_OFF : EM_STATE_COUNTING;
+        if (facts.obstacle)
+            out->state = EM_STATE_BLOCKED;
     }
     return facts;
 }

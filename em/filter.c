@@ -29,13 +29,24 @@ static bool filter_read_range(filter_rule *rule, char *at)
     return !*at && rule->low <= rule->high;
 }
 
+/* A comma, white space or a no-break space; 0 for anything else. */
+static size_t filter_separator_bytes(const char *at)
+{
+    if (*at && strchr(", \t\r\n", *at))
+        return 1;
+    return at[0] == '\xc2' && at[1] == '\xa0' ? 2 : 0;
+}
+
 /* Reads the rule at `*filter` and steps over it. Returns EM_ERR_NOT_FOUND at the end. */
 static em_status filter_read_rule(const char **filter, filter_rule *rule)
 {
     static const char *const fields[] = {"name=", "module=", "size=", "ordinal="};
-    static const char separators[] = ", \t\r\n";
-    const char *start = *filter + strspn(*filter, separators);
-    size_t length = strcspn(start, separators);
+    const char *start = *filter;
+    while (filter_separator_bytes(start))
+        start += filter_separator_bytes(start);
+    size_t length = 0;
+    while (start[length] && !filter_separator_bytes(start + length))
+        length++;
     *filter = start + length;
     if (!length)
         return EM_ERR_NOT_FOUND;

@@ -29,7 +29,10 @@ emi_gauge *emi_gauge_locked(emi_method *method, em_profile *profile, uint32_t si
     emi_gauge *gauge = life->gauges;
     while (gauge && (gauge->profile != profile || gauge->site != site))
         gauge = gauge->next;
-    if (!gauge && (gauge = emi_new(&emi_manager_of(method)->allocator, emi_gauge, 1))) {
+    if (gauge)
+        return gauge;
+    gauge = emi_new(&emi_manager_of(method)->allocator, emi_gauge, 1);
+    if (gauge) {
         gauge->profile = profile;
         gauge->site = site;
         gauge->tier = emi_site_floor_locked(method, profile);

@@ -79,10 +79,11 @@ static em_status manager_build(em_manager *manager, const char *settings)
         status = em_observer_create(&manager->allocator, &manager->observer);
     if (status == EM_OK)
         status = emi_store_create(&manager->allocator, &hooks, &manager->store);
-    if (status == EM_OK && !(manager->own_module = emi_module_new(manager, "", NULL)))
-        status = EM_ERR_MEMORY;
     if (status != EM_OK)
         return status;
+    manager->own_module = emi_module_new(manager, "", NULL);
+    if (!manager->own_module)
+        return EM_ERR_MEMORY;
     emi_observer_set_heat(manager->observer, em_method_heat);
     return em_settings_set(manager, settings ? settings : "");
 }

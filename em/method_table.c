@@ -60,7 +60,8 @@ static void table_grow_locked(em_manager *manager)
             continue;
         UT_hash_bucket *bucket = &buckets[method->hh.hashv & mask];
         method->hh.hh_prev = NULL;
-        if ((method->hh.hh_next = bucket->hh_head))
+        method->hh.hh_next = bucket->hh_head;
+        if (bucket->hh_head)
             bucket->hh_head->hh_prev = &method->hh;
         bucket->hh_head = &method->hh;
         bucket->count++;
@@ -78,7 +79,7 @@ static void table_grow_locked(em_manager *manager)
 static void table_join_module_locked(emi_method *method, emi_module *module)
 {
     emi_method *last = module->last, *before = method->hh.prev;
-    if (last && last != before) {
+    if (last && before && last != before) {
         before->hh.next = NULL;
         method->hh.tbl->tail = &before->hh;
         method->hh.prev = last;

@@ -212,7 +212,8 @@ bool emi_deliver_locked(em_manager *manager)
         emi_notice *notice = mine;
         if (!notice)
             return any;
-        if (!(mine = notice->later))
+        mine = notice->later;
+        if (!mine)
             end = &mine;
         if (notice->kind == EMI_NOTICE_JOB_NEW)
             notice_job_new_locked(manager, (em_job *)notice);

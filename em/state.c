@@ -119,7 +119,10 @@ em_job *emi_job_create_locked(emi_method *method, uint32_t tier, emi_gauge *gaug
     if (!life || !emi_queue_reserve(&manager->queue, allocator, manager->live_jobs + 1))
         return NULL;
     em_job *job = emi_new(allocator, em_job, 1);
-    if (!job || !(job->version = emi_new(allocator, emi_version, 1))) {
+    if (!job)
+        return NULL;
+    job->version = emi_new(allocator, emi_version, 1);
+    if (!job->version) {
         emi_free(allocator, job);
         return NULL;
     }

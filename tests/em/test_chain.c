@@ -19,7 +19,7 @@ Test(chain, a_method_takes_the_first_chain_that_accepts_it)
     em_jit *used;
     mock_host *host = mock_host_create(&(mock_options){
         .tiers = 4, .compiles_tier_0 = true, .in_compile = note_jit, .test = &used});
-    cr_assert_eq(add_chain(host, 0, 1, "-name=test_slow* +name=test_*"), EM_OK);
+    cr_assert_eq(add_chain(host, 0, 1, "-name=test_slow*\xc2\xa0+name=test_*"), EM_OK);
     cr_assert_eq(add_chain(host, 1, 1, " size=1000..\t+module=lib?"), EM_OK);
     cr_assert_eq(add_chain(host, 2, 1, "-ordinal=5, -name=none,-ordinal=7..8"), EM_OK);
     em_module *module;

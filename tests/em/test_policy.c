@@ -66,7 +66,7 @@ Test(policy, the_hottest_goes_first_though_it_was_queued_last)
     for (int i = 0; i < 5; i++)
         mock_call(m[i] = mock_add(host, "m", 0, NULL), 100);
     for (uint64_t i = 0; i < 5; i++)
-        mock_call(m[i], 100 << i);
+        mock_call(m[i], 100U << i);
     cr_assert_eq(mock_explain(m[0]).queue_place, 5);
     mock_settle(host);
     for (int i = 0; i < 5; i++)

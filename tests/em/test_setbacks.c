@@ -87,7 +87,7 @@ Test(setbacks, a_full_code_cache_pauses_once_and_the_hottest_resumes_first)
     mock_method *unlucky = mock_add(host, "unlucky", 0, NULL), *m[3];
     mock_call(unlucky, 10);
     for (uint64_t i = 0; i < 3; i++)
-        mock_call(m[i] = mock_add(host, "m", 0, NULL), 20 << i);
+        mock_call(m[i] = mock_add(host, "m", 0, NULL), 20U << i);
     mock_call(unlucky, 1000);
     host->now_ns += HOUR;
     mock_settle(host);

@@ -237,7 +237,7 @@ Test(tiering, a_compiler_takes_related_methods_as_one_batch)
     mock_host *host =
         mock_host_create(&(mock_options){.threshold = 10, .in_compile = take_the_rest, .test = m});
     for (uint64_t i = 0; i < 5; i++)
-        mock_call(m[i] = mock_add(host, "m", 0, NULL), i < 2 ? 0 : 10 << i);
+        mock_call(m[i] = mock_add(host, "m", 0, NULL), i < 2 ? 0 : 10U << i);
     cr_assert_eq(em_manager_poll(host->manager, 1), 1);
     cr_assert(mock_tier(m[4]) == 1 && mock_tier(m[3]) == 1 && mock_tier(m[0]) == 1);
     cr_assert_eq(mock_explain(m[2]).state, EM_STATE_QUEUED);

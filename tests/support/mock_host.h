@@ -85,7 +85,7 @@ uint64_t mock_pass(mock_method *method, uint64_t value, uint64_t times);
 /* Calls until one more compile has been tried, and returns the number of calls; 0 after `most`. */
 uint64_t mock_calls_until_compile(mock_host *host, mock_method *method, uint64_t most);
 
-void *mock_compile(void *host, em_job *job);
+void *mock_compile(void *context, em_job *job);
 void mock_settle(mock_host *host);
 em_stats mock_stats(mock_host *host);
 em_explanation mock_explain(mock_method *method);
