@@ -304,8 +304,8 @@ uint32_t emi_site_floor_locked(const emi_method *method, const em_profile *profi
 {
     const emi_chain *chain = emi_chain_locked(method);
     uint64_t generators = chain_generators(chain, profile);
-    if (!generators)
-        return 0;
+    if (!generators) /* any tier below the top may be running it */
+        return (uint32_t)emi_sub_sat(chain->count, 1);
     uint32_t highest = EM_MAX_TIERS - 1 - (uint32_t)__builtin_clzll(generators);
     return highest + !chain->jits[highest]->desc.side_exits;
 }

@@ -289,7 +289,9 @@ em_status em_method_invalidate(em_method *public_method, uint32_t version, uint3
     emi_method *method = emi_method_of(public_method);
     em_manager *manager = control_lock(public_method);
     em_status status = EM_OK;
-    if (!method->unloaded && (method->life || (version == 1 && method->entry))) {
+    if (version > (method->life ? method->life->last_version : method->entry != NULL)) {
+        status = emi_fail(EM_ERR_ARGUMENT, "%s never had a version %u", method->name, version);
+    } else if (!method->unloaded && (method->life || version == 1)) {
         if (emi_life_locked(method))
             emi_invalidate_locked(method, version, site, reason ? reason : "the host asked");
         else

@@ -286,8 +286,11 @@ void emi_on_crossing(void *context, const emi_crossing *crossing)
         emi_unlock(manager);
         return;
     }
+    bool sync =
+        crossing->trigger == EM_TRIGGER_SYNC ||
+        (crossing->trigger == EM_TRIGGER_NOTIFY && emi_setting_locked(manager, EMI_SET_SYNC) != 0);
     emi_heat_gain_locked(method, gauge, heat_catch_up_locked(method, gauge, crossing), crossing,
-                         crossing->trigger == EM_TRIGGER_SYNC);
+                         sync);
     emi_unlock(manager);
 }
 

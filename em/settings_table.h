@@ -5,44 +5,45 @@
 #include <em/settings.h>
 
 /* X(NAME, key, type, initial, low, high, help) */
-#define EMI_SETTINGS_TABLE(X)                                                                   \
-    X(WORKERS, "workers", INTEGER, "0", 0, EMI_MAX_WORKERS,                                     \
-      "Threads that libem starts for compiling. With none, the host polls.")                    \
-    X(THRESHOLD_ENTRY, "threshold.entry", INTEGER, "1000", 1, 1e15,                             \
-      "Entries that make a small method hot while the queue is short.")                         \
-    X(THRESHOLD_BACKEDGE, "threshold.backedge", INTEGER, "10000", 1, 1e15,                      \
-      "Loop iterations that do the same.")                                                      \
-    X(THRESHOLD_SITE, "threshold.site", INTEGER, "10000", 1, 1e15,                              \
-      "Passes through one loop or side exit that ask for an entry there.")                      \
-    X(SIZE_REFERENCE, "size.reference", INTEGER, "100", 1, 4294967295.0,                        \
-      "The largest method that counts as small, in the host's units.")                          \
-    X(SIZE_EXPONENT, "size.exponent", REAL, "0.5", 0, 2,                                        \
-      "Thresholds of larger methods grow with their size to this power.")                       \
-    X(DECAY, "decay", DURATION, "30s", 0, 0, "The time in which heat halves; 0 for never.")     \
-    X(QUEUE_LOAD, "queue.load", INTEGER, "16", 0, 0,                                            \
-      "Thresholds rise a step for each so many jobs per compiler; 0 for never.")                \
-    X(QUEUE_LIMIT, "queue.limit", INTEGER, "1024", 1, 1e6,                                      \
-      "The most hot jobs that may wait; the coldest makes room.")                               \
-    X(QUEUE_STALE, "queue.stale", DURATION, "1s", 0, 0,                                         \
-      "Drop a job that gains little heat in this much compile time; 0 for never.")              \
-    X(TIER_MAX, "tier.max", INTEGER, "63", 0, 63, "The highest tier to promote to.")            \
-    X(TIER_FILTER, "tier.filter", TEXT, "", 0, 0,                                               \
-      "Promote only these methods, as in +ordinal=0..99 or -name=main.")                        \
-    X(DEOPT_MISSES, "deopt.misses", INTEGER, "100", 1, 1e15,                                    \
-      "Guard misses in one decay period that invalidate a version.")                            \
-    X(DEOPT_SITE_LIMIT, "deopt.site_limit", INTEGER, "3", 1, 1e6,                               \
-      "Invalidations at one guard that end speculation there.")                                 \
-    X(DEOPT_LIMIT, "deopt.limit", INTEGER, "8", 1, 1e6,                                         \
-      "Invalidations of one method that end all its speculation.")                              \
-    X(DEOPT_FORGIVE, "deopt.forgive", DURATION, "10min", 0, 0,                                  \
-      "Code that lasts this long halves its method's invalidations; 0 for never.")              \
-    X(SCAN_PERIOD, "scan.period", DURATION, "1ms", 1e4, 3.6e12,                                 \
-      "The shortest time between scans of async collectors.")                                   \
-    X(SCAN_BUDGET, "scan.budget", REAL, "0.01", 1e-4, 1,                                        \
-      "The share of one core that the scanner may use.")                                        \
-    X(TICK_SYNC, "tick.sync", SWITCH, "off", 0, 0, "Compile on the thread whose tick tripped.") \
-    X(STRESS, "stress", SWITCH, "off", 0, 0,                                                    \
-      "Use tiny thresholds, and fail compiles and invalidate code at random.")                  \
+#define EMI_SETTINGS_TABLE(X)                                                               \
+    X(WORKERS, "workers", INTEGER, "0", 0, EMI_MAX_WORKERS,                                 \
+      "Threads that libem starts for compiling. With none, the host polls.")                \
+    X(THRESHOLD_ENTRY, "threshold.entry", INTEGER, "1000", 1, 1e15,                         \
+      "Entries that make a small method hot while the queue is short.")                     \
+    X(THRESHOLD_BACKEDGE, "threshold.backedge", INTEGER, "10000", 1, 1e15,                  \
+      "Loop iterations that do the same.")                                                  \
+    X(THRESHOLD_SITE, "threshold.site", INTEGER, "10000", 1, 1e15,                          \
+      "Passes through one loop or side exit that ask for an entry there.")                  \
+    X(SIZE_REFERENCE, "size.reference", INTEGER, "100", 1, 4294967295.0,                    \
+      "The largest method that counts as small, in the host's units.")                      \
+    X(SIZE_EXPONENT, "size.exponent", REAL, "0.5", 0, 2,                                    \
+      "Thresholds of larger methods grow with their size to this power.")                   \
+    X(DECAY, "decay", DURATION, "30s", 0, 0, "The time in which heat halves; 0 for never.") \
+    X(QUEUE_LOAD, "queue.load", INTEGER, "16", 0, 0,                                        \
+      "Thresholds rise a step for each so many jobs per compiler; 0 for never.")            \
+    X(QUEUE_LIMIT, "queue.limit", INTEGER, "1024", 1, 1e6,                                  \
+      "The most hot jobs that may wait; the coldest makes room.")                           \
+    X(QUEUE_STALE, "queue.stale", DURATION, "1s", 0, 0,                                     \
+      "Drop a job that gains little heat in this much compile time; 0 for never.")          \
+    X(TIER_MAX, "tier.max", INTEGER, "63", 0, 63, "The highest tier to promote to.")        \
+    X(TIER_FILTER, "tier.filter", TEXT, "", 0, 0,                                           \
+      "Promote only these methods, as in +ordinal=0..99 or -name=main.")                    \
+    X(DEOPT_MISSES, "deopt.misses", INTEGER, "100", 1, 1e15,                                \
+      "Guard misses in one decay period that invalidate a version.")                        \
+    X(DEOPT_SITE_LIMIT, "deopt.site_limit", INTEGER, "3", 1, 1e6,                           \
+      "Invalidations at one guard that end speculation there.")                             \
+    X(DEOPT_LIMIT, "deopt.limit", INTEGER, "8", 1, 1e6,                                     \
+      "Invalidations of one method that end all its speculation.")                          \
+    X(DEOPT_FORGIVE, "deopt.forgive", DURATION, "10min", 0, 0,                              \
+      "Code that lasts this long halves its method's invalidations; 0 for never.")          \
+    X(SCAN_PERIOD, "scan.period", DURATION, "1ms", 1e4, 3.6e12,                             \
+      "The shortest time between scans of async collectors.")                               \
+    X(SCAN_BUDGET, "scan.budget", REAL, "0.01", 1e-4, 1,                                    \
+      "The share of one core that the scanner may use.")                                    \
+    X(SYNC, "sync", SWITCH, "off", 0, 0,                                                    \
+      "Compile on the thread whose tick or checking probe tripped.")                        \
+    X(STRESS, "stress", SWITCH, "off", 0, 0,                                                \
+      "Use tiny thresholds, and fail compiles and invalidate code at random.")              \
     X(STRESS_SEED, "stress.seed", INTEGER, "1", 0, 0, "The seed of stress and of back-off jitter.")
 
 enum { EMI_MAX_WORKERS = 256 };

@@ -73,7 +73,7 @@ static void *ticks_trip(em_manager *manager, const em_method_desc *desc, uint32_
         gauge->ticks_from = 0;
         if (ticks_are_wanted_locked(method))
             ticks_add_locked(method, gauge, (uint64_t)gained,
-                             emi_setting_locked(manager, EMI_SET_TICK_SYNC) != 0);
+                             emi_setting_locked(manager, EMI_SET_SYNC) != 0);
         *ticks = gauge->ticks_from = EM_TICK_TRIP - ticks_wait_locked(method, gauge);
         best = emi_best_version(method->life, site);
     }

@@ -50,7 +50,7 @@ static uint64_t call(em_manager *manager, function *f, uint64_t x)
 int main(void)
 {
     em_manager *manager;
-    em_host host = {.size = sizeof host, .settings = "tick.sync=on"};
+    em_host host = {.size = sizeof host, .settings = "sync=on"};
     em_jit_desc tier0 = {.size = sizeof tier0, .name = "interpreter"};
     em_jit_desc tier1 = {.size = sizeof tier1, .compile = compile, .discard = discard};
     if (em_manager_create(&host, &manager) || em_jit_register(manager, &tier0, NULL) ||

@@ -149,7 +149,7 @@ static inline bool em_tick32(int32_t *ticks, uint32_t weight)
  * counter back. A method has one counter with EM_SITE_NONE, and may have one for each site. They
  * return the method's entry or the site's, or NULL, and keep errno.
  * Owner:   as em_method_register().
- * Threads: any. With the `tick.sync` setting, the compile runs inside the call.
+ * Threads: any. With the `sync` setting, the compile runs inside the call.
  * Errors:  none; a method that cannot be registered is tried again later. */
 EM_API void *em_tick16_trip(em_manager *manager, const em_method_desc *desc, uint32_t site,
                             int16_t *ticks);
@@ -173,7 +173,8 @@ EM_API bool em_method_guard_failed(em_method *method, uint32_t version, uint32_t
  * profiled afresh, and the site is held against it. `reason` may be NULL.
  * Owner:   the code is discarded after a later em_manager_reclaim().
  * Threads: any.
- * Errors:  EM_ERR_ARGUMENT; EM_ERR_MEMORY only for a method's first code. */
+ * Errors:  EM_ERR_ARGUMENT (as for a version that it never had); EM_ERR_MEMORY only for a method's
+ * first code. */
 EM_API em_status em_method_invalidate(em_method *method, uint32_t version, uint32_t site,
                                       const char *reason);
 

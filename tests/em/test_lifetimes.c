@@ -273,6 +273,7 @@ Test(lifetimes, bad_arguments_get_a_status_and_harm_nothing)
         em_method_request(method, 2, EM_URGENCY_NOW),
         em_method_force(NULL, 0),
         em_method_invalidate(NULL, 0, 0, NULL),
+        em_method_invalidate(method, 1, 0, NULL),
         em_method_explain(method, NULL),
         em_method_unload(NULL),
         em_manager_wait(NULL, 0),

@@ -28,6 +28,19 @@ Test(tiering, each_trigger_compiles_once_at_the_threshold)
     }
 }
 
+Test(tiering, the_sync_setting_compiles_inside_a_checking_probe_but_not_a_scan)
+{
+    for (em_trigger trigger = EM_TRIGGER_NOTIFY; trigger <= EM_TRIGGER_ASYNC; trigger++) {
+        mock_host *host = mock_host_create(
+            &(mock_options){.settings = "sync=on", .threshold = 100, .trigger = trigger});
+        mock_method *f = mock_add(host, "f", 0, NULL);
+        mock_call(f, 100);
+        em_manager_poll(host->manager, 0);
+        cr_assert_eq(mock_tier(f), trigger != EM_TRIGGER_ASYNC);
+        mock_host_destroy(host);
+    }
+}
+
 Test(tiering, a_collector_without_a_trigger_only_counts)
 {
     mock_host *host = mock_host_create(&(mock_options){.threshold = 1, .trigger = EM_TRIGGER_NONE});
@@ -262,7 +275,7 @@ Test(tiering, a_compile_that_needs_its_own_result_is_refused_not_deadlocked)
 
 Test(tiering, ticks_register_nothing_until_they_trip_and_then_meet_the_threshold)
 {
-    mock_host *host = mock_host_create(&(mock_options){.settings = "tick.sync=on"});
+    mock_host *host = mock_host_create(&(mock_options){.settings = "sync=on"});
     for (uint16_t weight = 1; weight < 2000; weight *= 7) {
         static mock_method records[2000];
         em_method_desc desc = {.size = sizeof desc, .handle = &records[weight]};
@@ -284,7 +297,7 @@ Test(tiering, ticks_register_nothing_until_they_trip_and_then_meet_the_threshold
 Test(tiering, a_narrow_tick_reaches_a_threshold_that_it_cannot_hold)
 {
     mock_host *host =
-        mock_host_create(&(mock_options){.settings = "tick.sync=on, threshold.entry=200000"});
+        mock_host_create(&(mock_options){.settings = "sync=on, threshold.entry=200000"});
     static mock_method record;
     em_method_desc desc = {.size = sizeof desc, .handle = &record};
     int16_t ticks = 0;
@@ -299,7 +312,7 @@ Test(tiering, a_narrow_tick_reaches_a_threshold_that_it_cannot_hold)
 
 Test(tiering, a_tick_at_a_loop_is_given_its_entry_on_every_pass)
 {
-    mock_host *host = mock_host_create(&(mock_options){.osr = true});
+    mock_host *host = mock_host_create(&(mock_options){.tiers = 3, .osr = true});
     static mock_method record;
     em_method_desc desc = {.size = sizeof desc, .handle = &record};
     int32_t ticks = 0;
@@ -310,14 +323,14 @@ Test(tiering, a_tick_at_a_loop_is_given_its_entry_on_every_pass)
         continue;
     for (int pass = 0; pass < 3; pass++) {
         const mock_code *code = em_tick32_trip(host->manager, &desc, 4, &ticks);
-        cr_assert(code && code->site == 4 && em_tick32(&ticks, 1));
+        cr_assert(code && code->site == 4 && code->tier == 2 && em_tick32(&ticks, 1));
     }
     mock_host_destroy(host);
 }
 
 Test(tiering, ticks_back_off_after_an_invalidation)
 {
-    mock_host *host = mock_host_create(&(mock_options){.settings = "tick.sync=on"});
+    mock_host *host = mock_host_create(&(mock_options){.settings = "sync=on"});
     static mock_method record;
     em_method_desc desc = {.size = sizeof desc, .handle = &record};
     for (uint32_t least = 1000; least <= 8000; least *= 2) {
