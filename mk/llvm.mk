@@ -15,7 +15,7 @@ $(BUILD)/obj/tools/em-run/%.o: EM_CFLAGS += $(JEMALLOC_CFLAGS)
 
 # Profiler modules that em-run loads call libem, so it exports all of it.
 $(BUILD)/bin/em-run: $(call objects,tools/em-run/*.c) $(BUILD)/lib/libem-llvm.a $(JEMALLOC_ADAPTER) $(CORE)
-	$(call link,-rdynamic $(LLVM_LIBS) $(RUN_JEMALLOC))
+	$(call link,-rdynamic -Xlinker --wrap=pthread_create $(LLVM_LIBS) $(RUN_JEMALLOC))
 
 $(BUILD)/tests/em-run/settle.so: $(BUILD)/obj/tests/em-run/settle.o
 	@mkdir -p $(@D)

@@ -21,6 +21,10 @@ typedef struct em_llvm_desc {
      * the caller cannot go on. It is also made LLVM's handler of fatal errors. Without it, the
      * process aborts. It runs on one of libem's threads. */
     void (*fatal)(const char *reason);
+
+    /* Optional. Called during the load, once em_llvm_lookup() works and before any of the module's
+     * code runs, such as to set a variable that its constructors read. */
+    void (*linked)(em_llvm *llvm);
 } em_llvm_desc;
 
 /* Creates an engine for one module, with a manager of its own. `desc` may be NULL.

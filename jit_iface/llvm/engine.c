@@ -28,6 +28,7 @@ em_status em_llvm_create(const em_llvm_desc *desc, em_llvm **out)
     engine->allocator = allocator;
     engine->pool.allocator = &engine->allocator;
     engine->fatal = given.fatal;
+    engine->linked = given.linked;
     emi_threads_init(engine);
     status = emi_tiers_create(engine);
     if (status != EM_OK) {

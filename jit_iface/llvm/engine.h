@@ -95,6 +95,7 @@ enum { EMI_ERRANDS = 64 };
 struct em_llvm {
     em_allocator allocator; /* immutable once loaded, down to `lock` */
     void (*fatal)(const char *reason);
+    void (*linked)(em_llvm *engine);
     em_manager *manager;
     em_module *module;
     em_collector *edges, *values;

@@ -388,6 +388,8 @@ em_status emi_load(em_llvm *engine)
         return status;
     engine->loaded = true;
     em_manager_resume(engine->manager);
+    if (engine->linked)
+        engine->linked(engine);
 
     for (uint32_t i = 0; i < load.resolvers.count; i++)
         resolve_ifunc(engine, &load.resolvers.items[i]);

@@ -221,12 +221,11 @@ void emi_run_exit_handlers(em_llvm *engine)
 }
 
 /* exit() destroys LLVM's statics in among the module's handlers, so those go first, and then the
- * compiles have to end. */
+ * compiles have to end. The host gets no turn, so this also writes profiles and reports. */
 static void exit_in_order(int status, em_llvm *engine)
 {
     emi_run_exit_handlers(engine);
-    em_manager_stop(engine->manager);
-    em_manager_wait(engine->manager, EM_FOREVER);
+    em_manager_shutdown(engine->manager, EM_FOREVER);
     emi_threads_stop(engine);
     exit(status);
 }

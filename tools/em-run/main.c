@@ -17,6 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "operators.h"
 #include "process.h"
 
 enum { STATUS_USAGE = 2, STATUS_FAILED = 1 };
@@ -291,7 +292,8 @@ static void create_engine(void)
 #ifdef HAVE_JEMALLOC
     require(em_jemalloc_create(&allocator), STATUS_FAILED);
 #endif
-    require(em_llvm_create(&(em_llvm_desc){sizeof(em_llvm_desc), allocator, die}, &engine),
+    require(em_llvm_create(&(em_llvm_desc){sizeof(em_llvm_desc), allocator, die, adopt_operators},
+                           &engine),
             STATUS_FAILED);
 }
 
@@ -308,6 +310,7 @@ int main(int argc, char **argv, char **environment)
 
     /* With LLVM's destructors out of the way, the program can have the real exit(). */
     require(em_llvm_define(engine, "exit", (void *)(uintptr_t)exit), STATUS_FAILED);
+    require(offer_operators(engine), STATUS_FAILED);
     on_exit(finish, NULL);
     program_invocation_name = argv[program];
     program_invocation_short_name = basename(argv[program]);

@@ -1,5 +1,7 @@
 #include "process.h"
 
+#include "operators.h"
+
 #include <dirent.h>
 #include <dlfcn.h>
 #include <link.h>
@@ -117,8 +119,8 @@ static void start_watching(void *unused)
     sigfillset(&all);
     pthread_attr_init(&attributes);
     pthread_attr_setsigmask_np(&attributes, &all);
-    pthread_t watcher;
-    pthread_create(&watcher, &attributes, exit_when_alone, NULL);
+    pthread_t watcher; /* it runs the program's exit handlers, so it is no thread of libem's */
+    __real_pthread_create(&watcher, &attributes, exit_when_alone, NULL);
     pthread_attr_destroy(&attributes);
 }
 
