@@ -108,7 +108,8 @@ static void eight_threads_lose_nothing_and_cross_once(em_trigger trigger)
     CHECK_EQ(values->total, 8 * HITS);
     CHECK_EQ(values->top->value, 7);
     /* How close the estimate is depends on the scheduler. The slack is for the 1 run in 100. */
-    CHECK(values->top->low < 6.5 * HITS && values->top->high > 5.5 * HITS);
+    CHECK(values->top->low < values->total / 16 * 13 &&
+          values->top->high > values->total / 16 * 11);
     CHECK(!em_snapshot_is_approximate(snapshot));
 }
 

@@ -187,7 +187,8 @@ Test(values, a_freed_table_comes_back_empty)
 Test(values, kinds_follow_their_keys_and_a_bad_one_is_refused)
 {
     uint32_t keys[] = {70, 5, 31};
-    em_value_kind kinds[] = {EM_VALUE_TARGET, EM_VALUE_OBJECT, (em_value_kind)3};
+    em_value_kind kinds[3] = {EM_VALUE_TARGET, EM_VALUE_OBJECT};
+    memset(&kinds[2], 0x7f, sizeof *kinds);
     em_value_desc desc = {.size = sizeof desc, .keys = keys, .count = 3, .kinds = kinds};
     cr_assert_eq(em_value_create(bare->value, &bare->methods[1], &desc, &profile), EM_ERR_ARGUMENT);
     kinds[2] = EM_VALUE_INTEGER;
