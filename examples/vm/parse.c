@@ -38,7 +38,7 @@ static void advance(void)
 {
     int c = getc(in.file), length = 0;
     for (bool comment = false; c != EOF && (comment || c == ';' || isspace(c)); c = getc(in.file)) {
-        comment = c == ';' || (comment && c != '\n');
+        comment = c == ';' || (comment && c != '\n' && c != '\r');
         in.line += c == '\n';
     }
     memset(in.token, 0, sizeof in.token);

@@ -40,13 +40,8 @@ void vm_create_manager(void)
 
 void vm_register_tiers(void)
 {
-    /* With no worker, the thread whose probe crosses a threshold does the compiling. */
-    bool has_workers = em_settings_number(vm.manager, "workers") > 0;
-    em_collector_desc calls = {.size = sizeof calls,
-                               .type = EM_PROFILE_ENTRY_BACKEDGE,
-                               .trigger = has_workers ? EM_TRIGGER_NOTIFY : EM_TRIGGER_SYNC};
-    em_collector_desc edges = {
-        .size = sizeof edges, .type = EM_PROFILE_EDGE, .trigger = calls.trigger};
+    em_collector_desc calls = {.size = sizeof calls, .type = EM_PROFILE_ENTRY_BACKEDGE};
+    em_collector_desc edges = {.size = sizeof edges, .type = EM_PROFILE_EDGE};
     em_collector_desc targets = {.size = sizeof targets, .type = EM_PROFILE_VALUE};
     must(em_collector_create(vm.manager, &calls, &vm.calls));
     must(em_collector_create(vm.manager, &edges, &vm.edges));

@@ -13,7 +13,7 @@ random_programs=60
 # prints WANTED PROGRAM [SEED]
 prints() {
     local eager=threshold.entry=20,threshold.site=20 stress=stress=on,stress.seed=${3:-1} settings
-    for settings in workers=1 workers=0,{tier.max=1,$eager,$stress} workers=2,$stress; do
+    for settings in workers=1 sync=on,{tier.max=1,$eager,$stress} workers=2,$stress; do
         echo "with $settings"
         vm --set "$settings" "$2" >"$scratch/got"
         diff <(echo "$1") "$scratch/got"
@@ -34,7 +34,7 @@ random_program_agrees_with_the_interpreter() {
     prints "$(<"$scratch/wanted")" "$scratch/random.vm" "$1"
 }
 
-log_of() { vm --set workers=0 --log "$@" 2>&1; }
+log_of() { vm --set sync=on --log "$@" 2>&1; }
 
 calls_climb_the_tiers() {
     same "$(log_of "$programs/fib.vm")" $'compile fib: baseline\ncompile fib: speculating\n832040'
@@ -69,7 +69,7 @@ a_bet_that_keeps_losing_is_given_up() {
 
 every_tier_logs_accesses() {
     for tier in 0 1 2; do
-        same "$(vm --set "workers=0,tier.max=$tier" --accesses "$programs/lists.vm" | tail -n 1)" \
+        same "$(vm --set "sync=on,tier.max=$tier" --accesses "$programs/lists.vm" | tail -n 1)" \
             "pair made by range: 402000 reads, 200000 writes"
     done
 }
@@ -81,7 +81,7 @@ allocations_are_traced() {
 }
 
 a_saved_profile_starts_warm() {
-    vm --set workers=0 --save "$scratch/profile" "$programs/phases.vm" >"$scratch/cold"
+    vm --set sync=on --save "$scratch/profile" "$programs/phases.vm" >"$scratch/cold"
     local never=threshold.entry=1e9,threshold.backedge=1e9,threshold.site=1e9
     log_of --set "$never" --load "$scratch/profile" "$programs/phases.vm" >"$scratch/warm"
     grep -x 'compile total: speculating' "$scratch/warm"
@@ -109,9 +109,9 @@ refuses() {
     grep -F "$2" "$scratch/error"
 }
 
-windows_text_is_read() {
-    printf '\xef\xbb\xbf; one\r\n(def main ()\r\n  (print 1))\r\n' >"$scratch/windows.vm"
-    same "$(vm "$scratch/windows.vm")" 1
+any_line_ends_are_read() {
+    printf '\xef\xbb\xbf; one\r\n(def main () ; two\r  (print 1))' >"$scratch/ends.vm"
+    same "$(vm "$scratch/ends.vm")" 1
 }
 
 check fib example_prints fib 832040
@@ -129,7 +129,7 @@ done
 for each in calls_climb_the_tiers one_long_call_climbs_at_its_loop \
     a_guard_in_inlined_code_finishes_each_frame a_bet_that_keeps_losing_is_given_up \
     too_much_code_is_refused every_tier_logs_accesses allocations_are_traced \
-    a_saved_profile_starts_warm windows_text_is_read; do
+    a_saved_profile_starts_warm any_line_ends_are_read; do
     check "${each//_/ }" "$each"
 done
 check "a missing bracket" refuses $'(def main ()\n(+ 1 2 3))' "bad.vm:2: a closing bracket is missing"
