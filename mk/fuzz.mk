@@ -4,11 +4,12 @@ FUZZ_SECONDS ?= 60
 
 FUZZ_SAVED := $(BUILD)/fuzz/saved
 FUZZ_SAVED_SOURCES := tests/fuzz/fuzz_saved.c collectors/merge.c collectors/snapshot.c \
-	$(wildcard collectors/saved*.c) $(addprefix base/,alloc.c crc.c error.c os.c packed.c replace.c text.c)
+	$(wildcard collectors/saved*.c) $(addprefix base/,alloc.c packed.c)
 
-$(FUZZ_SAVED): $(FUZZ_SAVED_SOURCES) $(wildcard base/*.h collectors/*.h include/em/*.h)
+# Those sources are instrumented, and the archive has whatever else they call.
+$(FUZZ_SAVED): $(FUZZ_SAVED_SOURCES) $(LIBEM)
 	@mkdir -p $(@D)
-	$(CLANG) $(LANGUAGE) -O1 -g -fsanitize=fuzzer $(SAN_FLAGS_address) $(FUZZ_SAVED_SOURCES) -o $@
+	$(CLANG) $(LANGUAGE) -O1 -g -fsanitize=fuzzer $(SAN_FLAGS_address) $^ -lm -o $@
 
 fuzz: $(FUZZ_SAVED)
 	@mkdir -p $<-corpus && cp tests/fixtures/*.emprof $<-corpus

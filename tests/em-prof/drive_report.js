@@ -52,7 +52,7 @@ async function testStory() {
 
   // Of the run's 10 ms, the compile of `dispatch` took the second and third.
   const canvas = byId("timeline"), frame = canvas.getBoundingClientRect();
-  const x = 60 + 0.2 * (frame.width - 76), y = 12;
+  const x = 60 + 0.2 * (frame.width - 76), y = 7;
   expect(canvas.getContext("2d").getImageData(x + 8, y, 1, 1).data[3], 255);
   const pointer = {clientX: frame.left + x, clientY: frame.top + y};
   canvas.dispatchEvent(new PointerEvent("pointermove", pointer));
@@ -66,8 +66,8 @@ async function testStory() {
 function testLanes() {
   // Each is method, kind, tier, end and duration.
   const events = [0, 0, 1, 10, 10, 1, 0, 1, 12, 7, 2, 0, 1, 20, 9, 3, 0, 2, 9, 9];
-  const {laneOf, laneCount} = assignLanes(events);
-  expect([laneCount, ...[0, 5, 10, 15].map(laneOf)], [3, 1, 2, 1, 0]);
+  const {laneOf, laneCount, busy} = assignLanes(events);
+  expect([busy, laneCount, ...[0, 5, 10, 15].map(laneOf)], [20, 3, 1, 2, 1, 0]);
 }
 
 async function testHostile() {

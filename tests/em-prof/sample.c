@@ -279,7 +279,9 @@ static void end_while_queued(uint32_t checksum)
     em_method *method = add_method(NULL, "late", 0);
     add_loop(method, "late.c", 10, 1, 1, 5, 5);
     check(em_method_request(method, 1, EM_URGENCY_IDLE));
-    add_loop(add_method(NULL, "other", 0), "other.c", 20, 1, 1, 4, 4);
+    method = add_method(NULL, "other", 0);
+    add_loop(method, "other.c", 20, 1, 1, 4, 4);
+    promote(method); /* at the time when the story compiles `dispatch` */
 }
 
 /* Methods of 7 to 27 edges and 4 value sites, with long-tailed heat. One in 20 is promoted. */

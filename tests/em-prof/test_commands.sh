@@ -6,8 +6,10 @@ summary_adds_up() {
     same "$(ask '[.method_count, .ran, .promoted, .entries, .work]' summary story.emprof)" \
         '[6,5,1,240,5000]'
     same "$(ask '[.monomorphic, .polymorphic, .megamorphic]' summary story.emprof)" '[3,1,1]'
-    same "$(ask '.tiers[1] | [.compiles, .failures, .deopts, .compile_ns]' summary story.emprof)" \
+    same "$(ask '.tiers[1] | [.compiles, .failures, .deopts, .busy_ns]' summary story.emprof)" \
         '[2,2,1,8000000]'
+    sample lazy lazy.emprof 1
+    same "$(ask '.tiers[1] | [.compiles, .busy_ns]' summary story.emprof lazy.emprof)" '[3,8000000]' # overlap
     same "$(ask '[.setbacks[].name]' summary story.emprof)" '["unstable","parse_asm"]'
     em-prof summary story.emprof >out
     has out '6, of which 5 ran and 1 ended above the first tier'

@@ -91,7 +91,7 @@ static const char *bar_text(const sheet *page, double share)
     const char *number = share_text(share);
     char *text = temporary(strlen(number) + SHARE_WIDTH + 2 + BAR_WIDTH * strlen(eighths[8]));
     char *end = text + sprintf(text, "%*s ", SHARE_WIDTH, number);
-    long left = lround(share * BAR_WIDTH * 8);
+    long left = lround(share * (BAR_WIDTH * 8));
     for (int i = 0; i < BAR_WIDTH && left > 0; i++, left -= 8) {
         if (page->unicode)
             end = stpcpy(end, eighths[left > 8 ? 8 : left]);

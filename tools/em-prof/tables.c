@@ -254,8 +254,13 @@ void run_edges(const request *asked, FILE *out)
 
 /* Summary */
 
+typedef struct period {
+    uint64_t start_ns, end_ns;
+} period;
+
 typedef struct tier_totals {
-    uint64_t methods, compiles, failures, deopts, compile_ns, longest_wait_ns;
+    uint64_t methods, compiles, failures, deopts, longest_wait_ns;
+    VECTOR(period) compiling;
     double work;
 } tier_totals;
 
@@ -290,7 +295,9 @@ static void visit_for_census(void *context, const em_saved_method *method, size_
             tier->deopts++;
         else
             tier->compiles++;
-        tier->compile_ns = saturating_add(tier->compile_ns, event->compile_ns);
+        uint64_t start_ns =
+            event->time_ns > event->compile_ns ? event->time_ns - event->compile_ns : 0;
+        PUSH(tier->compiling, (period){start_ns, event->time_ns});
         if (event->waited_ns > tier->longest_wait_ns)
             tier->longest_wait_ns = event->waited_ns;
     }
@@ -334,20 +341,41 @@ static void show_totals(sheet *page, const request *asked, const profile *source
     sheet_fact(page, "approximate", NULL, FLAG(all->approximate));
 }
 
-static void show_tiers(sheet *page, const request *asked, const profile *source, const census *all)
+static int compare_starts(const void *left, const void *right)
 {
-    static const column columns[] = {
-        {"tier", "TIER"},         {"methods", "ENDED HERE"},   {"share", " THEIR WORK"},
-        {"compiles", "COMPILES"}, {"compile_ns", "COMPILING"}, {"longest_wait_ns", "LONGEST WAIT"},
-        {"failures", "FAILED"},   {"deopts", "DEOPTS"}};
+    const period *a = left, *b = right;
+    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+}
+
+/* Each method of a batch is given the batch's whole time, so a plain sum would mislead. */
+static uint64_t busy_ns(tier_totals *tier)
+{
+    uint64_t busy = 0, reached = 0;
+    if (tier->compiling.count)
+        qsort(tier->compiling.items, tier->compiling.count, sizeof(period), compare_starts);
+    for (size_t i = 0; i < tier->compiling.count; i++) {
+        period next = tier->compiling.items[i];
+        if (next.end_ns <= reached)
+            continue;
+        busy += next.end_ns - (next.start_ns > reached ? next.start_ns : reached);
+        reached = next.end_ns;
+    }
+    return busy;
+}
+
+static void show_tiers(sheet *page, const request *asked, const profile *source, census *all)
+{
+    static const column columns[] = {{"tier", "TIER"},         {"methods", "ENDED HERE"},
+                                     {"share", " THEIR WORK"}, {"compiles", "COMPILES"},
+                                     {"busy_ns", "BUSY"},      {"longest_wait_ns", "LONGEST WAIT"},
+                                     {"failures", "FAILED"},   {"deopts", "DEOPTS"}};
     sheet_table(page, "tiers", "Tiers", columns, LENGTH(columns));
     for (uint32_t i = 0; i < EM_MAX_TIERS; i++) {
-        const tier_totals *tier = &all->tiers[i];
+        tier_totals *tier = &all->tiers[i];
         if (tier->methods || tier->compiles || tier->failures || tier->deopts)
             SHEET_ROW(page, NUMBER(i), COUNT(tier->methods),
                       BAR(share_of(tier->work, source->work)), count_if_any(asked, tier->compiles),
-                      time_if_any(asked, tier->compile_ns),
-                      time_if_any(asked, tier->longest_wait_ns),
+                      time_if_any(asked, busy_ns(tier)), time_if_any(asked, tier->longest_wait_ns),
                       count_if_any(asked, tier->failures), count_if_any(asked, tier->deopts));
     }
 }
@@ -393,6 +421,8 @@ void run_summary(const request *asked, FILE *out)
                    "Only tiers with probes count, so promoted methods did more than is shown. For "
                    "whole-run shares, save a run that stays instrumented (em-run --no-tier-up).");
     sheet_close(page);
+    for (size_t i = 0; i < EM_MAX_TIERS; i++)
+        free(all.tiers[i].compiling.items);
     ranking_free(&all.sites);
     profile_free(&source);
 }

@@ -224,7 +224,7 @@ byId("facts").append(...factList([
   ["Methods", countText(methods.length)],
   ["Promoted", countText(methods.filter(method => method.tier).length)],
   ["Compiles", countText(timeline.totals.compiles)],
-  ["Compiling", timeText(timeline.totals.ns)],
+  ["Compilers busy", timeText(timeline.totals.ns)],
   ["Failed or deoptimised", countText(timeline.totals.setbacks)],
   ["Value sites", countText(facts.sites)]]));
 for (const name in views) byId(name + "-tab").onclick = () => showView(views[name]);

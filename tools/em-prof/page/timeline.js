@@ -3,15 +3,21 @@
 const METHOD = 0, KIND = 1, TIER = 2, END = 3, DURATION = 4, FIELDS = 5;
 
 // Gives each tier a few lanes, the highest tier first, so that compiles that overlap are side by side.
+// `busy` is the time in which any was under way: a batch of them counts once.
 function assignLanes(events) {
   const MOST = 8, byTier = [], tiers = [], lanes = new Uint16Array(events.length / FIELDS);
   const startOf = i => events[i + END] - events[i + DURATION];
-  for (let i = 0; i < events.length; i += FIELDS) (byTier[events[i + TIER]] ??= []).push(i);
-  let count = 0;
+  let count = 0, busy = 0, reached = -Infinity;
+  const all = Array.from(lanes, (_, place) => place * FIELDS);
+  for (const i of all.sort((a, b) => startOf(a) - startOf(b))) {
+    (byTier[events[i + TIER]] ??= []).push(i);
+    busy += Math.max(events[i + END] - Math.max(startOf(i), reached), 0);
+    reached = Math.max(reached, events[i + END]);
+  }
   for (let tier = byTier.length - 1; tier >= 0; tier--) {
     if (!byTier[tier]) continue;
     const ends = [];
-    for (const i of byTier[tier].sort((a, b) => startOf(a) - startOf(b))) {
+    for (const i of byTier[tier]) {
       let lane = ends.findIndex(end => end <= startOf(i) + 1); // times were rounded down
       if (lane < 0) lane = ends.length < MOST ? ends.length : ends.indexOf(Math.min(...ends));
       ends[lane] = Math.max(ends[lane] ?? 0, events[i + END]);
@@ -20,15 +26,15 @@ function assignLanes(events) {
     tiers.push({tier, first: count});
     count += ends.length;
   }
-  return {tiers, laneCount: count, laneOf: i => lanes[i / FIELDS]};
+  return {tiers, busy, laneCount: count, laneOf: i => lanes[i / FIELDS]};
 }
 
 // `events` has five numbers each: method, kind, tier, end and duration, in microseconds.
 function makeTimeline(events, durationNs, nameOf, choose) {
   const KINDS = ["compiled", "loop", "failed", "deoptimised"];
-  const LEFT = 60, RIGHT = 16, LANE = 20, AXIS = 24;
+  const LEFT = 60, RIGHT = 16, LANE = 14, AXIS = 24;
   const canvas = byId("timeline"), tip = byId("tip"), pen = canvas.getContext("2d");
-  const {tiers, laneCount, laneOf} = assignLanes(events), kinds = new Set();
+  const {tiers, busy, laneCount, laneOf} = assignLanes(events), kinds = new Set();
   let whole = Math.max(durationNs / 1000, 1);
   for (let i = 0; i < events.length; i += FIELDS) {
     kinds.add(KINDS[events[i + KIND]]);
@@ -53,7 +59,7 @@ function makeTimeline(events, durationNs, nameOf, choose) {
                    laneCount * LANE + 16);
     }
     pen.textAlign = "left";
-    for (const {tier, first} of tiers) pen.fillText("tier " + tier, 14, first * LANE + 14);
+    for (const {tier, first} of tiers) pen.fillText("tier " + tier, 14, first * LANE + 11);
   }
 
   function draw() {
@@ -79,7 +85,7 @@ function makeTimeline(events, durationNs, nameOf, choose) {
         const lane = laneOf(i), pixel = lane * width + Math.floor(left);
         if (length < 2 && marked[pixel]) continue;
         marked[pixel] = 1;
-        pen.fillRect(left, lane * LANE + 2, Math.max(length - 1, kind ? 2 : 1), LANE - 4);
+        pen.fillRect(left, lane * LANE + 1, Math.max(length - 1, kind ? 2 : 1), LANE - 2);
       }
     });
     if (drag) {
@@ -146,11 +152,9 @@ function makeTimeline(events, durationNs, nameOf, choose) {
   matchMedia("(prefers-color-scheme: dark)").onchange = draw;
   draw();
 
-  const totals = {compiles: 0, setbacks: 0, ns: 0};
-  for (let i = 0; i < events.length; i += FIELDS) {
+  const totals = {compiles: 0, setbacks: 0, ns: busy * 1000};
+  for (let i = 0; i < events.length; i += FIELDS)
     totals[events[i + KIND] < KINDS.indexOf("failed") ? "compiles" : "setbacks"]++;
-    totals.ns += events[i + DURATION] * 1000;
-  }
   return {
     totals,
     mark(method) {
