@@ -88,10 +88,11 @@ static uint64_t mean_interval(uint64_t recorded)
     return emi_min(recorded / EMI_EVENTS_PER_INTERVAL, EMI_LONGEST_MEAN_INTERVAL);
 }
 
-/* The most that one sample may weigh: about two of the longest intervals that can be drawn. */
-static uint64_t heaviest_sample(uint64_t recorded)
+/* One sample may weigh about two of the longest intervals that can be drawn. */
+static bool is_backlog(uint64_t weight, uint64_t recorded)
 {
-    return recorded < EMI_EXACT_EVENTS ? 1 : 4 * mean_interval(recorded) + 2;
+    return __builtin_expect(weight > 1, 0) &&
+           (recorded < EMI_EXACT_EVENTS || weight > 4 * mean_interval(recorded) + 2);
 }
 
 /* Returns the sum of the site's weights, or 0 if it could not take this one. */
@@ -104,8 +105,7 @@ static uint64_t record_sample(emi_store *store, emi_cell *ledger, uint64_t value
         if (state == 0)
             emi_poke(emi_second_word(ledger), value);
         if (emi_peek(emi_second_word(ledger)) == value && !(state & EMI_SITE_VALUE_DIED) &&
-            (weight <= EMI_SMALL_BACKLOG ||
-             weight <= heaviest_sample(state >> EMI_SITE_COUNT_SHIFT))) {
+            (weight <= EMI_SMALL_BACKLOG || !is_backlog(weight, state >> EMI_SITE_COUNT_SHIFT))) {
             state += weight << EMI_SITE_COUNT_SHIFT;
             recorded = state >> EMI_SITE_COUNT_SHIFT;
         } else {
@@ -115,7 +115,7 @@ static uint64_t record_sample(emi_store *store, emi_cell *ledger, uint64_t value
     emi_value_table *table = emi_site_table(state);
     if (table) {
         recorded = emi_peek(&table->recorded);
-        if (__builtin_expect(weight > heaviest_sample(recorded), 0)) {
+        if (is_backlog(weight, recorded)) {
             uint64_t usual = emi_max(mean_interval(recorded), 1);
             emi_poke(&table->unsampled, emi_peek(&table->unsampled) + weight - usual);
             weight = usual;
@@ -135,7 +135,8 @@ void em_value_trip(em_value_site *site, em_lane lane, uint64_t value)
     bool frozen = atomic_load_explicit(&store->frozen, memory_order_relaxed);
     em_value_site *mine = (em_value_site *)((char *)site + lane);
     uint64_t weight = emi_max(emi_site_pending(mine), 1);
-    uint64_t recorded = frozen ? 0 : record_sample(store, emi_ledger(cell), value, weight);
+    uint64_t recorded =
+        __builtin_expect(frozen, 0) ? 0 : record_sample(store, emi_ledger(cell), value, weight);
     if (!recorded) {
         /* Backs off, so that a site that stays busy, frozen or short of memory costs little. This
          * writes only the word that the probe has just written. */
