@@ -5,6 +5,7 @@ LLVM_PART := $(call objects,jit_iface/llvm/*.c)
 $(eval $(call library,em-llvm,$(LLVM_PART),$(LLVM_LIBS) -lgcc_s -lm,Tiered execution of LLVM modules))
 $(BUILD)/obj/jit_iface/llvm/%.o $(BUILD)/obj/tests/jit_iface/llvm/%.o: EM_CFLAGS += $(LLVM_CFLAGS)
 LINT_FLAGS += $(LLVM_CFLAGS)
+$(BUILD)/tidy/tests/programs/%.cpp.ok: LINT_FLAGS += -std=c++20
 
 # jemalloc serves libem alone. It is linked after the C and C++ libraries, so that the program has the
 # malloc and the operator new of its native build.

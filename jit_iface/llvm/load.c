@@ -196,7 +196,8 @@ static void gather_section(const loader *load, emi_unit *unit, emi_map *bounded,
     const char *start = emi_pool_print(unit->pool, "__start_%s", section);
     const char *stop = emi_pool_print(unit->pool, "__stop_%s", section);
     emi_symbol *bound = emi_symbol_find(load->engine, start);
-    if (!bound && !(bound = emi_symbol_find(load->engine, stop)))
+    bound = bound ? bound : emi_symbol_find(load->engine, stop);
+    if (!bound)
         return;
     if (!emi_map_get(bounded, bound)) {
         const char *labels = emi_pool_print(

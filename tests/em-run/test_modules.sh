@@ -90,8 +90,8 @@ perf_gives_lines_from_the_jitdump() {
     perf --buildid-dir "$scratch/ids" inject --jit -i perf.data -o jit.data
     stacks jit.data >report
     has report '^ inner outer main'
-    perf report -i jit.data --stdio --no-children -g none --symbols inner --sort sym,srcline >report
-    has report 'nested.c:1[01]'
+    perf report -i jit.data --stdio --no-children -g none --symbols inner --sort sym,srcline >lines
+    has lines 'nested.c:1[01]'
 }
 
 # Between the two breaks, main waits for the optimised code.

@@ -48,7 +48,7 @@ int main(void)
     operation at_first = address_of_self();
     uint64_t sum = 0, moved = 0;
     for (int phase = 0; phase < 6; phase++) {
-        for (int i = 0; until(i, 2 * HOT); i++) {
+        for (int i = 0; until(i, 2L * HOT); i++) {
             operation which = table[phase < 4 ? phase : i % 4];
             sum = mix(which(sum), identify(which) + from_libc("four"));
             moved += address_of_self() != at_first || from_libc != strlen;

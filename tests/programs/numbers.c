@@ -47,7 +47,7 @@ int main(void)
     for (long i = 0; until(i, HOT); i++) {
         extended = extended * 0.999L + sqrtl(i);
         quad = quad / 3 + i;
-        half = (_Float16)(half / 2 + (_Float16)(i % 7));
+        half = half / 2 + (_Float16)(i % 7);
         z = z * z / (2 + I) + 0.25;
         contracted = contracted * 0.7 + 0.3 * (double)i;
         wide = wide % ((__int128)1 << 90) * 31 + i;

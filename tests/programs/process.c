@@ -32,7 +32,7 @@ int main(int argc, char **argv, char **environment)
 
     uint64_t disturbed = 0;
     fesetround(FE_UPWARD);
-    for (int i = 0; until(i, 5 * HOT); i++) {
+    for (int i = 0; until(i, 5L * HOT); i++) {
         errno = 1000 + i;
         disturbed += errno_at_entry() != 1000 + i;
         disturbed += third(1) != 0x1.5555555555556p-2;

@@ -16,7 +16,7 @@ APART static uint64_t matrix(int rows, int columns)
 {
     uint64_t cells[rows][columns], sum = 0;
     memset(cells, 0, sizeof cells);
-    for (int i = 0; until(i, 10 * HOT); i++)
+    for (int i = 0; until(i, 10L * HOT); i++)
         cells[i % rows][i % columns] += (uint64_t)i;
     for (int i = 0; i < rows * columns; i++)
         sum = mix(sum, cells[i / columns][i % columns]);
@@ -28,7 +28,7 @@ int main(int argc, char **argv)
     (void)argv;
     uint64_t sum = 0;
     _Alignas(128) volatile char aligned[3] = {1, 2, 3};
-    for (int i = 0; until(i, 2 * HOT); i++) {
+    for (int i = 0; until(i, 2L * HOT); i++) {
         volatile uint64_t row[argc + i % 300];
         row[i % 300] = sum;
         sum = mix(row[i % 300], sizeof row + scratch_sum(200 + (size_t)i % 50));
