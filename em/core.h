@@ -365,6 +365,7 @@ void emi_job_enqueue_locked(em_job *job);
 void emi_job_begin_locked(em_job *job);
 void emi_job_complete_locked(em_job *job, void *code);
 void emi_job_put_back_locked(em_job *job);
+void emi_job_withdraw_locked(em_job *job);
 void emi_job_cancel_locked(em_job *job, const char *reason);
 void emi_job_release_locked(em_job *job);
 void emi_versions_retire_locked(emi_method *method);
@@ -382,6 +383,7 @@ emi_gauge *emi_gauge_locked(emi_method *method, em_profile *profile, uint32_t si
 void emi_heat_gain_locked(emi_method *method, emi_gauge *gauge, double gain,
                           const emi_crossing *crossing, bool sync);
 void emi_heat_restart_locked(emi_method *method, uint32_t site);
+void emi_heat_cool_locked(emi_method *method);
 void emi_heat_reprofile_locked(emi_method *method);
 void emi_heat_review_locked(emi_method *method);
 void emi_heat_recover_locked(emi_method *method);

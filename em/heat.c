@@ -219,9 +219,6 @@ static void heat_site_locked(emi_method *method, emi_gauge *site, double gain,
             return;
         }
         outcome->jobs[0] = heat_decide_locked(method, site, tier, &outcome->made[0]);
-        if (!outcome->made[0])
-            return;
-        gain = site->heat;
     }
     emi_gauge *whole = emi_gauge_locked(method, site->profile, EM_SITE_NONE);
     uint32_t next = emi_next_tier_locked(method, site->profile);
@@ -321,6 +318,18 @@ void emi_heat_restart_locked(emi_method *method, uint32_t site)
         if (gauge->site == site || (site == EM_SITE_NONE && isinf(gauge->wait) &&
                                     !emi_best_version(method->life, gauge->site)))
             heat_start_over_locked(method, gauge);
+}
+
+void emi_heat_cool_locked(emi_method *method)
+{
+    for (emi_gauge *gauge = method->life->gauges; gauge; gauge = gauge->next) {
+        if (isinf(gauge->wait))
+            continue;
+        em_job *job = emi_job_find_locked(method, gauge->site, 0, EM_MAX_TIERS);
+        if (job && job->state == EMI_JOB_QUEUED && !job->requested)
+            emi_job_withdraw_locked(job);
+        heat_start_over_locked(method, gauge);
+    }
 }
 
 /* Returns whether the site has code. */

@@ -228,6 +228,18 @@ void emi_job_cancel_locked(em_job *job, const char *reason)
         state_end_cancelled_locked(job);
 }
 
+/* The method no longer counts as having wanted the tier, so a warm start will not ask for it. */
+void emi_job_withdraw_locked(em_job *job)
+{
+    emi_method *method = job->notice.method;
+    if (job->site == EM_SITE_NONE && job->tier == method->life->wanted_tier) {
+        method->life->wanted_tier--;
+        if (!method->life->wanted_tier)
+            method->life->hot_ns = 0;
+    }
+    emi_job_cancel_locked(job, "the method was cooled");
+}
+
 static void state_cancel_jobs_locked(emi_method *method, uint32_t low, const char *reason)
 {
     for (em_job *job = method->life->jobs, *next; job; job = next) {

@@ -29,6 +29,18 @@ void em_method_heat(em_method *public_method, uint64_t heat)
     emi_unlock(emi_manager_of(method));
 }
 
+void em_method_cool(em_method *public_method)
+{
+    if (!public_method)
+        return;
+    emi_method *method = emi_method_of(public_method);
+    emi_lock(emi_manager_of(method));
+    if (method->life)
+        emi_heat_cool_locked(method);
+    emi_deliver_locked(emi_manager_of(method));
+    emi_unlock(emi_manager_of(method));
+}
+
 /* Returns the ticks until the next trip. libem cannot reach the counter, so it hears of new code or
  * of an invalidation only then, and no wait is longer than a 16-bit counter's. */
 static int32_t ticks_wait_locked(const emi_method *method, const emi_gauge *gauge)

@@ -117,6 +117,13 @@ EM_API em_status em_method_force(em_method *method, uint32_t tier);
  * Errors:  none. */
 EM_API void em_method_heat(em_method *method, uint64_t heat);
 
+/* Forgets the method's heat, and drops the waiting jobs that it earned. A compiler calls this for a
+ * callee that it has inlined, which is then compiled by itself only if other callers keep it hot.
+ * Owner:   unchanged.
+ * Threads: any.
+ * Errors:  none. */
+EM_API void em_method_cool(em_method *method);
+
 /* ---- Ticks: a counter in the host's own function object or bytecode ----
  *
  *     if (em_tick16(&function->ticks, 1))

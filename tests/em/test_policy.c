@@ -276,6 +276,40 @@ Test(policy, the_scanner_slows_down_to_stay_within_its_budget)
     }
 }
 
+Test(policy, a_cooled_method_earns_its_job_again)
+{
+    mock_host *host = mock_host_create(&(mock_options){.threshold = 100});
+    mock_method *f = mock_add(host, "f", 0, NULL), *asked_for = mock_add(host, "g", 0, NULL);
+    mock_call(f, 1000);
+    mock_call(asked_for, 1000);
+    cr_assert_eq(em_method_request(asked_for->method, 1, EM_URGENCY_IDLE), EM_OK);
+    em_method_cool(f->method);
+    em_method_cool(asked_for->method);
+    mock_settle(host);
+    cr_assert(mock_tier(f) == 0 && mock_tier(asked_for) == 1);
+    cr_assert_eq(mock_explain(f).hot_ns, 0);
+    cr_assert_eq(mock_calls_until_compile(host, f, 1000), 100);
+    mock_host_destroy(host);
+}
+
+static em_decision never_at_a_site(void *context, const em_policy_input *input)
+{
+    (void)context;
+    return input->site == EM_SITE_NONE ? em_policy_default(input) : (em_decision){1, 0};
+}
+
+Test(policy, a_site_that_is_made_to_wait_still_heats_its_method)
+{
+    mock_host *host =
+        mock_host_create(&(mock_options){.threshold = 100, .osr = true, .policy = never_at_a_site});
+    mock_method *f = mock_add(host, "f", 0, NULL);
+    mock_call(f, 2);
+    cr_assert_null(mock_loop(f, 3, 100));
+    mock_settle(host);
+    cr_assert(mock_tier(f) == 1 && f->attempts == 1);
+    mock_host_destroy(host);
+}
+
 static uint64_t run_under_stress(const char *settings, em_stats *stats)
 {
     mock_host *host = mock_host_create(&(mock_options){
