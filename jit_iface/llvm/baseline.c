@@ -141,8 +141,13 @@ static void count_entry(baseline *tier)
 {
     emi_compiler *compiler = tier->compiler;
     em_counter *entry = em_profile_entry(tier->edges);
-    tier->lane = emi_call_helper(compiler, compiler->i64, (uintptr_t)em_lane_current, NULL, 0);
-    tier->base = emi_offset(compiler, emi_address(compiler, entry), tier->lane);
+    LLVMValueRef stub =
+        emi_unit_function(tier->copy.unit, &compiler->engine->lane,
+                          LLVMFunctionType(compiler->i64, NULL, 0, false), "nounwind");
+    tier->lane = emi_call(compiler, compiler->i64, stub, NULL, 0);
+    LLVMValueRef base =
+        LLVMBuildAdd(compiler->builder, tier->lane, emi_word(compiler, (uintptr_t)entry), "");
+    tier->base = LLVMBuildIntToPtr(compiler->builder, base, compiler->pointer, "");
     count(tier, entry);
 }
 
@@ -196,6 +201,33 @@ static void emit_gate(baseline *tier, uint32_t number)
 
 /* ---- Blocks ---- */
 
+/* Unoptimised code generation divides by a power of two with shifts only if it is unsigned. */
+static bool divide_by_shifting(emi_copy *copy, LLVMValueRef division)
+{
+    LLVMOpcode opcode = LLVMGetInstructionOpcode(division);
+    LLVMValueRef constant = opcode == LLVMSDiv || opcode == LLVMSRem
+                                ? LLVMIsAConstantInt(LLVMGetOperand(division, 1))
+                                : NULL;
+    LLVMTypeRef type = LLVMTypeOf(division);
+    if (!constant || (type != copy->compiler->i32 && type != copy->compiler->i64))
+        return false;
+    long long divisor = LLVMConstIntGetSExtValue(constant);
+    if (divisor < 2 || divisor & (divisor - 1))
+        return false;
+    LLVMBuilderRef builder = copy->compiler->builder;
+    unsigned width = LLVMGetIntTypeWidth(type);
+    unsigned shift = (unsigned)__builtin_ctzll((unsigned long long)divisor);
+    LLVMValueRef x = emi_copy_value(copy, LLVMGetOperand(division, 0));
+    LLVMValueRef sign = LLVMBuildAShr(builder, x, LLVMConstInt(type, width - 1, false), "");
+    LLVMValueRef bias = LLVMBuildLShr(builder, sign, LLVMConstInt(type, width - shift, false), "");
+    LLVMValueRef bits = LLVMConstInt(type, shift, false);
+    LLVMValueRef result = LLVMBuildAShr(builder, LLVMBuildAdd(builder, x, bias, ""), bits, "");
+    if (opcode == LLVMSRem)
+        result = LLVMBuildSub(builder, x, LLVMBuildShl(builder, result, bits, ""), "");
+    emi_map_put(&copy->values, division, result);
+    return true;
+}
+
 /* Counts each edge at the end of its source, at the start of its target, or in a block between. */
 static void emit_terminator(baseline *tier, LLVMValueRef terminator)
 {
@@ -248,7 +280,7 @@ static void emit_block(baseline *tier, uint32_t block)
             count(tier, em_profile_entry(edge_profile(compiler, emi_body_of(compiler, inlined))));
         else if (!LLVMGetNextInstruction(each))
             emit_terminator(tier, each);
-        else if (!inlined)
+        else if (!inlined && !divide_by_shifting(&tier->copy, each))
             emi_copy_instruction(&tier->copy, each);
     }
 }

@@ -6,9 +6,24 @@
 
 #include <llvm-c/DebugInfo.h>
 
+#define FEATURES "target-features"
 #define PORTABLE_FEATURES "+cmov,+cx8,+fxsr,+mmx,+sse,+sse2,+x87"
 
+/* Branches do not become selects yet, since only a profile tells which are predictable. */
+#define CLEAN_UP "sroa,simplifycfg<no-speculate-blocks>"
+
 /* ---- Inlining ---- */
+
+static LLVMAttributeRef features_of(LLVMValueRef function)
+{
+    return LLVMGetStringAttributeAtIndex(function, EMI_FUNCTION_INDEX, FEATURES,
+                                         sizeof FEATURES - 1);
+}
+
+bool emi_same_features(LLVMValueRef a, LLVMValueRef b)
+{
+    return features_of(a) == features_of(b);
+}
 
 bool emi_can_inline(LLVMValueRef call, const emi_body *callee)
 {
@@ -49,14 +64,15 @@ static LLVMValueRef copy_inlinee(emi_compiler *compiler, LLVMModuleRef module, c
 }
 
 /* Inlined before there are probes, each call has a profile of its own. Returns whether any is. */
-static bool prepare_inlining(emi_compiler *compiler, LLVMModuleRef module, const emi_values *calls)
+static bool prepare_inlining(emi_compiler *compiler, LLVMValueRef function, const emi_values *calls)
 {
+    LLVMModuleRef module = LLVMGetGlobalParent(function);
     emi_map inlinees = {.pool = &compiler->scratch};
     for (uint32_t i = 0; i < calls->count; i++) {
         LLVMValueRef call = calls->items[i];
         emi_routine *callee = emi_direct_callee(compiler, call);
-        const emi_body *body = emi_body_of(compiler, callee);
-        if (!emi_can_inline(call, body))
+        const emi_body *body = emi_trivial_body(compiler, callee, function);
+        if (!body || !emi_can_inline(call, body))
             continue;
         if (!emi_map_get(&inlinees, callee))
             emi_map_put(&inlinees, callee, copy_inlinee(compiler, module, body));
@@ -78,12 +94,10 @@ static void remove_text_attribute(LLVMValueRef function, const char *name)
 /* Code that was built for any x86-64 gets this machine's instructions. */
 static void choose_attributes(emi_compiler *compiler, LLVMValueRef function)
 {
-    static const char key[] = "target-features";
-    LLVMAttributeRef features =
-        LLVMGetStringAttributeAtIndex(function, EMI_FUNCTION_INDEX, key, sizeof key - 1);
+    LLVMAttributeRef features = features_of(function);
     if (features &&
         strcmp(LLVMGetStringAttributeValue(features, &(unsigned){0}), PORTABLE_FEATURES) == 0) {
-        remove_text_attribute(function, key);
+        remove_text_attribute(function, FEATURES);
         remove_text_attribute(function, "target-cpu");
     }
     if (compiler->engine->options.frame_pointers)
@@ -148,7 +162,7 @@ typedef struct source_copy {
     const emi_routine *routine;
     uint64_t *coverage; /* by block */
     uint32_t covered_blocks;
-    emi_values always_inline; /* calls in the copy */
+    emi_values calls; /* the direct ones, in the copy */
     bool returns_twice;
 } source_copy;
 
@@ -175,10 +189,8 @@ static void copy_source_block(source_copy *source, uint32_t block)
         if (!clone || !emi_is_call(clone))
             continue;
         source->returns_twice |= emi_returns_twice(compiler, clone);
-        const emi_routine *callee = emi_direct_callee(compiler, clone);
-        if (callee && LLVMGetEnumAttributeAtIndex(compiler->globals[callee->symbol->index],
-                                                  EMI_FUNCTION_INDEX, compiler->always_inline))
-            emi_append(&compiler->scratch, &source->always_inline, clone);
+        if (emi_direct_callee(compiler, clone))
+            emi_append(&compiler->scratch, &source->calls, clone);
     }
 }
 
@@ -202,9 +214,9 @@ static LLVMValueRef clean_up_source(emi_compiler *compiler, LLVMModuleRef module
         keep_locals_in_memory(function);
     choose_attributes(compiler, function);
 
-    bool inlining = prepare_inlining(compiler, module, &source.always_inline);
+    bool inlining = prepare_inlining(compiler, function, &source.calls);
     emi_run_passes(compiler, module, EMI_BASELINE,
-                   inlining ? "always-inline,function(sroa,simplifycfg)" : "sroa,simplifycfg");
+                   inlining ? "always-inline,function(" CLEAN_UP ")" : CLEAN_UP);
     return function;
 }
 

@@ -43,6 +43,8 @@ const emi_body *emi_body_of(emi_compiler *compiler, emi_routine *routine);
 /* Whether LLVM can inline `callee` at `call`. */
 bool emi_can_inline(LLVMValueRef call, const emi_body *callee);
 
+bool emi_same_features(LLVMValueRef a, LLVMValueRef b); /* of the instruction set */
+
 /* Adds a function that the always-inline pass will inline and delete. */
 LLVMValueRef emi_add_inlinee(emi_compiler *compiler, LLVMModuleRef module, const emi_body *body);
 
@@ -59,6 +61,20 @@ static inline uint32_t emi_loop_key(const emi_body *body, uint32_t loop)
 {
     return body->graph.edge_count + loop;
 }
+
+/* ---- trivial.c ---- */
+
+/* The routine's body if it belongs inside that of `caller`, or else NULL. */
+const emi_body *emi_trivial_body(emi_compiler *compiler, emi_routine *routine, LLVMValueRef caller);
+
+/* ---- foresight.c ---- */
+
+/* The callees without code that may run, given the `chance` that the body does. */
+emi_guesses emi_guess_callees(emi_compiler *compiler, const emi_body *body, float chance);
+
+/* Keep a guess, and take the best. Its routine is NULL if there is none. */
+void emi_guess_push(emi_compiler *compiler, emi_guess guess);
+emi_guess emi_guess_pop(em_llvm *engine);
 
 /* ---- survey.c ---- */
 
@@ -102,7 +118,7 @@ void emi_loop_entry_begin(emi_loop_entry *entry, emi_copy *copy, const emi_loop 
 void emi_loop_entry_pass(emi_loop_entry *entry);
 void emi_loop_entry_finish(emi_loop_entry *entry);
 
-/* ---- baseline.c and optimize.c ---- */
+/* ---- baseline.c, optimize.c and passes.c ---- */
 
 void emi_emit_baseline(emi_unit *unit, const emi_body *body);
 

@@ -166,13 +166,18 @@ static void index_global(void *context, LLVMValueRef global)
 
 void emi_compiler_index(emi_compiler *compiler)
 {
+    enum { INACCESSIBLE_MEMORY_ONLY = 3 << 2 }; /* as LLVM's MemoryEffects packs it */
     uint32_t count = compiler->engine->symbol_count;
     compiler->globals = emi_take(&compiler->lasting, LLVMValueRef, count);
+    compiler->verdicts = emi_take(&compiler->lasting, uint8_t, count);
     emi_map_reserve(&compiler->symbols, count);
     emi_each_global(compiler->source, index_global, compiler);
     LLVMTypeRef marker = LLVMFunctionType(compiler->nothing, &compiler->i32, 1, false);
     compiler->entered = LLVMAddFunction(compiler->source, "em.entered", marker);
     emi_add_attribute(compiler, compiler->entered, "nounwind");
+    emi_add_attribute(compiler, compiler->entered, "willreturn");
+    LLVMAddAttributeAtIndex(compiler->entered, EMI_FUNCTION_INDEX,
+                            emi_attribute(compiler, "memory", INACCESSIBLE_MEMORY_ONLY));
 }
 
 /* The C API reads a body only on the way to running passes over it, so this runs none. */
@@ -224,16 +229,19 @@ static void note_message(emi_compiler *compiler, bool failed, char *message)
     check_diagnostic(compiler);
 }
 
-/* Until it gets line tables of its own, a unit's locations lead into the source's. */
+/* Until it gets line tables of its own, a unit's locations lead into the source's, and cannot be
+ * checked. A clone copies the metadata that they reach, which a context never frees. */
 void emi_verify(emi_compiler *compiler)
 {
-    if (!compiler->engine->options.verify)
+    const emi_options options = compiler->engine->options;
+    if (!options.verify)
         return;
-    LLVMModuleRef stripped = LLVMCloneModule(compiler->module);
+    LLVMModuleRef stripped = options.lines ? LLVMCloneModule(compiler->module) : compiler->module;
     LLVMStripModuleDebugInfo(stripped);
     char *message = NULL;
     bool failed = LLVMVerifyModule(stripped, LLVMReturnStatusAction, &message);
-    LLVMDisposeModule(stripped);
+    if (options.lines)
+        LLVMDisposeModule(stripped);
     note_message(compiler, failed, message);
 }
 

@@ -34,12 +34,13 @@ struct emi_compiler {
     LLVMPassManagerRef reader;
     LLVMPassBuilderOptionsRef pass_options;
     LLVMTargetMachineRef machines[EMI_TIERS][2]; /* the second of each is position-independent */
-    LLVMValueRef entered;                        /* marks where an always_inline body began */
+    LLVMValueRef entered;                        /* marks where a trivial body began */
     uint8_t *roles;                              /* by intrinsic */
     uint32_t role_count;
     unsigned always_inline, returns_twice; /* kinds of attribute that each call is checked for */
 
     LLVMValueRef *globals; /* by symbol */
+    uint8_t *verdicts;     /* by symbol; trivial.c's */
     emi_map symbols;       /* from global */
     emi_map labels;        /* from a block whose address is taken, to the number that replaces it */
     emi_map bodies;        /* from routine */
@@ -94,11 +95,13 @@ typedef struct emi_unit {
     LLVMModuleRef module;
     emi_tier tier;
     bool position_independent;  /* it refers to thread-locals or exception types */
+    bool loops;                 /* it has one that is worth the loop passes */
     unsigned initializer_depth; /* of constants that are being shown to the optimiser */
     emi_map constants;          /* from the source's to ours */
     emi_map declarations;       /* from symbol */
     EMI_LIST(emi_symbol *) symbols;
     EMI_LIST(emi_product) products;
+    EMI_LIST(emi_routine *) absorbed; /* callees that are inlined for much of their use */
     EMI_LIST(em_line) places; /* with line tables: what each line number in the unit stands for */
 } emi_unit;
 
@@ -108,7 +111,11 @@ typedef struct emi_unit {
 
 void emi_unit_begin(emi_unit *unit, emi_compiler *compiler, emi_tier tier);
 LLVMValueRef emi_unit_constant(emi_unit *unit, LLVMValueRef constant);
-LLVMValueRef emi_unit_region(emi_unit *unit, emi_routine *region, LLVMTypeRef type);
+
+/* Declares a function that is ours and not the source's, with one attribute. */
+LLVMValueRef emi_unit_function(emi_unit *unit, emi_symbol *symbol, LLVMTypeRef type,
+                               const char *attribute);
+
 LLVMValueRef emi_unit_product(emi_unit *unit, emi_routine *routine, uint32_t site,
                               LLVMTypeRef type);
 void emi_unit_define_variable(emi_unit *unit, emi_symbol *symbol);

@@ -70,7 +70,7 @@ struct emi_routine {
 typedef struct emi_options {
     bool edges, values, inlining, outlining, osr, foresight;
     bool verify;        /* check the IR of each unit */
-    bool exact_entries; /* nothing is promoted, so entries of always_inline functions can count */
+    bool exact_entries; /* nothing is promoted, so entries of trivial functions are counted */
     bool lines, frame_pointers;
 } emi_options;
 
@@ -90,6 +90,8 @@ typedef struct emi_guess {
     float chance;
 } emi_guess;
 
+typedef EMI_LIST(emi_guess) emi_guesses;
+
 enum { EMI_ERRANDS = 64 };
 
 struct em_llvm {
@@ -107,8 +109,9 @@ struct em_llvm {
     emi_symbol *symbols;
     uint32_t symbol_count;
     struct emi_name *names;
-    uint8_t *stubs; /* one for each symbol */
-    uint8_t *miss;  /* where the stubs of routines without code lead */
+    uint8_t *stubs;  /* one for each symbol */
+    uint8_t *miss;   /* where the stubs of routines without code lead */
+    emi_symbol lane; /* code that returns the thread's lane */
     size_t tls_bytes;
     pthread_key_t tls_key;
     _Atomic(struct emi_tls *) tls_blocks; /* the list only grows */
@@ -120,7 +123,7 @@ struct em_llvm {
     EMI_LIST(emi_mapping) mappings;
     EMI_LIST(void *) unwind_tables;
     emi_compiler *idle[EMI_TIERS];
-    EMI_LIST(emi_guess) likely;
+    emi_guesses likely;
 
     pthread_rwlock_t forking; /* read by each compile, written by fork() */
     _Atomic(emi_errand *) errands[EMI_ERRANDS];

@@ -8,13 +8,13 @@
 #include "base/os.h"
 
 enum {
-    LEAST_EVENTS = 16,   /* at a site, to believe its profile */
-    WEIGHT_SCALE = 1000, /* of a guard's two arms */
+    LEAST_EVENTS = 16, /* at a site, to believe its profile */
     MISS_BATCH = 1 << 14,
     TOLERABLE_NS_PER_MISS = 500, /* rarer misses cost less than a recompile would gain */
     LONGEST_INLINE_COPY = 128    /* in bytes; LLVM calls the library for more */
 };
 static const double least_integer_share = 0.7, most_missed_if_watched = 0.02;
+static const double weight_scale = 1000; /* of a guard's two arms */
 
 /* Program threads race on `misses` and `since_ns`, which only blurs the estimate. */
 typedef struct watch {
@@ -166,8 +166,8 @@ size_t emi_emit_guards(emi_copy *copy, em_job *job, const emi_body *body, uint32
         emi_copy_move_to(copy, test);
         LLVMBasicBlockRef miss = emi_copy_split(copy), hit = emi_copy_split(copy);
         missed = missed > guarded[i].share ? missed - guarded[i].share : 0;
-        uint32_t weights[] = {1 + (uint32_t)(guarded[i].share * WEIGHT_SCALE),
-                              1 + (uint32_t)(missed * WEIGHT_SCALE)};
+        uint32_t weights[] = {1 + (uint32_t)(guarded[i].share * weight_scale),
+                              1 + (uint32_t)(missed * weight_scale)};
         LLVMValueRef same = LLVMBuildICmp(builder, LLVMIntEQ, operand, constants[i], "");
         emi_set_weights(compiler, LLVMBuildCondBr(builder, same, hit, miss), weights, 2);
         emi_copy_move_to(copy, hit);

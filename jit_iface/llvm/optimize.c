@@ -5,20 +5,24 @@
 #include "jit_iface/llvm/body.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-static double knob(const char *name, double otherwise)
-{
-    const char *text = getenv(name);
-    return text ? atof(text) : otherwise;
-}
-
+/* Sizes are in instructions. */
 enum {
     LEAST_COUNT = 50,    /* in a method's busiest block, to believe that others are cold */
-    REGION_OVERHEAD = 6, /* instructions that a call of one takes, besides its operands */
-    TINY_CALLEE = 12,    /* no bigger than its call */
-    MOST_DEPTH = 8
+    COLD_ONE_IN = 20000, /* of that block's count */
+    REGION_OVERHEAD = 6, /* what a call of one takes, besides its operands */
+    LEAST_TRIPS = 3,     /* of a loop that is worth the loop passes */
+
+    TINY_CALLEE = 12,     /* no bigger than its call */
+    LARGEST_CALLEE = 250, /* at a call in the busiest block */
+    SOLE_CALLER_BONUS = 3,
+    INLINING_BUDGET = 1000, /* and the root's size again */
+    CALLEE_OVERHEAD = 20,   /* what it costs to inline one, whatever its size */
+    MOST_DEPTH = 12
 };
+
+/* Shares of a callee's entries: that make a call its sole one, and its heat out of date. */
+static const double sole_share = 0.8, absorbed_share = 0.2;
 
 /* What the profile says of one body. */
 typedef struct plan {
@@ -31,12 +35,14 @@ typedef struct plan {
     emi_region **regions; /* by block: the region that it is the root of, or NULL */
     uint32_t size;        /* of what is kept */
     uint32_t out_bytes;
+    double inlined; /* its entries that the root now takes care of */
 } plan;
 
 typedef struct call_site {
     LLVMValueRef call;
     emi_routine *callee;
-    double count; /* in the root's counts */
+    double count;    /* in the root's counts */
+    double priority; /* that, for each instruction of the callee */
     const struct instance *caller;
 } call_site;
 
@@ -83,10 +89,9 @@ static bool *find_warm_blocks(optimizer *tier, const plan *plan, uint32_t entere
 {
     const emi_graph *graph = &plan->body->graph;
     bool *warm = emi_take(tier->unit->pool, bool, graph->count);
-    bool believed =
-        plan->edges && plan->busiest >= LEAST_COUNT && tier->compiler->engine->options.outlining;
-    double cold = tier->compiler->engine->options.verify ? plan->busiest / 4
-                                                         : plan->busiest / knob("K_COLD", 20000);
+    bool believed = plan->edges && plan->busiest >= (double)LEAST_COUNT &&
+                    tier->compiler->engine->options.outlining;
+    double cold = plan->busiest / (tier->compiler->engine->options.verify ? 4 : COLD_ONE_IN);
     for (uint32_t b = graph->count; b--;) {
         warm[b] |= !believed || b == 0 || b == entered || plan->body->facts[b].pinned ||
                    plan->counts[b] > cold;
@@ -140,7 +145,7 @@ static plan *make_plan(optimizer *tier, emi_routine *routine, const em_snapshot 
     return made;
 }
 
-static const plan *plan_of_callee(optimizer *tier, emi_routine *routine)
+static plan *plan_of_callee(optimizer *tier, emi_routine *routine)
 {
     plan *known = emi_map_get(&tier->plans, routine);
     if (known)
@@ -192,8 +197,10 @@ static void note_call(optimizer *tier, const instance *self, LLVMValueRef call, 
                       double share)
 {
     double count = self->plan->counts[self->copy.block] * self->scale * share;
-    if (callee && count > 0)
-        emi_append(tier->unit->pool, &tier->calls, {call, callee, count, self});
+    if (!callee || count == 0)
+        return;
+    double priority = count / (CALLEE_OVERHEAD + em_method_size(callee->method));
+    emi_append(tier->unit->pool, &tier->calls, {call, callee, count, priority, self});
 }
 
 static bool copy_with_guards(optimizer *tier, instance *self, LLVMValueRef instruction)
@@ -250,6 +257,9 @@ static void copy_body(optimizer *tier, instance *self, LLVMValueRef function, co
     for (uint32_t b = 0; b < plan->body->graph.count; b++) {
         if (!plan->kept[b])
             continue;
+        const emi_block *block = &plan->body->graph.blocks[b];
+        tier->unit->loops |= block->loop == b &&
+                             plan->counts[b] > (double)LEAST_TRIPS * plan->counts[block->dominator];
         LLVMValueRef first = emi_copy_enter(&self->copy, b);
         if (loop)
             emi_loop_entry_pass(&entry);
@@ -264,13 +274,6 @@ static void copy_body(optimizer *tier, instance *self, LLVMValueRef function, co
 
 /* ---- Inlining ---- */
 
-static LLVMAttributeRef features_of(const emi_body *body)
-{
-    static const char key[] = "target-features";
-    return LLVMGetStringAttributeAtIndex(body->graph.function, EMI_FUNCTION_INDEX, key,
-                                         sizeof key - 1);
-}
-
 static unsigned recursions(const call_site *site)
 {
     unsigned count = 0;
@@ -279,45 +282,55 @@ static unsigned recursions(const call_site *site)
     return count;
 }
 
-/* The hotter a call, the bigger the callee that is worth compiling again for it. */
-static double size_limit(const call_site *site, const plan *root)
+/* The hotter a call, the bigger the callee that is worth compiling again for it. One that has no
+ * optimised code and no other caller is not compiled again at all. */
+static plan *worth_inlining(optimizer *tier, const call_site *site, const plan *root)
 {
-    double share = fmin(site->count / root->busiest, 1);
-    return fmax(TINY_CALLEE, knob("K_INL", 300) * pow(share, knob("K_POW", 0.4)));
-}
-
-static const plan *worth_inlining(optimizer *tier, const call_site *site, const plan *root)
-{
-    double limit = size_limit(site, root);
     /* Most of a big function is cold, but not enough of a huge one to be worth reading it. */
+    enum { MOST_SHRINKING = 8 * SOLE_CALLER_BONUS };
+    double limit =
+        fmax(TINY_CALLEE, (double)LARGEST_CALLEE * sqrt(fmin(site->count / root->busiest, 1)));
+    const em_method *method = site->callee->method;
     if (site->caller->depth >= MOST_DEPTH || recursions(site) > 1 ||
-        em_method_size(site->callee->method) > 8 * limit)
+        em_method_size(method) > (double)MOST_SHRINKING * limit)
         return NULL;
-    const plan *callee = plan_of_callee(tier, site->callee);
+    plan *callee = plan_of_callee(tier, site->callee);
+    if (em_method_tier(method) != EMI_OPTIMIZED && site->count >= sole_share * callee->counts[0])
+        limit *= (double)SOLE_CALLER_BONUS;
     return callee->size <= limit && emi_can_inline(site->call, callee->body) &&
-                   features_of(callee->body) == features_of(root->body)
+                   emi_same_features(callee->body->graph.function, root->body->graph.function)
                ? callee
                : NULL;
 }
 
-static call_site take_hottest(optimizer *tier)
+static call_site take_best(optimizer *tier)
 {
-    call_site *calls = tier->calls.items, *hottest = calls;
+    call_site *calls = tier->calls.items, *best = calls;
     for (uint32_t i = 1; i < tier->calls.count; i++)
-        if (calls[i].count > hottest->count)
-            hottest = &calls[i];
-    call_site taken = *hottest;
-    *hottest = calls[--tier->calls.count];
+        if (calls[i].priority > best->priority)
+            best = &calls[i];
+    call_site taken = *best;
+    *best = calls[--tier->calls.count];
     return taken;
+}
+
+/* The callee's own job is dropped at once, so that it does not join this batch. */
+static void note_inlined(optimizer *tier, plan *callee, double count)
+{
+    double enough = absorbed_share * callee->counts[0];
+    if (callee->inlined <= enough && callee->inlined + count > enough) {
+        em_method_cool(callee->body->routine->method);
+        emi_append(tier->unit->pool, &tier->unit->absorbed, callee->body->routine);
+    }
+    callee->inlined += count;
 }
 
 static uint32_t inline_calls(optimizer *tier, const plan *root)
 {
-    double budget = knob("K_BUD", 600) + knob("K_BUDX", 1) * root->size;
-    uint32_t added = 0;
+    uint32_t budget = INLINING_BUDGET + root->size, added = 0;
     while (tier->calls.count && added < 2 * budget) {
-        call_site site = take_hottest(tier);
-        const plan *callee = worth_inlining(tier, &site, root);
+        call_site site = take_best(tier);
+        plan *callee = worth_inlining(tier, &site, root);
         if (!callee || (callee->size > TINY_CALLEE && added + callee->size > budget))
             continue;
         instance *self = emi_take(tier->unit->pool, instance, 1);
@@ -329,6 +342,8 @@ static uint32_t inline_calls(optimizer *tier, const plan *root)
         copy_body(tier, self, function, NULL);
         emi_set_callee(site.call, function);
         added += callee->size;
+        if (site.callee != root->body->routine)
+            note_inlined(tier, callee, site.count);
     }
     return added;
 }
@@ -353,17 +368,5 @@ uint32_t emi_emit_optimized(emi_unit *unit, em_job *job)
     unit->products.items[unit->products.count - 1].final = !loop;
     copy_body(&tier, &root, function, loop);
     uint32_t added = unit->compiler->engine->options.inlining ? inline_calls(&tier, root.plan) : 0;
-    if (getenv("K_LOG"))
-        fprintf(stderr, "  %s site %d: body %u kept %u inlined %u busiest %.0f\n",
-                routine->symbol->name, (int)site, body->size, root.plan->size, added,
-                root.plan->busiest);
     return root.plan->size + added;
-}
-
-void emi_optimize(emi_unit *unit)
-{
-    const char *passes = getenv("K_PASSES");
-    emi_run_passes(unit->compiler, unit->module, EMI_OPTIMIZED, passes ? passes : "default<O2>");
-    if (getenv("K_DUMP"))
-        LLVMDumpModule(unit->module);
 }

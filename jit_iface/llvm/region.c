@@ -293,8 +293,8 @@ void emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out)
     for (uint32_t i = 0; i < count; i++)
         arguments[i] = emi_copy_value(copy, region->inputs.items[i]);
     arguments[count] = region->out_bytes ? out : LLVMGetUndef(compiler->pointer);
-    LLVMValueRef callee =
-        emi_unit_region(copy->unit, routine_of(compiler, region), type_of(compiler, region));
+    LLVMValueRef callee = emi_unit_function(copy->unit, routine_of(compiler, region)->symbol,
+                                            type_of(compiler, region), "cold");
     emi_copy_move_to(copy, copy->targets[region->root]);
     LLVMValueRef exit = emi_call(compiler, compiler->i32, callee, arguments, count + 1);
     LLVMAddCallSiteAttribute(exit, count + 1, emi_attribute(compiler, "nocapture", 0));

@@ -78,10 +78,28 @@ static void put_far_jump(uint8_t *at, void (*target)(void))
     memcpy(at + sizeof jump, (const void *)&target, sizeof target);
 }
 
+/* Does what em_lane_current() does, but within reach of a direct call. */
+static void create_lane_stub_locked(em_llvm *engine)
+{
+    static const uint8_t load[] = {0x64, 0x48, 0x8b, 0x04, 0x25}; /* mov rax, fs:[offset] */
+    static const uint8_t claimed[] = {0x48, 0x85, 0xc0,           /* test rax, rax */
+                                      0x74, 0x01,                 /* jz past the return */
+                                      0xc3};
+    int32_t offset = (int32_t)em_lane_word_offset();
+    uint8_t *code = emi_code_take_locked(engine, EMI_BASELINE, EMI_STUB_BYTES, EMI_STUB_BYTES);
+    uint8_t *at = mempcpy(mempcpy(code, load, sizeof load), &offset, sizeof offset);
+    put_far_jump(mempcpy(at, claimed, sizeof claimed), (void (*)(void))em_lane_current);
+    engine->lane = (emi_symbol){
+        .engine = engine, .name = "em.lane", .address = code, .index = EMI_NONE, .defined = true};
+}
+
 void emi_stubs_create_locked(em_llvm *engine)
 {
+    create_lane_stub_locked(engine);
     size_t bytes = ((size_t)engine->symbol_count + 1) * EMI_STUB_BYTES;
-    engine->stubs = emi_code_take_locked(engine, EMI_BASELINE, bytes, EMI_STUB_BYTES);
+    /* A host built with -fsanitize=function reads the bytes before each function that it calls. */
+    engine->stubs = EMI_STUB_BYTES + emi_code_take_locked(engine, EMI_BASELINE,
+                                                          EMI_STUB_BYTES + bytes, EMI_STUB_BYTES);
     engine->miss = engine->stubs + bytes - EMI_STUB_BYTES;
     put_far_jump(engine->miss, emi_llvm_miss);
 }

@@ -7,16 +7,12 @@
 #include <em/sampling.h>
 
 #include <dlfcn.h>
+#include <math.h>
 #include <sched.h>
 #include <stdlib.h>
 
-static double knob(const char *name, double otherwise)
-{
-    const char *text = getenv(name);
-    return text ? atof(text) : otherwise;
-}
-
 enum { MOST_JOBS = 32, MOST_WORKERS = 4 };
+enum { FULL_BASELINE_BATCH = 300, FULL_OPTIMIZED_BATCH = 100 }; /* in instructions */
 
 /* Jobs that share a unit, since LLVM takes longer to start than to compile a small function. */
 typedef struct batch {
@@ -67,106 +63,37 @@ static bool has_room(const batch *jobs)
 
 /* ---- Tier 0 ---- */
 
-static void take_baseline_job(batch *jobs, emi_routine *routine)
+static bool take_baseline_job(batch *jobs, emi_guess guess)
 {
-    em_job *job = has_room(jobs) ? em_job_take(routine->method, EMI_BASELINE) : NULL;
-    if (job)
+    em_job *job = em_job_take(guess.routine->method, EMI_BASELINE);
+    if (job) {
+        jobs->chances[jobs->count] = guess.chance;
         jobs->jobs[jobs->count++] = job;
-}
-
-/* Guesses how likely each block is to run at some time, from the shape of the graph alone. */
-static float *guess_chances(emi_compiler *compiler, const emi_graph *graph)
-{
-    float *chances = emi_take(&compiler->scratch, float, graph->count);
-    bool *doomed = emi_take(&compiler->scratch, bool, graph->count);
-    for (uint32_t b = graph->count; b--;) {
-        const emi_block *block = &graph->blocks[b];
-        doomed[b] = !LLVMIsAReturnInst(LLVMGetBasicBlockTerminator(block->ref));
-        for (uint32_t i = 0; i < block->successors.count; i++)
-            doomed[b] &= doomed[block->successors.items[i]];
-        doomed[b] |= emi_is_landing_pad(block->ref);
     }
-    chances[0] = 1;
-    for (uint32_t b = 0; b < graph->count; b++) {
-        const emi_numbers *next = &graph->blocks[b].successors;
-        uint32_t ways = 0;
-        for (uint32_t i = 0; i < next->count; i++)
-            ways += doomed[next->items[i]] == doomed[b];
-        /* A branch that runs many times is likely to go each way. */
-        float chance = chances[b] * (ways < 2                 ? 1
-                                     : graph->blocks[b].depth ? 0.8F
-                                     : ways > 2               ? 0.35F
-                                                              : 0.55F);
-        for (uint32_t i = 0; i < next->count; i++) {
-            uint32_t to = next->items[i];
-            if (to > b && doomed[to] == doomed[b])
-                chances[to] = chances[to] + chance > chances[graph->blocks[to].dominator]
-                                  ? chances[graph->blocks[to].dominator]
-                                  : chances[to] + chance;
-        }
-    }
-    return chances;
-}
-
-static void push_likely(emi_compiler *compiler, emi_routine *routine, float chance)
-{
-    em_llvm *engine = compiler->engine;
-    if (!engine->options.foresight)
-        return;
-    emi_engine_lock(engine, &compiler->scratch);
-    emi_append(&engine->pool, &engine->likely, {routine, chance});
-    emi_engine_unlock(engine);
+    return job;
 }
 
 /* A callee that is all but certain joins the batch; a likely one is left to the spare core. */
 static void foresee_calls(emi_compiler *compiler, const emi_body *body, batch *jobs, size_t index,
                           bool room)
 {
-    const float *chances = guess_chances(compiler, &body->graph);
-    float certain = (float)knob("K_CERTAIN", 0.9), least = (float)knob("K_LIKELY", 0.1);
-    for (uint32_t b = 0; b < body->graph.count; b++) {
-        float chance = chances[b] * jobs->chances[index];
-        if (chance < least)
-            continue;
-        EMI_EACH_INSTRUCTION (each, body->graph.blocks[b].ref) {
-            emi_routine *callee = emi_direct_callee(compiler, each);
-            if (!callee || atomic_load(&callee->runnable))
-                continue;
-            if (room && has_room(jobs) && chance >= certain) {
-                jobs->chances[jobs->count] = chance;
-                take_baseline_job(jobs, callee);
-            } else {
-                push_likely(compiler, callee, chance);
-            }
-        }
+    static const float certain = 0.9F;
+    emi_guesses callees = emi_guess_callees(compiler, body, jobs->chances[index]);
+    for (uint32_t i = 0; i < callees.count; i++) {
+        if (room && has_room(jobs) && callees.items[i].chance >= certain)
+            take_baseline_job(jobs, callees.items[i]);
+        else if (compiler->engine->options.foresight)
+            emi_guess_push(compiler, callees.items[i]);
     }
+    if (compiler->engine->options.foresight && !jobs->guessing)
+        sem_post(&compiler->engine->likely_waiting);
 }
 
 static bool take_likely(em_llvm *engine, batch *jobs)
 {
-    for (size_t before = jobs->count; has_room(jobs);) {
-        emi_engine_lock(engine, NULL);
-        emi_guess *guesses = engine->likely.items, best = {0};
-        uint32_t kept = 0;
-        for (uint32_t i = 0; i < engine->likely.count; i++) {
-            emi_guess guess = guesses[i];
-            if (guess.chance > best.chance) {
-                emi_guess swap = best;
-                best = guess;
-                guess = swap;
-            }
-            if (guess.routine && !atomic_load(&guess.routine->runnable))
-                guesses[kept++] = guess;
-        }
-        engine->likely.count = kept;
-        emi_engine_unlock(engine);
-        if (!best.routine)
-            break;
-        jobs->chances[jobs->count] = best.chance;
-        take_baseline_job(jobs, best.routine);
-        if (jobs->count > before)
+    for (emi_guess best; has_room(jobs) && (best = emi_guess_pop(engine)).routine;)
+        if (take_baseline_job(jobs, best))
             return true;
-    }
     return false;
 }
 
@@ -175,15 +102,13 @@ static void compile_baseline_batch(emi_compiler *compiler, void *context)
     batch *jobs = context;
     emi_unit unit;
     emi_unit_begin(&unit, compiler, EMI_BASELINE);
-    uint32_t size = 0, most = (uint32_t)knob("K_B0", 300);
+    uint32_t size = 0;
     for (size_t i = 0; i < jobs->count; i++) {
         const emi_body *body = emi_body_of(compiler, routine_of(jobs->jobs[i]));
         size += body->size;
-        foresee_calls(compiler, body, jobs, i, size < most);
-        if (compiler->engine->options.foresight && !jobs->guessing)
-            sem_post(&compiler->engine->likely_waiting);
+        foresee_calls(compiler, body, jobs, i, size < FULL_BASELINE_BATCH);
         emi_emit_baseline(&unit, body);
-        if (jobs->guessing && i + 1 == jobs->count && size < most)
+        if (jobs->guessing && i + 1 == jobs->count && size < FULL_BASELINE_BATCH)
             take_likely(compiler->engine, jobs);
     }
     emi_verify(compiler);
@@ -240,7 +165,7 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
     uint32_t size = 0;
     for (size_t i = 0; i < jobs->count; i++) {
         size += emi_emit_optimized(&unit, jobs->jobs[i]);
-        em_job *next = size < knob("K_B1", 100) && has_room(jobs)
+        em_job *next = size < FULL_OPTIMIZED_BATCH && has_room(jobs)
                            ? em_job_take_next(compiler->engine->jits[EMI_OPTIMIZED])
                            : NULL;
         if (next)
@@ -249,6 +174,9 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
     emi_verify(compiler);
     emi_optimize(&unit);
     link_batch(&unit, jobs);
+    /* They went on heating up during the compile. */
+    for (uint32_t i = 0; i < unit.absorbed.count; i++)
+        em_method_cool(unit.absorbed.items[i]->method);
 }
 
 static void *compile_optimized(void *context, em_job *job)
@@ -258,6 +186,24 @@ static void *compile_optimized(void *context, em_job *job)
 }
 
 /* ---- The host ---- */
+
+/* The default policy, with what an inlining compiler adds to it. */
+static em_decision decide(void *context, const em_policy_input *input)
+{
+    (void)context;
+    static const double size_exponent = 0.7, long_loop_trips = 50000;
+    em_decision decision = em_policy_default(input);
+
+    /* An entry of a small method is little work, and its caller is likely to inline it. */
+    decision.priority *= pow(fmin(input->method_size / input->size_reference, 1), size_exponent);
+
+    /* Frames that end soon are served by the method's own code. One that is still looping once
+     * there is some is stuck. */
+    if (input->site != EM_SITE_NONE && em_method_tier(input->method) != EMI_OPTIMIZED &&
+        (double)input->backedges < long_loop_trips * (double)input->entries)
+        decision.wait = fmax(1, input->heat / 4);
+    return decision;
+}
 
 static void install(void *context, em_method *method, uint32_t site, void *code)
 {
@@ -369,8 +315,10 @@ void emi_tiers_read_options(em_llvm *engine)
 em_status emi_tiers_create(em_llvm *engine)
 {
     int workers = count_cores() - 1;
-    char defaults[64];
-    snprintf(defaults, sizeof defaults, "workers=%d",
+    char defaults[160];
+    snprintf(defaults, sizeof defaults,
+             "threshold.entry=10000,threshold.backedge=20000,threshold.site=20000,scan.budget=0.02,"
+             "workers=%d",
              workers < 1              ? 1
              : workers > MOST_WORKERS ? MOST_WORKERS
                                       : workers);
@@ -379,6 +327,7 @@ em_status emi_tiers_create(em_llvm *engine)
                     .settings = defaults,
                     .allocator = &engine->allocator,
                     .install = install,
+                    .policy = decide,
                     .name_value = name_value,
                     .name_site = name_site,
                     .resolve_value = resolve_value};

@@ -92,14 +92,15 @@ static LLVMValueRef declare(emi_unit *unit, LLVMValueRef global)
     return known ? known : LLVMAddFunction(unit->module, name, LLVMGlobalGetValueType(global));
 }
 
-LLVMValueRef emi_unit_region(emi_unit *unit, emi_routine *region, LLVMTypeRef type)
+LLVMValueRef emi_unit_function(emi_unit *unit, emi_symbol *symbol, LLVMTypeRef type,
+                               const char *attribute)
 {
-    LLVMValueRef function = emi_map_get(&unit->declarations, region->symbol);
+    LLVMValueRef function = emi_map_get(&unit->declarations, symbol);
     if (function)
         return function;
-    function = LLVMAddFunction(unit->module, name_in_unit(unit, region->symbol, true), type);
-    emi_add_attribute(unit->compiler, function, "cold");
-    return declared(unit, region->symbol, function);
+    function = LLVMAddFunction(unit->module, name_in_unit(unit, symbol, true), type);
+    emi_add_attribute(unit->compiler, function, attribute);
+    return declared(unit, symbol, function);
 }
 
 LLVMValueRef emi_unit_product(emi_unit *unit, emi_routine *routine, uint32_t site, LLVMTypeRef type)

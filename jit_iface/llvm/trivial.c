@@ -1,0 +1,85 @@
+/* Trivial functions: declared inline, and no bigger than a few calls. They are inlined into bodies,
+ * so that C++'s layers of accessors are never compiled, probed or queued by themselves.
+ *
+ * Every compiler must decide alike, in whatever order it meets the functions. So one that leads to
+ * recursion is ruled out from the source alone, before any body is made. */
+#include "jit_iface/llvm/body.h"
+
+enum {
+    MOST_SOURCE_INSTRUCTIONS = 80, /* of which most only move locals about */
+    MOST_SIZE = 20
+};
+
+typedef enum verdict { UNKNOWN, UNSUITED, RECURSIVE, SUITED } verdict;
+
+static LLVMValueRef source_of(const emi_compiler *compiler, const emi_routine *routine)
+{
+    return compiler->globals[routine->symbol->index];
+}
+
+static bool must_be_inlined(const emi_compiler *compiler, LLVMValueRef function)
+{
+    return LLVMGetEnumAttributeAtIndex(function, EMI_FUNCTION_INDEX, compiler->always_inline);
+}
+
+static bool is_declared_inline(LLVMValueRef function)
+{
+    LLVMLinkage linkage = LLVMGetLinkage(function);
+    return linkage == LLVMLinkOnceODRLinkage || linkage == LLVMAvailableExternallyLinkage ||
+           emi_has_attribute(function, "inlinehint");
+}
+
+static bool is_short(emi_compiler *compiler, LLVMValueRef function)
+{
+    emi_read_function(compiler, function);
+    uint32_t size = 0;
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
+         block = LLVMGetNextBasicBlock(block))
+        EMI_EACH_INSTRUCTION (each, block)
+            if (++size > MOST_SOURCE_INSTRUCTIONS)
+                return false;
+    return true;
+}
+
+static verdict judge(emi_compiler *compiler, const emi_routine *routine)
+{
+    uint8_t *known = &compiler->verdicts[routine->symbol->index];
+    if (*known != UNKNOWN)
+        return *known;
+    LLVMValueRef function = source_of(compiler, routine);
+    if (!must_be_inlined(compiler, function) &&
+        (!is_declared_inline(function) || emi_has_attribute(function, "noinline") ||
+         !is_short(compiler, function)))
+        return *known = UNSUITED;
+    *known = RECURSIVE; /* if the search comes back here */
+    emi_read_function(compiler, function);
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
+         block = LLVMGetNextBasicBlock(block)) {
+        EMI_EACH_INSTRUCTION (each, block) {
+            const emi_routine *callee = emi_direct_callee(compiler, each);
+            if (callee && judge(compiler, callee) == RECURSIVE)
+                return RECURSIVE;
+        }
+    }
+    return *known = SUITED;
+}
+
+/* Call targets are profiled under the name of the function that makes the call. */
+static bool calls_indirectly(const emi_body *body)
+{
+    for (uint32_t i = 0; i < body->sites.count; i++)
+        if (body->sites.items[i].kind == EM_VALUE_TARGET)
+            return true;
+    return false;
+}
+
+const emi_body *emi_trivial_body(emi_compiler *compiler, emi_routine *routine, LLVMValueRef caller)
+{
+    if (must_be_inlined(compiler, source_of(compiler, routine)))
+        return emi_body_of(compiler, routine);
+    if (judge(compiler, routine) != SUITED)
+        return NULL;
+    const emi_body *body = emi_body_of(compiler, routine);
+    bool trivial = body->size <= MOST_SIZE && !body->loops.count && !calls_indirectly(body);
+    return trivial && emi_same_features(caller, body->graph.function) ? body : NULL;
+}
