@@ -239,8 +239,8 @@ void emi_method_story(const em_method *public_method, emi_story *story)
         end->state = EM_STATE_QUEUED;
         end->next_tier = life->cut_tier;
     }
-    if (end->state == EM_STATE_BLOCKED || end->state == EM_STATE_BACKING_OFF)
-        explain_words_locked(method, facts, end);
+    if (end->state == EM_STATE_BLOCKED)
+        explain_say(end, "%s", facts.obstacle);
     story->wanted_tier = life ? life->wanted_tier : 0;
     story->history_count = explain_history_locked(method, story->history);
     emi_unlock(emi_manager_of(method));

@@ -262,6 +262,7 @@ static void manager_inherit_locked(em_manager *manager)
     for (emi_method *method = manager->methods; method && !manager->frozen;
          method = method->hh.next)
         emi_heat_recover_locked(method);
+    manager->inheriting = false;
     if (manager->queue.all.count)
         emi_workers_wake_locked(manager, manager->queue.all.count);
     emi_scanner_start_locked(manager);
@@ -284,6 +285,7 @@ void em_manager_fork(em_manager *manager, em_fork_phase phase)
         manager->worker_count = manager->busy_workers = manager->live_threads = 0;
         manager->walkers = manager->freers = 0;
         manager->waiters = NULL;
+        manager->inheriting = true;
         manager->has_scanner = manager->scanning = manager->in_periodic = false;
     }
     emi_unlock(manager);

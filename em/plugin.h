@@ -54,7 +54,7 @@ em_status emi_method_each(em_manager *manager, bool with_unloaded,
 em_status emi_method_request_warm(em_method *method, uint32_t tier, uint64_t rank);
 
 /* What a saved profile keeps of a method's life. `end` is its state before any stop or unloading,
- * with no queue place, and with text only if it is blocked or backing off. */
+ * with no queue place, and with text only if it is blocked: the obstacle. */
 typedef struct emi_story {
     em_explanation end;
     uint32_t wanted_tier; /* the highest ever queued for the whole method, or 0 */

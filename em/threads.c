@@ -54,10 +54,15 @@ static void *threads_work(void *argument)
     return threads_end(manager, "em-worker");
 }
 
+static bool threads_may_start_locked(const em_manager *manager)
+{
+    return !manager->stopped && !manager->inheriting;
+}
+
 /* A thread that the system refuses is asked for again with the next job. */
 void emi_workers_wake_locked(em_manager *manager, size_t jobs)
 {
-    while (!manager->stopped &&
+    while (threads_may_start_locked(manager) &&
            manager->worker_count < emi_whole_setting_locked(manager, EMI_SET_WORKERS) &&
            emi_thread_start(&manager->workers[manager->worker_count], "em-worker", threads_work,
                             manager) == EM_OK) {
@@ -172,7 +177,7 @@ void emi_scanner_start_locked(em_manager *manager)
     bool wanted = manager->has_async;
     for (const emi_plugin *plugin = manager->plugins; plugin; plugin = plugin->next)
         wanted |= plugin->periodic && plugin->period_ns;
-    if (wanted && !manager->has_scanner && !manager->stopped &&
+    if (wanted && !manager->has_scanner && threads_may_start_locked(manager) &&
         emi_whole_setting_locked(manager, EMI_SET_WORKERS) &&
         emi_thread_start(&manager->scanner, "em-scanner", threads_scan, manager) == EM_OK) {
         manager->has_scanner = true;

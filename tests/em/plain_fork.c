@@ -1,5 +1,6 @@
 /* A child carries on with its parent's compiles, and a frozen one writes no profile page. */
 #include "collectors/store.h"
+#include "em/core.h"
 #include "tests/em/gate.h"
 
 #include <sys/mman.h>
@@ -34,6 +35,21 @@ static void finish_the_compile(mock_host *host, mock_method *method)
     mock_host_destroy(host);
 }
 
+typedef struct fork_listener {
+    emi_plugin plugin;
+    em_manager *manager;
+} fork_listener;
+
+/* A job that a new thread began now would be taken for one of the parent's, and end twice. */
+static void expect_no_thread_yet(emi_plugin *plugin, em_fork_phase phase)
+{
+    em_manager *manager = ((fork_listener *)plugin)->manager;
+    if (phase != EM_FORK_CHILD)
+        return;
+    CHECK_OK(em_settings_set(manager, "workers=1"));
+    CHECK_EQ(manager->live_threads, 0);
+}
+
 static void a_child_compiles_what_was_being_compiled(em_trigger trigger)
 {
     gate held;
@@ -43,6 +59,8 @@ static void a_child_compiles_what_was_being_compiled(em_trigger trigger)
     mock_method *f = mock_add(host, "f", 0, NULL);
     mock_call(f, 1000);
     gate_wait(&held.arrived);
+    fork_listener listener = {{.fork = expect_no_thread_yet}, host->manager};
+    emi_manager_attach(host->manager, &listener.plugin);
     in_a_child(host, f, finish_the_compile);
     sem_post(&held.opened);
     mock_settle(host);
