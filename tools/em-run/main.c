@@ -267,7 +267,7 @@ static int read_options(int argc, char **argv)
     int program = optind;
     if (program == argc)
         fail(STATUS_USAGE, "no program was given; see em-run --help");
-    optind = 0; /* glibc starts afresh, forgetting the + */
+    optind = 0;          /* glibc starts afresh, forgetting the + */
     getopt(1, argv, ""); // NOLINT(bugprone-unused-return-value): it only resets
     optopt = '?';
     return program;
