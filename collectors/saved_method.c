@@ -62,11 +62,10 @@ void emi_method_record_pack(emi_packer *out, const emi_method_record *record)
 void emi_story_pack(emi_packer *out, const em_explanation *end, const em_history *history,
                     size_t count)
 {
-    bool hindered = end->state == EM_STATE_BLOCKED || end->state == EM_STATE_BACKING_OFF;
     emi_pack_number(out, end->state);
     emi_pack_number(out, end->due_entries);
     emi_pack_number(out, end->due_backedges);
-    emi_pack_text(out, hindered ? end->text : NULL);
+    emi_pack_text(out, end->state == EM_STATE_BLOCKED ? end->text : NULL);
     emi_pack_number(out, count);
     for (const em_history *event = history; event < history + count; event++) {
         emi_pack_number(out, event->kind);

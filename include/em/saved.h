@@ -117,7 +117,7 @@ typedef struct em_saved_method {
     /* After a merge, the rest tells of one run: the first to reach the highest tier. */
     em_method_state state; /* these three are from em_method_explain() */
     uint64_t due_entries, due_backedges;
-    const char *obstacle; /* its text if the method was blocked or backing off; otherwise empty */
+    const char *obstacle; /* what blocked the method, or empty */
     size_t history_count;
     const em_history *history; /* oldest first */
 } em_saved_method;

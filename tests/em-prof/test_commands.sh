@@ -79,6 +79,7 @@ edges_give_branch_shares() {
 
 explain_tells_the_story() {
     em-prof explain unstable story.emprof | tr '\n' ' ' >out
+    has out 'It ended in tier 0, waiting longer after a setback. It was next due at'
     has out 'Compiling it failed once: out of registers.'
     has out 'It was deoptimised once at site 7: not a small integer.'
     same "$(ask '[.methods[0].history[].event]' explain unstable story.emprof)" \

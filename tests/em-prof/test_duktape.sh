@@ -75,12 +75,20 @@ commands_lead_to_the_interpreter() {
     em-prof explain "$interpreter" js.emprof >out
     has out 'Hottest branches'
     em-prof order --top 10 js.emprof | grep -x "$interpreter"
-    em-prof export --format lcov js.emprof >out
-    has out ",$interpreter"
+}
+
+pprof_and_lcov_read_the_same_totals() {
+    need go lcov
+    em-prof export --format pprof -o js.pb.gz js.emprof
+    HOME=$scratch go tool pprof -top js.pb.gz >out
+    has out "of $(ask .work summary js.emprof) total"
+    em-prof export --format lcov -o js.info js.emprof
+    lcov --summary js.info >out 2>&1
+    has out "($(grep -c ^entries clang) of "
 }
 
 for name in make_profiles entry_counts_are_clangs call_targets_are_clangs the_profile_round_trips \
-    commands_lead_to_the_interpreter; do
+    commands_lead_to_the_interpreter pprof_and_lcov_read_the_same_totals; do
     check "${name//_/ }" $name
 done
 finish

@@ -42,9 +42,9 @@ static const char *outcome_text(const em_saved_method *method, const digest *tot
     case EM_STATE_UNLOADED:
         return ", and was unloaded.";
     case EM_STATE_BLOCKED:
+        return formatted(", blocked%s%s.", *method->obstacle ? ": " : "", method->obstacle);
     case EM_STATE_BACKING_OFF:
-        return formatted(", %s%s%s.", state_text(method->state), *method->obstacle ? ": " : "",
-                         method->obstacle);
+        return formatted(", waiting longer after a setback.%s", due_text(method));
     default:
         if (!totals->work && !method->history_count)
             return ": no probe saw it run.";
