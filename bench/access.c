@@ -72,7 +72,7 @@ static double ns_per_access(int threads, void (*log)(void *, int), workload *wor
 
 static void time_log(size_t subjects, int threads, bool enabled)
 {
-    em_manager *manager;
+    em_manager *manager = NULL;
     model_entry *entries = calloc(subjects, sizeof *entries);
     workload work = {.subjects = subjects, .lock = PTHREAD_MUTEX_INITIALIZER, .unused = entries};
     em_access_desc desc = {.size = sizeof desc, .name = "data", .name_subject = name_subject};

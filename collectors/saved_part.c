@@ -160,7 +160,9 @@ static size_t part_walk_length(part_walk *walk)
 static void part_walk_head(part_walk *walk)
 {
     emi_part_summary *summary = &walk->summary;
-    summary->type = (em_profile_type)emi_unpack_at_most(&walk->shape, EM_PROFILE_VALUE);
+    uint32_t type = emi_unpack_at_most(&walk->shape, EM_PROFILE_VALUE);
+    emi_span_require(&walk->shape, type >= EM_PROFILE_ENTRY_BACKEDGE);
+    summary->type = (em_profile_type)emi_max(type, EM_PROFILE_ENTRY_BACKEDGE);
     summary->collector = emi_unpack_text(&walk->shape);
     summary->checksum = emi_unpack_at_most(&walk->shape, UINT32_MAX);
     const char *file = summary->file = emi_unpack_text(&walk->labels);
@@ -180,6 +182,7 @@ static void part_walk_head(part_walk *walk)
     snapshot->approximate |= approximate;
     if (summary->type == EM_PROFILE_EDGE) {
         snapshot->has_edges = true;
+        snapshot->entries_without_edges = snapshot->entries - entries;
         snapshot->checksum = summary->checksum;
     }
     if (*file)
@@ -259,7 +262,8 @@ static void part_walk_values(part_walk *walk)
 
 static part_walk part_walk_all(emi_part part, em_snapshot *snapshot, const char **site_names)
 {
-    part_walk walk = {part.shape, part.labels, part.counts, part.values, {0}, snapshot, site_names};
+    part_walk walk = {part.shape,  part.labels,          part.counts,
+                      part.values, .snapshot = snapshot, .site_names = site_names};
     part_walk_head(&walk);
     part_walk_graph(&walk);
     part_walk_sites(&walk);
@@ -281,8 +285,7 @@ bool emi_part_summarise(emi_part part, emi_part_summary *out)
     emi_snapshot_sizes sizes = out->sizes;
     bool has_graph = sizes.blocks || sizes.edges || sizes.file;
     return emi_span_done(walk.shape) && emi_span_done(walk.labels) && emi_span_done(walk.counts) &&
-           emi_span_done(walk.values) && out->type >= EM_PROFILE_ENTRY_BACKEDGE &&
-           (out->type == EM_PROFILE_EDGE || !has_graph) &&
+           emi_span_done(walk.values) && (out->type == EM_PROFILE_EDGE || !has_graph) &&
            (out->type == EM_PROFILE_VALUE ? sizes.sites : sizes.value_sites) == 0;
 }
 

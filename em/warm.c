@@ -160,6 +160,8 @@ static bool warm_covers(const em_snapshot *saved, const em_snapshot *live)
 static void warm_add_counts(em_snapshot *sum, const em_snapshot *more)
 {
     sum->entries = emi_add_sat(sum->entries, more->entries);
+    sum->entries_without_edges = emi_add_sat(
+        sum->entries_without_edges, more->has_edges ? more->entries_without_edges : more->entries);
     sum->backedges = emi_add_sat(sum->backedges, more->backedges);
     sum->approximate |= more->approximate;
     for (size_t i = 0; i < more->sizes.edges; i++) {

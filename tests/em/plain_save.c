@@ -21,7 +21,9 @@ static bool dies;
 
 static bool step_fails(void)
 {
-    if (!steps_left || --steps_left)
+    if (!steps_left)
+        return false;
+    if (--steps_left)
         return false;
     if (dies)
         kill(getpid(), SIGKILL);

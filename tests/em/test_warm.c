@@ -162,6 +162,27 @@ Test(warm, live_counts_are_added_and_a_collector_can_move_the_values)
     em_snapshot_release(snapshot);
 }
 
+Test(warm, edges_that_no_run_counted_are_not_called_never)
+{
+    em_collector *entries;
+    em_profile *profile;
+    em_collector_desc desc = {.size = sizeof desc, .type = EM_PROFILE_ENTRY_BACKEDGE};
+    em_method *f = saved_host_method(&host, "f", 1);
+    CHECK_OK(em_collector_create(host.manager, &desc, &entries));
+    CHECK_OK(em_backedge_create(entries, f, NULL, &profile));
+    em_count_by(em_profile_entry(profile), EM_LANE_SHARED, 50);
+    saved_host_run(&host, f, 0, SAVED_LEFT, 1);
+    saved_host_close(&host, "later");
+
+    saved_host_open(&host, NULL);
+    load("later");
+    em_snapshot *snapshot;
+    CHECK_OK(em_snapshot_take(saved_host_method(&host, "f", 1), &snapshot));
+    cr_assert_eq(em_snapshot_entries(snapshot), 50);
+    cr_assert_eq(em_advise_edge(snapshot, SAVED_LEFT), EM_HEAT_UNKNOWN);
+    em_snapshot_release(snapshot);
+}
+
 Test(warm, run_that_has_learned_for_itself_ignores_the_file)
 {
     load("earlier");
