@@ -14,8 +14,8 @@
 #   UNBUILT            patterns (with %) of sources, headers and tests whose packages are absent:
 #                      they are not linted or installed, and such tests are reported as skipped
 #   TEST_NEEDS         other files to build before the tests run, such as plug-ins
-#   TESTS_address, TESTS_thread
-#                      test scripts to run in that sanitized build too; C tests need no entry
+#   TESTS_address, TESTS_thread, TESTS_emulated
+#                      test scripts to run in that build too; C tests need no entry
 #   LINT_FLAGS, LINT_NEEDS
 #                      compiler flags and generated headers that clang-tidy needs
 #

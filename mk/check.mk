@@ -8,7 +8,8 @@ chosen = $(if $(ONLY),$(filter $(addsuffix %,$(ONLY)),$(1)),$(1))
 # Criterion runs under neither ThreadSanitizer nor an emulator.
 TESTS := $(if $(filter thread,$(SAN))$(EMULATOR),$(foreach source,$(TEST_SOURCES), \
 	$(if $(filter plain_%,$(notdir $(source))),$(source))),$(TEST_SOURCES))
-TESTS += $(if $(SAN)$(EMULATOR),$(TESTS_$(SAN)),$(sort $(shell find tests -name 'test_*.sh')))
+TESTS += $(if $(SAN)$(EMULATOR),$(TESTS_$(or $(SAN),emulated)), \
+	$(sort $(shell find tests -name 'test_*.sh')))
 TESTS := $(call chosen,$(TESTS))
 
 ifndef HAVE_CRITERION

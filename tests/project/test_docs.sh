@@ -3,7 +3,8 @@
 # its own that mirrors the source tree, with the built programs on PATH.
 #
 #   ```c        a program that is compiled and must exit with 0; with no main, a shared object
-#   ```c NAME   the same, and also saved as NAME for the blocks that follow
+#   ```c NAME   the same, and also saved as NAME for the blocks that follow; one that includes such
+#               a file is only compiled, and a later `sh run` block links it
 #   ```sh run   commands that must all succeed; a plain ```sh block is not run
 . tests/support/script.sh
 need pkg-config
@@ -13,6 +14,10 @@ export PATH=$BUILD/bin:$PATH LD_LIBRARY_PATH=$BUILD/lib PKG_CONFIG_PATH=$BUILD/l
 
 run_c() {
     local libraries=(em) flags part
+    if grep -q '^#include "' "$1"; then
+        "$CC" -std=gnu11 -Wall -Wextra -Werror -I. -I"$root/include" -fsyntax-only "$1"
+        return
+    fi
     for part in llvm jemalloc; do
         ! grep -q "<em/$part.h>" "$1" || libraries+=("em-$part")
     done
