@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # Times real programs from bitcode to exit: em-run, four fixed strategies and native code.
 #
-#   bench/corpus.sh [CASE]...                     everything, or those cases; about eight minutes
+#   bench/corpus.sh [CASE]...                     everything, or those cases; about seven minutes
 #   bench/corpus.sh --try CASE LENGTH [OPTION]... one run of em-run with those options, beside native
 #
 # LENGTH is short, medium or long. Every run's checksums are compared with the native ones. To save
-# time, each fixed strategy makes one medium run, stopped three seconds after its first round. Its
+# time, each fixed strategy makes one medium run, stopped two seconds after its first round. Its
 # other times are projected from that run's laps, and marked; the best at each length runs in full.
 # FULL=1 runs them all in full, which takes about half an hour. Files go to build/corpus/.
 set -euo pipefail
@@ -19,12 +19,12 @@ work=$BUILD/corpus
 # Name, rounds that take native code about half a second, program, arguments.
 declare -A cases=(
     [duktape-mixed]="40 js bench/workloads/mixed.js"
-    [duktape-simulate]="100 js bench/corpus/simulate.js"
+    [duktape-simulate]="110 js bench/corpus/simulate.js"
     [image]="130 image"
-    [json]="130 json"
+    [json]="135 json"
     [tiles]="70 tiles"
     [font]="130 font"
-    [toml]="60 toml"
+    [toml]="85 toml"
 )
 tuned=(duktape-mixed duktape-simulate image json tiles)
 held_out=(font toml) # never look at these while tuning
@@ -51,7 +51,7 @@ die() {
 }
 
 build() {
-    make -s -j"$(nproc)" BUILD="$BUILD" "$BUILD/bin/em-run" "$program.native" >&2
+    make -s -j"$(nproc)" BUILD="$BUILD" "$BUILD/bin/em-run" "$program.bc" "$program.native" >&2
     mkdir -p "$work"
 }
 
@@ -111,7 +111,7 @@ survey() {
         if [[ ${FULL-} ]]; then
             run "$strategy" "$strategy"
         elif [[ $length == medium ]]; then
-            LAPS_SECONDS=3 run "$strategy" "$strategy"
+            LAPS_SECONDS=2 run "$strategy" "$strategy"
         else
             run=$work/$name.medium.$strategy
         fi
@@ -121,13 +121,15 @@ survey() {
     done
 }
 
+# Runs of a second or so are made three times.
 race() {
-    local repeats=1 time strategy how surveyed best=yes
-    [[ $length != short ]] || repeats=3
+    local time strategy how surveyed best=yes repeats=3
+    [[ $length != long ]] || repeats=1
     for strategy in native em-run; do
         time=$(median_seconds $repeats $strategy $strategy)
         record time "$length" $strategy "$time" measured
     done
+    [[ $length == short ]] || repeats=1
     surveyed=$(survey | sort -g)
     while read -r -u 3 time strategy how; do
         if [[ $best && ($how == projected || $repeats -gt 1) ]]; then
@@ -139,26 +141,29 @@ race() {
     done 3<<<"$surveyed"
 }
 
-# What warm starts gain, what a wrong profile costs, and what each kind of profile is worth.
+# What a warm start gains, and what each kind of profile is worth, beside the long run.
 examine() {
-    choose "$1" long
-    local cold=$work/$name.long.em-run peak kind right wrong
+    local cold=$work/$name.long.em-run peak kind
     peak=$(steady_ms "$cold")
-    LAPS_SECONDS=4 run saving em-run --save "$work/$name.profile"
-    LAPS_SECONDS=4 run warm em-run --load "$work/$name.profile"
+    LAPS_SECONDS=3 run saving em-run --save "$work/$name.profile"
+    LAPS_SECONDS=3 run warm em-run --load "$work/$name.profile"
     record warm "$(warm_seconds "$run" "$peak")" "$(warm_seconds "$cold" "$peak")"
     for kind in edges values; do
-        run "no-$kind" em-run --set "llvm.use_$kind=0"
+        LAPS_SECONDS=4 run "no-$kind" em-run --set "llvm.use_$kind=off"
         record without "$kind" "$peak" "$(steady_ms "$run")"
     done
+}
 
-    choose duktape-simulate medium
+# mislead CASE OTHER_CASE: starts one from the profile of another run of the same program.
+mislead() {
+    local cold wrong
+    choose "$2" medium
     run native native
     run saving em-run --save "$work/wrong.profile"
     choose "$1" medium
-    right=$(median_seconds 3 cold em-run)
+    cold=$(median_seconds 3 cold em-run)
     wrong=$(median_seconds 3 wrong em-run --load "$work/wrong.profile")
-    record wrong "$wrong" "$right"
+    record wrong "$wrong" "$cold"
 }
 
 # Rounds done against time, for the longest run that each strategy made.
@@ -199,8 +204,12 @@ for each; do
         race
     done
     record steady "$(steady_ms "$work/$name.long.em-run")" "$(steady_ms "$work/$name.long.native")"
-    [[ $name != duktape-mixed && $name != json ]] || examine "$name"
+    [[ $name != duktape-mixed && $name != json ]] || examine
     curves
+    case $name in
+    duktape-mixed) mislead duktape-mixed duktape-simulate ;;
+    duktape-simulate) mislead duktape-simulate duktape-mixed ;;
+    esac
 done
 awk -v table="$work/seconds.md" -f bench/corpus/report.awk "$work/records"
 cat "$work/seconds.md" >&2
