@@ -13,7 +13,7 @@ driver=$PWD/tests/programs/csmith_rounds.h
 cd "$scratch" || exit # csmith leaves a file where it runs
 
 # Only the random functions are promoted: the code that sums up the result is much the same in all.
-moved_up=0
+moved_up=0 entered=0
 for ((seed = ${2:-1}; passed + failed < ${1:-36}; seed++)); do
     read -ra flags <<<"${forms[seed % 3]}"
     csmith --seed "$seed" "${shape[@]}" >random.c || exit
@@ -26,7 +26,8 @@ for ((seed = ${2:-1}; passed + failed < ${1:-36}; seed++)); do
     check "csmith --seed $seed ${shape[*]}, ${flags[*]}" \
         agrees native random.bc --stress --set "stress.seed=$seed, tier.filter=+name=func_*"
     ! compiled ' tier=1' random.bc.err || moved_up=$((moved_up + 1))
+    ! compiled ' osr' random.bc.err || entered=$((entered + 1))
 done
-echo "$moved_up of $((passed + failed)) programs reached the optimising tier, from seeds below $seed"
+echo "$((passed + failed)) programs, to seed $((seed - 1)): $moved_up moved up, $entered in a loop"
 check "most programs moved up" test $((2 * moved_up)) -gt $((passed + failed))
 finish

@@ -6,10 +6,12 @@
 
 declare -A forms=([O0]="-O0 -g" [O2]="-O2" [raw]="-O2 -Xclang -disable-llvm-passes")
 
-# A program that waits for its compiles must have reached the optimising tier.
+# A program that waits for its compiles must have reached the optimising tier, and one that is about
+# loops must have done so inside one.
 agrees_and_moves_up() {
     agrees "$name" "$1" "${libraries[@]}"
     ! grep -q 'until(' "$source" || compiled ' tier=1' "$1.err"
+    [[ $source != *loop* ]] || compiled ' osr' "$1.err"
 }
 
 (($#)) || set -- tests/programs/*.c tests/programs/*.cpp
@@ -31,5 +33,4 @@ for source; do
             --set "stress.seed=${STRESS_SEED:-1}"
     done
 done
-(($# == 1)) || check "some loop moved up" compiled ' osr'
 finish
