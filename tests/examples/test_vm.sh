@@ -34,7 +34,9 @@ random_program_agrees_with_the_interpreter() {
     prints "$(<"$scratch/wanted")" "$scratch/random.vm" "$1"
 }
 
-log_of() { vm --set sync=on --log "$@" 2>&1; }
+# The steps are the same in every run, whatever the default thresholds are.
+steady=sync=on,threshold.entry=1000,threshold.backedge=10000,threshold.site=10000
+log_of() { vm --set "$steady" --log "$@" 2>&1; }
 
 calls_climb_the_tiers() {
     same "$(log_of "$programs/fib.vm")" $'compile fib: baseline\ncompile fib: speculating\n832040'
