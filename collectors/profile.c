@@ -177,6 +177,8 @@ em_status emi_profile_finish(em_profile *profile, em_status status, em_profile *
     if (status == EM_OK) {
         pthread_mutex_lock(&profile->collector->store->lock);
         status = attach_profile_locked(profile);
+        if (status == EM_ERR_EXISTS)
+            *out = em_profile_find(profile->collector, profile->method);
         pthread_mutex_unlock(&profile->collector->store->lock);
     }
     if (status == EM_OK)

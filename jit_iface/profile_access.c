@@ -55,10 +55,8 @@ static em_method *table_method(PC_Handle pc, em_profile_type type, Method_Handle
 static Method_Profile_Handle table_eb_create(PC_Handle pc, Method_Handle mh)
 {
     em_method *method = table_method(pc, EM_PROFILE_ENTRY_BACKEDGE, mh);
-    em_profile *profile = NULL;
-    if (method)
-        em_backedge_create(pc, method, NULL, &profile);
-    return profile;
+    em_profile *profile;
+    return method && em_backedge_create(pc, method, NULL, &profile) == EM_OK ? profile : NULL;
 }
 
 static Method_Profile_Handle table_edge_create(PC_Handle pc, Method_Handle mh, uint32_t count,
@@ -66,10 +64,8 @@ static Method_Profile_Handle table_edge_create(PC_Handle pc, Method_Handle mh, u
 {
     em_method *method = table_method(pc, EM_PROFILE_EDGE, mh);
     em_edge_desc desc = {.size = sizeof desc, .keys = keys, .count = count, .checksum = checksum};
-    em_profile *profile = NULL;
-    if (method)
-        em_edge_create(pc, method, &desc, &profile);
-    return profile;
+    em_profile *profile;
+    return method && em_edge_create(pc, method, &desc, &profile) == EM_OK ? profile : NULL;
 }
 
 static Method_Profile_Handle table_value_create(PC_Handle pc, Method_Handle mh, uint32_t count,
@@ -78,10 +74,8 @@ static Method_Profile_Handle table_value_create(PC_Handle pc, Method_Handle mh, 
     em_method *method = table_method(pc, EM_PROFILE_VALUE, mh);
     em_value_desc desc = {
         .size = sizeof desc, .keys = keys, .count = count, .kind = EM_VALUE_OBJECT};
-    em_profile *profile = NULL;
-    if (method)
-        em_value_create(pc, method, &desc, &profile);
-    return profile;
+    em_profile *profile;
+    return method && em_value_create(pc, method, &desc, &profile) == EM_OK ? profile : NULL;
 }
 
 static void *table_folded(em_counter *counter)

@@ -22,11 +22,9 @@ static bool find_profiles(const function *f, profiles *out)
         if (op == OP_CALL)
             calls[target.count++] = pc;
     }
-    /* Another compile may have made them already. */
-    if (em_edge_create(vm.edges, f->method, &edge, &out->edges) == EM_ERR_EXISTS)
-        out->edges = em_profile_find(vm.edges, f->method);
-    if (em_value_create(vm.targets, f->method, &target, &out->targets) == EM_ERR_EXISTS)
-        out->targets = em_profile_find(vm.targets, f->method);
+    /* If another compile has made them already, these give its profiles. */
+    em_edge_create(vm.edges, f->method, &edge, &out->edges);
+    em_value_create(vm.targets, f->method, &target, &out->targets);
     return out->edges && out->targets;
 }
 

@@ -77,8 +77,8 @@ typedef struct em_value_desc {
  * Owner:   `collector`; addresses stay put until the method is reclaimed. `desc` is copied.
  * Threads: any, but not a signal handler.
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_EXISTS (a second profile, a repeated key), EM_ERR_NOT_FOUND (a
- *          site key), EM_ERR_LIMIT, EM_ERR_STATE (unloaded, frozen), EM_ERR_MEMORY; `*out` is then
- *          NULL. */
+ *          site key), EM_ERR_LIMIT, EM_ERR_STATE (unloaded, frozen), EM_ERR_MEMORY. `*out` is then
+ *          NULL, except that a second profile gives the first, so racing compiles can share it. */
 EM_API em_status em_backedge_create(em_collector *collector, em_method *method,
                                     const em_backedge_desc *desc, em_profile **out);
 EM_API em_status em_edge_create(em_collector *collector, em_method *method,

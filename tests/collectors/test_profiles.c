@@ -25,7 +25,9 @@ static em_status try_edge(em_edge_desc desc)
     em_profile *profile;
     desc.size = sizeof desc;
     em_status status = em_edge_create(bare->edge, &bare->methods[0], &desc, &profile);
-    cr_assert_eq(profile != NULL, status == EM_OK);
+    bool gives_one = status == EM_OK || status == EM_ERR_EXISTS;
+    cr_assert_eq(profile, gives_one ? em_profile_find(bare->edge, &bare->methods[0]) : NULL);
+    cr_assert(profile || status != EM_OK);
     return status;
 }
 
