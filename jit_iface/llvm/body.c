@@ -20,9 +20,11 @@ static LLVMAttributeRef features_of(LLVMValueRef function)
                                          sizeof FEATURES - 1);
 }
 
-bool emi_same_features(LLVMValueRef a, LLVMValueRef b)
+bool emi_suits_caller(const emi_body *callee, LLVMValueRef caller)
 {
-    return features_of(a) == features_of(b);
+    enum { MOST_LOCAL_BYTES = 1024 }; /* a recursive caller would pay them at each level */
+    return callee->local_bytes <= MOST_LOCAL_BYTES &&
+           features_of(callee->graph.function) == features_of(caller);
 }
 
 bool emi_can_inline(LLVMValueRef call, const emi_body *callee)

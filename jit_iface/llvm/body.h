@@ -33,6 +33,8 @@ typedef struct emi_body {
     EMI_LIST(emi_site) sites;
     emi_map site_numbers; /* from instruction */
     uint32_t size, checksum;
+    uint32_t marks;       /* of the entries of inlined bodies */
+    uint64_t local_bytes; /* an array whose length varies counts as one element */
     bool inlinable;
 } emi_body;
 
@@ -43,7 +45,8 @@ const emi_body *emi_body_of(emi_compiler *compiler, emi_routine *routine);
 /* Whether LLVM can inline `callee` at `call`. */
 bool emi_can_inline(LLVMValueRef call, const emi_body *callee);
 
-bool emi_same_features(LLVMValueRef a, LLVMValueRef b); /* of the instruction set */
+/* Whether it is harmless as well: `callee` has the same instruction set, and a modest frame. */
+bool emi_suits_caller(const emi_body *callee, LLVMValueRef caller);
 
 /* Adds a function that the always-inline pass will inline and delete. */
 LLVMValueRef emi_add_inlinee(emi_compiler *compiler, LLVMModuleRef module, const emi_body *body);
@@ -101,6 +104,9 @@ LLVMValueRef emi_region_extract(emi_compiler *compiler, LLVMModuleRef module, em
 /* Ends the copy of the root, which has its phis, with a call of the region and a jump to where it
  * leaves. Every other block has been copied. `out` has room for `out_bytes`. */
 void emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out);
+
+/* Hears that a region is hot. If it is called often, gives up the code that left it out. */
+void emi_region_review(emi_routine *region);
 
 /* ---- loop_entry.c ---- */
 

@@ -352,6 +352,7 @@ static void end_compile(emi_compiler *compiler)
 em_status emi_with_compiler(em_llvm *engine, emi_tier tier, emi_work *work, void *context)
 {
     pthread_rwlock_rdlock(&engine->forking);
+    engine->compiling[tier]++;
     emi_compiler *compiler = take_compiler(engine, tier);
     em_status status = compiler ? attempt(compiler, work, context) : EM_ERR_MEMORY;
     if (compiler)
@@ -364,6 +365,7 @@ em_status emi_with_compiler(em_llvm *engine, emi_tier tier, emi_work *work, void
     } else if (compiler) {
         destroy_compiler(compiler); /* it may hold half of something */
     }
+    engine->compiling[tier]--;
     pthread_rwlock_unlock(&engine->forking);
     return status;
 }

@@ -120,6 +120,11 @@ LLVMValueRef emi_unit_product(emi_unit *unit, emi_routine *routine, uint32_t sit
                               LLVMTypeRef type);
 void emi_unit_define_variable(emi_unit *unit, emi_symbol *symbol);
 
+static inline emi_product *emi_unit_last_product(emi_unit *unit) /* the one being built */
+{
+    return &unit->products.items[unit->products.count - 1];
+}
+
 /* The number that stands for a block's address, which is the same in every tier. */
 uint32_t emi_label_number(emi_compiler *compiler, LLVMBasicBlockRef block);
 

@@ -58,6 +58,8 @@ struct emi_routine {
     uint32_t checksum, edge_count, loop_count;
     _Atomic(void *) *loop_entries; /* where tier 0 looks for code to leave each loop to */
     emi_routine **regions;         /* engine->lock; by root */
+    EMI_LIST(emi_routine *) users; /* engine->lock; of a region: whose optimised code calls it */
+    _Atomic uint64_t reached_ns;   /* when it was first called */
     const char **site_names;       /* engine->lock; by value site */
     uint32_t site_count;
 
@@ -69,6 +71,7 @@ struct emi_routine {
 
 typedef struct emi_options {
     bool edges, values, inlining, outlining, osr, foresight;
+    unsigned spare_cores;
     bool verify;        /* check the IR of each unit */
     bool exact_entries; /* nothing is promoted, so entries of trivial functions are counted */
     bool lines, frame_pointers;
@@ -130,9 +133,9 @@ struct em_llvm {
     sem_t errands_waiting, likely_waiting;
     pthread_t threads[2];
     unsigned thread_count;
+    atomic_uint compiling[EMI_TIERS];
     atomic_bool stopping;
-    _Atomic uint64_t missed_at_ns; /* when a thread last waited for a first compile */
-    em_llvm *next;                 /* in the list that fork() walks */
+    em_llvm *next; /* in the list that fork() walks */
 };
 
 /* ---- memory.c ---- */
@@ -210,7 +213,8 @@ void emi_tiers_read_options(em_llvm *engine);
 emi_routine *emi_routine_create_locked(emi_symbol *symbol, uint8_t *stub);
 em_status emi_routine_register(emi_routine *routine);
 
-/* Compiles a batch of routines that are likely to be called soon; false if there were none. */
+/* Compiles a batch of routines that are likely to be called soon. False if there are none, or if
+ * the optimiser has the spare cores. */
 bool emi_compile_likely(em_llvm *engine);
 
 /* Ends the process, for the reason in em_last_error(). */

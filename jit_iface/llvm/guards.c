@@ -68,7 +68,7 @@ static void emit_watch(emi_copy *copy, em_job *job, emi_routine *owner, uint32_t
     emi_engine_lock(compiler->engine, &compiler->scratch);
     watch *guard = emi_take(&compiler->engine->pool, watch, 1);
     emi_engine_unlock(compiler->engine);
-    emi_product *product = &copy->unit->products.items[copy->unit->products.count - 1];
+    emi_product *product = emi_unit_last_product(copy->unit);
     *guard = (watch){.report = {report_misses},
                      .root = product->routine,
                      .owner = owner,

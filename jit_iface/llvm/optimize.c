@@ -298,7 +298,7 @@ static plan *worth_inlining(optimizer *tier, const call_site *site, const plan *
     if (em_method_tier(method) != EMI_OPTIMIZED && site->count >= sole_share * callee->counts[0])
         limit *= (double)SOLE_CALLER_BONUS;
     return callee->size <= limit && emi_can_inline(site->call, callee->body) &&
-                   emi_same_features(callee->body->graph.function, root->body->graph.function)
+                   emi_suits_caller(callee->body, root->body->graph.function)
                ? callee
                : NULL;
 }
@@ -358,6 +358,9 @@ uint32_t emi_emit_optimized(emi_unit *unit, em_job *job)
     if (!root.plan->snapshot && !atomic_load(&routine->runnable))
         emi_abandon(unit->pool, EM_ERR_STATE, "it has no profile yet");
 
+    if (routine->parent && site == EM_SITE_NONE)
+        emi_region_review(routine);
+
     const emi_loop *loop =
         site == EM_SITE_NONE ? NULL : &body->loops.items[site - emi_loop_key(body, 0)];
     LLVMTypeRef type =
@@ -365,7 +368,7 @@ uint32_t emi_emit_optimized(emi_unit *unit, em_job *job)
                                  loop->live.items, loop->live.count)
              : LLVMGlobalGetValueType(body->graph.function);
     LLVMValueRef function = emi_unit_product(unit, routine, site, type);
-    unit->products.items[unit->products.count - 1].final = !loop;
+    emi_unit_last_product(unit)->final = !loop;
     copy_body(&tier, &root, function, loop);
     uint32_t added = unit->compiler->engine->options.inlining ? inline_calls(&tier, root.plan) : 0;
     return root.plan->size + added;

@@ -4,8 +4,11 @@
  * phis at its exits. It becomes a routine that takes its inputs as arguments, writes those phis'
  * values to a buffer and returns the number of its exit. Like any routine it is compiled when it is
  * first called and optimised if it gets hot, so a wrong guess costs a call and no deoptimisation.
+ * If those calls come thick and fast, the code that makes them is compiled again.
  */
 #include "jit_iface/llvm/body.h"
+
+#include "base/os.h"
 
 static bool inside(const emi_region *region, uint32_t block)
 {
@@ -234,7 +237,7 @@ LLVMValueRef emi_region_extract(emi_compiler *compiler, LLVMModuleRef module, em
 
 /* ---- Its caller ---- */
 
-static emi_routine *routine_of(emi_compiler *compiler, const emi_region *region)
+static emi_routine *routine_of(emi_compiler *compiler, const emi_region *region, emi_routine *user)
 {
     em_llvm *engine = compiler->engine;
     emi_routine *parent = region->body->routine;
@@ -253,6 +256,8 @@ static emi_routine *routine_of(emi_compiler *compiler, const emi_region *region)
         routine->root = region->root;
         parent->regions[region->root] = routine;
     }
+    if (!routine->users.count || routine->users.items[routine->users.count - 1] != user)
+        emi_append(&engine->pool, &routine->users, user);
     emi_engine_unlock(engine);
     return routine;
 }
@@ -293,8 +298,11 @@ void emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out)
     for (uint32_t i = 0; i < count; i++)
         arguments[i] = emi_copy_value(copy, region->inputs.items[i]);
     arguments[count] = region->out_bytes ? out : LLVMGetUndef(compiler->pointer);
-    LLVMValueRef callee = emi_unit_function(copy->unit, routine_of(compiler, region)->symbol,
-                                            type_of(compiler, region), "cold");
+    emi_product *user = emi_unit_last_product(copy->unit);
+    user->final = false;
+    LLVMValueRef callee =
+        emi_unit_function(copy->unit, routine_of(compiler, region, user->routine)->symbol,
+                          type_of(compiler, region), "cold");
     emi_copy_move_to(copy, copy->targets[region->root]);
     LLVMValueRef exit = emi_call(compiler, compiler->i32, callee, arguments, count + 1);
     LLVMAddCallSiteAttribute(exit, count + 1, emi_attribute(compiler, "nocapture", 0));
@@ -311,4 +319,26 @@ void emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out)
         emi_copy_move_to(copy, block);
         resume_at(copy, region, region->exits.items[i], out);
     }
+}
+
+/* The parent's counts grow while it is back in tier 0, so the next compile keeps these blocks. */
+void emi_region_review(emi_routine *region)
+{
+    enum { TOLERABLE_NS_PER_CALL = 1000 };
+    static const char reason[] = "its cold code got hot";
+    em_llvm *engine = region->symbol->engine;
+    const em_profile *profile =
+        em_profile_find(engine->edges, region->method); /* not a saved one */
+    uint64_t calls = profile ? em_counter_total(em_profile_entry(profile)) : 0;
+    if (calls <= (emi_now_ns() - region->reached_ns) / TOLERABLE_NS_PER_CALL)
+        return;
+    emi_engine_lock(engine, NULL);
+    emi_routine **users = region->users.items;
+    uint32_t count = region->users.count;
+    memset(&region->users, 0, sizeof region->users);
+    emi_engine_unlock(engine);
+    for (uint32_t i = 0; i < count; i++)
+        em_method_invalidate(users[i]->method, EM_VERSION_ALL, EM_SITE_NONE, reason);
+    if (count)
+        em_method_invalidate(region->parent->method, EM_VERSION_ALL, EM_SITE_NONE, reason);
 }

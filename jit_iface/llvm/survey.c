@@ -48,15 +48,20 @@ static uint32_t survey_instruction(emi_compiler *compiler, emi_body *body, emi_b
         facts->pinned = true;
         /* fall through */
     case LLVMCall:
+        body->marks += emi_marked_entry(compiler, instruction) != NULL;
         if (emi_marked_entry(compiler, instruction) ||
             emi_role_of(compiler, instruction) == EMI_ROLE_DROPPED)
             return 0;
         survey_call(compiler, body, facts, instruction);
         return 1 + (uint32_t)LLVMGetNumOperands(instruction) / 2;
+    case LLVMAlloca:
+        body->local_bytes += LLVMABISizeOfType(LLVMGetModuleDataLayout(compiler->source),
+                                               LLVMGetAllocatedType(instruction));
+        facts->pinned = true;
+        return 1;
     case LLVMCallBr:
         facts->needs_frame = true;
         /* fall through */
-    case LLVMAlloca:
     case LLVMLandingPad:
     case LLVMResume:
         facts->pinned = true;

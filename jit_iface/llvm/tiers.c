@@ -124,7 +124,8 @@ static void *compile_baseline(void *context, em_job *job)
 bool emi_compile_likely(em_llvm *engine)
 {
     batch jobs = {.guessing = true};
-    if (!take_likely(engine, &jobs))
+    if (engine->compiling[EMI_OPTIMIZED] >= engine->options.spare_cores ||
+        !take_likely(engine, &jobs))
         return false;
     void *code = run_batch(engine, EMI_BASELINE, compile_baseline_batch, &jobs);
     em_job_finish(jobs.jobs[0], code);
@@ -145,6 +146,7 @@ static void serve_first_call(emi_errand *errand)
     em_llvm *engine = routine->symbol->engine;
     if (atomic_load(&routine->runnable))
         return;
+    routine->reached_ns = emi_now_ns();
     em_status status = routine->method ? EM_OK : emi_routine_register(routine);
     void *code = NULL;
     while (status == EM_OK && !code)
@@ -304,6 +306,7 @@ void emi_tiers_read_options(em_llvm *engine)
         .inlining = em_settings_number(manager, "llvm.inline") != 0,
         .outlining = em_settings_number(manager, "llvm.outline") != 0,
         .osr = promotes && em_settings_number(manager, "llvm.osr") != 0,
+        .spare_cores = (unsigned)count_cores() - 1,
         .foresight = count_cores() > 1 && em_settings_number(manager, "llvm.foresight") != 0,
         .verify = em_settings_number(manager, "stress") != 0,
         .exact_entries = !promotes,

@@ -7,7 +7,8 @@
 
 enum {
     MOST_SOURCE_INSTRUCTIONS = 80, /* of which most only move locals about */
-    MOST_SIZE = 20
+    MOST_SIZE = 20,
+    MOST_MARKS = 64 /* these have no size, and can double with each layer */
 };
 
 typedef enum verdict { UNKNOWN, UNSUITED, RECURSIVE, SUITED } verdict;
@@ -80,6 +81,7 @@ const emi_body *emi_trivial_body(emi_compiler *compiler, emi_routine *routine, L
     if (judge(compiler, routine) != SUITED)
         return NULL;
     const emi_body *body = emi_body_of(compiler, routine);
-    bool trivial = body->size <= MOST_SIZE && !body->loops.count && !calls_indirectly(body);
-    return trivial && emi_same_features(caller, body->graph.function) ? body : NULL;
+    bool trivial = body->size <= MOST_SIZE && body->marks <= MOST_MARKS && !body->loops.count &&
+                   !calls_indirectly(body);
+    return trivial && emi_suits_caller(body, caller) ? body : NULL;
 }

@@ -20,6 +20,18 @@ a_loop_that_is_entered_once_moves_up() {
     same "$(tiered --set llvm.osr=off long_loop.bc)" "main/0 main/0 79999800000"
 }
 
+cold_code_that_gets_hot_is_taken_back_in() {
+    bitcode phases
+    same "$(tiered --log phases.bc 2>log)" "step/1 region step/1"
+    has log '^em: invalidate step tier=1 .*: its cold code got hot$'
+}
+
+a_trivial_function_is_part_of_its_caller() {
+    bitcode layers
+    same "$(tiered --log layers.bc 2>log)" "outer/0 outer/1 -6250250000"
+    fails has log '^em: compile trivial'
+}
+
 no_tier_up_stays_in_tier_0() {
     same "$(tiered --no-tier-up --stress --log long_loop.bc 2>log)" "main/0 main/0 79999800000"
     fails has log 'tier=[^0]'
@@ -71,6 +83,8 @@ a_profile_of_another_program_does_no_harm() {
 run a_hot_target_is_inlined_and_so_is_the_one_that_takes_over
 run without_the_value_profile_it_is_not
 run a_loop_that_is_entered_once_moves_up
+run cold_code_that_gets_hot_is_taken_back_in
+run a_trivial_function_is_part_of_its_caller
 run no_tier_up_stays_in_tier_0
 run entry_counts_equal_those_of_clang
 run values_are_dumped_by_name_and_line
