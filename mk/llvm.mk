@@ -7,16 +7,21 @@ $(BUILD)/obj/jit_iface/llvm/%.o $(BUILD)/obj/tests/jit_iface/llvm/%.o: EM_CFLAGS
 LINT_FLAGS += $(LLVM_CFLAGS)
 $(BUILD)/tidy/tests/programs/%.cpp.ok: LINT_FLAGS += -std=c++20
 
+# Loading the shared LLVM is a good part of a short run, so em-run takes what it needs from LLVM's
+# archives, if they are installed. `make LLVM_ARCHIVES=` gives a far smaller program.
+LLVM_ARCHIVES := $(if $(SAN),,$(shell $(LLVM_CONFIG) --link-static --libfiles \
+	x86 passes bitreader bitwriter 2>/dev/null))
+STATIC_LLVM := -Wl,--gc-sections,--exclude-libs,ALL $(LLVM_ARCHIVES) -l:libz.so.1 -l:libzstd.so.1
+
 # jemalloc serves libem alone. It is linked after the C and C++ libraries, so that the program has the
 # malloc and the operator new of its native build.
-ifdef JEMALLOC_ADAPTER
-RUN_JEMALLOC := -Wl,--push-state,--no-as-needed -lc -l:libstdc++.so.6 -Wl,--pop-state $(JEMALLOC_LIBS)
-endif
+RUN_LIBS := -Wl,--wrap=pthread_create $(if $(LLVM_ARCHIVES),$(STATIC_LLVM),$(LLVM_LIBS)) \
+	-Wl,--push-state,--no-as-needed -lc -lm -l:libstdc++.so.6 -Wl,--pop-state $(JEMALLOC_LIBS)
 $(BUILD)/obj/tools/em-run/%.o: EM_CFLAGS += $(JEMALLOC_CFLAGS)
 
 # Profiler modules that em-run loads call libem, so it exports all of it.
-$(BUILD)/bin/em-run: $(call objects,tools/em-run/*.c) $(BUILD)/lib/libem-llvm.a $(JEMALLOC_ADAPTER) $(CORE)
-	$(call link,-rdynamic -Xlinker --wrap=pthread_create $(LLVM_LIBS) $(RUN_JEMALLOC))
+$(BUILD)/bin/em-run: $(call objects,tools/em-run/*.c) $(LLVM_PART) $(CORE) $(JEMALLOC_ADAPTER)
+	$(call link,-rdynamic $(RUN_LIBS))
 
 $(BUILD)/tests/em-run/settle.so: $(BUILD)/obj/tests/em-run/settle.o
 	@mkdir -p $(@D)

@@ -20,10 +20,14 @@
 typedef int at_exit_function(void (*function)(void *), void *argument, void *handle);
 at_exit_function __cxa_atexit;
 
+extern void *__dso_handle;
+
+/* LLVM is a shared library, or a part of em-run, which registers nothing else in this way. */
 static bool belongs_to_llvm(void *handle)
 {
     struct dl_find_object object;
-    return _dl_find_object(handle, &object) == 0 && strstr(object.dlfo_link_map->l_name, "libLLVM");
+    return handle == __dso_handle || (_dl_find_object(handle, &object) == 0 &&
+                                      strstr(object.dlfo_link_map->l_name, "libLLVM"));
 }
 
 /* Takes the place of libc's, to drop the destructors of LLVM's statics. They would run among the
