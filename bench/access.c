@@ -66,7 +66,7 @@ static double ns_per_access(int threads, void (*log)(void *, int), workload *wor
 {
     double samples[ROUNDS];
     for (int i = 0; i < ROUNDS; i++)
-        samples[i] = bench_on_threads(threads, log, work) / ACCESSES;
+        samples[i] = bench_on_threads(threads, log, work) / (double)ACCESSES;
     return bench_median(samples, ROUNDS);
 }
 
