@@ -35,7 +35,7 @@ tally() {
 }
 
 run_one() {
-    local log=$BUILD/logs/$1.log began=$SECONDS command passed failed skipped
+    local log=$BUILD/logs/$1.log command passed failed skipped
     mkdir -p "${log%/*}"
     rm -f "$log.tap"
     case ${1##*/} in
@@ -43,8 +43,10 @@ run_one() {
     test_*) command=("$BUILD/${1%.c}" --jobs=1 "--tap=$log.tap") ;;
     *) read -ra command <<<"$EMULATOR" && command+=("$BUILD/${1%.c}") ;;
     esac
-    timeout --verbose --foreground -k 10 900 "${command[@]}" >"$log" 2>&1 </dev/null
-    local status=$?
+    local status user system TIMEFORMAT='%0R %1U %1S' seconds
+    { time timeout --verbose --foreground -k 10 900 "${command[@]}" >"$log" 2>&1 </dev/null; } 2>"$log.time"
+    status=$?
+    read -r seconds user system < <(tail -n 1 "$log.time" | tr -d .,)
     read -r passed failed skipped < <(tally "$1" "$log" "$status")
     echo "$passed $failed $skipped" >>"$tallies"
 
@@ -55,8 +57,8 @@ run_one() {
         ((passed)) || verdict=skip
         details=$(grep -his skip "$log" "$log.tap" | grep -v ' passed, ' || tail -n 1 "$log")
     fi
-    printf '%-4s  %-56s %4d passed %4d s\n%s' "$verdict" "$1" "$passed" $((SECONDS - began)) \
-        "${details:+    ${details//$'\n'/$'\n'    }$'\n'}"
+    printf '%-4s  %-56s %4d passed %4d s, %3d s of CPU\n%s' "$verdict" "$1" "$passed" "$seconds" \
+        $(((10#$user + 10#$system + 5) / 10)) "${details:+    ${details//$'\n'/$'\n'    }$'\n'}"
 }
 
 tallies=$(mktemp)

@@ -27,12 +27,32 @@ static_names_have_the_prefix() {
         grep -vE '^(emi?_|__jit_debug_)')" ""
 }
 
+tests_name_every_public_function() {
+    same "$(nm -D --defined-only "$BUILD"/lib/libem*.so | grep -oP ' T \Kem_\w+' | sort -u |
+        grep -vxFf <(grep -rhoE '\bem_\w+' tests))" ""
+}
+
+the_manual_names_every_header_and_limit() {
+    local each
+    for each in include/em/*.h; do
+        grep -qF "${each#include/}" docs/api.md || same "nothing" "$each in docs/api.md"
+    done
+    while read -r each; do
+        grep -qw "$each" docs/limits.md || same "nothing" "$each in docs/limits.md"
+    done < <(grep -ohE '\bEM_MAX_\w+' include/em/*.h | sort -u)
+    # shellcheck disable=SC2016 # the backquotes are Markdown's
+    sed -nE 's/,//g; s/.*\| ([0-9]+) \(`(EM_\w+)`\).*/_Static_assert(\2 == \1, "\2");/p' docs/limits.md |
+        grep . | "$CC" -Iinclude -include em/em.h -fsyntax-only -x c -
+}
+
 for path in include/em/*.h; do
     header=${path#include/}
     check "$header as C11" compiles "$header" "$CC" -x c -std=c11
     check "$header as C++11" compiles "$header" "$CXX" -x c++ -std=c++11
     check "$header as C++20, with clang" compiles "$header" "$CLANG" -x c++ -std=c++20
 done
-[[ ! -f include/em/em.h ]] || check "exports" exports_are_the_declared_functions
+check "exports" exports_are_the_declared_functions
+check "tests" tests_name_every_public_function
+check "the manual" the_manual_names_every_header_and_limit
 check "prefixes" static_names_have_the_prefix
 finish
