@@ -56,9 +56,20 @@ links_with_pkg_config() {
 }
 
 links_with_cmake() {
-    cmake -S "$consumer" -B . -DCMAKE_PREFIX_PATH="$prefix"
+    cmake -S "$consumer" -B "$prefix.cmake" -DCMAKE_PREFIX_PATH="$prefix"
+    cd "$prefix.cmake"
     cmake --build .
     same "$(./shared_c && LD_LIBRARY_PATH='' ./static_cpp)" $'compiled\ncompiled'
+}
+
+# A failure inside one shared library must reach the other's em_last_error().
+links_the_optional_libraries() {
+    need "$prefix/lib/libem-llvm.so" "$prefix/lib/libem-jemalloc.so"
+    "$CLANG" -emit-llvm -c -x c - -o answer.bc <<<'int answer(void) { return 42; }'
+    link_with "em-llvm em-jemalloc" "$CC" -std=c11 "$consumer/optional.c" -o optional
+    same "$(./optional answer.bc)" 42
+    [[ $(./optional absent.bc) == *absent.bc* ]]
+    same "$(LD_LIBRARY_PATH='' "$prefix.cmake/optional_static" answer.bc)" 42
 }
 
 loads_with_dlopen() {
@@ -69,7 +80,8 @@ loads_with_dlopen() {
 }
 
 runs_a_program() {
-    need "$prefix/bin/em-run"
+    need "$prefix/bin/em-run" "$prefix/bin/em-prof"
+    unset LD_LIBRARY_PATH
     "$CLANG" -O2 -emit-llvm -c "$root/tests/programs/varargs.c" -o program.bc
     "$CLANG" program.bc -o native
     same "$("$prefix/bin/em-run" --save profile program.bc)" "$(./native)"
@@ -100,10 +112,14 @@ builds_with_nothing_optional() {
     cd "$scratch/archive.aside"
     # The core's objects are those of the full build.
     rm -rf build/bin build/lib
-    build CPPFLAGS="-I$scratch/hidden" LLVM_CONFIG=llvm-config-absent CLANG=clang-absent
+    local absent=(CPPFLAGS="-I$scratch/hidden" LLVM_CONFIG=llvm-config-absent CLANG=clang-absent)
+    build "${absent[@]}"
     same "$(cd build/lib && echo libem*.a)" libem.a
     [[ ! -e build/bin/em-run && ! -e build/bin/em-prof ]]
     same "$(readelf -d build/lib/libem.so | grep NEEDED | grep -vE 'lib[cm]\.so|ld-linux')" ""
+    build "${absent[@]}" install DESTDIR="$scratch/core"
+    same "$(find "$scratch/core" -name '*llvm*' -o -name '*jemalloc*' -o -name '*.1')" ""
+    with_prefix "$scratch/core/usr/local" links_with_cmake
 }
 
 for source in archive git; do
@@ -118,6 +134,7 @@ for source in archive git; do
         check "$use, from $source" with_prefix "$place" $use
     done
 done
+check "optional libraries" with_prefix "$place" links_the_optional_libraries
 check "dlopen" with_prefix "$place" loads_with_dlopen
 check "man pages" with_prefix "$place" has_man_pages
 check "uninstall" uninstalls
