@@ -18,7 +18,7 @@ enum { CALLS_MAX_DEPTH = 1 << 22 };
 
 typedef struct calls_subject {
     _Atomic(em_method *) method; /* NULL once it is unloaded */
-    char *name;                  /* gate; copied as it is unloaded */
+    char *name;                  /* observer->reports; copied as it is unloaded */
 } calls_subject;
 
 typedef struct calls_sums {
@@ -196,8 +196,11 @@ static void unload_subject(void *state, const em_event *event)
     if (!number)
         return;
     calls_subject *subject = subject_at(calls, number);
-    subject->name = emi_strdup(&calls->agent.observer->allocator, em_method_name(method));
+    em_observer *observer = calls->agent.observer;
+    pthread_mutex_lock(&observer->reports);
+    subject->name = emi_strdup(&observer->allocator, em_method_name(method));
     subject->method = NULL;
+    pthread_mutex_unlock(&observer->reports);
     if (!subject->name)
         calls->lost_some = true;
 }
@@ -253,10 +256,10 @@ static void write_calls(void *state, const em_event *event)
     uint32_t count = calls->subjects.used;
     calls_row *rows = emi_new(out.allocator, calls_row, count);
     out.failed = !rows;
-    pthread_mutex_lock(&observer->gate);
+    pthread_mutex_lock(&observer->reports);
     if (rows)
         pack_calls(&out, calls, rows, count);
-    pthread_mutex_unlock(&observer->gate);
+    pthread_mutex_unlock(&observer->reports);
     emi_free(out.allocator, rows);
     em_status status = emi_report_write(&calls->file, &out);
     if (status == EM_OK && calls->lost_some)

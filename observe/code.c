@@ -69,17 +69,26 @@ static void unlink_from_method_locked(emi_range *range)
         range->next_of_method->link_of_method = range->link_of_method;
 }
 
-/* Releases the lock and raises the event. The audience is read under the lock, so a new subscriber
- * hears of a range either from here or from its enumeration, and the reader section keeps the range
- * in being even if it has left the map. */
-static void unlock_and_announce(em_observer *observer, em_event_kind kind, emi_range *range)
+/* Raises the event without the lock. The audience is read under the lock, so a new subscriber hears
+ * of a range either from here or from its enumeration, and the reader section keeps the range in
+ * being even if it has left the map. An unload comes after every load that is being told. */
+static void announce_code_locked(em_observer *observer, em_event_kind kind, emi_range *range)
 {
     uint32_t audience = emi_audience(observer, kind);
     emi_reading reading = audience ? emi_read_begin() : (emi_reading){0};
-    pthread_mutex_unlock(&observer->lock);
-    if (reading.reader)
-        emi_observer_raise_to(observer, audience,
-                              &(em_event){.kind = kind, .code = {&range->code}});
+    if (!reading.reader) {
+        emi_visits_wait_locked(observer, range);
+        return;
+    }
+    emi_visit visit = {.method = range->code.method};
+    emi_visit_begin_and_unlock(observer, &visit);
+    if (kind == EM_EVENT_CODE_UNLOAD) {
+        pthread_mutex_lock(&observer->lock);
+        emi_visits_wait_locked(observer, range);
+        pthread_mutex_unlock(&observer->lock);
+    }
+    emi_observer_raise_to(observer, audience, &(em_event){.kind = kind, .code = {&range->code}});
+    emi_visit_end_and_lock(observer, &visit);
     emi_read_end(reading);
 }
 
@@ -108,42 +117,39 @@ em_status em_code_register(em_observer *observer, const em_code *code)
     }
     if (ours.method)
         link_to_method_locked(range, ours.method);
-    unlock_and_announce(observer, EM_EVENT_CODE_LOAD, range);
+    announce_code_locked(observer, EM_EVENT_CODE_LOAD, range);
+    pthread_mutex_unlock(&observer->lock);
     return EM_OK;
 }
 
-static void remove_code_and_unlock(em_observer *observer, emi_range *range)
+static void remove_code_locked(em_observer *observer, emi_range *range)
 {
     if (range->code.method)
         unlink_from_method_locked(range);
     emi_ranges_remove(&observer->ranges, range);
-    unlock_and_announce(observer, EM_EVENT_CODE_UNLOAD, range);
+    announce_code_locked(observer, EM_EVENT_CODE_UNLOAD, range);
 }
 
 em_status em_code_unregister(em_observer *observer, const void *start)
 {
     if (!observer)
         return emi_fail_null();
-    pthread_mutex_lock(&observer->gate);
     emi_sampler_drain(observer);
     pthread_mutex_lock(&observer->lock);
     emi_range *range = emi_ranges_find(&observer->ranges, (uintptr_t)start);
     bool found = range && range->code.start == start;
     if (found)
-        remove_code_and_unlock(observer, range);
-    else
-        pthread_mutex_unlock(&observer->lock);
-    pthread_mutex_unlock(&observer->gate);
+        remove_code_locked(observer, range);
+    pthread_mutex_unlock(&observer->lock);
     return found ? EM_OK : emi_fail(EM_ERR_NOT_FOUND, "no registered code begins at %p", start);
 }
 
 void emi_code_forget(em_observer *observer, em_method *method)
 {
     pthread_mutex_lock(&observer->lock);
-    while (method->code) {
-        remove_code_and_unlock(observer, method->code);
-        pthread_mutex_lock(&observer->lock);
-    }
+    while (method->code)
+        remove_code_locked(observer, method->code);
+    emi_visits_wait_locked(observer, method);
     pthread_mutex_unlock(&observer->lock);
 }
 

@@ -1,4 +1,4 @@
-/* Coverage counters, and the answers that filters gave. The gate protects all of it. */
+/* Coverage counters, and the answers that filters gave. observer->lock protects all of it. */
 #include "base/error.h"
 #include "base/hash.h"
 #include "observe/lines.h"
@@ -11,7 +11,8 @@ enum { COVERAGE_MAX_COUNTERS = 1 << 24 };
 
 typedef struct emi_coverage {
     em_method *method;
-    bool asked, wanted;
+    bool asked, answered, wanted;
+    bool collected;
     uint64_t *counters; /* one block, with the points and their file names */
     size_t counter_count;
     em_coverage_point *points;
@@ -43,29 +44,45 @@ static emi_coverage *ensure_coverage(em_observer *observer, em_method *method)
     return NULL;
 }
 
-static void ask_coverage_filters(em_observer *observer, emi_coverage *coverage)
+static bool ask_coverage_filters(em_observer *observer, em_method *method)
 {
-    coverage->asked = true;
+    bool wanted = false;
     emi_reading reading = emi_read_begin();
     for (uint32_t left = reading.reader ? observer->attached : 0; left; left &= left - 1) {
         em_profiler *profiler = &observer->profilers[__builtin_ctz(left)];
         em_coverage_filter_fn *filter = profiler->coverage_filter;
-        if (filter && filter(profiler->desc.state, coverage->method))
-            coverage->wanted = true;
+        if (filter && filter(profiler->desc.state, method))
+            wanted = true;
     }
     emi_read_end(reading);
+    return wanted;
+}
+
+/* The first thread asks, and any other waits for its answer. */
+static bool decide_coverage_locked(em_observer *observer, emi_coverage *coverage)
+{
+    if (coverage->asked) {
+        emi_visits_wait_locked(observer, coverage);
+        return coverage->wanted;
+    }
+    coverage->asked = true;
+    emi_visit visit = {.subject = coverage, .method = coverage->method};
+    emi_visit_begin_and_unlock(observer, &visit);
+    bool wanted = ask_coverage_filters(observer, coverage->method);
+    emi_visit_end_and_lock(observer, &visit);
+    coverage->answered = true;
+    coverage->wanted = wanted;
+    return wanted;
 }
 
 bool em_coverage_wanted(em_observer *observer, em_method *method)
 {
     if (!observer || !method || !observer->coverage_filtered)
         return false;
-    pthread_mutex_lock(&observer->gate);
+    pthread_mutex_lock(&observer->lock);
     emi_coverage *coverage = ensure_coverage(observer, method);
-    if (coverage && !coverage->asked)
-        ask_coverage_filters(observer, coverage);
-    bool wanted = coverage && coverage->wanted;
-    pthread_mutex_unlock(&observer->gate);
+    bool wanted = coverage && decide_coverage_locked(observer, coverage);
+    pthread_mutex_unlock(&observer->lock);
     if (!coverage)
         emi_observer_fail(observer, EM_ERR_MEMORY, "coverage is incomplete: out of memory");
     return wanted;
@@ -119,7 +136,7 @@ em_status em_coverage_create(em_observer *observer, em_method *method,
         *counters = NULL;
     if (!observer || !method || (count && !points) || !counters)
         return emi_fail_null();
-    pthread_mutex_lock(&observer->gate);
+    pthread_mutex_lock(&observer->lock);
     emi_coverage *coverage = ensure_coverage(observer, method);
     em_status status;
     if (!coverage)
@@ -130,17 +147,39 @@ em_status em_coverage_create(em_observer *observer, em_method *method,
         status = fill_coverage(observer, coverage, points, count);
     if (status == EM_OK)
         *counters = coverage->counters;
-    pthread_mutex_unlock(&observer->gate);
+    pthread_mutex_unlock(&observer->lock);
     return status;
 }
 
-static void read_coverage(const emi_coverage *coverage, em_coverage_fn *visit, void *state)
+static void visit_points_locked(em_observer *observer, const emi_coverage *coverage,
+                                em_coverage_fn *visit, void *state)
 {
+    emi_visit ours = {.method = coverage->method};
+    emi_visit_begin_and_unlock(observer, &ours);
     for (size_t i = 0; i < coverage->point_count; i++) {
         const em_coverage_point *point = &coverage->points[i];
         visit(state, coverage->method, &point->place,
               __atomic_load_n(&coverage->counters[point->counter], __ATOMIC_RELAXED));
     }
+    emi_visit_end_and_lock(observer, &ours);
+}
+
+/* Says whether it met any counters. */
+static bool read_coverage(em_observer *observer, em_method *method, bool collect,
+                          em_coverage_fn *visit, void *state)
+{
+    bool found = false;
+    pthread_mutex_lock(&observer->lock);
+    for (emi_coverage *coverage = method ? find_coverage(observer, method) : observer->coverages;
+         coverage; coverage = method ? NULL : coverage->hh.next) {
+        if (!coverage->counters || (collect && coverage->collected))
+            continue;
+        found = true;
+        coverage->collected |= collect;
+        visit_points_locked(observer, coverage, visit, state);
+    }
+    pthread_mutex_unlock(&observer->lock);
+    return found;
 }
 
 em_status em_coverage_read(em_observer *observer, em_method *method, em_coverage_fn *visit,
@@ -148,33 +187,39 @@ em_status em_coverage_read(em_observer *observer, em_method *method, em_coverage
 {
     if (!observer || !visit)
         return emi_fail_null();
-    em_status status = EM_OK;
-    pthread_mutex_lock(&observer->gate);
-    emi_coverage *coverage = method ? find_coverage(observer, method) : observer->coverages;
-    if (method && !(coverage && coverage->counters))
-        status = emi_fail(EM_ERR_NOT_FOUND, "%s has no coverage counters", em_method_name(method));
-    for (; coverage; coverage = method ? NULL : coverage->hh.next)
-        read_coverage(coverage, visit, state);
-    pthread_mutex_unlock(&observer->gate);
-    return status;
+    if (!read_coverage(observer, method, false, visit, state) && method)
+        return emi_fail(EM_ERR_NOT_FOUND, "%s has no coverage counters", em_method_name(method));
+    return EM_OK;
 }
 
-void emi_coverage_zero(em_observer *observer)
+void emi_coverage_collect(em_observer *observer, em_method *method, em_coverage_fn *visit,
+                          void *state)
 {
-    for (emi_coverage *coverage = observer->coverages; coverage; coverage = coverage->hh.next)
+    read_coverage(observer, method, true, visit, state);
+}
+
+void emi_coverage_restart(em_observer *observer)
+{
+    for (emi_coverage *coverage = observer->coverages; coverage; coverage = coverage->hh.next) {
+        coverage->asked = coverage->answered;
         if (coverage->counters)
             memset(coverage->counters, 0, coverage->counter_count * sizeof(uint64_t));
+    }
 }
 
 void emi_coverage_forget(em_observer *observer, em_method *method)
 {
     const em_allocator *allocator = &observer->allocator;
+    pthread_mutex_lock(&observer->lock);
+    while (emi_visits_wait_locked(observer, method)) /* readers can still find it */
+        continue;
     emi_coverage *coverage = find_coverage(observer, method);
-    if (!coverage)
-        return;
-    HASH_DEL(observer->coverages, coverage);
-    emi_free(allocator, coverage->counters);
-    emi_free(allocator, coverage);
+    if (coverage) {
+        HASH_DEL(observer->coverages, coverage);
+        emi_free(allocator, coverage->counters);
+        emi_free(allocator, coverage);
+    }
+    pthread_mutex_unlock(&observer->lock);
 }
 
 void emi_coverage_free(em_observer *observer)

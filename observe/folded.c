@@ -1,5 +1,5 @@
 /* The sample module: a line for each distinct stack, "outer;inner periods", which flame-graph tools
- * read. The gate protects its state.
+ * read. observer->reports protects its state.
  *
  * Naming native code is slow and takes the loader's lock, so a stack keeps such a frame as a mark
  * and an address until the file is written. */
@@ -35,18 +35,16 @@ static void pack_folded_frame(folded_agent *folded, const em_frame *frame)
     emi_pack_bytes(out, ";", 1);
 }
 
-/* Counts the scratch text in `table`, and empties it. */
-static void count_folded(folded_agent *folded, emi_tally **table, uint64_t periods)
+/* Counts the text in `table`, and empties it. Gives false if there was no memory. */
+static bool count_folded(emi_packer *text, emi_tally **table, uint64_t periods)
 {
-    emi_packer *text = &folded->scratch;
     emi_tally *entry =
         text->failed ? NULL : emi_tally_get(text->allocator, table, text->bytes, text->length);
     text->length = 0;
     text->failed = false;
     if (entry)
         entry->count += periods;
-    else
-        emi_agent_report(&folded->agent, "sample", emi_fail_memory());
+    return entry != NULL;
 }
 
 static void fold_sample(void *state, const em_event *event)
@@ -54,17 +52,18 @@ static void fold_sample(void *state, const em_event *event)
     folded_agent *folded = state;
     if (event->sample.frame_count == 0)
         return;
-    pthread_mutex_lock(&folded->agent.observer->gate);
+    pthread_mutex_lock(&folded->agent.observer->reports);
     for (size_t i = event->sample.frame_count; i-- > 0;)
         pack_folded_frame(folded, &event->sample.frames[i]);
-    count_folded(folded, &folded->stacks, event->sample.weight);
-    pthread_mutex_unlock(&folded->agent.observer->gate);
+    bool counted = count_folded(&folded->scratch, &folded->stacks, event->sample.weight);
+    pthread_mutex_unlock(&folded->agent.observer->reports);
+    if (!counted)
+        emi_agent_report(&folded->agent, "sample", emi_fail_memory());
 }
 
 /* Gives false for an address in no loaded object, which a wrong frame pointer led to. */
-static bool pack_native_name(folded_agent *folded, emi_tally **names, uintptr_t address)
+static bool pack_native_name(emi_packer *out, emi_tally **names, uintptr_t address)
 {
-    emi_packer *out = &folded->scratch;
     emi_tally *known = emi_tally_get(out->allocator, names, &address, sizeof address);
     Dl_info found;
     if (known && known->count++ == 0 && dladdr((void *)address, &found)) {
@@ -84,13 +83,12 @@ static bool pack_native_name(folded_agent *folded, emi_tally **names, uintptr_t 
     return true;
 }
 
-static void name_folded_stack(folded_agent *folded, emi_tally **names, const char *frame)
+static void name_folded_stack(emi_packer *out, emi_tally **names, const char *frame)
 {
-    emi_packer *out = &folded->scratch;
     for (const char *end; (end = strchr(frame, ';')); frame = end + 1) {
         if (*frame != FOLDED_NATIVE_MARK)
             emi_pack_bytes(out, frame, (size_t)(end - frame));
-        else if (!pack_native_name(folded, names, strtoull(frame + 1, NULL, 16))) {
+        else if (!pack_native_name(out, names, strtoull(frame + 1, NULL, 16))) {
             if (end[1])
                 continue;
             emi_pack_format(out, "[unknown]");
@@ -112,12 +110,16 @@ static void write_folded(void *state, const em_event *event)
     emi_tally *names = NULL, *lines = NULL;
     em_sampling_stats stats = {.size = sizeof stats};
     em_sampling_flush(folded->agent.observer, &stats);
-    pthread_mutex_lock(&folded->agent.observer->gate);
-    for (const emi_tally *stack = folded->stacks; stack; stack = stack->hh.next) {
-        name_folded_stack(folded, &names, stack->key);
-        count_folded(folded, &lines, stack->count);
+    pthread_mutex_lock(&folded->agent.observer->reports);
+    emi_tally *stacks = folded->stacks;
+    folded->stacks = NULL;
+    pthread_mutex_unlock(&folded->agent.observer->reports);
+    for (const emi_tally *stack = stacks; stack; stack = stack->hh.next) {
+        name_folded_stack(&out, &names, stack->key);
+        if (!count_folded(&out, &lines, stack->count))
+            emi_agent_report(&folded->agent, "sample", emi_fail_memory());
     }
-    pthread_mutex_unlock(&folded->agent.observer->gate);
+    emi_tally_free(out.allocator, &stacks);
     emi_tally_sort(&lines, compare_folded);
     for (const emi_tally *line = lines; line; line = line->hh.next)
         emi_pack_format(&out, "%s%" PRIu64 "\n", line->key, line->count);

@@ -1,5 +1,6 @@
 /* The coverage module: an lcov tracefile. A line's count is the highest of a method's points on it,
- * summed over methods, and a function's is that of its first point. The gate protects its state. */
+ * summed over methods, and a function's is that of its first point.
+ * observer->reports protects its state. */
 #include "base/error.h"
 #include "observe/bundled.h"
 #include "observe/tally.h"
@@ -23,6 +24,7 @@ typedef struct lcov_agent {
     emi_tally *names, *rows;
     const em_method *visiting;
     uint64_t visit; /* counts methods */
+    bool lost_some;
 } lcov_agent;
 
 static const char *intern_lcov_name(lcov_agent *lcov, const char *name)
@@ -61,13 +63,13 @@ static void gather_lcov_point(void *state, em_method *method, const em_line *pla
             function && count_lcov_row(lcov, (lcov_place){file, function, place->line}, count);
     }
     if (!counted || !count_lcov_row(lcov, (lcov_place){file, NULL, place->line}, count))
-        emi_agent_report(&lcov->agent, "coverage", emi_fail_memory());
+        lcov->lost_some = true;
 }
 
 static void gather_lcov(lcov_agent *lcov, em_method *method)
 {
     lcov->visiting = NULL;
-    em_coverage_read(lcov->agent.observer, method, gather_lcov_point, lcov);
+    emi_coverage_collect(lcov->agent.observer, method, gather_lcov_point, lcov);
 }
 
 static lcov_place place_of_row(const emi_tally *row)
@@ -124,7 +126,7 @@ static const emi_tally *pack_lcov_file(emi_packer *out, const emi_tally *first)
     return row;
 }
 
-static void write_lcov(lcov_agent *lcov)
+static em_status write_lcov(lcov_agent *lcov)
 {
     emi_packer out = {.allocator = &lcov->agent.observer->allocator};
     gather_lcov(lcov, NULL);
@@ -132,25 +134,29 @@ static void write_lcov(lcov_agent *lcov)
     for (const emi_tally *row = lcov->rows; row;)
         row = pack_lcov_file(&out, row);
     em_status status = emi_report_write(&lcov->file, &out);
+    if (status == EM_OK && lcov->lost_some)
+        status = emi_fail(EM_ERR_MEMORY, "%s is incomplete: out of memory", lcov->file.path);
     if (status == EM_OK && !lcov->rows)
         status = emi_fail(EM_ERR_NOT_FOUND,
                           "%s is empty: no method had source lines; is there debug information?",
                           lcov->file.path);
-    emi_agent_report(&lcov->agent, "coverage", status);
+    return status;
 }
 
 static void follow_lcov(void *state, const em_event *event)
 {
     lcov_agent *lcov = state;
     em_observer *observer = lcov->agent.observer;
-    pthread_mutex_lock(&observer->gate);
+    em_status status = EM_OK;
+    pthread_mutex_lock(&observer->reports);
     if (event->kind == EM_EVENT_METHOD_UNLOAD)
         gather_lcov(lcov, event->method.method);
     else if (event->kind == EM_EVENT_SHUTDOWN)
-        write_lcov(lcov);
+        status = write_lcov(lcov);
     else if (event->fork.phase == EM_FORK_CHILD)
         emi_tally_free(&observer->allocator, &lcov->rows);
-    pthread_mutex_unlock(&observer->gate);
+    pthread_mutex_unlock(&observer->reports);
+    emi_agent_report(&lcov->agent, "coverage", status);
 }
 
 static bool cover_every_method(void *state, em_method *method)

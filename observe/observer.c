@@ -68,16 +68,6 @@ __attribute__((aligned(64))) void em_method_leave(em_observer *observer, em_meth
     deliver_call(observer, method, EM_EVENT_METHOD_LEAVE);
 }
 
-static void init_observer_locks(em_observer *observer)
-{
-    pthread_mutexattr_t recursive;
-    pthread_mutexattr_init(&recursive);
-    pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
-    pthread_mutex_init(&observer->gate, &recursive);
-    pthread_mutexattr_destroy(&recursive);
-    pthread_mutex_init(&observer->lock, NULL);
-}
-
 em_status em_observer_create(const em_allocator *allocator, em_observer **out)
 {
     if (!out)
@@ -95,7 +85,9 @@ em_status em_observer_create(const em_allocator *allocator, em_observer **out)
     observer->ranges.allocator = &observer->allocator;
     for (unsigned i = 0; i < EM_MAX_PROFILERS; i++)
         observer->profilers[i].bit = 1U << i;
-    init_observer_locks(observer);
+    pthread_mutex_init(&observer->reports, NULL);
+    pthread_mutex_init(&observer->lock, NULL);
+    pthread_cond_init(&observer->visit_ended, NULL);
     *out = observer;
     return EM_OK;
 }
@@ -150,7 +142,8 @@ void em_observer_destroy(em_observer *observer)
     emi_record_types_free(observer);
     emi_coverage_free(observer);
     emi_ranges_free(&observer->ranges);
-    pthread_mutex_destroy(&observer->gate);
+    pthread_cond_destroy(&observer->visit_ended);
+    pthread_mutex_destroy(&observer->reports);
     pthread_mutex_destroy(&observer->lock);
     em_allocator allocator = observer->allocator;
     emi_free(&allocator, observer);
@@ -161,17 +154,18 @@ void em_observer_fork(em_observer *observer, em_fork_phase phase)
     if (!observer)
         return;
     if (phase == EM_FORK_PREPARE) {
-        pthread_mutex_lock(&observer->gate);
         em_raise_fork(observer, (em_fork_event){phase});
+        pthread_mutex_lock(&observer->reports);
         pthread_mutex_lock(&observer->lock);
         return;
     }
     pthread_mutex_unlock(&observer->lock);
-    pthread_mutex_unlock(&observer->gate);
+    pthread_mutex_unlock(&observer->reports);
     if (phase == EM_FORK_CHILD) {
-        init_observer_locks(observer); /* the gate knew its owner by the parent's thread id */
+        observer->visits = NULL; /* of threads that the child does not have */
+        pthread_cond_init(&observer->visit_ended, NULL);
         observer->failure = EM_OK;
-        emi_coverage_zero(observer);
+        emi_coverage_restart(observer);
     }
     em_raise_fork(observer, (em_fork_event){phase});
     if (phase == EM_FORK_CHILD)
@@ -197,6 +191,8 @@ static void change_modules(em_observer *observer, em_module *module, em_event_ki
         DL_DELETE2(observer->modules, module, observed_prev, observed_next);
     }
     uint32_t audience = emi_audience(observer, kind);
+    if (kind == EM_EVENT_MODULE_UNLOAD)
+        emi_visits_wait_locked(observer, module);
     pthread_mutex_unlock(&observer->lock);
     emi_observer_raise_to(observer, audience, &(em_event){.kind = kind, .module = {module}});
 }
@@ -208,19 +204,15 @@ void emi_observer_add_module(em_observer *observer, em_module *module)
 
 void emi_observer_remove_module(em_observer *observer, em_module *module)
 {
-    pthread_mutex_lock(&observer->gate);
     change_modules(observer, module, EM_EVENT_MODULE_UNLOAD);
-    pthread_mutex_unlock(&observer->gate);
 }
 
 void emi_observer_forget_method(em_observer *observer, em_method *method)
 {
-    pthread_mutex_lock(&observer->gate);
     emi_sampler_drain(observer);
     emi_code_forget(observer, method);
     em_raise_method_unload(observer, (em_method_event){method});
     emi_coverage_forget(observer, method);
-    pthread_mutex_unlock(&observer->gate);
 }
 
 void emi_observer_set_heat(em_observer *observer, emi_heat_fn *heat)

@@ -1,14 +1,13 @@
 /* The observer's state, shared by the files of this folder.
  *
- * `lock` is held briefly and never during a callback. `gate` is what keeps a method, a module or a
- * range alive while a callback that did not come from its owner looks at it: sample delivery,
- * enumeration and coverage hold it, and unloading waits for it. It is recursive, so that those
- * callbacks can call anything, and it is taken before `lock`. */
+ * `lock` is held briefly. `reports` protects what the bundled modules have gathered, and is taken
+ * before `lock`. Neither is held during a callback: observe/visits.h says what is done instead. */
 #ifndef EMI_OBSERVE_OBSERVER_H
 #define EMI_OBSERVE_OBSERVER_H
 
 #include "observe/hooks.h"
 #include "observe/ranges.h"
+#include "observe/visits.h"
 
 #include <em/sampling.h>
 #include <em/trace.h>
@@ -45,15 +44,19 @@ struct em_observer {
     em_profiler profilers[EM_MAX_PROFILERS];
     _Atomic uint32_t attached; /* a bit for each profiler */
     em_allocator allocator;    /* immutable */
-    pthread_mutex_t gate;
+    pthread_mutex_t reports;
     pthread_mutex_t lock;
 
+    emi_visit *visits;     /* lock; the oldest first */
+    uint64_t visits_begun; /* lock */
+    pthread_cond_t visit_ended;
+
     emi_ranges ranges;        /* written under lock */
-    em_module *modules;       /* lock; removed from under gate too */
+    em_module *modules;       /* lock */
     uint64_t modules_removed; /* lock */
 
     atomic_bool coverage_filtered;  /* some profiler has set a filter */
-    struct emi_coverage *coverages; /* gate */
+    struct emi_coverage *coverages; /* lock */
     bool allocations_enabled;       /* lock */
     bool allocations_refused;       /* lock */
 
@@ -82,11 +85,14 @@ void emi_observer_fail(em_observer *observer, em_status status, const char *reas
 /* Ids of modules and code. Taken under lock, they tell what came before a subscription. */
 uint64_t emi_observer_next_id(void);
 
-/* The caller holds the gate. */
 void emi_code_forget(em_observer *observer, em_method *method);
 void emi_coverage_forget(em_observer *observer, em_method *method);
 
-void emi_coverage_zero(em_observer *observer);
+/* As em_coverage_read(), for the report: it gives each method only once. */
+void emi_coverage_collect(em_observer *observer, em_method *method, em_coverage_fn *visit,
+                          void *state);
+
+void emi_coverage_restart(em_observer *observer); /* in a forked child */
 void emi_coverage_free(em_observer *observer);
 void emi_loader_free(em_observer *observer);
 void emi_record_types_free(em_observer *observer);

@@ -103,8 +103,9 @@ em_status em_profiler_detach(em_profiler *profiler)
     return EM_OK;
 }
 
-/* Of what is live, and has an id below `before`. It runs under the gate, in a reader section. */
+/* Of what is live, and has an id below `before`. It runs in a reader section. */
 typedef struct enumeration {
+    em_observer *observer;
     em_event_fn *visit;
     void *state;
     uint64_t before;
@@ -116,10 +117,11 @@ static void enumerate_modules(em_observer *observer, const enumeration *walk)
     em_module *module = observer->modules;
     while (module && module->observed_id < walk->before) {
         uint64_t id = module->observed_id, removed = observer->modules_removed;
-        pthread_mutex_unlock(&observer->lock);
+        emi_visit visit = {.subject = module};
+        emi_visit_begin_and_unlock(observer, &visit);
         walk->visit(walk->state, &(em_event){.kind = EM_EVENT_MODULE_LOAD, .module = {module}});
-        pthread_mutex_lock(&observer->lock);
-        if (removed != observer->modules_removed) /* by the callback itself */
+        emi_visit_end_and_lock(observer, &visit);
+        if (removed != observer->modules_removed)
             module = observer->modules;
         while (module && module->observed_id <= id)
             module = module->observed_next;
@@ -130,23 +132,27 @@ static void enumerate_modules(em_observer *observer, const enumeration *walk)
 static void enumerate_range(void *context, emi_range *range)
 {
     const enumeration *walk = context;
-    if (range->code.id < walk->before)
+    pthread_mutex_lock(&walk->observer->lock);
+    if (range->code.id < walk->before && !range->dead) {
+        emi_visit visit = {.subject = range, .method = range->code.method};
+        emi_visit_begin_and_unlock(walk->observer, &visit);
         walk->visit(walk->state, &(em_event){.kind = EM_EVENT_CODE_LOAD, .code = {&range->code}});
+        emi_visit_end_and_lock(walk->observer, &visit);
+    }
+    pthread_mutex_unlock(&walk->observer->lock);
 }
 
 em_status em_observer_enumerate(em_observer *observer, em_event_fn *visit, void *state)
 {
     if (!observer || !visit)
         return emi_fail_null();
-    enumeration walk = {visit, state, emi_observer_next_id()};
-    pthread_mutex_lock(&observer->gate);
+    enumeration walk = {observer, visit, state, emi_observer_next_id()};
     emi_reading reading = emi_read_begin();
     if (reading.reader) {
         enumerate_modules(observer, &walk);
         emi_ranges_walk(&observer->ranges, enumerate_range, &walk);
     }
     emi_read_end(reading);
-    pthread_mutex_unlock(&observer->gate);
     return reading.reader ? EM_OK : emi_fail_memory();
 }
 
@@ -154,13 +160,12 @@ static em_status subscribe_and_catch_up(em_profiler *profiler, em_event_kind kin
                                         em_event_fn *callback)
 {
     em_observer *observer = profiler->observer;
-    pthread_mutex_lock(&observer->gate);
     emi_reading reading = emi_read_begin();
     if (reading.reader) {
         pthread_mutex_lock(&observer->lock);
         bool is_new = !(emi_audience(observer, kind) & profiler->bit);
         set_listener(profiler, kind, callback);
-        enumeration walk = {callback, profiler->desc.state, emi_observer_next_id()};
+        enumeration walk = {observer, callback, profiler->desc.state, emi_observer_next_id()};
         pthread_mutex_unlock(&observer->lock);
         if (is_new && kind == EM_EVENT_MODULE_LOAD)
             enumerate_modules(observer, &walk);
@@ -168,7 +173,6 @@ static em_status subscribe_and_catch_up(em_profiler *profiler, em_event_kind kin
             emi_ranges_walk(&observer->ranges, enumerate_range, &walk);
     }
     emi_read_end(reading);
-    pthread_mutex_unlock(&observer->gate);
     return reading.reader ? EM_OK : emi_fail_memory();
 }
 

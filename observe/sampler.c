@@ -82,22 +82,30 @@ void emi_sampler_drain(em_observer *observer)
     emi_stack stack;
     if (!sampler)
         return;
+    pthread_mutex_lock(&observer->lock);
     for (uint64_t end = sampler->capture.head; emi_capture_take(&sampler->capture, end, &stack);) {
         emi_reading reading = emi_read_begin();
         if (reading.reader) {
             resolve_stack(observer, &stack);
+            emi_visit visit = {.subject = sampler, .sample = &stack.sample};
+            emi_visit_begin_and_unlock(observer, &visit);
             heat_innermost_method(observer, &stack.sample);
             em_raise_sample(observer, stack.sample);
+            emi_visit_end_and_lock(observer, &visit);
         }
         emi_read_end(reading);
     }
+    pthread_mutex_unlock(&observer->lock);
 }
 
-static void deliver_samples(em_observer *observer)
+/* A callback does not wait for other threads' deliveries, which may be waiting for it. */
+static void deliver_all_samples(em_observer *observer)
 {
-    pthread_mutex_lock(&observer->gate);
     emi_sampler_drain(observer);
-    pthread_mutex_unlock(&observer->gate);
+    pthread_mutex_lock(&observer->lock);
+    if (observer->sampler && !emi_is_reading())
+        emi_visits_wait_locked(observer, observer->sampler);
+    pthread_mutex_unlock(&observer->lock);
 }
 
 /* ---- Timers ---- */
@@ -210,7 +218,7 @@ static void *run_sampler(void *argument)
             emi_observer_fail(observer, status, em_last_error());
             reported = true;
         }
-        deliver_samples(observer);
+        emi_sampler_drain(observer);
         pthread_mutex_lock(&observer->lock);
     }
     pthread_mutex_unlock(&observer->lock);
@@ -301,7 +309,7 @@ em_status em_sampling_flush(em_observer *observer, em_sampling_stats *out)
 {
     if (!observer)
         return emi_fail_null();
-    deliver_samples(observer);
+    deliver_all_samples(observer);
     const emi_sampler *sampler = observer->sampler;
     em_sampling_stats stats = {.recorded = sampler ? sampler->capture.recorded : 0,
                                .dropped = sampler ? sampler->capture.dropped : 0};
@@ -350,7 +358,7 @@ void emi_sampler_stop(em_observer *observer, const em_profiler *owner)
     if (sampler->has_thread)
         pthread_join(sampler->thread, NULL);
     emi_capture_stop(&sampler->capture);
-    deliver_samples(observer);
+    deliver_all_samples(observer);
     pthread_mutex_lock(&observer->lock);
     sampler->owner = NULL;
     sampler->stopping = false;

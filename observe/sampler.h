@@ -4,7 +4,7 @@
 
 #include <em/sampling.h>
 
-/* Delivers every sample taken so far. The caller holds the gate. */
+/* Resolves and delivers the samples that are waiting. Other threads may be delivering some too. */
 void emi_sampler_drain(em_observer *observer);
 
 /* Stops sampling if `owner` has the settings, or is NULL, and delivers what is left. */

@@ -61,7 +61,8 @@ EM_API em_status em_code_register(em_observer *observer, const em_code *code);
 /* Removes the range that begins at `start` and raises EM_EVENT_CODE_UNLOAD. Call it before the
  * memory is freed or reused.
  * Owner:   the host owns the memory throughout.
- * Threads: any, but not a signal handler. Waits for samples that are being delivered.
+ * Threads: any, but not a signal handler. Delivers the samples that are waiting, and waits for an
+ *          enumeration that is at this very range.
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_NOT_FOUND. It needs no memory. */
 EM_API em_status em_code_unregister(em_observer *observer, const void *start);
 

@@ -109,11 +109,12 @@ typedef struct em_code_event {
 typedef struct em_frame {
     const void *address; /* of the instruction; NULL in a frame that an interpreter reported */
     em_method *method;   /* NULL outside the host's methods */
-    const em_code *code; /* NULL outside the code map */
+    const em_code *code; /* NULL outside the code map; it may have been unregistered since */
     uint32_t tier;
 } em_frame;
 
-/* Delivered a little after it was taken, and never in a signal handler. */
+/* Delivered a little after it was taken, and never in a signal handler. Its callback must not
+ * reclaim a method. */
 typedef struct em_sample_event {
     const em_frame *frames; /* the innermost first; at least one */
     size_t frame_count;

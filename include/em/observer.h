@@ -83,7 +83,7 @@ EM_API em_status em_profiler_subscribe(em_profiler *profiler, em_event_kind kind
                                        em_event_fn *callback);
 
 /* Calls `visit` with a MODULE_LOAD for each live module, then a CODE_LOAD for each live range.
- * Owner:   unchanged. Other threads' unloads wait until it returns.
+ * Owner:   unchanged. Another thread that unloads what `visit` was given waits until it returns.
  * Threads: any, but not a signal handler.
  * Errors:  EM_ERR_ARGUMENT. */
 EM_API em_status em_observer_enumerate(em_observer *observer, em_event_fn *visit, void *state);

@@ -49,7 +49,8 @@ EM_API bool em_sampling_get(em_profiler *profiler, em_sampling *out);
 
 /* Delivers the samples that are waiting, on this thread, and fills `out` if it is not NULL.
  * Owner:   the caller.
- * Threads: any, but not a signal handler.
+ * Threads: any, but not a signal handler. Outside a callback, it also waits for the samples that
+ *          other threads are delivering.
  * Errors:  EM_ERR_ARGUMENT. */
 EM_API em_status em_sampling_flush(em_observer *observer, em_sampling_stats *out);
 
