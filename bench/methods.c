@@ -136,7 +136,7 @@ static void report_size(input *in, bool shuffled, timing *shared)
     uint64_t seed = 1;
     fill_handles(in->created, in->count, shuffled ? &seed : NULL);
     fill_handles(in->found, in->count, shuffled ? &seed : NULL);
-    size_t runs = in->count == MOST ? 3 : emi_min(MOST / 2 / in->count, MOST_RUNS / 2);
+    size_t runs = in->count == MOST ? 3 : emi_min(MOST / 2 / in->count, MOST_RUNS);
     double create[2][MOST_RUNS], find[2][MOST_RUNS];
     for (size_t run = 0; run < runs; run++) {
         for (int ours = 0; ours < 2; ours++) {

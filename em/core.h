@@ -236,6 +236,7 @@ struct em_manager {
     uint32_t chain_count;
 
     emi_method *methods;
+    bool dense_handles; /* which changes how they are hashed */
     uint64_t registered;
     emi_module *modules;
     emi_method *dead_methods; /* in order of mark, as are the next three */

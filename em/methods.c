@@ -92,19 +92,22 @@ em_status em_method_register(em_manager *manager, const em_method_desc *desc, em
     if (!manager)
         return emi_fail_null();
     em_method_desc whole;
-    em_status status = emi_read_sized(&whole, sizeof whole, desc, "em_method_desc");
-    if (status != EM_OK)
-        return status;
-    const char *name = whole.name ? whole.name : "";
-    if (!whole.handle)
+    if (!desc || desc->size != sizeof whole) { /* the copy would be a tenth of this call */
+        em_status status = emi_read_sized(&whole, sizeof whole, desc, "em_method_desc");
+        if (status != EM_OK)
+            return status;
+        desc = &whole;
+    }
+    const char *name = desc->name ? desc->name : "";
+    if (!desc->handle)
         return emi_fail(EM_ERR_ARGUMENT, "the method '%s' needs a handle", name);
-    if (whole.module && ((emi_module *)whole.module)->manager != manager)
+    if (desc->module && ((emi_module *)desc->module)->manager != manager)
         return emi_fail(EM_ERR_ARGUMENT, "the module of '%s' has another manager", name);
 
     emi_lock(manager);
-    emi_table_prefetch_locked(manager, whole.handle); /* arrives while the allocator works */
-    emi_method *method = methods_new(manager, &whole, name);
-    status = method ? methods_add_locked(manager, method) : EM_ERR_MEMORY;
+    emi_table_prefetch_locked(manager, desc->handle); /* arrives while the allocator works */
+    emi_method *method = methods_new(manager, desc, name);
+    em_status status = method ? methods_add_locked(manager, method) : EM_ERR_MEMORY;
     bool first = manager->registered == 1;
     emi_unlock(manager);
     if (status != EM_OK) {
