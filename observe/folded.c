@@ -23,11 +23,22 @@ typedef struct folded_agent {
     emi_tally *stacks; /* each frame ends in a semicolon */
 } folded_agent;
 
+/* Flame-graph tools would take the end of "line 12" for a count, so that space is escaped. */
+static void pack_folded_name(emi_packer *out, const char *name)
+{
+    emi_pack_name(out, *name ? name : "?", ';');
+    const char *space = strrchr(name, ' ');
+    if (!out->failed && space && !space[1 + strspn(space + 1, "0123456789.")]) {
+        out->length -= strlen(space);
+        emi_pack_name(out, space, ' ');
+    }
+}
+
 static void pack_folded_frame(folded_agent *folded, const em_frame *frame)
 {
     emi_packer *out = &folded->scratch;
     if (frame->method || frame->code)
-        emi_pack_name(out, frame->method ? em_method_name(frame->method) : frame->code->name, ';');
+        pack_folded_name(out, frame->method ? em_method_name(frame->method) : frame->code->name);
     else
         emi_pack_format(out, "%c%" PRIxPTR, FOLDED_NATIVE_MARK, (uintptr_t)frame->address);
     if (frame->method && folded->tiers)

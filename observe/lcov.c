@@ -17,6 +17,7 @@ typedef struct lcov_place {
 } lcov_place;
 
 enum { LCOV_LAST_VISIT, LCOV_VISIT_COUNT }; /* a row's notes */
+enum { LCOV_LAST_FILE, LCOV_FIRST_LINE };   /* a name's, of the functions that have it */
 
 typedef struct lcov_agent {
     emi_agent agent;
@@ -90,10 +91,18 @@ static int compare_lcov_rows(const emi_tally *first, const emi_tally *second)
     return (a.line > b.line) - (a.line < b.line);
 }
 
-static void pack_lcov_function(emi_packer *out, const char *tag, uint64_t number, const char *name)
+/* lcov knows a function by its name alone, so later ones of that name in a file get their line. */
+static void pack_lcov_function(emi_packer *out, const char *tag, uint64_t number, lcov_place place)
 {
+    emi_tally *name = (emi_tally *)(place.function - offsetof(emi_tally, key));
+    if (name->notes[LCOV_LAST_FILE] != (uintptr_t)place.file) {
+        name->notes[LCOV_LAST_FILE] = (uintptr_t)place.file;
+        name->notes[LCOV_FIRST_LINE] = place.line;
+    }
     emi_pack_format(out, "%s:%" PRIu64 ",", tag, number);
-    emi_pack_name(out, *name ? name : "?", ',');
+    emi_pack_name(out, *name->key ? name->key : "?", ',');
+    if (place.line != name->notes[LCOV_FIRST_LINE])
+        emi_pack_format(out, "@%" PRIu64, place.line);
     emi_pack_bytes(out, "\n", 1);
 }
 
@@ -112,9 +121,9 @@ static const emi_tally *pack_lcov_file(emi_packer *out, const emi_tally *first)
     emi_pack_name(out, file, 0);
     emi_pack_bytes(out, "\n", 1);
     for (row = first; is_lcov_row(row, file, true); row = row->hh.next)
-        pack_lcov_function(out, "FN", place_of_row(row).line, place_of_row(row).function);
+        pack_lcov_function(out, "FN", place_of_row(row).line, place_of_row(row));
     for (row = first; is_lcov_row(row, file, true); row = row->hh.next, found++) {
-        pack_lcov_function(out, "FNDA", row->count, place_of_row(row).function);
+        pack_lcov_function(out, "FNDA", row->count, place_of_row(row));
         hit += row->count > 0;
     }
     emi_pack_format(out, "FNF:%zu\nFNH:%zu\n", found, hit);

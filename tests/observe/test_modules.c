@@ -50,6 +50,20 @@ Test(modules, samples_fold_into_stacks_whose_names_stay_text)
     cr_assert(strstr(file_text("a,b.txt"), "f [tier 0];g\\x3b,\\x0a\\xff [tier 2];[unknown] 7\n"));
 }
 
+/* Flame-graph tools take a number before the count for a second count. */
+Test(modules, a_folded_name_is_never_empty_and_never_ends_in_a_count)
+{
+    em_observer *observer = observer_with("sample:hz=1,out=stacks");
+    em_method methods[] = {{.name = ""}, {.name = "line 12"}, {.name = "v 1.5"}, {.name = "a b2"}};
+    for (int i = 0; i < 4; i++)
+        em_raise_sample(observer,
+                        (em_sample_event){&(em_frame){.method = &methods[i]}, 1, .weight = 3});
+    finish(observer);
+    const char *text = file_text("stacks");
+    cr_assert(strstr(text, "? 3\n") && strstr(text, "a b2 3\n"), "%s", text);
+    cr_assert(strstr(text, "line\\x2012 3\n") && strstr(text, "v\\x201.5 3\n"), "%s", text);
+}
+
 static uint64_t *cover(em_observer *observer, em_method *method)
 {
     static const em_coverage_point points[] = {{{0, 10, 1, "b.c"}, 0},
@@ -76,6 +90,41 @@ Test(modules, coverage_keeps_unloaded_methods_and_counts_a_line_once)
                      "TN:\nSF:b.c\nFN:10,f\nFN:10,g;\\x2c\\x0a\\xff\n"
                      "FNDA:5,f\nFNDA:0,g;\\x2c\\x0a\\xff\nFNF:2\nFNH:1\n"
                      "DA:10,5\nDA:11,10\nLF:2\nLH:2\nend_of_record\n");
+}
+
+/* lcov knows a function by its name alone. */
+Test(modules, coverage_tells_apart_functions_of_one_name_in_one_file)
+{
+    em_observer *observer = observer_with("coverage:out=c.info");
+    em_method methods[] = {{.name = "lambda"}, {.name = "lambda"}, {.name = "lambda"}};
+    em_coverage_point points[] = {{{0, 1, 1, "a"}, 0}, {{0, 7, 1, "a"}, 0}, {{0, 2, 1, "b"}, 0}};
+    for (int i = 0; i < 3; i++) {
+        uint64_t *counters;
+        CHECK_OK(em_coverage_create(observer, &methods[i], &points[i], 1, &counters));
+        *counters = (uint64_t)i;
+    }
+    finish(observer);
+    const char *text = file_text("c.info");
+    cr_assert(strstr(text, "FN:1,lambda\nFN:7,lambda@7\nFNDA:0,lambda\nFNDA:1,lambda@7\n") &&
+                  strstr(text, "FN:2,lambda\nFNDA:2,lambda\n"),
+              "%s", text);
+}
+
+static void shut_down(void *observer, const em_event *event)
+{
+    (void)event;
+    CHECK_OK(em_observer_shutdown(observer));
+}
+
+Test(modules, coverage_counts_once_a_method_that_is_being_reclaimed_at_shutdown)
+{
+    em_observer *observer = observer_with("coverage:out=c.info");
+    CHECK_OK(
+        em_profiler_subscribe(new_profiler(observer, observer), EM_EVENT_METHOD_UNLOAD, shut_down));
+    *cover(observer, &f) = 5;
+    emi_observer_forget_method(observer, &f);
+    em_observer_destroy(observer);
+    cr_assert(strstr(file_text("c.info"), "FNDA:5,f\n"));
 }
 
 typedef struct call_row {
@@ -119,12 +168,6 @@ Test(modules, calls_survive_recursion_missing_leaves_and_reused_methods)
     cr_assert(inner.total_ns > 0 && inner.total_ns == inner.self_ns);
     cr_assert_eq(outer.total_ns, outer.self_ns + inner.total_ns);
     cr_assert(row_of("c.tsv", "\told\n").calls == 1 && row_of("c.tsv", "\tnew\n").calls == 1);
-}
-
-static void shut_down(void *observer, const em_event *event)
-{
-    (void)event;
-    CHECK_OK(em_observer_shutdown(observer));
 }
 
 Test(modules, reports_are_written_when_the_program_exits_inside_a_callback)
