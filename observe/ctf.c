@@ -70,8 +70,11 @@ static bool append_to_ctf(emi_ctf *ctf, const char *name, uint64_t *length, stru
     if (ctf->process != getpid()) /* not open, or a child that nobody has told of its fork */
         return false;
     int saved_errno = errno, none = 0;
-    int file = openat(ctf->folder, name, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
-    int error = file < 0 ? errno : emi_file_append(file, length, parts, count);
+    int file = -1, error = EBADF;
+    if (emi_descriptor_is_ours(&ctf->folder)) {
+        file = openat(ctf->folder.number, name, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+        error = file < 0 ? errno : emi_file_append(file, length, parts, count);
+    }
     if (file >= 0)
         close(file);
     if (error)
@@ -82,8 +85,8 @@ static bool append_to_ctf(emi_ctf *ctf, const char *name, uint64_t *length, stru
 
 em_status emi_ctf_open(emi_ctf *ctf, char *path)
 {
-    ctf->folder = mkdtemp(path) ? open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
-    if (ctf->folder < 0)
+    int folder = mkdtemp(path) ? open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
+    if (!emi_descriptor_keep(&ctf->folder, folder))
         return emi_fail(EM_ERR_SYSTEM, "cannot make directory %s: %s", path, strerror(errno));
     ctf->process = getpid();
     struct timespec wall;
@@ -109,8 +112,8 @@ void emi_ctf_close(emi_ctf *ctf)
     for (uint32_t i = 0; i < ctf->streams.used; i++)
         emi_pages_unmap(ctf_stream_at(ctf, i)->batch, EMI_CTF_PACKET_BYTES);
     emi_sparse_free(&ctf->streams, sizeof(emi_ctf_stream));
-    if (ctf->process)
-        close(ctf->folder);
+    if (ctf->process && emi_descriptor_is_ours(&ctf->folder))
+        close(ctf->folder.number);
     memset(ctf, 0, sizeof *ctf);
 }
 

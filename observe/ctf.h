@@ -3,6 +3,7 @@
 #ifndef EMI_OBSERVE_CTF_H
 #define EMI_OBSERVE_CTF_H
 
+#include "observe/descriptor.h"
 #include "observe/sparse.h"
 
 #include <em/trace.h>
@@ -44,7 +45,8 @@ typedef struct emi_ctf_stream {
 } emi_ctf_stream;
 
 typedef struct emi_ctf {
-    int folder, process;
+    emi_descriptor folder;
+    int process;
     emi_sparse streams;
     _Atomic uint64_t dropped; /* with no stream to count them in */
     _Atomic uint64_t losses;  /* rises whenever a batch, or the room for one, is lost */

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/os.h"
 #include "observe/bundled.h"
+#include "observe/descriptor.h"
 #include "observe/machine.h"
 
 #include <errno.h>
@@ -13,7 +14,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { JITDUMP_MAGIC = 0x4a695444, JITDUMP_VERSION = 1, JITDUMP_LOAD = 0, JITDUMP_LINES = 2 };
@@ -48,8 +48,7 @@ typedef struct perf_file {
     const char *module, *prefix, *suffix; /* immutable */
     pthread_mutex_t lock;                 /* protects the rest */
     int process;                          /* that opened it; 0 for none */
-    int file;
-    struct stat identity;
+    emi_descriptor file;
     uint64_t length;
     char directory[PATH_MAX];
 } perf_file;
@@ -62,6 +61,24 @@ typedef struct perf_agent {
 
 static perf_file perf_map = {"perfmap", "perf-", ".map", .lock = PTHREAD_MUTEX_INITIALIZER};
 static perf_file jit_dump = {"jitdump", "jit-", ".dump", .lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* The files are the whole process's, so a fork must find them free whichever observer is told. */
+static void lock_perf_files(void)
+{
+    pthread_mutex_lock(&perf_map.lock);
+    pthread_mutex_lock(&jit_dump.lock);
+}
+
+static void unlock_perf_files(void)
+{
+    pthread_mutex_unlock(&jit_dump.lock);
+    pthread_mutex_unlock(&perf_map.lock);
+}
+
+static void watch_perf_files_across_fork(void)
+{
+    pthread_atfork(lock_perf_files, unlock_perf_files, unlock_perf_files);
+}
 
 static em_status perf_file_status(const perf_file *file, int error)
 {
@@ -78,21 +95,13 @@ static int begin_jitdump_locked(perf_file *file)
                              .machine = EMI_ELF_MACHINE,
                              .process = (uint32_t)getpid(),
                              .time_ns = emi_now_ns()};
-    int error =
-        emi_file_append(file->file, &file->length, &(struct iovec){&header, sizeof header}, 1);
+    int error = emi_file_append(file->file.number, &file->length,
+                                &(struct iovec){&header, sizeof header}, 1);
     /* perf record learns of the file from an executable mapping of it. */
-    if (!error &&
-        mmap(NULL, sizeof header, PROT_READ | PROT_EXEC, MAP_PRIVATE, file->file, 0) == MAP_FAILED)
+    if (!error && mmap(NULL, sizeof header, PROT_READ | PROT_EXEC, MAP_PRIVATE, file->file.number,
+                       0) == MAP_FAILED)
         error = errno;
     return error;
-}
-
-/* The host may have closed our descriptor, and its number may now be a file of its own. */
-static bool perf_file_is_ours(const perf_file *file)
-{
-    struct stat now;
-    return file->process && fstat(file->file, &now) == 0 && now.st_ino == file->identity.st_ino &&
-           now.st_dev == file->identity.st_dev;
 }
 
 /* The name is predictable and the directory may be shared, so whatever has that name already is
@@ -100,22 +109,19 @@ static bool perf_file_is_ours(const perf_file *file)
 static int open_perf_file_locked(perf_file *file)
 {
     if (file->process == getpid())
-        return perf_file_is_ours(file) ? 0 : EBADF;
-    if (perf_file_is_ours(file))
-        close(file->file); /* the parent's */
+        return emi_descriptor_is_ours(&file->file) ? 0 : EBADF;
+    if (file->process && emi_descriptor_is_ours(&file->file))
+        close(file->file.number); /* the parent's */
     file->process = 0;
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "%s/%s%d%s", file->directory, file->prefix, getpid(), file->suffix);
     unlink(path);
-    file->file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (file->file < 0)
+    if (!emi_descriptor_keep(&file->file, open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)))
         return errno;
     file->length = 0;
-    int error = fstat(file->file, &file->identity) == 0 ? 0 : errno;
-    if (!error && file == &jit_dump)
-        error = begin_jitdump_locked(file);
+    int error = file == &jit_dump ? begin_jitdump_locked(file) : 0;
     if (error) {
-        close(file->file);
+        close(file->file.number);
         unlink(path);
     } else {
         file->process = getpid();
@@ -197,7 +203,7 @@ static void tell_perf_of_code(void *state, const em_event *event)
     if (!error && out.length + parts[1].iov_len > UINT32_MAX)
         error = EFBIG;
     if (!error)
-        error = emi_file_append(file->file, &file->length, parts, 2);
+        error = emi_file_append(file->file.number, &file->length, parts, 2);
     em_status status = perf_file_status(file, error);
     pthread_mutex_unlock(&file->lock);
     emi_free(out.allocator, out.bytes);
@@ -209,7 +215,6 @@ static void tell_perf_of_fork(void *state, const em_event *event)
     perf_agent *perf = state;
     if (event->fork.phase != EM_FORK_CHILD)
         return;
-    pthread_mutex_init(&perf->file->lock, NULL); /* its holder, if any, is not in this process */
     perf->agent.failed = false;
     em_observer_enumerate(perf->agent.observer, tell_perf_of_code, perf);
 }
@@ -217,6 +222,8 @@ static void tell_perf_of_fork(void *state, const em_event *event)
 static em_status load_perf_agent(em_observer *observer, perf_file *file, const char *directory,
                                  const emi_option *tiers_option)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_perf_files_across_fork);
     bool tiers;
     em_status status = emi_option_flag(tiers_option, &tiers);
     pthread_mutex_lock(&file->lock);

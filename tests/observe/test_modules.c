@@ -3,6 +3,7 @@
 #include "tests/support/test_allocator.h"
 
 #include <criterion/criterion.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -274,6 +275,22 @@ Test(modules, a_trace_counts_what_does_not_fit_and_carries_on)
     cr_assert(error_mentions("File too large"));
     cr_assert(stats.dropped > 0 && stats.written > EVENTS / 2);
     cr_assert_eq(stats.written + stats.dropped, EVENTS);
+    em_observer_destroy(observer);
+}
+
+/* As a daemon does, which closes every descriptor and then opens its own. */
+Test(modules, a_trace_leaves_alone_a_descriptor_that_the_host_has_taken_over)
+{
+    em_observer *observer = new_observer();
+    int number = open(".", O_RDONLY);
+    close(number);
+    em_trace *trace = start_trace(observer, 0, EM_KEYWORD_GC, 0);
+    cr_assert(close(number) == 0 && open(".", O_RDONLY) == number);
+    em_raise_gc(observer, (em_gc_event){0});
+    cr_assert_eq(em_trace_stop(trace, NULL), EM_ERR_SYSTEM);
+    cr_assert(error_mentions("Bad file descriptor"));
+    cr_assert_eq(glob("stream-*", 0, NULL, &(glob_t){0}), GLOB_NOMATCH);
+    cr_assert_eq(close(number), 0);
     em_observer_destroy(observer);
 }
 
