@@ -67,7 +67,7 @@ export tallies
 export -f tally run_one
 
 for source in $UNBUILT; do
-    echo "skip  $source: it needs a package that is not installed"
+    echo "skip  $source: it needs a package that this build lacks or leaves out"
     echo "0 0 1" >>"$tallies"
 done
 # Scripts are the slowest, so they start first.
