@@ -176,6 +176,7 @@ struct em_job {
 
     /* Its thread's. */
     bool announced;
+    bool taken; /* by the host, which ends it */
     void *worker;
     em_snapshot *snapshot;
     em_failure failure;
@@ -245,6 +246,7 @@ struct em_manager {
     emi_version *retired;
     uint64_t last_mark, safe_mark;
     size_t walkers, freers; /* threads that keep methods from being freed, and that free them */
+    size_t reclaimers;      /* freers that have yet to tell the plugins */
 
     emi_queue queue;
     em_job *running;
@@ -334,7 +336,8 @@ bool emi_filter_accepts(const char *filter, const emi_method *method);
 /* chain.c. Tiers are EM_TIER_NONE where there is none. */
 uint8_t emi_chain_choose_locked(const emi_method *method, uint32_t after);
 uint8_t emi_chain_ground(const emi_chain *chain); /* the tier of a method that has no code */
-uint32_t emi_ceiling_locked(const emi_method *method);
+uint32_t emi_settings_ceiling_locked(const emi_method *method);
+uint32_t emi_ceiling_locked(const emi_method *method); /* that, unless it was forced */
 bool emi_tier_is_open_locked(const emi_method *method, uint32_t tier);
 uint32_t emi_next_tier_locked(const emi_method *method, const em_profile *profile);
 uint32_t emi_site_floor_locked(const emi_method *method, const em_profile *profile);
@@ -372,6 +375,7 @@ void emi_job_cancel_locked(em_job *job, const char *reason);
 void emi_job_release_locked(em_job *job);
 void emi_versions_retire_locked(emi_method *method);
 bool emi_invalidate_locked(emi_method *method, uint32_t id, uint32_t guard, const char *reason);
+void emi_method_review_locked(emi_method *method);
 void emi_method_hold_locked(emi_method *method, uint32_t ceiling);
 bool emi_method_fall_through_locked(emi_method *method);
 void emi_method_end_locked(emi_method *method);
@@ -384,6 +388,7 @@ emi_hot_callback emi_on_crossing;
 emi_gauge *emi_gauge_locked(emi_method *method, em_profile *profile, uint32_t site); /* or NULL */
 void emi_heat_gain_locked(emi_method *method, emi_gauge *gauge, double gain,
                           const emi_crossing *crossing, bool sync);
+void emi_heat_decay_locked(const em_manager *manager, emi_gauge *gauge, uint64_t now_ns);
 void emi_heat_restart_locked(emi_method *method, uint32_t site);
 void emi_heat_cool_locked(emi_method *method);
 void emi_heat_reprofile_locked(emi_method *method);

@@ -46,6 +46,7 @@ void emi_settings_apply_locked(em_manager *manager, bool steering_changed)
         emi_thresholds_apply_locked(manager);
     emi_workers_wake_locked(manager, manager->queue.all.count);
     emi_scanner_start_locked(manager);
+    pthread_cond_broadcast(&manager->changed); /* with no workers left, a waiter must compile */
 }
 
 static void manager_free(em_manager *manager)
@@ -283,7 +284,7 @@ void em_manager_fork(em_manager *manager, em_fork_phase phase)
     if (in_child) {
         manager_init_conds(manager);
         manager->worker_count = manager->busy_workers = manager->live_threads = 0;
-        manager->walkers = manager->freers = 0;
+        manager->walkers = manager->freers = manager->reclaimers = 0;
         manager->waiters = NULL;
         manager->inheriting = true;
         manager->has_scanner = manager->scanning = manager->in_periodic = false;

@@ -142,7 +142,7 @@ em_status emi_method_each(em_manager *manager, bool with_unloaded,
 {
     emi_lock(manager);
     manager->walkers++;
-    while (with_unloaded && manager->freers)
+    while (with_unloaded && manager->reclaimers)
         emi_wait_locked(manager, &manager->changed, EM_FOREVER);
     size_t count = 0, room = HASH_COUNT(manager->methods) + manager->stats.unreclaimed;
     em_method **all = emi_new(&manager->allocator, em_method *, room);
@@ -273,6 +273,19 @@ static emi_method *methods_next_to_free_locked(const em_manager *manager)
     return NULL;
 }
 
+/* Lets go of the lock. A save waits for this step alone, so the host may save in the later ones. */
+static void methods_tell_reclaiming_locked(em_manager *manager, emi_method *method)
+{
+    manager->reclaimers++;
+    emi_unlock(manager);
+    for (emi_plugin *plugin = manager->plugins; plugin; plugin = plugin->next)
+        if (plugin->reclaiming)
+            plugin->reclaiming(plugin, &method->base);
+    emi_lock(manager);
+    manager->reclaimers--;
+    pthread_cond_broadcast(&manager->changed);
+}
+
 void emi_sweep_locked(em_manager *manager)
 {
     methods_sweep_versions_locked(manager);
@@ -290,10 +303,9 @@ void emi_sweep_locked(em_manager *manager)
         }
         manager->stats.unreclaimed--;
         manager->freers++;
+        if (manager->plugins)
+            methods_tell_reclaiming_locked(manager, method);
         emi_unlock(manager);
-        for (emi_plugin *plugin = manager->plugins; plugin; plugin = plugin->next)
-            if (plugin->reclaiming)
-                plugin->reclaiming(plugin, &method->base);
         methods_discard_all(method);
         emi_observer_forget_method(manager->observer, &method->base);
         methods_free_one(manager, method);
@@ -335,6 +347,11 @@ void em_manager_reclaim(em_manager *manager, uint64_t mark)
 /* The next two are for a manager that is being destroyed, and has no threads left. */
 void emi_methods_discard_code(em_manager *manager)
 {
+    /* Whatever a `discard` asks for is refused, so the lists stay as they are. */
+    for (emi_method *method = manager->methods; method; method = method->hh.next)
+        method->unloaded = true;
+    for (emi_module *module = manager->modules; module; module = module->next)
+        module->mark = ++manager->last_mark;
     manager->frozen = false;
     em_manager_reclaim(manager, EM_MARK_NOW);
     for (emi_method *method = manager->methods; method; method = method->hh.next)

@@ -252,6 +252,72 @@ Test(lifetimes, a_garbage_collector_reaches_profiles_and_the_snapshots_of_jobs)
     }
 }
 
+typedef struct pair {
+    em_manager *manager;
+    em_method *methods[2];
+    int discards;
+} pair;
+
+static void *compile_nothing(void *context, em_job *job)
+{
+    (void)job;
+    return context;
+}
+
+static void pair_create(pair *both, const em_allocator *allocator,
+                        void (*discard)(void *context, em_method *method, void *code))
+{
+    em_host host = {.size = sizeof host, .allocator = allocator};
+    em_jit_desc jit = {
+        .size = sizeof jit, .context = both, .compile = compile_nothing, .discard = discard};
+    cr_assert_eq(em_manager_create(&host, &both->manager), EM_OK);
+    cr_assert_eq(em_jit_register(both->manager, &jit, NULL), EM_OK);
+    for (int i = 0; i < 2; i++) {
+        em_method_desc desc = {.size = sizeof desc, .handle = &both->methods[i], .name = "f"};
+        cr_assert_eq(em_method_register(both->manager, &desc, &both->methods[i]), EM_OK);
+        cr_assert_eq(em_method_prepare(both->methods[i], NULL), EM_OK);
+    }
+}
+
+static void invalidate_the_other(void *context, em_method *method, void *code)
+{
+    (void)code;
+    pair *both = context;
+    both->discards++;
+    em_method_invalidate(both->methods[method == both->methods[0]], 1, EM_SITE_NONE, NULL);
+}
+
+Test(lifetimes, code_that_is_invalidated_by_a_discard_in_destroy_still_comes_back)
+{
+    test_allocator allocator;
+    test_allocator_init(&allocator, 0);
+    pair both = {0};
+    pair_create(&both, &allocator.hook, invalidate_the_other);
+    em_manager_destroy(both.manager);
+    cr_assert(both.discards == 2 && allocator.live == 0);
+}
+
+static void capture_the_profile(void *context, em_method *method, void *code)
+{
+    (void)method;
+    (void)code;
+    pair *both = context;
+    em_saved *saved;
+    cr_assert_eq(em_saved_capture(both->manager, &saved), EM_OK);
+    em_saved_destroy(saved);
+    both->discards++;
+}
+
+Test(lifetimes, a_profile_can_be_saved_while_a_method_is_being_reclaimed, .timeout = 120)
+{
+    pair both = {0};
+    pair_create(&both, NULL, capture_the_profile);
+    cr_assert_eq(em_method_unload(both.methods[0]), EM_OK);
+    em_manager_reclaim(both.manager, EM_MARK_NOW);
+    cr_assert_eq(both.discards, 1);
+    em_manager_destroy(both.manager);
+}
+
 Test(lifetimes, a_stopped_manager_still_gives_a_method_its_first_code)
 {
     mock_host *host = mock_host_create(&(mock_options){.threshold = 5, .compiles_tier_0 = true});
