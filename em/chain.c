@@ -30,7 +30,7 @@ void emi_thresholds_apply_locked(em_manager *manager)
             emi_collector_set_thresholds(record->collector, now.entry, now.backedge, now.site);
     }
     for (emi_method *method = manager->methods; method; method = method->hh.next)
-        emi_heat_review_locked(method);
+        emi_method_review_locked(method);
 }
 
 em_status em_collector_create(em_manager *manager, const em_collector_desc *desc,
@@ -255,15 +255,19 @@ uint8_t emi_chain_ground(const emi_chain *chain)
     return chain->count && !chain->jits[0]->desc.compile ? 0 : EMI_NO_TIER;
 }
 
-uint32_t emi_ceiling_locked(const emi_method *method)
+uint32_t emi_settings_ceiling_locked(const emi_method *method)
 {
     const em_manager *manager = emi_manager_of(method);
-    if (method->life && method->life->ceiling != EM_TIER_NONE)
-        return method->life->ceiling;
     const char *filter = emi_setting_text(&manager->settings.values[EMI_SET_TIER_FILTER]);
     return emi_filter_accepts(filter, method)
                ? (uint32_t)emi_setting_locked(manager, EMI_SET_TIER_MAX)
                : 0;
+}
+
+uint32_t emi_ceiling_locked(const emi_method *method)
+{
+    bool forced = method->life && method->life->ceiling != EM_TIER_NONE;
+    return forced ? method->life->ceiling : emi_settings_ceiling_locked(method);
 }
 
 bool emi_tier_is_open_locked(const emi_method *method, uint32_t tier)

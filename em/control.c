@@ -43,6 +43,11 @@ static bool control_has_reached(const emi_method *method, uint32_t tier)
     return method->tier != EMI_NO_TIER && method->tier >= tier;
 }
 
+static em_status control_refuse_tier(const emi_method *method, uint32_t tier)
+{
+    return emi_fail(EM_ERR_UNSUPPORTED, "no JIT will compile %s for tier %u", method->name, tier);
+}
+
 /* A first compile is held back by nothing but a JIT's refusal, since the program needs it. */
 static em_status control_check_locked(const emi_method *method, uint32_t tier, bool first)
 {
@@ -51,8 +56,7 @@ static em_status control_check_locked(const emi_method *method, uint32_t tier, b
     if (control_has_reached(method, first ? 0 : tier))
         return EM_OK;
     if (!emi_tier_is_open_locked(method, tier))
-        return emi_fail(EM_ERR_UNSUPPORTED, "no JIT will compile %s for tier %u", method->name,
-                        tier);
+        return control_refuse_tier(method, tier);
     if (!first && emi_manager_of(method)->stopped)
         return emi_fail(EM_ERR_STATE, "the manager has stopped");
     if (!first && tier > emi_ceiling_locked(method))
@@ -154,19 +158,18 @@ em_status em_method_prepare(em_method *method, void **code)
     return status;
 }
 
-static uint32_t control_highest_locked(const emi_method *method, uint32_t wanted)
+static uint32_t control_highest_locked(const emi_method *method, uint32_t tier)
 {
-    uint32_t tier = (uint32_t)emi_min(wanted, emi_ceiling_locked(method));
     while (tier && !emi_tier_is_open_locked(method, tier))
         tier--;
     return tier;
 }
 
-static em_status control_resolve_locked(const emi_method *method, uint32_t *tier)
+static em_status control_resolve_locked(const emi_method *method, uint32_t ceiling, uint32_t *tier)
 {
     uint32_t count = emi_chain_locked(method)->count;
     if (*tier == EM_TIER_TOP)
-        *tier = control_highest_locked(method, *tier);
+        *tier = control_highest_locked(method, ceiling);
     return *tier < count ? EM_OK
                          : emi_fail(EM_ERR_ARGUMENT, "the chain of %s has %u tiers, from 0",
                                     method->name, count);
@@ -198,7 +201,7 @@ em_status em_method_request(em_method *public_method, uint32_t tier, em_urgency 
         return emi_fail(EM_ERR_ARGUMENT, "%d is not an urgency", (int)urgency);
     emi_method *method = emi_method_of(public_method);
     em_manager *manager = control_lock(public_method);
-    em_status status = control_resolve_locked(method, &tier);
+    em_status status = control_resolve_locked(method, emi_ceiling_locked(method), &tier);
     if (status == EM_OK && urgency == EM_URGENCY_NOW)
         status = control_demand_locked(method, tier, false);
     else if (status == EM_OK)
@@ -213,7 +216,7 @@ em_status emi_method_request_warm(em_method *public_method, uint32_t tier, uint6
 {
     emi_method *method = emi_method_of(public_method);
     em_manager *manager = control_lock(public_method);
-    tier = control_highest_locked(method, tier);
+    tier = control_highest_locked(method, (uint32_t)emi_min(tier, emi_ceiling_locked(method)));
     em_status status =
         tier ? control_queue_locked(method, tier, EMI_RANK_IDLE, -(double)rank, "warm start")
              : EM_OK;
@@ -227,9 +230,15 @@ em_status em_method_force(em_method *public_method, uint32_t tier)
         return emi_fail_null();
     emi_method *method = emi_method_of(public_method);
     em_manager *manager = control_lock(public_method);
-    em_status status = tier == EM_TIER_NONE ? EM_OK : control_resolve_locked(method, &tier);
-    if (status == EM_OK && method->unloaded)
+    em_status status = EM_OK;
+    if (method->unloaded)
         status = control_check_locked(method, tier, false);
+    else if (tier != EM_TIER_NONE)
+        status = control_resolve_locked(method, emi_settings_ceiling_locked(method), &tier);
+    if (status == EM_OK && tier != EM_TIER_NONE &&
+        tier != emi_chain_ground(emi_chain_locked(method)) &&
+        !emi_tier_is_open_locked(method, tier))
+        status = control_refuse_tier(method, tier);
     if (status == EM_OK && !emi_life_locked(method))
         status = EM_ERR_MEMORY;
     if (status == EM_OK)

@@ -191,6 +191,8 @@ static void explain_words_locked(const emi_method *method, explain_facts facts, 
         explain_waiting_locked(facts.job, out);
     else if (facts.obstacle)
         explain_say(out, "%s", facts.obstacle);
+    else if (out->tier == EM_TIER_NONE)
+        explain_say(out, "it waits for em_method_prepare()");
     else if (facts.counted)
         explain_counting(out);
     else

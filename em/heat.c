@@ -71,21 +71,27 @@ static void heat_arm_locked(const emi_method *method, emi_gauge *gauge, double w
     emi_profile_arm(gauge->profile, entries, emi_heat_to_count(wait, unit.backedge));
 }
 
+void emi_heat_decay_locked(const em_manager *manager, emi_gauge *gauge, uint64_t now_ns)
+{
+    enum { MOST_HALVINGS = 1000 };
+    uint64_t decay_ns = emi_whole_setting_locked(manager, EMI_SET_DECAY);
+    uint64_t halvings = decay_ns ? (now_ns - gauge->decayed_ns) / decay_ns : 0;
+    gauge->heat = ldexp(gauge->heat, -(int)emi_min(halvings, MOST_HALVINGS));
+    if (halvings)
+        gauge->decayed_ns = now_ns;
+}
+
 /* Nobody knows when in the interval the gain came, so it decays with the rest. A method that is hot
  * now makes that up within one more threshold. */
 static void heat_add_locked(em_manager *manager, emi_gauge *gauge, double gain)
 {
-    enum { MOST_HALVINGS = 1000 };
     uint64_t now_ns = emi_manager_age_ns(manager);
-    uint64_t decay_ns = emi_whole_setting_locked(manager, EMI_SET_DECAY);
-    uint64_t halvings = decay_ns ? (now_ns - gauge->decayed_ns) / decay_ns : 0;
-    gauge->heat = ldexp(gauge->heat + gain, -(int)emi_min(halvings, MOST_HALVINGS));
+    gauge->heat += gain;
     gauge->work += gain;
+    emi_heat_decay_locked(manager, gauge, now_ns);
     if (now_ns > gauge->crossed_ns)
         gauge->rate = gain * 1e9 / (double)(now_ns - gauge->crossed_ns);
     gauge->crossed_ns = now_ns;
-    if (halvings)
-        gauge->decayed_ns = now_ns;
 }
 
 static em_decision heat_ask_locked(const emi_method *method, const emi_gauge *gauge, uint32_t tier,
@@ -370,8 +376,7 @@ void emi_heat_reprofile_locked(emi_method *method)
 /* The rules have changed, so the policy is asked again at the next count. */
 void emi_heat_review_locked(emi_method *method)
 {
-    for (emi_gauge *gauge = method->life ? method->life->gauges : NULL; gauge;
-         gauge = gauge->next) {
+    for (emi_gauge *gauge = method->life->gauges; gauge; gauge = gauge->next) {
         /* Heat is in thresholds, so what was earned under the old ones is converted. */
         uint64_t now = heat_unit_locked(method, gauge);
         gauge->heat *= (double)gauge->unit / (double)now;

@@ -42,6 +42,7 @@ em_status emi_job_run_locked(em_job *job, void *worker)
     const em_jit_desc *jit = &job->jit->desc;
     emi_unlock(manager);
     job->worker = worker;
+    job->taken = false;
     job_start(job);
     void *code = job->sabotaged || job->cancelled ? NULL : jit->compile(jit->context, job);
 
@@ -62,6 +63,7 @@ static em_job *job_hand_over(em_manager *manager, em_job *job)
     emi_unlock(manager);
     if (job) {
         job->worker = NULL;
+        job->taken = true;
         job_start(job);
     }
     return job;
@@ -110,9 +112,18 @@ em_job *em_job_take_next(em_jit *jit)
     return job_hand_over(jit->manager, emi_job_next_locked(jit->manager, jit));
 }
 
+/* A job that libem is running would otherwise end twice. */
+static bool job_was_taken(const em_job *job)
+{
+    if (job && !job->taken)
+        emi_set_error("the job of %s was not taken; it ends when its compile callback returns",
+                      job->notice.method->name);
+    return job && job->taken;
+}
+
 void em_job_finish(em_job *taken, void *code)
 {
-    if (!taken)
+    if (!job_was_taken(taken))
         return;
     em_manager *manager = taken->jit->manager;
     emi_lock(manager);
@@ -124,7 +135,7 @@ void em_job_finish(em_job *taken, void *code)
 
 void em_job_put_back(em_job *taken)
 {
-    if (!taken)
+    if (!job_was_taken(taken))
         return;
     em_manager *manager = taken->jit->manager;
     emi_lock(manager);

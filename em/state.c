@@ -220,10 +220,9 @@ void emi_job_cancel_locked(em_job *job, const char *reason)
         return;
     job->cancelled_for = reason;
     job->cancelled = true;
-    if (job->jit->manager->stopped && job->tier) {
+    job->notice.method->life->lasting = true; /* so that its version is not issued again */
+    if (job->jit->manager->stopped && job->tier)
         job->notice.method->life->cut_tier = (uint8_t)job->tier;
-        job->notice.method->life->lasting = true;
-    }
     if (job->state == EMI_JOB_QUEUED)
         state_end_cancelled_locked(job);
 }
@@ -512,17 +511,26 @@ void emi_versions_retire_locked(emi_method *method)
 
 /* ---- The method as a whole ---- */
 
+/* The ceiling or the policy may have changed. */
+void emi_method_review_locked(emi_method *method)
+{
+    if (!method->life)
+        return;
+    if (method->life->jobs)
+        state_cancel_jobs_locked(method, emi_ceiling_locked(method) + 1,
+                                 "the method is held in a lower tier");
+    emi_heat_review_locked(method);
+}
+
 /* The method has a life. */
 void emi_method_hold_locked(emi_method *method, uint32_t ceiling)
 {
     method->life->ceiling = ceiling;
     method->life->lasting = true;
-    if (ceiling != EM_TIER_NONE)
-        state_cancel_jobs_locked(method, ceiling + 1, "the method is held in a lower tier");
     for (emi_version *version = method->life->versions; version; version = version->next)
         if (version->state == EMI_VERSION_VALID && version->tier > ceiling)
             state_give_up_locked(version, EM_SITE_NONE, "forced to a lower tier");
-    emi_heat_review_locked(method);
+    emi_method_review_locked(method);
 }
 
 /* Moves a method that has no code to the next chain that accepts it. */

@@ -21,12 +21,16 @@ void em_method_heat(em_method *public_method, uint64_t heat)
     if (!public_method)
         return;
     emi_method *method = emi_method_of(public_method);
-    emi_lock(emi_manager_of(method));
+    em_manager *manager = emi_manager_of(method);
+    emi_lock(manager);
     emi_gauge *gauge =
         ticks_are_wanted_locked(method) ? emi_gauge_locked(method, NULL, EM_SITE_NONE) : NULL;
-    if (gauge)
+    if (gauge) {
+        /* Unlike counts, this heat is known to be new. */
+        emi_heat_decay_locked(manager, gauge, emi_manager_age_ns(manager));
         ticks_add_locked(method, gauge, heat, false);
-    emi_unlock(emi_manager_of(method));
+    }
+    emi_unlock(manager);
 }
 
 void em_method_cool(em_method *public_method)
@@ -37,7 +41,6 @@ void em_method_cool(em_method *public_method)
     emi_lock(emi_manager_of(method));
     if (method->life)
         emi_heat_cool_locked(method);
-    emi_deliver_locked(emi_manager_of(method));
     emi_unlock(emi_manager_of(method));
 }
 

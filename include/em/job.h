@@ -55,14 +55,17 @@ EM_API void *em_job_fail(em_job *job, em_failure failure, const char *reason);
 
 /* Start a job on the caller's account, without waiting: `method`'s own for `tier`, queued or not;
  * or the most pressing one queued for `jit`, which may be a site's. A `compile` callback uses them
- * to add related methods to its batch, and any thread may hold several. Owner:   the caller, who
- * ends each with em_job_finish() or em_job_put_back(). Threads: any. Errors:  NULL if there is none
- * to take: the method is in that tier or higher, is being compiled for it, is backing off or is
- * barred from it; or there is no memory. */
+ * to add related methods to its batch, and any thread may hold several.
+ * Owner:   the caller, who ends each with em_job_finish() or em_job_put_back().
+ * Threads: any.
+ * Errors:  NULL if there is none to take: the method is in that tier or higher, is being compiled
+ *          for it, is backing off or is barred from it; the manager is paused or stopped; or there
+ *          is no memory. */
 EM_API em_job *em_job_take(em_method *method, uint32_t tier);
 EM_API em_job *em_job_take_next(em_jit *jit);
 
-/* End a job that was taken: with its code, or NULL for a failure; or as if it had not been. */
+/* End a job that was taken: with its code, or NULL for a failure; or as if it had not been.
+ * Errors:  for the job of a `compile` callback, they only set em_last_error(). */
 EM_API void em_job_finish(em_job *taken, void *code);
 EM_API void em_job_put_back(em_job *taken);
 

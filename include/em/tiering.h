@@ -181,7 +181,7 @@ EM_API bool em_method_guard_failed(em_method *method, uint32_t version, uint32_t
  * Owner:   the code is discarded after a later em_manager_reclaim().
  * Threads: any.
  * Errors:  EM_ERR_ARGUMENT (as for a version that it never had); EM_ERR_MEMORY only for a method's
- * first code. */
+ *          first code. */
 EM_API em_status em_method_invalidate(em_method *method, uint32_t version, uint32_t site,
                                       const char *reason);
 

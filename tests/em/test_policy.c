@@ -240,6 +240,45 @@ Test(policy, thresholds_and_limits_change_while_it_runs)
     mock_host_destroy(host);
 }
 
+Test(policy, a_lowered_limit_reaches_the_jobs_that_are_waiting)
+{
+    static const char *const limits[] = {"tier.max=0", "tier.filter=-name=f"};
+    for (size_t i = 0; i < 2; i++) {
+        mock_host *host = mock_host_create(&(mock_options){.threshold = 10});
+        mock_method *f = mock_add(host, "f", 0, NULL), *g = mock_add(host, "g", 0, NULL);
+        mock_call(f, 10);
+        mock_call(g, 10);
+        cr_assert_eq(em_settings_set(host->manager, limits[i]), EM_OK);
+        mock_settle(host);
+        cr_assert(f->attempts == 0 && mock_tier(g) == i, "%s", limits[i]);
+        cr_assert_eq(em_settings_set(host->manager, "tier.max=1, tier.filter="), EM_OK);
+        cr_assert_eq(mock_calls_until_compile(host, f, 100), 1);
+        mock_host_destroy(host);
+    }
+}
+
+Test(policy, heat_that_is_given_late_in_a_run_counts_in_full_and_then_decays)
+{
+    mock_host *host = mock_host_create(&(mock_options){0});
+    mock_method *f = mock_add(host, "f", 0, NULL);
+    host->now_ns += 3600 * MOCK_SECOND;
+    em_method_heat(f->method, 800);
+    host->now_ns += 30 * MOCK_SECOND;
+    em_method_heat(f->method, 599);
+    cr_assert_eq(mock_explain(f).state, EM_STATE_COUNTING);
+    em_method_heat(f->method, 1);
+    cr_assert_eq(mock_explain(f).state, EM_STATE_QUEUED);
+    mock_host_destroy(host);
+}
+
+Test(policy, explain_says_that_a_method_without_code_is_yet_to_be_prepared)
+{
+    mock_host *host = mock_host_create(&(mock_options){.compiles_tier_0 = true});
+    cr_assert_str_eq(mock_explain(mock_add(host, "f", 0, NULL)).text,
+                     "no code: it waits for em_method_prepare()");
+    mock_host_destroy(host);
+}
+
 Test(policy, explain_gives_the_counts_the_threshold_and_the_next_trigger)
 {
     mock_host *host = mock_host_create(&(mock_options){.threshold = 100});

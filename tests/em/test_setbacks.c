@@ -271,6 +271,17 @@ Test(setbacks, code_that_is_invalidated_while_it_compiles_is_never_installed)
     mock_host_destroy(host);
 }
 
+Test(setbacks, a_late_report_of_a_cancelled_compile_spares_the_next_one)
+{
+    mock_host *host = mock_host_create(&(mock_options){.in_compile = break_an_assumption});
+    mock_method *f = mock_add(host, "f", 0, NULL);
+    cr_assert_eq(em_method_request(f->method, 1, EM_URGENCY_NOW), EM_OK);
+    cr_assert_eq(f->attempts, 2);
+    cr_assert_eq(em_method_invalidate(f->method, 1, EM_SITE_NONE, NULL), EM_OK);
+    cr_assert_eq(mock_tier(f), 1);
+    mock_host_destroy(host);
+}
+
 Test(setbacks, loops_earn_their_code_again_after_an_invalidation)
 {
     for (int osr = 0; osr < 2; osr++) {

@@ -227,6 +227,47 @@ Test(tiering, forcing_moves_a_method_either_way_and_holds_it)
     mock_host_destroy(host);
 }
 
+Test(tiering, forcing_to_the_top_overrides_an_earlier_hold)
+{
+    mock_host *host = mock_host_create(&(mock_options){.settings = "tier.max=2", .tiers = 4});
+    mock_method *f = mock_add(host, "f", 0, NULL);
+    cr_assert_eq(em_method_force(f->method, 0), EM_OK);
+    cr_assert_eq(em_method_force(f->method, EM_TIER_TOP), EM_OK);
+    cr_assert_eq(mock_tier(f), 2);
+    mock_host_destroy(host);
+}
+
+Test(tiering, forcing_to_a_tier_that_refused_the_method_changes_nothing)
+{
+    mock_host *host = mock_host_create(
+        &(mock_options){.tiers = 3, .failing_compiles = 1, .failure = EM_FAILURE_UNSUPPORTED});
+    mock_method *f = mock_add(host, "f", 0, NULL);
+    cr_assert_eq(em_method_request(f->method, 1, EM_URGENCY_NOW), EM_ERR_UNSUPPORTED);
+    cr_assert_eq(em_method_request(f->method, 2, EM_URGENCY_NOW), EM_OK);
+    cr_assert_eq(em_method_force(f->method, 1), EM_ERR_UNSUPPORTED);
+    cr_assert_eq(mock_tier(f), 2);
+    mock_host_destroy(host);
+}
+
+static bool end_its_own_job(mock_host *host, em_job *job)
+{
+    em_job_finish(job, host);
+    em_job_put_back(job);
+    cr_assert(strstr(em_last_error(), "was not taken"));
+    return true;
+}
+
+Test(tiering, only_a_job_that_was_taken_can_be_finished_or_put_back)
+{
+    mock_host *host = mock_host_create(&(mock_options){.in_compile = end_its_own_job});
+    mock_method *f = mock_add(host, "f", 0, NULL);
+    cr_assert_eq(em_method_request(f->method, 1, EM_URGENCY_IDLE), EM_OK);
+    em_job_put_back(em_job_take_next(host->jits[1]));
+    mock_settle(host);
+    cr_assert(f->attempts == 1 && mock_entry(f)->tier == 1);
+    mock_host_destroy(host);
+}
+
 static bool take_the_rest(mock_host *host, em_job *job)
 {
     mock_method **related = host->options.test;
