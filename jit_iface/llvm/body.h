@@ -24,6 +24,17 @@ typedef struct emi_block_facts {
     bool needs_frame; /* nor to a loop entry */
 } emi_block_facts;
 
+/* A value that comes to a phi, and the `order` of the block that it comes from. */
+typedef struct emi_arrival {
+    uint32_t order;
+    LLVMValueRef value;
+} emi_arrival;
+
+typedef struct emi_arrivals {
+    emi_arrival *items;
+    uint32_t count;
+} emi_arrivals;
+
 typedef struct emi_body {
     emi_routine *routine;
     emi_graph graph;
@@ -32,6 +43,7 @@ typedef struct emi_body {
     EMI_LIST(emi_loop) loops;
     EMI_LIST(emi_site) sites;
     emi_map site_numbers; /* from instruction */
+    emi_map arrivals;     /* from phi, sorted */
     uint32_t size, checksum;
     uint32_t marks;       /* of the entries of inlined bodies */
     uint64_t local_bytes; /* an array whose length varies counts as one element */
@@ -83,6 +95,10 @@ emi_guess emi_guess_pop(em_llvm *engine);
 
 /* Fills in everything about `function`, in the compiler's lasting pool. */
 void emi_survey(emi_compiler *compiler, emi_body *body, LLVMValueRef function);
+
+/* What comes to `phi` from the blocks whose order is in [low, high), in logarithmic time. */
+emi_arrivals emi_arrivals_between(const emi_body *body, LLVMValueRef phi, uint32_t low,
+                                  uint32_t high);
 
 /* ---- region.c ---- */
 

@@ -20,24 +20,21 @@ static bool defined_inside(const emi_region *region, LLVMValueRef value)
     return LLVMIsAInstruction(value) && inside(region, emi_block_of(&region->body->graph, value));
 }
 
-static bool comes_from_inside(const emi_region *region, LLVMValueRef phi, unsigned i)
+static emi_arrivals from_inside(const emi_region *region, LLVMValueRef phi)
 {
-    return inside(region, emi_block_number(&region->body->graph, LLVMGetIncomingBlock(phi, i)));
+    const emi_block *root = &region->body->graph.blocks[region->root];
+    return emi_arrivals_between(region->body, phi, root->order, root->order + root->reach);
 }
 
 /* What an exit's phi gets whichever way the region is left, if the caller knows that; or NULL. */
 static LLVMValueRef known_outside(const emi_region *region, LLVMValueRef phi)
 {
-    LLVMValueRef known = NULL;
-    for (unsigned i = 0, count = LLVMCountIncoming(phi); i < count; i++) {
-        if (!comes_from_inside(region, phi, i))
-            continue;
-        LLVMValueRef value = LLVMGetIncomingValue(phi, i);
-        if ((known && value != known) || defined_inside(region, value))
+    emi_arrivals arrivals = from_inside(region, phi);
+    LLVMValueRef known = arrivals.items[0].value;
+    for (uint32_t i = 1; i < arrivals.count; i++)
+        if (arrivals.items[i].value != known)
             return NULL;
-        known = value;
-    }
-    return known;
+    return defined_inside(region, known) ? NULL : known;
 }
 
 static uint32_t slot_bytes(const emi_compiler *compiler, LLVMTypeRef type)
@@ -79,9 +76,9 @@ static void note_use(region_survey *survey, LLVMValueRef value)
 
 static void note_phi(region_survey *survey, LLVMValueRef phi)
 {
-    for (unsigned i = 0, count = LLVMCountIncoming(phi); i < count; i++)
-        if (comes_from_inside(survey->region, phi, i))
-            note_use(survey, LLVMGetIncomingValue(phi, i));
+    emi_arrivals arrivals = from_inside(survey->region, phi);
+    for (uint32_t i = 0; i < arrivals.count; i++)
+        note_use(survey, arrivals.items[i].value);
 }
 
 static void note_exit(region_survey *survey, uint32_t target)
@@ -169,14 +166,12 @@ static void return_exit(emi_copy *copy, const emi_region *region, uint32_t targe
 
 static void leave_to(emi_copy *copy, const emi_region *region, uint32_t target)
 {
-    uint32_t offset = 0;
+    uint32_t offset = 0, order = copy->graph->blocks[copy->block].order;
     EMI_EACH_PHI (phi, copy->graph->blocks[target].ref) {
         if (known_outside(region, phi))
             continue;
-        unsigned i = 0;
-        while (LLVMGetIncomingBlock(phi, i) != copy->graph->blocks[copy->block].ref)
-            i++;
-        write_output(copy, &offset, LLVMGetIncomingValue(phi, i));
+        write_output(copy, &offset,
+                     emi_arrivals_between(region->body, phi, order, order + 1).items[0].value);
     }
     return_exit(copy, region, target);
 }

@@ -3,8 +3,54 @@
 
 #include "base/arith.h"
 
+#include <stdlib.h>
+
 /* Tier 0 passes every live value at every loop, which must not grow as their product. */
 enum { MOST_LIVE_VALUES = 512 };
+
+/* ---- Phis. One may join thousands of cold cases, each of which is a region. ---- */
+
+static int by_order(const void *left, const void *right)
+{
+    const emi_arrival *a = left, *b = right;
+    return (a->order > b->order) - (a->order < b->order);
+}
+
+static void sort_arrivals(emi_compiler *compiler, emi_body *body, LLVMValueRef phi)
+{
+    unsigned count = LLVMCountIncoming(phi);
+    emi_arrivals *all = emi_take(&compiler->lasting, emi_arrivals, 1);
+    all->items = emi_take(&compiler->lasting, emi_arrival, count);
+    for (unsigned i = 0; i < count; i++) {
+        uint32_t from = emi_block_number(&body->graph, LLVMGetIncomingBlock(phi, i));
+        if (from != EMI_NONE)
+            all->items[all->count++] =
+                (emi_arrival){body->graph.blocks[from].order, LLVMGetIncomingValue(phi, i)};
+    }
+    qsort(all->items, all->count, sizeof *all->items, by_order);
+    emi_map_put(&body->arrivals, phi, all);
+}
+
+static uint32_t count_before(const emi_arrivals *all, uint32_t order)
+{
+    uint32_t low = 0;
+    for (uint32_t high = all->count; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        if (all->items[middle].order < order)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+emi_arrivals emi_arrivals_between(const emi_body *body, LLVMValueRef phi, uint32_t low,
+                                  uint32_t high)
+{
+    const emi_arrivals *all = emi_map_get(&body->arrivals, phi);
+    uint32_t first = count_before(all, low);
+    return (emi_arrivals){all->items + first, count_before(all, high) - first};
+}
 
 /* ---- Instructions ---- */
 
@@ -73,6 +119,8 @@ static uint32_t survey_instruction(emi_compiler *compiler, emi_body *body, emi_b
         note_site(compiler, body, instruction, 1, EM_VALUE_INTEGER);
         return 1;
     case LLVMPHI:
+        sort_arrivals(compiler, body, instruction);
+        return 0;
     case LLVMGetElementPtr:
     case LLVMTrunc:
     case LLVMZExt:
@@ -220,7 +268,7 @@ void emi_survey(emi_compiler *compiler, emi_body *body, LLVMValueRef function)
     emi_graph_analyse(&body->graph, &compiler->scratch);
     body->facts = emi_take(pool, emi_block_facts, body->graph.count);
     body->by_order = emi_take(pool, uint32_t, body->graph.count);
-    body->site_numbers.pool = pool;
+    body->site_numbers.pool = body->arrivals.pool = pool;
     body->inlinable = !emi_has_attribute(function, "noinline") &&
                       !emi_has_attribute(function, "naked") &&
                       !LLVMIsFunctionVarArg(LLVMGlobalGetValueType(function));
