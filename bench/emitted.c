@@ -138,7 +138,7 @@ static void time_emitting(probe kind)
     }
     bench_report((bench_row){.group = "Emitted probes",
                              .unit = "ns per call",
-                             .ours = (bench_now_ns() - began) / ROUNDS},
+                             .ours = (bench_now_ns() - began) / (double)ROUNDS},
                  "emitting a %s", probe_names[kind]);
 }
 

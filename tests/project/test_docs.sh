@@ -31,9 +31,15 @@ run_c() {
 
 run_sh() {
     local tool
-    for tool in em-run em-prof; do
-        ! grep -q "$tool" "$1" || need "$tool"
+    for tool in em-run em-prof 'perf record' 'gdb -'; do
+        ! grep -q "$tool" "$1" || need "${tool% *}"
     done
+    export PERF_BUILDID_DIR=$scratch/ids DEBUGINFOD_URLS=
+    if grep -q '^perf record' "$1" && ! perf record -q -N -e cpu-clock:u -o probe.data true; then
+        echo "perf may not record here" && return 77
+    elif grep -q '^gdb ' "$1" && ! gdb -nx -batch -ex run true; then
+        echo "gdb may not trace here" && return 77
+    fi
     bash -e "$1"
 }
 

@@ -13,9 +13,10 @@ build() {
     make -s CC="$CC" CFLAGS=-O0 "$@"
 }
 
-# installs TREE PREFIX: stages with DESTDIR, moves the result into place, and sets the tree aside.
+# installs TREE PREFIX [VARIABLE=VALUE]: stages with DESTDIR, moves the result into place, and sets
+# the tree aside.
 installs() {
-    (umask 077 && build -C "$1" install PREFIX="$2" DESTDIR="$scratch/stage area")
+    (umask 077 && build -C "$1" install PREFIX="$2" DESTDIR="$scratch/stage area" "${@:3}")
     [[ ! -e $2 ]]
     mv "$scratch/stage area$2" "$2"
     same "$(find "$scratch/stage area" ! -type d)" ""
@@ -29,9 +30,10 @@ from_the_archive() {
     installs "$scratch/archive" "$scratch/of-archive"
 }
 
+# This em-run uses the shared LLVM, and the archive's has it linked in.
 from_git() {
     git clone -q --depth 1 "file://$root" "$scratch/clone"
-    installs "$scratch/clone" "$scratch/of git"
+    installs "$scratch/clone" "$scratch/of git" LLVM_ARCHIVES=
 }
 
 # with_prefix PREFIX COMMAND...
