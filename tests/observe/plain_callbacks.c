@@ -24,6 +24,7 @@ static library given, other;
 
 static void load(library *self)
 {
+    static const em_coverage_point point = {{0, 1, 1, "f.js"}, 0};
     uint64_t *counters;
     CHECK_OK(em_module_register(manager, "library", self, &self->module));
     em_method_desc desc = {
@@ -31,7 +32,7 @@ static void load(library *self)
     CHECK_OK(em_method_register(manager, &desc, &self->method));
     CHECK_OK(em_code_register(observer, &(em_code){sizeof(em_code), self->code, sizeof self->code,
                                                    .method = self->method}));
-    CHECK_OK(em_coverage_create(observer, self->method, &(em_coverage_point){0}, 1, &counters));
+    CHECK_OK(em_coverage_create(observer, self->method, &point, 1, &counters));
 }
 
 static void *unload(void *self)
@@ -221,6 +222,88 @@ static void run(void (*hand_over)(void), void (*action)(void))
     em_manager_destroy(manager);
 }
 
+/* ---- Everything at once, for the sanitizers ---- */
+
+enum { CHURNERS = 3, CHURN_ROUNDS = 200 };
+
+static _Thread_local library *running;
+static atomic_int churning;
+
+static size_t walk_running(void *context, const void *ucontext, em_frame *frames, size_t capacity)
+{
+    (void)context, (void)ucontext, (void)capacity;
+    *frames = (em_frame){.address = running->code};
+    return 1;
+}
+
+static void check_name(const char *name, const char *wanted)
+{
+    sched_yield();
+    CHECK(strcmp(name, wanted) == 0);
+}
+
+static void read_event(void *state, const em_event *event)
+{
+    (void)state;
+    if (event->kind == EM_EVENT_MODULE_LOAD)
+        check_name(em_module_name(event->module.module), "library");
+    else if (event->kind == EM_EVENT_SAMPLE)
+        check_name(em_method_name(event->sample.frames[0].method), "f");
+    else
+        check_name(event->code.code->name, "f");
+}
+
+static void read_point(void *state, em_method *method, const em_line *place, uint64_t count)
+{
+    (void)state, (void)place, (void)count;
+    check_name(em_method_name(method), "f");
+}
+
+static void *churn(void *unused)
+{
+    library ours;
+    running = &ours;
+    for (int round = 0; round < CHURN_ROUNDS; round++) {
+        load(&ours);
+        em_method_enter(observer, ours.method);
+        em_method_leave(observer, ours.method);
+        raise(SIGPROF);
+        sched_yield();
+        CHECK_OK(em_code_unregister(observer, ours.code));
+        unload(&ours);
+    }
+    churning--;
+    return unused;
+}
+
+static void readers_and_bundled_modules_race_with_unloads(void)
+{
+    static const char *const modules[] = {"sample:out=stacks", "calls", "coverage", "gdb", "trace"};
+    enter_scratch();
+    CHECK_OK(em_manager_create(NULL, &manager));
+    observer = em_manager_observer(manager);
+    profiler = new_profiler(observer, NULL);
+    CHECK_OK(em_sampling_set_walker(observer, walk_running, NULL));
+    CHECK_OK(em_sampling_set(profiler, &(em_sampling){.size = sizeof(em_sampling)}));
+    CHECK_OK(em_profiler_subscribe(profiler, EM_EVENT_SAMPLE, read_event));
+    for (size_t i = 0; i < sizeof modules / sizeof *modules; i++)
+        CHECK_OK(em_observer_load(observer, modules[i]));
+    pthread_t threads[CHURNERS];
+    churning = CHURNERS;
+    for (int i = 0; i < CHURNERS; i++)
+        CHECK_EQ(pthread_create(&threads[i], NULL, churn, NULL), 0);
+    for (; churning; sched_yield()) {
+        CHECK_OK(em_observer_enumerate(observer, read_event, NULL));
+        CHECK_OK(em_coverage_read(observer, NULL, read_point, NULL));
+        CHECK_OK(em_sampling_flush(observer, NULL));
+    }
+    for (int i = 0; i < CHURNERS; i++)
+        pthread_join(threads[i], NULL);
+    em_manager_destroy(manager);
+    CHECK(strcmp(file_text("stacks"), "f 600\n") == 0);
+    leave_scratch();
+}
+
 int main(void)
 {
     void (*const borrowed[])(void) = {by_a_sample, by_an_enumeration, by_catching_up,
@@ -235,5 +318,6 @@ int main(void)
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++, passed++)
         run(owned[i], wait_for_a_thread_that_uses_libem);
     run(by_a_filter, answer_for_another_thread);
-    printf("%zu passed, 0 failed, 0 skipped\n", passed + 1);
+    readers_and_bundled_modules_race_with_unloads();
+    printf("%zu passed, 0 failed, 0 skipped\n", passed + 2);
 }
