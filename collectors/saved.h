@@ -146,8 +146,9 @@ static inline emi_part emi_part_unpack(emi_span *parts)
     return part;
 }
 
-/* Gives only the type, collector and checksum, which is quick. */
-emi_part_summary emi_part_identify(emi_part part);
+/* Summarises a valid part from its shape, which is quick. `sizes.values` is then only an upper
+ * bound, and `activity` leaves out value events. */
+emi_part_summary emi_part_measure(emi_part part);
 
 /* False if the part is not valid. */
 bool emi_part_summarise(emi_part part, emi_part_summary *out);

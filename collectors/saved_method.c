@@ -124,18 +124,28 @@ typedef struct chosen_part {
     bool preferred;
 } chosen_part;
 
+static bool part_is_better(const chosen_part *next, const chosen_part *best)
+{
+    if (!best->summary.type || next->preferred != best->preferred)
+        return next->preferred >= best->preferred;
+    emi_part_summary ours, theirs;
+    emi_part_summarise(next->part, &ours);
+    emi_part_summarise(best->part, &theirs);
+    return ours.activity > theirs.activity;
+}
+
 /* Picks the busiest part of each type. `chosen` starts zeroed. */
 static void parts_choose(const emi_method_record *record, const uint32_t *checksum,
                          chosen_part chosen[PART_TYPES])
 {
     emi_span parts = record->parts;
     for (size_t i = 0; i < record->part_count; i++) {
-        chosen_part next = {.part = emi_part_unpack(&parts)};
-        emi_part_summarise(next.part, &next.summary);
+        chosen_part next;
+        next.part = emi_part_unpack(&parts);
+        next.summary = emi_part_measure(next.part);
         next.preferred = checksum && next.summary.checksum == *checksum;
         chosen_part *best = &chosen[next.summary.type - 1];
-        if (!best->summary.type || next.preferred > best->preferred ||
-            (next.preferred == best->preferred && next.summary.activity > best->summary.activity))
+        if (part_is_better(&next, best))
             *best = next;
     }
 }
@@ -237,8 +247,7 @@ em_status em_saved_part_take(const em_saved_method *method, size_t index, em_sav
     while (index--)
         emi_part_unpack(&parts);
     emi_part part = emi_part_unpack(&parts);
-    emi_part_summary summary;
-    emi_part_summarise(part, &summary);
+    emi_part_summary summary = emi_part_measure(part);
     *out = (em_saved_part){summary.collector, summary.type,
                            emi_snapshot_new(opened->allocator, summary.sizes)};
     if (!out->snapshot)

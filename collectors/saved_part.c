@@ -142,11 +142,11 @@ void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profil
     emi_pack_close(out, start);
 }
 
-/* One walk validates, measures and decodes, so that the three cannot disagree. */
+/* One walk validates and decodes, so that the two cannot disagree. */
 typedef struct part_walk {
     emi_span shape, labels, counts, values;
     emi_part_summary summary;
-    em_snapshot *snapshot; /* NULL only to validate and measure */
+    em_snapshot *snapshot; /* NULL only to validate */
     const char **site_names;
 } part_walk;
 
@@ -271,10 +271,28 @@ static part_walk part_walk_all(emi_part part, em_snapshot *snapshot, const char 
     return walk;
 }
 
-emi_part_summary emi_part_identify(emi_part part)
+/* Passes over a list whose items have so many numbers each, and returns its length. */
+static size_t part_skip_list(emi_span *shape, size_t numbers_each)
 {
-    part_walk walk = {.shape = part.shape};
+    size_t length = emi_unpack_length(shape);
+    for (size_t left = length * numbers_each; left && shape->at != shape->end;)
+        left -= *shape->at++ < 0x80;
+    return length;
+}
+
+emi_part_summary emi_part_measure(emi_part part)
+{
+    enum { SMALLEST_VALUE = 5 }; /* bytes */
+    part_walk walk = {.shape = part.shape, .labels = part.labels, .counts = part.counts};
     part_walk_head(&walk);
+    emi_snapshot_sizes *sizes = &walk.summary.sizes;
+    emi_span shape = walk.shape;
+    sizes->blocks = emi_unpack_at_most(&shape, EM_MAX_KEYS);
+    sizes->edges = part_skip_list(&shape, sizes->blocks ? 3 : 1);
+    sizes->sites = part_skip_list(&shape, 1);
+    sizes->value_sites = emi_unpack_length(&shape);
+    sizes->values =
+        emi_min(sizes->value_sites * EM_MAX_VALUES, emi_span_length(part.values) / SMALLEST_VALUE);
     return walk.summary;
 }
 

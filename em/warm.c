@@ -47,7 +47,7 @@ static bool warm_edges_differ(const emi_method_record *record, const em_method *
     for (em_profile *live = emi_profile_first(method); live; live = emi_profile_next(live)) {
         emi_span parts = record->parts;
         for (size_t i = 0; live->type == EM_PROFILE_EDGE && i < record->part_count; i++) {
-            emi_part_summary part = emi_part_identify(emi_part_unpack(&parts));
+            emi_part_summary part = emi_part_measure(emi_part_unpack(&parts));
             if (part.type == EM_PROFILE_EDGE && part.checksum == live->checksum)
                 return false;
             compared |= part.type == EM_PROFILE_EDGE;

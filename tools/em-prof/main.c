@@ -89,8 +89,6 @@ static const struct option options[] = {
     {"output", required_argument, NULL, 'o'}, {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},      {0}};
 
-static em_allocator *allocator; /* NULL for malloc */
-
 size_t choose(const char *what, const char *word, const char *choices)
 {
     size_t index = 0;
@@ -105,11 +103,12 @@ size_t choose(const char *what, const char *word, const char *choices)
     return index;
 }
 
+/* With malloc: opening a method allocates, and an arena of our own would take a lock each time. */
 em_saved *read_inputs(const em_saved_input *inputs, size_t count)
 {
     em_saved *saved;
-    require(count == 1 && inputs->weight == 1 ? em_saved_read(allocator, inputs->path, &saved)
-                                              : em_saved_merge(allocator, inputs, count, &saved));
+    require(count == 1 && inputs->weight == 1 ? em_saved_read(NULL, inputs->path, &saved)
+                                              : em_saved_merge(NULL, inputs, count, &saved));
     return saved;
 }
 
@@ -245,10 +244,22 @@ static void protect_profiles(const char *output)
     struct stat file;
     em_saved *saved;
     if (output && stat(output, &file) == 0 && S_ISREG(file.st_mode) &&
-        em_saved_read(allocator, output, &saved) == EM_OK) {
+        em_saved_read(NULL, output, &saved) == EM_OK) {
         em_saved_destroy(saved);
         fail("%s is a saved profile, and only merge will replace one", output);
     }
+}
+
+static void merge(const request *asked)
+{
+    static em_allocator *allocator; /* NULL for malloc */
+#ifdef HAVE_JEMALLOC
+    require(em_jemalloc_create(&allocator));
+#endif
+    em_saved *sum;
+    require(em_saved_merge(allocator, asked->inputs, asked->input_count, &sum));
+    require(em_saved_write(sum, asked->output));
+    em_saved_destroy(sum);
 }
 
 int main(int argc, char **argv)
@@ -265,19 +276,13 @@ int main(int argc, char **argv)
         take_operand(&line, argv[optind++]);
     complete(&line);
 
-#ifdef HAVE_JEMALLOC
-    require(em_jemalloc_create(&allocator));
-#endif
     if (line.command->run) {
         protect_profiles(line.asked.output);
         FILE *out = output_open(line.asked.output);
         line.command->run(&line.asked, out);
         output_close(out);
     } else {
-        em_saved *sum;
-        require(em_saved_merge(allocator, line.asked.inputs, line.asked.input_count, &sum));
-        require(em_saved_write(sum, line.asked.output));
-        em_saved_destroy(sum);
+        merge(&line.asked);
     }
     free(line.asked.inputs);
     return 0;
