@@ -152,18 +152,56 @@ static bool capture_visit(void *context, em_method *method)
     return walk->status == EM_OK;
 }
 
+static em_status capture_hand_on_record(em_saved *saved, const em_saved *loaded, size_t index)
+{
+    saved->runs = emi_add_sat(loaded->runs, 1);
+    em_status status =
+        emi_saved_add_method(saved, emi_record_span(&loaded->methods.records[index]), 1);
+    return status == EM_ERR_LIMIT ? EM_OK : status; /* an old record must not cost this run's */
+}
+
+static bool capture_relied_on(const capture_walk *walk, size_t index)
+{
+    return walk->relied_on[index] || emi_warm_was_relied_on(walk->warm, index);
+}
+
+/* Whether one of the first `count` records of `saved` has the same names as `record`. */
+static bool capture_supersedes(const em_saved *saved, size_t count, const emi_record *record)
+{
+    emi_span bytes = emi_record_span(record);
+    const emi_record *namesake =
+        emi_records_find(&saved->methods, emi_record_key_unpack(&bytes)).namesake;
+    return namesake && (size_t)(namesake - saved->methods.records) < count;
+}
+
+/* A short run must not erase what it never got to. Such records go last, so a file is in order of
+ * latest use, and a host that makes new names for ever loses the oldest. */
+static em_status capture_hand_on_methods(const capture_walk *walk)
+{
+    enum { ALWAYS_ROOM_FOR = 1 << 16 };
+    const em_saved *loaded = emi_warm_saved(walk->warm);
+    em_saved *saved = walk->saved;
+    size_t own = saved->methods.count, most = emi_max(loaded->methods.count, ALWAYS_ROOM_FOR);
+    em_status status = EM_OK;
+    for (size_t i = 0; i < loaded->methods.count && status == EM_OK; i++)
+        if (capture_relied_on(walk, i))
+            status = capture_hand_on_record(saved, loaded, i);
+    for (size_t i = 0; i < loaded->methods.count && status == EM_OK; i++)
+        if (saved->methods.count < most && !capture_relied_on(walk, i) &&
+            !capture_supersedes(saved, own, &loaded->methods.records[i]))
+            status = capture_hand_on_record(saved, loaded, i);
+    return status;
+}
+
 static em_status capture_hand_on(const capture_walk *walk)
 {
+    em_status status = capture_hand_on_methods(walk);
+    if (em_saved_access_count(walk->saved))
+        return status;
     const em_saved *loaded = emi_warm_saved(walk->warm);
-    em_status status = EM_OK;
-    for (size_t i = 0; i < loaded->methods.count && status == EM_OK; i++) {
-        if (!walk->relied_on[i] && !emi_warm_was_relied_on(walk->warm, i))
-            continue;
-        walk->saved->runs = emi_add_sat(loaded->runs, 1);
-        status = emi_saved_add_method(walk->saved, emi_record_span(&loaded->methods.records[i]), 1);
-        if (status == EM_ERR_LIMIT) /* an old record must not cost this run's */
-            status = EM_OK;
-    }
+    em_access_count count;
+    for (size_t i = 0; status == EM_OK && em_saved_access_at(loaded, i, &count); i++)
+        status = emi_saved_add_access(walk->saved, &count);
     return status;
 }
 
@@ -182,9 +220,9 @@ static em_status capture_all(capture_walk *walk)
     capture_add_freed(walk);
     if (status == EM_OK)
         status = walk->status;
-    if (status == EM_OK && hands_on)
-        status = capture_hand_on(walk);
-    return status == EM_OK ? emi_access_add_logged(walk->manager, walk->saved) : status;
+    if (status == EM_OK)
+        status = emi_access_add_logged(walk->manager, walk->saved);
+    return status == EM_OK && hands_on ? capture_hand_on(walk) : status;
 }
 
 em_status em_saved_capture(em_manager *manager, em_saved **out)

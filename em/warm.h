@@ -1,5 +1,5 @@
 /* What saving needs to know of a warm start. A method that goes straight to a tier without probes
- * counts nothing, so a save hands on the loaded records that the run relied on. */
+ * counts nothing, so a save hands on the loaded records that the run relied on or never met. */
 #ifndef EMI_EM_WARM_H
 #define EMI_EM_WARM_H
 

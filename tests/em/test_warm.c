@@ -240,8 +240,74 @@ Test(warm, stale_records_are_not_handed_on)
     saved_host_run(&host, saved_host_method(&host, "b", 99), 3, SAVED_LEFT, 1);
     em_saved *saved;
     CHECK_OK(em_saved_capture(host.manager, &saved));
-    cr_assert_eq(em_saved_method_count(saved), 1);
+    cr_assert_eq(em_saved_method_count(saved), 4);
     em_saved_destroy(saved);
+    cr_assert_eq(saved_entries(saved_host_close(&host, "later"), "b"), 3);
+    saved_host_open(&host, NULL);
+}
+
+Test(warm, profile_survives_a_run_that_registers_little)
+{
+    load("earlier");
+    saved_host_run(&host, saved_host_method(&host, "usage", 9), 1, SAVED_LEFT, 1);
+    saved_host_close(&host, "earlier");
+    saved_host_open(&host, NULL);
+    load("earlier");
+    register_all();
+    cr_assert_str_eq(compile_all(), "c a b ");
+    cr_assert_eq(host.entries_at_compile, SAVED_THRESHOLD);
+}
+
+Test(warm, new_names_in_every_run_push_out_the_oldest)
+{
+    enum { EACH_RUN = 33000, MOST = 1 << 16 };
+    for (int run = 0; run < 2; run++) {
+        load("earlier");
+        for (int i = 0; i < EACH_RUN; i++) {
+            char name[32];
+            snprintf(name, sizeof name, "eval %d.%d", run, i);
+            em_profile *profile;
+            CHECK_OK(em_edge_create(host.edges, saved_host_method(&host, name, 1),
+                                    &(em_edge_desc){.size = sizeof(em_edge_desc)}, &profile));
+        }
+        saved_host_close(&host, "earlier");
+        saved_host_open(&host, NULL);
+    }
+    em_saved *saved;
+    size_t index;
+    CHECK_OK(em_saved_read(NULL, saved_path("earlier"), &saved));
+    cr_assert_eq(em_saved_method_count(saved), MOST);
+    cr_assert(em_saved_find(saved, "", "eval 1.32999", 1, &index));
+    cr_assert(em_saved_find(saved, "", "eval 0.0", 1, &index));
+    cr_assert_not(em_saved_find(saved, "", "a", 1, &index));
+    em_saved_destroy(saved);
+}
+
+static em_access_naming name_subject(void *context, const void *subject, char *name, size_t room)
+{
+    (void)context;
+    snprintf(name, room, "%s", (const char *)subject);
+    return EM_ACCESS_NAMED;
+}
+
+Test(warm, access_log_is_handed_on_until_a_run_has_its_own)
+{
+    const char *logged[] = {"old", NULL, "new"}, *expected[] = {"old", "old", "new"};
+    for (size_t run = 0; run < 3; run++) {
+        load("earlier");
+        em_access_kind *kind;
+        em_access_desc desc = {sizeof desc, "k", NULL, name_subject};
+        CHECK_OK(em_access_declare(host.manager, &desc, &kind));
+        em_access_enable(kind, logged[run]);
+        em_access_log(kind, logged[run], EM_ACCESS_READ);
+        em_saved *saved;
+        em_access_count count;
+        CHECK_OK(em_saved_read(NULL, saved_host_close(&host, "earlier"), &saved));
+        cr_assert(em_saved_access_count(saved) == 1 && em_saved_access_at(saved, 0, &count));
+        cr_assert(strcmp(count.name, expected[run]) == 0 && count.reads == 1);
+        em_saved_destroy(saved);
+        saved_host_open(&host, NULL);
+    }
 }
 
 Test(warm, method_that_was_rarely_hot_in_a_fleet_waits)
