@@ -234,6 +234,8 @@ a_failure_leaves_the_output_alone() {
     cp later.emprof before
     refused 1 'later.emprof is a saved profile' report -o later.emprof story.emprof
     cmp later.emprof before
+    head -c 100 later.emprof >damaged.emprof
+    refused 1 'damaged.emprof is a saved profile' report -o damaged.emprof story.emprof
 }
 
 output_goes_through_links() {

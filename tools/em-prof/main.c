@@ -238,16 +238,20 @@ static void complete(parser *line)
     asked->top = !line->given['t'] ? chosen->top : asked->top ? asked->top : SIZE_MAX;
 }
 
-/* `em-prof report -o *.emprof` is an easy slip, and would put a page in place of a profile. */
+/* `em-prof report -o *.emprof` is an easy slip, and would put a page in place of a profile.
+ * One that is damaged or of a later version is kept too. */
 static void protect_profiles(const char *output)
 {
-    struct stat file;
-    em_saved *saved;
-    if (output && stat(output, &file) == 0 && S_ISREG(file.st_mode) &&
-        em_saved_read(NULL, output, &saved) == EM_OK) {
-        em_saved_destroy(saved);
+    struct stat facts;
+    FILE *file =
+        output && stat(output, &facts) == 0 && S_ISREG(facts.st_mode) ? fopen(output, "rb") : NULL;
+    if (!file)
+        return;
+    char start[sizeof "\211EMPF"] = "";
+    bool is_profile = fgets(start, sizeof start, file) && strcmp(start, "\211EMPF") == 0;
+    fclose(file);
+    if (is_profile)
         fail("%s is a saved profile, and only merge will replace one", output);
-    }
 }
 
 static void merge(const request *asked)
