@@ -265,6 +265,15 @@ only_a_terminal_gets_colour() {
     has out 'give -o FILE'
 }
 
+only_a_terminal_gets_progress() {
+    need script
+    sample many many.emprof 20000 1
+    script -qec 'em-prof methods -o table many.emprof' /dev/null >out
+    same "$(<out)" $'\rReading: 82%\033[K\r\033[K'
+    em-prof methods -o table many.emprof 2>err
+    same "$(<err)" ''
+}
+
 help_and_version() {
     em-prof values --help >out
     has out 'Examples:'
@@ -278,7 +287,8 @@ for name in summary_adds_up methods_are_ranked top_is_a_prefix_of_all names_filt
     merge_weighs_and_names_a_damaged_input a_profile_round_trips order_lists_what_ran \
     hostile_names_stay_text counts_near_the_limit_do_not_wrap an_empty_profile_is_an_answer \
     mistakes_get_one_line a_failure_leaves_the_output_alone output_goes_through_links \
-    a_closed_pipe_is_quiet only_a_terminal_gets_colour help_and_version; do
+    a_closed_pipe_is_quiet only_a_terminal_gets_colour only_a_terminal_gets_progress \
+    help_and_version; do
     check "${name//_/ }" $name
 done
 check 'lld obeys the order' linker_obeys lld -fuse-ld=lld -Wl,--symbol-ordering-file=order

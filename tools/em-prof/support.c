@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #define uthash_fatal(message) fail("out of memory")
@@ -59,13 +58,13 @@ void require(em_status status)
 
 void progress(const char *step, size_t done, size_t total)
 {
-    enum { EVERY = 4096, QUIET_CLOCKS = CLOCKS_PER_SEC / 2 };
+    enum { EVERY = 1 << 14 }; /* methods; a profile with fewer is read at once */
     static bool shown;
     if (!step) {
         if (shown)
             fputs("\r\033[K", stderr);
         shown = false;
-    } else if (done % EVERY == EVERY - 1 && clock() > QUIET_CLOCKS && isatty(STDERR_FILENO)) {
+    } else if (done % EVERY == EVERY - 1 && isatty(STDERR_FILENO)) {
         fprintf(stderr, "\r%s: %.0f%%\033[K", step, 100 * share_of((double)done, (double)total));
         shown = true;
     }
