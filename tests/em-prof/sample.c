@@ -1,6 +1,7 @@
 /* Saves profiles with known contents, by driving a real manager on a fake clock.
  *
  *     sample story|later|hostile|huge|empty FILE
+ *     sample nameless FILE
  *     sample lazy FILE CHECKSUM
  *     sample many FILE METHODS SEED
  */
@@ -284,6 +285,12 @@ static void end_while_queued(uint32_t checksum)
     promote(method); /* at the time when the story compiles `dispatch` */
 }
 
+/* The host does not name the one target of a site. */
+static void call_the_nameless(void)
+{
+    record(add_sites(add_method(NULL, "caller", 1)), 0, (uintptr_t)"", 100);
+}
+
 /* Methods of 7 to 27 edges and 4 value sites, with long-tailed heat. One in 20 is promoted. */
 static void make_many(size_t count, unsigned seed)
 {
@@ -321,6 +328,8 @@ int main(int argc, char **argv)
         use_hostile_names();
     else if (strcmp(scenario, "huge") == 0)
         use_huge_counts();
+    else if (strcmp(scenario, "nameless") == 0)
+        call_the_nameless();
     else if (strcmp(scenario, "lazy") == 0 && argc == 4)
         end_while_queued((uint32_t)strtoul(argv[3], NULL, 10));
     else if (strcmp(scenario, "many") == 0 && argc == 5)

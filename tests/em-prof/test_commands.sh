@@ -68,6 +68,13 @@ sites_are_classed_and_ranked_by_gain() {
     has out '(others)'
 }
 
+a_site_with_no_named_value_is_not_megamorphic() {
+    sample nameless nameless.emprof
+    same "$(ask '[.unknown, .megamorphic, .sites[].class]' summary nameless.emprof)" '[1,0,"unknown"]'
+    em-prof summary nameless.emprof >out
+    has out 'No value is known at 1 of the sites'
+}
+
 edges_give_branch_shares() {
     same "$(ask '.edges[] | select(.key == 3) | [.count, .from, .to, .from_line, (.taken * 1000 | floor)]' \
         edges --name dispatch story.emprof)" '[900,3,4,13,909]'
@@ -283,6 +290,7 @@ help_and_version() {
 for name in summary_adds_up methods_are_ranked top_is_a_prefix_of_all names_filter tables_are_aligned \
     sites_are_classed_and_ranked_by_gain edges_give_branch_shares explain_tells_the_story \
     a_checksum_may_come_with_the_edges summary_lists_what_was_left_in_the_queue \
+    a_site_with_no_named_value_is_not_megamorphic \
     diff_finds_what_moved a_longer_run_of_the_same_is_no_different \
     merge_weighs_and_names_a_damaged_input a_profile_round_trips order_lists_what_ran \
     hostile_names_stay_text counts_near_the_limit_do_not_wrap an_empty_profile_is_an_answer \

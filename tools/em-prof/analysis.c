@@ -81,6 +81,8 @@ site_class site_class_of(const em_value_counts *counts)
 {
     enum { FEW = 4 };
     static const double one_covers = 0.99, few_cover = 0.95;
+    if (!counts->count)
+        return counts->total ? SITE_UNKNOWN : SITE_UNUSED;
     double covered = 0, total = (double)counts->total;
     for (size_t i = 0; i < counts->count && i < FEW; i++) {
         covered += (double)counts->top[i].count;
@@ -88,7 +90,7 @@ site_class site_class_of(const em_value_counts *counts)
         if (i == 0 && covered >= (counts->count == 1 ? few_cover : one_covers) * total)
             return SITE_MONO;
     }
-    return !counts->total ? SITE_UNUSED : covered >= few_cover * total ? SITE_POLY : SITE_MEGA;
+    return covered >= few_cover * total ? SITE_POLY : SITE_MEGA;
 }
 
 static uint64_t gain_of(const em_value_counts *counts, size_t guards)
@@ -124,7 +126,8 @@ site site_of(const em_saved_method *method, const em_value_counts *counts)
 
 const char *site_class_text(site_class class)
 {
-    static const char *const texts[] = {"unused", "monomorphic", "polymorphic", "megamorphic"};
+    static const char *const texts[] = {"unused", "monomorphic", "polymorphic", "megamorphic",
+                                        "unknown"};
     return texts[class];
 }
 

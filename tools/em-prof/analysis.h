@@ -48,7 +48,7 @@ void encode_method(encoder *json, const em_saved_method *method);
 
 /* Value sites */
 
-typedef enum site_class { SITE_UNUSED, SITE_MONO, SITE_POLY, SITE_MEGA } site_class;
+typedef enum site_class { SITE_UNUSED, SITE_MONO, SITE_POLY, SITE_MEGA, SITE_UNKNOWN } site_class;
 
 /* A copy that outlives the method's record. */
 typedef struct site {

@@ -96,7 +96,7 @@ static void show_site(sheet *page, const site *at, bool name_method)
 {
     enum { FEW = 4 };
     static const double worth_a_row = 0.01, worth_more_rows = 0.05;
-    static const tone tones[] = {TONE_DIM, TONE_GOOD, TONE_WARY, TONE_BAD};
+    static const tone tones[] = {TONE_DIM, TONE_GOOD, TONE_WARY, TONE_BAD, TONE_DIM};
     double total = (double)at->total;
     size_t shown = at->count > 0;
     while (shown < at->count &&
@@ -266,7 +266,7 @@ typedef struct tier_totals {
 
 typedef struct census {
     ranking sites;
-    uint64_t classes[SITE_MEGA + 1];
+    uint64_t classes[SITE_UNKNOWN + 1];
     tier_totals tiers[EM_MAX_TIERS];
     uint64_t ran, promoted, waiting;
     bool approximate;
@@ -330,7 +330,7 @@ static void show_totals(sheet *page, const request *asked, const profile *source
     sheet_fact(page, "waiting", "Still queued", count_if_any(asked, all->waiting));
     sheet_fact(page, "entries", "Entries", COUNT(entries));
     sheet_fact(page, "work", "Work", COUNT(work));
-    for (site_class class = SITE_MONO; class <= SITE_MEGA; class ++)
+    for (site_class class = SITE_MONO; class <= SITE_UNKNOWN; class ++)
         sheet_fact(page, site_class_text(class), NULL, COUNT(all->classes[class]));
     sheet_fact(
         page, NULL, "Value sites",
@@ -414,6 +414,11 @@ void run_summary(const request *asked, FILE *out)
     profile_rank(&source, by_work, asked->top);
     show_methods(page, asked, &source, "methods", "Hottest methods");
     show_values(page, "Sites most worth specialising", &all.sites, true);
+    if (all.classes[SITE_UNKNOWN])
+        sheet_note(page, TONE_WARY,
+                   formatted("No value is known at %s of the sites: their values died, or the "
+                             "host's name_value did not name them.",
+                             count_text(all.classes[SITE_UNKNOWN])));
     if (all.approximate)
         sheet_note(page, TONE_WARY, "Threads outnumbered the lanes, so counts may be low.");
     if (all.promoted)
