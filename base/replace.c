@@ -15,11 +15,35 @@
 #include <unistd.h>
 
 typedef struct replacement {
-    bool in_place; /* not a regular file, which a rename would destroy */
+    bool in_place; /* a stream, which a rename would destroy */
     char target[PATH_MAX];
     char draft[PATH_MAX + 32]; /* beside the target, as a rename cannot cross file systems */
     int file;                  /* the open draft */
 } replacement;
+
+/* The standard descriptor that writes to the regular file at `path`, or -1. */
+static int standard_stream_of(const char *path)
+{
+    struct stat file, stream;
+    bool regular = stat(path, &file) == 0 && S_ISREG(file.st_mode);
+    for (int number = STDOUT_FILENO; regular && number <= STDERR_FILENO; number++)
+        if (fstat(number, &stream) == 0 && stream.st_dev == file.st_dev &&
+            stream.st_ino == file.st_ino)
+            return number;
+    return -1;
+}
+
+bool emi_replace_is_stream(const char *path)
+{
+    struct stat file;
+    return (stat(path, &file) == 0 && !S_ISREG(file.st_mode)) || standard_stream_of(path) >= 0;
+}
+
+static int open_stream(const char *path)
+{
+    int standard = standard_stream_of(path);
+    return standard >= 0 ? fcntl(standard, F_DUPFD_CLOEXEC, 0) : open(path, O_WRONLY | O_CLOEXEC);
+}
 
 /* These return 0 or an errno value. */
 
@@ -31,7 +55,7 @@ static int replacement_begin(replacement *job, const char *path)
         return errno;
     if (exists && S_ISDIR(old.st_mode))
         return EISDIR;
-    job->in_place = exists && !S_ISREG(old.st_mode);
+    job->in_place = emi_replace_is_stream(path);
     if (job->in_place)
         return 0;
     if (!exists)
@@ -101,7 +125,7 @@ em_status emi_replace_file(const char *path, const void *bytes, size_t count)
     replacement job = {.file = -1};
     int error = replacement_begin(&job, path);
     if (!error && job.in_place)
-        error = replacement_write(open(path, O_WRONLY | O_CLOEXEC), bytes, count, false);
+        error = replacement_write(open_stream(path), bytes, count, false);
     else if (!error)
         error = replacement_finish(&job, bytes, count);
     return replacement_status(path, error);

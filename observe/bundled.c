@@ -197,9 +197,7 @@ em_status emi_report_prepare(emi_report_file *file, const char *path)
 em_status emi_report_write(const emi_report_file *file, emi_packer *text)
 {
     char path[PATH_MAX + 16];
-    struct stat target;
-    bool is_stream = stat(file->path, &target) == 0 && !S_ISREG(target.st_mode);
-    if (getpid() == file->process || is_stream)
+    if (getpid() == file->process || emi_replace_is_stream(file->path))
         snprintf(path, sizeof path, "%s", file->path);
     else
         snprintf(path, sizeof path, "%s.%d", file->path, getpid());

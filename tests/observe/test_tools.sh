@@ -206,6 +206,13 @@ modules_work_in_a_host_with_no_shared_libraries() {
     has em-calls.tsv '^calls' 1
 }
 
+a_report_to_a_redirected_stream_keeps_what_is_there() {
+    echo earlier >log
+    "$watched" fork calls:out=/dev/stdout >>log
+    has log '^earlier$' 1
+    has log '^calls' 2
+}
+
 an_event_that_is_off_is_one_load_and_one_branch() {
     [[ $(uname -m) == x86_64 ]] || {
         echo "this reads x86-64 assembly"
@@ -250,6 +257,7 @@ run a_child_has_its_own_trace babeltrace2
 run a_trace_that_lost_events_says_how_many_and_still_reads babeltrace2
 run the_example_module_loads_once_into_a_static_host
 run modules_work_in_a_host_with_no_shared_libraries
+run a_report_to_a_redirected_stream_keeps_what_is_there
 run an_event_that_is_off_is_one_load_and_one_branch
 run a_missing_or_foreign_or_outdated_module_is_a_clear_error
 finish
