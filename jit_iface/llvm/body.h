@@ -160,7 +160,7 @@ enum { EMI_MAX_GUARDS = 3 };
 
 /* Copies a site's instruction once for each value that is worth a guard, and once for the rest.
  * Returns the number of guards; with none it has copied nothing. */
-size_t emi_emit_guards(emi_copy *copy, em_job *job, const emi_body *body, uint32_t site,
+size_t emi_emit_guards(emi_copy *copy, em_job *job, const emi_body *body, uint32_t number,
                        const em_value_counts *counts, emi_guarded guarded[EMI_MAX_GUARDS]);
 
 void emi_set_weights(emi_compiler *compiler, LLVMValueRef branch, const uint32_t *weights,

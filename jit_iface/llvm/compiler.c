@@ -315,8 +315,11 @@ static emi_compiler *take_compiler(em_llvm *engine, emi_tier tier)
     if (compiler)
         engine->idle[tier] = compiler->next;
     emi_engine_unlock(engine);
-    if (compiler || !(compiler = emi_new(&engine->allocator, emi_compiler, 1)))
+    if (compiler)
         return compiler;
+    compiler = emi_new(&engine->allocator, emi_compiler, 1);
+    if (!compiler)
+        return NULL;
     compiler->engine = engine;
     compiler->lasting = (emi_pool){.allocator = &engine->allocator, .escape = &compiler->escape};
     compiler->scratch = compiler->lasting;

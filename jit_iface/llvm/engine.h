@@ -204,10 +204,16 @@ void emi_routine_wake(emi_routine *routine);
 /* Makes engine->bitcode runnable, and runs its constructors. */
 em_status emi_load(em_llvm *engine);
 
-/* ---- tiers.c ---- */
+/* ---- host.c ---- */
 
 em_status emi_tiers_create(em_llvm *engine);
 void emi_tiers_read_options(em_llvm *engine);
+
+/* ---- tiers.c ---- */
+
+/* The JITs' callbacks, whose context is the engine. */
+void *emi_compile_baseline(void *context, em_job *job);
+void *emi_compile_optimized(void *context, em_job *job);
 
 /* Makes the routine of a function or a region, with its stub and its method. */
 emi_routine *emi_routine_create_locked(emi_symbol *symbol, uint8_t *stub);

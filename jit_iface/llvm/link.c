@@ -94,7 +94,7 @@ static void place_sections(linker *link)
     uint8_t *start = link->unit->products.count
                          ? emi_code_take_locked(link->engine, link->unit->tier, bytes, alignment)
                          : emi_data_take_locked(link->engine, bytes, alignment, executable);
-    link->next_cell = (far_cell *)(void *)start;
+    link->next_cell = (far_cell *)start;
     for (size_t i = 0; i < link->section_count; i++) {
         const Elf64_Shdr *section = &link->sections[i];
         if (!(section->sh_flags & SHF_ALLOC))

@@ -159,7 +159,7 @@ static void write_output(emi_copy *copy, uint32_t *offset, LLVMValueRef value)
 static void return_exit(emi_copy *copy, const emi_region *region, uint32_t target)
 {
     uint32_t exit = 0;
-    while (region->exits.items[exit] != target)
+    while (exit + 1 < region->exits.count && region->exits.items[exit] != target)
         exit++;
     LLVMBuildRet(copy->compiler->builder, LLVMConstInt(copy->compiler->i32, exit, false));
 }

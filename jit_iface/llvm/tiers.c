@@ -1,17 +1,11 @@
-/* The two JITs, and everything else that the manager asks of its host. */
+/* The two JITs: which jobs each takes into a unit, and first calls. */
 #include "jit_iface/llvm/body.h"
 
 #include "base/os.h"
 
-#include <em/observer.h>
-#include <em/sampling.h>
-
-#include <dlfcn.h>
-#include <math.h>
-#include <sched.h>
 #include <stdlib.h>
 
-enum { MOST_JOBS = 32, MOST_WORKERS = 4 };
+enum { MOST_JOBS = 32 };
 enum { FULL_BASELINE_BATCH = 300, FULL_OPTIMIZED_BATCH = 100 }; /* in instructions */
 
 /* Jobs that share a unit, since LLVM takes longer to start than to compile a small function. */
@@ -115,7 +109,7 @@ static void compile_baseline_batch(emi_compiler *compiler, void *context)
     link_batch(&unit, jobs);
 }
 
-static void *compile_baseline(void *context, em_job *job)
+void *emi_compile_baseline(void *context, em_job *job)
 {
     batch jobs = {.jobs = {job}, .chances = {1}, .count = 1};
     return run_batch(context, EMI_BASELINE, compile_baseline_batch, &jobs);
@@ -157,6 +151,26 @@ static void serve_first_call(emi_errand *errand)
     }
 }
 
+emi_routine *emi_routine_create_locked(emi_symbol *symbol, uint8_t *stub)
+{
+    emi_routine *routine = emi_take(&symbol->engine->pool, emi_routine, 1);
+    routine->first_call.run = serve_first_call;
+    routine->symbol = symbol;
+    symbol->routine = routine;
+    emi_stub_init(routine, stub);
+    return routine;
+}
+
+em_status emi_routine_register(emi_routine *routine)
+{
+    em_llvm *engine = routine->symbol->engine;
+    em_method_desc desc = {.size = sizeof desc,
+                           .handle = routine,
+                           .name = routine->symbol->name,
+                           .module = engine->module};
+    return em_method_register(engine->manager, &desc, &routine->method);
+}
+
 /* ---- The optimising tier ---- */
 
 static void compile_optimized_batch(emi_compiler *compiler, void *context)
@@ -181,175 +195,8 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
         em_method_cool(unit.absorbed.items[i]->method);
 }
 
-static void *compile_optimized(void *context, em_job *job)
+void *emi_compile_optimized(void *context, em_job *job)
 {
     batch jobs = {.jobs = {job}, .count = 1};
     return run_batch(context, EMI_OPTIMIZED, compile_optimized_batch, &jobs);
-}
-
-/* ---- The host ---- */
-
-/* The default policy, with what an inlining compiler adds to it. */
-static em_decision decide(void *context, const em_policy_input *input)
-{
-    (void)context;
-    static const double size_exponent = 0.7, long_loop_trips = 50000;
-    em_decision decision = em_policy_default(input);
-
-    /* An entry of a small method is little work, and its caller is likely to inline it. */
-    decision.priority *= pow(fmin(input->method_size / input->size_reference, 1), size_exponent);
-
-    /* Frames that end soon are served by the method's own code. One that is still looping once
-     * there is some is stuck. */
-    if (input->site != EM_SITE_NONE && em_method_tier(input->method) != EMI_OPTIMIZED &&
-        (double)input->backedges < long_loop_trips * (double)input->entries)
-        decision.wait = fmax(1, input->heat / 4);
-    return decision;
-}
-
-static void install(void *context, em_method *method, uint32_t site, void *code)
-{
-    emi_routine *routine = em_method_handle(method);
-    if (site == EM_SITE_NONE) {
-        emi_routine_install(routine, code);
-        return;
-    }
-    emi_engine_lock(context, NULL);
-    if (site - routine->edge_count < routine->loop_count)
-        atomic_store(&routine->loop_entries[site - routine->edge_count], code);
-    emi_engine_unlock(context);
-}
-
-static bool name_value(void *context, em_value_kind kind, uint64_t value, char *name,
-                       size_t capacity)
-{
-    if (kind != EM_VALUE_TARGET)
-        return false;
-    const emi_routine *routine = emi_routine_at(context, value);
-    Dl_info library;
-    if (!routine && !(dladdr((void *)value, &library) && (uintptr_t)library.dli_saddr == value &&
-                      library.dli_sname))
-        return false;
-    snprintf(name, capacity, "%s", routine ? routine->symbol->name : library.dli_sname);
-    return true;
-}
-
-static bool resolve_value(void *context, em_value_kind kind, const char *name, uint64_t *value)
-{
-    const emi_symbol *symbol = kind == EM_VALUE_TARGET ? emi_symbol_find(context, name) : NULL;
-    if (symbol)
-        *value = (uintptr_t)symbol->address;
-    return symbol;
-}
-
-static bool name_site(void *context, const em_method *method, uint32_t key, char *name,
-                      size_t capacity)
-{
-    const emi_routine *routine = em_method_handle(method);
-    emi_engine_lock(context, NULL);
-    bool known = key < routine->site_count;
-    if (known)
-        snprintf(name, capacity, "%s", routine->site_names[key]);
-    emi_engine_unlock(context);
-    return known;
-}
-
-emi_routine *emi_routine_create_locked(emi_symbol *symbol, uint8_t *stub)
-{
-    emi_routine *routine = emi_take(&symbol->engine->pool, emi_routine, 1);
-    routine->first_call.run = serve_first_call;
-    routine->symbol = symbol;
-    symbol->routine = routine;
-    emi_stub_init(routine, stub);
-    return routine;
-}
-
-em_status emi_routine_register(emi_routine *routine)
-{
-    em_llvm *engine = routine->symbol->engine;
-    em_method_desc desc = {.size = sizeof desc,
-                           .handle = routine,
-                           .name = routine->symbol->name,
-                           .module = engine->module};
-    return em_method_register(engine->manager, &desc, &routine->method);
-}
-
-/* ---- Settings ---- */
-
-static const em_setting settings[] = {
-    {"llvm.use_edges", EM_SETTING_SWITCH, "on", 0, 0,
-     "Count edges, to lay out branches, choose what to inline and leave out cold code."},
-    {"llvm.use_values", EM_SETTING_SWITCH, "on", 0, 0,
-     "Profile call targets, divisors and copy lengths, and guard on the likely ones."},
-    {"llvm.inline", EM_SETTING_SWITCH, "on", 0, 0, "Inline hot callees."},
-    {"llvm.outline", EM_SETTING_SWITCH, "on", 0, 0,
-     "Leave cold code out of optimised code, to be compiled if it is ever reached."},
-    {"llvm.osr", EM_SETTING_SWITCH, "on", 0, 0, "Move running loops into optimised code."},
-    {"llvm.foresight", EM_SETTING_SWITCH, "on", 0, 0,
-     "Use a spare core to compile likely callees before their first call."},
-};
-
-static int count_cores(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
-void emi_tiers_read_options(em_llvm *engine)
-{
-    em_manager *manager = engine->manager;
-    em_observer *observer = em_manager_observer(manager);
-    bool promotes = em_settings_number(manager, "tier.max") != 0;
-    engine->options = (emi_options){
-        .edges = em_settings_number(manager, "llvm.use_edges") != 0,
-        .values = em_settings_number(manager, "llvm.use_values") != 0,
-        .inlining = em_settings_number(manager, "llvm.inline") != 0,
-        .outlining = em_settings_number(manager, "llvm.outline") != 0,
-        .osr = promotes && em_settings_number(manager, "llvm.osr") != 0,
-        .spare_cores = (unsigned)count_cores() - 1,
-        .foresight = count_cores() > 1 && em_settings_number(manager, "llvm.foresight") != 0,
-        .verify = em_settings_number(manager, "stress") != 0,
-        .exact_entries = !promotes,
-        .lines = engine->has_debug_info && em_event_on(observer, EM_EVENT_CODE_LOAD),
-        .frame_pointers =
-            em_sampling_enabled(observer) || em_event_on(observer, EM_EVENT_CODE_LOAD)};
-}
-
-em_status emi_tiers_create(em_llvm *engine)
-{
-    int workers = count_cores() - 1;
-    char defaults[160];
-    snprintf(defaults, sizeof defaults,
-             "threshold.entry=10000,threshold.backedge=20000,threshold.site=20000,scan.budget=0.02,"
-             "workers=%d",
-             workers < 1              ? 1
-             : workers > MOST_WORKERS ? MOST_WORKERS
-                                      : workers);
-    em_host host = {.size = sizeof host,
-                    .context = engine,
-                    .settings = defaults,
-                    .allocator = &engine->allocator,
-                    .install = install,
-                    .policy = decide,
-                    .name_value = name_value,
-                    .name_site = name_site,
-                    .resolve_value = resolve_value};
-    em_collector_desc edges = {sizeof edges, EM_PROFILE_EDGE, EM_TRIGGER_ASYNC, .name = "edges"};
-    em_collector_desc values = {sizeof values, EM_PROFILE_VALUE, EM_TRIGGER_NONE, .name = "values"};
-    em_status status = em_manager_create(&host, &engine->manager);
-    if (status == EM_OK)
-        status = em_settings_define(engine->manager, settings, sizeof settings / sizeof *settings);
-    if (status == EM_OK)
-        status = em_collector_create(engine->manager, &edges, &engine->edges);
-    if (status == EM_OK)
-        status = em_collector_create(engine->manager, &values, &engine->values);
-
-    const em_jit_desc jits[EMI_TIERS] = {{sizeof *jits, "baseline", engine, compile_baseline,
-                                          .generates = {engine->edges, engine->values}},
-                                         {sizeof *jits, "optimizing", engine, compile_optimized,
-                                          .uses = {engine->edges, engine->values}, .osr = true}};
-    for (size_t tier = 0; tier < EMI_TIERS && status == EM_OK; tier++)
-        status = em_jit_register(engine->manager, &jits[tier], &engine->jits[tier]);
-    return status == EM_OK ? em_module_register(engine->manager, "llvm", engine, &engine->module)
-                           : status;
 }

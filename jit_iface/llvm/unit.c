@@ -211,7 +211,8 @@ LLVMValueRef emi_unit_constant(emi_unit *unit, LLVMValueRef constant)
         return ours;
     emi_compiler *compiler = unit->compiler;
     const emi_symbol *symbol = global ? emi_map_get(&compiler->symbols, constant) : NULL;
-    if (symbol && (ours = emi_map_get(&unit->declarations, symbol)))
+    ours = symbol ? emi_map_get(&unit->declarations, symbol) : NULL;
+    if (ours)
         return ours;
     if (LLVMIsAGlobalAlias(constant))
         ours = emi_unit_constant(unit, LLVMAliasGetAliasee(constant));
