@@ -145,8 +145,9 @@ static void autosave_reclaiming(emi_plugin *plugin, em_method *method)
 {
     autosave *saver = (autosave *)plugin;
     emi_packer record = {.allocator = emi_manager_host(saver->manager)->allocator};
-    emi_record_key key = {method->module->name, method->name, em_method_checksum(method)};
     if (emi_capture_pack(saver->manager, method, &record) == EM_OK) {
+        emi_span bytes = emi_packed(&record);
+        emi_record_key key = emi_record_key_unpack(&bytes);
         pthread_mutex_lock(&saver->freed_lock);
         const emi_record_table *freed = &saver->freed->methods;
         if (freed->count < AUTOSAVE_MOST_FREED || emi_records_find(freed, key).exact)

@@ -39,7 +39,7 @@ static emi_method_record capture_head(capture_walk *walk, const em_method *metho
 {
     uint32_t tier = story->end.tier == EM_TIER_NONE ? 0 : story->end.tier;
     emi_method_record head = {
-        .key = {method->module->name, method->name, em_method_checksum(method)},
+        .key = {method->module->name, method->name, emi_record_checksum(method)},
         .size = em_method_size(method),
         .tier = tier,
         .warm_tier = (uint32_t)emi_max(tier, story->wanted_tier),
@@ -53,8 +53,7 @@ static emi_method_record capture_head(capture_walk *walk, const em_method *metho
         if (head.hot_runs && match.record.hot_runs)
             head.hot_at_ns = match.record.hot_at_ns;
         /* A body that was never read is taken to be the saved one, so the two share a record. */
-        if (!head.key.checksum)
-            head.key.checksum = match.record.key.checksum;
+        head.key.checksum = match.record.key.checksum;
         if (walk->relied_on)
             walk->relied_on[match.index] |= match.relied_on;
     }

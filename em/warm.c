@@ -40,6 +40,14 @@ bool emi_warm_was_relied_on(const emi_warm *warm, size_t index)
     return warm->relied_on[index];
 }
 
+uint32_t emi_record_checksum(const em_method *method)
+{
+    uint32_t own = em_method_checksum(method), of_edges = 0;
+    for (em_profile *live = emi_profile_first(method); live; live = emi_profile_next(live))
+        of_edges = live->type == EM_PROFILE_EDGE ? live->checksum : of_edges;
+    return own ? own : of_edges;
+}
+
 /* Whether the record has edge profiles, and none with the checksum of one of the method's. */
 static bool warm_edges_differ(const emi_method_record *record, const em_method *method)
 {
@@ -68,8 +76,8 @@ static warm_verdict warm_look_up(const emi_warm *warm, const em_method *method,
                                  emi_warm_match *match)
 {
     uint32_t checksum = em_method_checksum(method);
-    if (!*method->name ||
-        !em_saved_find(warm->saved, method->module->name, method->name, checksum, &match->index))
+    if (!*method->name || !em_saved_find(warm->saved, method->module->name, method->name,
+                                         emi_record_checksum(method), &match->index))
         return WARM_NEW;
     match->record =
         emi_method_record_unpack(emi_record_span(&warm->saved->methods.records[match->index]));

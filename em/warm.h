@@ -14,6 +14,9 @@ typedef struct emi_warm_match {
     bool relied_on; /* the run has not yet learned better */
 } emi_warm_match;
 
+/* What tells a method's record from its namesakes': its checksum, or that of its first edges. */
+uint32_t emi_record_checksum(const em_method *method);
+
 /* NULL unless a profile is loaded. */
 emi_warm *emi_warm_of(em_manager *manager);
 const em_saved *emi_warm_saved(const emi_warm *warm);

@@ -106,7 +106,7 @@ typedef struct em_saved_method {
     const char *name;
     const char *file; /* of `snapshot`'s lines, or NULL */
     uint32_t size;
-    uint32_t checksum;
+    uint32_t checksum;  /* if the host gave none, that of its edge profile */
     uint32_t tier;      /* the highest that it ended in; 0 also if it had no code */
     uint64_t runs;      /* that it appears in, weighted; each reload or namesake counts as one */
     uint64_t hot_runs;  /* those in which it was promoted, or was waiting to be */

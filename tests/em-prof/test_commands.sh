@@ -120,6 +120,7 @@ a_checksum_may_come_with_the_edges() {
     sample lazy new.emprof 2
     same "$(ask '[.in_both, .changed, .edge_overlap]' diff old.emprof new.emprof)" '[2,2,0]'
     same "$(ask '.methods[0].checksum' explain late new.emprof)" 2
+    same "$(ask .work summary old.emprof new.emprof)" $((2 * $(ask .work summary old.emprof)))
 }
 
 summary_lists_what_was_left_in_the_queue() {

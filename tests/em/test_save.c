@@ -151,7 +151,7 @@ Test(save, keeps_the_ticks_of_a_method_with_no_profile)
 Test(save, loses_no_method_for_want_of_a_name_of_its_own)
 {
     for (host.edge_checksum = 0; host.edge_checksum < 300; host.edge_checksum++) {
-        run_new("<lambda>", 0, 1);
+        run_new("<lambda>", 5, 1);
         run_new("by checksum", host.edge_checksum + 1, 1);
         run_new(NULL, 0, 1);
     }

@@ -234,6 +234,27 @@ Test(warm, one_path_serves_any_number_of_builds)
     saved_view_close(view);
 }
 
+Test(warm, versions_with_no_checksum_of_their_own_are_told_apart_by_their_edges)
+{
+    enum { VERSIONS = 70 }; /* more than one record has room for */
+    for (uint32_t version = 1; version <= VERSIONS; version++) {
+        host.edge_checksum = version;
+        saved_host_run(&host, saved_host_method(&host, "f", 0), version, SAVED_LEFT, version);
+        const char *path = saved_host_close(&host, "one");
+        saved_merge("all", path, version > 1 ? saved_path("all") : NULL, NULL);
+        saved_host_open(&host, NULL);
+    }
+    load("all");
+    host.edge_checksum = 7;
+    em_method *f = saved_host_method(&host, "f", 0);
+    saved_host_run(&host, f, 0, SAVED_LEFT, 0);
+    em_snapshot *snapshot;
+    CHECK_OK(em_snapshot_take(f, &snapshot));
+    const em_value_counts *size = em_snapshot_value(snapshot, SAVED_SIZE);
+    cr_assert(em_snapshot_entries(snapshot) == 7 && size->total == 7 && size->top->value == 7);
+    em_snapshot_release(snapshot);
+}
+
 Test(warm, stale_records_are_not_handed_on)
 {
     load("earlier");

@@ -7,11 +7,6 @@
 
 /* Methods */
 
-uint32_t checksum_of(const em_saved_method *method)
-{
-    return method->checksum ? method->checksum : em_snapshot_checksum(method->snapshot);
-}
-
 const em_edge_count *edges_of(const em_saved_method *method, size_t *count)
 {
     const em_edge_count *edges = NULL;

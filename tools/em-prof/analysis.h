@@ -25,9 +25,6 @@ typedef struct digest {
 
 digest digest_of(const em_saved_method *method, size_t index);
 
-/* The method's own, or if the host gave none, that of its edges. */
-uint32_t checksum_of(const em_saved_method *method);
-
 /* Whatever their checksum. */
 const em_edge_count *edges_of(const em_saved_method *method, size_t *count);
 

@@ -103,7 +103,7 @@ static void show_identity(sheet *page, const profile *source, const em_saved_met
                : line        ? TEXT(formatted("%s:%" PRIu32, totals->file, line))
                              : TEXT(totals->file));
     sheet_fact(page, NULL, "Size", method->size ? COUNT(method->size) : NONE);
-    sheet_fact(page, NULL, "Checksum", TEXT(formatted("%08" PRIx32, checksum_of(method))));
+    sheet_fact(page, NULL, "Checksum", TEXT(formatted("%08" PRIx32, method->checksum)));
     sheet_fact(page, NULL, "Entries", COUNT(totals->entries));
     sheet_fact(page, NULL, "Backedges", COUNT(totals->backedges));
     sheet_fact(page, NULL, "Work",

@@ -74,7 +74,7 @@ static void write_proftext(const profile *source, FILE *out)
         size_t count;
         const em_edge_count *edges = edges_of(method, &count);
         fprintf(out, "\n%s\n# Func Hash:\n%" PRIu32 "\n# Num Counters:\n%zu\n# Counter Values:\n",
-                llvm_name(unique_name(totals, homonyms[i])), checksum_of(method),
+                llvm_name(unique_name(totals, homonyms[i])), method->checksum,
                 1 + (count ? count : totals->backedges > 0));
         write_llvm_counter(totals->entries, out);
         for (size_t k = 0; k < count; k++)

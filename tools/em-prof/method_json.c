@@ -111,7 +111,7 @@ void encode_method(encoder *json, const em_saved_method *method)
     encode_text(json, "module", method->module);
     encode_text(json, "file", method->file);
     encode_count(json, "size", method->size);
-    encode_count(json, "checksum", checksum_of(method));
+    encode_count(json, "checksum", method->checksum);
     encode_count(json, "tier", method->tier);
     encode_count(json, "runs", method->runs);
     encode_count(json, "hot_runs", method->hot_runs);
