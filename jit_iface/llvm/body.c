@@ -93,6 +93,23 @@ static void remove_text_attribute(LLVMValueRef function, const char *name)
     LLVMRemoveStringAttributeAtIndex(function, EMI_FUNCTION_INDEX, name, (unsigned)strlen(name));
 }
 
+/* LLVM may turn code into a call of these, but not of the module's own: that may be the caller. */
+static void forbid_replaced_builtins(const em_llvm *engine, LLVMValueRef function)
+{
+#define NO(name) {#name, "no-builtin-" #name}
+    static const struct {
+        const char *name, *attribute;
+    } builtins[] = {NO(memset),  NO(memcpy), NO(memmove), NO(memchr), NO(memcmp), NO(bcmp),
+                    NO(strlen),  NO(strcpy), NO(stpcpy),  NO(strchr), NO(calloc), NO(puts),
+                    NO(putchar), NO(fputs),  NO(fputc),   NO(fwrite)};
+#undef NO
+    for (size_t i = 0; i < sizeof builtins / sizeof *builtins; i++) {
+        const emi_symbol *own = emi_symbol_find(engine, builtins[i].name);
+        if (own && own->defined && !own->local)
+            LLVMAddTargetDependentFunctionAttr(function, builtins[i].attribute, "");
+    }
+}
+
 /* Code that was built for any x86-64 gets this machine's instructions. */
 static void choose_attributes(emi_compiler *compiler, LLVMValueRef function)
 {
@@ -215,6 +232,7 @@ static LLVMValueRef clean_up_source(emi_compiler *compiler, LLVMModuleRef module
     if (source.returns_twice && emi_has_attribute(function, "optnone"))
         keep_locals_in_memory(function);
     choose_attributes(compiler, function);
+    forbid_replaced_builtins(compiler->engine, function);
 
     bool inlining = prepare_inlining(compiler, function, &source.calls);
     emi_run_passes(compiler, module, EMI_BASELINE,

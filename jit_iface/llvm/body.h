@@ -22,6 +22,7 @@ typedef struct emi_block_facts {
     uint32_t loop;    /* the index of the emi_loop that it heads, or EMI_NONE */
     bool pinned;      /* it cannot move to a region */
     bool needs_frame; /* nor to a loop entry */
+    bool tests_selector;
 } emi_block_facts;
 
 /* A value that comes to a phi, and the `order` of the block that it comes from. */
@@ -135,9 +136,11 @@ typedef struct emi_loop_entry {
     uint32_t next;          /* that header */
 } emi_loop_entry;
 
-/* Make a copy start at a loop: before its blocks, after each emi_copy_enter(), and at the end. */
+/* Make a copy start at a loop: before its blocks, after each emi_copy_enter(), after each block's
+ * instructions, and at the end. */
 void emi_loop_entry_begin(emi_loop_entry *entry, emi_copy *copy, const emi_loop *loop);
 void emi_loop_entry_pass(emi_loop_entry *entry);
+void emi_loop_entry_leave(emi_loop_entry *entry);
 void emi_loop_entry_finish(emi_loop_entry *entry);
 
 /* ---- baseline.c, optimize.c and passes.c ---- */

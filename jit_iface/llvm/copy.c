@@ -7,8 +7,8 @@
 /* Of a function's own enumerated attributes, only these hold for any part of it. */
 static bool suits_fragment(LLVMAttributeRef attribute)
 {
-    static const char *const kept[] = {"nounwind", "uwtable", "strictfp", "null_pointer_is_valid",
-                                       "noimplicitfloat"};
+    static const char *const kept[] = {
+        "nounwind", "uwtable", "strictfp", "null_pointer_is_valid", "noimplicitfloat", "noredzone"};
     for (size_t i = 0; i < sizeof kept / sizeof *kept; i++)
         if (LLVMGetEnumAttributeKind(attribute) == emi_attribute_kind(kept[i]))
             return true;

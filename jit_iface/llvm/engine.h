@@ -112,7 +112,9 @@ struct em_llvm {
     emi_symbol *symbols;
     uint32_t symbol_count;
     struct emi_name *names;
-    uint8_t *stubs;  /* one for each symbol */
+    char **arguments; /* for constructors, or NULL */
+    size_t stub_bytes;
+    uint8_t *stubs;  /* of the module's functions, each aligned as it asks */
     uint8_t *miss;   /* where the stubs of routines without code lead */
     emi_symbol lane; /* code that returns the thread's lane */
     size_t tls_bytes;

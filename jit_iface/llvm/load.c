@@ -23,6 +23,7 @@ typedef struct loader {
     structors resolvers, constructors, destructors; /* in the engine's pool */
     char *split; /* bitcode to load in place of the engine's, as is `split_bytes` */
     size_t split_bytes;
+    uint8_t *next_stub;
 } loader;
 
 /* ---- Coroutines ---- */
@@ -49,10 +50,27 @@ static void split_coroutines(loader *load)
 
 /* ---- Symbols ---- */
 
+/* The alignment of a global's stub, which is also the most room that it takes; 0 if it has none. */
+static size_t stub_room(LLVMValueRef global)
+{
+    if (!LLVMIsAGlobalIFunc(global) && (!LLVMIsAFunction(global) || LLVMIsDeclaration(global)))
+        return 0;
+    size_t alignment = LLVMGetAlignment(global);
+    return alignment > EMI_STUB_BYTES ? alignment : EMI_STUB_BYTES;
+}
+
 static void count_global(void *context, LLVMValueRef global)
 {
-    (void)global;
-    ((em_llvm *)context)->symbol_count++;
+    em_llvm *engine = context;
+    engine->symbol_count++;
+    engine->stub_bytes += stub_room(global);
+}
+
+static uint8_t *take_stub(loader *load, LLVMValueRef global)
+{
+    uint8_t *stub = load->next_stub + (-(uintptr_t)load->next_stub & (stub_room(global) - 1));
+    load->next_stub = stub + EMI_STUB_BYTES;
+    return stub;
 }
 
 static void place_thread_local(loader *load, emi_symbol *symbol, LLVMValueRef global)
@@ -104,9 +122,9 @@ static void describe_symbol(loader *load, uint32_t index)
     if (symbol->thread_local)
         place_thread_local(load, symbol, global);
     if (symbol->defined && LLVMIsAFunction(global))
-        emi_routine_create_locked(symbol, engine->stubs + (size_t)index * EMI_STUB_BYTES);
+        emi_routine_create_locked(symbol, take_stub(load, global));
     if (LLVMIsAGlobalIFunc(global)) /* see resolve_ifunc() */
-        symbol->address = engine->stubs + (size_t)index * EMI_STUB_BYTES;
+        symbol->address = take_stub(load, global);
 }
 
 /* The value of one of LLVM's own tables, or NULL. */
@@ -136,6 +154,7 @@ static void create_symbols(loader *load)
     engine->symbols = emi_take(&engine->pool, emi_symbol, engine->symbol_count);
     emi_compiler_index(load->compiler);
     emi_stubs_create_locked(engine);
+    load->next_stub = engine->stubs;
     for (uint32_t i = 0; i < engine->symbol_count; i++)
         describe_symbol(load, i);
     emi_engine_unlock(engine);
@@ -339,7 +358,7 @@ static void announce_stubs(const em_llvm *engine)
 {
     em_code code = {.size = sizeof code,
                     .start = engine->stubs,
-                    .bytes = ((size_t)engine->symbol_count + 1) * EMI_STUB_BYTES,
+                    .bytes = engine->stub_bytes + EMI_STUB_BYTES,
                     .kind = EM_CODE_TRAMPOLINE,
                     .name = "em_llvm_stubs",
                     .frame = EM_FRAME_NONE};

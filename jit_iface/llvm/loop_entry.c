@@ -89,7 +89,21 @@ static void finish_flag(const emi_compiler *compiler, LLVMValueRef flag)
     }
 }
 
-/* Where a value can first be stored. An invoke whose result is live has its successor to itself. */
+/* An invoke may lead straight to a loop's header, which the way in reaches without it. */
+void emi_loop_entry_leave(emi_loop_entry *entry)
+{
+    emi_copy *copy = entry->copy;
+    LLVMBuilderRef builder = copy->compiler->builder;
+    LLVMValueRef last = LLVMGetLastInstruction(LLVMGetInsertBlock(builder));
+    if (!LLVMIsAInvokeInst(last))
+        return;
+    LLVMBasicBlockRef next = LLVMGetNormalDest(last), own = emi_copy_split(copy);
+    LLVMSetNormalDest(last, own);
+    emi_copy_move_to(copy, own);
+    LLVMBuildBr(builder, next);
+}
+
+/* Where a value can first be stored. An invoke has its successor to itself. */
 static LLVMValueRef just_after(LLVMValueRef definition)
 {
     if (LLVMIsAInvokeInst(definition))

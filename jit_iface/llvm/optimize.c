@@ -265,6 +265,8 @@ static void copy_body(optimizer *tier, instance *self, LLVMValueRef function, co
             emi_loop_entry_pass(&entry);
         if (!plan->regions[b])
             copy_instructions(tier, self, first);
+        if (loop)
+            emi_loop_entry_leave(&entry);
     }
     call_regions(tier, self);
     emi_copy_finish(&self->copy);

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { FETCH_BYTES = 16, JUMP_BYTES = 5 };
+enum { FETCH_BYTES = 16, JUMP = 0xe9, JUMP_BYTES = 5 };
 
 /* Entered from a stub in place of the routine in r11. Keeps every register that may hold an
  * argument while it waits for the code, and returns to the stub. */
@@ -96,7 +96,7 @@ static void create_lane_stub_locked(em_llvm *engine)
 void emi_stubs_create_locked(em_llvm *engine)
 {
     create_lane_stub_locked(engine);
-    size_t bytes = ((size_t)engine->symbol_count + 1) * EMI_STUB_BYTES;
+    size_t bytes = engine->stub_bytes + EMI_STUB_BYTES;
     /* A host built with -fsanitize=function reads the bytes before each function that it calls. */
     engine->stubs = EMI_STUB_BYTES + emi_code_take_locked(engine, EMI_BASELINE,
                                                           EMI_STUB_BYTES + bytes, EMI_STUB_BYTES);
@@ -107,18 +107,20 @@ void emi_stubs_create_locked(em_llvm *engine)
 void emi_stub_init(emi_routine *routine, uint8_t *stub)
 {
     routine->stub = routine->symbol->address = stub;
-    stub[0] = 0xe9; /* jmp code, at first the next instruction */
+    stub[0] = JUMP; /* jmp code, at first the next instruction */
     uint8_t *at = put(stub + JUMP_BYTES, "\x49\xbb", (uintptr_t)routine); /* mov r11, routine */
-    at[0] = 0xe9;                                                         /* jmp miss */
+    at[0] = JUMP;                                                         /* jmp miss */
     aim(at + 1, routine->symbol->engine->miss);
 }
 
 emi_routine *emi_routine_at(const em_llvm *engine, uint64_t address)
 {
-    uint64_t offset = address - (uintptr_t)engine->stubs, index = offset / EMI_STUB_BYTES;
-    return offset % EMI_STUB_BYTES == 0 && index < engine->symbol_count
-               ? engine->symbols[index].routine
-               : NULL;
+    uint64_t offset = address - (uintptr_t)engine->stubs;
+    uintptr_t routine = 0;
+    if (offset % EMI_STUB_BYTES == 0 && offset < engine->stub_bytes &&
+        engine->stubs[offset] == JUMP)
+        memcpy(&routine, engine->stubs + offset + JUMP_BYTES + 2, sizeof routine); /* r11's */
+    return (emi_routine *)routine;
 }
 
 void emi_routine_install(emi_routine *routine, void *code)

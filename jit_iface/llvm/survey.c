@@ -76,6 +76,7 @@ static void survey_call(emi_compiler *compiler, emi_body *body, emi_block_facts 
     body->inlinable &= !twice && !own_frame;
     facts->pinned |= twice || own_frame || role == EMI_ROLE_STACK_SAVE ||
                      role == EMI_ROLE_STACK_RESTORE || role == EMI_ROLE_TYPE_ID;
+    facts->tests_selector |= role == EMI_ROLE_TYPE_ID;
     /* A loop entry saves its own stack pointer in place of one that it can see was saved. */
     facts->needs_frame |=
         own_frame || (role == EMI_ROLE_STACK_RESTORE &&
@@ -214,20 +215,35 @@ static void find_live_values(emi_compiler *compiler, emi_body *body)
     }
 }
 
+static void need_frame(emi_compiler *compiler, emi_body *body, emi_numbers *work, uint32_t block)
+{
+    if (!body->facts[block].needs_frame)
+        emi_append(&compiler->scratch, work, block);
+    body->facts[block].needs_frame = true;
+}
+
+static void spread_back(emi_compiler *compiler, emi_body *body, emi_numbers *work, bool past_pads)
+{
+    while (work->count) {
+        const emi_block *block = &body->graph.blocks[work->items[--work->count]];
+        if (past_pads || !emi_is_landing_pad(block->ref))
+            for (uint32_t i = 0; i < block->predecessors.count; i++)
+                need_frame(compiler, body, work, block->predecessors.items[i]);
+    }
+}
+
+/* A selector, too, means something only in the function whose landing pad gave it. */
 static void spread_needs_frame(emi_compiler *compiler, emi_body *body)
 {
     emi_numbers work = {0};
     for (uint32_t b = 0; b < body->graph.count; b++)
         if (body->facts[b].needs_frame)
             emi_append(&compiler->scratch, &work, b);
-    while (work.count) {
-        const emi_numbers *before = &body->graph.blocks[work.items[--work.count]].predecessors;
-        for (uint32_t i = 0; i < before->count; i++) {
-            if (!body->facts[before->items[i]].needs_frame)
-                emi_append(&compiler->scratch, &work, before->items[i]);
-            body->facts[before->items[i]].needs_frame = true;
-        }
-    }
+    spread_back(compiler, body, &work, true);
+    for (uint32_t b = 0; b < body->graph.count; b++)
+        if (body->facts[b].tests_selector)
+            need_frame(compiler, body, &work, b);
+    spread_back(compiler, body, &work, false);
 }
 
 static bool can_enter(const emi_body *body, uint32_t header)

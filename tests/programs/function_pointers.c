@@ -11,7 +11,7 @@ static uint64_t increment(uint64_t value)
     return value + 1;
 }
 
-static uint64_t triple(uint64_t value)
+__attribute__((aligned(4096))) static uint64_t triple(uint64_t value)
 {
     return value * 3;
 }
@@ -56,6 +56,7 @@ int main(void)
         show("phase", sum);
     }
     show("moved", moved);
+    show("misaligned", (uintptr_t)table[1] % 4096);
     show("absent", absent == NULL);
 
     static uint64_t values[HOT / 10];
