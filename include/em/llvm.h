@@ -49,6 +49,12 @@ EM_API em_manager *em_llvm_manager(const em_llvm *llvm);
 EM_API em_status em_llvm_define(em_llvm *llvm, const char *name, void *address);
 EM_API em_status em_llvm_add_library(em_llvm *llvm, const char *name);
 
+/* Gives constructors the program's arguments, as glibc does. Otherwise their argc is 0.
+ * Owner:   the caller. `argv` ends with NULL, and lasts as long as the module may use it.
+ * Threads: one at a time, before the load.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE. */
+EM_API em_status em_llvm_set_arguments(em_llvm *llvm, char **argv);
+
 /* These load the module, from a bitcode file or from memory, and run its constructors.
  * Owner:   the module is copied.
  * Threads: one, once. After a failure the engine can only be destroyed.

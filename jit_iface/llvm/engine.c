@@ -70,6 +70,16 @@ em_status em_llvm_define(em_llvm *llvm, const char *name, void *address)
     return status;
 }
 
+em_status em_llvm_set_arguments(em_llvm *llvm, char **argv)
+{
+    if (!llvm || !argv)
+        return emi_fail_null();
+    if (llvm->bitcode)
+        return emi_fail(EM_ERR_STATE, "arguments are set before the module is loaded");
+    llvm->arguments = argv;
+    return EM_OK;
+}
+
 static bool is_bitcode(const char *start, size_t bytes)
 {
     return bytes >= 4 &&

@@ -2,6 +2,7 @@
 #include "jit_iface/llvm/ir.h"
 
 #include "base/alloc.h"
+#include "base/os.h"
 
 #include <llvm-c/BitReader.h>
 #include <llvm-c/BitWriter.h>
@@ -24,6 +25,8 @@ typedef struct loader {
     char *split; /* bitcode to load in place of the engine's, as is `split_bytes` */
     size_t split_bytes;
     uint8_t *next_stub;
+    em_status status;
+    char reason[512];
 } loader;
 
 /* ---- Coroutines ---- */
@@ -389,19 +392,47 @@ static void load_module(emi_compiler *compiler, void *context)
     announce_stubs(engine);
 }
 
+/* Runs on a thread of its own, so that LLVM's memory is not from the caller's arena of malloc. A
+ * later compile would need that arena's lock, which a caller in a signal handler may hold. */
+static void *read_and_link(void *context)
+{
+    loader *load = context;
+    em_llvm *engine = load->engine;
+    load->status = emi_with_compiler(engine, EMI_BASELINE, load_module, load);
+    if (load->split) {
+        emi_compilers_release(engine);
+        emi_free(&engine->allocator, engine->bitcode);
+        engine->bitcode = load->split;
+        engine->bitcode_bytes = load->split_bytes;
+        load->status = emi_with_compiler(engine, EMI_BASELINE, load_module, load);
+    }
+    snprintf(load->reason, sizeof load->reason, "%s", em_last_error());
+    return NULL;
+}
+
+static void run_constructors(const loader *load)
+{
+    static char *none[] = {NULL};
+    char **arguments = load->engine->arguments ? load->engine->arguments : none;
+    int count = 0;
+    while (arguments[count])
+        count++;
+    for (uint32_t i = 0; i < load->constructors.count; i++)
+        ((void (*)(int, char **, char **))(uintptr_t)load->constructors.items[i].code)(
+            count, arguments, environ);
+}
+
 em_status emi_load(em_llvm *engine)
 {
     /* A warm start queues methods as they are registered, which is before they can be compiled. */
     loader load = {.engine = engine};
     em_manager_pause(engine->manager);
-    em_status status = emi_with_compiler(engine, EMI_BASELINE, load_module, &load);
-    if (load.split) {
-        emi_compilers_release(engine);
-        emi_free(&engine->allocator, engine->bitcode);
-        engine->bitcode = load.split;
-        engine->bitcode_bytes = load.split_bytes;
-        status = emi_with_compiler(engine, EMI_BASELINE, load_module, &load);
-    }
+    pthread_t thread;
+    em_status status = emi_thread_start(&thread, "em-load", read_and_link, &load);
+    if (status == EM_OK)
+        pthread_join(thread, NULL);
+    if (load.status != EM_OK)
+        status = emi_fail(load.status, "%s", load.reason);
     if (status == EM_OK)
         status = emi_threads_start(engine);
     if (status != EM_OK)
@@ -415,9 +446,6 @@ em_status emi_load(em_llvm *engine)
         resolve_ifunc(engine, &load.resolvers.items[i]);
     for (uint32_t i = 0; i < load.destructors.count; i++)
         emi_at_exit(engine, (void (*)(void *))(uintptr_t)load.destructors.items[i].code);
-    static char *no_arguments[] = {NULL};
-    for (uint32_t i = 0; i < load.constructors.count; i++)
-        ((void (*)(int, char **, char **))(uintptr_t)load.constructors.items[i].code)(
-            0, no_arguments, environ);
+    run_constructors(&load);
     return EM_OK;
 }

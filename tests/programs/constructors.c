@@ -1,6 +1,8 @@
 /* The order of constructors, main, exit handlers and destructors, each of which runs hot code. */
 #include "programs.h"
 
+#include <unistd.h>
+
 static uint64_t state;
 
 static void step(const char *name)
@@ -30,6 +32,13 @@ __attribute__((constructor(200))) static void early_constructor(void)
     step("constructor 200");
 }
 
+__attribute__((constructor)) static void curious_constructor(int argc, char **argv, char **envp)
+{
+    printf("%d arguments, ending in %s\n", argc, argc > 1 ? argv[argc - 1] : "");
+    show("environment", envp == environ);
+    setenv("SET_BY_A_CONSTRUCTOR", "", 1);
+}
+
 __attribute__((destructor(200))) static void last_destructor(void)
 {
     step("destructor 200");
@@ -45,8 +54,9 @@ __attribute__((destructor)) static void second_plain_destructor(void)
     step("second destructor");
 }
 
-int main(void)
+int main(int argc, char **argv, char **envp)
 {
+    show("main's arguments", argv[argc] == NULL && envp == environ);
     step("main");
     return 3;
 }

@@ -313,7 +313,7 @@ static void create_engine(void)
             STATUS_FAILED);
 }
 
-int main(int argc, char **argv, char **environment)
+int main(int argc, char **argv)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -327,6 +327,7 @@ int main(int argc, char **argv, char **environment)
     /* With LLVM's destructors out of the way, the program can have the real exit(). */
     require(em_llvm_define(engine, "exit", (void *)(uintptr_t)exit), STATUS_FAILED);
     require(offer_operators(engine), STATUS_FAILED);
+    require(em_llvm_set_arguments(engine, argv + program), STATUS_FAILED);
     on_exit(finish, NULL);
     program_invocation_name = argv[program];
     program_invocation_short_name = basename(argv[program]);
@@ -336,5 +337,5 @@ int main(int argc, char **argv, char **environment)
     end_with_last_thread();
     errno = 0;
     return ((int (*)(int, char **, char **))(uintptr_t)start)(argc - program, argv + program,
-                                                              environment);
+                                                              environ);
 }

@@ -128,9 +128,18 @@ static void start_watching(void *unused)
     pthread_attr_destroy(&attributes);
 }
 
+static pthread_key_t main_thread_key;
+
+static void mark_main_thread(void)
+{
+    pthread_setspecific(main_thread_key, &main_thread_key);
+}
+
+/* Whichever thread forks is the main thread of the child. */
 void end_with_last_thread(void)
 {
-    static pthread_key_t key;
-    if (pthread_key_create(&key, start_watching) == 0)
-        pthread_setspecific(key, &key);
+    if (pthread_key_create(&main_thread_key, start_watching) != 0)
+        return;
+    mark_main_thread();
+    pthread_atfork(NULL, NULL, mark_main_thread);
 }

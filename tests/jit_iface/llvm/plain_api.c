@@ -350,6 +350,7 @@ static void bad_calls_are_refused(void)
     CHECK(!em_llvm_manager(NULL));
     CHECK_EQ(em_llvm_define(NULL, "a", address), EM_ERR_ARGUMENT);
     CHECK_EQ(em_llvm_add_library(NULL, "m"), EM_ERR_ARGUMENT);
+    CHECK_EQ(em_llvm_set_arguments(NULL, (char *[]){NULL}), EM_ERR_ARGUMENT);
     CHECK_EQ(em_llvm_load_file(NULL, "a"), EM_ERR_ARGUMENT);
     CHECK_EQ(em_llvm_dump_values(NULL, stdout), EM_ERR_ARGUMENT);
     em_llvm_destroy(NULL);
@@ -364,6 +365,7 @@ static void bad_calls_are_refused(void)
     CHECK_EQ(load(llvm, divide), EM_ERR_STATE);
     CHECK_EQ(em_llvm_define(llvm, "late", &address), EM_ERR_STATE);
     CHECK_EQ(em_llvm_add_library(llvm, "m"), EM_ERR_STATE);
+    CHECK_EQ(em_llvm_set_arguments(llvm, (char *[]){NULL}), EM_ERR_STATE);
     CHECK_EQ(em_llvm_lookup(llvm, "note", &address), EM_ERR_NOT_FOUND);
     em_llvm_destroy(llvm);
 }
