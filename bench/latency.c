@@ -125,10 +125,10 @@ static void report_async(void)
     em_manager_destroy(profiles.manager);
     double median = bench_median(waits, ASYNC_RUNS), high = waits[ASYNC_RUNS * 9 / 10];
     bench_row row = {"Crossing to compile", "us", median, NULL, 0, "at most 1 ms",
-                     median <= PERIOD_US};
+                     median <= (double)PERIOD_US};
     bench_report(row, "async, %d methods, median", METHODS);
     row.ours = high;
-    row.met = high <= PERIOD_US;
+    row.met = high <= (double)PERIOD_US;
     bench_report(row, "async, %d methods, 90th percentile", METHODS);
 }
 

@@ -30,7 +30,7 @@ resolves() {
             echo "$link: no such heading" && status=1
         fi
     done < <(links "$1")
-    return $status
+    return "$status"
 }
 
 notices_broken_links() {
