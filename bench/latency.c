@@ -124,7 +124,7 @@ static void report_async(void)
         waits[run] = time_crossing(&profiles, (useconds_t)emi_random_below(&seed, MOST_SLEEP_US));
     em_manager_destroy(profiles.manager);
     double median = bench_median(waits, ASYNC_RUNS), high = waits[ASYNC_RUNS * 9 / 10];
-    bench_row row = {"Crossing to compile", "us", median, NULL, 0, "at most 1 ms",
+    bench_row row = {"Crossing to compile",      "us", median, NULL, 0, "at most 1 ms",
                      median <= (double)PERIOD_US};
     bench_report(row, "async, %d methods, median", METHODS);
     row.ours = high;

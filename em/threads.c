@@ -234,8 +234,28 @@ em_status em_manager_wait(em_manager *manager, uint64_t timeout_ns)
     return settled ? EM_OK : emi_fail(EM_ERR_BUSY, "%zu compiles are unfinished", unfinished);
 }
 
+static bool threads_announcing_locked(const em_manager *manager)
+{
+    for (const emi_notice *notice = manager->notices; notice; notice = notice->next)
+        if (notice->kind == EMI_NOTICE_JOB_ENDED)
+            return true;
+    return false;
+}
+
+/* Code is installed before its compile is announced, so a program can run it and exit first. The
+ * wait is bounded, since the announcer may be this thread, or be held in a callback. */
+static void threads_await_announcements_locked(em_manager *manager)
+{
+    enum { MOST_NS = 1000000000 };
+    uint64_t deadline_ns = threads_deadline_ns(MOST_NS);
+    while (threads_announcing_locked(manager) &&
+           emi_wait_locked(manager, &manager->changed, deadline_ns))
+        continue;
+}
+
 bool emi_threads_wait_locked(em_manager *manager, uint64_t timeout_ns)
 {
+    threads_await_announcements_locked(manager);
     uint64_t deadline_ns = threads_deadline_ns(timeout_ns);
     while (manager->live_jobs || manager->live_threads || manager->in_periodic)
         if (!emi_wait_locked(manager, &manager->changed, deadline_ns))

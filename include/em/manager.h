@@ -166,7 +166,8 @@ EM_API void em_manager_fork(em_manager *manager, em_fork_phase phase);
 EM_API void em_manager_stop(em_manager *manager);
 
 /* For exit(): stops, waits at most `timeout_ns` for running compiles, and then, even if some
- * remain, has saved profiles and profilers write their files.
+ * remain, has saved profiles and profilers write their files. Before that, a compile that has
+ * ended gets up to a second for its events to be delivered.
  * Owner:   nothing is freed, so other threads may run on.
  * Threads: any, outside callbacks.
  * Errors:  EM_ERR_ARGUMENT; the first failure to write a file; otherwise EM_ERR_BUSY. */

@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <sched.h>
+#include <unistd.h>
 
 enum { THREADS = 8 };
 
@@ -244,6 +245,38 @@ static void stop_returns_while_a_compile_waits_for_this_thread(void)
     mock_host_destroy(host);
 }
 
+static void hold_announcement(void *state, const em_event *event)
+{
+    (void)event;
+    gate *held = state;
+    sem_post(&held->arrived);
+    usleep(20000); /* only gives a shutdown that does not wait the time to be seen */
+}
+
+static void note_tier_change(void *state, const em_event *event)
+{
+    (void)event;
+    ((gate *)state)->to_hold = 0;
+}
+
+static void shutdown_lets_an_ended_compile_be_announced(void)
+{
+    mock_method *method;
+    em_profiler *profiler;
+    gate held;
+    gate_init(&held, 1);
+    mock_host *host = mock_host_create(&(mock_options){.settings = "workers=1"});
+    em_profiler_desc desc = {.size = sizeof desc, .state = &held};
+    CHECK_OK(em_profiler_attach(em_manager_observer(host->manager), &desc, &profiler));
+    CHECK_OK(em_profiler_subscribe(profiler, EM_EVENT_COMPILE_DONE, hold_announcement));
+    CHECK_OK(em_profiler_subscribe(profiler, EM_EVENT_TIER_CHANGE, note_tier_change));
+    queue_idle_jobs(host, &method, 1);
+    gate_wait(&held.arrived);
+    em_manager_shutdown(host->manager, 0);
+    CHECK_EQ(held.to_hold, 0);
+    mock_host_destroy(host);
+}
+
 static void demand_now(crowd *all)
 {
     CHECK_OK(em_method_request(all->method->method, 1, EM_URGENCY_NOW));
@@ -306,6 +339,7 @@ int main(void)
     every_callback_may_call_back();
     the_scanner_lengthens_a_period_that_it_cannot_afford();
     stop_returns_while_a_compile_waits_for_this_thread();
+    shutdown_lets_an_ended_compile_be_announced();
     an_urgent_job_does_not_wait_behind_a_busy_worker();
     host_threads_share_the_queue_and_a_pause_holds_workers();
     return 0;

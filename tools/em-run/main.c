@@ -11,7 +11,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -92,9 +91,6 @@ static void require(em_status status, int exit_status)
 
 /* ---- --log ---- */
 
-static em_profiler *logger;
-static _Atomic uint64_t logged_compiles;
-
 static void log_compile(void *state, const em_event *event)
 {
     (void)state;
@@ -109,7 +105,6 @@ static void log_compile(void *state, const em_event *event)
         em_method_name(compile->method), compile->tier, loop,
         (double)(compile->time_ns - started_ns) / 1e9, (double)compile->compile_ns / 1e9,
         done ? "" : ": ", done || !compile->reason ? "" : compile->reason);
-    logged_compiles += done;
 }
 
 static void log_deoptimization(void *state, const em_event *event)
@@ -122,6 +117,7 @@ static void log_deoptimization(void *state, const em_event *event)
 
 static em_status start_log(em_observer *observer)
 {
+    static em_profiler *logger;
     if (logger)
         return EM_OK;
     em_status status = em_profiler_attach(
@@ -131,17 +127,6 @@ static em_status start_log(em_observer *observer)
     em_profiler_subscribe(logger, EM_EVENT_COMPILE_DONE, log_compile);
     em_profiler_subscribe(logger, EM_EVENT_COMPILE_FAILED, log_compile);
     return em_profiler_subscribe(logger, EM_EVENT_DEOPTIMIZE, log_deoptimization);
-}
-
-/* Code is installed before its compile is announced, so a short program can be done first. */
-static void finish_log(void)
-{
-    enum { PAUSE_MICROSECONDS = 200, MOST_PAUSES = 10000 };
-    em_stats stats = {.size = sizeof stats};
-    if (!logger || em_manager_stats(em_llvm_manager(engine), &stats) != EM_OK)
-        return;
-    for (int i = 0; i < MOST_PAUSES && logged_compiles < stats.compiled; i++)
-        usleep(PAUSE_MICROSECONDS);
 }
 
 /* ---- --dump-values. No file stays open, as the program may close or reuse any descriptor. ---- */
@@ -193,7 +178,6 @@ static bool write_values(void)
 static void finish(int status, void *unused)
 {
     (void)unused;
-    finish_log();
     bool failed = values_path && getpid() == first_process && !write_values();
     em_status written = em_manager_shutdown(em_llvm_manager(engine), 0);
     if (written != EM_OK && written != EM_ERR_BUSY) {
