@@ -19,7 +19,7 @@ typedef struct em_llvm_desc {
 
     /* Hears why a function that has been called cannot be compiled, and must end the process, since
      * the caller cannot go on. It is also made LLVM's handler of fatal errors. Without it, the
-     * process aborts. It runs on one of libem's threads. */
+     * process aborts. It runs on one of libem's threads, or on one that is inside exit(). */
     void (*fatal)(const char *reason);
 
     /* Optional. Called during the load, once em_llvm_lookup() works and before any of the module's

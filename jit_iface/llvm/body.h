@@ -80,6 +80,8 @@ static inline uint32_t emi_loop_key(const emi_body *body, uint32_t loop)
 
 /* ---- trivial.c ---- */
 
+bool emi_must_be_inlined(const emi_compiler *compiler, const emi_routine *routine);
+
 /* The routine's body if it belongs inside that of `caller`, or else NULL. */
 const emi_body *emi_trivial_body(emi_compiler *compiler, emi_routine *routine, LLVMValueRef caller);
 

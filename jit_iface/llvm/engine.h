@@ -136,6 +136,7 @@ struct em_llvm {
     pthread_t threads[2];
     unsigned thread_count;
     atomic_uint compiling[EMI_TIERS];
+    pthread_t stopper; /* set before `stopping` */
     atomic_bool stopping;
     em_llvm *next; /* in the list that fork() walks */
 };

@@ -69,7 +69,7 @@ static uint32_t common_dominator(const emi_block *blocks, uint32_t a, uint32_t b
 }
 
 /* The iteration of Cooper, Harvey and Kennedy. Predecessors are listed in increasing order, so a
- * block's first one comes before it and already has a dominator. */
+ * block's first one already has a dominator. Taking the last first walks up a chain only once. */
 static void find_dominators(emi_graph *graph)
 {
     emi_block *blocks = graph->blocks;
@@ -79,10 +79,13 @@ static void find_dominators(emi_graph *graph)
         changed = false;
         for (uint32_t b = 1; b < graph->count; b++) {
             const emi_numbers *from = &blocks[b].predecessors;
-            uint32_t dominator = from->items[0];
-            for (uint32_t i = 1; i < from->count; i++)
-                if (blocks[from->items[i]].dominator != EMI_NONE)
-                    dominator = common_dominator(blocks, dominator, from->items[i]);
+            uint32_t dominator = EMI_NONE;
+            for (uint32_t i = from->count; i--;) {
+                uint32_t each = from->items[i];
+                if (blocks[each].dominator != EMI_NONE)
+                    dominator =
+                        dominator == EMI_NONE ? each : common_dominator(blocks, dominator, each);
+            }
             changed |= blocks[b].dominator != dominator;
             blocks[b].dominator = dominator;
         }

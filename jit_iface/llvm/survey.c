@@ -73,7 +73,9 @@ static void survey_call(emi_compiler *compiler, emi_body *body, emi_block_facts 
     emi_role role = emi_role_of(compiler, call);
     bool twice = emi_returns_twice(compiler, call);
     bool own_frame = role == EMI_ROLE_OWN_FRAME || emi_is_forced_tail_call(call);
-    body->inlinable &= !twice && !own_frame;
+    /* An always_inline function that asks about its frame means that of its caller. */
+    body->inlinable &= !twice && !emi_is_forced_tail_call(call) &&
+                       (!own_frame || emi_must_be_inlined(compiler, body->routine));
     facts->pinned |= twice || own_frame || role == EMI_ROLE_STACK_SAVE ||
                      role == EMI_ROLE_STACK_RESTORE || role == EMI_ROLE_TYPE_ID;
     facts->tests_selector |= role == EMI_ROLE_TYPE_ID;

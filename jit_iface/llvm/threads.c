@@ -31,10 +31,16 @@ void emi_errand_post(em_llvm *engine, emi_errand *errand)
 
 void emi_routine_await(emi_routine *routine)
 {
+    em_llvm *engine = routine->symbol->engine;
+    /* Any other thread can sleep until the process is gone. */
+    if (atomic_load(&engine->stopping) && pthread_equal(engine->stopper, pthread_self())) {
+        emi_set_error("cannot compile %s: exit() has stopped the engine", routine->symbol->name);
+        emi_engine_die(engine);
+    }
     int saved = errno;
     /* It asks again after each wake, as the code may have been withdrawn since. */
     while (!atomic_load(&routine->runnable)) {
-        emi_errand_post(routine->symbol->engine, &routine->first_call);
+        emi_errand_post(engine, &routine->first_call);
         syscall(SYS_futex, &routine->runnable, FUTEX_WAIT_PRIVATE, 0, NULL, NULL, 0);
     }
     errno = saved;
@@ -177,6 +183,8 @@ void emi_threads_stop(em_llvm *engine)
         }
     }
     pthread_mutex_unlock(&engines_lock);
+    if (!atomic_load(&engine->stopping))
+        engine->stopper = pthread_self();
     atomic_store(&engine->stopping, true);
     sem_post(&engine->errands_waiting);
     sem_post(&engine->likely_waiting);

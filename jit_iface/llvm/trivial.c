@@ -18,9 +18,11 @@ static LLVMValueRef source_of(const emi_compiler *compiler, const emi_routine *r
     return compiler->globals[routine->symbol->index];
 }
 
-static bool must_be_inlined(const emi_compiler *compiler, LLVMValueRef function)
+bool emi_must_be_inlined(const emi_compiler *compiler, const emi_routine *routine)
 {
-    return LLVMGetEnumAttributeAtIndex(function, EMI_FUNCTION_INDEX, compiler->always_inline);
+    return !routine->parent &&
+           LLVMGetEnumAttributeAtIndex(source_of(compiler, routine), EMI_FUNCTION_INDEX,
+                                       compiler->always_inline);
 }
 
 static bool is_declared_inline(LLVMValueRef function)
@@ -48,7 +50,7 @@ static verdict judge(emi_compiler *compiler, const emi_routine *routine)
     if (*known != UNKNOWN)
         return *known;
     LLVMValueRef function = source_of(compiler, routine);
-    if (!must_be_inlined(compiler, function) &&
+    if (!emi_must_be_inlined(compiler, routine) &&
         (!is_declared_inline(function) || emi_has_attribute(function, "noinline") ||
          !is_short(compiler, function)))
         return *known = UNSUITED;
@@ -76,7 +78,7 @@ static bool calls_indirectly(const emi_body *body)
 
 const emi_body *emi_trivial_body(emi_compiler *compiler, emi_routine *routine, LLVMValueRef caller)
 {
-    if (must_be_inlined(compiler, source_of(compiler, routine)))
+    if (emi_must_be_inlined(compiler, routine))
         return emi_body_of(compiler, routine);
     if (judge(compiler, routine) != SUITED)
         return NULL;

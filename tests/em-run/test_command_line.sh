@@ -32,6 +32,16 @@ bad_files_are_refused() {
     done
 }
 
+damage_that_crashes_the_reader_is_refused() {
+    program damaged 'int a[9], *b = a + 1; void f(int n) {while (n--) a[n] += *b;}' -O2
+    printf '\377' | dd of=damaged.bc bs=1 seek=1723 conv=notrunc status=none
+    refused 1 '' damaged.bc
+    has error 'damaged.bc: invalid bitcode.*crashed' || {
+        echo "this LLVM survives the damage"
+        return 77
+    }
+}
+
 programs_that_cannot_run_are_refused() {
     program arm 'int main(void) {}' --target=aarch64-linux-gnu
     refused 1 'is for aarch64' arm.bc
@@ -131,6 +141,7 @@ jemalloc_serves_libem_and_not_the_program() {
 }
 
 run bad_files_are_refused
+run damage_that_crashes_the_reader_is_refused
 run programs_that_cannot_run_are_refused
 run bad_options_are_refused
 run a_failed_start_leaves_earlier_results_alone

@@ -47,8 +47,19 @@ APART static uint64_t frames_below(int depth)
     return depth ? mix(frames_below(depth - 1), 0) : backtrace(frames, 64) > 4;
 }
 
+__attribute__((always_inline)) static inline void *caller(void)
+{
+    return __builtin_return_address(0);
+}
+
+APART static int shares_its_caller(void)
+{
+    return caller() == __builtin_return_address(0);
+}
+
 int main(void)
 {
+    show("same caller", (uint64_t)shares_its_caller());
     for (int cancel = 0; cancel < 2; cancel++) {
         pthread_t thread;
         void *result;

@@ -10,6 +10,7 @@
 #include <getopt.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -190,6 +191,28 @@ static void finish(int status, void *unused)
     }
 }
 
+/* ---- LLVM's reader does not survive every damaged file ---- */
+
+static struct sigaction usual_fault_action;
+
+static void refuse_program(int signal)
+{
+    (void)signal;
+    say("em-run", "%s: invalid bitcode, it seems: loading it crashed", program_invocation_name);
+    _exit(STATUS_FAILED);
+}
+
+static void before_load(void)
+{
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = refuse_program}, &usual_fault_action);
+}
+
+static void before_constructors(em_llvm *linked)
+{
+    sigaction(SIGSEGV, &usual_fault_action, NULL);
+    adopt_operators(linked);
+}
+
 /* ---- Options ---- */
 
 enum { SET = 256, MODULE, LOG, STRESS, NO_TIER_UP, DUMP_VALUES, SAVE, LOAD, HELP, VERSION };
@@ -292,9 +315,10 @@ static void create_engine(void)
 #ifdef HAVE_JEMALLOC
     require(em_jemalloc_create(&allocator), STATUS_FAILED);
 #endif
-    require(em_llvm_create(&(em_llvm_desc){sizeof(em_llvm_desc), allocator, die, adopt_operators},
-                           &engine),
-            STATUS_FAILED);
+    require(
+        em_llvm_create(&(em_llvm_desc){sizeof(em_llvm_desc), allocator, die, before_constructors},
+                       &engine),
+        STATUS_FAILED);
 }
 
 int main(int argc, char **argv)
@@ -316,6 +340,7 @@ int main(int argc, char **argv)
     program_invocation_name = argv[program];
     program_invocation_short_name = basename(argv[program]);
     void *start;
+    before_load();
     require(em_llvm_load_file(engine, argv[program]), STATUS_FAILED);
     require(em_llvm_lookup(engine, "main", &start), STATUS_FAILED);
     end_with_last_thread();

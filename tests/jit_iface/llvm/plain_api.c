@@ -290,6 +290,26 @@ static void call_what_cannot_be_compiled(void)
     find(llvm, "broken")(0);
 }
 
+static function *too_late;
+
+static void call_too_late(void)
+{
+    too_late(0);
+}
+
+static void call_after_the_module_has_exited(void)
+{
+    em_llvm *llvm;
+    CHECK_OK(
+        em_llvm_create(&(em_llvm_desc){sizeof(em_llvm_desc), .fatal = exit_with_reason}, &llvm));
+    CHECK_OK(load(llvm, "declare void @exit(i32)\n"
+                        "define i64 @leave(i64) { call void @exit(i32 0)  unreachable }\n"
+                        "define i64 @broken(i64) { ret i64 0 }\n"));
+    too_late = find(llvm, "broken");
+    atexit(call_too_late);
+    find(llvm, "leave")(0);
+}
+
 static const char loop[] = "@step = global ptr @add\n"
                            "define i64 @sum(i64 %count) {\n"
                            "entry:\n"
@@ -424,6 +444,7 @@ int main(void)
 {
     CHECK_EQ(status_of_child(exit_from_the_module), 42);
     CHECK_EQ(status_of_child(call_what_cannot_be_compiled), 43);
+    CHECK_EQ(status_of_child(call_after_the_module_has_exited), 43);
     a_function_keeps_its_address_as_it_moves_up();
     a_steady_divisor_is_specialised(true);
     a_steady_divisor_is_specialised(false);
