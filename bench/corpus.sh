@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Times real programs from bitcode to exit: em-run, four fixed strategies and native code.
 #
-#   bench/corpus.sh [CASE]...                     everything, or those cases; about seven minutes
+#   bench/corpus.sh [CASE]...                     everything, or those cases; about eight minutes
 #   bench/corpus.sh --try CASE LENGTH [OPTION]... one run of em-run with those options, beside native
 #
 # LENGTH is short, medium or long. Every run's checksums are compared with the native ones. To save
@@ -145,11 +145,11 @@ race() {
 examine() {
     local cold=$work/$name.long.em-run peak kind
     peak=$(steady_ms "$cold")
-    LAPS_SECONDS=3 run saving em-run --save "$work/$name.profile"
-    LAPS_SECONDS=3 run warm em-run --load "$work/$name.profile"
-    record warm "$(warm_seconds "$run" "$peak")" "$(warm_seconds "$cold" "$peak")"
+    LAPS_SECONDS=4 run saving em-run --save "$work/$name.profile"
+    LAPS_SECONDS=4 run warm em-run --load "$work/$name.profile"
+    record warm "$(warm_seconds "$run" "$peak")" "$(warm_seconds "$cold" "$peak")" "$(seconds "$run")"
     for kind in edges values; do
-        LAPS_SECONDS=4 run "no-$kind" em-run --set "llvm.use_$kind=off"
+        run "no-$kind" em-run --set "llvm.use_$kind=off"
         record without "$kind" "$peak" "$(steady_ms "$run")"
     done
 }

@@ -2,7 +2,7 @@
 # A record is KIND CASE tuned|held-out, then:
 #
 #   time LENGTH STRATEGY SECONDS measured|projected      steady OURS_MS NATIVE_MS
-#   warm WARM_SECONDS COLD_SECONDS                       wrong WRONG_SECONDS COLD_SECONDS
+#   warm WARM_SECONDS|never COLD_SECONDS RUN_SECONDS     wrong WRONG_SECONDS COLD_SECONDS
 #   without edges|values WITH_MS WITHOUT_MS
 
 function row(group, name, unit, ours, peer_name, peer, goal, met) {
@@ -70,9 +70,9 @@ $1 == "steady" {
 }
 
 $1 == "warm" {
-    # A run that never got there is shown as infinite.
-    warm = $4 == "never" ? -log(0) : $4
-    row(WARM, name ", time to 90% of peak speed", "s", warm, "cold start", $5, "2x faster", 2 * warm <= $5)
+    never = $4 == "never"
+    row(WARM, name ", time to 90% of peak speed" (never ? " (not reached)" : ""), "s", never ? $6 : $4,
+        "cold start", $5, "2x faster", !never && 2 * $4 <= $5)
 }
 
 $1 == "wrong" {
