@@ -253,6 +253,10 @@ output_goes_through_links() {
     em-prof order -o link story.emprof
     same "$(stat -c %a real) $(readlink link) $(head -n 1 real)" '600 real dispatch'
     same "$(em-prof order -t 1 -o /dev/stdout story.emprof)" dispatch
+    echo old >log
+    em-prof order -t 1 -o /dev/stdout story.emprof >>log
+    em-prof order -t 1 -o /dev/stderr story.emprof 2>>log
+    same "$(xargs <log)" 'old dispatch dispatch'
 }
 
 a_closed_pipe_is_quiet() {

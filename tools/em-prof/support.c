@@ -249,11 +249,11 @@ static FILE *open_draft(const char *path, mode_t mode)
     return fchmod(descriptor, mode) == 0 ? fdopen(descriptor, "w") : NULL;
 }
 
-static bool is_standard_output(const struct stat *file)
+static bool is_open_as(int descriptor, const struct stat *file)
 {
-    struct stat standard;
-    return fstat(STDOUT_FILENO, &standard) == 0 && standard.st_dev == file->st_dev &&
-           standard.st_ino == file->st_ino;
+    struct stat opened;
+    return fstat(descriptor, &opened) == 0 && opened.st_dev == file->st_dev &&
+           opened.st_ino == file->st_ino;
 }
 
 FILE *output_open(const char *path)
@@ -261,14 +261,16 @@ FILE *output_open(const char *path)
     struct stat old;
     bool exists = path && stat(path, &old) == 0;
     output_label = "standard output";
-    if (!path || strcmp(path, "-") == 0 || (exists && is_standard_output(&old)))
+    if (!path || strcmp(path, "-") == 0 || (exists && is_open_as(STDOUT_FILENO, &old)))
         return stdout;
     output_label = path;
     mode_t mask = umask(0);
     umask(mask);
-    FILE *out = !exists                ? open_draft(path, 0666 & ~mask)
-                : S_ISREG(old.st_mode) ? open_draft(path, old.st_mode & 0777)
-                                       : fopen(path, "w");
+    FILE *out;
+    if (!exists || (S_ISREG(old.st_mode) && !is_open_as(STDERR_FILENO, &old)))
+        out = open_draft(path, exists ? old.st_mode & 0777 : 0666 & ~mask);
+    else
+        out = fopen(path, "a");
     if (!out)
         fail("cannot write %s: %s", path, strerror(errno));
     return out;
