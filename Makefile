@@ -83,6 +83,9 @@ all:
 
 $(eval $(call library,em,$(CORE),-pthread -lm,Profiling and tiering for interpreters and JITs))
 
+# Exported, so that the other shared libraries set the core's em_last_error() and not a copy of it.
+$(BUILD)/obj/base/error.o: EM_CFLAGS += -fvisibility=default
+
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(EM_CFLAGS) -MMD -MP -c $< -o $@
