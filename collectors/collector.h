@@ -19,6 +19,9 @@ typedef struct emi_store_hooks {
      * saved profile. No lock is held. */
     em_manager *manager;
     void (*amend)(em_manager *manager, const em_method *method, em_snapshot **snapshot);
+
+    /* Optional: hears that a profile is about to be reset. The store's lock is held. */
+    void (*resetting)(em_manager *manager, const em_profile *profile);
 } emi_store_hooks;
 
 em_status emi_store_create(const em_allocator *allocator, const emi_store_hooks *hooks,

@@ -224,6 +224,8 @@ em_status em_profile_reset(em_profile *profile)
     emi_store *store = profile->collector->store;
     em_status status = EM_OK;
     pthread_mutex_lock(&store->lock);
+    if (!store->frozen && store->hooks.resetting)
+        store->hooks.resetting(store->hooks.manager, profile);
     if (store->frozen)
         status = emi_fail(EM_ERR_STATE, "method %s: profiling is frozen", profile->method->name);
     else if (profile->type == EM_PROFILE_VALUE)

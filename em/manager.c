@@ -74,7 +74,8 @@ static em_status manager_build(em_manager *manager, const char *settings)
                              .name_value = host->name_value,
                              .name_site = host->name_site,
                              .manager = manager,
-                             .amend = manager_amend};
+                             .amend = manager_amend,
+                             .resetting = emi_save_resetting};
     em_status status = emi_settings_init(&manager->settings, &manager->allocator);
     if (status == EM_OK)
         status = em_observer_create(&manager->allocator, &manager->observer);

@@ -1,4 +1,4 @@
-/* The calls between the files that save profiles, and the one that the manager makes. */
+/* The calls between the files that save profiles, and those that the manager makes. */
 #ifndef EMI_EM_SAVE_H
 #define EMI_EM_SAVE_H
 
@@ -11,6 +11,9 @@ typedef struct emi_inheritance emi_inheritance;
 
 /* For the manager, in a child that has only the forking thread, with no lock held. */
 void emi_save_forked(em_manager *manager);
+
+/* The store's hook: a reset leaves nothing of the parent's to subtract. */
+void emi_save_resetting(em_manager *manager, const em_profile *profile);
 
 /* `*out` is NULL if there has been no fork. Fails if there was no memory at the fork. */
 em_status emi_inheritance_of(em_manager *manager, const emi_inheritance **out);

@@ -10,6 +10,7 @@
 
 typedef struct inherited_profile {
     uint32_t ordinal;              /* of its method; unlike an address, never reused */
+    atomic_bool was_reset;         /* since the fork */
     const em_collector *collector; /* NULL for the method's ticks */
     union {
         size_t offset; /* of its part */
@@ -17,7 +18,7 @@ typedef struct inherited_profile {
     };
 } inherited_profile;
 
-/* Written only while the child has one thread. */
+/* But for `was_reset`, written only while the child has one thread. */
 struct emi_inheritance {
     emi_plugin plugin;
     emi_packer parts;
@@ -133,13 +134,22 @@ em_status emi_inheritance_of(em_manager *manager, const emi_inheritance **out)
     return EM_OK;
 }
 
-static const inherited_profile *inheritance_find(const emi_inheritance *inheritance,
-                                                 inherited_profile wanted)
+static inherited_profile *inheritance_find(const emi_inheritance *inheritance,
+                                           inherited_profile wanted)
 {
     if (!inheritance || !inheritance->count)
         return NULL;
     return bsearch(&wanted, inheritance->profiles, inheritance->count, sizeof wanted,
                    inherited_compare);
+}
+
+void emi_save_resetting(em_manager *manager, const em_profile *profile)
+{
+    emi_plugin *inheritance = emi_manager_plugin(manager, inheritance_destroy);
+    inherited_profile *found =
+        inheritance_find((emi_inheritance *)inheritance, inherited_identity(profile));
+    if (found)
+        found->was_reset = true;
 }
 
 uint64_t emi_own_ticks(const emi_inheritance *inheritance, const em_method *method, uint64_t ticks)
@@ -176,10 +186,11 @@ em_status emi_own_snapshot(const emi_inheritance *inheritance, const em_profile 
                            em_snapshot **out)
 {
     em_collector *collector = emi_profile_collector(profile);
+    const inherited_profile *found = inheritance_find(inheritance, inherited_identity(profile));
+    /* Read first, so that a reset meanwhile cannot make the parent's counts pass for ours. */
+    bool inherits = found && !found->was_reset;
     em_status status = emi_snapshot_take(emi_profile_method(profile), &collector, 1, false, out);
-    inherited_profile wanted = inherited_identity(profile);
-    const inherited_profile *found = inheritance_find(inheritance, wanted);
-    if (status != EM_OK || !found)
+    if (status != EM_OK || !inherits)
         return status;
 
     em_snapshot *then = emi_snapshot_new(inheritance->parts.allocator, (*out)->sizes);
@@ -191,8 +202,7 @@ em_status emi_own_snapshot(const emi_inheritance *inheritance, const em_profile 
     emi_span parts = emi_packed(&inheritance->parts);
     parts.at += found->offset;
     emi_part_decode(emi_part_unpack(&parts), then, NULL);
-    if ((*out)->entries >= then->entries) /* or it has been reset */
-        inherited_subtract(*out, then);
+    inherited_subtract(*out, then);
     em_snapshot_release(then);
     return EM_OK;
 }

@@ -136,7 +136,8 @@ static void parent_and_child_count_earlier_hits_once(void)
         saved_host_run(&host, f, 20, SAVED_RIGHT, 2);
         saved_host_run(&host, f, 10, SAVED_LEFT, 1);
         CHECK_OK(em_profile_reset(em_profile_find(host.edges, reset)));
-        saved_host_run(&host, reset, 3, SAVED_LEFT, 1);
+        CHECK_OK(em_profile_reset(em_profile_find(host.values, reset)));
+        saved_host_run(&host, reset, 7, SAVED_LEFT, 1);
         em_access_log(kind, table, EM_ACCESS_WRITE);
         exit(0);
     }
@@ -155,7 +156,10 @@ static void parent_and_child_count_earlier_hits_once(void)
     snprintf(name, sizeof name, "family.%d", (int)child);
     CHECK_EQ(saved_entries(saved_path(name), "f"), 30);
     const char *both = saved_merge("both", desc.path, saved_path(name), NULL);
-    CHECK_EQ(saved_entries(both, "reset"), 8);
+    saved_view again = saved_view_open(both, "reset");
+    CHECK_EQ(em_snapshot_entries(again.method->snapshot), 12);
+    CHECK_EQ(em_snapshot_value(again.method->snapshot, SAVED_CALL)->total, 12);
+    saved_view_close(again);
     CHECK_EQ(saved_entries(both, "gone"), 9);
     saved_view view = saved_view_open(both, "f");
     const em_snapshot *sum = view.method->snapshot;
