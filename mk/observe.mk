@@ -33,15 +33,15 @@ $(EVENTS)/Calls.exe: bench/events/Calls.cs $(EVENTS)/libmono-profiler-count.so
 
 bench-events: $(EVENTS)/ours
 
-ifeq ($(call have_program,mcs)$(call have_headers,mono/metadata/profiler.h,$(MONO_CFLAGS)),yesyes)
-bench-events: $(EVENTS)/Calls.exe
+ifneq ($(call have_headers,mono/metadata/profiler.h,$(MONO_CFLAGS)),)
+bench-events: $(if $(call have_program,mcs),$(EVENTS)/Calls.exe)
 LINT_FLAGS += $(MONO_CFLAGS)
 else
 UNBUILT += bench/events/mono_profiler.c
 endif
 
-ifeq ($(call have_program,lttng-sessiond)$(call have_headers,lttng/tracepoint.h),yesyes)
-bench-events: $(EVENTS)/lttng
+ifneq ($(call have_headers,lttng/tracepoint.h),)
+bench-events: $(if $(call have_program,lttng-sessiond),$(EVENTS)/lttng)
 else
 UNBUILT += bench/events/lttng%
 endif
