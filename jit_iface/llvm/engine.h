@@ -66,7 +66,8 @@ struct emi_routine {
     void *code;                       /* engine->lock */
     void *final_code;                 /* engine->lock; optimised code that has no guard to miss */
     EMI_LIST(uint8_t *) direct_calls; /* engine->lock; displacements that follow `code` */
-    _Atomic uint32_t runnable;        /* a futex: `code` is not NULL */
+    atomic_bool runnable;             /* `code` is not NULL */
+    _Atomic uint32_t wakes;           /* a futex, which counts the changes of `code` */
 };
 
 typedef struct emi_options {

@@ -39,16 +39,17 @@ void emi_routine_await(emi_routine *routine)
     }
     int saved = errno;
     /* It asks again after each wake, as the code may have been withdrawn since. */
-    while (!atomic_load(&routine->runnable)) {
+    for (uint32_t seen = routine->wakes; !atomic_load(&routine->runnable); seen = routine->wakes) {
         emi_errand_post(engine, &routine->first_call);
-        syscall(SYS_futex, &routine->runnable, FUTEX_WAIT_PRIVATE, 0, NULL, NULL, 0);
+        syscall(SYS_futex, &routine->wakes, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
     }
     errno = saved;
 }
 
 void emi_routine_wake(emi_routine *routine)
 {
-    syscall(SYS_futex, &routine->runnable, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    routine->wakes++;
+    syscall(SYS_futex, &routine->wakes, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
 static void *run_errands(void *argument)

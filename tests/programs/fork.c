@@ -38,6 +38,13 @@ static void be_a_child(int stage, uint64_t sum)
     exit((int)(sum % 100));
 }
 
+static void leave(int status)
+{
+    _exit(status);
+}
+
+static void (*volatile leave_with)(int) = leave; /* so that it is not compiled ahead */
+
 int main(void)
 {
     uint64_t sum = 0;
@@ -49,6 +56,10 @@ int main(void)
             be_a_child(i, sum);
         show("child", (uint64_t)await(child));
     }
+    pid_t borrower = vfork(); // NOLINT(*vfork,bugprone-unsafe-functions): programs use it
+    if (borrower == 0)
+        leave_with((int)(sum % 100)); // NOLINT(*Vfork)
+    show("vfork", (uint64_t)await(borrower));
     /* The program has no children but its own. */
     show("others", wait(NULL) != -1);
 }

@@ -29,7 +29,7 @@ int main(void)
 {
     FILE *errors = stderr;
     stderr = fopencookie(NULL, "w", (cookie_io_functions_t){.write = on_output});
-    setbuf(stderr, NULL);
+    setvbuf(stderr, NULL, _IONBF, 0);
     malloc_stats();
     stderr = errors;
     show("sum", sum);
