@@ -232,15 +232,6 @@ em_status em_jit_snapshot(const em_jit *jit, const em_method *method, em_snapsho
                              true, out);
 }
 
-const char *emi_method_jit_name(const em_method *method, uint32_t tier)
-{
-    em_manager *manager = emi_manager_of(emi_method_of(method));
-    emi_lock(manager);
-    const emi_chain *chain = emi_chain_locked(emi_method_of(method));
-    emi_unlock(manager);
-    return tier < chain->count ? chain->jits[tier]->name : NULL;
-}
-
 uint8_t emi_chain_choose_locked(const emi_method *method, uint32_t after)
 {
     const em_manager *manager = emi_manager_of(method);

@@ -64,7 +64,4 @@ typedef struct emi_story {
 
 void emi_method_story(const em_method *method, emi_story *story);
 
-/* The name of the JIT at `tier` of the method's chain, or NULL. */
-const char *emi_method_jit_name(const em_method *method, uint32_t tier);
-
 #endif
