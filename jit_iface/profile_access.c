@@ -191,26 +191,32 @@ static inline bool is_plain_value_profile(Method_Profile_Handle mph, emi_key_for
     return mph->type == EM_PROFILE_VALUE && !mph->has_layout && mph->key_form == form;
 }
 
-/* A leaf with no frame for keys from 0 up, and for a profile's first few keys, which take three
- * compares side by side. */
+__attribute__((noinline)) static void table_add_value_by_index(Method_Profile_Handle mph,
+                                                               uint32_t key, uintptr_t value)
+{
+    em_lane lane = emi_lane_word;
+    if (__builtin_expect(
+            mph && lane && is_plain_value_profile(mph, EMI_KEYS_IMPLIED) && key < mph->few_keys, 1))
+        em_record((em_value_site *)&mph->cells[key], lane, value);
+    else
+        table_add_value_by_search(mph, key, value);
+}
+
+/* A leaf that takes no branch for a profile's first few keys: three compares side by side. The
+ * other cases are functions of their own, to keep it so. */
 __attribute__((aligned(64))) static void table_add_value(Method_Profile_Handle mph, uint32_t key,
                                                          uintptr_t value)
 {
     em_lane lane = emi_lane_word;
-    if (__builtin_expect(mph && lane, 1)) {
-        if (__builtin_expect(is_plain_value_profile(mph, EMI_KEYS_WIDE), 1)) {
-            const uint32_t *keys = mph->keys;
-            size_t rank = (size_t)(keys[0] < key) + (keys[1] < key) + (keys[2] < key);
-            if (__builtin_expect(keys[rank] == key, 1)) {
-                em_record((em_value_site *)&mph->cells[rank], lane, value);
-                return;
-            }
-        } else if (is_plain_value_profile(mph, EMI_KEYS_IMPLIED) && key < mph->few_keys) {
-            em_record((em_value_site *)&mph->cells[key], lane, value);
+    if (__builtin_expect(mph && lane && is_plain_value_profile(mph, EMI_KEYS_WIDE), 1)) {
+        const uint32_t *keys = mph->keys;
+        size_t rank = (size_t)(keys[0] < key) + (keys[1] < key) + (keys[2] < key);
+        if (__builtin_expect(keys[rank] == key, 1)) {
+            em_record((em_value_site *)&mph->cells[rank], lane, value);
             return;
         }
     }
-    table_add_value_by_search(mph, key, value);
+    table_add_value_by_index(mph, key, value);
 }
 
 static uintptr_t table_top_value(Method_Profile_Handle mph, uint32_t key)
