@@ -222,9 +222,9 @@ static void visit_profile_values(em_profile *profile, void *visit)
         uint64_t state = kind == EM_VALUE_INTEGER ? 0 : *ledger;
         emi_value_table *table = emi_site_table(state);
         for (size_t row = 0; table && row < EM_MAX_VALUES; row++)
-            if (emi_peek(&table->counts[row]) &&
+            if (emi_peek(&table->counts[row]) > emi_peek(&table->errors[row]) &&
                 !visit_value_word(visit, kind, &table->values[row]))
-                emi_poke(&table->counts[row], 0);
+                emi_table_vacate(table, row);
         if (!table && state >> EMI_SITE_COUNT_SHIFT && !(state & EMI_SITE_VALUE_DIED) &&
             !visit_value_word(visit, kind, emi_second_word(ledger)))
             *ledger |= EMI_SITE_VALUE_DIED;

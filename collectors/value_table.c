@@ -1,5 +1,6 @@
 #include "collectors/value_table.h"
 
+#include "base/arith.h"
 #include "base/os.h"
 
 #include <sched.h>
@@ -74,4 +75,14 @@ void emi_table_empty(emi_value_table *table)
         emi_poke(&table->counts[row], 0);
     emi_poke(&table->unsampled, 0);
     emi_poke(&table->recorded, 0);
+}
+
+void emi_table_vacate(emi_value_table *table, size_t row)
+{
+    uint64_t least = UINT64_MAX;
+    for (size_t each = 0; each < EM_MAX_VALUES; each++)
+        least = emi_min(least, emi_peek(&table->counts[each]));
+    emi_poke(&table->values[row], UINT64_MAX); /* not an address that a live row can move to */
+    emi_poke(&table->counts[row], least);
+    emi_poke(&table->errors[row], least);
 }

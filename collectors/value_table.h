@@ -47,6 +47,10 @@ void emi_table_pool_destroy(emi_table_pool *pool);
 
 void emi_table_empty(emi_value_table *table);
 
+/* Forgets a row's value. The row keeps the table's lowest count, all of it error, because the next
+ * value to take it may have been evicted before with that many. */
+void emi_table_vacate(emi_value_table *table, size_t row);
+
 /* A new value takes over the row with the lowest count, and inherits that count as its error. */
 static inline void emi_table_add(emi_value_table *table, uint64_t value, uint64_t weight)
 {

@@ -239,6 +239,17 @@ Test(values, a_garbage_collection_reaches_profiles_and_snapshots_but_not_integer
     cr_assert_eq(em_snapshot_value(bare_snapshot(bare, 1), 0)->count, 1);
 }
 
+Test(values, a_value_that_returns_in_a_dead_ones_place_is_still_inside_its_bounds)
+{
+    record(0, 'X', 5), record(0, 'B', 20);
+    for (uint64_t other = 1; other < EM_MAX_VALUES; other++)
+        record(0, other, 10); /* the last takes X's row */
+    emi_store_visit_values(bare->module.store, move_a_onto_dead_b, NULL);
+    record(0, 'X', 50);
+    const em_value_count *top = read_site(0)->top;
+    cr_assert(top->value == 'X' && top->low <= 55 && top->high >= 55);
+}
+
 Test(values, the_dump_shows_shares_and_harmless_names)
 {
     char text[512] = "";
