@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Times real programs from bitcode to exit: em-run, four fixed strategies and native code.
 #
-#   bench/corpus.sh [CASE]...                     everything, or those cases; about eight minutes
+#   bench/corpus.sh [CASE]...                     everything, or those cases; about six minutes
 #   bench/corpus.sh --try CASE LENGTH [OPTION]... one run of em-run with those options, beside native
 #
 # LENGTH is short, medium or long. Every run's checksums are compared with the native ones. To save
