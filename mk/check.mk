@@ -18,7 +18,8 @@ endif
 RUNNABLE := $(filter-out $(UNBUILT),$(TESTS))
 
 test: packages-TEST
-	@$(MAKE) $(PARALLEL) check
+	@echo "Building libem and its tests."
+	@$(MAKE) -s $(PARALLEL) check
 
 test-programs: $(patsubst %.c,$(BUILD)/%,$(filter %.c,$(RUNNABLE))) $(TEST_NEEDS) \
 	$(if $(filter %.sh,$(RUNNABLE)),$(PRODUCTS))

@@ -22,9 +22,7 @@ resolves() {
     while read -r link; do
         file=$(dirname "$1")/${link%%#*}
         [[ $link != '#'* ]] || file=$1
-        if [[ ! -e $file && $file =~ /(results\.md|advantage\.png|warm-up\.png)$ ]]; then
-            echo "$file" >>"$scratch/unmade"
-        elif [[ ! -e $file ]]; then
+        if [[ ! -e $file ]]; then
             echo "$link: no such file" && status=1
         elif [[ $link == *'#'* ]] && ! grep -qxF -- "${link#*#}" <(anchors "$file"); then
             echo "$link: no such heading" && status=1
@@ -39,16 +37,9 @@ notices_broken_links() {
     same "$(resolves page.md || echo refused)" $'#c: no such heading\nabsent.png: no such file\nrefused'
 }
 
-results_are_there() {
-    [[ -e $scratch/unmade ]] || return 0
-    echo "'make bench bench-docs' has yet to make $(xargs realpath -m --relative-to=. <"$scratch/unmade" | sort -u | xargs)"
-    return 77
-}
-
 shopt -s nullglob
 for page in *.md docs/*.md examples/*/*.md; do
     check "links of $page" resolves "$page"
 done
-check "links to the results" results_are_there
 check "broken links are noticed" notices_broken_links
 finish
