@@ -44,7 +44,7 @@ typedef struct outcome {
 static outcome measure(void (*loop)(void *, int), size_t sites, int threads)
 {
     static em_counter *counters[MOST_SITES];
-    bench_profiles profiles = bench_profiles_create(EM_TRIGGER_NOTIFY, 0, NULL);
+    bench_profiles profiles = bench_profiles_create(EM_TRIGGER_NOTIFY, 0);
     em_profile *profile = bench_edges(&profiles, bench_method(&profiles), NULL, sites);
     for (uint32_t key = 0; key < sites; key++)
         counters[key] = em_profile_counter(profile, key);

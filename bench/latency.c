@@ -50,7 +50,7 @@ static void bare_signal(bool *flag)
 
 static bench_profiles start_runtime(em_trigger trigger, size_t methods)
 {
-    bench_profiles profiles = bench_profiles_create(trigger, THRESHOLD, NULL);
+    bench_profiles profiles = bench_profiles_create(trigger, THRESHOLD);
     em_jit_desc jit = {.size = sizeof jit};
     bench_check(em_jit_register(profiles.manager, &jit, NULL));
     jit.compile = compile;

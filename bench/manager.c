@@ -52,11 +52,8 @@ static size_t change_threshold(program *all)
     return 1;
 }
 
-static size_t fork_child(program *all)
+static size_t end_child(pid_t child)
 {
-    em_manager_fork(all->profiles.manager, EM_FORK_PREPARE);
-    pid_t child = fork();
-    em_manager_fork(all->profiles.manager, child ? EM_FORK_PARENT : EM_FORK_CHILD);
     if (child == 0)
         _exit(0);
     if (child < 0 || waitpid(child, NULL, 0) != child)
@@ -64,15 +61,18 @@ static size_t fork_child(program *all)
     return 1;
 }
 
+static size_t fork_child(program *all)
+{
+    em_manager_fork(all->profiles.manager, EM_FORK_PREPARE);
+    pid_t child = fork();
+    em_manager_fork(all->profiles.manager, child ? EM_FORK_PARENT : EM_FORK_CHILD);
+    return end_child(child);
+}
+
 static size_t fork_bare(program *all)
 {
     (void)all;
-    pid_t child = fork();
-    if (child == 0)
-        _exit(0);
-    if (child < 0 || waitpid(child, NULL, 0) != child)
-        abort();
-    return 1;
+    return end_child(fork());
 }
 
 static size_t freeze_and_thaw(program *all)
@@ -205,7 +205,7 @@ enum { STEPS = sizeof steps / sizeof *steps };
 static void time_steps(size_t count, double samples[STEPS][RUNS], int run)
 {
     static program all;
-    all.profiles = bench_profiles_create(EM_TRIGGER_NOTIFY, THRESHOLD, NULL);
+    all.profiles = bench_profiles_create(EM_TRIGGER_NOTIFY, THRESHOLD);
     all.count = count;
     em_jit_desc jit = {.size = sizeof jit, .compile = compile};
     bench_check(em_jit_register(all.profiles.manager, &jit, NULL));

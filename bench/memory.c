@@ -42,7 +42,7 @@ int main(void)
     for (size_t i = 0; i < sizeof made / sizeof *made; i++)
         ((em_profile *volatile *)made)[i] = NULL;
     double before = resident_bytes();
-    bench_profiles profiles = bench_profiles_create(EM_TRIGGER_NOTIFY, 0, NULL);
+    bench_profiles profiles = bench_profiles_create(EM_TRIGGER_NOTIFY, 0);
     for (em_profile **next = made; profiles.methods < METHODS;) {
         em_method *method = bench_method(&profiles);
         *next++ = bench_backedge(&profiles, method);

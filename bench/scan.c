@@ -23,7 +23,7 @@ static void read_plainly(const pair *counters, size_t count)
 
 static void report_scan(size_t methods, bool with_edges, size_t promoted_one_in)
 {
-    bench_profiles profiles = bench_profiles_create(EM_TRIGGER_ASYNC, THRESHOLD, NULL);
+    bench_profiles profiles = bench_profiles_create(EM_TRIGGER_ASYNC, THRESHOLD);
     emi_store *store = emi_collector_store(profiles.edge);
     for (size_t i = 0; i < methods; i++) {
         em_method *method = bench_method(&profiles);

@@ -47,7 +47,7 @@ VALUE_LOOP(hotspot_probe, model_hotspot_record(&rows[at], stream[i]))
 
 static bench_profiles fresh_sites(size_t count)
 {
-    bench_profiles profiles = bench_profiles_create(EM_TRIGGER_NONE, 0, NULL);
+    bench_profiles profiles = bench_profiles_create(EM_TRIGGER_NONE, 0);
     for (size_t i = 0; i < count; i++) {
         profile_of[i] = i % SITES_PER_METHOD ? profile_of[i - 1]
                                              : bench_values(&profiles, bench_method(&profiles),

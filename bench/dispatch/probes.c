@@ -24,7 +24,7 @@ __attribute__((constructor)) static void make_profiles(void)
     static const em_flow_edge edges[] = {{0, 1, 1, EM_FLOW_ANY}, {1, 2, 4, EM_FLOW_ANY},
                                          {1, 3, 5, EM_FLOW_ANY}, {2, 3, 5, EM_FLOW_ANY},
                                          {3, 1, 9, EM_FLOW_ANY}, {3, 4, 1, EM_FLOW_ANY}};
-    bench_profiles profiles = bench_profiles_create(EM_TRIGGER_NOTIFY, 0, NULL);
+    bench_profiles profiles = bench_profiles_create(EM_TRIGGER_NOTIFY, 0);
     for (size_t i = 0; i < DISPATCH_TARGETS; i++)
         dispatch_entries[i] = em_profile_entry(bench_backedge(&profiles, bench_method(&profiles)));
     work = bench_method(&profiles);

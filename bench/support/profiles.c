@@ -1,11 +1,9 @@
 #include "bench/support/profiles.h"
 
-bench_profiles bench_profiles_create(em_trigger trigger, uint64_t threshold,
-                                     const em_allocator *allocator)
+bench_profiles bench_profiles_create(em_trigger trigger, uint64_t threshold)
 {
     bench_profiles made = {0};
-    em_host host = {.size = sizeof host, .allocator = allocator};
-    bench_check(em_manager_create(&host, &made.manager));
+    bench_check(em_manager_create(NULL, &made.manager));
     em_collector **collectors[] = {&made.backedge, &made.edge, &made.value};
     for (em_profile_type type = EM_PROFILE_ENTRY_BACKEDGE; type <= EM_PROFILE_VALUE; type++) {
         em_collector_desc desc = {sizeof desc, type,      trigger,  NULL,

@@ -12,9 +12,8 @@ typedef struct bench_profiles {
     uintptr_t methods;
 } bench_profiles;
 
-/* A `threshold` of 0 takes the defaults. `allocator` may be NULL. */
-bench_profiles bench_profiles_create(em_trigger trigger, uint64_t threshold,
-                                     const em_allocator *allocator);
+/* A `threshold` of 0 takes the defaults. */
+bench_profiles bench_profiles_create(em_trigger trigger, uint64_t threshold);
 
 em_method *bench_method(bench_profiles *profiles);
 em_profile *bench_backedge(bench_profiles *profiles, em_method *method);
