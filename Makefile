@@ -46,7 +46,7 @@ WARNINGS := -Wall -Wextra -Wconversion $(if $(WERROR),-Werror)
 LANGUAGE := -std=c11 -D_GNU_SOURCE -Iinclude -I.
 EM_CFLAGS = $(LANGUAGE) -fPIC -fvisibility=hidden -fno-semantic-interposition -pthread \
 	$(WARNINGS) $(SAN_FLAGS_$(SAN)) $(CPPFLAGS) $(CFLAGS)
-LINK = $(CC) -pthread $(SAN_FLAGS_$(SAN)) $(LDFLAGS)
+LINK = $(CC) -pthread -Wl,--build-id $(SAN_FLAGS_$(SAN)) $(LDFLAGS)
 
 CORE_FOLDERS := base observe collectors em jit_iface
 CORE_SOURCES := $(foreach folder,$(CORE_FOLDERS),$(sort $(wildcard $(folder)/*.c)))

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Times real programs from bitcode to exit: em-run, four fixed strategies and native code.
 #
-#   bench/corpus.sh [CASE]...                     everything, or those cases; about six minutes
+#   bench/corpus.sh [CASE]...                     everything, or those cases; about nine minutes
 #   bench/corpus.sh --try CASE LENGTH [OPTION]... one run of em-run with those options, beside native
 #
 # LENGTH is short, medium or long. Every run's checksums are compared with the native ones. To save
@@ -57,11 +57,16 @@ build() {
 
 # run LABEL HOW [OPTION]...: runs the chosen case, checks it, and sets `run` to its files.
 run() {
-    local command native=$work/$name.$length.native
+    local command native=$work/$name.$length.native em_run=("$BUILD/bin/em-run" -l stdc++)
     run=$work/$name.$length.$1
     case $2 in
     native) command=("$program.native") ;;
-    em-run) command=("$BUILD/bin/em-run" -l stdc++ "${@:3}" "$program.bc") ;;
+    em-run) command=("${em_run[@]}" "${@:3}" "$program.bc") ;;
+    uncached) command=("${em_run[@]}" --load "$work/profile" --no-code-cache "$program.bc") ;;
+    warm) # each run has a copy of the cache, since it adds to it
+        rm -rf "$work/cache" && cp -a "$work/trained" "$work/cache"
+        command=("${em_run[@]}" --load "$work/profile" --code-cache "$work/cache" "$program.bc")
+        ;;
     mcjit-O0) command=(lli-19 -O0 -jit-kind=mcjit "$program.bc") ;;
     lli) command=(lli-19 "$program.bc") ;;
     orc-lazy) command=(lli-19 -jit-kind=orc-lazy "$program.bc") ;;
@@ -141,29 +146,46 @@ race() {
     done 3<<<"$surveyed"
 }
 
-# What a warm start gains, and what each kind of profile is worth, beside the long run.
-examine() {
-    local cold=$work/$name.long.em-run peak kind
+# train: saves a profile of the chosen case, and the code cache as that run left it.
+train() {
+    rm -rf "$work/trained"
+    LAPS_SECONDS=4 run saving em-run --code-cache "$work/trained" --save "$work/profile"
+}
+
+# What a warm start gains, with the training run's code and from its profile alone.
+start_warm() {
+    local cold=$work/$name.long.em-run peak how
     peak=$(steady_ms "$cold")
-    LAPS_SECONDS=4 run saving em-run --save "$work/$name.profile"
-    LAPS_SECONDS=4 run warm em-run --load "$work/$name.profile"
-    record warm "$(warm_seconds "$run" "$peak")" "$(warm_seconds "$cold" "$peak")" "$(seconds "$run")"
+    train
+    for how in warm uncached; do
+        LAPS_SECONDS=3 run $how $how
+        record $how "$(warm_seconds "$run" "$peak")" "$(warm_seconds "$cold" "$peak")" "$(seconds "$run")"
+    done
+}
+
+# What each kind of profile is worth, beside the long run.
+examine() {
+    local kind
     for kind in edges values; do
         run "no-$kind" em-run --set "llvm.use_$kind=off"
-        record without "$kind" "$peak" "$(steady_ms "$run")"
+        record without "$kind" "$(steady_ms "$work/$name.long.em-run")" "$(steady_ms "$run")"
     done
 }
 
 # mislead CASE OTHER_CASE: starts one from the profile of another run of the same program.
 mislead() {
-    local cold wrong
+    local each_length cold how wrong
     choose "$2" medium
     run native native
-    run saving em-run --save "$work/wrong.profile"
-    choose "$1" medium
-    cold=$(median_seconds 3 cold em-run)
-    wrong=$(median_seconds 3 wrong em-run --load "$work/wrong.profile")
-    record wrong "$wrong" "$cold"
+    train
+    for each_length in medium long; do
+        choose "$1" $each_length
+        cold=$(median_seconds 3 cold em-run)
+        for how in warm uncached; do
+            wrong=$(median_seconds 3 wrong $how)
+            record wrong "$length" $how "$wrong" "$cold"
+        done
+    done
 }
 
 # Rounds done against time, for the longest run that each strategy made.
@@ -204,6 +226,7 @@ for each; do
         race
     done
     record steady "$(steady_ms "$work/$name.long.em-run")" "$(steady_ms "$work/$name.long.native")"
+    start_warm
     [[ $name != duktape-mixed && $name != json ]] || examine
     curves
     case $name in

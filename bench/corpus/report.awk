@@ -2,7 +2,8 @@
 # A record is KIND CASE tuned|held-out, then:
 #
 #   time LENGTH STRATEGY SECONDS measured|projected      steady OURS_MS NATIVE_MS
-#   warm WARM_SECONDS|never COLD_SECONDS RUN_SECONDS     wrong WRONG_SECONDS COLD_SECONDS
+#   warm|uncached WARM_SECONDS|never COLD_SECONDS RUN_SECONDS
+#   wrong LENGTH warm|uncached WRONG_SECONDS COLD_SECONDS
 #   without edges|values WITH_MS WITHOUT_MS
 
 function row(group, name, unit, ours, peer_name, peer, goal, met) {
@@ -46,7 +47,8 @@ BEGIN {
     groups[3] = HELD_OUT = "Held-out programs, bitcode to exit"
     groups[4] = STEADY = "Steady state"
     groups[5] = WARM = "Warm start"
-    groups[6] = WORTH = "What each profile contributes"
+    groups[6] = UNCACHED = "Warm start from a profile alone, with no cached code"
+    groups[7] = WORTH = "What each profile contributes"
 }
 
 { name = $2 ($3 == "held-out" ? " (held out)" : "") }
@@ -69,15 +71,15 @@ $1 == "steady" {
     gather("native steady", $5)
 }
 
-$1 == "warm" {
+$1 == "warm" || $1 == "uncached" {
     never = $4 == "never"
-    row(WARM, name ", time to 90% of peak speed" (never ? " (not reached)" : ""), "s", never ? $6 : $4,
-        "cold start", $5, "2x faster", !never && 2 * $4 <= $5)
+    row($1 == "warm" ? WARM : UNCACHED, name ", time to 90% of peak speed" (never ? " (not reached)" : ""),
+        "s", never ? $6 : $4, "cold start", $5, $1 == "warm" ? "2x faster" : "-", !never && 2 * $4 <= $5)
 }
 
 $1 == "wrong" {
-    row(WARM, name ", medium, with a wrong profile", "s", $4, "cold start", $5, "under 5% slower",
-        $4 < 1.05 * $5)
+    row($5 == "warm" ? WARM : UNCACHED, name ", " $4 ", with a wrong profile", "s", $6, "cold start", $7,
+        "under 5% slower", $6 < 1.05 * $7)
 }
 
 $1 == "without" {

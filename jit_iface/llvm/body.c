@@ -265,14 +265,15 @@ static void share_shape(emi_compiler *compiler, const emi_body *body)
         for (uint32_t i = 0; i < body->sites.count; i++)
             names[i] = name_site(compiler, &engine->pool, &body->sites.items[i]);
         routine->loop_entries = emi_take(&engine->pool, _Atomic(void *), body->loops.count);
-        routine->checksum = body->checksum;
         routine->edge_count = body->graph.edge_count;
         routine->loop_count = body->loops.count;
         routine->site_count = body->sites.count;
         routine->site_names = names;
     }
+    if (!routine->checksum)
+        routine->checksum = body->checksum;
     emi_engine_unlock(engine);
-    if (first)
+    if (first && !em_method_size(routine->method))
         em_method_set_body(routine->method, body->size, 0);
     if (routine->checksum != body->checksum)
         emi_abandon(&compiler->scratch, EM_ERR_MISMATCH, "LLVM cleaned up %s in two different ways",

@@ -117,6 +117,9 @@ typedef struct emi_region {
 void emi_region_survey(emi_compiler *compiler, emi_region *region, const emi_body *body,
                        uint32_t root);
 
+/* Finds or makes the routine of the region at `root`. It reads no body. */
+emi_routine *emi_region_routine(emi_compiler *compiler, emi_routine *parent, uint32_t root);
+
 /* Builds the function of a region's routine. */
 LLVMValueRef emi_region_extract(emi_compiler *compiler, LLVMModuleRef module, emi_routine *routine);
 
@@ -162,6 +165,22 @@ typedef struct emi_guarded {
 } emi_guarded;
 
 enum { EMI_MAX_GUARDS = 3 };
+
+/* Counts a guard's misses. Program threads race on them and on `since_ns`, which only blurs the
+ * estimate. */
+typedef struct emi_watch {
+    emi_errand report;         /* first, so that the errand leads to the watch */
+    emi_symbol symbol;         /* what the code calls on a miss */
+    emi_routine *root, *owner; /* whose code it is, and whose site, which may have been inlined */
+    uint32_t site;
+    uint32_t version; /* of that code; set before it runs */
+    _Atomic uint32_t misses;
+    _Atomic uint64_t since_ns;
+    atomic_bool reported;
+} emi_watch;
+
+emi_watch *emi_watch_create(emi_compiler *compiler, emi_routine *root, emi_routine *owner,
+                            uint32_t site);
 
 /* Copies a site's instruction once for each value that is worth a guard, and once for the rest.
  * Returns the number of guards; with none it has copied nothing. */

@@ -42,6 +42,16 @@ static void start_llvm(void)
     choose_features();
 }
 
+const char *emi_host_features(void)
+{
+    return host_features;
+}
+
+const void *emi_inside_llvm(void)
+{
+    return target;
+}
+
 static LLVMTargetMachineRef machine_for(emi_compiler *compiler, emi_tier tier, bool independent)
 {
     LLVMTargetMachineRef *machine = &compiler->machines[tier][independent];

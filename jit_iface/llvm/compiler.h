@@ -7,6 +7,7 @@
 
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm-c/blake3.h>
 
 /* What an instruction means to the code that copies it. */
 typedef enum emi_role {
@@ -71,6 +72,17 @@ void emi_run_passes(emi_compiler *compiler, LLVMModuleRef module, emi_tier tier,
 void emi_verify(emi_compiler *compiler); /* its present module, if the settings ask */
 void emi_generate_object(emi_compiler *compiler, emi_tier tier, bool position_independent);
 
+const char *emi_host_features(void);
+
+/* An address inside the library or program that holds LLVM. */
+const void *emi_inside_llvm(void);
+
+static inline emi_span emi_buffer_span(LLVMMemoryBufferRef buffer)
+{
+    const uint8_t *start = (const uint8_t *)LLVMGetBufferStart(buffer);
+    return (emi_span){start, start + LLVMGetBufferSize(buffer)};
+}
+
 emi_role emi_role_of(const emi_compiler *compiler, LLVMValueRef instruction);
 
 /* The routine that a call or invoke names, if its type is the routine's; otherwise NULL. */
@@ -82,8 +94,9 @@ bool emi_call_fits(const emi_compiler *compiler, LLVMValueRef call, const emi_ro
 /* A function that the unit compiles. */
 typedef struct emi_product {
     emi_routine *routine;
-    uint32_t site; /* of a loop entry, or EM_SITE_NONE */
-    bool final;    /* nothing will replace it */
+    uint32_t site;        /* of a loop entry, or EM_SITE_NONE */
+    bool final;           /* nothing will replace it */
+    emi_routines regions; /* that it calls, each perhaps more than once */
     LLVMValueRef function;
     uint8_t *code; /* once linked, as is `bytes` */
     size_t bytes;
@@ -101,8 +114,9 @@ typedef struct emi_unit {
     emi_map declarations;       /* from symbol */
     EMI_LIST(emi_symbol *) symbols;
     EMI_LIST(emi_product) products;
-    EMI_LIST(emi_routine *) absorbed; /* callees that are inlined for much of their use */
+    emi_routines absorbed;    /* callees that are inlined for much of their use */
     EMI_LIST(em_line) places; /* with line tables: what each line number in the unit stands for */
+    emi_span object;          /* once generated; aligned */
 } emi_unit;
 
 /* In the object, our symbols and products go by these prefixes and their number in the unit. */
@@ -133,12 +147,30 @@ uint32_t emi_label_number(emi_compiler *compiler, LLVMBasicBlockRef block);
 /* Generates the unit's code and links it. A unit without products is the module's data. */
 void emi_unit_link(emi_unit *unit);
 
-/* ---- observed.c ---- */
+/* Links the object that a unit already has. It needs no IR. */
+void emi_unit_place(emi_unit *unit);
 
-typedef struct emi_span {
-    const uint8_t *start;
-    size_t bytes;
-} emi_span;
+/* ---- kept.c ---- */
+
+/* Remembers a linked unit of the optimising tier, if the engine has a code cache. */
+void emi_unit_keep(const emi_unit *unit);
+void emi_kept_release(em_llvm *engine);
+
+/* Packs the kept units that have code in use, and installs that code from such a pack. Both return
+ * the number of functions. */
+size_t emi_kept_pack(em_llvm *engine, emi_packer *out);
+size_t emi_kept_restore(emi_compiler *compiler, emi_span in);
+
+/* ---- identity.c ---- */
+
+typedef struct emi_digest {
+    uint8_t bytes[LLVM_BLAKE3_OUT_LEN];
+} emi_digest;
+
+/* Of an engine whose module is linked. Fails if no other run could use its code. */
+em_status emi_identify(const em_llvm *engine, emi_digest *identity);
+
+/* ---- observed.c ---- */
 
 /* Gives the unit line tables of its own; call it last before generating code. */
 void emi_lines_prepare(emi_unit *unit);

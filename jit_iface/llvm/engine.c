@@ -183,10 +183,12 @@ void em_llvm_destroy(em_llvm *llvm)
     emi_threads_stop(llvm);
     em_manager_destroy(llvm->manager);
     emi_compilers_release(llvm);
+    emi_kept_release(llvm);
     emi_tls_stop(llvm);
     emi_symbols_release(llvm);
     emi_memory_release(llvm);
     em_allocator allocator = llvm->allocator;
+    emi_free(&allocator, llvm->cache);
     emi_free(&allocator, llvm->bitcode);
     emi_free(&allocator, llvm);
 }

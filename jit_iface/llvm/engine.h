@@ -6,10 +6,12 @@
  *   stub       a routine's address: a jump to its present code
  *   compiler   an LLVM context with its own lazy copy of the module, used by one thread at a time
  *   body       a routine's IR after clean-up; the same in every compiler, so profiles refer to it
- *   unit       an LLVM module that is being built, to be compiled and linked in one go */
+ *   unit       an LLVM module that is being built, to be compiled and linked in one go
+ *   kept unit  a linked unit's object, and what it refers to by name, for the code cache */
 #ifndef EMI_LLVM_ENGINE_H
 #define EMI_LLVM_ENGINE_H
 
+#include "base/packed.h"
 #include "jit_iface/llvm/pool.h"
 
 #include <em/llvm.h>
@@ -27,6 +29,7 @@ typedef enum emi_tier { EMI_BASELINE, EMI_OPTIMIZED, EMI_TIERS } emi_tier;
 
 typedef struct emi_routine emi_routine;
 typedef struct emi_compiler emi_compiler;
+typedef EMI_LIST(emi_routine *) emi_routines;
 
 /* A global of the module, or something outside it that a unit refers to. Immutable once loaded. */
 typedef struct emi_symbol {
@@ -34,7 +37,8 @@ typedef struct emi_symbol {
     const char *name;
     void *address;        /* of a thread-local that the module defines: its initial value, if any */
     emi_routine *routine; /* NULL unless the module has its code */
-    uint32_t index;       /* among the module's globals, or EMI_NONE */
+    struct emi_watch *watch; /* NULL unless it is the call that counts a guard's misses */
+    uint32_t index;          /* among the module's globals, or EMI_NONE */
     bool defined, local, weak, thread_local;
     size_t tls_offset, tls_bytes;
 } emi_symbol;
@@ -54,16 +58,18 @@ struct emi_routine {
     unsigned calls;      /* EM_CALLS_* */
     bool covered;
 
-    /* Set once, under engine->lock, by the first compiler to make the body. */
+    /* Set once, under engine->lock, by the first compiler to make the body. The code cache may
+     * give the checksum before that. */
     uint32_t checksum, edge_count, loop_count;
     _Atomic(void *) *loop_entries; /* where tier 0 looks for code to leave each loop to */
-    emi_routine **regions;         /* engine->lock; by root */
-    EMI_LIST(emi_routine *) users; /* engine->lock; of a region: whose optimised code calls it */
+    emi_map regions;               /* engine->lock; from root + 1 */
+    emi_routines users;            /* engine->lock; of a region: whose optimised code calls it */
     _Atomic uint64_t reached_ns;   /* when it was first called */
     const char **site_names;       /* engine->lock; by value site */
     uint32_t site_count;
 
     void *code;                       /* engine->lock */
+    struct emi_offer *offer;          /* during the load: code from the cache */
     void *final_code;                 /* engine->lock; optimised code that has no guard to miss */
     EMI_LIST(uint8_t *) direct_calls; /* engine->lock; displacements that follow `code` */
     atomic_bool runnable;             /* `code` is not NULL */
@@ -122,6 +128,8 @@ struct em_llvm {
     pthread_key_t tls_key;
     _Atomic(struct emi_tls *) tls_blocks; /* the list only grows */
     EMI_LIST(void *) libraries;
+    struct emi_cache *cache; /* or NULL */
+    bool keeps_code;         /* the cache can take this module's */
 
     pthread_mutex_t lock; /* never held across a call of the manager or of LLVM */
     emi_pool pool;        /* lock; see emi_engine_lock() */
@@ -130,6 +138,7 @@ struct em_llvm {
     EMI_LIST(void *) unwind_tables;
     emi_compiler *idle[EMI_TIERS];
     emi_guesses likely;
+    struct emi_kept *kept;
 
     pthread_rwlock_t forking; /* read by each compile, written by fork() */
     _Atomic(emi_errand *) errands[EMI_ERRANDS];
@@ -208,12 +217,23 @@ void emi_routine_wake(emi_routine *routine);
 /* Makes engine->bitcode runnable, and runs its constructors. */
 em_status emi_load(em_llvm *engine);
 
+/* ---- cache.c ---- */
+
+/* Installs what the cache has for the module, which is linked and has not run yet. */
+void emi_cache_restore(em_llvm *engine);
+
 /* ---- host.c ---- */
 
 em_status emi_tiers_create(em_llvm *engine);
 void emi_tiers_read_options(em_llvm *engine);
 
 /* ---- tiers.c ---- */
+
+/* Code for a routine's next optimising job to return as its own. */
+typedef struct emi_offer {
+    void *code;
+    uint32_t version; /* of that job */
+} emi_offer;
 
 /* The JITs' callbacks, whose context is the engine. */
 void *emi_compile_baseline(void *context, em_job *job);

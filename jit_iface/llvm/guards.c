@@ -16,30 +16,30 @@ enum {
 static const double least_integer_share = 0.7, most_missed_if_watched = 0.02;
 static const double weight_scale = 1000; /* of a guard's two arms */
 
-/* Program threads race on `misses` and `since_ns`, which only blurs the estimate. */
-typedef struct watch {
-    emi_errand report;         /* first, so that the errand leads to the watch */
-    emi_routine *root, *owner; /* whose code it is, and whose site, which may have been inlined */
-    uint32_t version, key, site;
-    _Atomic uint32_t misses;
-    _Atomic uint64_t since_ns;
-    atomic_bool reported;
-} watch;
+/* Names a site among all that were inlined into `root`. */
+static uint32_t key_of(const em_method *root, const emi_routine *owner, uint32_t site)
+{
+    if (owner->method == root)
+        return site;
+    return (uint32_t)emi_mix((uint64_t)em_method_ordinal(owner->method) << 32 | site) >> 2 |
+           1U << 30;
+}
 
 static void report_misses(emi_errand *errand)
 {
     static const char reason[] = "a guard keeps missing";
-    const watch *guard = (watch *)errand;
+    const emi_watch *guard = (emi_watch *)errand;
     if (guard->owner != guard->root) {
         em_method_invalidate(guard->owner->method, EM_VERSION_ALL, guard->site, reason);
         em_profile_reset(
             em_profile_find(guard->owner->symbol->engine->values, guard->owner->method));
     }
-    em_method_invalidate(guard->root->method, guard->version, guard->key, reason);
+    em_method_invalidate(guard->root->method, guard->version,
+                         key_of(guard->root->method, guard->owner, guard->site), reason);
 }
 
 /* Generated code calls this, perhaps in a signal handler. */
-static void note_miss(watch *guard)
+static void note_miss(emi_watch *guard)
 {
     if (atomic_load_explicit(&guard->reported, memory_order_relaxed))
         return;
@@ -53,31 +53,38 @@ static void note_miss(watch *guard)
         emi_errand_post(guard->root->symbol->engine, &guard->report);
 }
 
-/* Names a site among all that were inlined into the job's method. */
-static uint32_t key_of(const em_job *job, const emi_routine *owner, uint32_t site)
+emi_watch *emi_watch_create(emi_compiler *compiler, emi_routine *root, emi_routine *owner,
+                            uint32_t site)
 {
-    if (owner->method == em_job_method(job))
-        return site;
-    return (uint32_t)emi_mix((uint64_t)em_method_ordinal(owner->method) << 32 | site) >> 2 |
-           1U << 30;
+    em_llvm *engine = compiler->engine;
+    emi_engine_lock(engine, &compiler->scratch);
+    emi_watch *guard = emi_take(&engine->pool, emi_watch, 1);
+    void *call = emi_bind_argument_locked(engine, (void (*)(void))note_miss, 0, guard);
+    emi_engine_unlock(engine);
+    *guard = (emi_watch){.report = {report_misses},
+                         .symbol = {.engine = engine,
+                                    .name = "em.miss",
+                                    .address = call,
+                                    .watch = guard,
+                                    .index = EMI_NONE,
+                                    .defined = true},
+                         .root = root,
+                         .owner = owner,
+                         .site = site};
+    return guard;
 }
 
 static void emit_watch(emi_copy *copy, em_job *job, emi_routine *owner, uint32_t site)
 {
     emi_compiler *compiler = copy->compiler;
-    emi_engine_lock(compiler->engine, &compiler->scratch);
-    watch *guard = emi_take(&compiler->engine->pool, watch, 1);
-    emi_engine_unlock(compiler->engine);
     emi_product *product = emi_unit_last_product(copy->unit);
-    *guard = (watch){.report = {report_misses},
-                     .root = product->routine,
-                     .owner = owner,
-                     .version = em_job_version(job),
-                     .key = key_of(job, owner, site),
-                     .site = site};
     product->final = false;
-    LLVMValueRef argument = emi_address(compiler, guard);
-    emi_call_helper(compiler, compiler->nothing, (uintptr_t)note_miss, &argument, 1);
+    emi_watch *guard = emi_watch_create(compiler, product->routine, owner, site);
+    guard->version = em_job_version(job);
+    LLVMValueRef call =
+        emi_unit_function(copy->unit, &guard->symbol,
+                          LLVMFunctionType(compiler->nothing, NULL, 0, false), "nounwind");
+    emi_call(compiler, compiler->nothing, call, NULL, 0);
 }
 
 void emi_set_weights(emi_compiler *compiler, LLVMValueRef branch, const uint32_t *weights,
@@ -143,7 +150,7 @@ size_t emi_emit_guards(emi_copy *copy, em_job *job, const emi_body *body, uint32
     LLVMBuilderRef builder = compiler->builder;
     const emi_site *site = &body->sites.items[number];
     if (!counts || counts->kind != site->kind || counts->total < LEAST_EVENTS ||
-        !em_job_may_speculate(job, key_of(job, body->routine, number)))
+        !em_job_may_speculate(job, key_of(em_job_method(job), body->routine, number)))
         return 0;
     LLVMValueRef constants[EMI_MAX_GUARDS], instruction = site->instruction;
     size_t count = 0;

@@ -39,7 +39,6 @@ typedef struct linker {
 
 static void read_object(linker *link)
 {
-    link->file = (const uint8_t *)LLVMGetBufferStart(link->unit->compiler->object);
     const Elf64_Ehdr *header = (const void *)link->file;
     link->sections = (const void *)(link->file + header->e_shoff);
     link->section_count = header->e_shnum;
@@ -60,10 +59,11 @@ static emi_span find_section(const linker *link, const char *name)
 {
     for (size_t i = 0; i < link->section_count; i++) {
         const Elf64_Shdr *section = &link->sections[i];
-        if (strcmp(link->section_names + section->sh_name, name) == 0)
-            return (emi_span){link->placed[i] ? (const uint8_t *)link->placed[i]
-                                              : link->file + section->sh_offset,
-                              section->sh_size};
+        if (strcmp(link->section_names + section->sh_name, name) != 0)
+            continue;
+        const uint8_t *start =
+            link->placed[i] ? (const uint8_t *)link->placed[i] : link->file + section->sh_offset;
+        return (emi_span){start, start + section->sh_size};
     }
     return (emi_span){0};
 }
@@ -237,25 +237,36 @@ static void relocate_sections(const linker *link)
     }
 }
 
-void emi_unit_link(emi_unit *unit)
+void emi_unit_place(emi_unit *unit)
 {
     em_llvm *engine = unit->compiler->engine;
-    if (engine->options.lines && unit->products.count)
-        emi_lines_prepare(unit);
-    emi_generate_object(unit->compiler, unit->tier, unit->position_independent);
-
-    linker link = {.unit = unit, .engine = engine};
+    linker link = {.unit = unit, .engine = engine, .file = unit->object.at};
     read_object(&link);
     emi_engine_lock(engine, unit->pool);
     place_sections(&link);
     link_symbols(&link);
     relocate_sections(&link);
     emi_span unwind_table = find_section(&link, ".eh_frame");
-    if (unwind_table.bytes) {
-        emi_append(&engine->pool, &engine->unwind_tables, (void *)(uintptr_t)unwind_table.start);
-        __register_frame((void *)(uintptr_t)unwind_table.start);
+    if (emi_span_length(unwind_table)) {
+        emi_append(&engine->pool, &engine->unwind_tables, (void *)(uintptr_t)unwind_table.at);
+        __register_frame((void *)(uintptr_t)unwind_table.at);
+    }
+    for (uint32_t i = 0; i < unit->products.count; i++) {
+        const emi_product *product = &unit->products.items[i];
+        for (uint32_t k = 0; k < product->regions.count; k++)
+            emi_append(&engine->pool, &product->regions.items[k]->users, product->routine);
     }
     emi_engine_unlock(engine);
-    emi_announce(unit, find_section(&link, ".text").start, unwind_table,
+    emi_announce(unit, find_section(&link, ".text").at, unwind_table,
                  find_section(&link, ".debug_line"));
+}
+
+void emi_unit_link(emi_unit *unit)
+{
+    emi_compiler *compiler = unit->compiler;
+    if (compiler->engine->options.lines && unit->products.count)
+        emi_lines_prepare(unit);
+    emi_generate_object(compiler, unit->tier, unit->position_independent);
+    unit->object = emi_buffer_span(compiler->object);
+    emi_unit_place(unit);
 }

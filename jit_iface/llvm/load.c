@@ -406,6 +406,8 @@ static void *read_and_link(void *context)
         engine->bitcode_bytes = load->split_bytes;
         load->status = emi_with_compiler(engine, EMI_BASELINE, load_module, load);
     }
+    if (load->status == EM_OK && engine->cache)
+        emi_cache_restore(engine);
     snprintf(load->reason, sizeof load->reason, "%s", em_last_error());
     return NULL;
 }

@@ -159,12 +159,12 @@ typedef EMI_LIST(em_line) line_list;
 static line_list read_lines(emi_unit *unit, emi_span table)
 {
     line_list rows = {0};
-    const line_header *header = (const void *)table.start;
-    if (!table.bytes || header->version != 4)
+    const line_header *header = (const void *)table.at;
+    if (table.at == table.end || header->version != 4)
         return rows;
     const uint8_t *at = &header->instruction_bytes + header->header_length;
     uint32_t offset = 0, line = 1;
-    while (at < table.start + table.bytes) {
+    while (at < table.end) {
         unsigned opcode = *at++, special = opcode - header->opcode_base;
         if (opcode >= header->opcode_base) {
             offset += special / header->line_range;
@@ -210,8 +210,8 @@ void emi_announce(emi_unit *unit, const uint8_t *text, emi_span unwind_table, em
                         .method = product->routine->method,
                         .lines = row > first ? rows.items + first : NULL,
                         .line_count = row - first,
-                        .eh_frame = unwind_table.start,
-                        .eh_frame_bytes = unwind_table.bytes};
+                        .eh_frame = unwind_table.at,
+                        .eh_frame_bytes = emi_span_length(unwind_table)};
         em_code_register(em_manager_observer(unit->compiler->engine->manager), &code);
     }
 }

@@ -232,27 +232,22 @@ LLVMValueRef emi_region_extract(emi_compiler *compiler, LLVMModuleRef module, em
 
 /* ---- Its caller ---- */
 
-static emi_routine *routine_of(emi_compiler *compiler, const emi_region *region, emi_routine *user)
+emi_routine *emi_region_routine(emi_compiler *compiler, emi_routine *parent, uint32_t root)
 {
     em_llvm *engine = compiler->engine;
-    emi_routine *parent = region->body->routine;
+    const void *key = (void *)((uintptr_t)root + 1);
     emi_engine_lock(engine, &compiler->scratch);
-    if (!parent->regions)
-        parent->regions = emi_take(&engine->pool, emi_routine *, region->body->graph.count);
-    emi_routine *routine = parent->regions[region->root];
+    emi_routine *routine = emi_map_get(&parent->regions, key);
     if (!routine) {
         emi_symbol *symbol = emi_take(&engine->pool, emi_symbol, 1);
         *symbol = (emi_symbol){.engine = engine, .index = EMI_NONE, .defined = true, .local = true};
-        symbol->name =
-            emi_pool_print(&engine->pool, "%s.cold.%u", parent->symbol->name, region->root);
+        symbol->name = emi_pool_print(&engine->pool, "%s.cold.%u", parent->symbol->name, root);
         routine = emi_routine_create_locked(
             symbol, emi_code_take_locked(engine, EMI_OPTIMIZED, EMI_STUB_BYTES, EMI_STUB_BYTES));
         routine->parent = parent;
-        routine->root = region->root;
-        parent->regions[region->root] = routine;
+        routine->root = root;
+        emi_map_put(&parent->regions, key, routine);
     }
-    if (!routine->users.count || routine->users.items[routine->users.count - 1] != user)
-        emi_append(&engine->pool, &routine->users, user);
     emi_engine_unlock(engine);
     return routine;
 }
@@ -295,9 +290,10 @@ void emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out)
     arguments[count] = region->out_bytes ? out : LLVMGetUndef(compiler->pointer);
     emi_product *user = emi_unit_last_product(copy->unit);
     user->final = false;
+    emi_routine *routine = emi_region_routine(compiler, region->body->routine, region->root);
+    emi_append(&compiler->scratch, &user->regions, routine);
     LLVMValueRef callee =
-        emi_unit_function(copy->unit, routine_of(compiler, region, user->routine)->symbol,
-                          type_of(compiler, region), "cold");
+        emi_unit_function(copy->unit, routine->symbol, type_of(compiler, region), "cold");
     emi_copy_move_to(copy, copy->targets[region->root]);
     LLVMValueRef exit = emi_call(compiler, compiler->i32, callee, arguments, count + 1);
     LLVMAddCallSiteAttribute(exit, count + 1, emi_attribute(compiler, "nocapture", 0));

@@ -156,6 +156,7 @@ emi_routine *emi_routine_create_locked(emi_symbol *symbol, uint8_t *stub)
     emi_routine *routine = emi_take(&symbol->engine->pool, emi_routine, 1);
     routine->first_call.run = serve_first_call;
     routine->symbol = symbol;
+    routine->regions.pool = &symbol->engine->pool;
     symbol->routine = routine;
     emi_stub_init(routine, stub);
     return routine;
@@ -190,6 +191,7 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
     emi_verify(compiler);
     emi_optimize(&unit);
     link_batch(&unit, jobs);
+    emi_unit_keep(&unit);
     /* They went on heating up during the compile. */
     for (uint32_t i = 0; i < unit.absorbed.count; i++)
         em_method_cool(unit.absorbed.items[i]->method);
@@ -197,6 +199,11 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
 
 void *emi_compile_optimized(void *context, em_job *job)
 {
+    emi_offer *offer = routine_of(job)->offer;
+    if (offer) {
+        offer->version = em_job_version(job);
+        return offer->code;
+    }
     batch jobs = {.jobs = {job}, .count = 1};
     return run_batch(context, EMI_OPTIMIZED, compile_optimized_batch, &jobs);
 }

@@ -102,7 +102,7 @@ a_full_disk_is_reported() {
 help_lists_every_option_and_setting() {
     em-run --help >help.txt
     for word in --set --module '-l LIB' --log --stress --no-tier-up --dump-values --save --load \
-        threshold.entry= llvm.osr=; do
+        --code-cache --no-code-cache threshold.entry= llvm.osr=; do
         has help.txt "^ *$word"
     done
     em-run --version >version

@@ -71,7 +71,8 @@ a_saved_profile_starts_the_next_run_warm() {
     local never=(--set 'threshold.entry=1e9, threshold.backedge=1e9, threshold.site=1e9')
     same "$(tiered --log "${never[@]}" counted.bc 2>log)" "$wanted"
     fails has log tier=1
-    same "$(tiered --log "${never[@]}" --load hot.emp --save hot.emp counted.bc 2>log)" "$wanted"
+    same "$(tiered --log "${never[@]}" --no-code-cache --load hot.emp --save hot.emp counted.bc \
+        2>log)" "$wanted"
     has log '^em: compile (classify|work) tier=1'
 }
 

@@ -28,6 +28,24 @@ agrees() {
     same "$(grep '^em: failed' "$2.err" | grep -vE ': (stress|cancelled)')" ""
 }
 
+# agrees_twice ...: the same, and then from the code that the run has cached, if it lived to do so.
+agrees_twice() {
+    rm -f "$2.emp"
+    agrees "$@" --save "$2.emp"
+    [[ -f $2.emp ]] || return 0
+    cp "$2" "$2.warm"
+    agrees "$1" "$2.warm" "${@:3}" --load "$2.emp"
+    grep '^em: cache: restored' "$2.warm.err" >>"$scratch/restored" || :
+}
+
+# most_were_restored COUNT: of that many programs.
+most_were_restored() {
+    local restored
+    restored=$(wc -l <"$scratch/restored")
+    echo "$restored of $1 started from cached code"
+    ((2 * restored > $1))
+}
+
 # compiled PATTERN [LOG]: agreement says little unless the later tiers were reached.
 compiled() {
     grep -qE "^em: compile .*$1" "${2:-$scratch/compiles}"

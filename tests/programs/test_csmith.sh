@@ -24,10 +24,12 @@ for ((seed = ${2:-1}; passed + failed < ${1:-36}; seed++)); do
     observe native 120 ./native
     grep -q '^status 0' native.out || continue
     check "csmith --seed $seed ${shape[*]}, ${flags[*]}" \
-        agrees native random.bc --stress --set "stress.seed=$seed, tier.filter=+name=func_*"
+        agrees_twice native random.bc --stress --set "stress.seed=$seed, tier.filter=+name=func_*"
     ! compiled ' tier=1' random.bc.err || moved_up=$((moved_up + 1))
     ! compiled ' osr' random.bc.err || entered=$((entered + 1))
 done
 echo "$((passed + failed)) programs, to seed $((seed - 1)): $moved_up moved up, $entered in a loop"
-check "most programs moved up" test $((2 * moved_up)) -gt $((passed + failed))
+count=$((passed + failed))
+check "most programs moved up" test $((2 * moved_up)) -gt $count
+check "most of those also ran from cached code" most_were_restored $moved_up
 finish

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs each program here, or those named, natively and under em-run: as bitcode of -O0, of -O2 and of
-# the front end alone, with and without --stress. STRESS_SEED varies the stress.
+# the front end alone, with and without --stress, and from the code cache. STRESS_SEED varies the
+# stress.
 . tests/support/script.sh
 . tests/programs/compare.sh
 
@@ -9,7 +10,7 @@ declare -A forms=([O0]="-O0 -g" [O2]="-O2" [raw]="-O2 -Xclang -disable-llvm-pass
 # A program that waits for its compiles must have reached the optimising tier, and one that is about
 # loops must have done so inside one.
 agrees_and_moves_up() {
-    agrees "$name" "$1" "${libraries[@]}"
+    agrees_twice "$name" "$1" "${libraries[@]}"
     ! grep -q 'until(' "$source" || compiled ' tier=1' "$1.err"
     [[ $source != *loop* ]] || compiled ' osr' "$1.err"
 }
@@ -29,8 +30,9 @@ for source; do
     observe "$name" 120 "$name"
     for form in "${!forms[@]}"; do
         check "$source $form" agrees_and_moves_up "$name.$form.bc"
-        check "$source $form --stress" agrees "$name" "$name.$form.bc" "${libraries[@]}" --stress \
-            --set "stress.seed=${STRESS_SEED:-1}"
+        check "$source $form --stress" agrees_twice "$name" "$name.$form.bc" "${libraries[@]}" \
+            --stress --set "stress.seed=${STRESS_SEED:-1}"
     done
 done
+check "most programs also ran from cached code" most_were_restored $((2 * $# * ${#forms[@]}))
 finish

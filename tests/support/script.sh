@@ -9,6 +9,7 @@ set -uo pipefail
 : "${BUILD:=$PWD/build}" "${CC:=cc}" "${CXX:=c++}" "${CLANG:=clang-19}"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
+export XDG_CACHE_HOME=$scratch/cache # em-run keeps code there
 passed=0 failed=0 skipped=0
 
 # need PROGRAM_OR_PATH...: skips the whole script unless each is there.

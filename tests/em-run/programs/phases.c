@@ -38,9 +38,11 @@ static const char *heat(int phase)
     return name_code(place);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     printf("%s", heat(0));
+    if (argc > 1 && strcmp(argv[1], "unchanging") == 0)
+        return 0;
     step(1);
     printf(" %s", strstr(name_code(place), "step.cold.") ? "region" : name_code(place));
     for (int tries = MOST_TRIES; tries-- && strcmp(heat(1), "step/1") != 0;)

@@ -53,9 +53,10 @@ static const char *heat(void)
 
 int main(int argc, char **argv)
 {
-    (void)argv;
     printf("%s", call(1));
     printf(" %s", heat());
+    if (argc > 1 && strcmp(argv[1], "unchanging") == 0)
+        return 0;
     target = flip;
     printf(" %s", call(1));
     /* Misses count only if they come fast, which on a busy machine may take a few tries. */

@@ -1,35 +1,12 @@
 /* <em/llvm.h>, as a host that builds its own modules uses it. */
-#include "tests/support/check.h"
+#include "tests/jit_iface/llvm/engines.h"
 #include "tests/support/test_allocator.h"
 
-#include <em/llvm.h>
-
-#include <llvm-c/Core.h>
-#include <llvm-c/IRReader.h>
-
 #include <pthread.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { HOT = 100000, THREADS = 4 };
-
-typedef uint64_t function(uint64_t);
-
-static em_status load(em_llvm *llvm, const char *text)
-{
-    LLVMContextRef context = LLVMContextCreate();
-    LLVMModuleRef module;
-    char *message = NULL;
-    if (LLVMParseIRInContext(context,
-                             LLVMCreateMemoryBufferWithMemoryRange(text, strlen(text), "", true),
-                             &module, &message))
-        fputs(message, stderr);
-    CHECK(!message);
-    em_status status = em_llvm_load_module(llvm, module);
-    LLVMContextDispose(context);
-    return status;
-}
 
 /* Where modules leave a trail of digits. */
 static _Atomic uint64_t notes;
@@ -47,28 +24,6 @@ static em_llvm *create(const char *settings)
     CHECK_OK(em_llvm_define(llvm, "note", (void *)(uintptr_t)note));
     notes = 0;
     return llvm;
-}
-
-static function *find(em_llvm *llvm, const char *name)
-{
-    void *address;
-    CHECK_OK(em_llvm_lookup(llvm, name, &address));
-    return (function *)(uintptr_t)address;
-}
-
-static bool take_first(void *out, em_method *method)
-{
-    *(em_method **)out = method;
-    return false;
-}
-
-/* Waits for the compiles that are due, and gives the method of the module's first function. */
-static em_method *settled(em_llvm *llvm)
-{
-    em_method *method = NULL;
-    CHECK_OK(em_manager_wait(em_llvm_manager(llvm), EM_FOREVER));
-    CHECK_OK(em_method_each(em_llvm_manager(llvm), take_first, (void *)&method));
-    return method;
 }
 
 static const char divide[] = "@divisor = global i64 7\n"
@@ -309,23 +264,6 @@ static void call_after_the_module_has_exited(void)
     atexit(call_too_late);
     find(llvm, "leave")(0);
 }
-
-static const char loop[] = "@step = global ptr @add\n"
-                           "define i64 @sum(i64 %count) {\n"
-                           "entry:\n"
-                           "  br label %loop\n"
-                           "loop:\n"
-                           "  %i = phi i64 [0, %entry], [%next, %loop]\n"
-                           "  %total = phi i64 [0, %entry], [%more, %loop]\n"
-                           "  %target = load volatile ptr, ptr @step\n"
-                           "  %more = call i64 %target(i64 %total, i64 %i)\n"
-                           "  %next = add i64 %i, 1\n"
-                           "  %done = icmp eq i64 %next, %count\n"
-                           "  br i1 %done, label %end, label %loop\n"
-                           "end:\n"
-                           "  ret i64 %more\n"
-                           "}\n"
-                           "define i64 @add(i64 %a, i64 %b) { %c = add i64 %a, %b  ret i64 %c }\n";
 
 static void *sum_and_settle(void *llvm)
 {

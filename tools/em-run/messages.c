@@ -1,0 +1,91 @@
+#include "messages.h"
+
+#include <em/manager.h>
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Bypasses stdio, which is the program's: it may have buffered, closed or locked stderr. */
+void say(const char *prefix, const char *format, ...)
+{
+    char text[2048], line[sizeof text + 16];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    size_t length = (size_t)snprintf(line, sizeof line, "%s: ", prefix);
+    em_text_escape(line + length, sizeof text, text);
+    length = strlen(line);
+    line[length++] = '\n';
+    if (write(STDERR_FILENO, line, length) < 0)
+        return; /* there is nowhere left to say so */
+}
+
+void fail(int status, const char *reason)
+{
+    say("em-run", "%s", reason);
+    _exit(status);
+}
+
+void require(em_status status, int exit_status)
+{
+    if (status != EM_OK)
+        fail(exit_status, em_last_error());
+}
+
+/* ---- --log ---- */
+
+static em_profiler *logger;
+static uint64_t started_ns;
+
+void start_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    started_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+bool is_logging(void)
+{
+    return logger;
+}
+
+static void log_compile(void *state, const em_event *event)
+{
+    (void)state;
+    const em_compile_event *compile = &event->compile;
+    bool done = event->kind == EM_EVENT_COMPILE_DONE;
+    if (!done && compile->status == EM_ERR_STATE)
+        return; /* it was only cancelled */
+    char loop[32] = "";
+    if (compile->osr)
+        snprintf(loop, sizeof loop, " osr=%" PRIu64, compile->site);
+    say("em", "%s %s tier=%u%s at=%.4f took=%.4f%s%s", done ? "compile" : "failed",
+        em_method_name(compile->method), compile->tier, loop,
+        (double)(compile->time_ns - started_ns) / 1e9, (double)compile->compile_ns / 1e9,
+        done ? "" : ": ", done || !compile->reason ? "" : compile->reason);
+}
+
+static void log_deoptimization(void *state, const em_event *event)
+{
+    (void)state;
+    const em_tier_event *change = &event->tier;
+    say("em", "invalidate %s tier=%u at=%.4f: %s", em_method_name(change->method), change->from,
+        (double)(change->time_ns - started_ns) / 1e9, change->reason ? change->reason : "");
+}
+
+em_status start_log(em_observer *observer)
+{
+    if (logger)
+        return EM_OK;
+    em_status status = em_profiler_attach(
+        observer, &(em_profiler_desc){.size = sizeof(em_profiler_desc)}, &logger);
+    if (status != EM_OK)
+        return status;
+    em_profiler_subscribe(logger, EM_EVENT_COMPILE_DONE, log_compile);
+    em_profiler_subscribe(logger, EM_EVENT_COMPILE_FAILED, log_compile);
+    return em_profiler_subscribe(logger, EM_EVENT_DEOPTIMIZE, log_deoptimization);
+}

@@ -1,0 +1,17 @@
+/* What em-run says on standard error: its failures, and the log. */
+#ifndef EM_RUN_MESSAGES_H
+#define EM_RUN_MESSAGES_H
+
+#include <em/observer.h>
+
+enum { STATUS_USAGE = 2, STATUS_FAILED = 1 };
+
+__attribute__((format(printf, 2, 3))) void say(const char *prefix, const char *format, ...);
+_Noreturn void fail(int status, const char *reason);
+void require(em_status status, int exit_status); /* fails with em_last_error() */
+
+void start_clock(void); /* that the log's times are on */
+em_status start_log(em_observer *observer);
+bool is_logging(void);
+
+#endif
