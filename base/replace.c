@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -131,8 +130,16 @@ em_status emi_replace_file(const char *path, const void *bytes, size_t count)
     return replacement_status(path, error);
 }
 
-em_status emi_replace_check(const char *path)
+em_status emi_family_file_prepare(emi_family_file *file, const char *path)
 {
+    char folder[PATH_MAX] = "";
+    if (*path != '/' && !getcwd(folder, sizeof folder))
+        return replacement_status(path, errno);
+    if (snprintf(file->path, PATH_MAX, "%s%s%s", folder, *folder ? "/" : "", path) >= PATH_MAX)
+        return replacement_status(path, ENAMETOOLONG);
+    memcpy(file->own, file->path, PATH_MAX);
+    file->owner = getpid();
+
     replacement job = {.file = -1};
     int error = replacement_begin(&job, path);
     if (job.file >= 0) {
@@ -140,4 +147,15 @@ em_status emi_replace_check(const char *path)
         unlink(job.draft);
     }
     return replacement_status(path, error);
+}
+
+const char *emi_family_file_own(emi_family_file *file)
+{
+    if (file->owner == getpid())
+        return file->own;
+    file->owner = getpid();
+    size_t length = (size_t)snprintf(file->own, sizeof file->own, "%s.%d", file->path, file->owner);
+    for (unsigned turn = 2; access(file->own, F_OK) == 0; turn++)
+        snprintf(file->own + length, sizeof file->own - length, ".%u", turn);
+    return file->own;
 }

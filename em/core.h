@@ -265,6 +265,7 @@ struct em_manager {
     size_t worker_count, busy_workers, live_threads;
     bool has_async, has_scanner, scanner_news, scanning, in_periodic;
 
+    bool forked;     /* this process is a child; written while it has one thread */
     bool inheriting; /* a new child has jobs of threads that are gone, and starts none of its own */
     bool stopped, frozen, shut_down;
     em_stats stats;

@@ -144,6 +144,11 @@ uint64_t emi_manager_age_ns(const em_manager *manager)
     return emi_sub_sat(manager->host.now_ns(manager->host.context), manager->created_ns);
 }
 
+bool emi_manager_was_forked(const em_manager *manager)
+{
+    return manager->forked;
+}
+
 emi_plugin *emi_manager_attach(em_manager *manager, emi_plugin *plugin)
 {
     emi_lock(manager);
@@ -287,7 +292,7 @@ void em_manager_fork(em_manager *manager, em_fork_phase phase)
         manager->worker_count = manager->busy_workers = manager->live_threads = 0;
         manager->walkers = manager->freers = manager->reclaimers = 0;
         manager->waiters = NULL;
-        manager->inheriting = true;
+        manager->forked = manager->inheriting = true;
         manager->has_scanner = manager->scanning = manager->in_periodic = false;
     }
     emi_unlock(manager);

@@ -43,6 +43,7 @@ emi_plugin *emi_manager_plugin(em_manager *manager, void (*destroy)(emi_plugin *
 const em_host *emi_manager_host(const em_manager *manager);
 emi_store *emi_manager_store(const em_manager *manager);
 uint64_t emi_manager_age_ns(const em_manager *manager); /* the time base of histories */
+bool emi_manager_was_forked(const em_manager *manager);
 
 /* As em_method_each(). With the unloaded, each method is visited or has had its `reclaiming` call,
  * and never both before the walk ends; such a walk must not start inside that hook. */

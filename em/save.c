@@ -5,8 +5,6 @@
 #include "base/error.h"
 #include "base/replace.h"
 
-#include <errno.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -17,10 +15,8 @@ enum { AUTOSAVE_MOST_FREED = 1 << 20 }; /* names; a host may make new ones for e
 
 typedef struct autosave {
     emi_plugin plugin;
-    em_manager *manager; /* immutable, as are the next three */
-    pid_t first_pid;
+    em_manager *manager; /* immutable, as is the next */
     bool at_exit;
-    char path[PATH_MAX];
     pid_t pid; /* of the latest process that libem was told of */
 
     pthread_mutex_t freed_lock;
@@ -30,6 +26,7 @@ typedef struct autosave {
     _Atomic uint64_t begun;
     pthread_mutex_t file_lock;
     uint64_t written;
+    emi_family_file file; /* its `path` is immutable */
 
     struct autosave *next; /* autosave_exit_lock */
 } autosave;
@@ -65,18 +62,16 @@ static autosave *autosave_of(em_manager *manager)
 
 static em_status autosave_now(autosave *saver)
 {
-    char own_path[sizeof saver->path + 16];
-    snprintf(own_path, sizeof own_path, "%s.%ld", saver->path, (long)getpid());
     struct stat facts;
-    bool shared =
-        getpid() == saver->first_pid || (stat(saver->path, &facts) == 0 && S_ISCHR(facts.st_mode));
+    bool shared = stat(saver->file.path, &facts) == 0 && S_ISCHR(facts.st_mode);
 
     uint64_t number = ++saver->begun;
     em_saved *saved;
     em_status status = em_saved_capture(saver->manager, &saved);
     pthread_mutex_lock(&saver->file_lock);
     if (status == EM_OK && number > saver->written) {
-        status = em_saved_write(saved, shared ? saver->path : own_path);
+        status =
+            em_saved_write(saved, shared ? saver->file.path : emi_family_file_own(&saver->file));
         saver->written = status == EM_OK ? number : saver->written;
     }
     pthread_mutex_unlock(&saver->file_lock);
@@ -181,34 +176,23 @@ static void autosave_fork(emi_plugin *plugin, em_fork_phase phase)
     }
     if (phase == EM_FORK_CHILD) {
         saver->pid = getpid();
+        saver->file.owner = 0;
         emi_saved_clear(saver->freed);
     }
     pthread_mutex_unlock(&saver->freed_lock);
     pthread_mutex_unlock(&saver->file_lock);
 }
 
-static em_status autosave_set_path(autosave *saver, const char *path)
-{
-    char folder[PATH_MAX] = "";
-    if (*path != '/' && !getcwd(folder, sizeof folder))
-        return emi_fail(EM_ERR_SYSTEM, "cannot write %s: %s", path, strerror(errno));
-    int length =
-        snprintf(saver->path, sizeof saver->path, "%s%s%s", folder, *folder ? "/" : "", path);
-    if ((size_t)length >= sizeof saver->path)
-        return emi_fail(EM_ERR_SYSTEM, "cannot write %s: %s", path, strerror(ENAMETOOLONG));
-    return emi_replace_check(path);
-}
-
 static em_status autosave_start(autosave *saver, const em_autosave_desc *desc)
 {
-    em_status status = autosave_set_path(saver, desc->path);
+    em_status status = emi_family_file_prepare(&saver->file, desc->path);
     if (status == EM_OK)
         status = emi_saved_create(emi_manager_host(saver->manager)->allocator, &saver->freed);
     if (status == EM_OK && desc->at_exit)
         status = autosave_hook_exit();
     if (status == EM_OK && emi_manager_attach(saver->manager, &saver->plugin) != &saver->plugin)
         status = emi_fail(EM_ERR_EXISTS, "profiles are already being saved to %s",
-                          autosave_of(saver->manager)->path);
+                          autosave_of(saver->manager)->file.path);
     if (status == EM_OK && desc->at_exit) {
         pthread_mutex_lock(&autosave_exit_lock);
         LL_PREPEND(autosave_exit_list, saver);
@@ -235,7 +219,7 @@ em_status em_manager_autosave(em_manager *manager, const em_autosave_desc *desc)
                                  .shutdown = autosave_shutdown,
                                  .destroy = autosave_destroy};
     saver->manager = manager;
-    saver->first_pid = saver->pid = getpid();
+    saver->pid = getpid();
     saver->at_exit = whole.at_exit;
     pthread_mutex_init(&saver->freed_lock, NULL);
     pthread_mutex_init(&saver->file_lock, NULL);

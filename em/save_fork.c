@@ -128,7 +128,7 @@ void emi_save_forked(em_manager *manager)
 em_status emi_inheritance_of(em_manager *manager, const emi_inheritance **out)
 {
     *out = (const emi_inheritance *)emi_manager_plugin(manager, inheritance_destroy);
-    if (*out && (*out)->incomplete)
+    if (*out ? (*out)->incomplete : emi_manager_was_forked(manager))
         return emi_fail(EM_ERR_MEMORY, "out of memory at the fork, so that this process cannot "
                                        "tell its own counts from its parent's");
     return EM_OK;

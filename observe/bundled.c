@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "base/replace.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -182,25 +181,9 @@ void emi_pack_name(emi_packer *out, const char *name, char separator)
 
 /* ---- Files ---- */
 
-em_status emi_report_prepare(emi_report_file *file, const char *path)
+em_status emi_report_write(emi_family_file *file, emi_packer *text)
 {
-    char directory[PATH_MAX] = "";
-    if (path[0] != '/' && !getcwd(directory, sizeof directory))
-        return emi_fail(EM_ERR_SYSTEM, "cannot write %s: %s", path, strerror(errno));
-    if (snprintf(file->path, sizeof file->path, "%s%s%s", directory, *directory ? "/" : "", path) >=
-        PATH_MAX)
-        return emi_fail(EM_ERR_LIMIT, "the path is too long: %s", path);
-    file->process = getpid();
-    return emi_replace_check(file->path);
-}
-
-em_status emi_report_write(const emi_report_file *file, emi_packer *text)
-{
-    char path[PATH_MAX + 16];
-    if (getpid() == file->process || emi_replace_is_stream(file->path))
-        snprintf(path, sizeof path, "%s", file->path);
-    else
-        snprintf(path, sizeof path, "%s.%d", file->path, getpid());
+    const char *path = emi_replace_is_stream(file->path) ? file->path : emi_family_file_own(file);
     em_status status = EM_ERR_MEMORY;
     if (text->failed)
         emi_set_error("cannot write %s: out of memory", path);

@@ -3,6 +3,7 @@
 #define EMI_OBSERVE_BUNDLED_H
 
 #include "base/packed.h"
+#include "base/replace.h"
 #include "observe/observer.h"
 
 #include <limits.h>
@@ -60,16 +61,8 @@ void emi_pack_name(emi_packer *out, const char *name, char separator);
 
 /* ---- Files ---- */
 
-/* A file that is written once, at shutdown. */
-typedef struct emi_report_file {
-    char path[PATH_MAX]; /* absolute, since the program may change directory */
-    int process;         /* any other adds its id to the name */
-} emi_report_file;
-
-em_status emi_report_prepare(emi_report_file *file, const char *path);
-
-/* Frees the text. */
-em_status emi_report_write(const emi_report_file *file, emi_packer *text);
+/* Writes a report, at shutdown, and frees its text. */
+em_status emi_report_write(emi_family_file *file, emi_packer *text);
 
 /* Makes a directory and its parents, and gives its absolute path. */
 em_status emi_directory_make(const char *path, char absolute[PATH_MAX]);

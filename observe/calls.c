@@ -43,7 +43,7 @@ typedef struct calls_thread {
 
 typedef struct calls_agent {
     emi_agent agent;
-    emi_report_file file;
+    emi_family_file file;
     emi_keyed numbers; /* method -> subject, from 1 */
     emi_sparse subjects;
     _Atomic uint32_t last_number;
@@ -310,7 +310,7 @@ em_status emi_calls_load(em_observer *observer, const char *args)
         return status;
     status = emi_options_read(args, &out, 1);
     if (status == EM_OK)
-        status = emi_report_prepare(&((calls_agent *)agent)->file, out.value);
+        status = emi_family_file_prepare(&((calls_agent *)agent)->file, out.value);
     if (status != EM_OK)
         return emi_agent_settle(agent, status);
     em_profiler_subscribe(agent->profiler, EM_EVENT_METHOD_UNLOAD, unload_subject);

@@ -17,7 +17,7 @@
 
 typedef struct folded_agent {
     emi_agent agent;
-    emi_report_file file;
+    emi_family_file file;
     bool tiers;
     emi_packer scratch;
     emi_tally *stacks; /* each frame ends in a semicolon */
@@ -177,7 +177,7 @@ static em_status read_folded_options(folded_agent *folded, const char *args, em_
                               .clock = clock ? EM_SAMPLE_WALL : EM_SAMPLE_CPU,
                               .hz = (uint32_t)hz,
                               .heat = (uint32_t)heat};
-    return status == EM_OK ? emi_report_prepare(&folded->file, options[OUT].value) : status;
+    return status == EM_OK ? emi_family_file_prepare(&folded->file, options[OUT].value) : status;
 }
 
 em_status emi_sample_load(em_observer *observer, const char *args)

@@ -21,7 +21,7 @@ enum { LCOV_LAST_FILE, LCOV_FIRST_LINE };   /* a name's, of the functions that h
 
 typedef struct lcov_agent {
     emi_agent agent;
-    emi_report_file file;
+    emi_family_file file;
     emi_tally *names, *rows;
     const em_method *visiting;
     uint64_t visit; /* counts methods */
@@ -193,7 +193,7 @@ em_status emi_coverage_load(em_observer *observer, const char *args)
         return status;
     status = emi_options_read(args, &out, 1);
     if (status == EM_OK)
-        status = emi_report_prepare(&((lcov_agent *)agent)->file, out.value);
+        status = emi_family_file_prepare(&((lcov_agent *)agent)->file, out.value);
     if (status != EM_OK)
         return emi_agent_settle(agent, status);
     em_profiler_subscribe(agent->profiler, EM_EVENT_METHOD_UNLOAD, follow_lcov);

@@ -1,5 +1,6 @@
 /* Saving across forks, exits, crashes, full disks and running threads. */
 #include "tests/support/saved_host.h"
+#include "tests/support/test_allocator.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -173,6 +174,71 @@ static void parent_and_child_count_earlier_hits_once(void)
     saved_view_close(view);
 }
 
+static const char *own_path(const char *ending)
+{
+    char name[48];
+    snprintf(name, sizeof name, "reused.%d%s", (int)getpid(), ending);
+    return saved_path(name);
+}
+
+static void a_child_with_a_reused_id_keeps_the_earlier_files(void)
+{
+    saved_host_open(&host, NULL);
+    em_autosave_desc desc = {.size = sizeof desc, .path = saved_path("reused")};
+    CHECK_OK(em_manager_autosave(host.manager, &desc));
+    em_method *f = saved_host_method(&host, "f", 1);
+    pid_t child = fork_told();
+    if (!child) {
+        saved_host_run(&host, f, 1, SAVED_LEFT, 1);
+        CHECK_OK(em_manager_save(host.manager, own_path("")));
+        CHECK_OK(em_manager_save(host.manager, own_path(".2")));
+        for (int i = 0; i < 2; i++) {
+            saved_host_run(&host, f, 10, SAVED_LEFT, 1);
+            CHECK_OK(em_manager_save(host.manager, NULL));
+        }
+        CHECK_EQ(saved_entries(own_path(""), "f"), 1);
+        CHECK_EQ(saved_entries(own_path(".2"), "f"), 1);
+        CHECK_EQ(saved_entries(own_path(".3"), "f"), 21);
+        _exit(0);
+    }
+    CHECK_EQ(wait_for(child), 0);
+    em_manager_destroy(host.manager);
+}
+
+/* The child exits with 2 once the fork has had all the memory that it asks for. */
+static int save_after_a_fork_that_lacks(test_allocator *allocator, long failing, em_method *f)
+{
+    em_manager_fork(host.manager, EM_FORK_PREPARE);
+    pid_t child = fork();
+    if (child) {
+        em_manager_fork(host.manager, EM_FORK_PARENT);
+        return wait_for(child);
+    }
+    allocator->failing_call = allocator->calls + failing;
+    em_manager_fork(host.manager, EM_FORK_CHILD);
+    bool lacked = allocator->calls >= allocator->failing_call;
+    allocator->failing_call = 0;
+    saved_host_run(&host, f, 3, SAVED_LEFT, 1);
+    em_status status = em_manager_save(host.manager, saved_path("child"));
+    CHECK(status == EM_OK || (lacked && status == EM_ERR_MEMORY));
+    CHECK(status != EM_OK || saved_entries(saved_path("child"), "f") == 3);
+    _exit(lacked ? 0 : 2);
+}
+
+static void a_child_without_memory_never_saves_its_parents_counts(void)
+{
+    test_allocator allocator;
+    test_allocator_init(&allocator, 0);
+    saved_host_open(&host, &allocator.hook);
+    em_method *f = saved_host_method(&host, "f", 1);
+    saved_host_run(&host, f, 100, SAVED_LEFT, 1);
+    int status = 0;
+    for (long failing = 1; status == 0; failing++)
+        status = save_after_a_fork_that_lacks(&allocator, failing, f);
+    CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 2);
+    em_manager_destroy(host.manager);
+}
+
 enum { CHURN_METHODS = 1500, CHURN_CALLS = 20 };
 
 static atomic_bool churned;
@@ -219,6 +285,8 @@ int main(void)
 {
     path_holds_the_old_file_or_the_new();
     parent_and_child_count_earlier_hits_once();
+    a_child_with_a_reused_id_keeps_the_earlier_files();
+    a_child_without_memory_never_saves_its_parents_counts();
     saves_never_go_back_while_methods_run_and_unload();
     return 0;
 }
