@@ -10,6 +10,8 @@
 /* A device, a pipe, or the file that standard output or standard error goes to. */
 bool emi_replace_is_stream(const char *path);
 
+#define EMI_DRAFT_PATTERN ".em-????????????????.tmp" /* for fnmatch() */
+
 /* Keeps an old file's permissions, and follows links to it. A stream is just written. */
 em_status emi_replace_file(const char *path, const void *bytes, size_t count);
 

@@ -159,7 +159,8 @@ start_warm() {
     train
     for how in warm uncached; do
         LAPS_SECONDS=3 run $how $how
-        record $how "$(warm_seconds "$run" "$peak")" "$(warm_seconds "$cold" "$peak")" "$(seconds "$run")"
+        record $how "$(warm_seconds "$run" "$peak")" "$(warm_seconds "$cold" "$peak")" \
+            "$(seconds "$run")" "$(steady_ms "$run")" "$peak"
     done
 }
 
@@ -174,18 +175,26 @@ examine() {
 
 # mislead CASE OTHER_CASE: starts one from the profile of another run of the same program.
 mislead() {
-    local each_length cold how wrong
+    local each_length turn how
     choose "$2" medium
     run native native
     train
     for each_length in medium long; do
         choose "$1" $each_length
-        cold=$(median_seconds 3 cold em-run)
+        for ((turn = 0; turn < 3; turn++)); do
+            for how in em-run warm uncached; do
+                run misled $how
+                echo "$how $(seconds "$run")"
+            done
+        done >"$work/misled"
         for how in warm uncached; do
-            wrong=$(median_seconds 3 wrong $how)
-            record wrong "$length" $how "$wrong" "$cold"
+            record wrong "$length" $how "$(middle_of $how)" "$(middle_of em-run)"
         done
     done
+}
+
+middle_of() {
+    sed -n "s/^$1 //p" "$work/misled" | sort -g | sed -n 2p
 }
 
 # Rounds done against time, for the longest run that each strategy made.

@@ -2,7 +2,7 @@
 # A record is KIND CASE tuned|held-out, then:
 #
 #   time LENGTH STRATEGY SECONDS measured|projected      steady OURS_MS NATIVE_MS
-#   warm|uncached WARM_SECONDS|never COLD_SECONDS RUN_SECONDS
+#   warm|uncached WARM_SECONDS|never COLD_SECONDS RUN_SECONDS STEADY_MS COLD_STEADY_MS
 #   wrong LENGTH warm|uncached WRONG_SECONDS COLD_SECONDS
 #   without edges|values WITH_MS WITHOUT_MS
 
@@ -75,6 +75,10 @@ $1 == "warm" || $1 == "uncached" {
     never = $4 == "never"
     row($1 == "warm" ? WARM : UNCACHED, name ", time to 90% of peak speed" (never ? " (not reached)" : ""),
         "s", never ? $6 : $4, "cold start", $5, $1 == "warm" ? "2x faster" : "-", !never && 2 * $4 <= $5)
+}
+
+$1 == "warm" {
+    row(WARM, name ", steady state", "ms/round", $7, "cold start", $8, "-")
 }
 
 $1 == "wrong" {

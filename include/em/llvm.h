@@ -58,9 +58,11 @@ EM_API em_status em_llvm_set_arguments(em_llvm *llvm, char **argv);
 /* Turns on the code cache, so that a warm start need not compile again what an earlier run did.
  * `profile` is the file that was given to em_manager_load(), or NULL. The load then installs the
  * optimised code that is filed under that profile and this module, if there is any. `folder` is
- * made if need be, and has to be closed to other users; NULL is libem in $XDG_CACHE_HOME or
- * ~/.cache. Owner:   the caller keeps the strings. Threads: one, once, before the load. Errors:
- * EM_ERR_ARGUMENT, EM_ERR_STATE, EM_ERR_SYSTEM, EM_ERR_MEMORY. The cache is then off. */
+ * made if need be, and has to be closed to other users. NULL is libem in $XDG_CACHE_HOME, or else
+ * in ~/.cache.
+ * Owner:   the caller keeps the strings.
+ * Threads: one, once, before the load.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE, EM_ERR_SYSTEM (the folder), EM_ERR_MEMORY. */
 EM_API em_status em_llvm_cache_open(em_llvm *llvm, const char *folder, const char *profile);
 
 /* Tells how many functions the load took from the cache, or why it took none.
@@ -71,10 +73,10 @@ EM_API em_status em_llvm_cache_open(em_llvm *llvm, const char *folder, const cha
  *          EM_ERR_MEMORY. */
 EM_API em_status em_llvm_cache_restored(const em_llvm *llvm, size_t *functions);
 
-/* Files the optimised code that is in use under `profile`, which has just been saved, or for NULL
- * under the one that was loaded. Then removes the least recently used files, if there are too many.
+/* Files the optimised code that is in use under `profile`, which has just been saved. With NULL it
+ * adds to what is filed under the loaded profile, and replaces nothing there.
  * Owner:   the caller keeps the string.
- * Threads: any, while the module runs too, but not a signal handler.
+ * Threads: any, outside callbacks; while the module runs too, and in an exit handler.
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE, EM_ERR_UNSUPPORTED, EM_ERR_SYSTEM, EM_ERR_MEMORY. */
 EM_API em_status em_llvm_cache_save(em_llvm *llvm, const char *profile);
 

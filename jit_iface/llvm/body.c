@@ -280,7 +280,6 @@ static void share_shape(emi_compiler *compiler, const emi_body *body)
                     routine->symbol->name);
 }
 
-/* A body that is still being made is not inlinable, which ends always_inline recursion. */
 const emi_body *emi_body_of(emi_compiler *compiler, emi_routine *routine)
 {
     emi_body *body = emi_map_get(&compiler->bodies, routine);

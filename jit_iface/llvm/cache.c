@@ -1,25 +1,20 @@
-/* The code cache: a folder with a file of kept units for each engine identity and saved profile.
+/* The code cache: a file of kept units for each engine identity and saved profile.
  *
  * Profiles travel between machines and people, so they hold no code. These files are executed, so
- * they stay in a folder that only their user can reach. A file is a digest of its name and its
- * pack, and then the pack. */
-#include "jit_iface/llvm/compiler.h"
+ * they stay in a folder that only their user can reach. A file is a digest of its key and the rest;
+ * its generation, which counts the saves that have handed its code on; and the pack. */
+#include "jit_iface/llvm/cache_folder.h"
 
 #include "base/alloc.h"
 #include "base/replace.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SUFFIX ".emcode"
-
-enum { MOST_FILES = 128, MOST_BYTES = 256 << 20 };
-enum { NAME_DIGITS = 32, NAME_BYTES = NAME_DIGITS + sizeof SUFFIX };
+/* Cached code has no probes. Were it handed on for ever, its profile would never change again. */
+enum { MOST_GENERATIONS = 8 };
 
 /* Immutable once the module is loaded. */
 typedef struct emi_cache {
@@ -28,6 +23,7 @@ typedef struct emi_cache {
     emi_digest profile;    /* that was loaded */
     emi_digest identity;   /* the engine's */
     emi_digest restored;   /* the start of the file that was read */
+    uint64_t generation;   /* of that file, from 1; or 0 */
     size_t functions;      /* from that file */
     em_status status;      /* why there were none, */
     char reason[PATH_MAX]; /* and in words */
@@ -35,7 +31,7 @@ typedef struct emi_cache {
 
 typedef struct cache_file {
     emi_digest key;
-    char path[PATH_MAX + NAME_BYTES];
+    char path[EMI_CACHE_PATH_BYTES];
 } cache_file;
 
 static emi_digest digest_of(const emi_digest *key, emi_span bytes)
@@ -52,10 +48,7 @@ static void name_file(const emi_cache *cache, const emi_digest *profile, cache_f
 {
     file->key = digest_of(&cache->identity,
                           (emi_span){profile->bytes, profile->bytes + sizeof profile->bytes});
-    unsigned long long name[2];
-    memcpy(name, file->key.bytes, sizeof name);
-    snprintf(file->path, sizeof file->path, "%s/%016llx%016llx" SUFFIX, cache->folder, name[0],
-             name[1]);
+    emi_cache_folder_name(cache->folder, &cache->identity, &file->key, file->path);
 }
 
 /* A pipe could not be read a second time. */
@@ -81,39 +74,10 @@ static em_status digest_profile(const char *path, emi_digest *digest)
     return status;
 }
 
-/* ---- The folder ---- */
-
-static em_status refuse_folder(const char *folder, const char *reason)
+static void note_outcome(emi_cache *cache, em_status status)
 {
-    return emi_fail(EM_ERR_SYSTEM, "cannot keep code in %s: %s", folder, reason);
-}
-
-static em_status open_folder(emi_cache *cache, const char *folder)
-{
-    struct stat facts;
-    if ((mkdir(folder, S_IRWXU) != 0 && errno != EEXIST) || !realpath(folder, cache->folder) ||
-        stat(cache->folder, &facts) != 0)
-        return refuse_folder(folder, strerror(errno));
-    if (!S_ISDIR(facts.st_mode))
-        return refuse_folder(folder, strerror(ENOTDIR));
-    if (facts.st_uid != geteuid())
-        return refuse_folder(folder, "it is another user's");
-    if (facts.st_mode & (S_IRWXG | S_IRWXO))
-        return refuse_folder(folder, "it is open to other users; chmod 700 closes it");
-    return EM_OK;
-}
-
-static em_status open_default_folder(emi_cache *cache)
-{
-    const char *caches = secure_getenv("XDG_CACHE_HOME"), *home = secure_getenv("HOME");
-    bool chosen = caches && *caches == '/';
-    if (!chosen && !(home && *home == '/'))
-        return emi_fail(EM_ERR_SYSTEM, "neither XDG_CACHE_HOME nor HOME names a folder");
-    char parent[PATH_MAX], folder[PATH_MAX + sizeof "/libem"];
-    snprintf(parent, sizeof parent, "%s%s", chosen ? caches : home, chosen ? "" : "/.cache");
-    snprintf(folder, sizeof folder, "%s/libem", parent);
-    mkdir(parent, S_IRWXU);
-    return open_folder(cache, folder);
+    cache->status = status;
+    snprintf(cache->reason, sizeof cache->reason, "%s", em_last_error());
 }
 
 em_status em_llvm_cache_open(em_llvm *llvm, const char *folder, const char *profile)
@@ -125,69 +89,15 @@ em_status em_llvm_cache_open(em_llvm *llvm, const char *folder, const char *prof
     emi_cache *cache = emi_new(&llvm->allocator, emi_cache, 1);
     if (!cache)
         return EM_ERR_MEMORY;
-    cache->warm = profile;
-    em_status status = profile ? digest_profile(profile, &cache->profile) : EM_OK;
-    if (status == EM_OK)
-        status = folder ? open_folder(cache, folder) : open_default_folder(cache);
+    note_outcome(cache, profile ? digest_profile(profile, &cache->profile)
+                                : emi_fail(EM_ERR_STATE, "no profile was loaded"));
+    cache->warm = cache->status == EM_OK;
+    em_status status = emi_cache_folder_open(folder, cache->folder);
     if (status == EM_OK)
         llvm->cache = cache;
     else
         emi_free(&llvm->allocator, cache);
     return status;
-}
-
-typedef struct listed_file {
-    uint64_t used_ns, bytes;
-    char name[NAME_BYTES];
-} listed_file;
-
-static int newest_first(const void *left, const void *right)
-{
-    const listed_file *a = left, *b = right;
-    return (a->used_ns < b->used_ns) - (a->used_ns > b->used_ns);
-}
-
-static bool is_ours(const char *name)
-{
-    return strspn(name, "0123456789abcdef") == NAME_DIGITS &&
-           strcmp(name + NAME_DIGITS, SUFFIX) == 0;
-}
-
-/* What it cannot list or remove is left for the next time. */
-static void trim_folder(const em_llvm *engine)
-{
-    int at = open(engine->cache->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (at < 0)
-        return;
-    DIR *folder = fdopendir(at);
-    if (!folder) {
-        close(at);
-        return;
-    }
-    listed_file *files = NULL, *room;
-    size_t count = 0, capacity = 0;
-    struct stat facts;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (!is_ours(entry->d_name) || fstatat(at, entry->d_name, &facts, 0) != 0)
-            continue;
-        room = emi_grow(&engine->allocator, files, &capacity, count + 1, sizeof *files);
-        if (!room)
-            break;
-        files = room;
-        files[count].used_ns =
-            (uint64_t)facts.st_mtim.tv_sec * 1000000000 + (uint64_t)facts.st_mtim.tv_nsec;
-        files[count].bytes = (uint64_t)facts.st_size;
-        memcpy(files[count++].name, entry->d_name, NAME_BYTES);
-    }
-    if (count)
-        qsort(files, count, sizeof *files, newest_first);
-    for (uint64_t i = 0, bytes = 0; i < count; i++) {
-        bytes += files[i].bytes;
-        if (i >= MOST_FILES || (i && bytes > MOST_BYTES))
-            unlinkat(at, files[i].name, 0);
-    }
-    emi_free(&engine->allocator, files);
-    closedir(folder);
 }
 
 /* ---- Restoring ---- */
@@ -207,6 +117,7 @@ static void restore_file(emi_compiler *compiler, void *context)
     emi_digest digest = digest_of(&file.key, pack);
     if (!headed || memcmp(whole.at, &digest, sizeof digest) != 0)
         emi_abandon(&compiler->scratch, EM_ERR_FORMAT, "%s is damaged", file.path);
+    cache->generation = emi_unpack_number(&pack);
     cache->functions = emi_kept_restore(compiler, pack);
     cache->restored = digest;
     utimensat(AT_FDCWD, file.path, NULL, 0);
@@ -215,12 +126,12 @@ static void restore_file(emi_compiler *compiler, void *context)
 void emi_cache_restore(em_llvm *engine)
 {
     emi_cache *cache = engine->cache;
-    cache->status = emi_identify(engine, &cache->identity);
-    engine->keeps_code = cache->status == EM_OK;
-    if (engine->keeps_code)
-        cache->status = cache->warm ? emi_with_compiler(engine, EMI_BASELINE, restore_file, cache)
-                                    : emi_fail(EM_ERR_STATE, "no profile was loaded");
-    snprintf(cache->reason, sizeof cache->reason, "%s", em_last_error());
+    em_status status = emi_identify(engine, &cache->identity);
+    engine->keeps_code = status == EM_OK;
+    if (!engine->keeps_code)
+        note_outcome(cache, status);
+    else if (cache->warm)
+        note_outcome(cache, emi_with_compiler(engine, EMI_BASELINE, restore_file, cache));
 }
 
 static em_status check_open(const em_llvm *engine)
@@ -242,7 +153,18 @@ em_status em_llvm_cache_restored(const em_llvm *llvm, size_t *functions)
     return llvm->cache->status ? emi_fail(llvm->cache->status, "%s", llvm->cache->reason) : EM_OK;
 }
 
-/* ---- Saving ---- */
+/* ---- Saving ----
+ *
+ * It is an errand, since the caller may be in exit(), in a signal handler or on a small stack. */
+
+typedef struct save_errand {
+    emi_errand errand; /* first, so that the errand leads here */
+    em_llvm *engine;
+    const char *profile;
+    sem_t done;
+    em_status status;
+    char reason[512];
+} save_errand;
 
 static em_status write_file(const em_llvm *engine, const emi_digest *profile, emi_packer *out)
 {
@@ -254,8 +176,33 @@ static em_status write_file(const em_llvm *engine, const emi_digest *profile, em
         return EM_OK;
     memcpy(out->bytes, &digest, sizeof digest);
     em_status status = emi_replace_file(file.path, out->bytes, out->length);
-    trim_folder(engine);
+    emi_cache_folder_trim(&engine->allocator, engine->cache->folder, file.path);
     return status;
+}
+
+static em_status save_code(em_llvm *engine, const char *profile)
+{
+    const emi_cache *cache = engine->cache;
+    emi_digest filed_under = cache->profile;
+    em_status status = profile ? digest_profile(profile, &filed_under) : EM_OK;
+    uint64_t generation = cache->generation + (profile || !cache->generation);
+    if (status != EM_OK || generation > MOST_GENERATIONS)
+        return status;
+    emi_packer out = {.allocator = &engine->allocator};
+    emi_pack_bytes(&out, &(emi_digest){0}, sizeof(emi_digest));
+    emi_pack_number(&out, generation);
+    if (emi_kept_pack(engine, !profile, &out))
+        status = out.failed ? EM_ERR_MEMORY : write_file(engine, &filed_under, &out);
+    emi_free(out.allocator, out.bytes);
+    return status;
+}
+
+static void run_save(emi_errand *errand)
+{
+    save_errand *save = (save_errand *)errand;
+    save->status = save_code(save->engine, save->profile);
+    snprintf(save->reason, sizeof save->reason, "%s", em_last_error());
+    sem_post(&save->done);
 }
 
 em_status em_llvm_cache_save(em_llvm *llvm, const char *profile)
@@ -267,16 +214,14 @@ em_status em_llvm_cache_save(em_llvm *llvm, const char *profile)
     if (!llvm->keeps_code)
         return emi_fail(cache->status, "%s", cache->reason);
     if (!profile && !cache->warm)
-        return emi_fail(EM_ERR_ARGUMENT,
-                        "no profile to file the code under, here or from the load");
-    emi_digest filed_under = cache->profile;
-    status = profile ? digest_profile(profile, &filed_under) : EM_OK;
-    if (status != EM_OK)
-        return status;
-    emi_packer out = {.allocator = &llvm->allocator};
-    emi_pack_bytes(&out, &(emi_digest){0}, sizeof(emi_digest));
-    if (emi_kept_pack(llvm, &out))
-        status = out.failed ? EM_ERR_MEMORY : write_file(llvm, &filed_under, &out);
-    emi_free(out.allocator, out.bytes);
-    return status;
+        return emi_fail(EM_ERR_ARGUMENT, "no profile was loaded to file the code under");
+    if (atomic_load(&llvm->stopping))
+        return save_code(llvm, profile);
+    save_errand save = {.errand = {run_save}, .engine = llvm, .profile = profile};
+    sem_init(&save.done, 0, 0);
+    emi_errand_post(llvm, &save.errand);
+    while (sem_wait(&save.done) != 0 && errno == EINTR)
+        continue;
+    sem_destroy(&save.done);
+    return save.status ? emi_fail(save.status, "%s", save.reason) : EM_OK;
 }

@@ -68,8 +68,10 @@ struct emi_routine {
     const char **site_names;       /* engine->lock; by value site */
     uint32_t site_count;
 
+    struct emi_offer *offer;   /* only during the load */
+    const void *restored_code; /* from the code cache; set during the load */
+
     void *code;                       /* engine->lock */
-    struct emi_offer *offer;          /* during the load: code from the cache */
     void *final_code;                 /* engine->lock; optimised code that has no guard to miss */
     EMI_LIST(uint8_t *) direct_calls; /* engine->lock; displacements that follow `code` */
     atomic_bool runnable;             /* `code` is not NULL */

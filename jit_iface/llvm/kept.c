@@ -123,24 +123,26 @@ void emi_kept_release(em_llvm *engine)
 
 /* A loop entry serves only frames of tier 0. A region has to start there, so that its probes tell
  * if the next run's cold code is not this one's. */
-static bool in_use_locked(const struct kept_product *product)
+static bool in_use_locked(const struct kept_product *product, bool only_add)
 {
-    return !product->routine->parent && product->routine->code == product->code;
+    const emi_routine *routine = product->routine;
+    const void *code = only_add && routine->restored_code ? routine->restored_code : routine->code;
+    return !routine->parent && code == product->code;
 }
 
-size_t emi_kept_pack(em_llvm *engine, emi_packer *out)
+size_t emi_kept_pack(em_llvm *engine, bool only_add, emi_packer *out)
 {
     size_t functions = 0;
     emi_engine_lock(engine, NULL);
     for (const emi_kept *kept = engine->kept; kept; kept = kept->next) {
         size_t before = functions;
         for (uint32_t i = 0; i < kept->count; i++)
-            functions += in_use_locked(&kept->products[i]);
+            functions += in_use_locked(&kept->products[i], only_add);
         if (functions == before)
             continue;
         emi_pack_number(out, kept->count);
         for (uint32_t i = 0; i < kept->count; i++)
-            emi_pack_number(out, in_use_locked(&kept->products[i]));
+            emi_pack_number(out, in_use_locked(&kept->products[i], only_add));
         emi_pack_block(out, emi_packed(&kept->unit));
     }
     emi_engine_unlock(engine);
@@ -154,7 +156,8 @@ static uint32_t unpack_32(emi_span *in)
     return emi_unpack_at_most(in, UINT32_MAX);
 }
 
-/* If the parent's body turns out to be another, compiling the region fails, and is not wrong. */
+/* The checksum is a last defence: were the parent's body another here, the region's first call
+ * would end the process, and not run the wrong blocks. */
 static emi_routine *unpack_routine(emi_compiler *compiler, emi_span *in)
 {
     uint32_t root = unpack_32(in);
@@ -220,6 +223,7 @@ static bool install(const emi_unit *unit, const emi_product *product)
     routine->offer = &offer;
     em_status status = em_method_request(routine->method, EMI_OPTIMIZED, EM_URGENCY_NOW);
     routine->offer = NULL;
+    routine->restored_code = product->code;
     for (uint32_t i = 0; i < unit->symbols.count; i++) {
         emi_watch *guard = unit->symbols.items[i]->watch;
         if (guard && guard->root == routine)

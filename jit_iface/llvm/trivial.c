@@ -67,6 +67,32 @@ static verdict judge(emi_compiler *compiler, const emi_routine *routine)
     return *known = SUITED;
 }
 
+/* Whether inlining what must be inlined into `from` comes to `target`. */
+static bool must_reach(emi_compiler *compiler, const emi_routine *from, const emi_routine *target,
+                       emi_map *seen)
+{
+    LLVMValueRef function = source_of(compiler, from);
+    emi_read_function(compiler, function);
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
+         block = LLVMGetNextBasicBlock(block)) {
+        EMI_EACH_INSTRUCTION (each, block) {
+            emi_routine *callee = emi_direct_callee(compiler, each);
+            if (!callee || !emi_must_be_inlined(compiler, callee) || emi_map_get(seen, callee))
+                continue;
+            emi_map_put(seen, callee, callee);
+            if (callee == target || must_reach(compiler, callee, target, seen))
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool contains_itself(emi_compiler *compiler, const emi_routine *routine)
+{
+    return judge(compiler, routine) == RECURSIVE &&
+           must_reach(compiler, routine, routine, &(emi_map){.pool = &compiler->scratch});
+}
+
 /* Call targets are profiled under the name of the function that makes the call. */
 static bool calls_indirectly(const emi_body *body)
 {
@@ -79,7 +105,7 @@ static bool calls_indirectly(const emi_body *body)
 const emi_body *emi_trivial_body(emi_compiler *compiler, emi_routine *routine, LLVMValueRef caller)
 {
     if (emi_must_be_inlined(compiler, routine))
-        return emi_body_of(compiler, routine);
+        return contains_itself(compiler, routine) ? NULL : emi_body_of(compiler, routine);
     if (judge(compiler, routine) != SUITED)
         return NULL;
     const emi_body *body = emi_body_of(compiler, routine);

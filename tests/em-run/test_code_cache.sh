@@ -3,7 +3,7 @@
 . tests/support/script.sh
 . tests/em-run/common.sh
 
-bitcode promotion && bitcode phases || exit
+bitcode promotion && bitcode phases && bitcode awkward_exit -D_GNU_SOURCE || exit
 
 # fresh FUNCTION: one case, in a folder and with a cache of its own.
 fresh() {
@@ -85,6 +85,42 @@ one_file_serves_for_loading_and_saving() {
     has table apply
 }
 
+code_is_handed_on_only_so_often_and_then_profiled_again() {
+    train
+    local i
+    for ((i = 0; i < 8; i++)); do
+        starts_warm --load p.emp --save p.emp
+    done
+    starts_cold 'has no code' --load p.emp --save p.emp
+    starts_warm --load p.emp --save p.emp
+}
+
+one_odd_run_does_not_replace_the_code_of_a_profile() {
+    train
+    same "$(tiered --load p.emp --save odd.emp promotion.bc)" "apply/1 apply/1 flip/0 apply/1 right"
+    starts_warm --load p.emp
+    tiered --log --set workers=0 --load odd.emp promotion.bc unchanging >out 2>log
+    has log '^em: cache: restored'
+    has out '^add/'
+}
+
+exit_may_interrupt_malloc() {
+    need "$BUILD/lib/libem-jemalloc.a" # without it, saving the profile needs malloc too
+    timeout 60 em-run --module "$settle" -l "$settle" --save p.emp awkward_exit.bc
+    same "$(count_files)" 1
+}
+
+exit_may_have_a_small_stack() {
+    tiered --save p.emp --dump-values values --module sample:out=stacks awkward_exit.bc small-stack
+    same "$(count_files)" 1
+}
+
+a_forked_child_caches_nothing() {
+    tiered --save p.emp awkward_exit.bc child
+    ls p.emp.*
+    same "$(count_files)" 0
+}
+
 a_run_that_adds_nothing_writes_nothing() {
     train
     starts_warm --load p.emp # it may still compile what the first run was waiting for
@@ -118,6 +154,7 @@ settings_that_change_code_have_their_own() {
     for setting in llvm.outline=off llvm.use_edges=off tier.filter=-name=main; do
         starts_cold 'has no code' --load p.emp --set "$setting"
     done
+    starts_cold 'has no code' --load p.emp --module gdb # which needs frame pointers
     starts_warm --load p.emp --set threshold.entry=5000
     same "$(tiered --no-tier-up --load p.emp promotion.bc unchanging)" "add/0 add/0"
 }
@@ -158,6 +195,9 @@ another_users_folder_is_not_used() {
     train
     chown 1 "$cache" || { echo "only root can give a folder away" && return 77; }
     starts_cold "another user's" --load p.emp
+    mkdir home && chown 1 home
+    HOME=$PWD/home XDG_CACHE_HOME='' starts_cold "another user's" --load p.emp
+    fails test -e home/.cache
 }
 
 the_folder_can_be_chosen() {
@@ -185,13 +225,24 @@ only_a_run_with_a_profile_touches_the_cache() {
 
 a_profile_in_a_pipe_is_read_once() {
     train
-    starts_cold 'is a stream' --load <(cat p.emp)
+    starts_cold 'is a stream' --load <(cat p.emp) --code-cache chosen --save next.emp
+    starts_warm --load next.emp --code-cache chosen
+}
+
+one_program_does_not_crowd_out_another() {
+    train
+    local i
+    for ((i = 0; i < 18; i++)); do
+        tiered --save other.emp phases.bc unchanging
+    done
+    same "$(count_files)" 17
+    starts_warm --load p.emp
 }
 
 the_least_recently_used_files_go() {
     train
     touch -d '3 days ago' "$cache"/*
-    touch -d '4 days ago' "$cache/notes"
+    touch -d '4 days ago' "$cache/notes" "$cache/.em-0123456789abcdef.tmp"
     local i
     for ((i = 1; i <= 130; i++)); do
         printf '%s/%032x.emcode\0' "$cache" "$i"
@@ -229,6 +280,11 @@ fresh cold_code_of_a_cached_function_is_compiled_and_taken_back_in
 fresh the_code_follows_the_profile_and_not_its_name
 fresh a_profile_from_elsewhere_is_cached_by_its_first_run
 fresh one_file_serves_for_loading_and_saving
+fresh code_is_handed_on_only_so_often_and_then_profiled_again
+fresh one_odd_run_does_not_replace_the_code_of_a_profile
+fresh exit_may_interrupt_malloc
+fresh exit_may_have_a_small_stack
+fresh a_forked_child_caches_nothing
 fresh a_run_that_adds_nothing_writes_nothing
 fresh a_changed_program_does_not_get_the_old_code
 fresh another_build_of_em_run_does_not_get_it
@@ -242,6 +298,7 @@ fresh the_folder_can_be_chosen
 fresh without_a_folder_the_run_is_as_before_and_silent
 fresh only_a_run_with_a_profile_touches_the_cache
 fresh a_profile_in_a_pipe_is_read_once
+fresh one_program_does_not_crowd_out_another
 fresh the_least_recently_used_files_go
 fresh cached_code_has_its_source_lines
 finish

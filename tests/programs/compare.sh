@@ -35,7 +35,7 @@ agrees_twice() {
     [[ -f $2.emp ]] || return 0
     cp "$2" "$2.warm"
     agrees "$1" "$2.warm" "${@:3}" --load "$2.emp"
-    grep '^em: cache: restored' "$2.warm.err" >>"$scratch/restored" || :
+    grep '^em: cache: restored functions=[1-9]' "$2.warm.err" >>"$scratch/restored" || :
 }
 
 # most_were_restored COUNT: of that many programs.

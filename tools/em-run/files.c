@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 static em_llvm *engine;
@@ -102,8 +103,8 @@ void log_cache(void)
 
 static void save_cache(void)
 {
-    if (files.load && !replaces_loaded && !cache_did(em_llvm_cache_save(engine, NULL)))
-        return;
+    if (files.load && !replaces_loaded)
+        cache_did(em_llvm_cache_save(engine, NULL));
     if (files.save)
         cache_did(em_llvm_cache_save(engine, save_place));
 }
@@ -127,9 +128,8 @@ void open_files(em_llvm *llvm, const file_options *options)
     open_cache();
 }
 
-void finish_files(int status, void *unused)
+static void write_files(int status)
 {
-    (void)unused;
     bool failed = files.values && getpid() == first_process && !write_values();
     em_status written = em_manager_shutdown(em_llvm_manager(engine), 0);
     if (written != EM_OK && written != EM_ERR_BUSY) {
@@ -142,4 +142,17 @@ void finish_files(int status, void *unused)
         fflush(NULL);
         _exit(STATUS_FAILED);
     }
+}
+
+/* The thread that exits may have the least stack that a thread can. */
+void finish_files(int status, void *unused)
+{
+    (void)unused;
+    static char stack[1 << 20];
+    static ucontext_t exiting, writing;
+    getcontext(&writing);
+    writing.uc_link = &exiting;
+    writing.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    makecontext(&writing, (void (*)(void))write_files, 1, status);
+    swapcontext(&exiting, &writing);
 }

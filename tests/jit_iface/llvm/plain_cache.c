@@ -175,7 +175,6 @@ static void bad_calls_are_refused(void)
 
     em_llvm *llvm;
     CHECK_OK(create(NULL, &llvm));
-    CHECK_EQ(em_llvm_cache_open(llvm, folder, "absent"), EM_ERR_SYSTEM);
     CHECK_EQ(em_llvm_cache_open(llvm, profile, NULL), EM_ERR_SYSTEM);
     CHECK_EQ(em_llvm_cache_save(llvm, profile), EM_ERR_STATE);
     CHECK_OK(em_llvm_cache_open(llvm, folder, NULL));
