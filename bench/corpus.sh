@@ -29,6 +29,7 @@ declare -A cases=(
 tuned=(duktape-mixed duktape-simulate image json tiles)
 held_out=(font toml) # never look at these while tuning
 strategies=(mcjit-O0 lli orc-lazy opt-lli)
+like_em_run=glibc.malloc.mmap_threshold=1048576:glibc.malloc.trim_threshold=2097152
 declare -A opt_seconds
 
 # choose CASE LENGTH: sets name, length, rounds, program and arguments.
@@ -57,7 +58,7 @@ build() {
 
 # run LABEL HOW [OPTION]...: runs the chosen case, checks it, and sets `run` to its files.
 run() {
-    local command native=$work/$name.$length.native em_run=("$BUILD/bin/em-run" -l stdc++)
+    local tunables='' command native=$work/$name.$length.native em_run=("$BUILD/bin/em-run" -l stdc++)
     run=$work/$name.$length.$1
     case $2 in
     native) command=("$program.native") ;;
@@ -72,7 +73,9 @@ run() {
     orc-lazy) command=(lli-19 -jit-kind=orc-lazy "$program.bc") ;;
     opt-lli) command=(lli-19 "$program.opt.bc") ;;
     esac
-    timed "$run" "${command[@]}" ${arguments:+"$arguments"} "$rounds" || die "$run failed"
+    [[ ${command[0]} == "${em_run[0]}" ]] || tunables=$like_em_run
+    GLIBC_TUNABLES=$tunables timed "$run" "${command[@]}" ${arguments:+"$arguments"} "$rounds" ||
+        die "$run failed"
     if [[ ${LAPS_SECONDS-} ]]; then
         cmp <(cut -d' ' -f2 "$run.laps") <(cut -d' ' -f2 "$native.laps" | head -n "$(wc -l <"$run.laps")")
     else

@@ -94,6 +94,17 @@ results_reach_their_files_whatever_the_program_does() {
     same "$(head -n 2 out | cut -d' ' -f1)" $'first\nmain'
 }
 
+malloc_keeps_freed_memory_before_any_compile_has_taught_it_to() {
+    program churn '#include <malloc.h>
+        int main(void) {
+            void *volatile block = malloc(900000);
+            free(block);
+            return mallinfo2().keepcost < 900000;
+        }'
+    em-run churn.bc
+    GLIBC_TUNABLES=glibc.malloc.trim_threshold=131072 fails em-run churn.bc
+}
+
 a_full_disk_is_reported() {
     program divide 'int main(int n) {return 0 / n;}'
     refused 1 'No space left' --dump-values /dev/full divide.bc
@@ -146,6 +157,7 @@ run programs_that_cannot_run_are_refused
 run bad_options_are_refused
 run a_failed_start_leaves_earlier_results_alone
 run results_reach_their_files_whatever_the_program_does
+run malloc_keeps_freed_memory_before_any_compile_has_taught_it_to
 run a_full_disk_is_reported
 run help_lists_every_option_and_setting
 run the_streams_and_the_name_are_the_programs

@@ -197,6 +197,7 @@ int main(int argc, char **argv)
 {
     start_clock();
     enlarge_stacks();
+    steady_malloc();
     create_engine();
     int program = read_options(argc, argv);
     open_files(engine, &files);

@@ -42,6 +42,19 @@ __cxa_atexit(void (*function)(void *), void *argument, void *handle)
     return next(function, argument, handle);
 }
 
+/* ---- malloc ---- */
+
+/* glibc holds on to freed memory up to twice the largest mapped block that it has seen freed. The
+ * optimiser frees blocks of about this size, which spares many programs their page faults. A run
+ * from cached code would miss that, and stay slower for good. mallopt() would end glibc's own
+ * tuning. */
+void steady_malloc(void)
+{
+    enum { BLOCK_BYTES = 1 << 20 };
+    void *volatile block = malloc(BLOCK_BYTES);
+    free(block);
+}
+
 /* ---- Stacks ---- */
 
 /* The kernel leaves at least 128 MiB free below the main stack. */

@@ -8,4 +8,7 @@ void end_with_last_thread(void);
 /* Gives threads room for tier 0, whose frames are several times the size of optimised ones. */
 void enlarge_stacks(void);
 
+/* Makes malloc behave alike in cold and warm starts. */
+void steady_malloc(void);
+
 #endif
