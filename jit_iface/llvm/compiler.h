@@ -157,8 +157,7 @@ void emi_unit_keep(const emi_unit *unit);
 void emi_kept_release(em_llvm *engine);
 
 /* Packs the kept units that have code in use, and installs that code from such a pack. Both return
- * the number of functions. With `only_add`, restored code counts as in use even if it was replaced.
- */
+ * the number of functions. With `only_add`, restored code is in use even if it was replaced. */
 size_t emi_kept_pack(em_llvm *engine, bool only_add, emi_packer *out);
 size_t emi_kept_restore(emi_compiler *compiler, emi_span in);
 
