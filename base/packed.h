@@ -114,6 +114,11 @@ static inline uint32_t emi_unpack_at_most(emi_span *in, uint32_t most)
     return number <= most ? (uint32_t)number : 0;
 }
 
+static inline uint32_t emi_unpack_32(emi_span *in)
+{
+    return emi_unpack_at_most(in, UINT32_MAX);
+}
+
 /* The length of a list. Items take a byte or more, so it is safe to allocate for. */
 static inline size_t emi_unpack_length(emi_span *in)
 {

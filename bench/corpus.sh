@@ -83,13 +83,18 @@ run() {
     fi >&2 || die "$run does not agree with native code"
 }
 
+# Of an odd number of lines.
+median() {
+    sort -g | awk '{lines[NR] = $0} END {print lines[(NR + 1) / 2]}'
+}
+
 # median_seconds COUNT LABEL HOW [OPTION]...
 median_seconds() {
     local i
     for ((i = 0; i < $1; i++)); do
         run "${@:2}"
         seconds "$run"
-    done | sort -g | sed -n "$((($1 + 1) / 2))p"
+    done | median
 }
 
 # opt does the same work at each length, so it runs once and its time is added to each.
@@ -197,7 +202,7 @@ mislead() {
 }
 
 middle_of() {
-    sed -n "s/^$1 //p" "$work/misled" | sort -g | sed -n 2p
+    sed -n "s/^$1 //p" "$work/misled" | median
 }
 
 # Rounds done against time, for the longest run that each strategy made.

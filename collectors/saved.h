@@ -72,7 +72,7 @@ static inline emi_record_key emi_record_key_unpack(emi_span *record)
     emi_record_key key;
     key.group = emi_unpack_text(record);
     key.name = emi_unpack_text(record);
-    key.checksum = emi_unpack_at_most(record, UINT32_MAX);
+    key.checksum = emi_unpack_32(record);
     return key;
 }
 

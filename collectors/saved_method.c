@@ -34,7 +34,7 @@ emi_method_record emi_method_record_unpack(emi_span record)
 {
     /* Filling a struct field by field and then copying it out stalls on each field's store. */
     emi_record_key key = emi_record_key_unpack(&record);
-    uint32_t size = emi_unpack_at_most(&record, UINT32_MAX);
+    uint32_t size = emi_unpack_32(&record);
     uint32_t tier = emi_unpack_at_most(&record, UINT8_MAX);
     uint32_t warm_tier = emi_unpack_at_most(&record, UINT8_MAX);
     uint64_t runs = emi_unpack_number(&record);
@@ -91,7 +91,7 @@ static bool story_unpack(emi_span story, em_saved_method *method, em_history *hi
     for (em_history *event = history; event < history + method->history_count; event++) {
         event->kind = (em_history_kind)emi_unpack_at_most(&story, EM_HISTORY_INVALIDATED);
         event->tier = emi_unpack_at_most(&story, UINT8_MAX);
-        event->site = emi_unpack_at_most(&story, UINT32_MAX) - 1;
+        event->site = emi_unpack_32(&story) - 1;
         event->time_ns = emi_unpack_number(&story);
         event->waited_ns = emi_unpack_number(&story);
         event->compile_ns = emi_unpack_number(&story);

@@ -13,7 +13,7 @@ static void part_pack_key(emi_packer *out, uint32_t key, uint64_t *least)
 
 static uint32_t part_unpack_key(emi_span *shape, uint64_t *least)
 {
-    uint64_t key = *least + emi_unpack_at_most(shape, UINT32_MAX);
+    uint64_t key = *least + emi_unpack_32(shape);
     emi_span_require(shape, key <= UINT32_MAX);
     *least = key + 1;
     return (uint32_t)key;
@@ -164,7 +164,7 @@ static void part_walk_head(part_walk *walk)
     emi_span_require(&walk->shape, type >= EM_PROFILE_ENTRY_BACKEDGE);
     summary->type = (em_profile_type)emi_max(type, EM_PROFILE_ENTRY_BACKEDGE);
     summary->collector = emi_unpack_text(&walk->shape);
-    summary->checksum = emi_unpack_at_most(&walk->shape, UINT32_MAX);
+    summary->checksum = emi_unpack_32(&walk->shape);
     const char *file = summary->file = emi_unpack_text(&walk->labels);
     summary->sizes.file = *file ? strlen(file) + 1 : 0;
 
@@ -196,7 +196,7 @@ static void part_walk_graph(part_walk *walk)
     sizes->blocks =
         emi_unpack_at_most(&walk->shape, (uint32_t)emi_min(emi_span_length(lines), EM_MAX_KEYS));
     for (size_t i = 0; i < sizes->blocks; i++) {
-        em_block_count block = {emi_unpack_number(&counts), emi_unpack_at_most(&lines, UINT32_MAX)};
+        em_block_count block = {emi_unpack_number(&counts), emi_unpack_32(&lines)};
         if (walk->snapshot)
             walk->snapshot->blocks[i] = block;
     }

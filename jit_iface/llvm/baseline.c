@@ -60,12 +60,10 @@ static void describe_lines(emi_compiler *compiler, const emi_body *body, em_edge
     desc->lines = desc->file ? lines : NULL;
 }
 
-/* Another thread may be making the same profile. */
-static em_profile *created(emi_compiler *compiler, em_collector *collector, const emi_body *body,
-                           em_status status)
+/* Another thread may have made the same profile, which the call has then given. */
+static void require_profile(const emi_compiler *compiler, em_status status)
 {
     emi_require(&compiler->scratch, status == EM_ERR_EXISTS ? EM_OK : status);
-    return em_profile_find(collector, body->routine->method);
 }
 
 static em_profile *edge_profile(emi_compiler *compiler, const emi_body *body)
@@ -96,8 +94,8 @@ static em_profile *edge_profile(emi_compiler *compiler, const emi_body *body)
                          .block_count = graph->count + body->loops.count};
     if (compiler->engine->has_debug_info)
         describe_lines(compiler, body, &desc);
-    return created(compiler, collector, body,
-                   em_edge_create(collector, body->routine->method, &desc, &profile));
+    require_profile(compiler, em_edge_create(collector, body->routine->method, &desc, &profile));
+    return profile;
 }
 
 static em_profile *value_profile(emi_compiler *compiler, const emi_body *body)
@@ -110,8 +108,8 @@ static em_profile *value_profile(emi_compiler *compiler, const emi_body *body)
     em_value_desc desc = {.size = sizeof desc, .count = body->sites.count, .kinds = kinds};
     em_collector *collector = compiler->engine->values;
     em_profile *profile;
-    return created(compiler, collector, body,
-                   em_value_create(collector, body->routine->method, &desc, &profile));
+    require_profile(compiler, em_value_create(collector, body->routine->method, &desc, &profile));
+    return profile;
 }
 
 /* ---- Probes ---- */

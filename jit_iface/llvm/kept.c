@@ -151,27 +151,22 @@ size_t emi_kept_pack(em_llvm *engine, bool only_add, emi_packer *out)
 
 /* ---- Restoring ---- */
 
-static uint32_t unpack_32(emi_span *in)
-{
-    return emi_unpack_at_most(in, UINT32_MAX);
-}
-
 /* The checksum is a last defence: were the parent's body another here, the region's first call
  * would end the process, and not run the wrong blocks. */
 static emi_routine *unpack_routine(emi_compiler *compiler, emi_span *in)
 {
-    uint32_t root = unpack_32(in);
+    uint32_t root = emi_unpack_32(in);
     if (!root)
-        return compiler->engine->symbols[unpack_32(in)].routine;
+        return compiler->engine->symbols[emi_unpack_32(in)].routine;
     emi_routine *parent = unpack_routine(compiler, in);
-    parent->checksum = unpack_32(in);
+    parent->checksum = emi_unpack_32(in);
     return emi_region_routine(compiler, parent, root);
 }
 
 static void unpack_product(emi_unit *unit, emi_span *in, bool in_use)
 {
     emi_product product = {.routine = unpack_routine(unit->compiler, in), .site = EM_SITE_NONE};
-    uint32_t size = unpack_32(in);
+    uint32_t size = emi_unpack_32(in);
     if (in_use)
         em_method_set_body(product.routine->method, size, 0);
     product.final = emi_unpack_number(in) && in_use;
@@ -187,12 +182,12 @@ static emi_symbol *unpack_symbol(emi_compiler *compiler, emi_span *in)
 {
     uint64_t kind = emi_unpack_number(in);
     if (kind == GLOBAL)
-        return &compiler->engine->symbols[unpack_32(in)];
+        return &compiler->engine->symbols[emi_unpack_32(in)];
     emi_routine *routine = unpack_routine(compiler, in);
     if (kind == REGION)
         return routine->symbol;
     emi_routine *owner = unpack_routine(compiler, in);
-    return &emi_watch_create(compiler, routine, owner, unpack_32(in))->symbol;
+    return &emi_watch_create(compiler, routine, owner, emi_unpack_32(in))->symbol;
 }
 
 static void unpack_unit(emi_unit *unit, emi_span in, const bool *in_use, size_t count)
@@ -209,8 +204,8 @@ static void unpack_unit(emi_unit *unit, emi_span in, const bool *in_use, size_t 
         emi_append(unit->pool, &unit->symbols, unpack_symbol(unit->compiler, &in));
     for (size_t left = emi_unpack_length(&in); left; left--) {
         em_line place = {.file = emi_unpack_text(&in)};
-        place.line = unpack_32(&in);
-        place.column = unpack_32(&in);
+        place.line = emi_unpack_32(&in);
+        place.column = emi_unpack_32(&in);
         emi_append(unit->pool, &unit->places, place);
     }
 }

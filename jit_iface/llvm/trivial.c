@@ -44,6 +44,22 @@ static bool is_short(emi_compiler *compiler, LLVMValueRef function)
     return true;
 }
 
+static emi_routines direct_callees(emi_compiler *compiler, const emi_routine *routine)
+{
+    LLVMValueRef function = source_of(compiler, routine);
+    emi_read_function(compiler, function);
+    emi_routines callees = {0};
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
+         block = LLVMGetNextBasicBlock(block)) {
+        EMI_EACH_INSTRUCTION (each, block) {
+            emi_routine *callee = emi_direct_callee(compiler, each);
+            if (callee)
+                emi_append(&compiler->scratch, &callees, callee);
+        }
+    }
+    return callees;
+}
+
 static verdict judge(emi_compiler *compiler, const emi_routine *routine)
 {
     uint8_t *known = &compiler->verdicts[routine->symbol->index];
@@ -55,15 +71,10 @@ static verdict judge(emi_compiler *compiler, const emi_routine *routine)
          !is_short(compiler, function)))
         return *known = UNSUITED;
     *known = RECURSIVE; /* if the search comes back here */
-    emi_read_function(compiler, function);
-    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
-         block = LLVMGetNextBasicBlock(block)) {
-        EMI_EACH_INSTRUCTION (each, block) {
-            const emi_routine *callee = emi_direct_callee(compiler, each);
-            if (callee && judge(compiler, callee) == RECURSIVE)
-                return RECURSIVE;
-        }
-    }
+    emi_routines callees = direct_callees(compiler, routine);
+    for (uint32_t i = 0; i < callees.count; i++)
+        if (judge(compiler, callees.items[i]) == RECURSIVE)
+            return RECURSIVE;
     return *known = SUITED;
 }
 
@@ -71,18 +82,14 @@ static verdict judge(emi_compiler *compiler, const emi_routine *routine)
 static bool must_reach(emi_compiler *compiler, const emi_routine *from, const emi_routine *target,
                        emi_map *seen)
 {
-    LLVMValueRef function = source_of(compiler, from);
-    emi_read_function(compiler, function);
-    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
-         block = LLVMGetNextBasicBlock(block)) {
-        EMI_EACH_INSTRUCTION (each, block) {
-            emi_routine *callee = emi_direct_callee(compiler, each);
-            if (!callee || !emi_must_be_inlined(compiler, callee) || emi_map_get(seen, callee))
-                continue;
-            emi_map_put(seen, callee, callee);
-            if (callee == target || must_reach(compiler, callee, target, seen))
-                return true;
-        }
+    emi_routines callees = direct_callees(compiler, from);
+    for (uint32_t i = 0; i < callees.count; i++) {
+        emi_routine *callee = callees.items[i];
+        if (!emi_must_be_inlined(compiler, callee) || emi_map_get(seen, callee))
+            continue;
+        emi_map_put(seen, callee, callee);
+        if (callee == target || must_reach(compiler, callee, target, seen))
+            return true;
     }
     return false;
 }
