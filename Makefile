@@ -44,7 +44,7 @@ SAN_FLAGS_address := -fsanitize=address,undefined -fno-sanitize-recover=all
 SAN_FLAGS_thread := -fsanitize=thread
 WARNINGS := -Wall -Wextra -Wconversion $(if $(WERROR),-Werror)
 LANGUAGE := -std=c11 -D_GNU_SOURCE -Iinclude -I.
-EM_CFLAGS = $(LANGUAGE) -fPIC -fvisibility=hidden -fno-semantic-interposition -pthread \
+EM_CFLAGS = $(LANGUAGE) -fPIC -fvisibility=hidden -fno-semantic-interposition -pthread -fexceptions \
 	$(WARNINGS) $(SAN_FLAGS_$(SAN)) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) -pthread -Wl,--build-id $(SAN_FLAGS_$(SAN)) $(LDFLAGS)
 
@@ -83,8 +83,10 @@ all:
 
 $(eval $(call library,em,$(CORE),-pthread -lm,Profiling and tiering for interpreters and JITs))
 
-# Exported, so that the other shared libraries set the core's em_last_error() and not a copy of it.
-$(BUILD)/obj/base/error.o: EM_CFLAGS += -fvisibility=default
+$(BUILD)/lib/libem.so.$(VERSION): $(call objects,base/shared/*.c)
+
+# Exported, so that the other shared libraries use the core's thread-local state and not a copy of it.
+$(BUILD)/obj/base/error.o $(BUILD)/obj/base/call.o $(BUILD)/obj/base/lock.o: EM_CFLAGS += -fvisibility=default
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)

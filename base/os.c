@@ -6,7 +6,9 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { NS_PER_SECOND = 1000000000 };
 
@@ -59,6 +61,32 @@ em_status emi_thread_start(pthread_t *thread, const char *name, void *(*run)(voi
         return emi_fail(EM_ERR_SYSTEM, "cannot start thread %s: %s", name, strerror(error));
     pthread_setname_np(*thread, name);
     return EM_OK;
+}
+
+/* The kernel's numbers, since musl has no <linux/futex.h>. Both are private to the process. */
+enum { FUTEX_WAKE_OURS = 129, FUTEX_WAIT_OURS_UNTIL = 137 };
+
+/* A bare system call notices only asynchronous cancellation. That can strike at any instruction, so
+ * this function stays apart from those that have something to clean up. */
+__attribute__((noinline)) bool emi_futex_wait(_Atomic uint32_t *word, uint32_t seen,
+                                              uint64_t deadline_ns)
+{
+    int saved_errno = errno, cancel_type;
+    struct timespec deadline = {(time_t)(deadline_ns / NS_PER_SECOND),
+                                (long)(deadline_ns % NS_PER_SECOND)};
+    /* NOLINTNEXTLINE(cert-pos47-c,concurrency-thread-canceltype-asynchronous) */
+    pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &cancel_type);
+    long result = syscall(SYS_futex, word, FUTEX_WAIT_OURS_UNTIL, seen,
+                          deadline_ns == UINT64_MAX ? NULL : &deadline, NULL, UINT32_MAX);
+    pthread_setcanceltype(cancel_type, NULL);
+    bool late = result != 0 && errno == ETIMEDOUT;
+    errno = saved_errno;
+    return !late;
+}
+
+void emi_futex_wake(_Atomic uint32_t *word, int threads)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE_OURS, threads);
 }
 
 void emi_cond_init(pthread_cond_t *cond)

@@ -20,6 +20,12 @@ void emi_pages_unmap(void *pages, size_t bytes);
 em_status emi_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                            void *argument);
 
+/* Sleeps while `*word` is `seen`, and may return early. Returns false at the deadline, which is on
+ * the clock of emi_now_ns() or is UINT64_MAX. It is a cancellation point. Both functions are safe
+ * in a signal handler, and keep errno. */
+bool emi_futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t deadline_ns);
+void emi_futex_wake(_Atomic uint32_t *word, int threads);
+
 /* A condition variable on the clock of emi_now_ns(). The wait returns false at the deadline. */
 void emi_cond_init(pthread_cond_t *cond);
 bool emi_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t deadline_ns);

@@ -1,7 +1,9 @@
 #include "base/replace.h"
 
 #include "base/arith.h"
+#include "base/call.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/os.h"
 
 #include <errno.h>
@@ -9,7 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -41,10 +42,34 @@ bool emi_replace_is_stream(const char *path)
 static int open_stream(const char *path)
 {
     int standard = standard_stream_of(path);
-    return standard >= 0 ? fcntl(standard, F_DUPFD_CLOEXEC, 0) : open(path, O_WRONLY | O_CLOEXEC);
+    return standard >= 0 ? fcntl(standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
+                         : emi_open(AT_FDCWD, path, O_WRONLY | O_NOCTTY, 0);
+}
+
+static size_t folder_length(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? (size_t)(slash - path) + 1 : 0;
 }
 
 /* These return 0 or an errno value. */
+
+/* Unlike realpath(), this also follows a link to a file that is yet to be made. */
+static int follow_links(const char *path, char target[PATH_MAX])
+{
+    enum { MOST_LINKS = 40 };
+    char next[PATH_MAX];
+    for (size_t links = 0, kept = 0; links <= MOST_LINKS; links++, path = next) {
+        if (kept + (size_t)snprintf(target + kept, PATH_MAX - kept, "%s", path) >= PATH_MAX)
+            return ENAMETOOLONG;
+        ssize_t length = readlink(target, next, sizeof next - 1);
+        if (length < 0)
+            return 0;
+        next[length] = '\0';
+        kept = *next == '/' ? 0 : folder_length(target);
+    }
+    return ELOOP;
+}
 
 static int replacement_begin(replacement *job, const char *path)
 {
@@ -57,19 +82,17 @@ static int replacement_begin(replacement *job, const char *path)
     job->in_place = emi_replace_is_stream(path);
     if (job->in_place)
         return 0;
-    if (!exists)
-        snprintf(job->target, sizeof job->target, "%s", path);
-    else if (!realpath(path, job->target))
-        return errno;
+    int error = follow_links(path, job->target);
+    if (error)
+        return error;
 
-    const char *slash = strrchr(job->target, '/');
-    int folder_length = slash ? (int)(slash - job->target) + 1 : 0;
     uint64_t seed = emi_now_ns() ^ (uint64_t)gettid() << 40;
     do {
-        snprintf(job->draft, sizeof job->draft, "%.*s.em-%016llx.tmp", folder_length, job->target,
+        snprintf(job->draft, sizeof job->draft, "%.*s.em-%016llx.tmp",
+                 (int)folder_length(job->target), job->target,
                  (unsigned long long)emi_random(&seed));
-        job->file = open(job->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                         exists ? old.st_mode & 0777 : 0666);
+        job->file = emi_open(AT_FDCWD, job->draft, O_WRONLY | O_CREAT | O_EXCL,
+                             exists ? old.st_mode & 0777 : 0666);
     } while (job->file < 0 && errno == EEXIST);
     if (job->file < 0)
         return errno;
@@ -78,20 +101,11 @@ static int replacement_begin(replacement *job, const char *path)
     return 0;
 }
 
-static int replacement_write(int file, const char *bytes, size_t count, bool durably)
+static int replacement_write(int file, const void *bytes, size_t count, bool durably)
 {
     if (file < 0)
         return errno;
-    int error = 0;
-    while (count && !error) {
-        ssize_t written = write(file, bytes, count);
-        if (written >= 0) {
-            bytes += written;
-            count -= (size_t)written;
-        } else if (errno != EINTR) {
-            error = errno;
-        }
-    }
+    int error = emi_write(file, bytes, count);
     if (!error && durably && fsync(file))
         error = errno;
     if (close(file) && !error)
@@ -101,17 +115,19 @@ static int replacement_write(int file, const char *bytes, size_t count, bool dur
 
 static int replacement_finish(const replacement *job, const void *bytes, size_t count)
 {
-    /* Writing past this limit would raise a signal that ends the host. */
-    struct rlimit limit;
-    bool too_big = getrlimit(RLIMIT_FSIZE, &limit) == 0 && count > limit.rlim_cur;
-    int error = replacement_write(job->file, bytes, too_big ? 0 : count, true);
-    if (too_big)
-        error = EFBIG;
+    int error = replacement_write(job->file, bytes, count, true);
     if (!error && rename(job->draft, job->target))
         error = errno;
     if (error)
         unlink(job->draft);
     return error;
+}
+
+/* A pipe may have no reader for a long time. */
+static int replacement_stream(const char *path, const void *bytes, size_t count)
+{
+    EMI_WINDOW(EMI_OPEN_SIGNALS);
+    return replacement_write(open_stream(path), bytes, count, false);
 }
 
 static em_status replacement_status(const char *path, int error)
@@ -124,7 +140,7 @@ em_status emi_replace_file(const char *path, const void *bytes, size_t count)
     replacement job = {.file = -1};
     int error = replacement_begin(&job, path);
     if (!error && job.in_place)
-        error = replacement_write(open_stream(path), bytes, count, false);
+        error = replacement_stream(path, bytes, count);
     else if (!error)
         error = replacement_finish(&job, bytes, count);
     return replacement_status(path, error);

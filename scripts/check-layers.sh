@@ -23,9 +23,8 @@ for i in "${!layers[@]}"; do
     # <em/...> is a public header, and "em/..." one of the manager's.
     refuse "\"($above|\.\.)/" "${layers[i]}" "includes from a folder above it"
 done
-for folder in "${users[@]}"; do
-    refuse "\"($inside|bench|tests|\.\.)/" "$folder" "may include only public headers"
-done
+refuse "\"(${inside/|base/}|bench|tests|\.\.)/" tools "may include only public headers and base/"
+refuse "\"($inside|bench|tests|\.\.)/" examples "may include only public headers"
 
 if [[ ${1-} ]]; then
     for i in "${!layers[@]}"; do

@@ -1,0 +1,136 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+/* Moving a descriptor after it is opened would be too late: another thread may have written to it.
+ * So a closed standard descriptor is first plugged with one that fails every read and write, as a
+ * closed one does. Threads share the plugs, and the last to finish takes them out. */
+static struct {
+    _Atomic pid_t locker; /* another id than ours is that of a parent, and means free */
+    pid_t process;        /* that `users` is of */
+    unsigned users, bits;
+} plugs;
+
+static void plugs_put_in(void)
+{
+    plugs.users++;
+    int plug;
+    while ((plug = open("/", O_PATH | O_CLOEXEC)) >= 0 && plug <= STDERR_FILENO)
+        plugs.bits |= 1U << plug;
+    if (plug >= 0)
+        close(plug);
+}
+
+static void plugs_take_out(void)
+{
+    plugs.users -= plugs.users > 0;
+    if (plugs.users)
+        return;
+    for (int plug = 0; plug <= STDERR_FILENO; plug++)
+        if (plugs.bits >> plug & 1 && fcntl(plug, F_GETFL) == O_PATH) /* unless dup2() took it */
+            close(plug);
+    plugs.bits = 0;
+}
+
+/* No signal or cancellation can stop the holder of this lock, so spinning for it is safe. */
+static void plugs_change(void (*change)(void))
+{
+    int saved_errno = errno, cancel_state;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t process = getpid();
+    while (atomic_exchange(&plugs.locker, process) == process)
+        sched_yield();
+    if (plugs.process != process)
+        plugs.users = 0;
+    plugs.process = process;
+    change();
+    plugs.locker = 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved_errno;
+}
+
+/* poll() reports a plug as it does a closed descriptor, so another thread's plug is not trusted. */
+bool emi_standard_plug(void)
+{
+    int saved_errno = errno;
+    struct pollfd standard[] = {{.fd = STDIN_FILENO}, {.fd = STDOUT_FILENO}, {.fd = STDERR_FILENO}};
+    bool needed = poll(standard, 3, 0) != 0;
+    errno = saved_errno;
+    if (needed)
+        plugs_change(plugs_put_in);
+    return needed;
+}
+
+void emi_standard_unplug(const bool *plugged)
+{
+    if (*plugged)
+        plugs_change(plugs_take_out);
+}
+
+int emi_open(int folder, const char *path, int flags, mode_t mode)
+{
+    EMI_HIGH_DESCRIPTORS;
+    int file;
+    do
+        file = openat(folder, path, flags | O_CLOEXEC, mode);
+    while (file < 0 && errno == EINTR);
+    return file;
+}
+
+static sigset_t write_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGPIPE);
+    sigaddset(&signals, SIGXFSZ);
+    return signals;
+}
+
+emi_quiet emi_quiet_begin(void)
+{
+    emi_quiet quiet;
+    sigset_t signals = write_signals();
+    pthread_sigmask(SIG_BLOCK, &signals, &quiet.blocked);
+    sigpending(&quiet.pending);
+    return quiet;
+}
+
+/* A signal that was pending before is the host's, and stays. */
+void emi_quiet_end(const emi_quiet *quiet)
+{
+    int saved_errno = errno;
+    sigset_t ours = write_signals();
+    if (sigismember(&quiet->pending, SIGPIPE))
+        sigdelset(&ours, SIGPIPE);
+    if (sigismember(&quiet->pending, SIGXFSZ))
+        sigdelset(&ours, SIGXFSZ);
+    while (sigtimedwait(&ours, NULL, &(struct timespec){0}) > 0 || errno == EINTR)
+        continue;
+    pthread_sigmask(SIG_SETMASK, &quiet->blocked, NULL);
+    errno = saved_errno;
+}
+
+int emi_write(int file, const void *bytes, size_t count)
+{
+    EMI_QUIET_WRITES;
+    for (const char *at = bytes, *end = at + count; at < end;) {
+        ssize_t written = write(file, at, (size_t)(end - at));
+        if (written >= 0)
+            at += written;
+        else if (errno == EAGAIN) /* the host has made a stream that we share non-blocking */
+            poll(&(struct pollfd){.fd = file, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            return errno;
+    }
+    return 0;
+}
