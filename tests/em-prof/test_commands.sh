@@ -273,7 +273,7 @@ only_a_terminal_gets_colour() {
     grep -q $'\033' out
     TERM=xterm NO_COLOR=1 script -qec 'em-prof methods story.emprof' /dev/null >out
     fails grep -q $'\033' out
-    fails script -qec 'em-prof report story.emprof' /dev/null >out
+    exits 2 script -qec 'em-prof report story.emprof' /dev/null >out
     has out 'give -o FILE'
 }
 

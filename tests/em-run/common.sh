@@ -18,8 +18,9 @@ tiered() {
     em-run --module "$settle" -l "$settle" "$@"
 }
 
-# has FILE PATTERN
+# has FILE PATTERN: as with grep, a missing file gives status 2, which `fails` does not accept.
 has() {
+    [[ -e $1 ]] || { echo "there is no file $1" && return 2; }
     grep -qE -- "$2" "$1" || {
         head -n 25 "$1"
         echo "no line of $1 matches: $2"

@@ -35,7 +35,7 @@ starts_cold() {
 }
 
 count_files() {
-    find "$cache" -type f | wc -l
+    find . -path "./${cache#"$PWD"/}/*" -type f | wc -l
 }
 
 the_first_call_runs_optimised_code() {

@@ -19,6 +19,7 @@ coverage_agrees_with_llvm_cov() {
     ./counted
     llvm-profdata-19 merge clang.raw -o clang.profile
     llvm-cov-19 export --format=lcov --instr-profile=clang.profile counted | executed >theirs
+    has theirs ' 0$'
     grep -nE '[;(]' "$programs/counted.c" | grep -vE ':(static|int) |:    pthread_t' | cut -d: -f1 |
         sort >statements
     "$CLANG" -g -emit-llvm -c "$programs/counted.c" -o unoptimised.bc
@@ -81,7 +82,7 @@ stacks() {
 perf_names_and_unwinds_from_the_map() {
     record --module perfmap:tiers=yes
     stacks perf.data >report
-    rm "/tmp/perf-$(perf script -i perf.data -F pid | awk '{print $1; exit}').map"
+    rm "/tmp/perf-$(perf script -i perf.data -F pid | awk 'NR == 1 {print $1}').map"
     has report '^ inner \[tier 1\] outer \[tier 1\] main'
 }
 

@@ -195,7 +195,7 @@ the_example_module_loads_once_into_a_static_host() {
     local module=$BUILD/lib/libem-module-slow.so
     LD_LIBRARY_PATH=$BUILD/lib "$watched" compile slow "$module" slow:1e9 2>log
     has log '^slow: compiled took [0-9.]+ ms for tier 0$' 1
-    fails "$watched" compile "$module:soon" 2>log
+    exits 2 "$watched" compile "$module:soon" 2>log
     has log '^module slow: the argument is a number' 1
 }
 
@@ -227,15 +227,15 @@ an_event_that_is_off_is_one_load_and_one_branch() {
 }
 
 a_missing_or_foreign_or_outdated_module_is_a_clear_error() {
-    fails "$watched" compile absent 2>log
+    exits 2 "$watched" compile absent 2>log
     has log "cannot load module 'absent': libem-module-absent.so: .*No such file" 1
     echo 'int other;' | "$CC" -shared -fPIC -x c - -o foreign.so
-    fails "$watched" compile ./foreign.so 2>log
+    exits 2 "$watched" compile ./foreign.so 2>log
     has log 'foreign.so is not a libem module' 1
     printf '%s\n' '#include <em/profiler_module.h>' '#undef EM_PROFILER_VERSION' \
         '#define EM_PROFILER_VERSION 99' 'EM_PROFILER_MODULE(old, 0);' |
         "$CC" -I"$include" -shared -fPIC -x c - -o old.so
-    fails "$watched" compile ./old.so 2>log
+    exits 2 "$watched" compile ./old.so 2>log
     has log 'old.so was built for version 99 .* has version 1' 1
 }
 

@@ -1,4 +1,5 @@
-/* A program that dies of a signal in hot code dies of the same one, and as silently. */
+/* A program that dies of a signal in hot code dies of the same one, and as silently.
+ * saves: nothing */
 #include "programs.h"
 
 #include <sys/resource.h>

@@ -20,33 +20,38 @@ observe() {
 # the program right, but is a fault all the same.
 agrees() {
     observe "$2" 300 "$BUILD/bin/em-run" --log --module "$settle" -l "$settle" "${@:3}" "$2"
-    grep '^em: compile' "$2.err" >>"$scratch/compiles" || :
-    diff <(cat "$1.out" "$1.err") <(cat "$2.out" && grep -v '^em: ' "$2.err") || {
+    diff <(cat "$1.out" "$1.err") <(cat "$2.out" && sed '/^em: /d' "$2.err") || {
         tail -n 5 "$2.err"
         return 1
     }
-    same "$(grep '^em: failed' "$2.err" | grep -vE ': (stress|cancelled)')" ""
+    same "$(sed -E '/^em: failed/!d; /: (stress|cancelled)/d' "$2.err")" ""
 }
 
-# agrees_twice ...: the same, and then from the code that the run has cached, if it lived to do so.
+# ends_optimised LOG: whether a whole function, and not only a loop or a region, was left in tier 1.
+ends_optimised() {
+    awk '$2 == "compile" && $5 !~ /^osr/ && $3 !~ /\.cold\./ {optimised[$3] = $4 == "tier=1"}
+        $2 == "invalidate" {optimised[$3] = 0}
+        END {for (name in optimised) if (optimised[name]) exit 0; exit 1}' "$1"
+}
+
+# agrees_twice ...: the same, and then from the saved profile. All optimised code is cached, so a
+# first run that ended with some must give the second a warm start.
 agrees_twice() {
     rm -f "$2.emp"
     agrees "$@" --save "$2.emp"
-    [[ -f $2.emp ]] || return 0
-    cp "$2" "$2.warm"
+    [[ -s $2.emp ]] || same "no file" "a profile from --save"
+    ln -sf "${2##*/}" "$2.warm"
     agrees "$1" "$2.warm" "${@:3}" --load "$2.emp"
-    grep '^em: cache: restored functions=[1-9]' "$2.warm.err" >>"$scratch/restored" || :
+    ! ends_optimised "$2.err" || restored "$2.warm.err" ||
+        same "$(grep '^em: cache' "$2.warm.err")" "a start from cached code"
 }
 
-# most_were_restored COUNT: of that many programs.
-most_were_restored() {
-    local restored
-    restored=$(wc -l <"$scratch/restored")
-    echo "$restored of $1 started from cached code"
-    ((2 * restored > $1))
+# restored LOG
+restored() {
+    grep -q '^em: cache: restored functions=[1-9]' "$1"
 }
 
-# compiled PATTERN [LOG]: agreement says little unless the later tiers were reached.
+# compiled PATTERN LOG: agreement says little unless the later tiers were reached.
 compiled() {
-    grep -qE "^em: compile .*$1" "${2:-$scratch/compiles}"
+    grep -qE "^em: compile .*$1" "$2"
 }

@@ -1,6 +1,7 @@
 /* Loops that move up inside a try block, a handler and a destructor that runs during unwinding; a
  * throwing virtual call that is promoted; a static whose constructor throws; and terminate().
- * link: stdc++ */
+ * link: stdc++
+ * saves: nothing */
 #include "programs.h"
 
 #include <exception>

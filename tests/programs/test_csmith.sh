@@ -13,7 +13,7 @@ driver=$PWD/tests/programs/csmith_rounds.h
 cd "$scratch" || exit # csmith leaves a file where it runs
 
 # Only the random functions are promoted: the code that sums up the result is much the same in all.
-moved_up=0 entered=0
+moved_up=0 entered=0 cached=0
 for ((seed = ${2:-1}; passed + failed < ${1:-36}; seed++)); do
     read -ra flags <<<"${forms[seed % 3]}"
     csmith --seed "$seed" "${shape[@]}" >random.c || exit
@@ -27,9 +27,11 @@ for ((seed = ${2:-1}; passed + failed < ${1:-36}; seed++)); do
         agrees_twice native random.bc --stress --set "stress.seed=$seed, tier.filter=+name=func_*"
     ! compiled ' tier=1' random.bc.err || moved_up=$((moved_up + 1))
     ! compiled ' osr' random.bc.err || entered=$((entered + 1))
+    ! restored random.bc.warm.err || cached=$((cached + 1))
 done
 echo "$((passed + failed)) programs, to seed $((seed - 1)): $moved_up moved up, $entered in a loop"
 count=$((passed + failed))
 check "most programs moved up" test $((2 * moved_up)) -gt $count
-check "most of those also ran from cached code" most_were_restored $moved_up
+check "some did so in a loop" test $entered -gt 0
+check "most that moved up also ran from cached code" test $((2 * cached)) -gt $moved_up
 finish

@@ -10,9 +10,14 @@ declare -A forms=([O0]="-O0 -g" [O2]="-O2" [raw]="-O2 -Xclang -disable-llvm-pass
 # A program that waits for its compiles must have reached the optimising tier, and one that is about
 # loops must have done so inside one.
 agrees_and_moves_up() {
-    agrees_twice "$name" "$1" "${libraries[@]}"
+    "$compare" "$name" "$1" "${libraries[@]}"
     ! grep -q 'until(' "$source" || compiled ' tier=1' "$1.err"
     [[ $source != *loop* ]] || compiled ' osr' "$1.err"
+}
+
+# Two runs that hang or crash alike would agree.
+ran_to_its_end() {
+    fails grep -E 'status (124|126|127|132|135|136|137|139)$' <(tail -n 1 "$1.out")
 }
 
 (($#)) || set -- tests/programs/*.c tests/programs/*.cpp
@@ -28,11 +33,13 @@ for source; do
     ! grep -q 'native: optimised' "$source" || native=(-O2 "$name.O2.bc")
     "$CLANG" "${native[@]}" "${libraries[@]}" -lm -o "$name" || exit
     observe "$name" 120 "$name"
+    check "$source runs natively" ran_to_its_end "$name"
+    compare=agrees_twice
+    ! grep -q 'saves: nothing' "$source" || compare=agrees
     for form in "${!forms[@]}"; do
         check "$source $form" agrees_and_moves_up "$name.$form.bc"
-        check "$source $form --stress" agrees_twice "$name" "$name.$form.bc" "${libraries[@]}" \
+        check "$source $form --stress" "$compare" "$name" "$name.$form.bc" "${libraries[@]}" \
             --stress --set "stress.seed=${STRESS_SEED:-1}"
     done
 done
-check "most programs also ran from cached code" most_were_restored $((2 * $# * ${#forms[@]}))
 finish

@@ -40,7 +40,7 @@ run_sh() {
     elif grep -q '^gdb ' "$1" && ! gdb -nx -batch -ex run true; then
         echo "gdb may not trace here" && return 77
     fi
-    bash -e "$1"
+    bash -e -o pipefail "$1"
 }
 
 for page in README.md docs/*.md; do

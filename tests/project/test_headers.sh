@@ -19,17 +19,17 @@ exports_are_the_declared_functions() {
     nm -D --defined-only "$BUILD"/lib/libem*.so | grep -oP ' [A-Z] \Kem_\w+' | sort -u >"$scratch/exported"
     [[ -s $scratch/declared ]]
     # A module, and not libem, defines its entry point.
-    same "$(comm -23 "$scratch/declared" "$scratch/exported" | grep -v '^em_module_init')" ""
+    same "$(comm -23 "$scratch/declared" "$scratch/exported" | sed '/^em_module_init/d')" ""
 }
 
 static_names_have_the_prefix() {
-    same "$(nm -g --defined-only "$BUILD/lib/libem.a" | awk 'NF == 3 {print $3}' |
-        grep -vE '^(emi?_|__jit_debug_)')" ""
+    same "$(nm -g --defined-only "$BUILD/lib/libem.a" |
+        awk 'NF == 3 && $3 !~ /^(emi?_|__jit_debug_)/ {print $3}')" ""
 }
 
 tests_name_every_public_function() {
     same "$(nm -D --defined-only "$BUILD"/lib/libem*.so | grep -oP ' T \Kem_\w+' | sort -u |
-        grep -vxFf <(grep -rhoE '\bem_\w+' tests))" ""
+        comm -23 - <(grep -rhoE '\bem_\w+' tests | sort -u))" ""
 }
 
 the_manual_names_every_header_and_limit() {

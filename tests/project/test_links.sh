@@ -13,8 +13,8 @@ anchors() {
 
 # shellcheck disable=SC2016 # the backquotes are Markdown's
 links() {
-    prose "$1" | sed 's/`[^`]*`//g' | grep -oP '(\]\(|^\[[^]]+\]: +|(src|href)=")\K[^) "]+' |
-        grep -vE '^[a-z]+:' | sort -u
+    prose "$1" | sed 's/`[^`]*`//g' |
+        { grep -oP '(\]\(|^\[[^]]+\]: +|(src|href)=")\K(?![a-z]+:)[^) "]+' || (($? == 1)); } | sort -u
 }
 
 resolves() {
@@ -34,7 +34,7 @@ resolves() {
 notices_broken_links() {
     cd "$scratch"
     printf '# A, b\n[1](#a-b) [2](page.md#a-b) [3](#c) ![4](absent.png) [5](https://example.org)' >page.md
-    same "$(resolves page.md || echo refused)" $'#c: no such heading\nabsent.png: no such file\nrefused'
+    same "$(fails resolves page.md)" $'#c: no such heading\nabsent.png: no such file'
 }
 
 shopt -s nullglob

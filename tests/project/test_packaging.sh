@@ -53,7 +53,7 @@ links_with_pkg_config() {
     link_with em "$CC" -std=c11 "$consumer/consumer.c" -o c
     link_with em "$CXX" -x c++ "$consumer/consumer.c" -o cpp
     link_with "--static em" "$CC" -static "$consumer/consumer.c" -o static
-    same "$(./c && ./cpp && ./static)" $'compiled\ncompiled\ncompiled'
+    same "$(./c; ./cpp; ./static)" $'compiled\ncompiled\ncompiled'
     [[ $(readelf -d c) == *'[libem.so.0]'* ]]
 }
 
@@ -61,7 +61,7 @@ links_with_cmake() {
     cmake -S "$consumer" -B "$prefix.cmake" -DCMAKE_PREFIX_PATH="$prefix"
     cd "$prefix.cmake"
     cmake --build .
-    same "$(./shared_c && LD_LIBRARY_PATH='' ./static_cpp)" $'compiled\ncompiled'
+    same "$(./shared_c; LD_LIBRARY_PATH='' ./static_cpp)" $'compiled\ncompiled'
 }
 
 # A failure inside one shared library must reach the other's em_last_error().
@@ -78,7 +78,7 @@ loads_with_dlopen() {
     link_with em "$CC" -shared -fPIC "$consumer/consumer.c" -o shared.so
     "$CC" -shared -fPIC -I"$prefix/include" "$consumer/consumer.c" "$prefix/lib/libem.a" -lm -o static.so
     "$CC" "$consumer/loader.c" -o loader
-    same "$(./loader ./shared.so ./static.so ./shared.so && echo ok)" $'compiled\ncompiled\ncompiled\nok'
+    same "$(./loader ./shared.so ./static.so ./shared.so)" $'compiled\ncompiled\ncompiled'
 }
 
 runs_a_program() {
@@ -118,7 +118,7 @@ builds_with_nothing_optional() {
     build "${absent[@]}"
     same "$(cd build/lib && echo libem*.a)" libem.a
     [[ ! -e build/bin/em-run && ! -e build/bin/em-prof ]]
-    same "$(readelf -d build/lib/libem.so | grep NEEDED | grep -vE 'lib[cm]\.so|ld-linux')" ""
+    same "$(readelf -d build/lib/libem.so | grep NEEDED | sed -E '/lib[cm]\.so|ld-linux/d')" ""
     build "${absent[@]}" install DESTDIR="$scratch/core"
     same "$(find "$scratch/core" -name '*llvm*' -o -name '*jemalloc*' -o -name '*.1')" ""
     with_prefix "$scratch/core/usr/local" links_with_cmake

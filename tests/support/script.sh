@@ -8,7 +8,7 @@ set -uo pipefail
 
 : "${BUILD:=$PWD/build}" "${CC:=cc}" "${CXX:=c++}" "${CLANG:=clang-19}"
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+trap 'rm -rf "$scratch"; ((!failed)) || exit 1' EXIT
 export XDG_CACHE_HOME=$scratch/cache # em-run keeps code there
 passed=0 failed=0 skipped=0
 
@@ -23,15 +23,30 @@ need() {
     done
 }
 
+# note_failure STATUS COMMAND: the shell drops the status of $(...) in an argument, and of <(...), so
+# a subshell of a case reports its failure through a file.
+note_failure() {
+    ((BASH_SUBSHELL == case_depth)) ||
+        echo "${BASH_SOURCE[1]}:${BASH_LINENO[0]}: status $1 from: $2" >>"$scratch/.failures"
+}
+
 # check NAME COMMAND...: one case. The command runs in a subshell under `set -e`, and its output is
-# shown only if it fails. Status 77 skips the case, with the last line of output as the reason.
+# shown only if it fails. A failure inside $(...) or <(...) fails the case too, so `same "$(program)"`
+# also checks the program's status; write `$(grep ... || :)` where finding nothing is right.
+# Status 77 skips the case, with the last line of output as the reason.
 check() {
-    local output
+    local output status case_depth=$((BASH_SUBSHELL + 1))
+    : >"$scratch/.failures"
     output=$(
-        set -e
-        "${@:2}" 2>&1
+        set -eE
+        trap 'note_failure $? "$BASH_COMMAND"' ERR
+        "${2:?a case needs a command}" "${@:3}" 2>&1
     )
-    case $? in
+    status=$?
+    if ((status != 77)) && [[ -s $scratch/.failures ]]; then
+        status=1 output+=$'\n'$(<"$scratch/.failures")
+    fi
+    case $status in
     0) passed=$((passed + 1)) ;;
     77) skipped=$((skipped + 1)) && echo "skipped: $1: $(tail -n 1 <<<"${output//skipped: }")" ;;
     *) failed=$((failed + 1)) && echo "FAILED: $1" && tail -n 30 <<<"$output" ;;
@@ -46,12 +61,20 @@ same() {
     }
 }
 
-# fails COMMAND...: `set -e` takes no notice of `! COMMAND`.
-fails() {
-    ! "$@" || {
-        echo "should have failed: $*"
+# exits STATUS COMMAND...
+exits() {
+    local status=0
+    "${@:2}" || status=$?
+    ((status == $1)) || {
+        echo "status $status, and not $1, from: ${*:2}" >>"$scratch/.failures"
         return 1
     }
+}
+
+# fails COMMAND...: `set -e` takes no notice of `! COMMAND`, which would also accept a crash, a
+# missing program, or a file that grep cannot read.
+fails() {
+    exits 1 "$@"
 }
 
 finish() {
