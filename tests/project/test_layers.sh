@@ -26,6 +26,7 @@ notices_upward_call() {
 check "the tree" "$checker" "$BUILD"
 check "upward include" notices collectors/a.c '#include "em/manager.h"'
 check "core includes the LLVM binding" notices jit_iface/a.c '#include "jit_iface/llvm/a.h"'
-check "tool includes a private header" notices tools/a/a.c '#include "base/alloc.h"'
+check "tool includes a private header" notices tools/a/a.c '#include "collectors/store.h"'
+check "example includes a private header" notices examples/a.c '#include "base/alloc.h"'
 check "upward call" notices_upward_call
 finish
