@@ -123,10 +123,10 @@ void emi_quiet_end(const emi_quiet *quiet)
 int emi_write(int file, const void *bytes, size_t count)
 {
     EMI_QUIET_WRITES;
-    for (const char *at = bytes, *end = at + count; at < end;) {
-        ssize_t written = write(file, at, (size_t)(end - at));
+    for (size_t done = 0; done < count;) {
+        ssize_t written = write(file, (const char *)bytes + done, count - done);
         if (written >= 0)
-            at += written;
+            done += (size_t)written;
         else if (errno == EAGAIN) /* the host has made a stream that we share non-blocking */
             poll(&(struct pollfd){.fd = file, .events = POLLOUT}, 1, -1);
         else if (errno != EINTR)
