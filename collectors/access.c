@@ -8,7 +8,9 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "base/call.h"
 #include "base/error.h"
+#include "base/wait.h"
 #include "collectors/cells.h"
 #include "collectors/saved.h"
 
@@ -59,8 +61,8 @@ typedef struct access_kind {
 struct emi_access_log {
     const em_allocator *allocator; /* immutable */
     const uint8_t *frozen;         /* immutable */
-    pthread_mutex_t lock;          /* for the rest */
-    pthread_cond_t named;
+    emi_mutex lock;                /* for the rest */
+    emi_cond named;
     access_kind *kinds;
     uint64_t touched; /* subjects so far */
     em_saved *forgotten;
@@ -93,8 +95,7 @@ em_status emi_access_create(const em_allocator *allocator, const uint8_t *frozen
     }
     log->allocator = allocator;
     log->frozen = frozen;
-    pthread_mutex_init(&log->lock, NULL);
-    pthread_cond_init(&log->named, NULL);
+    emi_mutex_init(&log->lock);
     *out = log;
     return EM_OK;
 }
@@ -122,8 +123,6 @@ void emi_access_destroy(emi_access_log *log)
     }
     emi_mappings_unmap(emi_heap_mappings(&log->heap, NULL));
     em_saved_destroy(log->forgotten);
-    pthread_cond_destroy(&log->named);
-    pthread_mutex_destroy(&log->lock);
     emi_free(log->allocator, log);
 }
 
@@ -167,14 +166,14 @@ em_status emi_access_declare(emi_access_log *log, const em_access_desc *desc, em
     access_rehash(kind, 64 - 6);
     em_status status = kind->desc.name && kind->buckets ? EM_OK : EM_ERR_MEMORY;
 
-    pthread_mutex_lock(&log->lock);
+    emi_mutex_lock(&log->lock);
     for (const access_kind *other = log->kinds; other; other = other->older)
         if (strcmp(other->desc.name, desc->name) == 0)
             status = emi_fail(EM_ERR_EXISTS, "the kind %s is already declared", desc->name);
     kind->older = log->kinds;
     if (status == EM_OK)
         log->kinds = kind;
-    pthread_mutex_unlock(&log->lock);
+    emi_mutex_unlock(&log->lock);
 
     if (status == EM_OK)
         *out = &kind->shown;
@@ -191,10 +190,10 @@ void em_access_enable(em_access_kind *kind, bool enabled)
 
 void emi_access_enable_all(emi_access_log *log, bool enabled)
 {
-    pthread_mutex_lock(&log->lock);
+    emi_mutex_lock(&log->lock);
     for (access_kind *kind = log->kinds; kind; kind = kind->older)
         em_access_enable(&kind->shown, enabled);
-    pthread_mutex_unlock(&log->lock);
+    emi_mutex_unlock(&log->lock);
 }
 
 static inline access_entry *access_search(access_kind *kind, const void *subject, size_t most_steps)
@@ -286,33 +285,46 @@ static void access_release_locked(access_kind *kind, access_entry *entry)
     kind->spare = entry;
 }
 
+typedef struct access_question {
+    access_kind *kind;
+    access_entry *entry;
+    char *name;
+    bool settled;
+} access_question;
+
+/* Takes the lock back, also when the host's namer has thrown or ended its thread. */
+static void access_conclude(access_question *question)
+{
+    access_kind *kind = question->kind;
+    access_entry *entry = question->entry;
+    access_thread.naming--;
+    emi_mutex_lock(&kind->log->lock);
+    entry->name = question->name;
+    entry->state = question->settled ? ACCESS_SETTLED : ACCESS_DEFERRED;
+    kind->unnamed_count -= question->settled;
+    if (entry->forgotten)
+        access_release_locked(kind, entry);
+    emi_cond_broadcast(&kind->log->named);
+}
+
 /* Asks the host about a deferred entry, letting go of the lock meanwhile. */
 static void access_name_locked(access_kind *kind, access_entry *entry)
 {
-    emi_access_log *log = kind->log;
     if (entry->state != ACCESS_DEFERRED)
         return;
     entry->state = ACCESS_NAMING;
     entry->namer = pthread_self();
-    pthread_mutex_unlock(&log->lock);
+    emi_mutex_unlock(&kind->log->lock);
+    access_thread.naming++;
+    __attribute__((cleanup(access_conclude))) access_question question = {kind, entry, NULL, false};
 
     char name[EMI_SAVED_NAME_BYTES];
     *name = '\0';
-    access_thread.naming++;
     em_access_naming naming =
         kind->desc.name_subject(kind->desc.context, entry->subject, name, sizeof name);
-    access_thread.naming--;
     name[sizeof name - 1] = '\0';
-    char *copy = naming == EM_ACCESS_NAMED ? emi_strdup(log->allocator, name) : NULL;
-    bool settled = copy || naming == EM_ACCESS_IGNORED;
-
-    pthread_mutex_lock(&log->lock);
-    entry->name = copy;
-    entry->state = settled ? ACCESS_SETTLED : ACCESS_DEFERRED;
-    kind->unnamed_count -= settled;
-    if (entry->forgotten)
-        access_release_locked(kind, entry);
-    pthread_cond_broadcast(&log->named);
+    question.name = naming == EM_ACCESS_NAMED ? emi_strdup(kind->log->allocator, name) : NULL;
+    question.settled = question.name || naming == EM_ACCESS_IGNORED;
 }
 
 static inline uint64_t access_count(access_entry *entry, em_access_mode mode, em_lane lane)
@@ -324,9 +336,10 @@ static inline uint64_t access_count(access_entry *entry, em_access_mode mode, em
 __attribute__((noinline)) static void access_record_slowly(access_kind *kind, const void *subject,
                                                            em_access_mode mode, bool counted)
 {
+    EMI_CALL;
     int saved_errno = errno;
     em_lane lane = em_lane_current();
-    pthread_mutex_lock(&kind->log->lock);
+    emi_mutex_lock(&kind->log->lock);
     access_entry *entry = access_search(kind, subject, SIZE_MAX);
     if (!entry)
         entry = access_add_locked(kind, subject);
@@ -334,7 +347,7 @@ __attribute__((noinline)) static void access_record_slowly(access_kind *kind, co
         access_count(entry, mode, lane);
     if (entry)
         access_name_locked(kind, entry);
-    pthread_mutex_unlock(&kind->log->lock);
+    emi_mutex_unlock(&kind->log->lock);
     errno = saved_errno;
 }
 
@@ -358,14 +371,15 @@ void em_access_record(em_access_kind *kind, const void *subject, em_access_mode 
 
 void em_access_forget(em_access_kind *kind, const void *subject)
 {
+    EMI_CALL;
     access_kind *ours = (access_kind *)kind;
     if (!ours)
         return;
-    pthread_mutex_lock(&ours->log->lock);
+    emi_mutex_lock(&ours->log->lock);
     access_entry *entry;
     while ((entry = access_search(ours, subject, SIZE_MAX)) && entry->state == ACCESS_NAMING &&
            !pthread_equal(entry->namer, pthread_self()))
-        pthread_cond_wait(&ours->log->named, &ours->log->lock);
+        emi_cond_wait(&ours->log->named, &ours->log->lock, UINT64_MAX, EMI_OPEN_SIGNALS);
     if (entry) {
         access_unlink_locked(ours, entry);
         entry->forgotten = true;
@@ -374,19 +388,19 @@ void em_access_forget(em_access_kind *kind, const void *subject)
         else
             access_name_locked(ours, entry); /* or the call that is under way releases it */
     }
-    pthread_mutex_unlock(&ours->log->lock);
+    emi_mutex_unlock(&ours->log->lock);
 }
 
 size_t emi_access_flush(emi_access_log *log)
 {
     size_t unnamed = 0;
-    pthread_mutex_lock(&log->lock);
+    emi_mutex_lock(&log->lock);
     for (access_kind *kind = log->kinds; kind; kind = kind->older) {
         for (access_entry *entry = kind->newest; entry && kind->unnamed_count; entry = entry->older)
             access_name_locked(kind, entry);
         unnamed += kind->unnamed_count;
     }
-    pthread_mutex_unlock(&log->lock);
+    emi_mutex_unlock(&log->lock);
     return unnamed;
 }
 
@@ -409,12 +423,12 @@ em_status emi_access_collect(emi_access_log *log, em_saved *saved)
     if (status != EM_OK)
         return status;
     emi_access_flush(log);
-    pthread_mutex_lock(&log->lock);
+    emi_mutex_lock(&log->lock);
     status = access_copy(log->forgotten, sum, false);
     for (const access_kind *kind = log->kinds; kind; kind = kind->older)
         for (access_entry *entry = kind->newest; entry && status == EM_OK; entry = entry->older)
             status = access_report(kind, entry, sum);
-    pthread_mutex_unlock(&log->lock);
+    emi_mutex_unlock(&log->lock);
     if (status == EM_OK)
         status = emi_saved_sort_accesses(sum);
     if (status == EM_OK)
@@ -425,7 +439,6 @@ em_status emi_access_collect(emi_access_log *log, em_saved *saved)
 
 static void access_after_fork_locked(emi_access_log *log)
 {
-    pthread_cond_init(&log->named, NULL); /* its waiters did not come along */
     emi_saved_clear(log->forgotten);
     for (access_kind *kind = log->kinds; kind; kind = kind->older) {
         for (access_entry *entry = kind->newest; entry; entry = entry->older) {
@@ -442,10 +455,10 @@ static void access_after_fork_locked(emi_access_log *log)
 void emi_access_fork(emi_access_log *log, em_fork_phase phase)
 {
     if (phase == EM_FORK_PREPARE) {
-        pthread_mutex_lock(&log->lock);
+        emi_mutex_lock(&log->lock);
         return;
     }
     if (phase == EM_FORK_CHILD)
         access_after_fork_locked(log);
-    pthread_mutex_unlock(&log->lock);
+    emi_mutex_unlock(&log->lock);
 }

@@ -1,5 +1,6 @@
 /* Entry-backedge and edge profiles: which key gets which counter. */
 #include "base/alloc.h"
+#include "base/call.h"
 #include "base/error.h"
 #include "collectors/flow.h"
 #include "collectors/profile.h"
@@ -20,6 +21,7 @@ static em_status finish_counting_profile(em_profile *profile, em_status status, 
 em_status em_backedge_create(em_collector *collector, em_method *method,
                              const em_backedge_desc *desc, em_profile **out)
 {
+    EMI_CALL;
     em_backedge_desc ours = {0};
     em_profile *profile;
     em_status status =
@@ -142,6 +144,7 @@ static em_status lay_out_edges(em_profile *profile, const em_edge_desc *desc)
 em_status em_edge_create(em_collector *collector, em_method *method, const em_edge_desc *desc,
                          em_profile **out)
 {
+    EMI_CALL;
     em_edge_desc ours;
     em_profile *profile;
     em_status status = emi_profile_check_arguments(collector, EM_PROFILE_EDGE, method, out);

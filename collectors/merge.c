@@ -3,6 +3,7 @@
  * Counts add in any order. What does depend on order is the order of records, which rare values
  * a crowded site drops, and whose labels are kept. So the files are taken in an order that their
  * content decides. */
+#include "base/call.h"
 #include "collectors/saved.h"
 
 #include "base/alloc.h"
@@ -287,6 +288,7 @@ static em_status merge_files(em_saved *sum, const em_saved_input *inputs, size_t
 em_status em_saved_merge(const em_allocator *allocator, const em_saved_input *inputs, size_t count,
                          em_saved **out)
 {
+    EMI_CALL;
     if (out)
         *out = NULL;
     if (!out || (!inputs && count))

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "base/call.h"
 #include "base/error.h"
 #include "collectors/trigger.h"
 #include "collectors/value.h"
@@ -175,11 +176,11 @@ static em_status attach_profile_locked(em_profile *profile)
 em_status emi_profile_finish(em_profile *profile, em_status status, em_profile **out)
 {
     if (status == EM_OK) {
-        pthread_mutex_lock(&profile->collector->store->lock);
+        emi_mutex_lock(&profile->collector->store->lock);
         status = attach_profile_locked(profile);
         if (status == EM_ERR_EXISTS)
             *out = em_profile_find(profile->collector, profile->method);
-        pthread_mutex_unlock(&profile->collector->store->lock);
+        emi_mutex_unlock(&profile->collector->store->lock);
     }
     if (status == EM_OK)
         *out = profile;
@@ -219,11 +220,12 @@ em_profile *em_profile_find(const em_collector *collector, const em_method *meth
 
 em_status em_profile_reset(em_profile *profile)
 {
+    EMI_CALL;
     if (!profile)
         return emi_fail_null();
     emi_store *store = profile->collector->store;
     em_status status = EM_OK;
-    pthread_mutex_lock(&store->lock);
+    emi_mutex_lock(&store->lock);
     if (!store->frozen && store->hooks.resetting)
         store->hooks.resetting(store->hooks.manager, profile);
     if (store->frozen)
@@ -232,23 +234,23 @@ em_status em_profile_reset(em_profile *profile)
         emi_values_reset_locked(profile);
     else
         emi_counters_reset_locked(profile);
-    pthread_mutex_unlock(&store->lock);
+    emi_mutex_unlock(&store->lock);
     return status;
 }
 
 void emi_profiles_retire(em_method *method)
 {
-    pthread_mutex_lock(&method->module->store->lock);
+    emi_mutex_lock(&method->module->store->lock);
     if (!method->profiles)
         method->profiles = (em_profile *)&no_more_profiles;
     for (em_profile *profile = emi_profile_first(method); profile; profile = profile->next)
         emi_profile_retire_locked(profile);
-    pthread_mutex_unlock(&method->module->store->lock);
+    emi_mutex_unlock(&method->module->store->lock);
 }
 
 void emi_profiles_free(em_method *method)
 {
-    pthread_mutex_lock(&method->module->store->lock);
+    emi_mutex_lock(&method->module->store->lock);
     for (em_profile *profile = emi_profile_first(method), *next; profile; profile = next) {
         next = profile->next;
         emi_profile_retire_locked(profile); /* even if it is already: the scan's sums will fall */
@@ -258,5 +260,5 @@ void emi_profiles_free(em_method *method)
         free_profile_memory(profile);
     }
     method->profiles = NULL;
-    pthread_mutex_unlock(&method->module->store->lock);
+    emi_mutex_unlock(&method->module->store->lock);
 }

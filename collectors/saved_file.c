@@ -1,4 +1,6 @@
 /* Whole saved profiles to and from bytes and files. */
+#include "base/call.h"
+#include "base/file.h"
 #include "collectors/saved.h"
 
 #include "base/alloc.h"
@@ -67,6 +69,7 @@ em_status emi_saved_encode(const em_saved *saved, emi_packer *out)
 
 em_status em_saved_write(const em_saved *saved, const char *path)
 {
+    EMI_CALL;
     if (!saved || !path)
         return emi_fail_null();
     emi_packer file = {.allocator = &saved->allocator};
@@ -172,6 +175,7 @@ static em_status saved_conclude(em_status status, em_saved **saved)
 em_status em_saved_decode(const em_allocator *allocator, const void *bytes, size_t size,
                           em_saved **out)
 {
+    EMI_CALL;
     if (out)
         *out = NULL;
     if (!out || (!bytes && size))
@@ -219,13 +223,20 @@ static em_status saved_read_stream(em_saved *saved, FILE *stream)
     return status == EM_OK ? saved_unpack(saved, &header) : status;
 }
 
+static FILE *saved_open(const char *path)
+{
+    EMI_HIGH_DESCRIPTORS;
+    return fopen(path, "rbe");
+}
+
 em_status em_saved_read(const em_allocator *allocator, const char *path, em_saved **out)
 {
+    EMI_CALL;
     if (out)
         *out = NULL;
     if (!path || !out)
         return emi_fail_null();
-    FILE *stream = fopen(path, "rbe");
+    FILE *stream = saved_open(path);
     if (!stream) {
         int error = errno;
         return emi_fail(error == ENOENT ? EM_ERR_NOT_FOUND : EM_ERR_SYSTEM, "%s: %s", path,
@@ -241,7 +252,7 @@ em_status em_saved_read(const em_allocator *allocator, const char *path, em_save
 uint64_t emi_saved_fingerprint(const char *path)
 {
     struct stat facts;
-    FILE *stream = stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? fopen(path, "rbe") : NULL;
+    FILE *stream = stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? saved_open(path) : NULL;
     if (!stream)
         return 0;
     saved_header header;

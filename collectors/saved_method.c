@@ -1,4 +1,5 @@
 /* A method's record, and the decoded form that readers get. */
+#include "base/call.h"
 #include "collectors/saved.h"
 
 #include "base/alloc.h"
@@ -187,6 +188,7 @@ static bool opened_decode_story(opened_method *method, emi_span story)
 
 em_status em_saved_method_open(const em_saved *saved, size_t index, em_saved_method **out)
 {
+    EMI_CALL;
     if (out)
         *out = NULL;
     if (!saved || !out)
@@ -227,6 +229,7 @@ em_status em_saved_method_open(const em_saved *saved, size_t index, em_saved_met
 
 void em_saved_method_close(em_saved_method *method)
 {
+    EMI_CALL;
     opened_method *opened = (opened_method *)method;
     if (!opened)
         return;
@@ -237,6 +240,7 @@ void em_saved_method_close(em_saved_method *method)
 
 em_status em_saved_part_take(const em_saved_method *method, size_t index, em_saved_part *out)
 {
+    EMI_CALL;
     if (!method || !out)
         return emi_fail_null();
     if (index >= method->part_count)

@@ -4,6 +4,7 @@
  * The first record of a name is filed under the hash of the name, so that a changed method finds
  * its namesake. Later ones are filed under the name and checksum, so that many methods of one name
  * do not collide. The top bit of a hash says which. */
+#include "base/call.h"
 #include "collectors/saved.h"
 
 #include "base/error.h"
@@ -43,6 +44,7 @@ void emi_saved_clear(em_saved *saved)
 
 void em_saved_destroy(em_saved *saved)
 {
+    EMI_CALL;
     if (!saved)
         return;
     em_allocator allocator = saved->allocator;

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "base/call.h"
 #include "base/error.h"
 #include "collectors/store.h"
 
@@ -39,22 +40,23 @@ void emi_snapshot_track_locked(em_snapshot *snapshot, emi_store *store)
 
 void emi_snapshot_track(em_snapshot *snapshot, emi_store *store)
 {
-    pthread_mutex_lock(&store->lock);
+    emi_mutex_lock(&store->lock);
     emi_snapshot_track_locked(snapshot, store);
-    pthread_mutex_unlock(&store->lock);
+    emi_mutex_unlock(&store->lock);
 }
 
 void em_snapshot_release(em_snapshot *snapshot)
 {
+    EMI_CALL;
     if (!snapshot)
         return;
     emi_store *store = snapshot->store;
     if (store) {
-        pthread_mutex_lock(&store->lock);
+        emi_mutex_lock(&store->lock);
         *(snapshot->prev ? &snapshot->prev->next : &store->snapshots) = snapshot->next;
         if (snapshot->next)
             snapshot->next->prev = snapshot->prev;
-        pthread_mutex_unlock(&store->lock);
+        emi_mutex_unlock(&store->lock);
     }
     emi_free(snapshot->allocator, snapshot);
 }

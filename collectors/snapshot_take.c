@@ -1,4 +1,5 @@
 /* Sums live profiles into a snapshot. */
+#include "base/call.h"
 #include "base/error.h"
 #include "collectors/flow.h"
 #include "collectors/snapshot.h"
@@ -87,7 +88,7 @@ static em_status fill_snapshot(em_snapshot *snapshot, emi_store *store,
                                const snapshot_sources *from)
 {
     uint64_t entries = 0, backedges = 0;
-    pthread_mutex_lock(&store->lock);
+    emi_mutex_lock(&store->lock);
     if (from->edge)
         read_edges_locked(snapshot, from->edge);
     if (from->backedge)
@@ -100,7 +101,7 @@ static em_status fill_snapshot(em_snapshot *snapshot, emi_store *store,
                       &snapshot->values[i * EM_MAX_VALUES]);
     /* In the same hold as the reading, so that no garbage collection falls between the two. */
     emi_snapshot_track_locked(snapshot, store);
-    pthread_mutex_unlock(&store->lock);
+    emi_mutex_unlock(&store->lock);
 
     snapshot->approximate = emi_lanes_overflowed();
     em_status status = from->graph ? solve_graph(snapshot, from->graph) : EM_OK;
@@ -130,6 +131,7 @@ em_status emi_snapshot_take(const em_method *method, em_collector *const *from, 
 
 em_status em_snapshot_take(const em_method *method, em_snapshot **out)
 {
+    EMI_CALL;
     if (out)
         *out = NULL;
     return method && out ? emi_snapshot_take(method, NULL, 0, true, out) : emi_fail_null();

@@ -16,7 +16,7 @@ em_status emi_store_create(const em_allocator *allocator, const emi_store_hooks 
     store->allocator = *allocator;
     if (hooks)
         store->hooks = *hooks;
-    pthread_mutex_init(&store->lock, NULL);
+    emi_mutex_init(&store->lock);
     return EM_OK;
 }
 
@@ -36,7 +36,6 @@ void emi_store_destroy(emi_store *store)
     }
     emi_mappings_unmap(mappings);
     emi_table_pool_destroy(&store->tables);
-    pthread_mutex_destroy(&store->lock);
     emi_free(&allocator, store);
 }
 
@@ -47,12 +46,12 @@ const emi_store_hooks *emi_store_hooks_of(const emi_store *store)
 
 void emi_store_freeze(emi_store *store, bool frozen)
 {
-    pthread_mutex_lock(&store->lock);
+    emi_mutex_lock(&store->lock);
     bool thawing = store->frozen && !frozen;
     store->frozen = frozen;
     for (em_collector *each = store->collectors; each && thawing; each = each->next)
         emi_collector_recheck_locked(each);
-    pthread_mutex_unlock(&store->lock);
+    emi_mutex_unlock(&store->lock);
 }
 
 const uint8_t *emi_store_frozen_flag(const emi_store *store)
@@ -62,7 +61,7 @@ const uint8_t *emi_store_frozen_flag(const emi_store *store)
 
 void emi_store_fork_prepare(emi_store *store)
 {
-    pthread_mutex_lock(&store->lock);
+    emi_mutex_lock(&store->lock);
     emi_spin_lock(&store->tables.lock);
 }
 
@@ -73,7 +72,7 @@ void emi_store_fork_finish(emi_store *store, bool in_child)
         emi_lanes_after_fork();
         emi_values_after_fork_locked(store);
     }
-    pthread_mutex_unlock(&store->lock);
+    emi_mutex_unlock(&store->lock);
 }
 
 static em_status check_collector_desc(const em_collector_desc *desc)
@@ -109,12 +108,12 @@ em_status emi_collector_create(emi_store *store, const em_collector_desc *desc,
         emi_free(&store->allocator, collector);
         return EM_ERR_MEMORY;
     }
-    pthread_mutex_lock(&store->lock);
+    emi_mutex_lock(&store->lock);
     _Atomic(em_collector *) *last = &store->collectors;
     while (*last)
         last = &atomic_load(last)->next;
     *last = collector;
-    pthread_mutex_unlock(&store->lock);
+    emi_mutex_unlock(&store->lock);
     *out = collector;
     return EM_OK;
 }
@@ -122,12 +121,12 @@ em_status emi_collector_create(emi_store *store, const em_collector_desc *desc,
 void emi_collector_set_thresholds(em_collector *collector, uint64_t entry, uint64_t backedge,
                                   uint64_t site)
 {
-    pthread_mutex_lock(&collector->store->lock);
+    emi_mutex_lock(&collector->store->lock);
     collector->thresholds[EMI_ROLE_ENTRY] = entry;
     collector->thresholds[EMI_ROLE_BACKEDGE] = backedge;
     collector->thresholds[EMI_ROLE_SITE] = site;
     emi_collector_recheck_locked(collector);
-    pthread_mutex_unlock(&collector->store->lock);
+    emi_mutex_unlock(&collector->store->lock);
 }
 
 em_status em_collector_describe(const em_collector *collector, em_collector_desc *out)

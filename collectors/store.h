@@ -3,11 +3,10 @@
 #define EMI_COLLECTORS_STORE_H
 
 #include "base/arith.h"
+#include "base/lock.h"
 #include "collectors/cells.h"
 #include "collectors/collector.h"
 #include "collectors/value_table.h"
-
-#include <pthread.h>
 
 struct emi_store {
     em_allocator allocator; /* immutable */
@@ -15,7 +14,7 @@ struct emi_store {
     _Atomic uint8_t frozen;
     _Atomic(em_collector *) collectors; /* oldest first; written under lock */
     emi_table_pool tables;              /* its own lock */
-    pthread_mutex_t lock;
+    emi_mutex lock;
     emi_chunks chunks;      /* lock */
     em_snapshot *snapshots; /* lock */
 };

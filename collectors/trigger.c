@@ -14,6 +14,7 @@
 #include "collectors/trigger.h"
 
 #include "base/arith.h"
+#include "base/call.h"
 
 #include <errno.h>
 
@@ -55,12 +56,13 @@ uint64_t emi_cell_total(const emi_cell *cell)
 
 uint64_t em_counter_total(const em_counter *counter)
 {
+    EMI_CALL;
     if (!counter)
         return 0;
     emi_store *store = emi_block_of((const emi_cell *)counter)->collector->store;
-    pthread_mutex_lock(&store->lock);
+    emi_mutex_lock(&store->lock);
     uint64_t total = emi_cell_total((const emi_cell *)counter);
-    pthread_mutex_unlock(&store->lock);
+    emi_mutex_unlock(&store->lock);
     return total;
 }
 
@@ -79,12 +81,13 @@ static uint64_t write_off_lanes_locked(emi_cell *cell)
 
 void emi_cell_fold(emi_cell *cell)
 {
+    EMI_CALL;
     emi_store *store = emi_block_of(cell)->collector->store;
-    pthread_mutex_lock(&store->lock);
+    emi_mutex_lock(&store->lock);
     uint64_t fresh = write_off_lanes_locked(cell), shared = emi_peek(cell);
     while (fresh && !atomic_compare_exchange_weak(cell, &shared, emi_add_sat(shared, fresh))) {
     }
-    pthread_mutex_unlock(&store->lock);
+    emi_mutex_unlock(&store->lock);
 }
 
 static uint64_t due_total(const emi_cell *cell, emi_role role)
@@ -114,9 +117,9 @@ void emi_profile_counts_locked(const em_profile *profile, uint64_t *entries, uin
 
 void emi_profile_counts(const em_profile *profile, uint64_t *entries, uint64_t *backedges)
 {
-    pthread_mutex_lock(&profile->collector->store->lock);
+    emi_mutex_lock(&profile->collector->store->lock);
     emi_profile_counts_locked(profile, entries, backedges);
-    pthread_mutex_unlock(&profile->collector->store->lock);
+    emi_mutex_unlock(&profile->collector->store->lock);
 }
 
 static void watch_counter_locked(em_profile *profile, size_t index)
@@ -201,12 +204,13 @@ static bool claim_crossing_locked(const emi_cell *cell, emi_crossing *crossing)
 
 bool emi_cell_fire(const emi_cell *cell)
 {
+    EMI_CALL;
     em_collector *collector = emi_block_of(cell)->collector;
     int saved_errno = errno;
     emi_crossing crossing;
-    pthread_mutex_lock(&collector->store->lock);
+    emi_mutex_lock(&collector->store->lock);
     bool crossed = claim_crossing_locked(cell, &crossing);
-    pthread_mutex_unlock(&collector->store->lock);
+    emi_mutex_unlock(&collector->store->lock);
     if (crossed)
         collector->hot(collector->context, &crossing);
     errno = saved_errno;
@@ -274,22 +278,22 @@ void emi_profile_arm(em_profile *profile, uint64_t more_entries, uint64_t more_b
 {
     if (profile->type == EM_PROFILE_VALUE)
         return;
-    pthread_mutex_lock(&profile->collector->store->lock);
+    emi_mutex_lock(&profile->collector->store->lock);
     size_t count = emi_profile_cell_count(profile);
     set_due_locked(emi_profile_cell(profile, 0), more_entries);
     for (size_t i = 1 + emi_profile_site_count(profile); i < count; i++)
         set_due_locked(emi_profile_cell(profile, i), more_backedges);
     set_alarm_locked(&profile->alarm, EMI_ARMED);
     recheck_counters_locked(profile, 0, count);
-    pthread_mutex_unlock(&profile->collector->store->lock);
+    emi_mutex_unlock(&profile->collector->store->lock);
 }
 
 void emi_profile_disarm(em_profile *profile)
 {
-    pthread_mutex_lock(&profile->collector->store->lock);
+    emi_mutex_lock(&profile->collector->store->lock);
     set_alarm_locked(&profile->alarm, EMI_SILENT);
     emi_profile_watch_locked(profile);
-    pthread_mutex_unlock(&profile->collector->store->lock);
+    emi_mutex_unlock(&profile->collector->store->lock);
 }
 
 bool emi_profile_due(const em_profile *profile, uint64_t *entries, uint64_t *backedges)
@@ -319,11 +323,11 @@ void emi_site_arm(em_profile *profile, uint32_t key, uint64_t more)
     size_t index = site_cell_index(profile, key);
     if (!index)
         return;
-    pthread_mutex_lock(&profile->collector->store->lock);
+    emi_mutex_lock(&profile->collector->store->lock);
     set_due_locked(emi_profile_cell(profile, index), more);
     set_alarm_locked(&profile->layout->sites[index - 1].alarm, EMI_ARMED);
     recheck_counters_locked(profile, index, index + 1);
-    pthread_mutex_unlock(&profile->collector->store->lock);
+    emi_mutex_unlock(&profile->collector->store->lock);
 }
 
 void emi_site_publish(em_profile *profile, uint32_t key, void *code)
@@ -331,11 +335,11 @@ void emi_site_publish(em_profile *profile, uint32_t key, void *code)
     size_t index = site_cell_index(profile, key);
     if (!index)
         return;
-    pthread_mutex_lock(&profile->collector->store->lock);
+    emi_mutex_lock(&profile->collector->store->lock);
     if (profile->alarm != EMI_RETIRED)
         profile->layout->sites[index - 1].code = code;
     recheck_counters_locked(profile, index, index + 1);
-    pthread_mutex_unlock(&profile->collector->store->lock);
+    emi_mutex_unlock(&profile->collector->store->lock);
 }
 
 void emi_profile_retire_locked(em_profile *profile)

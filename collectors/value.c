@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "base/call.h"
 #include "base/error.h"
 #include "collectors/profile.h"
 #include "collectors/snapshot.h"
@@ -30,6 +31,7 @@ static em_status copy_value_kinds(em_profile *profile, const em_value_desc *desc
 em_status em_value_create(em_collector *collector, em_method *method, const em_value_desc *desc,
                           em_profile **out)
 {
+    EMI_CALL;
     em_value_desc ours;
     em_profile *profile;
     em_status status = emi_profile_check_arguments(collector, EM_PROFILE_VALUE, method, out);
@@ -254,9 +256,9 @@ void emi_store_visit_values(emi_store *store,
                             void *host)
 {
     value_visit context = {visit, host};
-    pthread_mutex_lock(&store->lock);
+    emi_mutex_lock(&store->lock);
     each_value_profile_locked(store, visit_profile_values, &context);
     for (em_snapshot *snapshot = store->snapshots; snapshot; snapshot = snapshot->next)
         visit_snapshot_values(snapshot, &context);
-    pthread_mutex_unlock(&store->lock);
+    emi_mutex_unlock(&store->lock);
 }

@@ -1,5 +1,7 @@
 /* A value profile as text, for a person who is tuning. */
+#include "base/call.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "collectors/store.h"
 
 #include <errno.h>
@@ -70,23 +72,29 @@ static void dump_site(FILE *stream, const em_profile *profile, const em_value_co
     }
 }
 
+static void release_dumped(em_snapshot **snapshot)
+{
+    em_snapshot_release(*snapshot);
+}
+
 em_status em_value_dump(const em_profile *profile, FILE *stream)
 {
+    EMI_CALL;
     if (!profile || !stream)
         return emi_fail_null();
     if (profile->type != EM_PROFILE_VALUE)
         return emi_fail(EM_ERR_ARGUMENT, "not a value profile");
-    em_snapshot *snapshot;
+    __attribute__((cleanup(release_dumped))) em_snapshot *snapshot = NULL;
     em_status status = emi_snapshot_take(profile->method, &profile->collector, 1, false, &snapshot);
     if (status != EM_OK)
         return status;
+    EMI_QUIET_WRITES;
     size_t count;
     const em_value_counts *sites = em_snapshot_values(snapshot, &count);
     for (size_t i = 0; i < count; i++)
         if (sites[i].total)
             dump_site(stream, profile, &sites[i]);
     if (fflush(stream) != 0 || ferror(stream))
-        status = emi_fail(EM_ERR_SYSTEM, "cannot write the values: %s", strerror(errno));
-    em_snapshot_release(snapshot);
-    return status;
+        return emi_fail(EM_ERR_SYSTEM, "cannot write the values: %s", strerror(errno));
+    return EM_OK;
 }

@@ -1,4 +1,5 @@
 /* A manager's access log, which is made when the first kind is declared. */
+#include "base/call.h"
 #include "collectors/access.h"
 
 #include "base/alloc.h"
@@ -47,6 +48,7 @@ static em_status access_log_attach(em_manager *manager)
 
 em_status em_access_declare(em_manager *manager, const em_access_desc *desc, em_access_kind **out)
 {
+    EMI_CALL;
     if (out)
         *out = NULL;
     if (!manager || !out)
@@ -64,6 +66,7 @@ em_status em_access_declare(em_manager *manager, const em_access_desc *desc, em_
 
 void em_access_enable_all(em_manager *manager, bool enabled)
 {
+    EMI_CALL;
     emi_access_log *log = access_log_of(manager);
     if (log)
         emi_access_enable_all(log, enabled);
@@ -71,6 +74,7 @@ void em_access_enable_all(em_manager *manager, bool enabled)
 
 size_t em_access_flush(em_manager *manager)
 {
+    EMI_CALL;
     emi_access_log *log = access_log_of(manager);
     return log ? emi_access_flush(log) : 0;
 }
@@ -81,18 +85,23 @@ em_status emi_access_add_logged(em_manager *manager, em_saved *saved)
     return log ? emi_access_collect(log, saved) : EM_OK;
 }
 
+static void destroy_visited(em_saved **saved)
+{
+    em_saved_destroy(*saved);
+}
+
 em_status em_access_visit(em_manager *manager,
                           void (*visit)(void *context, const em_access_count *count), void *context)
 {
+    EMI_CALL;
     if (!manager || !visit)
         return emi_fail_null();
-    em_saved *saved = NULL;
+    __attribute__((cleanup(destroy_visited))) em_saved *saved = NULL;
     em_status status = emi_saved_create(emi_manager_host(manager)->allocator, &saved);
     if (status == EM_OK)
         status = emi_access_add_logged(manager, saved);
     em_access_count count;
     for (size_t i = 0; status == EM_OK && em_saved_access_at(saved, i, &count); i++)
         visit(context, &count);
-    em_saved_destroy(saved);
     return status;
 }
