@@ -21,4 +21,12 @@ demo: packages-DEMO
 	@$(MAKE) -s $(PARALLEL) all $(BUILD)/workloads/js.bc
 	@BUILD='$(BUILD)' scripts/demo.sh
 
-.PHONY: demo
+# Lua, SQLite, bzip2 and zstd. Their source is downloaded, so `make test` leaves them out.
+applications: packages-APPLICATIONS
+	@BUILD='$(BUILD)' CLANG='$(CLANG)' bench/applications/build.sh
+
+check-applications: applications
+	@$(MAKE) -s $(PARALLEL) $(BUILD)/bin/em-run $(BUILD)/tests/em-run/settle.so
+	@BUILD='$(abspath $(BUILD))' bench/applications/check.sh $(ONLY)
+
+.PHONY: demo applications check-applications

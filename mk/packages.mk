@@ -19,6 +19,8 @@ TEST_PACKAGES += qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 CORPUS_PACKAGES += $(DEMO_PACKAGES) g++ llvm-19 llvm-19-runtime fonts-dejavu-core
 CORPUS_PACKAGES += libqoi-dev libstb-dev libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev
 
+APPLICATIONS_PACKAGES += $(DEMO_PACKAGES) llvm-19 llvm-19-linker-tools tcl xz-utils
+
 BENCH_PACKAGES += $(CORPUS_PACKAGES) libclang-rt-19-dev gnuplot-nox
 BENCH_PACKAGES += default-jdk-headless
 BENCH_PACKAGES += mono-runtime mono-mcs libmono-2.0-dev liblttng-ust-dev lttng-tools
