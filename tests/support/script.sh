@@ -12,6 +12,12 @@ trap 'rm -rf "$scratch"; ((!failed)) || exit 1' EXIT
 export XDG_CACHE_HOME=$scratch/cache # em-run keeps code there
 passed=0 failed=0 skipped=0
 
+# A sanitizer writes to files, which `check` reads. Its report then fails the case even if it comes
+# from a child, or from a program that is meant to fail, and its notices stay out of the output.
+export ASAN_OPTIONS=${ASAN_OPTIONS:-}:log_path=$scratch/.sanitizer
+export TSAN_OPTIONS=${TSAN_OPTIONS:-}:log_path=$scratch/.sanitizer
+export UBSAN_OPTIONS=${UBSAN_OPTIONS:-}:log_path=$scratch/.sanitizer
+
 # need PROGRAM_OR_PATH...: skips the whole script unless each is there.
 need() {
     local each
@@ -30,6 +36,15 @@ note_failure() {
         echo "${BASH_SOURCE[1]}:${BASH_LINENO[0]}: status $1 from: $2" >>"$scratch/.failures"
 }
 
+note_sanitizer_reports() {
+    local log
+    for log in "$scratch"/.sanitizer.*; do
+        [[ -e $log ]] || continue
+        ! grep -qE 'ERROR|FATAL|SUMMARY|runtime error' "$log" || cat "$log" >>"$scratch/.failures"
+        rm "$log"
+    done
+}
+
 # check NAME COMMAND...: one case. The command runs in a subshell under `set -e`, and its output is
 # shown only if it fails. A failure inside $(...) or <(...) fails the case too, so `same "$(program)"`
 # also checks the program's status; write `$(grep ... || :)` where finding nothing is right.
@@ -43,13 +58,18 @@ check() {
         "${2:?a case needs a command}" "${@:3}" 2>&1
     )
     status=$?
-    if ((status != 77)) && [[ -s $scratch/.failures ]]; then
-        status=1 output+=$'\n'$(<"$scratch/.failures")
-    fi
+    ((status != 77)) || : >"$scratch/.failures"
+    note_sanitizer_reports
+    [[ ! -s $scratch/.failures ]] || status=1
     case $status in
     0) passed=$((passed + 1)) ;;
     77) skipped=$((skipped + 1)) && echo "skipped: $1: $(tail -n 1 <<<"${output//skipped: }")" ;;
-    *) failed=$((failed + 1)) && echo "FAILED: $1" && tail -n 30 <<<"$output" ;;
+    *)
+        failed=$((failed + 1))
+        echo "FAILED: $1"
+        tail -n 30 <<<"$output"
+        head -n 60 "$scratch/.failures"
+        ;;
     esac
 }
 
