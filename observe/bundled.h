@@ -2,7 +2,7 @@
 #ifndef EMI_OBSERVE_BUNDLED_H
 #define EMI_OBSERVE_BUNDLED_H
 
-#include "base/packed.h"
+#include "base/print.h"
 #include "base/replace.h"
 #include "observe/observer.h"
 
@@ -50,14 +50,6 @@ em_status emi_agent_settle(emi_agent *agent, em_status status);
 
 /* Reports the agent's first failure, with em_last_error() as the cause. EM_OK does nothing. */
 void emi_agent_report(emi_agent *agent, const char *name, em_status status);
-
-/* ---- Text ---- */
-
-__attribute__((format(printf, 2, 3))) void emi_pack_format(emi_packer *out, const char *format,
-                                                           ...);
-
-/* As em_text_escape(), which also escapes the format's own `separator`, unless that is 0. */
-void emi_pack_name(emi_packer *out, const char *name, char separator);
 
 /* ---- Files ---- */
 

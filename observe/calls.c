@@ -238,7 +238,7 @@ static void pack_calls(emi_packer *out, calls_agent *calls, calls_row *rows, uin
             continue;
         emi_pack_format(out, "%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t", row->calls, row->total_ns,
                         row->self_ns);
-        emi_pack_name(out, row->name, 0);
+        emi_pack_name(out, row->name, "");
         emi_pack_bytes(out, "\n", 1);
     }
 }

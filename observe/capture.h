@@ -10,7 +10,7 @@
 
 typedef struct emi_capture {
     em_observer *observer;   /* immutable */
-    _Atomic uint64_t *words; /* the ring; set once, before any signal */
+    struct emi_capture_memory *memory; /* with the ring; set once, before any signal */
     _Atomic uint64_t head;   /* words reserved by handlers */
     _Atomic uint64_t tail;   /* words taken; written under observer->lock */
     _Atomic uint64_t recorded, dropped;

@@ -125,14 +125,21 @@ static char *put_ctf_decimal(char *at, uint32_t number)
     return stpcpy(at, (char[]){(char)('0' + number % 10), 0});
 }
 
-/* Readers drop the underscore, which keeps a name from being taken for a keyword. */
+/* Readers drop a first underscore, which keeps a name from being taken for a keyword, except for the
+ * three keywords that begin with one. */
+static char *put_ctf_field_name(char *at, const char *name)
+{
+    bool bare = !strcmp(name, "Bool") || !strcmp(name, "Complex") || !strcmp(name, "Imaginary");
+    return stpcpy(stpcpy(at, bare ? " " : " _"), name);
+}
+
 static char *put_ctf_fields(char *at, emi_ctf_fields list)
 {
     static const char *const types[] = {"u8",  "u16", "u32",    "u64", "i32", "i64",
                                         "f64", "hex", "string", "hex", "hex"};
     for (size_t i = 0; i < list.count; i++) {
-        at = stpcpy(stpcpy(at, types[list.fields[i].kind]), " _");
-        at = stpcpy(stpcpy(at, list.fields[i].name), "; ");
+        at = stpcpy(at, types[list.fields[i].kind]);
+        at = stpcpy(put_ctf_field_name(at, list.fields[i].name), "; ");
     }
     return at;
 }

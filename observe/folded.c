@@ -26,11 +26,11 @@ typedef struct folded_agent {
 /* Flame-graph tools would take the end of "line 12" for a count, so that space is escaped. */
 static void pack_folded_name(emi_packer *out, const char *name)
 {
-    emi_pack_name(out, *name ? name : "?", ';');
+    emi_pack_name(out, *name ? name : "?", ";");
     const char *space = strrchr(name, ' ');
     if (!out->failed && space && !space[1 + strspn(space + 1, "0123456789.")]) {
         out->length -= strlen(space);
-        emi_pack_name(out, space, ' ');
+        emi_pack_name(out, space, " ");
     }
 }
 
@@ -84,11 +84,11 @@ static bool pack_native_name(emi_packer *out, emi_tally **names, uintptr_t addre
     if (!known || !known->notes[1])
         return false;
     if (known->notes[0]) {
-        emi_pack_name(out, (const char *)known->notes[0], ';');
+        emi_pack_name(out, (const char *)known->notes[0], ";");
     } else {
         const char *path = (const char *)known->notes[1], *slash = strrchr(path, '/');
         emi_pack_bytes(out, "[", 1);
-        emi_pack_name(out, slash ? slash + 1 : path, ';');
+        emi_pack_name(out, slash ? slash + 1 : path, ";");
         emi_pack_bytes(out, "]", 1);
     }
     return true;

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "observe/bundled.h"
+#include "observe/executable.h"
 #include "observe/symfile.h"
 
 struct jit_code_entry {
@@ -40,6 +41,8 @@ typedef struct gdb_agent {
 /* The list is the whole process's, so a fork must find it whole whichever observer is told. */
 static pthread_mutex_t gdb_lock = PTHREAD_MUTEX_INITIALIZER;
 
+static struct jit_descriptor *gdb_descriptor; /* set once */
+
 static void lock_gdb(void)
 {
     pthread_mutex_lock(&gdb_lock);
@@ -50,17 +53,22 @@ static void unlock_gdb(void)
     pthread_mutex_unlock(&gdb_lock);
 }
 
-static void watch_gdb_across_fork(void)
+/* If the executable has a variable of this name, gdb takes it for a copy of every library's and
+ * reads it in their place, even if the executable does not export it. */
+static void prepare_gdb(void)
 {
+    gdb_descriptor = emi_executable_variable("__jit_debug_descriptor", sizeof *gdb_descriptor);
+    if (!gdb_descriptor)
+        gdb_descriptor = &__jit_debug_descriptor;
     pthread_atfork(lock_gdb, unlock_gdb, unlock_gdb);
 }
 
 static void notify_gdb_locked(struct jit_code_entry *link, uint32_t action)
 {
-    __jit_debug_descriptor.relevant_entry = link;
-    __jit_debug_descriptor.action_flag = action;
+    gdb_descriptor->relevant_entry = link;
+    gdb_descriptor->action_flag = action;
     __jit_debug_register_code();
-    __jit_debug_descriptor.action_flag = GDB_NO_ACTION;
+    gdb_descriptor->action_flag = GDB_NO_ACTION;
 }
 
 static bool add_gdb_entry(gdb_agent *gdb, gdb_entry *entry)
@@ -71,10 +79,10 @@ static bool add_gdb_entry(gdb_agent *gdb, gdb_entry *entry)
     HASH_ADD(hh, gdb->entries, code_id, sizeof entry->code_id, entry);
     bool added = emi_hash_added(entry);
     if (added) {
-        link->next_entry = __jit_debug_descriptor.first_entry;
+        link->next_entry = gdb_descriptor->first_entry;
         if (link->next_entry)
             link->next_entry->prev_entry = link;
-        __jit_debug_descriptor.first_entry = link;
+        gdb_descriptor->first_entry = link;
         notify_gdb_locked(link, GDB_REGISTER);
     }
     unlock_gdb();
@@ -85,7 +93,7 @@ static void remove_gdb_entry_locked(gdb_agent *gdb, gdb_entry *entry)
 {
     const em_allocator *allocator = &gdb->agent.observer->allocator;
     struct jit_code_entry *link = &entry->link;
-    *(link->prev_entry ? &link->prev_entry->next_entry : &__jit_debug_descriptor.first_entry) =
+    *(link->prev_entry ? &link->prev_entry->next_entry : &gdb_descriptor->first_entry) =
         link->next_entry;
     if (link->next_entry)
         link->next_entry->prev_entry = link->prev_entry;
@@ -143,7 +151,7 @@ em_status emi_gdb_load(em_observer *observer, const char *args)
                                   (em_profiler_desc){.release = release_gdb}, &agent);
     if (status != EM_OK)
         return status;
-    pthread_once(&once, watch_gdb_across_fork);
+    pthread_once(&once, prepare_gdb);
     em_profiler_subscribe(agent->profiler, EM_EVENT_CODE_UNLOAD, tell_gdb_of_unload);
     return emi_agent_settle(
         agent, em_profiler_subscribe(agent->profiler, EM_EVENT_CODE_LOAD, tell_gdb_of_load));

@@ -2,12 +2,11 @@
  * summed over methods, and a function's is that of its first point.
  * observer->reports protects its state. */
 #include "base/error.h"
+#include "base/tracefile.h"
 #include "observe/bundled.h"
 #include "observe/tally.h"
 
 #include <em/method.h>
-
-#include <inttypes.h>
 
 /* The key of a row. Names are interned, so equal ones are one pointer. */
 typedef struct lcov_place {
@@ -16,61 +15,39 @@ typedef struct lcov_place {
     uint64_t line;
 } lcov_place;
 
-enum { LCOV_LAST_VISIT, LCOV_VISIT_COUNT }; /* a row's notes */
-enum { LCOV_LAST_FILE, LCOV_FIRST_LINE };   /* a name's, of the functions that have it */
+enum { LCOV_LAST_VISIT, LCOV_VISIT_COUNT }; /* the notes of a line's row */
+enum { LCOV_LAST_LINE };                    /* of a function's */
+enum { LCOV_LAST_FILE, LCOV_TIDY_PATH };    /* of a name */
 
 typedef struct lcov_agent {
     emi_agent agent;
     emi_family_file file;
     emi_tally *names, *rows;
     const em_method *visiting;
-    uint64_t visit; /* counts methods */
+    emi_tally *function; /* the row of the method being visited */
+    uint64_t visit;      /* counts methods */
     bool lost_some;
 } lcov_agent;
 
-static const char *intern_lcov_name(lcov_agent *lcov, const char *name)
+static emi_tally *intern_lcov_name(lcov_agent *lcov, const char *name)
 {
-    const emi_tally *entry =
-        emi_tally_get(&lcov->agent.observer->allocator, &lcov->names, name, strlen(name));
-    return entry ? entry->key : NULL;
+    return emi_tally_get(&lcov->agent.observer->allocator, &lcov->names, name, strlen(name));
 }
 
-static bool count_lcov_row(lcov_agent *lcov, lcov_place place, uint64_t count)
+static const char *intern_lcov_path(lcov_agent *lcov, const char *path)
 {
-    emi_tally *row =
-        emi_tally_get(&lcov->agent.observer->allocator, &lcov->rows, &place, sizeof place);
-    if (!row)
-        return false;
-    uint64_t counted =
-        row->notes[LCOV_LAST_VISIT] == lcov->visit ? row->notes[LCOV_VISIT_COUNT] : 0;
-    row->count = emi_add_sat(row->count, emi_sub_sat(count, counted));
-    row->notes[LCOV_LAST_VISIT] = lcov->visit;
-    row->notes[LCOV_VISIT_COUNT] = emi_max(count, counted);
-    return true;
-}
-
-static void gather_lcov_point(void *state, em_method *method, const em_line *place, uint64_t count)
-{
-    lcov_agent *lcov = state;
-    if (place->line == 0 || !*place->file)
-        return;
-    const char *file = intern_lcov_name(lcov, place->file);
-    bool counted = file != NULL;
-    if (counted && method != lcov->visiting) {
-        lcov->visiting = method;
-        lcov->visit++;
-        const char *function = intern_lcov_name(lcov, em_method_name(method));
-        counted =
-            function && count_lcov_row(lcov, (lcov_place){file, function, place->line}, count);
+    emi_tally *given = intern_lcov_name(lcov, path);
+    if (given && !given->notes[LCOV_TIDY_PATH]) {
+        char text[PATH_MAX];
+        const emi_tally *tidy = intern_lcov_name(lcov, emi_tracefile_path(path, text));
+        given->notes[LCOV_TIDY_PATH] = tidy ? (uintptr_t)tidy->key : 0;
     }
-    if (!counted || !count_lcov_row(lcov, (lcov_place){file, NULL, place->line}, count))
-        lcov->lost_some = true;
+    return given ? (const char *)given->notes[LCOV_TIDY_PATH] : NULL;
 }
 
-static void gather_lcov(lcov_agent *lcov, em_method *method)
+static emi_tally *lcov_row_at(lcov_agent *lcov, lcov_place place)
 {
-    lcov->visiting = NULL;
-    emi_coverage_collect(lcov->agent.observer, method, gather_lcov_point, lcov);
+    return emi_tally_get(&lcov->agent.observer->allocator, &lcov->rows, &place, sizeof place);
 }
 
 static lcov_place place_of_row(const emi_tally *row)
@@ -78,6 +55,51 @@ static lcov_place place_of_row(const emi_tally *row)
     lcov_place place;
     memcpy(&place, row->key, sizeof place);
     return place;
+}
+
+static void count_lcov_line(const lcov_agent *lcov, emi_tally *row, uint64_t count)
+{
+    uint64_t counted =
+        row->notes[LCOV_LAST_VISIT] == lcov->visit ? row->notes[LCOV_VISIT_COUNT] : 0;
+    row->count = emi_add_sat(row->count, emi_sub_sat(count, counted));
+    row->notes[LCOV_LAST_VISIT] = lcov->visit;
+    row->notes[LCOV_VISIT_COUNT] = emi_max(count, counted);
+}
+
+static bool count_lcov_function(lcov_agent *lcov, em_method *method, lcov_place place,
+                                uint64_t count)
+{
+    const emi_tally *name = intern_lcov_name(lcov, em_method_name(method));
+    lcov->function = name ? lcov_row_at(lcov, (lcov_place){place.file, name->key, place.line}) : NULL;
+    if (!lcov->function)
+        return false;
+    lcov->visiting = method;
+    lcov->visit++;
+    lcov->function->count = emi_add_sat(lcov->function->count, count);
+    return true;
+}
+
+static void gather_lcov_point(void *state, em_method *method, const em_line *point, uint64_t count)
+{
+    lcov_agent *lcov = state;
+    if (point->line == 0 || !*point->file)
+        return;
+    lcov_place place = {intern_lcov_path(lcov, point->file), NULL, point->line};
+    emi_tally *row = place.file ? lcov_row_at(lcov, place) : NULL;
+    if (!row || (method != lcov->visiting && !count_lcov_function(lcov, method, place, count))) {
+        lcov->lost_some = true;
+        return;
+    }
+    count_lcov_line(lcov, row, count);
+    uint64_t *last_line = &lcov->function->notes[LCOV_LAST_LINE];
+    if (place_of_row(lcov->function).file == place.file)
+        *last_line = emi_max(*last_line, place.line);
+}
+
+static void gather_lcov(lcov_agent *lcov, em_method *method)
+{
+    lcov->visiting = NULL;
+    emi_coverage_collect(lcov->agent.observer, method, gather_lcov_point, lcov);
 }
 
 /* By file, its functions before its lines. */
@@ -91,48 +113,45 @@ static int compare_lcov_rows(const emi_tally *first, const emi_tally *second)
     return (a.line > b.line) - (a.line < b.line);
 }
 
-/* lcov knows a function by its name alone, so later ones of that name in a file get their line. */
-static void pack_lcov_function(emi_packer *out, const char *tag, uint64_t number, lcov_place place)
+/* lcov knows a function by its name alone, so later ones of that name in a file are marked. */
+static emi_covered_function function_of_row(const emi_tally *row)
 {
+    lcov_place place = place_of_row(row);
     emi_tally *name = (emi_tally *)(place.function - offsetof(emi_tally, key));
-    if (name->notes[LCOV_LAST_FILE] != (uintptr_t)place.file) {
-        name->notes[LCOV_LAST_FILE] = (uintptr_t)place.file;
-        name->notes[LCOV_FIRST_LINE] = place.line;
-    }
-    emi_pack_format(out, "%s:%" PRIu64 ",", tag, number);
-    emi_pack_name(out, *name->key ? name->key : "?", ',');
-    if (place.line != name->notes[LCOV_FIRST_LINE])
-        emi_pack_format(out, "@%" PRIu64, place.line);
-    emi_pack_bytes(out, "\n", 1);
-}
-
-static bool is_lcov_row(const emi_tally *row, const char *file, bool of_function)
-{
-    return row && place_of_row(row).file == file && !!place_of_row(row).function == of_function;
+    bool repeated = name->notes[LCOV_LAST_FILE] == (uintptr_t)place.file;
+    name->notes[LCOV_LAST_FILE] = (uintptr_t)place.file;
+    return (emi_covered_function){name->key, repeated, (uint32_t)place.line,
+                                  (uint32_t)row->notes[LCOV_LAST_LINE], row->count};
 }
 
 /* Returns the first row of the next file. */
 static const emi_tally *pack_lcov_file(emi_packer *out, const emi_tally *first)
 {
-    const char *file = place_of_row(first).file;
-    const emi_tally *row;
-    size_t found = 0, hit = 0;
-    emi_pack_format(out, "TN:\nSF:");
-    emi_pack_name(out, file, 0);
-    emi_pack_bytes(out, "\n", 1);
-    for (row = first; is_lcov_row(row, file, true); row = row->hh.next)
-        pack_lcov_function(out, "FN", place_of_row(row).line, place_of_row(row));
-    for (row = first; is_lcov_row(row, file, true); row = row->hh.next, found++) {
-        pack_lcov_function(out, "FNDA", row->count, place_of_row(row));
-        hit += row->count > 0;
+    emi_covered_file file = {.path = place_of_row(first).file};
+    const emi_tally *next = first;
+    for (; next && place_of_row(next).file == file.path; next = next->hh.next)
+        ++*(place_of_row(next).function ? &file.function_count : &file.line_count);
+    emi_covered_function *functions =
+        emi_new(out->allocator, emi_covered_function, file.function_count);
+    emi_covered_line *lines = emi_new(out->allocator, emi_covered_line, file.line_count);
+    file.functions = functions;
+    file.lines = lines;
+    if (functions && lines) {
+        size_t i = 0;
+        for (const emi_tally *row = first; row != next; row = row->hh.next, i++) {
+            if (i < file.function_count)
+                functions[i] = function_of_row(row);
+            else
+                lines[i - file.function_count] =
+                    (emi_covered_line){(uint32_t)place_of_row(row).line, row->count};
+        }
+        emi_tracefile_pack(out, &file);
+    } else {
+        out->failed = true;
     }
-    emi_pack_format(out, "FNF:%zu\nFNH:%zu\n", found, hit);
-    for (found = hit = 0; is_lcov_row(row, file, false); row = row->hh.next, found++) {
-        emi_pack_format(out, "DA:%" PRIu64 ",%" PRIu64 "\n", place_of_row(row).line, row->count);
-        hit += row->count > 0;
-    }
-    emi_pack_format(out, "LF:%zu\nLH:%zu\nend_of_record\n", found, hit);
-    return row;
+    emi_free(out->allocator, functions);
+    emi_free(out->allocator, lines);
+    return next;
 }
 
 static em_status write_lcov(lcov_agent *lcov)

@@ -131,7 +131,7 @@ static int open_perf_file_locked(perf_file *file)
 
 static void pack_perf_name(emi_packer *out, const perf_agent *perf, const em_code *code)
 {
-    emi_pack_name(out, *code->name ? code->name : "?", 0);
+    emi_pack_name(out, *code->name ? code->name : "?", "");
     if (perf->tiers && code->method)
         emi_pack_format(out, " [tier %u]", code->tier);
 }
@@ -154,7 +154,7 @@ static void pack_jitdump_lines(emi_packer *out, const em_code *code, uint64_t no
         const em_line *place = &code->lines[i - is_end];
         jitdump_line line = {start + (is_end ? code->bytes : place->offset), place->line, 0};
         emi_pack_bytes(out, &line, sizeof line);
-        emi_pack_name(out, *place->file ? place->file : "?", 0);
+        emi_pack_name(out, *place->file ? place->file : "?", "");
         emi_pack_bytes(out, "", 1);
     }
     patch_jitdump_length(out, 0, 0);

@@ -33,9 +33,15 @@ static em_status check_record_field(const em_record_type *type, size_t index)
         return emi_fail(EM_ERR_ARGUMENT,
                         "field %s of %s has no valid kind, or is outside its %zu bytes",
                         field->name, type->name, type->record_bytes);
-    for (size_t i = 0; i < index; i++)
-        if (strcmp(field->name, type->fields[i].name) == 0)
+    for (size_t i = 0; i < index; i++) {
+        const char *earlier = type->fields[i].name;
+        if (strcmp(field->name, earlier) == 0)
             return emi_fail(EM_ERR_EXISTS, "%s has two fields named %s", type->name, field->name);
+        if (*earlier == '_' && strcmp(field->name, earlier + 1) == 0)
+            return emi_fail(EM_ERR_EXISTS,
+                            "%s has the field %s before %s, and babeltrace2 takes them for one",
+                            type->name, earlier, field->name);
+    }
     return EM_OK;
 }
 

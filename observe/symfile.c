@@ -80,7 +80,7 @@ static void pack_signed(emi_packer *out, int64_t number)
 
 static void pack_symfile_name(emi_packer *out, const char *name)
 {
-    emi_pack_name(out, *name ? name : "?", 0);
+    emi_pack_name(out, *name ? name : "?", "");
     pack_fixed(out, 0, 1);
 }
 

@@ -32,6 +32,11 @@ bool emi_place_of(emi_pool *pool, LLVMValueRef value, em_line *place)
 
 /* ---- Coverage ---- */
 
+static bool is_same_line(const em_line *a, const em_line *b)
+{
+    return a->line == b->line && strcmp(a->file, b->file) == 0;
+}
+
 uint64_t *emi_coverage_counters(emi_compiler *compiler, const emi_routine *routine,
                                 const emi_graph *source, uint32_t *counted)
 {
@@ -48,7 +53,7 @@ uint64_t *emi_coverage_counters(emi_compiler *compiler, const emi_routine *routi
             offset++;
             if (emi_role_of(compiler, each) == EMI_ROLE_DROPPED ||
                 !emi_place_of(&compiler->scratch, each, &place) ||
-                (points.count > first && points.items[points.count - 1].place.line == place.line))
+                (points.count > first && is_same_line(&points.items[points.count - 1].place, &place)))
                 continue;
             place.offset = offset;
             emi_append(&compiler->scratch, &points, {place, b});

@@ -276,6 +276,18 @@ bool *profile_homonyms(const profile *source)
     return homonyms;
 }
 
+size_t function_name_length(const char *name)
+{
+    static const char mark[] = ".cold.";
+    for (size_t length = strlen(name), end = length;; length = end -= strlen(mark)) {
+        while (end && name[end - 1] >= '0' && name[end - 1] <= '9')
+            end--;
+        if (end == length || end <= strlen(mark) ||
+            strncmp(name + end - strlen(mark), mark, strlen(mark)) != 0)
+            return length;
+    }
+}
+
 const char *unique_name(const digest *method, bool homonym)
 {
     const char *name = *method->name ? method->name : "(unnamed)";

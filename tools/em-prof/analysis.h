@@ -106,6 +106,9 @@ double by_work(const digest *method);
  * and so needs qualifying. The caller frees the array. */
 bool *profile_homonyms(const profile *source);
 
+/* Leaves off each ".cold.N" at the end, which names a part that a compiler has split off. */
+size_t function_name_length(const char *name);
+
 /* "module;name" for a homonym, "(unnamed)" for no name. Raw, and temporary. */
 const char *unique_name(const digest *method, bool homonym);
 

@@ -1,6 +1,9 @@
 /* The text formats of `export`: LLVM's proftext, lcov's tracefile, and JSON. */
 #include "prof.h"
 
+#include "base/alloc.h"
+#include "base/tracefile.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -95,38 +98,40 @@ typedef struct line_count {
     uint64_t count;
 } line_count;
 
-typedef struct branch_count {
-    uint32_t line;
-    size_t block, arm; /* blocks are numbered through the file, as methods can share a line */
-    uint64_t count;
-    bool reached;
-} branch_count;
-
-typedef struct function_line {
-    uint32_t line;
-    size_t method;
-} function_line;
-
 typedef struct source_file {
-    const char *path;
-    size_t blocks;
-    VECTOR(function_line) functions;
+    char *path;
+    size_t blocks; /* numbered through the file, as methods can share a line */
+    VECTOR(emi_covered_function) functions;
     VECTOR(line_count) lines;
-    VECTOR(branch_count) branches;
+    VECTOR(emi_covered_branch) branches;
 } source_file;
 
-static void gather_coverage(source_file *file, const em_saved_method *method, size_t place)
+static void gather_lines(source_file *file, const em_saved_method *method, const digest *totals,
+                         bool homonym, size_t place)
+{
+    size_t count;
+    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
+    emi_covered_function function = {.line = first_line_of(method), .count = totals->entries};
+    PUSH(file->lines, (line_count){function.line, place, function.count});
+    for (size_t i = 0; i < count; i++) {
+        if (blocks[i].line)
+            PUSH(file->lines, (line_count){blocks[i].line, place, blocks[i].count});
+        if (blocks[i].line > function.last_line)
+            function.last_line = blocks[i].line;
+    }
+    if (function_name_length(totals->name) < strlen(totals->name))
+        return;
+    function.name = allocated(strdup(unique_name(totals, homonym)));
+    PUSH(file->functions, function);
+}
+
+static void gather_branches(source_file *file, const em_saved_method *method)
 {
     size_t block_count, edge_count;
     const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &block_count);
     const em_edge_count *edges = edges_of(method, &edge_count);
-    PUSH(file->functions, (function_line){first_line_of(method), place});
-    for (size_t i = 0; i < block_count; i++)
-        if (blocks[i].line)
-            PUSH(file->lines, (line_count){blocks[i].line, place, blocks[i].count});
-
     struct {
-        size_t all, seen;
+        uint32_t all, seen;
     } *arms = allocated(calloc(block_count + 1, sizeof *arms));
     for (size_t i = 0; i < edge_count; i++)
         arms[edges[i].from].all++;
@@ -134,7 +139,7 @@ static void gather_coverage(source_file *file, const em_saved_method *method, si
         uint32_t from = edges[i].from;
         if (arms[from].all > 1 && blocks[from].line)
             PUSH(file->branches,
-                 (branch_count){blocks[from].line, file->blocks + from, arms[from].seen++,
+                 (emi_covered_branch){blocks[from].line, arms[from].seen++, file->blocks + from,
                                 edges[i].count, blocks[from].count > 0});
     }
     file->blocks += block_count;
@@ -150,9 +155,9 @@ static int compare_lines(const void *left, const void *right)
 }
 
 /* A line ran as often as its busiest block, added up over the methods that share it. */
-static void write_lcov_lines(source_file *file, FILE *out)
+static emi_covered_line *total_lines(source_file *file, size_t *count)
 {
-    size_t found = 0, hit = 0;
+    emi_covered_line *totals = allocated(calloc(file->lines.count, sizeof *totals));
     const line_count *at = file->lines.items, *end = at + file->lines.count;
     qsort(file->lines.items, file->lines.count, sizeof *at, compare_lines);
     while (at < end) {
@@ -164,68 +169,65 @@ static void write_lcov_lines(source_file *file, FILE *out)
                 busiest = at->count > busiest ? at->count : busiest;
             total = saturating_add(total, busiest);
         }
-        fprintf(out, "DA:%" PRIu32 ",%" PRIu64 "\n", line, total);
-        found++;
-        hit += total > 0;
+        totals[(*count)++] = (emi_covered_line){line, total};
     }
-    fprintf(out, "LF:%zu\nLH:%zu\n", found, hit);
+    return totals;
 }
 
-static void write_lcov_file(source_file *file, const profile *source, const bool *homonyms,
-                            FILE *out)
+static void write_lcov_file(source_file *file, FILE *out)
 {
-    /* genhtml copies a file's name into its pages as it is. */
-    fprintf(out, "TN:\nSF:%s\n", escaped_for(file->path, "", "<>\""));
-    size_t hit = 0;
-    for (int pass = 0; pass < 2; pass++) {
-        for (size_t i = 0; i < file->functions.count; i++) {
-            function_line function = file->functions.items[i];
-            const digest *method = &source->methods.items[function.method];
-            fprintf(out, "%s:%" PRIu64 ",%s\n", pass ? "FNDA" : "FN",
-                    pass ? method->entries : function.line,
-                    escaped_for(unique_name(method, homonyms[function.method]), "", ","));
-            hit += pass && method->entries;
-        }
-    }
-    fprintf(out, "FNF:%zu\nFNH:%zu\n", file->functions.count, hit);
-    hit = 0;
-    for (size_t i = 0; i < file->branches.count; i++) {
-        const branch_count *branch = &file->branches.items[i];
-        fprintf(out, branch->reached ? "BRDA:%u,%zu,%zu,%" PRIu64 "\n" : "BRDA:%u,%zu,%zu,-\n",
-                branch->line, branch->block, branch->arm, branch->count);
-        hit += branch->count > 0;
-    }
-    fprintf(out, "BRF:%zu\nBRH:%zu\n", file->branches.count, hit);
-    write_lcov_lines(file, out);
-    fputs("end_of_record\n", out);
+    emi_covered_file covered = {.path = file->path,
+                                .functions = file->functions.items,
+                                .function_count = file->functions.count,
+                                .branches = file->branches.items,
+                                .branch_count = file->branches.count};
+    emi_covered_line *lines = total_lines(file, &covered.line_count);
+    covered.lines = lines;
+    em_allocator allocator;
+    require(emi_allocator_init(&allocator, NULL));
+    emi_packer text = {.allocator = &allocator};
+    emi_tracefile_pack(&text, &covered);
+    fwrite(allocated(text.failed ? NULL : text.bytes), 1, text.length, out);
+    emi_free(&allocator, text.bytes);
+    free(lines);
+}
+
+static void free_source_file(source_file *file)
+{
+    for (size_t i = 0; i < file->functions.count; i++)
+        free((char *)file->functions.items[i].name);
+    free(file->functions.items);
+    free(file->lines.items);
+    free(file->branches.items);
+    free(file->path);
 }
 
 static void write_lcov(const profile *source, FILE *out)
 {
     names paths = {0};
     VECTOR(source_file) files = {0};
+    bool *homonyms = profile_homonyms(source);
     for (size_t i = 0; i < source->methods.count; i++) {
-        const char *path = source->methods.items[i].file;
+        const digest *totals = &source->methods.items[i];
         em_saved_method *method = profile_open(source, i);
-        if (path && *path && first_line_of(method)) {
+        if (totals->file && *totals->file && first_line_of(method)) {
+            char tidy[PATH_MAX];
+            const char *path = emi_tracefile_path(totals->file, tidy);
             size_t number = names_number(&paths, path);
             if (number >= files.count)
-                PUSH(files, (source_file){.path = path});
-            gather_coverage(&files.items[number], method, i);
+                PUSH(files, (source_file){.path = allocated(strdup(path))});
+            gather_lines(&files.items[number], method, totals, homonyms[i], i);
+            gather_branches(&files.items[number], method);
         }
         em_saved_method_close(method);
     }
+    free(homonyms);
     if (!files.count)
         fail("lcov needs source lines, and the profile has none: for em-run, compile with -g");
-    bool *homonyms = profile_homonyms(source);
     for (size_t i = 0; i < files.count; i++) {
-        source_file *file = &files.items[i];
-        write_lcov_file(file, source, homonyms, out);
-        free(file->functions.items);
-        free(file->lines.items);
-        free(file->branches.items);
+        write_lcov_file(&files.items[i], out);
+        free_source_file(&files.items[i]);
     }
-    free(homonyms);
     free(files.items);
     names_free(&paths);
 }

@@ -50,8 +50,10 @@ static void list_methods(listing *order, const request *asked, em_saved *saved)
 {
     profile source = profile_scan(saved, asked->filter, NULL, NULL);
     profile_rank(&source, by_heat, SIZE_MAX);
-    for (size_t i = 0; i < source.methods.count && by_heat(&source.methods.items[i]) > 0; i++)
-        list(order, source.methods.items[i].name);
+    for (size_t i = 0; i < source.methods.count && by_heat(&source.methods.items[i]) > 0; i++) {
+        const char *name = source.methods.items[i].name;
+        list(order, formatted("%.*s", (int)function_name_length(name), name));
+    }
     profile_free(&source);
 }
 
