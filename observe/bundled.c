@@ -140,6 +140,12 @@ void emi_agent_report(emi_agent *agent, const char *name, em_status status)
 
 /* ---- Files ---- */
 
+void emi_agent_restart(emi_agent *agent, emi_family_file *file)
+{
+    agent->failed = false;
+    file->owner = 0;
+}
+
 em_status emi_report_write(emi_family_file *file, emi_packer *text)
 {
     const char *path = emi_replace_is_stream(file->path) ? file->path : emi_family_file_own(file);

@@ -53,6 +53,9 @@ void emi_agent_report(emi_agent *agent, const char *name, em_status status);
 
 /* ---- Files ---- */
 
+/* In a forked child, which may have been given the id of the process that first wrote `file`. */
+void emi_agent_restart(emi_agent *agent, emi_family_file *file);
+
 /* Writes a report, at shutdown, and frees its text. */
 em_status emi_report_write(emi_family_file *file, emi_packer *text);
 

@@ -189,6 +189,7 @@ static calls_thread *calls_thread_at(calls_agent *calls, uint32_t index)
 
 static void unload_subject(void *state, const em_event *event)
 {
+    EMI_CALL;
     calls_agent *calls = state;
     em_method *method = event->method.method;
     _Atomic uint64_t *word = emi_keyed_word(&calls->numbers, (uintptr_t)method, false);
@@ -197,10 +198,10 @@ static void unload_subject(void *state, const em_event *event)
         return;
     calls_subject *subject = subject_at(calls, number);
     em_observer *observer = calls->agent.observer;
-    pthread_mutex_lock(&observer->reports);
+    emi_mutex_lock(&observer->reports);
     subject->name = emi_strdup(&observer->allocator, em_method_name(method));
     subject->method = NULL;
-    pthread_mutex_unlock(&observer->reports);
+    emi_mutex_unlock(&observer->reports);
     if (!subject->name)
         calls->lost_some = true;
 }
@@ -245,6 +246,7 @@ static void pack_calls(emi_packer *out, calls_agent *calls, calls_row *rows, uin
 
 static void write_calls(void *state, const em_event *event)
 {
+    EMI_CALL;
     (void)event;
     calls_agent *calls = state;
     em_observer *observer = calls->agent.observer;
@@ -256,10 +258,10 @@ static void write_calls(void *state, const em_event *event)
     uint32_t count = calls->subjects.used;
     calls_row *rows = emi_new(out.allocator, calls_row, count);
     out.failed = !rows;
-    pthread_mutex_lock(&observer->reports);
+    emi_mutex_lock(&observer->reports);
     if (rows)
         pack_calls(&out, calls, rows, count);
-    pthread_mutex_unlock(&observer->reports);
+    emi_mutex_unlock(&observer->reports);
     emi_free(out.allocator, rows);
     em_status status = emi_report_write(&calls->file, &out);
     if (status == EM_OK && calls->lost_some)
@@ -278,8 +280,11 @@ static void forget_calls_threads(calls_agent *calls)
 
 static void fork_calls(void *state, const em_event *event)
 {
-    if (event->fork.phase == EM_FORK_CHILD)
-        forget_calls_threads(state);
+    calls_agent *calls = state;
+    if (event->fork.phase != EM_FORK_CHILD)
+        return;
+    forget_calls_threads(calls);
+    emi_agent_restart(&calls->agent, &calls->file);
 }
 
 static unsigned time_every_method(void *state, em_method *method)

@@ -22,7 +22,7 @@ enum {
     CAPTURE_WORDS = 1 << 18,
     CAPTURE_HEADER_WORDS = 4, /* frames and weight, thread, time, link */
     CAPTURE_FRAME_WORDS = 3,
-    CAPTURE_WORKSPACES = 256, /* handlers at work at once */
+    CAPTURE_WORKSPACES = 256,  /* handlers at work at once */
     STACK_WINDOW_BYTES = 2048, /* divides every page size */
     STACK_MAX_FRAME_BYTES = 16 << 20
 };
@@ -131,7 +131,8 @@ static void record_stack(emi_capture *capture, const emi_stack *stack)
     }
     capture->recorded++;
     /* Pairs with the load in emi_capture_take(). */
-    capture->memory->words[first % CAPTURE_WORDS] = sample->frame_count | (uint64_t)sample->weight << 32;
+    capture->memory->words[first % CAPTURE_WORDS] = sample->frame_count | (uint64_t)sample->weight
+                                                                              << 32;
 }
 
 static void capture_stack(emi_capture *capture, struct capture_workspace *workspace,
@@ -180,7 +181,8 @@ static void handle_sample_signal(int signal, siginfo_t *info, void *context)
 
 static uint64_t take_capture_word(emi_capture *capture, uint64_t at)
 {
-    uint64_t word = atomic_load_explicit(&capture->memory->words[at % CAPTURE_WORDS], memory_order_relaxed);
+    uint64_t word =
+        atomic_load_explicit(&capture->memory->words[at % CAPTURE_WORDS], memory_order_relaxed);
     put_capture_word(capture, at, 0);
     return word;
 }
@@ -215,8 +217,9 @@ static em_status install_sample_handler(emi_capture *capture, int signal)
         return emi_fail(EM_ERR_BUSY, "signal %d already has a handler; choose another", signal);
     struct sigaction action = {.sa_sigaction = handle_sample_signal,
                                .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
-    /* So that nothing can suspend a thread with a stack half written. */
-    sigfillset(&action.sa_mask);
+    /* So that nothing can suspend or cancel a thread with a stack half written. sigfillset() would
+     * leave out the signal that cancels. */
+    memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
     if (sigaction(signal, &action, NULL) != 0)
         return emi_fail(EM_ERR_ARGUMENT, "%d is not a signal that can be handled", signal);
     capture->signal = signal;

@@ -9,10 +9,10 @@
 #include <stdatomic.h>
 
 typedef struct emi_capture {
-    em_observer *observer;   /* immutable */
+    em_observer *observer;             /* immutable */
     struct emi_capture_memory *memory; /* with the ring; set once, before any signal */
-    _Atomic uint64_t head;   /* words reserved by handlers */
-    _Atomic uint64_t tail;   /* words taken; written under observer->lock */
+    _Atomic uint64_t head;             /* words reserved by handlers */
+    _Atomic uint64_t tail;             /* words taken; written under observer->lock */
     _Atomic uint64_t recorded, dropped;
     int signal; /* 0 while no handler is installed */
     struct sigaction previous;

@@ -75,25 +75,27 @@ static void unlink_from_method_locked(emi_range *range)
 static void announce_code_locked(em_observer *observer, em_event_kind kind, emi_range *range)
 {
     uint32_t audience = emi_audience(observer, kind);
-    emi_reading reading = audience ? emi_read_begin() : (emi_reading){0};
+    if (!audience) {
+        emi_visits_wait_locked(observer, range);
+        return;
+    }
+    EMI_READING(reading);
     if (!reading.reader) {
         emi_visits_wait_locked(observer, range);
         return;
     }
-    emi_visit visit = {.method = range->code.method};
-    emi_visit_begin_and_unlock(observer, &visit);
+    EMI_VISIT(observer, .method = range->code.method);
     if (kind == EM_EVENT_CODE_UNLOAD) {
-        pthread_mutex_lock(&observer->lock);
+        emi_mutex_lock(&observer->lock);
         emi_visits_wait_locked(observer, range);
-        pthread_mutex_unlock(&observer->lock);
+        emi_mutex_unlock(&observer->lock);
     }
     emi_observer_raise_to(observer, audience, &(em_event){.kind = kind, .code = {&range->code}});
-    emi_visit_end_and_lock(observer, &visit);
-    emi_read_end(reading);
 }
 
 em_status em_code_register(em_observer *observer, const em_code *code)
 {
+    EMI_CALL;
     if (!observer)
         return emi_fail_null();
     em_code ours;
@@ -107,18 +109,18 @@ em_status em_code_register(em_observer *observer, const em_code *code)
         return emi_fail_memory();
     emi_readers_init();
 
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     range->code.id = emi_observer_next_id();
     status = emi_ranges_insert(&observer->ranges, range);
     if (status != EM_OK) {
-        pthread_mutex_unlock(&observer->lock);
+        emi_mutex_unlock(&observer->lock);
         emi_free(&observer->allocator, range);
         return status;
     }
     if (ours.method)
         link_to_method_locked(range, ours.method);
     announce_code_locked(observer, EM_EVENT_CODE_LOAD, range);
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     return EM_OK;
 }
 
@@ -132,35 +134,35 @@ static void remove_code_locked(em_observer *observer, emi_range *range)
 
 em_status em_code_unregister(em_observer *observer, const void *start)
 {
+    EMI_CALL;
     if (!observer)
         return emi_fail_null();
     emi_sampler_drain(observer);
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     emi_range *range = emi_ranges_find(&observer->ranges, (uintptr_t)start);
     bool found = range && range->code.start == start;
     if (found)
         remove_code_locked(observer, range);
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     return found ? EM_OK : emi_fail(EM_ERR_NOT_FOUND, "no registered code begins at %p", start);
 }
 
 void emi_code_forget(em_observer *observer, em_method *method)
 {
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     while (method->code)
         remove_code_locked(observer, method->code);
     emi_visits_wait_locked(observer, method);
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
 }
 
 bool em_code_find(em_observer *observer, const void *address, em_code *out)
 {
     if (!observer || !out || !observer->ranges.root)
         return false;
-    emi_reading reading = emi_read_begin();
+    EMI_READING(reading);
     const emi_range *range =
         reading.reader ? emi_ranges_find(&observer->ranges, (uintptr_t)address) : NULL;
     bool found = range && emi_write_sized(out, &range->code, sizeof *out, "em_code") == EM_OK;
-    emi_read_end(reading);
     return found;
 }

@@ -44,45 +44,50 @@ static emi_coverage *ensure_coverage(em_observer *observer, em_method *method)
     return NULL;
 }
 
-static bool ask_coverage_filters(em_observer *observer, em_method *method)
+static bool ask_coverage_filters_locked(em_observer *observer, const emi_coverage *coverage)
 {
+    em_method *method = coverage->method;
+    EMI_VISIT(observer, .subject = coverage, .method = method);
     bool wanted = false;
-    emi_reading reading = emi_read_begin();
+    EMI_READING(reading);
     for (uint32_t left = reading.reader ? observer->attached : 0; left; left &= left - 1) {
         em_profiler *profiler = &observer->profilers[__builtin_ctz(left)];
         em_coverage_filter_fn *filter = profiler->coverage_filter;
         if (filter && filter(profiler->desc.state, method))
             wanted = true;
     }
-    emi_read_end(reading);
     return wanted;
+}
+
+static void abandon_coverage_question(void *coverage)
+{
+    ((emi_coverage *)coverage)->asked = false;
 }
 
 /* The first thread asks, and any other waits for its answer. */
 static bool decide_coverage_locked(em_observer *observer, emi_coverage *coverage)
 {
-    if (coverage->asked) {
-        emi_visits_wait_locked(observer, coverage);
+    while (coverage->asked && !coverage->answered && emi_visits_wait_locked(observer, coverage))
+        continue;
+    if (coverage->asked)
         return coverage->wanted;
-    }
     coverage->asked = true;
-    emi_visit visit = {.subject = coverage, .method = coverage->method};
-    emi_visit_begin_and_unlock(observer, &visit);
-    bool wanted = ask_coverage_filters(observer, coverage->method);
-    emi_visit_end_and_lock(observer, &visit);
+    pthread_cleanup_push(abandon_coverage_question, coverage);
+    coverage->wanted = ask_coverage_filters_locked(observer, coverage);
+    pthread_cleanup_pop(false);
     coverage->answered = true;
-    coverage->wanted = wanted;
-    return wanted;
+    return coverage->wanted;
 }
 
 bool em_coverage_wanted(em_observer *observer, em_method *method)
 {
     if (!observer || !method || !observer->coverage_filtered)
         return false;
-    pthread_mutex_lock(&observer->lock);
+    EMI_CALL;
+    emi_mutex_lock(&observer->lock);
     emi_coverage *coverage = ensure_coverage(observer, method);
     bool wanted = coverage && decide_coverage_locked(observer, coverage);
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     if (!coverage)
         emi_observer_fail(observer, EM_ERR_MEMORY, "coverage is incomplete: out of memory");
     return wanted;
@@ -132,11 +137,12 @@ static em_status match_coverage(const emi_coverage *coverage, const em_coverage_
 em_status em_coverage_create(em_observer *observer, em_method *method,
                              const em_coverage_point *points, size_t count, uint64_t **counters)
 {
+    EMI_CALL;
     if (counters)
         *counters = NULL;
     if (!observer || !method || (count && !points) || !counters)
         return emi_fail_null();
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     emi_coverage *coverage = ensure_coverage(observer, method);
     em_status status;
     if (!coverage)
@@ -147,29 +153,28 @@ em_status em_coverage_create(em_observer *observer, em_method *method,
         status = fill_coverage(observer, coverage, points, count);
     if (status == EM_OK)
         *counters = coverage->counters;
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     return status;
 }
 
 static void visit_points_locked(em_observer *observer, const emi_coverage *coverage,
                                 em_coverage_fn *visit, void *state)
 {
-    emi_visit ours = {.method = coverage->method};
-    emi_visit_begin_and_unlock(observer, &ours);
+    EMI_VISIT(observer, .method = coverage->method);
     for (size_t i = 0; i < coverage->point_count; i++) {
         const em_coverage_point *point = &coverage->points[i];
         visit(state, coverage->method, &point->place,
               __atomic_load_n(&coverage->counters[point->counter], __ATOMIC_RELAXED));
     }
-    emi_visit_end_and_lock(observer, &ours);
 }
 
 /* Says whether it met any counters. */
 static bool read_coverage(em_observer *observer, em_method *method, bool collect,
                           em_coverage_fn *visit, void *state)
 {
+    EMI_CALL;
     bool found = false;
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     for (emi_coverage *coverage = method ? find_coverage(observer, method) : observer->coverages;
          coverage; coverage = method ? NULL : coverage->hh.next) {
         if (!coverage->counters || (collect && coverage->collected))
@@ -178,7 +183,7 @@ static bool read_coverage(em_observer *observer, em_method *method, bool collect
         coverage->collected |= collect;
         visit_points_locked(observer, coverage, visit, state);
     }
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     return found;
 }
 
@@ -210,7 +215,7 @@ void emi_coverage_restart(em_observer *observer)
 void emi_coverage_forget(em_observer *observer, em_method *method)
 {
     const em_allocator *allocator = &observer->allocator;
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     while (emi_visits_wait_locked(observer, method)) /* readers can still find it */
         continue;
     emi_coverage *coverage = find_coverage(observer, method);
@@ -219,7 +224,7 @@ void emi_coverage_forget(em_observer *observer, em_method *method)
         emi_free(allocator, coverage->counters);
         emi_free(allocator, coverage);
     }
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
 }
 
 void emi_coverage_free(em_observer *observer)

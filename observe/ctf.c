@@ -1,6 +1,7 @@
 #include "observe/ctf.h"
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/os.h"
 #include "observe/bundled.h"
 #include "observe/readers.h"
@@ -48,16 +49,37 @@ _Static_assert(sizeof(ctf_packet_header) == EMI_CTF_PACKET_HEADER_BYTES, "as the
     "    u64 packet_size; u64 events_discarded; u64 tid; };\n"                                   \
     "  event.header := struct { u16 id; time timestamp; }; };\n"
 
-/* The holder may be a thread that a collector has suspended, or this one, under a signal. */
-static bool take_ctf_flag(atomic_bool *flag)
+/* A flag is held with signals and cancellation off, so that nothing can stop a thread half way
+ * through a write. An event may be raised anywhere, so this cannot be left to EMI_CALL. */
+typedef struct ctf_hold {
+    atomic_bool *flag;
+    sigset_t blocked; /* before */
+    int cancel_state;
+} ctf_hold;
+
+static void give_back_ctf_flag(const ctf_hold *hold)
 {
-    uint64_t deadline = 0;
-    while (atomic_exchange(flag, true)) {
-        uint64_t now = emi_now_ns();
-        if (!deadline)
-            deadline = now + CTF_NS_PER_SECOND;
-        if (now > deadline)
+    if (hold->flag)
+        *hold->flag = false;
+    pthread_setcancelstate(hold->cancel_state, NULL);
+    pthread_sigmask(SIG_SETMASK, &hold->blocked, NULL);
+}
+
+/* Gives up after a second, as the holder may be stuck on a disk, or be a thread of the parent's. */
+static bool take_ctf_flag(atomic_bool *flag, ctf_hold *hold)
+{
+    sigset_t signals;
+    sigfillset(&signals);
+    sigdelset(&signals, SIGSYS); /* a sandbox may carry out our writes in its handler */
+    pthread_sigmask(SIG_BLOCK, &signals, &hold->blocked);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &hold->cancel_state);
+    hold->flag = flag;
+    for (uint64_t deadline = emi_now_ns() + CTF_NS_PER_SECOND; atomic_exchange(flag, true);) {
+        if (emi_now_ns() > deadline) {
+            hold->flag = NULL;
+            give_back_ctf_flag(hold);
             return false;
+        }
         sched_yield();
     }
     return true;
@@ -72,7 +94,7 @@ static bool append_to_ctf(emi_ctf *ctf, const char *name, uint64_t *length, stru
     int saved_errno = errno, none = 0;
     int file = -1, error = EBADF;
     if (emi_descriptor_is_ours(&ctf->folder)) {
-        file = openat(ctf->folder.number, name, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+        file = emi_open(ctf->folder.number, name, O_WRONLY | O_CREAT | O_NOFOLLOW, 0666);
         error = file < 0 ? errno : emi_file_append(file, length, parts, count);
     }
     if (file >= 0)
@@ -85,7 +107,8 @@ static bool append_to_ctf(emi_ctf *ctf, const char *name, uint64_t *length, stru
 
 em_status emi_ctf_open(emi_ctf *ctf, char *path)
 {
-    int folder = mkdtemp(path) ? open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
+    int folder =
+        mkdtemp(path) ? emi_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, 0) : -1;
     if (!emi_descriptor_keep(&ctf->folder, folder))
         return emi_fail(EM_ERR_SYSTEM, "cannot make directory %s: %s", path, strerror(errno));
     ctf->process = getpid();
@@ -125,8 +148,8 @@ static char *put_ctf_decimal(char *at, uint32_t number)
     return stpcpy(at, (char[]){(char)('0' + number % 10), 0});
 }
 
-/* Readers drop a first underscore, which keeps a name from being taken for a keyword, except for the
- * three keywords that begin with one. */
+/* Readers drop a first underscore, which keeps a name from being taken for a keyword, except for
+ * the three keywords that begin with one. */
 static char *put_ctf_field_name(char *at, const char *name)
 {
     bool bare = !strcmp(name, "Bool") || !strcmp(name, "Complex") || !strcmp(name, "Imaginary");
@@ -155,12 +178,13 @@ bool emi_ctf_declare(emi_ctf *ctf, atomic_bool *declared, uint32_t id, const cha
         at = stpcpy(put_ctf_fields(stpcpy(at, "u32 count; struct { "), layout->item),
                     "} items[count]; ");
     at = stpcpy(at, "}; };\n");
-    if (!take_ctf_flag(&ctf->declaring))
+    ctf_hold hold;
+    if (!take_ctf_flag(&ctf->declaring, &hold))
         return false;
     if (!*declared)
         *declared = append_to_ctf(ctf, "metadata", &ctf->metadata_length,
                                   &(struct iovec){text, (size_t)(at - text)}, 1);
-    ctf->declaring = false;
+    give_back_ctf_flag(&hold);
     return *declared;
 }
 
@@ -209,7 +233,8 @@ static void write_ctf_packet(emi_ctf *ctf, emi_ctf_stream *stream)
 
 bool emi_ctf_renew(emi_ctf *ctf, emi_ctf_stream *stream)
 {
-    if (!take_ctf_flag(&stream->writing))
+    ctf_hold hold;
+    if (!take_ctf_flag(&stream->writing, &hold))
         return false;
     if (stream->batch)
         write_ctf_packet(ctf, stream);
@@ -219,7 +244,7 @@ bool emi_ctf_renew(emi_ctf *ctf, emi_ctf_stream *stream)
     stream->length = stream->events = stream->length_written = stream->events_written = 0;
     stream->index = emi_this_reader()->index;
     stream->thread = stream->batch ? emi_this_reader()->thread : 0;
-    stream->writing = false;
+    give_back_ctf_flag(&hold);
     return stream->batch != NULL;
 }
 
@@ -228,14 +253,14 @@ int emi_ctf_flush(emi_ctf *ctf, em_trace_stats *stats)
     stats->dropped += ctf->dropped;
     for (uint32_t i = 0; i < ctf->streams.used; i++) {
         emi_ctf_stream *stream = ctf_stream_at(ctf, i);
-        if (i == emi_this_reader()->index && emi_is_reading() && stream->busy && stream->writing)
-            continue; /* a signal has interrupted this thread's own write */
-        while (!take_ctf_flag(&stream->writing))
-            continue;
+        ctf_hold hold;
+        while (!take_ctf_flag(&stream->writing, &hold))
+            if (ctf->process != getpid())
+                return ctf->error;
         write_ctf_packet(ctf, stream);
         stats->written += stream->written;
         stats->dropped += stream->dropped;
-        stream->writing = false;
+        give_back_ctf_flag(&hold);
     }
     return ctf->error;
 }

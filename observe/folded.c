@@ -60,14 +60,15 @@ static bool count_folded(emi_packer *text, emi_tally **table, uint64_t periods)
 
 static void fold_sample(void *state, const em_event *event)
 {
+    EMI_CALL;
     folded_agent *folded = state;
     if (event->sample.frame_count == 0)
         return;
-    pthread_mutex_lock(&folded->agent.observer->reports);
+    emi_mutex_lock(&folded->agent.observer->reports);
     for (size_t i = event->sample.frame_count; i-- > 0;)
         pack_folded_frame(folded, &event->sample.frames[i]);
     bool counted = count_folded(&folded->scratch, &folded->stacks, event->sample.weight);
-    pthread_mutex_unlock(&folded->agent.observer->reports);
+    emi_mutex_unlock(&folded->agent.observer->reports);
     if (!counted)
         emi_agent_report(&folded->agent, "sample", emi_fail_memory());
 }
@@ -115,16 +116,17 @@ static int compare_folded(const emi_tally *a, const emi_tally *b)
 
 static void write_folded(void *state, const em_event *event)
 {
+    EMI_CALL;
     (void)event;
     folded_agent *folded = state;
     emi_packer out = {.allocator = folded->scratch.allocator};
     emi_tally *names = NULL, *lines = NULL;
     em_sampling_stats stats = {.size = sizeof stats};
     em_sampling_flush(folded->agent.observer, &stats);
-    pthread_mutex_lock(&folded->agent.observer->reports);
+    emi_mutex_lock(&folded->agent.observer->reports);
     emi_tally *stacks = folded->stacks;
     folded->stacks = NULL;
-    pthread_mutex_unlock(&folded->agent.observer->reports);
+    emi_mutex_unlock(&folded->agent.observer->reports);
     for (const emi_tally *stack = stacks; stack; stack = stack->hh.next) {
         name_folded_stack(&out, &names, stack->key);
         if (!count_folded(&out, &lines, stack->count))
@@ -144,8 +146,10 @@ static void write_folded(void *state, const em_event *event)
 static void fork_folded(void *state, const em_event *event)
 {
     folded_agent *folded = state;
-    if (event->fork.phase == EM_FORK_CHILD)
-        emi_tally_free(folded->scratch.allocator, &folded->stacks);
+    if (event->fork.phase != EM_FORK_CHILD)
+        return;
+    emi_tally_free(folded->scratch.allocator, &folded->stacks);
+    emi_agent_restart(&folded->agent, &folded->file);
 }
 
 static void release_folded(void *state)

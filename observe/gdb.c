@@ -39,18 +39,18 @@ typedef struct gdb_agent {
 } gdb_agent;
 
 /* The list is the whole process's, so a fork must find it whole whichever observer is told. */
-static pthread_mutex_t gdb_lock = PTHREAD_MUTEX_INITIALIZER;
+static emi_mutex gdb_lock = EMI_MUTEX_INIT;
 
 static struct jit_descriptor *gdb_descriptor; /* set once */
 
 static void lock_gdb(void)
 {
-    pthread_mutex_lock(&gdb_lock);
+    emi_mutex_lock(&gdb_lock);
 }
 
 static void unlock_gdb(void)
 {
-    pthread_mutex_unlock(&gdb_lock);
+    emi_mutex_unlock(&gdb_lock);
 }
 
 /* If the executable has a variable of this name, gdb takes it for a copy of every library's and
@@ -104,6 +104,7 @@ static void remove_gdb_entry_locked(gdb_agent *gdb, gdb_entry *entry)
 
 static void tell_gdb_of_load(void *state, const em_event *event)
 {
+    EMI_CALL;
     gdb_agent *gdb = state;
     emi_packer out = {.allocator = &gdb->agent.observer->allocator};
     emi_symfile_pack(&out, event->code.code);
@@ -122,6 +123,7 @@ static void tell_gdb_of_load(void *state, const em_event *event)
 
 static void tell_gdb_of_unload(void *state, const em_event *event)
 {
+    EMI_CALL;
     gdb_agent *gdb = state;
     gdb_entry *entry;
     lock_gdb();

@@ -70,7 +70,8 @@ static bool count_lcov_function(lcov_agent *lcov, em_method *method, lcov_place 
                                 uint64_t count)
 {
     const emi_tally *name = intern_lcov_name(lcov, em_method_name(method));
-    lcov->function = name ? lcov_row_at(lcov, (lcov_place){place.file, name->key, place.line}) : NULL;
+    lcov->function =
+        name ? lcov_row_at(lcov, (lcov_place){place.file, name->key, place.line}) : NULL;
     if (!lcov->function)
         return false;
     lcov->visiting = method;
@@ -154,37 +155,46 @@ static const emi_tally *pack_lcov_file(emi_packer *out, const emi_tally *first)
     return next;
 }
 
-static em_status write_lcov(lcov_agent *lcov)
+static void write_lcov(void *state, const em_event *event)
 {
-    emi_packer out = {.allocator = &lcov->agent.observer->allocator};
+    EMI_CALL;
+    (void)event;
+    lcov_agent *lcov = state;
+    em_observer *observer = lcov->agent.observer;
+    emi_packer out = {.allocator = &observer->allocator};
+    emi_mutex_lock(&observer->reports);
     gather_lcov(lcov, NULL);
     emi_tally_sort(&lcov->rows, compare_lcov_rows);
     for (const emi_tally *row = lcov->rows; row;)
         row = pack_lcov_file(&out, row);
+    bool lost_some = lcov->lost_some, empty = !lcov->rows;
+    emi_mutex_unlock(&observer->reports);
     em_status status = emi_report_write(&lcov->file, &out);
-    if (status == EM_OK && lcov->lost_some)
+    if (status == EM_OK && lost_some)
         status = emi_fail(EM_ERR_MEMORY, "%s is incomplete: out of memory", lcov->file.path);
-    if (status == EM_OK && !lcov->rows)
+    if (status == EM_OK && empty)
         status = emi_fail(EM_ERR_NOT_FOUND,
                           "%s is empty: no method had source lines; is there debug information?",
                           lcov->file.path);
-    return status;
+    emi_agent_report(&lcov->agent, "coverage", status);
 }
 
-static void follow_lcov(void *state, const em_event *event)
+static void gather_unloaded_lcov(void *state, const em_event *event)
+{
+    EMI_CALL;
+    lcov_agent *lcov = state;
+    emi_mutex_lock(&lcov->agent.observer->reports);
+    gather_lcov(lcov, event->method.method);
+    emi_mutex_unlock(&lcov->agent.observer->reports);
+}
+
+static void fork_lcov(void *state, const em_event *event)
 {
     lcov_agent *lcov = state;
-    em_observer *observer = lcov->agent.observer;
-    em_status status = EM_OK;
-    pthread_mutex_lock(&observer->reports);
-    if (event->kind == EM_EVENT_METHOD_UNLOAD)
-        gather_lcov(lcov, event->method.method);
-    else if (event->kind == EM_EVENT_SHUTDOWN)
-        status = write_lcov(lcov);
-    else if (event->fork.phase == EM_FORK_CHILD)
-        emi_tally_free(&observer->allocator, &lcov->rows);
-    pthread_mutex_unlock(&observer->reports);
-    emi_agent_report(&lcov->agent, "coverage", status);
+    if (event->fork.phase != EM_FORK_CHILD)
+        return;
+    emi_tally_free(&lcov->agent.observer->allocator, &lcov->rows);
+    emi_agent_restart(&lcov->agent, &lcov->file);
 }
 
 static bool cover_every_method(void *state, em_method *method)
@@ -215,8 +225,8 @@ em_status emi_coverage_load(em_observer *observer, const char *args)
         status = emi_family_file_prepare(&((lcov_agent *)agent)->file, out.value);
     if (status != EM_OK)
         return emi_agent_settle(agent, status);
-    em_profiler_subscribe(agent->profiler, EM_EVENT_METHOD_UNLOAD, follow_lcov);
-    em_profiler_subscribe(agent->profiler, EM_EVENT_FORK, follow_lcov);
-    em_profiler_subscribe(agent->profiler, EM_EVENT_SHUTDOWN, follow_lcov);
+    em_profiler_subscribe(agent->profiler, EM_EVENT_METHOD_UNLOAD, gather_unloaded_lcov);
+    em_profiler_subscribe(agent->profiler, EM_EVENT_FORK, fork_lcov);
+    em_profiler_subscribe(agent->profiler, EM_EVENT_SHUTDOWN, write_lcov);
     return em_profiler_filter_coverage(agent->profiler, cover_every_method);
 }

@@ -1,6 +1,7 @@
 /* Finds profiler modules by name, and starts each once. */
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "observe/bundled.h"
 #include "observe/observer.h"
 
@@ -46,7 +47,7 @@ static emi_loadable *find_loadable_locked(em_observer *observer, const char *nam
 static emi_loadable *remember_loadable(em_observer *observer, const emi_loadable *entry,
                                        bool *is_new)
 {
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     emi_loadable *known = find_loadable_locked(observer, entry->name);
     emi_loadable *added = known ? NULL : emi_new(&observer->allocator, emi_loadable, 1);
     if (added) {
@@ -54,7 +55,7 @@ static emi_loadable *remember_loadable(em_observer *observer, const emi_loadable
         added->next = observer->loadables;
         observer->loadables = added;
     }
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     *is_new = added != NULL;
     return known ? known : added;
 }
@@ -73,6 +74,7 @@ static em_status check_loadable(const em_profiler_module *module, const char *or
 
 em_status em_observer_link(em_observer *observer, const em_profiler_module *module)
 {
+    EMI_CALL;
     if (!observer || !module)
         return emi_fail_null();
     em_status status = check_loadable(module, "the linked module");
@@ -89,6 +91,7 @@ em_status em_observer_link(em_observer *observer, const em_profiler_module *modu
 
 static em_status open_loadable(const char *name, emi_loadable *entry)
 {
+    EMI_HIGH_DESCRIPTORS;
     char file[PATH_MAX + sizeof "libem-module-.so"];
     snprintf(file, sizeof file, strchr(name, '/') ? "%s" : "libem-module-%s.so", name);
     void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
@@ -129,9 +132,9 @@ static bool find_bundled(const char *name, emi_loadable *entry)
 
 static em_status resolve_loadable(em_observer *observer, const char *name, emi_loadable **out)
 {
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     *out = find_loadable_locked(observer, name);
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     if (*out)
         return EM_OK;
     emi_loadable entry;
@@ -149,21 +152,28 @@ static em_status resolve_loadable(em_observer *observer, const char *name, emi_l
     return status;
 }
 
+static void mark_unstarted(void *entry)
+{
+    ((emi_loadable *)entry)->started = false;
+}
+
 static em_status start_loadable(em_observer *observer, emi_loadable *entry, const char *args)
 {
     if (atomic_exchange(&entry->started, true))
         return EM_OK;
     emi_set_error("it gave no reason");
-    em_status status = entry->module ? entry->module->init(&loader_api, observer, args)
-                                     : entry->load_bundled(observer, args);
-    if (status == EM_OK)
-        return EM_OK;
-    entry->started = false;
-    return emi_fail(status, "module %s: %s", entry->name, em_last_error());
+    em_status status;
+    pthread_cleanup_push(mark_unstarted, entry);
+    status = entry->module ? entry->module->init(&loader_api, observer, args)
+                           : entry->load_bundled(observer, args);
+    pthread_cleanup_pop(status != EM_OK);
+    return status == EM_OK ? EM_OK
+                           : emi_fail(status, "module %s: %s", entry->name, em_last_error());
 }
 
 em_status em_observer_load(em_observer *observer, const char *description)
 {
+    EMI_CALL;
     if (!observer || !description)
         return emi_fail_null();
     while (isspace((unsigned char)*description))

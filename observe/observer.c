@@ -30,10 +30,9 @@ void emi_observer_raise_to(em_observer *observer, uint32_t audience, const em_ev
 {
     if (!audience)
         return;
-    emi_reading reading = emi_read_begin();
+    EMI_READING(reading);
     if (reading.reader)
         call_listeners(observer, audience, event);
-    emi_read_end(reading);
 }
 
 void em_observer_raise(em_observer *observer, const em_event *event)
@@ -70,6 +69,7 @@ __attribute__((aligned(64))) void em_method_leave(em_observer *observer, em_meth
 
 em_status em_observer_create(const em_allocator *allocator, em_observer **out)
 {
+    EMI_CALL;
     if (!out)
         return emi_fail_null();
     *out = NULL;
@@ -85,91 +85,118 @@ em_status em_observer_create(const em_allocator *allocator, em_observer **out)
     observer->ranges.allocator = &observer->allocator;
     for (unsigned i = 0; i < EM_MAX_PROFILERS; i++)
         observer->profilers[i].bit = 1U << i;
-    pthread_mutex_init(&observer->reports, NULL);
-    pthread_mutex_init(&observer->lock, NULL);
-    pthread_cond_init(&observer->visit_ended, NULL);
+    emi_mutex_init(&observer->reports);
+    emi_mutex_init(&observer->lock);
     *out = observer;
     return EM_OK;
 }
 
 void emi_observer_fail(em_observer *observer, em_status status, const char *reason)
 {
+    EMI_CALL;
     char copy[sizeof observer->failure_reason]; /* `reason` may be em_last_error() */
     snprintf(copy, sizeof copy, "%s", reason);
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     if (observer->failure == EM_OK) {
         observer->failure = status;
         memcpy(observer->failure_reason, copy, sizeof copy);
     }
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     em_raise_error(observer, (em_runtime_event){copy});
+}
+
+/* One profiler at a time, so that if a callback never returns, a later call tells the rest. A
+ * second thread waits, since it may be about to end the process. */
+static void tell_of_shutdown_locked(em_observer *observer)
+{
+    for (;;) {
+        while (emi_visits_wait_locked(observer, &observer->told_of_shutdown))
+            continue;
+        uint32_t left = emi_audience(observer, EM_EVENT_SHUTDOWN) & ~observer->told_of_shutdown;
+        if (!left)
+            return;
+        observer->told_of_shutdown |= left & -left;
+        EMI_VISIT(observer, .subject = &observer->told_of_shutdown);
+        emi_observer_raise_to(observer, left & -left, &(em_event){.kind = EM_EVENT_SHUTDOWN});
+    }
 }
 
 em_status em_observer_shutdown(em_observer *observer)
 {
+    EMI_CALL;
     if (!observer)
         return emi_fail_null();
-    bool is_first = !atomic_exchange(&observer->shut_down, true);
+    em_status status = emi_check_uninterrupted();
+    if (status != EM_OK)
+        return status;
+    observer->shut_down = true;
     /* A callback cannot wait for the sampler's thread, which may be waiting for it, or be it. */
     if (emi_is_reading())
         em_sampling_flush(observer, NULL);
     else
         emi_sampler_stop(observer, NULL);
-    if (is_first)
-        em_raise_shutdown(observer, (em_runtime_event){NULL});
-    pthread_mutex_lock(&observer->lock);
-    em_status status = observer->failure;
+    emi_mutex_lock(&observer->lock);
+    tell_of_shutdown_locked(observer);
+    status = observer->failure;
     if (status != EM_OK)
         emi_set_error("%s", observer->failure_reason);
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     return status;
 }
 
 void em_observer_destroy(em_observer *observer)
 {
-    if (!observer)
+    EMI_CALL;
+    if (!observer || emi_check_uninterrupted() != EM_OK)
         return;
+    emi_sampler_stop(observer, NULL); /* even if exit() has interrupted a callback */
     em_observer_shutdown(observer);
-    for (unsigned kind = 0; kind < EM_EVENT_COUNT; kind++)
-        observer->routes[kind] = 0;
+    for (unsigned i = 0; i < EM_MAX_PROFILERS; i++)
+        if (observer->profilers[i].observer)
+            emi_profiler_clear(&observer->profilers[i]);
     for (unsigned i = 0; i < EM_MAX_PROFILERS; i++) {
         em_profiler *profiler = &observer->profilers[i];
-        if (profiler->observer && profiler->desc.release)
-            profiler->desc.release(profiler->desc.state);
+        em_profiler_desc desc = profiler->desc;
+        profiler->desc.release = NULL; /* if it throws, the host may destroy again */
+        if (profiler->observer && desc.release)
+            desc.release(desc.state);
     }
     emi_sampler_free(observer);
     emi_loader_free(observer);
     emi_record_types_free(observer);
     emi_coverage_free(observer);
     emi_ranges_free(&observer->ranges);
-    pthread_cond_destroy(&observer->visit_ended);
-    pthread_mutex_destroy(&observer->reports);
-    pthread_mutex_destroy(&observer->lock);
     em_allocator allocator = observer->allocator;
     emi_free(&allocator, observer);
 }
 
-void em_observer_fork(em_observer *observer, em_fork_phase phase)
+static void tell_of_fork(em_observer *observer, em_fork_phase phase)
 {
-    if (!observer)
-        return;
-    if (phase == EM_FORK_PREPARE) {
-        em_raise_fork(observer, (em_fork_event){phase});
-        pthread_mutex_lock(&observer->reports);
-        pthread_mutex_lock(&observer->lock);
-        return;
-    }
-    pthread_mutex_unlock(&observer->lock);
-    pthread_mutex_unlock(&observer->reports);
+    EMI_CALL;
     if (phase == EM_FORK_CHILD) {
         observer->visits = NULL; /* of threads that the child does not have */
-        pthread_cond_init(&observer->visit_ended, NULL);
         observer->failure = EM_OK;
         emi_coverage_restart(observer);
     }
     em_raise_fork(observer, (em_fork_event){phase});
     if (phase == EM_FORK_CHILD)
         emi_sampler_restart(observer);
+}
+
+/* The locks outlast the call, so they are taken outside EMI_CALL. */
+void em_observer_fork(em_observer *observer, em_fork_phase phase)
+{
+    if (!observer)
+        return;
+    if (phase == EM_FORK_PREPARE) {
+        tell_of_fork(observer, phase);
+        emi_mutex_lock(&observer->reports);
+        emi_mutex_lock(&observer->lock);
+        return;
+    }
+    emi_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->reports);
+    tell_of_fork(observer, phase);
 }
 
 uint64_t emi_observer_next_id(void)
@@ -182,7 +209,8 @@ uint64_t emi_observer_next_id(void)
  * from here or from its enumeration. */
 static void change_modules(em_observer *observer, em_module *module, em_event_kind kind)
 {
-    pthread_mutex_lock(&observer->lock);
+    EMI_CALL;
+    emi_mutex_lock(&observer->lock);
     if (kind == EM_EVENT_MODULE_LOAD) {
         module->observed_id = emi_observer_next_id();
         DL_APPEND2(observer->modules, module, observed_prev, observed_next);
@@ -193,7 +221,7 @@ static void change_modules(em_observer *observer, em_module *module, em_event_ki
     uint32_t audience = emi_audience(observer, kind);
     if (kind == EM_EVENT_MODULE_UNLOAD)
         emi_visits_wait_locked(observer, module);
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     emi_observer_raise_to(observer, audience, &(em_event){.kind = kind, .module = {module}});
 }
 
@@ -209,6 +237,7 @@ void emi_observer_remove_module(em_observer *observer, em_module *module)
 
 void emi_observer_forget_method(em_observer *observer, em_method *method)
 {
+    EMI_CALL;
     emi_sampler_drain(observer);
     emi_code_forget(observer, method);
     em_raise_method_unload(observer, (em_method_event){method});

@@ -5,14 +5,13 @@
 #ifndef EMI_OBSERVE_OBSERVER_H
 #define EMI_OBSERVE_OBSERVER_H
 
+#include "base/wait.h"
 #include "observe/hooks.h"
 #include "observe/ranges.h"
 #include "observe/visits.h"
 
 #include <em/sampling.h>
 #include <em/trace.h>
-
-#include <pthread.h>
 
 /* Zero passes everything. */
 typedef struct emi_keyword_filter {
@@ -44,12 +43,12 @@ struct em_observer {
     em_profiler profilers[EM_MAX_PROFILERS];
     _Atomic uint32_t attached; /* a bit for each profiler */
     em_allocator allocator;    /* immutable */
-    pthread_mutex_t reports;
-    pthread_mutex_t lock;
+    emi_mutex reports;
+    emi_mutex lock;
 
     emi_visit *visits;     /* lock; the oldest first */
     uint64_t visits_begun; /* lock */
-    pthread_cond_t visit_ended;
+    emi_cond visit_ended;
 
     emi_ranges ranges;        /* written under lock */
     em_module *modules;       /* lock */
@@ -68,14 +67,18 @@ struct em_observer {
     struct emi_loadable *loadables;       /* lock */
     struct emi_record_type *record_types; /* lock; the newest first */
     atomic_bool shut_down;
-    em_status failure;        /* lock */
-    char failure_reason[400]; /* lock */
+    uint32_t told_of_shutdown; /* lock; a bit for each profiler */
+    em_status failure;         /* lock */
+    char failure_reason[400];  /* lock */
 };
 
 static inline uint32_t emi_audience(const em_observer *observer, em_event_kind kind)
 {
     return (uint32_t)(observer->routes[kind] >> 32);
 }
+
+/* Clears every callback. Some may still be running. */
+void emi_profiler_clear(em_profiler *profiler);
 
 /* Raises to those of `audience` that still listen. */
 void emi_observer_raise_to(em_observer *observer, uint32_t audience, const em_event *event);

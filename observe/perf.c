@@ -3,6 +3,7 @@
  * written at once, so that a crash loses none. */
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/os.h"
 #include "observe/bundled.h"
 #include "observe/descriptor.h"
@@ -46,8 +47,8 @@ typedef struct jitdump_line { /* then the file name */
 
 typedef struct perf_file {
     const char *module, *prefix, *suffix; /* immutable */
-    pthread_mutex_t lock;                 /* protects the rest */
-    int process;                          /* that opened it; 0 for none */
+    emi_mutex lock;                       /* protects the rest */
+    int process;                          /* that opened it; 0 for none, -1 for an ancestor */
     emi_descriptor file;
     uint64_t length;
     char directory[PATH_MAX];
@@ -59,25 +60,33 @@ typedef struct perf_agent {
     bool tiers;
 } perf_agent;
 
-static perf_file perf_map = {"perfmap", "perf-", ".map", .lock = PTHREAD_MUTEX_INITIALIZER};
-static perf_file jit_dump = {"jitdump", "jit-", ".dump", .lock = PTHREAD_MUTEX_INITIALIZER};
+static perf_file perf_map = {"perfmap", "perf-", ".map", .lock = EMI_MUTEX_INIT};
+static perf_file jit_dump = {"jitdump", "jit-", ".dump", .lock = EMI_MUTEX_INIT};
 
 /* The files are the whole process's, so a fork must find them free whichever observer is told. */
 static void lock_perf_files(void)
 {
-    pthread_mutex_lock(&perf_map.lock);
-    pthread_mutex_lock(&jit_dump.lock);
+    emi_mutex_lock(&perf_map.lock);
+    emi_mutex_lock(&jit_dump.lock);
 }
 
 static void unlock_perf_files(void)
 {
-    pthread_mutex_unlock(&jit_dump.lock);
-    pthread_mutex_unlock(&perf_map.lock);
+    emi_mutex_unlock(&jit_dump.lock);
+    emi_mutex_unlock(&perf_map.lock);
+}
+
+/* A descendant may come to have the id of the process that opened a file. */
+static void disown_perf_files(void)
+{
+    perf_map.process = perf_map.process ? -1 : 0;
+    jit_dump.process = jit_dump.process ? -1 : 0;
+    unlock_perf_files();
 }
 
 static void watch_perf_files_across_fork(void)
 {
-    pthread_atfork(lock_perf_files, unlock_perf_files, unlock_perf_files);
+    pthread_atfork(lock_perf_files, unlock_perf_files, disown_perf_files);
 }
 
 static em_status perf_file_status(const perf_file *file, int error)
@@ -116,7 +125,8 @@ static int open_perf_file_locked(perf_file *file)
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "%s/%s%d%s", file->directory, file->prefix, getpid(), file->suffix);
     unlink(path);
-    if (!emi_descriptor_keep(&file->file, open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)))
+    if (!emi_descriptor_keep(&file->file,
+                             emi_open(AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL, 0600)))
         return errno;
     file->length = 0;
     int error = file == &jit_dump ? begin_jitdump_locked(file) : 0;
@@ -182,6 +192,7 @@ static void pack_jitdump(emi_packer *out, const perf_agent *perf, const em_code 
 
 static void tell_perf_of_code(void *state, const em_event *event)
 {
+    EMI_CALL;
     perf_agent *perf = state;
     perf_file *file = perf->file;
     if (event->kind != EM_EVENT_CODE_LOAD)
@@ -198,14 +209,14 @@ static void tell_perf_of_code(void *state, const em_event *event)
     /* The kernel copies the code, so memory that cannot be read is an error and not a fault. */
     struct iovec parts[] = {{out.bytes, out.length},
                             {(void *)code->start, file == &jit_dump ? code->bytes : 0}};
-    pthread_mutex_lock(&file->lock);
+    emi_mutex_lock(&file->lock);
     int error = out.failed ? ENOMEM : open_perf_file_locked(file);
     if (!error && out.length + parts[1].iov_len > UINT32_MAX)
         error = EFBIG;
     if (!error)
         error = emi_file_append(file->file.number, &file->length, parts, 2);
     em_status status = perf_file_status(file, error);
-    pthread_mutex_unlock(&file->lock);
+    emi_mutex_unlock(&file->lock);
     emi_free(out.allocator, out.bytes);
     emi_agent_report(&perf->agent, file->module, status);
 }
@@ -226,12 +237,12 @@ static em_status load_perf_agent(em_observer *observer, perf_file *file, const c
     pthread_once(&once, watch_perf_files_across_fork);
     bool tiers;
     em_status status = emi_option_flag(tiers_option, &tiers);
-    pthread_mutex_lock(&file->lock);
+    emi_mutex_lock(&file->lock);
     if (status == EM_OK && file->process != getpid())
         status = emi_directory_make(directory, file->directory);
     if (status == EM_OK)
         status = perf_file_status(file, open_perf_file_locked(file));
-    pthread_mutex_unlock(&file->lock);
+    emi_mutex_unlock(&file->lock);
     emi_agent *agent;
     if (status == EM_OK)
         status = emi_agent_attach(observer, sizeof(perf_agent),

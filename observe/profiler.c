@@ -32,6 +32,7 @@ static em_status attach_locked(em_observer *observer, const em_profiler_desc *de
 
 em_status em_profiler_attach(em_observer *observer, const em_profiler_desc *desc, em_profiler **out)
 {
+    EMI_CALL;
     if (out)
         *out = NULL;
     if (!observer || !out)
@@ -41,9 +42,9 @@ em_status em_profiler_attach(em_observer *observer, const em_profiler_desc *desc
     if (status != EM_OK)
         return status;
     emi_readers_init();
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     status = attach_locked(observer, &ours, out);
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     return status;
 }
 
@@ -68,38 +69,58 @@ static void set_listener(em_profiler *profiler, em_event_kind kind, em_event_fn 
         &observer->routes[kind], &route,
         route_to(observer, ((uint32_t)(route >> 32) & ~profiler->bit) | ours, kind)))
         continue;
+    /* Whoever listens for the shutdown has something to finish at exit. */
+    if (kind == EM_EVENT_SHUTDOWN && ours != (route >> 32 & profiler->bit))
+        (ours ? emi_exit_writer_add : emi_exit_writer_remove)();
 }
 
-static em_status silence_profiler(em_profiler *profiler)
+void emi_profiler_clear(em_profiler *profiler)
 {
     for (unsigned kind = 0; kind < EM_EVENT_COUNT; kind++)
         set_listener(profiler, (em_event_kind)kind, NULL);
     profiler->call_filter = NULL;
     profiler->coverage_filter = NULL;
+}
+
+static em_status silence_profiler(em_profiler *profiler)
+{
+    emi_profiler_clear(profiler);
     return emi_readers_wait();
+}
+
+static void free_profiler_slot(void *slot)
+{
+    em_profiler *profiler = slot;
+    em_observer *observer = profiler->observer;
+    emi_mutex_lock(&observer->lock);
+    profiler->observer = NULL;
+    emi_mutex_unlock(&observer->lock);
 }
 
 em_status em_profiler_detach(em_profiler *profiler)
 {
+    EMI_CALL;
     em_observer *observer = profiler ? profiler->observer : NULL;
     if (!observer)
         return emi_fail(EM_ERR_ARGUMENT, "the profiler is NULL or is not attached");
     if (emi_is_reading())
         return emi_fail(EM_ERR_STATE, "a profiler cannot be detached from a callback; "
                                       "clear its callbacks instead");
+    em_status status = emi_check_uninterrupted();
+    if (status != EM_OK)
+        return status;
     emi_sampler_stop(observer, profiler);
     observer->attached &= ~profiler->bit;
     /* Twice, since a callback that was running the first time may have set another. */
-    em_status status = silence_profiler(profiler);
+    status = silence_profiler(profiler);
     if (status == EM_OK)
         status = silence_profiler(profiler);
     if (status != EM_OK)
         return status;
+    pthread_cleanup_push(free_profiler_slot, profiler);
     if (profiler->desc.release)
         profiler->desc.release(profiler->desc.state);
-    pthread_mutex_lock(&observer->lock);
-    profiler->observer = NULL;
-    pthread_mutex_unlock(&observer->lock);
+    pthread_cleanup_pop(true);
     return EM_OK;
 }
 
@@ -111,68 +132,69 @@ typedef struct enumeration {
     uint64_t before;
 } enumeration;
 
+static void visit_module_locked(const enumeration *walk, em_module *module)
+{
+    EMI_VISIT(walk->observer, .subject = module);
+    walk->visit(walk->state, &(em_event){.kind = EM_EVENT_MODULE_LOAD, .module = {module}});
+}
+
 static void enumerate_modules(em_observer *observer, const enumeration *walk)
 {
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     em_module *module = observer->modules;
     while (module && module->observed_id < walk->before) {
         uint64_t id = module->observed_id, removed = observer->modules_removed;
-        emi_visit visit = {.subject = module};
-        emi_visit_begin_and_unlock(observer, &visit);
-        walk->visit(walk->state, &(em_event){.kind = EM_EVENT_MODULE_LOAD, .module = {module}});
-        emi_visit_end_and_lock(observer, &visit);
+        visit_module_locked(walk, module);
         if (removed != observer->modules_removed)
             module = observer->modules;
         while (module && module->observed_id <= id)
             module = module->observed_next;
     }
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
 }
 
 static void enumerate_range(void *context, emi_range *range)
 {
     const enumeration *walk = context;
-    pthread_mutex_lock(&walk->observer->lock);
+    emi_mutex_lock(&walk->observer->lock);
     if (range->code.id < walk->before && !range->dead) {
-        emi_visit visit = {.subject = range, .method = range->code.method};
-        emi_visit_begin_and_unlock(walk->observer, &visit);
+        EMI_VISIT(walk->observer, .subject = range, .method = range->code.method);
         walk->visit(walk->state, &(em_event){.kind = EM_EVENT_CODE_LOAD, .code = {&range->code}});
-        emi_visit_end_and_lock(walk->observer, &visit);
     }
-    pthread_mutex_unlock(&walk->observer->lock);
+    emi_mutex_unlock(&walk->observer->lock);
 }
 
 em_status em_observer_enumerate(em_observer *observer, em_event_fn *visit, void *state)
 {
+    EMI_CALL;
     if (!observer || !visit)
         return emi_fail_null();
     enumeration walk = {observer, visit, state, emi_observer_next_id()};
-    emi_reading reading = emi_read_begin();
+    EMI_READING(reading);
     if (reading.reader) {
         enumerate_modules(observer, &walk);
         emi_ranges_walk(&observer->ranges, enumerate_range, &walk);
     }
-    emi_read_end(reading);
     return reading.reader ? EM_OK : emi_fail_memory();
 }
 
 static em_status subscribe_and_catch_up(em_profiler *profiler, em_event_kind kind,
                                         em_event_fn *callback)
 {
+    EMI_CALL;
     em_observer *observer = profiler->observer;
-    emi_reading reading = emi_read_begin();
+    EMI_READING(reading);
     if (reading.reader) {
-        pthread_mutex_lock(&observer->lock);
+        emi_mutex_lock(&observer->lock);
         bool is_new = !(emi_audience(observer, kind) & profiler->bit);
         set_listener(profiler, kind, callback);
         enumeration walk = {observer, callback, profiler->desc.state, emi_observer_next_id()};
-        pthread_mutex_unlock(&observer->lock);
+        emi_mutex_unlock(&observer->lock);
         if (is_new && kind == EM_EVENT_MODULE_LOAD)
             enumerate_modules(observer, &walk);
         else if (is_new)
             emi_ranges_walk(&observer->ranges, enumerate_range, &walk);
     }
-    emi_read_end(reading);
     return reading.reader ? EM_OK : emi_fail_memory();
 }
 
@@ -218,24 +240,25 @@ unsigned em_calls_wanted(em_observer *observer, em_method *method)
     unsigned wanted = 0;
     if (!observer || !method || !observer->attached)
         return 0;
-    emi_reading reading = emi_read_begin();
+    EMI_CALL;
+    EMI_READING(reading);
     for (uint32_t left = reading.reader ? observer->attached : 0; left; left &= left - 1) {
         em_profiler *profiler = &observer->profilers[__builtin_ctz(left)];
         em_call_filter_fn *filter = profiler->call_filter;
         if (filter)
             wanted |= filter(profiler->desc.state, method);
     }
-    emi_read_end(reading);
     return wanted & (EM_CALLS_ENTER | EM_CALLS_LEAVE);
 }
 
 bool em_allocations_wanted(em_observer *observer)
 {
+    EMI_CALL;
     if (!observer)
         return false;
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     bool wanted = observer->allocations_enabled;
     observer->allocations_refused = !wanted;
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     return wanted;
 }

@@ -123,11 +123,11 @@ emi_reading emi_read_begin(void)
     return reading;
 }
 
-void emi_read_end(emi_reading reading)
+void emi_read_end(const emi_reading *reading)
 {
     /* Pairs with the load in reader_epoch(). */
-    if (reading.reader)
-        __atomic_store_n(&reading.reader->delivery.now, reading.outer, __ATOMIC_RELEASE);
+    if (reading->reader)
+        __atomic_store_n(&reading->reader->delivery.now, reading->outer, __ATOMIC_RELEASE);
 }
 
 bool emi_is_reading(void)
@@ -145,8 +145,14 @@ static bool reader_is_behind(emi_reader *reader, uint64_t epoch)
     uint64_t began = reader_epoch(reader);
     if (began == 0 || began >= epoch)
         return false;
+    bool seen_before = __atomic_load_n(&reader->delivery.next, __ATOMIC_RELAXED) > began;
     refresh_reader(reader);
-    return true;
+    if (!seen_before || !thread_is_dead(reader->thread))
+        return true;
+    /* It ended in a callback, under a caller that was compiled without cleanups. */
+    __atomic_compare_exchange_n(&reader->delivery.now, &began, 0, false, __ATOMIC_SEQ_CST,
+                                __ATOMIC_SEQ_CST);
+    return false;
 }
 
 bool emi_epoch_passed(uint64_t epoch)
@@ -170,7 +176,7 @@ em_status emi_readers_wait(void)
         return emi_fail(EM_ERR_SYSTEM, "membarrier: %s", strerror(errno));
     for (uint32_t i = 0; i < all_readers.used; i++) {
         emi_reader *reader = reader_at(i);
-        while (reader_is_behind(reader, epoch) && !thread_is_dead(reader->thread))
+        while (reader_is_behind(reader, epoch))
             nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
     }
     return EM_OK;

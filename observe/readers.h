@@ -36,10 +36,11 @@ typedef struct emi_reading {
     uint64_t outer;
 } emi_reading;
 
-/* Sections nest, and are safe in a signal handler. These are fenced; em_event_deliver()'s are
- * plain. */
+/* A section that lasts until the enclosing block is left, by an exception too. Sections nest, and
+ * are safe in a signal handler. These are fenced; em_event_deliver()'s are plain. */
+#define EMI_READING(name) __attribute__((cleanup(emi_read_end))) emi_reading name = emi_read_begin()
 emi_reading emi_read_begin(void);
-void emi_read_end(emi_reading reading);
+void emi_read_end(const emi_reading *reading);
 
 bool emi_is_reading(void);
 

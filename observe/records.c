@@ -103,6 +103,7 @@ static em_status add_record_type_locked(em_observer *observer, emi_record_type *
 em_status em_record_define(em_observer *observer, const em_record_type *type,
                            const em_record_type **out)
 {
+    EMI_CALL;
     if (out)
         *out = NULL;
     if (!observer || !out)
@@ -116,9 +117,9 @@ em_status em_record_define(em_observer *observer, const em_record_type *type,
     emi_record_type *copy = copy_record_type(observer, &ours);
     if (!copy)
         return emi_fail_memory();
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     status = add_record_type_locked(observer, copy);
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     if (status == EM_OK)
         *out = &copy->type;
     else

@@ -3,6 +3,7 @@
 #include "observe/sampler.h"
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/hash.h"
 #include "base/os.h"
 #include "observe/capture.h"
@@ -34,7 +35,7 @@ typedef struct emi_sampler {
     bool stopping;
     bool has_thread;
     pthread_t thread;
-    pthread_cond_t wake;
+    emi_cond wake;
 } emi_sampler;
 
 /* ---- Delivery ---- */
@@ -82,30 +83,28 @@ void emi_sampler_drain(em_observer *observer)
     emi_stack stack;
     if (!sampler)
         return;
-    pthread_mutex_lock(&observer->lock);
+    EMI_CALL;
+    emi_mutex_lock(&observer->lock);
     for (uint64_t end = sampler->capture.head; emi_capture_take(&sampler->capture, end, &stack);) {
-        emi_reading reading = emi_read_begin();
+        EMI_READING(reading);
         if (reading.reader) {
             resolve_stack(observer, &stack);
-            emi_visit visit = {.subject = sampler, .sample = &stack.sample};
-            emi_visit_begin_and_unlock(observer, &visit);
+            EMI_VISIT(observer, .subject = sampler, .sample = &stack.sample);
             heat_innermost_method(observer, &stack.sample);
             em_raise_sample(observer, stack.sample);
-            emi_visit_end_and_lock(observer, &visit);
         }
-        emi_read_end(reading);
     }
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
 }
 
 /* A callback does not wait for other threads' deliveries, which may be waiting for it. */
 static void deliver_all_samples(em_observer *observer)
 {
     emi_sampler_drain(observer);
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     if (observer->sampler && !emi_is_reading())
         emi_visits_wait_locked(observer, observer->sampler);
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
 }
 
 /* ---- Timers ---- */
@@ -179,6 +178,7 @@ static em_status follow_threads_locked(em_observer *observer)
     emi_sampler *sampler = observer->sampler;
     if (sampler->settings.clock == EM_SAMPLE_OFF)
         return EM_OK;
+    EMI_HIGH_DESCRIPTORS;
     DIR *threads = opendir("/proc/self/task");
     if (!threads)
         return emi_fail(EM_ERR_SYSTEM, "cannot list threads to sample: /proc/self/task: %s",
@@ -206,22 +206,21 @@ static void *run_sampler(void *argument)
     em_observer *observer = argument;
     emi_sampler *sampler = observer->sampler;
     bool reported = false;
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     while (!sampler->stopping) {
-        if (sampler->settings.clock == EM_SAMPLE_OFF)
-            pthread_cond_wait(&sampler->wake, &observer->lock);
-        else
-            emi_cond_wait_until(&sampler->wake, &observer->lock, emi_now_ns() + SAMPLER_ROUND_NS);
+        bool idle = sampler->settings.clock == EM_SAMPLE_OFF;
+        emi_cond_wait(&sampler->wake, &observer->lock,
+                      idle ? UINT64_MAX : emi_now_ns() + SAMPLER_ROUND_NS, EMI_OPEN_NOTHING);
         em_status status = follow_threads_locked(observer);
-        pthread_mutex_unlock(&observer->lock);
+        emi_mutex_unlock(&observer->lock);
         if (status != EM_OK && !reported) {
             emi_observer_fail(observer, status, em_last_error());
             reported = true;
         }
         emi_sampler_drain(observer);
-        pthread_mutex_lock(&observer->lock);
+        emi_mutex_lock(&observer->lock);
     }
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     return NULL;
 }
 
@@ -248,7 +247,6 @@ static em_status own_sampler_locked(em_observer *observer, const em_profiler *pr
             return emi_fail_memory();
         sampler->capture.observer = observer;
         sampler->random = emi_now_ns();
-        emi_cond_init(&sampler->wake);
         observer->sampler = sampler;
     }
     em_status status = emi_capture_start(&sampler->capture, signal ? signal : SIGPROF);
@@ -264,6 +262,7 @@ static em_status own_sampler_locked(em_observer *observer, const em_profiler *pr
 
 em_status em_sampling_set(em_profiler *profiler, const em_sampling *settings)
 {
+    EMI_CALL;
     em_observer *observer = profiler ? profiler->observer : NULL;
     if (!observer)
         return emi_fail_null();
@@ -276,7 +275,7 @@ em_status em_sampling_set(em_profiler *profiler, const em_sampling *settings)
     if (ours.clock != EM_SAMPLE_OFF && (ours.hz == 0 || ours.hz > EM_MAX_SAMPLE_HZ))
         return emi_fail(EM_ERR_ARGUMENT, "the sampling rate is %u Hz; it must be from 1 to %d",
                         ours.hz, EM_MAX_SAMPLE_HZ);
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     status = own_sampler_locked(observer, profiler, ours.signal);
     if (status == EM_OK) {
         emi_sampler *sampler = observer->sampler;
@@ -285,30 +284,35 @@ em_status em_sampling_set(em_profiler *profiler, const em_sampling *settings)
         sampler->heat = ours.heat;
         drop_all_timers_locked(observer, true);
         status = follow_threads_locked(observer);
-        pthread_cond_signal(&sampler->wake);
+        emi_cond_signal(&sampler->wake);
     }
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     return status;
 }
 
 bool em_sampling_get(em_profiler *profiler, em_sampling *out)
 {
+    EMI_CALL;
     em_observer *observer = profiler ? profiler->observer : NULL;
     if (!observer)
         return false;
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     const emi_sampler *sampler = observer->sampler;
     em_sampling settings = sampler ? sampler->settings : (em_sampling){0};
     bool may_change = !sampler || !sampler->owner || sampler->owner == profiler;
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     return (!out || emi_write_sized(out, &settings, sizeof settings, "em_sampling") == EM_OK) &&
            may_change;
 }
 
 em_status em_sampling_flush(em_observer *observer, em_sampling_stats *out)
 {
+    EMI_CALL;
     if (!observer)
         return emi_fail_null();
+    em_status status = emi_check_uninterrupted();
+    if (status != EM_OK)
+        return status;
     deliver_all_samples(observer);
     const emi_sampler *sampler = observer->sampler;
     em_sampling_stats stats = {.recorded = sampler ? sampler->capture.recorded : 0,
@@ -318,31 +322,42 @@ em_status em_sampling_flush(em_observer *observer, em_sampling_stats *out)
 
 bool em_sampling_enabled(em_observer *observer)
 {
+    EMI_CALL;
     if (!observer)
         return false;
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     bool enabled = observer->sampler && observer->sampler->owner;
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     return enabled;
 }
 
 em_status em_sampling_set_walker(em_observer *observer, em_walk_fn *walk, void *context)
 {
+    EMI_CALL;
     if (!observer || !walk)
         return emi_fail_null();
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     bool first = !observer->walk;
     if (first) {
         observer->walk_context = context;
         observer->walk = walk;
     }
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     return first ? EM_OK : emi_fail(EM_ERR_EXISTS, "the observer already has a stack walker");
+}
+
+static void disown_sampler(void *argument)
+{
+    em_observer *observer = argument;
+    emi_mutex_lock(&observer->lock);
+    observer->sampler->owner = NULL;
+    observer->sampler->stopping = false;
+    emi_mutex_unlock(&observer->lock);
 }
 
 void emi_sampler_stop(em_observer *observer, const em_profiler *owner)
 {
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     emi_sampler *sampler = observer->sampler;
     bool stop =
         sampler && sampler->owner && !sampler->stopping && (!owner || owner == sampler->owner);
@@ -350,37 +365,32 @@ void emi_sampler_stop(em_observer *observer, const em_profiler *owner)
         sampler->stopping = true;
         sampler->settings = (em_sampling){0};
         drop_all_timers_locked(observer, true);
-        pthread_cond_signal(&sampler->wake);
+        emi_cond_signal(&sampler->wake);
     }
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     if (!stop)
         return;
     if (sampler->has_thread)
         pthread_join(sampler->thread, NULL);
     emi_capture_stop(&sampler->capture);
+    pthread_cleanup_push(disown_sampler, observer);
     deliver_all_samples(observer);
-    pthread_mutex_lock(&observer->lock);
-    sampler->owner = NULL;
-    sampler->stopping = false;
-    pthread_mutex_unlock(&observer->lock);
+    pthread_cleanup_pop(true);
 }
 
 void emi_sampler_restart(em_observer *observer)
 {
     emi_sampler *sampler = observer->sampler;
-    if (!sampler)
-        return;
-    emi_cond_init(&sampler->wake);
-    if (!sampler->owner)
+    if (!sampler || !sampler->owner)
         return;
     emi_capture_reset(&sampler->capture);
-    pthread_mutex_lock(&observer->lock);
+    emi_mutex_lock(&observer->lock);
     sampler->stopping = false;
     drop_all_timers_locked(observer, false);
     em_status status = start_sampler_thread_locked(observer);
     if (status == EM_OK)
         status = follow_threads_locked(observer);
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
     if (status != EM_OK)
         emi_observer_fail(observer, status, em_last_error());
 }
@@ -391,6 +401,5 @@ void emi_sampler_free(em_observer *observer)
     if (!sampler)
         return;
     emi_capture_free(&sampler->capture);
-    pthread_cond_destroy(&sampler->wake);
     emi_free(&observer->allocator, sampler);
 }

@@ -190,9 +190,8 @@ static em_event_fn *trace_callback(const em_trace *trace, em_event_kind kind)
 static em_status subscribe_trace(em_trace *trace)
 {
     em_profiler *profiler = trace->agent.profiler;
-    emi_reading reading = emi_read_begin();
+    EMI_READING(reading);
     trace->starter = reading.reader;
-    emi_read_end(reading);
     /* First, so that no method is described and then unloaded unseen. */
     em_status status = em_profiler_subscribe(profiler, EM_EVENT_METHOD_UNLOAD, trace_method_unload);
     for (em_event_kind kind = 0; kind < EM_EVENT_COUNT && status == EM_OK; kind++)
@@ -218,6 +217,7 @@ static bool filter_takes(const emi_keyword_filter *filter, em_event_kind kind)
 
 em_status em_trace_start(em_observer *observer, const em_trace_options *options, em_trace **out)
 {
+    EMI_CALL;
     if (out)
         *out = NULL;
     if (!observer || !out)
@@ -258,6 +258,7 @@ em_status em_trace_start(em_observer *observer, const em_trace_options *options,
 
 em_status em_trace_flush(em_trace *trace, em_trace_stats *stats)
 {
+    EMI_CALL;
     if (!trace)
         return emi_fail_null();
     em_trace_stats ours = {0};
@@ -269,16 +270,26 @@ em_status em_trace_flush(em_trace *trace, em_trace_stats *stats)
     return status;
 }
 
+static void stop_keeping_trace(void *trace)
+{
+    ((em_trace *)trace)->kept = false;
+}
+
 em_status em_trace_stop(em_trace *trace, em_trace_stats *stats)
 {
+    EMI_CALL;
     if (!trace)
         return emi_fail_null();
     if (emi_is_reading())
         return emi_fail(EM_ERR_STATE, "a trace cannot be stopped from a callback");
+    em_status status = emi_check_uninterrupted();
+    if (status != EM_OK)
+        return status;
     end_trace(trace);
     trace->kept = true;
-    em_status status = em_profiler_detach(trace->agent.profiler);
-    trace->kept = false;
+    pthread_cleanup_push(stop_keeping_trace, trace);
+    status = em_profiler_detach(trace->agent.profiler);
+    pthread_cleanup_pop(true);
     if (status != EM_OK)
         return status;
     status = em_trace_flush(trace, stats);

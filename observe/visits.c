@@ -6,17 +6,19 @@
 
 void emi_visit_begin_and_unlock(em_observer *observer, emi_visit *visit)
 {
+    visit->observer = observer;
     visit->thread = pthread_self();
     visit->number = ++observer->visits_begun;
     DL_APPEND(observer->visits, visit);
-    pthread_mutex_unlock(&observer->lock);
+    emi_mutex_unlock(&observer->lock);
 }
 
-void emi_visit_end_and_lock(em_observer *observer, emi_visit *visit)
+void emi_visit_end_and_lock(emi_visit *visit)
 {
-    pthread_mutex_lock(&observer->lock);
+    em_observer *observer = visit->observer;
+    emi_mutex_lock(&observer->lock);
     DL_DELETE(observer->visits, visit);
-    pthread_cond_broadcast(&observer->visit_ended);
+    emi_cond_broadcast(&observer->visit_ended);
 }
 
 static bool visit_keeps(const emi_visit *visit, const void *thing)
@@ -38,7 +40,7 @@ bool emi_visits_wait_locked(em_observer *observer, const void *thing)
             visit = visit->next;
             continue;
         }
-        pthread_cond_wait(&observer->visit_ended, &observer->lock);
+        emi_cond_wait(&observer->visit_ended, &observer->lock, UINT64_MAX, EMI_OPEN_NOTHING);
         waited = true;
         visit = observer->visits;
     }

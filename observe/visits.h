@@ -14,14 +14,19 @@ typedef struct emi_visit {
     const void *subject;
     const em_method *method;       /* or NULL */
     const em_sample_event *sample; /* or NULL; the methods of its frames are kept too */
+    em_observer *observer;
     pthread_t thread;
     uint64_t number;
     struct emi_visit *prev, *next;
 } emi_visit;
 
-/* The lock is released by the first, and held again after the second. */
+/* Lets go of the lock, and takes it again when the enclosing block is left, by an exception too. It
+ * is used inside an EMI_CALL. The other arguments are the visit's first three fields, by name. */
+#define EMI_VISIT(observer, ...)                                                               \
+    __attribute__((cleanup(emi_visit_end_and_lock))) emi_visit emi_this_visit = {__VA_ARGS__}; \
+    emi_visit_begin_and_unlock(observer, &emi_this_visit)
 void emi_visit_begin_and_unlock(em_observer *observer, emi_visit *visit);
-void emi_visit_end_and_lock(em_observer *observer, emi_visit *visit);
+void emi_visit_end_and_lock(emi_visit *visit);
 
 /* Waits for the visits to `thing` that other threads have begun so far, and says whether there were
  * any. It lets go of the lock meanwhile. */

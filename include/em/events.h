@@ -225,7 +225,8 @@ typedef struct em_event {
     };
 } em_event;
 
-/* A callback may call libem, and must return: no longjmp or exception may leave it. */
+/* A callback may call libem. An exception or the end of its thread may leave it, and later
+ * subscribers then miss that event. A longjmp may not. */
 typedef void em_event_fn(void *state, const em_event *event);
 
 /* Calls each subscriber of the event's kind, on this thread.
@@ -263,6 +264,11 @@ static inline bool em_event_on(const em_observer *observer, em_event_kind kind)
     return __atomic_load_n((const uint64_t *)observer + kind, __ATOMIC_RELAXED) != 0;
 }
 
+__attribute__((always_inline)) static inline void em_delivery_end(em_delivery *const *delivery)
+{
+    __atomic_store_n(&(*delivery)->now, 0, __ATOMIC_RELEASE);
+}
+
 /* em_observer_raise(), unchecked: two plain stores around one indirect call. A detach supplies the
  * fence between the first store and the load after it. */
 __attribute__((always_inline)) static inline void em_event_deliver(em_observer *observer,
@@ -274,6 +280,7 @@ __attribute__((always_inline)) static inline void em_event_deliver(em_observer *
         em_observer_raise(observer, event); /* the thread's first event, or a nested one */
         return;
     }
+    __attribute__((cleanup(em_delivery_end), unused)) em_delivery *const begun = delivery;
     __atomic_store_n(&delivery->now, __atomic_load_n(&delivery->next, __ATOMIC_ACQUIRE),
                      __ATOMIC_RELEASE);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
@@ -281,7 +288,6 @@ __attribute__((always_inline)) static inline void em_event_deliver(em_observer *
     const em_listener *listener = (const em_listener *)((const char *)observer + offset);
     if (__builtin_expect(offset != 0, 1))
         __atomic_load_n(&listener->callback, __ATOMIC_ACQUIRE)(listener->state, event);
-    __atomic_store_n(&delivery->now, 0, __ATOMIC_RELEASE);
 }
 
 #define EM_EVENT_ROW(KIND, name, member, level, keywords)                                          \

@@ -53,7 +53,8 @@ uint64_t *emi_coverage_counters(emi_compiler *compiler, const emi_routine *routi
             offset++;
             if (emi_role_of(compiler, each) == EMI_ROLE_DROPPED ||
                 !emi_place_of(&compiler->scratch, each, &place) ||
-                (points.count > first && is_same_line(&points.items[points.count - 1].place, &place)))
+                (points.count > first &&
+                 is_same_line(&points.items[points.count - 1].place, &place)))
                 continue;
             place.offset = offset;
             emi_append(&compiler->scratch, &points, {place, b});

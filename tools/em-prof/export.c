@@ -140,7 +140,7 @@ static void gather_branches(source_file *file, const em_saved_method *method)
         if (arms[from].all > 1 && blocks[from].line)
             PUSH(file->branches,
                  (emi_covered_branch){blocks[from].line, arms[from].seen++, file->blocks + from,
-                                edges[i].count, blocks[from].count > 0});
+                                      edges[i].count, blocks[from].count > 0});
     }
     file->blocks += block_count;
     free(arms);
