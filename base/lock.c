@@ -29,6 +29,17 @@ void emi_mutex_unlock(emi_mutex *mutex)
     this_thread_locks.count--;
 }
 
+void emi_mutex_regain(emi_mutex *mutex)
+{
+    const emi_mutex *held = this_thread_locks.newest;
+    while (held && held != mutex)
+        held = held->outer;
+    if (!held)
+        emi_mutex_lock(mutex);
+    while (this_thread_locks.newest != mutex)
+        emi_mutex_unlock(this_thread_locks.newest);
+}
+
 unsigned emi_mutexes_held(void)
 {
     return this_thread_locks.count;

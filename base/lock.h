@@ -19,6 +19,10 @@ void emi_mutex_init(emi_mutex *mutex);
 void emi_mutex_lock(emi_mutex *mutex);
 void emi_mutex_unlock(emi_mutex *mutex); /* in any order */
 
+/* For a cleanup handler, which cannot know where its call was cut short: takes the lock, or if the
+ * thread still holds it, lets go of those taken since. */
+void emi_mutex_regain(emi_mutex *mutex);
+
 /* For call.c: how many this thread holds or is about to, and letting go of the newest. */
 unsigned emi_mutexes_held(void);
 void emi_mutexes_unlock_down_to(unsigned count);

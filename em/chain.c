@@ -36,6 +36,7 @@ void emi_thresholds_apply_locked(em_manager *manager)
 em_status em_collector_create(em_manager *manager, const em_collector_desc *desc,
                               em_collector **out)
 {
+    EMI_CALL;
     if (out)
         *out = NULL;
     if (!manager || !out)
@@ -80,6 +81,7 @@ static em_manager *chain_manager_of(const em_collector *collector)
 em_status em_collector_set_thresholds(em_collector *collector, uint64_t entry, uint64_t backedge,
                                       uint64_t site)
 {
+    EMI_CALL;
     if (!collector)
         return emi_fail_null();
     em_manager *manager = chain_manager_of(collector);
@@ -128,6 +130,7 @@ static em_status chain_check_room_locked(const em_manager *manager, const char *
 
 em_status em_jit_register(em_manager *manager, const em_jit_desc *desc, em_jit **out)
 {
+    EMI_CALL;
     if (out)
         *out = NULL;
     if (!manager)
@@ -163,6 +166,7 @@ em_status em_jit_register(em_manager *manager, const em_jit_desc *desc, em_jit *
 
 em_status em_chain_add(em_manager *manager, em_jit *const *jits, size_t count, const char *filter)
 {
+    EMI_CALL;
     static emi_chain empty;
     if (!manager || !jits)
         return emi_fail_null();
@@ -221,6 +225,7 @@ em_collector *em_jit_collector(const em_jit *jit, em_profile_type type, em_role 
 
 em_status em_jit_snapshot(const em_jit *jit, const em_method *method, em_snapshot **out)
 {
+    EMI_CALL;
     if (out)
         *out = NULL;
     if (!jit || !method || !out)

@@ -29,6 +29,7 @@ static em_manager *control_lock(const em_method *method)
 
 void *em_method_site_entry(em_method *method, uint32_t site)
 {
+    EMI_CALL;
     if (!method || site == EM_SITE_NONE)
         return em_method_entry(method);
     em_manager *manager = control_lock(method);
@@ -80,14 +81,12 @@ static bool control_would_deadlock_locked(const em_manager *manager, const em_jo
     return false;
 }
 
-/* Lets go of the lock. No callback runs while the thread is listed as waiting. */
+/* Lets go of the lock. Every notice has been delivered, so no callback runs meanwhile. */
 static void control_await_locked(em_manager *manager, const emi_method *method, uint32_t tier)
 {
-    if (emi_deliver_locked(manager))
-        return;
     emi_waiter self = {.thread = pthread_self(), .method = method, .tier = tier};
     LL_PREPEND(manager->waiters, &self);
-    emi_wait_locked(manager, &manager->changed, EM_FOREVER);
+    emi_wait_locked(manager, &manager->changed, EM_FOREVER, EMI_OPEN_SIGNALS);
     LL_DELETE(manager->waiters, &self);
 }
 
@@ -101,6 +100,8 @@ static em_status control_demand_locked(emi_method *method, uint32_t tier, bool f
             return status;
         em_job *job = emi_job_find_locked(method, EM_SITE_NONE, tier, tier);
         if (job && job->state != EMI_JOB_QUEUED) {
+            if (emi_deliver_locked(manager))
+                continue;
             if (control_would_deadlock_locked(manager, job))
                 return emi_fail(EM_ERR_BUSY, "the compile of %s is waiting for this thread",
                                 method->name);
@@ -148,6 +149,7 @@ em_status em_method_prepare(em_method *method, void **code)
     void *entry = em_method_entry(method);
     em_status status = method ? EM_OK : emi_fail_null();
     if (method && !entry) {
+        EMI_CALL;
         em_manager *manager = control_lock(method);
         status = control_prepare_locked(emi_method_of(method));
         entry = em_method_entry(method);
@@ -195,6 +197,7 @@ static em_status control_queue_locked(emi_method *method, uint32_t tier, emi_ran
 
 em_status em_method_request(em_method *public_method, uint32_t tier, em_urgency urgency)
 {
+    EMI_CALL;
     if (!public_method)
         return emi_fail_null();
     if ((unsigned)urgency > EM_URGENCY_NOW)
@@ -226,6 +229,7 @@ em_status emi_method_request_warm(em_method *public_method, uint32_t tier, uint6
 
 em_status em_method_force(em_method *public_method, uint32_t tier)
 {
+    EMI_CALL;
     if (!public_method)
         return emi_fail_null();
     emi_method *method = emi_method_of(public_method);
@@ -265,6 +269,7 @@ static void control_count_misses(emi_version *version, uint32_t guard, uint32_t 
 
 bool em_method_guard_failed(em_method *public_method, uint32_t id, uint32_t site, uint32_t misses)
 {
+    EMI_CALL;
     if (!public_method)
         return false;
     emi_method *method = emi_method_of(public_method);
@@ -293,6 +298,7 @@ bool em_method_guard_failed(em_method *public_method, uint32_t id, uint32_t site
 em_status em_method_invalidate(em_method *public_method, uint32_t version, uint32_t site,
                                const char *reason)
 {
+    EMI_CALL;
     if (!public_method)
         return emi_fail_null();
     emi_method *method = emi_method_of(public_method);

@@ -3,7 +3,10 @@
  * One lock, manager->lock, protects every field whose comment names nothing else. It is taken
  * before the store's, and never held in a callback: a change of state posts a notice, and the
  * thread that made it delivers that on its way out (notice.c). A function named `_locked` is called
- * with the lock held. Those that may let go of it meanwhile say so. */
+ * with the lock held. Those that may let go of it meanwhile say so.
+ *
+ * An exception or pthread_exit() may leave any callback. So whatever a thread claims across one has
+ * a cleanup handler, named `_unwound`, which gives it back and leaves its notices to others. */
 #ifndef EMI_EM_CORE_H
 #define EMI_EM_CORE_H
 
@@ -34,9 +37,10 @@ typedef struct emi_module {
     em_module base;
     em_manager *manager;      /* immutable */
     emi_method *first, *last; /* its loaded methods, which are adjacent in the table's order */
-    size_t holds;             /* methods not yet freed, and calls in progress */
+    size_t holds;             /* one until it is reclaimed, and one for each method and call */
     uint64_t mark;            /* of its unloading; 0 while it is loaded */
-    struct emi_module *prev, *next;
+    struct emi_module *prev, *next;           /* among all */
+    struct emi_module *prev_dead, *next_dead; /* among those that await a reclaim */
     char name[];
 } emi_module;
 
@@ -48,14 +52,17 @@ struct emi_method {
         struct {
             emi_method *prev, *next;
             uint64_t mark;
-        } dead; /* once unloaded */
+            _Atomic uint64_t kept; /* see emi_method_kept() */
+            bool telling;          /* a thread is in the plugins' `reclaiming` */
+        } dead;                    /* once unloaded */
     };
     void *entry; /* written under the lock, read without it */
     emi_life *life;
     uint32_t ordinal;      /* immutable */
     _Atomic(uint8_t) tier; /* as `entry` */
     uint8_t chain;
-    bool unloaded;
+    atomic_bool unloaded; /* as `entry` */
+    bool discarded;       /* the entry of a method that has no life */
     char name[];
 };
 
@@ -71,6 +78,7 @@ typedef struct emi_notice {
     struct emi_notice *later;       /* among those that one thread delivers */
     emi_method *method;
     emi_notice_kind kind;
+    uint8_t events_raised; /* its deliverer's */
 } emi_notice;
 
 /* Code that a compile returned. */
@@ -221,10 +229,10 @@ struct em_manager {
     uint64_t created_ns;
     _Atomic(emi_plugin *) plugins; /* written under the lock, read without it */
 
-    pthread_mutex_t lock;
-    pthread_cond_t work;    /* for workers */
-    pthread_cond_t timer;   /* for the scanner */
-    pthread_cond_t changed; /* for everyone else: a job, a scan or a thread has moved on */
+    emi_mutex lock;
+    emi_cond work;    /* for workers */
+    emi_cond timer;   /* for the scanner */
+    emi_cond changed; /* for everyone else: a job, a scan or a thread has moved on */
 
     emi_settings settings;
     emi_thresholds thresholds; /* the settings', or the tiny ones of stress */
@@ -240,13 +248,13 @@ struct em_manager {
     bool dense_handles; /* which changes how they are hashed */
     uint64_t registered;
     emi_module *modules;
-    emi_method *dead_methods; /* in order of mark, as are the next three */
-    emi_method *frozen_dead;  /* those of them that only a thaw stands in the way of */
+    emi_method *dead_methods; /* that await a reclaim; in order of mark, as are the next two */
     emi_module *dead_modules;
     emi_version *retired;
+    emi_method *reclaimed;   /* that the host has given up, and libem may still hold */
+    emi_method *frozen_dead; /* those that only a thaw stands in the way of */
     uint64_t last_mark, safe_mark;
     size_t walkers, freers; /* threads that keep methods from being freed, and that free them */
-    size_t reclaimers;      /* freers that have yet to tell the plugins */
 
     emi_queue queue;
     em_job *running;
@@ -315,14 +323,16 @@ static inline uint64_t emi_busy_ns_locked(const em_manager *manager, uint64_t ag
 
 static inline void emi_lock(em_manager *manager)
 {
-    pthread_mutex_lock(&manager->lock);
+    emi_mutex_lock(&manager->lock);
 }
 
 /* notice.c. All but the first let go of the lock. */
 void emi_post_locked(em_manager *manager, emi_notice *notice, emi_notice_kind kind);
 bool emi_deliver_locked(em_manager *manager); /* false if there was nothing to deliver */
 void emi_unlock(em_manager *manager);         /* delivers first */
-bool emi_wait_locked(em_manager *manager, pthread_cond_t *cond, uint64_t deadline_ns);
+bool emi_wait_locked(em_manager *manager, emi_cond *cond, uint64_t deadline_ns,
+                     emi_opening opening);
+void emi_unlock_unwinding(em_manager *manager);     /* ends a handler; calls nothing back */
 void emi_notices_adopt_locked(em_manager *manager); /* those of threads that a fork left behind */
 void emi_job_announce(em_job *job, bool begun);     /* without the lock */
 
@@ -414,6 +424,7 @@ size_t emi_queue_place(const emi_queue *queue, const em_job *job);
 /* job.c. Running lets go of the lock, and leaves the job's reason in em_last_error(). */
 em_job *emi_job_next_locked(em_manager *manager, const em_jit *jit);
 em_status emi_job_run_locked(em_job *job, void *worker);
+void emi_job_unstarted_unwound(void *job); /* puts back a job that was begun; takes NULL */
 
 /* threads.c */
 void emi_workers_wake_locked(em_manager *manager, size_t jobs);

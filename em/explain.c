@@ -34,6 +34,7 @@ static size_t explain_history_locked(const emi_method *method, em_history *histo
 
 size_t em_method_history(em_method *public_method, em_history history[EM_MAX_HISTORY])
 {
+    EMI_CALL;
     if (!public_method || !history)
         return 0;
     const emi_method *method = emi_method_of(public_method);
@@ -210,6 +211,7 @@ static void explain_words_locked(const emi_method *method, explain_facts facts, 
 
 em_status em_method_explain(em_method *public_method, em_explanation *out)
 {
+    EMI_CALL;
     if (!public_method)
         return emi_fail_null();
     const emi_method *method = emi_method_of(public_method);

@@ -206,7 +206,21 @@ static double heat_catch_up_locked(const emi_method *method, emi_gauge *gauge,
 typedef struct heat_outcome {
     em_job *jobs[2];
     bool made[2];
+    emi_method *method;
+    emi_gauge *gauge;
 } heat_outcome;
+
+/* The policy was cut short, so the crossing is to come again. */
+static void heat_decision_unwound(void *argument)
+{
+    const heat_outcome *outcome = argument;
+    em_manager *manager = emi_manager_of(outcome->method);
+    emi_mutex_regain(&manager->lock);
+    heat_arm_locked(outcome->method, outcome->gauge, 0);
+    if (outcome->made[0])
+        emi_job_submit_locked(outcome->jobs[0]);
+    emi_unlock_unwinding(manager);
+}
 
 /* A hot site speaks for its method too, but a whole-method compile is of no use to a method that is
  * entered only once, unless no JIT can enter at the site. Ticks have no `crossing`, and do not
@@ -247,14 +261,16 @@ void emi_heat_gain_locked(emi_method *method, emi_gauge *gauge, double gain,
                           const emi_crossing *crossing, bool sync)
 {
     em_manager *manager = emi_manager_of(method);
-    heat_outcome outcome = {0};
+    heat_outcome outcome = {.method = method, .gauge = gauge};
     manager->stats.crossings++;
+    pthread_cleanup_push(heat_decision_unwound, &outcome);
     heat_add_locked(manager, gauge, gain);
     if (gauge->site == EM_SITE_NONE)
         outcome.jobs[0] = heat_decide_locked(
             method, gauge, emi_next_tier_locked(method, gauge->profile), &outcome.made[0]);
     else
         heat_site_locked(method, gauge, gain, crossing, &outcome);
+    pthread_cleanup_pop(false);
 
     /* A job is begun before the lock is let go, so that nobody else takes or frees it. */
     em_job *mine[2] = {NULL, NULL};
@@ -268,13 +284,17 @@ void emi_heat_gain_locked(emi_method *method, emi_gauge *gauge, double gain,
             emi_job_submit_locked(job);
         }
     }
-    for (size_t i = 0; i < 2; i++)
-        if (mine[i])
-            emi_job_run_locked(mine[i], NULL);
+    pthread_cleanup_push(emi_job_unstarted_unwound, mine[1]);
+    if (mine[0])
+        emi_job_run_locked(mine[0], NULL);
+    pthread_cleanup_pop(false);
+    if (mine[1])
+        emi_job_run_locked(mine[1], NULL);
 }
 
 void emi_on_crossing(void *context, const emi_crossing *crossing)
 {
+    EMI_CALL;
     em_manager *manager = context;
     emi_method *method = emi_method_of(crossing->method);
     uint32_t site = crossing->at_site ? crossing->site_key : EM_SITE_NONE;

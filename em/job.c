@@ -35,16 +35,45 @@ static void job_start(em_job *job)
         em_job_fail(job, EM_FAILURE_PASSING, "stress");
 }
 
+static void job_run_unwound(void *argument)
+{
+    em_job *job = argument;
+    em_manager *manager = job->jit->manager;
+    emi_mutex_regain(&manager->lock);
+    em_job_fail(job, EM_FAILURE_PASSING, "an exception or the end of its thread cut it short");
+    emi_job_complete_locked(job, NULL);
+    emi_unlock_unwinding(manager);
+}
+
+void emi_job_unstarted_unwound(void *argument)
+{
+    em_job *job = argument;
+    if (!job)
+        return;
+    em_manager *manager = job->jit->manager;
+    emi_mutex_regain(&manager->lock);
+    emi_job_put_back_locked(job);
+    emi_unlock_unwinding(manager);
+}
+
+static void *job_compile(em_job *job)
+{
+    EMI_WINDOW(EMI_OPEN_SIGNALS);
+    return job->jit->desc.compile(job->jit->desc.context, job);
+}
+
 /* The job has been begun. */
 em_status emi_job_run_locked(em_job *job, void *worker)
 {
     em_manager *manager = job->jit->manager;
     const em_jit_desc *jit = &job->jit->desc;
-    emi_unlock(manager);
+    void *code;
     job->worker = worker;
-    job->taken = false;
+    pthread_cleanup_push(job_run_unwound, job);
+    emi_unlock(manager);
     job_start(job);
-    void *code = job->sabotaged || job->cancelled ? NULL : jit->compile(jit->context, job);
+    code = job->sabotaged || job->cancelled ? NULL : job_compile(job);
+    pthread_cleanup_pop(false);
 
     emi_lock(manager);
     emi_job_complete_locked(job, code);
@@ -60,12 +89,15 @@ em_status emi_job_run_locked(em_job *job, void *worker)
 
 static em_job *job_hand_over(em_manager *manager, em_job *job)
 {
-    emi_unlock(manager);
     if (job) {
         job->worker = NULL;
         job->taken = true;
-        job_start(job);
     }
+    pthread_cleanup_push(emi_job_unstarted_unwound, job);
+    emi_unlock(manager);
+    if (job)
+        job_start(job);
+    pthread_cleanup_pop(false);
     return job;
 }
 
@@ -82,6 +114,7 @@ static bool job_may_take_locked(const emi_method *method, uint32_t tier, bool fi
 
 em_job *em_job_take(em_method *public_method, uint32_t tier)
 {
+    EMI_CALL;
     if (!public_method)
         return NULL;
     emi_method *method = emi_method_of(public_method);
@@ -106,6 +139,7 @@ em_job *em_job_take(em_method *public_method, uint32_t tier)
 
 em_job *em_job_take_next(em_jit *jit)
 {
+    EMI_CALL;
     if (!jit)
         return NULL;
     emi_lock(jit->manager);
@@ -123,6 +157,7 @@ static bool job_was_taken(const em_job *job)
 
 void em_job_finish(em_job *taken, void *code)
 {
+    EMI_CALL;
     if (!job_was_taken(taken))
         return;
     em_manager *manager = taken->jit->manager;
@@ -135,6 +170,7 @@ void em_job_finish(em_job *taken, void *code)
 
 void em_job_put_back(em_job *taken)
 {
+    EMI_CALL;
     if (!job_was_taken(taken))
         return;
     em_manager *manager = taken->jit->manager;
@@ -193,6 +229,7 @@ const em_snapshot *em_job_snapshot(em_job *job)
 
 bool em_job_may_speculate(const em_job *job, uint32_t site)
 {
+    EMI_CALL;
     if (!job)
         return false;
     em_manager *manager = job->jit->manager;

@@ -19,13 +19,6 @@ static void manager_amend(em_manager *manager, const em_method *method, em_snaps
             plugin->amend(plugin, method, snapshot);
 }
 
-static void manager_init_conds(em_manager *manager)
-{
-    emi_cond_init(&manager->work);
-    emi_cond_init(&manager->timer);
-    emi_cond_init(&manager->changed);
-}
-
 void emi_settings_apply_locked(em_manager *manager, bool steering_changed)
 {
     enum { STRESS_THRESHOLD = 8 };
@@ -46,7 +39,7 @@ void emi_settings_apply_locked(em_manager *manager, bool steering_changed)
         emi_thresholds_apply_locked(manager);
     emi_workers_wake_locked(manager, manager->queue.all.count);
     emi_scanner_start_locked(manager);
-    pthread_cond_broadcast(&manager->changed); /* with no workers left, a waiter must compile */
+    emi_cond_broadcast(&manager->changed); /* with no workers left, a waiter must compile */
 }
 
 static void manager_free(em_manager *manager)
@@ -59,10 +52,6 @@ static void manager_free(em_manager *manager)
     emi_chains_free(manager);
     emi_settings_free(&manager->settings, &allocator);
     emi_queue_free(&manager->queue, &allocator);
-    pthread_cond_destroy(&manager->work);
-    pthread_cond_destroy(&manager->timer);
-    pthread_cond_destroy(&manager->changed);
-    pthread_mutex_destroy(&manager->lock);
     emi_free(&allocator, manager);
 }
 
@@ -92,6 +81,7 @@ static em_status manager_build(em_manager *manager, const char *settings)
 
 em_status em_manager_create(const em_host *host, em_manager **out)
 {
+    EMI_CALL;
     if (!out)
         return emi_fail_null();
     *out = NULL;
@@ -113,8 +103,7 @@ em_status em_manager_create(const em_host *host, em_manager **out)
     manager->created_ns = manager->host.now_ns(whole.context);
     manager->chains[0] = &manager->all;
     manager->unclaimed_end = &manager->unclaimed;
-    pthread_mutex_init(&manager->lock, NULL);
-    manager_init_conds(manager);
+    emi_mutex_init(&manager->lock);
 
     status = manager_build(manager, whole.settings);
     if (status == EM_OK)
@@ -173,6 +162,7 @@ emi_plugin *emi_manager_plugin(em_manager *manager, void (*destroy)(emi_plugin *
 
 em_status em_manager_stats(em_manager *manager, em_stats *out)
 {
+    EMI_CALL;
     if (!manager)
         return emi_fail_null();
     emi_lock(manager);
@@ -191,11 +181,12 @@ void emi_pause_locked(em_manager *manager, bool paused, const char *reason)
     manager->pause_changed = true;
     manager->pause_reason = reason;
     emi_workers_wake_locked(manager, manager->queue.all.count);
-    pthread_cond_broadcast(&manager->changed);
+    emi_cond_broadcast(&manager->changed);
 }
 
 static void manager_set_paused(em_manager *manager, bool paused)
 {
+    EMI_CALL;
     if (!manager)
         return;
     emi_lock(manager);
@@ -217,6 +208,7 @@ em_status em_manager_visit_values(em_manager *manager,
                                   bool (*visit)(void *context, em_value_kind kind, uint64_t *value),
                                   void *context)
 {
+    EMI_CALL;
     if (!manager || !visit)
         return emi_fail_null();
     emi_store_visit_values(manager->store, visit, context);
@@ -226,6 +218,7 @@ em_status em_manager_visit_values(em_manager *manager,
 /* Counters cannot be armed while frozen, so a thaw looks at them all again. */
 void em_manager_freeze(em_manager *manager, bool frozen)
 {
+    EMI_CALL;
     if (!manager)
         return;
     emi_lock(manager);
@@ -245,6 +238,7 @@ const uint8_t *em_manager_frozen_flag(const em_manager *manager)
     return manager ? emi_store_frozen_flag(manager->store) : NULL;
 }
 
+/* The locks that this takes outlast the call, so it is no EMI_CALL. */
 static void manager_tell_fork(em_manager *manager, em_fork_phase phase)
 {
     if (phase != EM_FORK_PREPARE)
@@ -288,16 +282,18 @@ void em_manager_fork(em_manager *manager, em_fork_phase phase)
     bool in_child = phase == EM_FORK_CHILD;
     emi_store_fork_finish(manager->store, in_child);
     if (in_child) {
-        manager_init_conds(manager);
         manager->worker_count = manager->busy_workers = manager->live_threads = 0;
-        manager->walkers = manager->freers = manager->reclaimers = 0;
+        manager->walkers = manager->freers = 0;
+        for (emi_method *method = manager->reclaimed; method; method = method->dead.next)
+            method->dead.telling = false;
         manager->waiters = NULL;
         manager->forked = manager->inheriting = true;
         manager->has_scanner = manager->scanning = manager->in_periodic = false;
     }
-    emi_unlock(manager);
+    emi_mutex_unlock(&manager->lock);
     manager_tell_fork(manager, phase);
     if (in_child) {
+        EMI_CALL;
         emi_save_forked(manager);
         emi_lock(manager);
         manager_inherit_locked(manager);
@@ -307,8 +303,9 @@ void em_manager_fork(em_manager *manager, em_fork_phase phase)
 
 void em_manager_stop(em_manager *manager)
 {
+    EMI_CALL;
     static const char reason[] = "the manager has stopped";
-    if (!manager)
+    if (!manager || emi_check_uninterrupted() != EM_OK)
         return;
     emi_lock(manager);
     manager->stopped = true;
@@ -317,8 +314,8 @@ void em_manager_stop(em_manager *manager)
     for (em_job *job = manager->running; job; job = job->next)
         if (!job->first)
             emi_job_cancel_locked(job, reason);
-    pthread_cond_broadcast(&manager->work);
-    pthread_cond_broadcast(&manager->timer);
+    emi_cond_broadcast(&manager->work);
+    emi_cond_broadcast(&manager->timer);
     emi_unlock(manager);
 }
 
@@ -331,22 +328,36 @@ static void manager_note(em_status status, em_status *first, char *reason, size_
     snprintf(reason, capacity, "%s", em_last_error());
 }
 
+/* The files are still to be written. */
+static void manager_shutdown_unwound(void *argument)
+{
+    em_manager *manager = argument;
+    emi_mutex_regain(&manager->lock);
+    manager->shut_down = false;
+    emi_unlock_unwinding(manager);
+}
+
 em_status em_manager_shutdown(em_manager *manager, uint64_t timeout_ns)
 {
+    EMI_CALL;
     if (!manager)
         return emi_fail_null();
+    em_status status = emi_check_uninterrupted();
+    if (status != EM_OK)
+        return status;
     em_manager_stop(manager);
     emi_lock(manager);
     bool idle = emi_threads_wait_locked(manager, timeout_ns);
     bool again = manager->shut_down;
     manager->shut_down = true;
-    emi_unlock(manager);
 
-    em_status status = EM_OK;
     char reason[2 * EMI_REASON_BYTES];
+    pthread_cleanup_push(manager_shutdown_unwound, manager);
+    emi_unlock(manager);
     for (emi_plugin *plugin = manager->plugins; plugin && !again; plugin = plugin->next)
         if (plugin->shutdown)
             manager_note(plugin->shutdown(plugin), &status, reason, sizeof reason);
+    pthread_cleanup_pop(false);
     manager_note(em_observer_shutdown(manager->observer), &status, reason, sizeof reason);
     if (status != EM_OK)
         return emi_fail(status, "%s", reason);
@@ -355,7 +366,8 @@ em_status em_manager_shutdown(em_manager *manager, uint64_t timeout_ns)
 
 void em_manager_destroy(em_manager *manager)
 {
-    if (!manager)
+    EMI_CALL;
+    if (!manager || emi_check_uninterrupted() != EM_OK)
         return;
     em_manager_shutdown(manager, EM_FOREVER);
     emi_threads_join(manager);

@@ -15,6 +15,7 @@ emi_module *emi_module_new(em_manager *manager, const char *name, void *handle)
     module->base.handle = handle;
     module->base.store = manager->store;
     module->manager = manager;
+    module->holds = 1;
     emi_lock(manager);
     DL_APPEND(manager->modules, module);
     emi_unlock(manager);
@@ -23,6 +24,7 @@ emi_module *emi_module_new(em_manager *manager, const char *name, void *handle)
 
 em_status em_module_register(em_manager *manager, const char *name, void *handle, em_module **out)
 {
+    EMI_CALL;
     if (out)
         *out = NULL;
     if (!manager || !name || !out)
@@ -37,11 +39,12 @@ em_status em_module_register(em_manager *manager, const char *name, void *handle
 
 em_method *em_method_find(em_manager *manager, const void *handle)
 {
+    EMI_CALL;
     if (!manager)
         return NULL;
     emi_lock(manager);
     emi_method *method = emi_method_find_locked(manager, handle);
-    pthread_mutex_unlock(&manager->lock);
+    emi_mutex_unlock(&manager->lock);
     return method ? &method->base : NULL;
 }
 
@@ -87,6 +90,7 @@ static void methods_tell_registered(em_manager *manager, em_method *method)
 
 em_status em_method_register(em_manager *manager, const em_method_desc *desc, em_method **out)
 {
+    EMI_CALL;
     if (out)
         *out = NULL;
     if (!manager)
@@ -124,6 +128,7 @@ em_status em_method_register(em_manager *manager, const em_method_desc *desc, em
 
 em_status em_method_set_body(em_method *method, uint32_t code_size, uint32_t checksum)
 {
+    EMI_CALL;
     if (!method)
         return emi_fail_null();
     method->size = code_size;
@@ -137,32 +142,50 @@ uint32_t em_method_ordinal(const em_method *method)
     return method ? emi_method_of(method)->ordinal : 0;
 }
 
+typedef struct methods_walk {
+    em_manager *manager;
+    em_method **all;
+} methods_walk;
+
+static void methods_walk_end(void *argument)
+{
+    methods_walk *walk = argument;
+    emi_mutex_regain(&walk->manager->lock);
+    walk->manager->walkers--;
+    emi_mutex_unlock(&walk->manager->lock);
+    emi_free(&walk->manager->allocator, walk->all);
+}
+
 em_status emi_method_each(em_manager *manager, bool with_unloaded,
                           bool (*visit)(void *context, em_method *method), void *context)
 {
+    EMI_CALL;
+    methods_walk walk = {manager, NULL};
     emi_lock(manager);
     manager->walkers++;
-    while (with_unloaded && manager->reclaimers)
-        emi_wait_locked(manager, &manager->changed, EM_FOREVER);
+    pthread_cleanup_push(methods_walk_end, &walk);
     size_t count = 0, room = HASH_COUNT(manager->methods) + manager->stats.unreclaimed;
-    em_method **all = emi_new(&manager->allocator, em_method *, room);
+    em_method **all = walk.all = emi_new(&manager->allocator, em_method *, room);
     for (emi_method *method = manager->methods; all && method; method = method->hh.next)
         all[count++] = &method->base;
-    emi_method *const dead[] = {manager->frozen_dead, manager->dead_methods};
-    for (size_t list = 0; all && with_unloaded && list < 2; list++)
+    emi_method *const dead[] = {manager->frozen_dead, manager->reclaimed, manager->dead_methods};
+    for (size_t list = 0; all && with_unloaded && list < 3; list++)
         for (emi_method *method = dead[list]; method; method = method->dead.next)
             all[count++] = &method->base;
     emi_unlock(manager);
-
     for (size_t i = 0; i < count && visit(context, all[i]); i++)
         continue;
+    pthread_cleanup_pop(true);
+
     emi_lock(manager);
-    manager->walkers--;
     emi_sweep_locked(manager);
     emi_unlock(manager);
-    em_status status = all ? EM_OK : emi_fail_memory();
-    emi_free(&manager->allocator, all);
-    return status;
+    return walk.all ? EM_OK : emi_fail_memory();
+}
+
+_Atomic uint64_t *emi_method_kept(em_method *method)
+{
+    return emi_method_of(method)->unloaded ? &emi_method_of(method)->dead.kept : NULL;
 }
 
 em_status em_method_each(em_manager *manager, bool (*visit)(void *context, em_method *method),
@@ -175,6 +198,8 @@ static void methods_unload_locked(em_manager *manager, emi_method *method)
 {
     emi_table_remove_locked(manager, method);
     method->dead.mark = ++manager->last_mark;
+    atomic_init(&method->dead.kept, 0);
+    method->dead.telling = false;
     DL_APPEND2(manager->dead_methods, method, dead.prev, dead.next);
     manager->stats.unreclaimed++;
     emi_method_end_locked(method);
@@ -182,6 +207,7 @@ static void methods_unload_locked(em_manager *manager, emi_method *method)
 
 em_status em_method_unload(em_method *public_method)
 {
+    EMI_CALL;
     if (!public_method)
         return emi_fail_null();
     emi_method *method = emi_method_of(public_method);
@@ -196,8 +222,26 @@ em_status em_method_unload(em_method *public_method)
     return status;
 }
 
+static void methods_module_release_locked(emi_module *module)
+{
+    if (--module->holds)
+        return;
+    DL_DELETE(module->manager->modules, module);
+    emi_free(&module->manager->allocator, module);
+}
+
+static void methods_module_unload_end(void *argument)
+{
+    emi_module *module = argument;
+    em_manager *manager = module->manager;
+    emi_mutex_regain(&manager->lock);
+    methods_module_release_locked(module);
+    emi_mutex_unlock(&manager->lock);
+}
+
 em_status em_module_unload(em_module *public_module)
 {
+    EMI_CALL;
     if (!public_module)
         return emi_fail_null();
     emi_module *module = (emi_module *)public_module;
@@ -214,14 +258,11 @@ em_status em_module_unload(em_module *public_module)
         methods_unload_locked(manager, module->first);
     module->mark = ++manager->last_mark;
     module->holds++;
-    DL_DELETE(manager->modules, module);
-    DL_APPEND(manager->dead_modules, module);
+    DL_APPEND2(manager->dead_modules, module, prev_dead, next_dead);
+    pthread_cleanup_push(methods_module_unload_end, module);
     emi_unlock(manager);
-
     emi_observer_remove_module(manager->observer, public_module);
-    emi_lock(manager);
-    module->holds--;
-    emi_unlock(manager);
+    pthread_cleanup_pop(true);
     return EM_OK;
 }
 
@@ -231,14 +272,21 @@ static void methods_discard(const em_jit *jit, emi_method *method, void *code)
         jit->desc.discard(jit->desc.context, &method->base, code);
 }
 
-/* Nothing else can reach the method now, so this needs no lock. */
+/* Nothing else can reach the method now, so this needs no lock. If it is cut short, the next call
+ * goes on from there. */
 static void methods_discard_all(emi_method *method)
 {
-    if (!method->life && method->entry)
+    if (!method->life && method->entry && !method->discarded) {
+        method->discarded = true;
         methods_discard(emi_chain_locked(method)->jits[0], method, method->entry);
+    }
     for (emi_version *version = method->life ? method->life->versions : NULL; version;
-         version = version->next)
-        methods_discard(version->jit, method, version->code);
+         version = version->next) {
+        void *code = version->code;
+        version->code = NULL;
+        if (code)
+            methods_discard(version->jit, method, code);
+    }
 }
 
 static void methods_free_one(em_manager *manager, emi_method *method)
@@ -248,84 +296,117 @@ static void methods_free_one(em_manager *manager, emi_method *method)
     emi_free(&manager->allocator, method);
 }
 
+static void methods_version_end(void *argument)
+{
+    emi_version *version = argument;
+    em_manager *manager = version->jit->manager;
+    emi_mutex_regain(&manager->lock);
+    version->notice.method->life->pins--;
+    emi_mutex_unlock(&manager->lock);
+    emi_free(&manager->allocator, version);
+}
+
+/* Lets go of the lock, as do the next three. */
 static void methods_sweep_versions_locked(em_manager *manager)
 {
     emi_version *version;
     while ((version = manager->retired) && version->mark <= manager->safe_mark) {
-        emi_method *method = version->notice.method;
         DL_DELETE(manager->retired, version);
         manager->stats.unreclaimed--;
-        emi_unlock(manager);
-        methods_discard(version->jit, method, version->code);
-        emi_free(&manager->allocator, version);
+        pthread_cleanup_push(methods_version_end, version);
+        emi_mutex_unlock(&manager->lock);
+        methods_discard(version->jit, version->notice.method, version->code);
+        pthread_cleanup_pop(true);
         emi_lock(manager);
-        method->life->pins--;
     }
 }
 
-/* The first unloaded method that the host has given up and libem no longer holds. */
-static emi_method *methods_next_to_free_locked(const em_manager *manager)
+static void methods_telling_unwound(void *argument)
 {
-    emi_method *method = manager->walkers || manager->scanning ? NULL : manager->dead_methods;
-    for (; method && method->dead.mark <= manager->safe_mark; method = method->dead.next)
-        if (!method->life || !method->life->pins)
-            return method;
-    return NULL;
+    emi_method *method = argument;
+    em_manager *manager = emi_manager_of(method);
+    emi_mutex_regain(&manager->lock);
+    method->dead.telling = false;
+    DL_DELETE2(manager->reclaimed, method, dead.prev, dead.next);
+    DL_PREPEND2(manager->dead_methods, method, dead.prev, dead.next);
+    emi_unlock_unwinding(manager);
 }
 
-/* Lets go of the lock. A save waits for this step alone, so the host may save in the later ones. */
-static void methods_tell_reclaiming_locked(em_manager *manager, emi_method *method)
+/* Plugins hear inside the host's own call, even of a method that is freed later, because they name
+ * its values, which only the host can keep from moving. */
+static void methods_reclaim_locked(em_manager *manager, emi_method *method)
 {
-    manager->reclaimers++;
+    DL_DELETE2(manager->dead_methods, method, dead.prev, dead.next);
+    DL_APPEND2(manager->reclaimed, method, dead.prev, dead.next);
+    if (!manager->plugins)
+        return;
+    method->dead.telling = true;
+    pthread_cleanup_push(methods_telling_unwound, method);
     emi_unlock(manager);
     for (emi_plugin *plugin = manager->plugins; plugin; plugin = plugin->next)
         if (plugin->reclaiming)
             plugin->reclaiming(plugin, &method->base);
+    pthread_cleanup_pop(false);
     emi_lock(manager);
-    manager->reclaimers--;
-    pthread_cond_broadcast(&manager->changed);
+    method->dead.telling = false;
+}
+
+static void methods_freeing_unwound(void *argument)
+{
+    emi_method *method = argument;
+    em_manager *manager = emi_manager_of(method);
+    emi_mutex_regain(&manager->lock);
+    DL_PREPEND2(manager->reclaimed, method, dead.prev, dead.next);
+    manager->stats.unreclaimed++;
+    manager->freers--;
+    emi_unlock_unwinding(manager);
+}
+
+static void methods_free_locked(em_manager *manager, emi_method *method)
+{
+    emi_module *module = (emi_module *)method->base.module;
+    manager->stats.unreclaimed--;
+    manager->freers++;
+    pthread_cleanup_push(methods_freeing_unwound, method);
+    emi_unlock(manager);
+    methods_discard_all(method);
+    emi_observer_forget_method(manager->observer, &method->base);
+    pthread_cleanup_pop(false);
+    methods_free_one(manager, method);
+    emi_lock(manager);
+    methods_module_release_locked(module);
+    manager->freers--;
+    emi_cond_broadcast(&manager->changed);
+}
+
+/* The first method that the host has given up and libem no longer holds. */
+static emi_method *methods_next_to_free_locked(const em_manager *manager)
+{
+    emi_method *method = manager->walkers || manager->scanning ? NULL : manager->reclaimed;
+    while (method && (method->dead.telling || (method->life && method->life->pins)))
+        method = method->dead.next;
+    return method;
 }
 
 void emi_sweep_locked(em_manager *manager)
 {
     methods_sweep_versions_locked(manager);
     if (manager->frozen_dead && !manager->frozen) {
-        DL_CONCAT2(manager->frozen_dead, manager->dead_methods, dead.prev, dead.next);
-        manager->dead_methods = manager->frozen_dead;
+        DL_CONCAT2(manager->reclaimed, manager->frozen_dead, dead.prev, dead.next);
         manager->frozen_dead = NULL;
     }
     for (emi_method *method; (method = methods_next_to_free_locked(manager));) {
-        emi_module *module = (emi_module *)method->base.module;
-        DL_DELETE2(manager->dead_methods, method, dead.prev, dead.next);
-        if (manager->frozen && emi_profile_first(&method->base)) { /* freeing zeroes counters */
+        DL_DELETE2(manager->reclaimed, method, dead.prev, dead.next);
+        if (manager->frozen && emi_profile_first(&method->base)) /* freeing zeroes counters */
             DL_APPEND2(manager->frozen_dead, method, dead.prev, dead.next);
-            continue;
-        }
-        manager->stats.unreclaimed--;
-        manager->freers++;
-        if (manager->plugins)
-            methods_tell_reclaiming_locked(manager, method);
-        emi_unlock(manager);
-        methods_discard_all(method);
-        emi_observer_forget_method(manager->observer, &method->base);
-        methods_free_one(manager, method);
-        emi_lock(manager);
-        module->holds--;
-        manager->freers--;
-        pthread_cond_broadcast(&manager->changed);
-    }
-    emi_module *module = manager->dead_modules;
-    for (emi_module *next; module && module->mark <= manager->safe_mark; module = next) {
-        next = module->next;
-        if (!module->holds) {
-            DL_DELETE(manager->dead_modules, module);
-            emi_free(&manager->allocator, module);
-        }
+        else
+            methods_free_locked(manager, method);
     }
 }
 
 uint64_t em_manager_mark(em_manager *manager)
 {
+    EMI_CALL;
     if (!manager)
         return 0;
     emi_lock(manager);
@@ -336,11 +417,21 @@ uint64_t em_manager_mark(em_manager *manager)
 
 void em_manager_reclaim(em_manager *manager, uint64_t mark)
 {
+    EMI_CALL;
     if (!manager)
         return;
     emi_lock(manager);
     manager->safe_mark = emi_max(manager->safe_mark, emi_min(mark, manager->last_mark));
     emi_sweep_locked(manager);
+    while (manager->dead_methods && manager->dead_methods->dead.mark <= manager->safe_mark) {
+        methods_reclaim_locked(manager, manager->dead_methods);
+        emi_sweep_locked(manager);
+    }
+    for (emi_module *module;
+         (module = manager->dead_modules) && module->mark <= manager->safe_mark;) {
+        DL_DELETE2(manager->dead_modules, module, prev_dead, next_dead);
+        methods_module_release_locked(module);
+    }
     emi_unlock(manager);
 }
 
@@ -351,7 +442,7 @@ void emi_methods_discard_code(em_manager *manager)
     for (emi_method *method = manager->methods; method; method = method->hh.next)
         method->unloaded = true;
     for (emi_module *module = manager->modules; module; module = module->next)
-        module->mark = ++manager->last_mark;
+        module->mark = module->mark ? module->mark : ++manager->last_mark;
     manager->frozen = false;
     em_manager_reclaim(manager, EM_MARK_NOW);
     for (emi_method *method = manager->methods; method; method = method->hh.next)
@@ -368,11 +459,10 @@ void emi_methods_free(em_manager *manager)
         methods_free_one(manager, method);
     }
     /* These are left only in a forked child, where a thread that held one is gone. */
-    while ((method = manager->dead_methods)) {
-        manager->dead_methods = method->dead.next;
+    while ((method = manager->reclaimed)) {
+        manager->reclaimed = method->dead.next;
         methods_free_one(manager, method);
     }
-    DL_CONCAT(manager->modules, manager->dead_modules);
     for (emi_module *module; (module = manager->modules);) {
         manager->modules = module->next;
         emi_free(allocator, module);

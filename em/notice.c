@@ -16,6 +16,7 @@ static void notice_offer_locked(em_manager *manager, emi_notice *notice)
 void emi_post_locked(em_manager *manager, emi_notice *notice, emi_notice_kind kind)
 {
     notice->kind = kind;
+    notice->events_raised = 0;
     DL_APPEND(manager->notices, notice);
     notice_offer_locked(manager, notice);
 }
@@ -42,11 +43,27 @@ static void notice_let_go(em_manager *manager)
 {
     size_t wakeups = manager->wakeups;
     manager->wakeups = 0;
-    pthread_mutex_unlock(&manager->lock);
+    emi_mutex_unlock(&manager->lock);
     if (wakeups == 1)
-        pthread_cond_signal(&manager->work);
+        emi_cond_signal(&manager->work);
     else if (wakeups)
-        pthread_cond_broadcast(&manager->work);
+        emi_cond_broadcast(&manager->work);
+}
+
+/* Whoever wakes delivers the notices that this thread leaves. */
+void emi_unlock_unwinding(em_manager *manager)
+{
+    emi_cond_broadcast(&manager->changed);
+    emi_cond_broadcast(&manager->work);
+    emi_mutex_unlock(&manager->lock);
+}
+
+/* A notice whose delivery was cut short is delivered again, without the events that were raised. */
+static bool notice_is_first_time(emi_notice *notice, uint8_t event)
+{
+    bool first = notice->events_raised == event;
+    notice->events_raised += first;
+    return first;
 }
 
 static em_compile_event notice_compile_event(const em_job *job, uint64_t age_ns)
@@ -93,6 +110,14 @@ static bool notice_next_change_locked(emi_life *life, uint32_t *site)
     return false;
 }
 
+static void notice_install_unwound(void *argument)
+{
+    emi_method *method = argument;
+    emi_mutex_regain(&emi_manager_of(method)->lock);
+    method->life->installing = false;
+    emi_unlock_unwinding(emi_manager_of(method));
+}
+
 /* One thread at a time tells the host, and goes on until there is no news, so that a late call can
  * never put back code that has since been given up. */
 static void notice_install_locked(em_manager *manager, emi_method *method)
@@ -107,7 +132,9 @@ static void notice_install_locked(em_manager *manager, emi_method *method)
         void *code = best ? best->code : NULL;
         life->installing_site = site;
         notice_let_go(manager);
+        pthread_cleanup_push(notice_install_unwound, method);
         manager->host.install(manager->host.context, &method->base, site, code);
+        pthread_cleanup_pop(false);
         emi_lock(manager);
     }
     life->installing = false;
@@ -120,7 +147,6 @@ static void notice_job_new_locked(em_manager *manager, em_job *job)
     emi_job_announce(job, false);
     emi_lock(manager);
     DL_DELETE(manager->notices, &job->notice);
-    emi_job_enqueue_locked(job);
 }
 
 static void notice_job_ended_locked(em_manager *manager, em_job *job)
@@ -135,20 +161,21 @@ static void notice_job_ended_locked(em_manager *manager, em_job *job)
     event.compile_ns = job->ended_ns - job->begun_ns;
     if (refused && job->jit->desc.discard)
         job->jit->desc.discard(job->jit->desc.context, method, refused);
-    if (job->status == EM_OK) {
-        em_raise_compile_done(manager->observer, event);
-    } else {
-        event.status = job->status;
-        event.reason = job->reason;
-        em_raise_compile_failed(manager->observer, event);
+    if (notice_is_first_time(&job->notice, 0)) {
+        em_compile_event failure = event;
+        failure.status = job->status;
+        failure.reason = job->reason;
+        if (job->status == EM_OK)
+            em_raise_compile_done(manager->observer, event);
+        else
+            em_raise_compile_failed(manager->observer, failure);
     }
-    if (job->from_tier != job->tier)
+    if (job->from_tier != job->tier && notice_is_first_time(&job->notice, 1))
         em_raise_tier_change(manager->observer,
                              (em_tier_event){method, event.jit, job->from_tier, job->tier, 0,
                                              job->cause, event.time_ns});
     emi_lock(manager);
     DL_DELETE(manager->notices, &job->notice);
-    emi_job_release_locked(job);
 }
 
 static void notice_invalidated_locked(em_manager *manager, emi_version *version)
@@ -165,8 +192,9 @@ static void notice_invalidated_locked(em_manager *manager, emi_version *version)
                            version->guard,
                            version->reason,
                            manager->created_ns + version->invalidated_ns};
-    em_raise_deoptimize(manager->observer, event);
-    if (version->fell_from != version->fell_to) {
+    if (notice_is_first_time(&version->notice, 0))
+        em_raise_deoptimize(manager->observer, event);
+    if (version->fell_from != version->fell_to && notice_is_first_time(&version->notice, 1)) {
         event.from = version->fell_from;
         event.jit = event.to < chain->count ? chain->jits[event.to]->name : "";
         em_raise_tier_change(manager->observer, event);
@@ -180,67 +208,98 @@ static void notice_invalidated_locked(em_manager *manager, emi_version *version)
 
 static void notice_manager_locked(em_manager *manager)
 {
-    bool wake = manager->host_wakeup, pause_changed = manager->pause_changed;
-    bool paused = manager->stats.paused;
+    bool pause_changed = manager->pause_changed, paused = manager->stats.paused;
     em_runtime_event event = {manager->pause_reason};
-    manager->host_wakeup = manager->pause_changed = false;
+    *(pause_changed ? &manager->pause_changed : &manager->host_wakeup) = false;
     notice_let_go(manager);
-    if (pause_changed && paused)
-        em_raise_pause(manager->observer, event);
-    else if (pause_changed)
-        em_raise_resume(manager->observer, event);
-    if (wake)
+    if (!pause_changed)
         manager->host.wake(manager->host.context);
+    else if (paused)
+        em_raise_pause(manager->observer, event);
+    else
+        em_raise_resume(manager->observer, event);
     emi_lock(manager);
+}
+
+/* The notices that one thread has claimed. */
+typedef struct notice_round {
+    em_manager *manager;
+    emi_notice *present, *waiting, **end;
+} notice_round;
+
+static void notice_round_unwound(void *argument)
+{
+    notice_round *round = argument;
+    emi_mutex_regain(&round->manager->lock);
+    if (round->present)
+        notice_offer_locked(round->manager, round->present);
+    for (emi_notice *notice = round->waiting, *later; notice; notice = later) {
+        later = notice->later;
+        notice_offer_locked(round->manager, notice);
+    }
+    emi_unlock_unwinding(round->manager);
+}
+
+/* Returns false once nothing is left. */
+static bool notice_deliver_one_locked(notice_round *round)
+{
+    em_manager *manager = round->manager;
+    if (manager->unclaimed) {
+        *round->end = manager->unclaimed;
+        round->end = manager->unclaimed_end;
+        manager->unclaimed = NULL;
+        manager->unclaimed_end = &manager->unclaimed;
+    }
+    if (manager->host_wakeup || manager->pause_changed) {
+        notice_manager_locked(manager);
+        return true;
+    }
+    emi_notice *notice = round->present = round->waiting;
+    if (!notice)
+        return false;
+    round->waiting = notice->later;
+    if (!round->waiting)
+        round->end = &round->waiting;
+    if (notice->kind == EMI_NOTICE_JOB_NEW) {
+        notice_job_new_locked(manager, (em_job *)notice);
+        round->present = NULL;
+        emi_job_enqueue_locked((em_job *)notice);
+    } else if (notice->kind == EMI_NOTICE_JOB_ENDED) {
+        notice_job_ended_locked(manager, (em_job *)notice);
+        round->present = NULL;
+        emi_job_release_locked((em_job *)notice);
+    } else {
+        notice_invalidated_locked(manager, (emi_version *)notice);
+        round->present = NULL;
+    }
+    return true;
 }
 
 bool emi_deliver_locked(em_manager *manager)
 {
-    bool any = false;
-    emi_notice *mine = NULL, **end = &mine;
-    for (;; any = true) {
-        if (manager->unclaimed) {
-            *end = manager->unclaimed;
-            end = manager->unclaimed_end;
-            manager->unclaimed = NULL;
-            manager->unclaimed_end = &manager->unclaimed;
-        }
-        if (manager->host_wakeup || manager->pause_changed) {
-            notice_manager_locked(manager);
-            continue;
-        }
-        emi_notice *notice = mine;
-        if (!notice)
-            return any;
-        mine = notice->later;
-        if (!mine)
-            end = &mine;
-        if (notice->kind == EMI_NOTICE_JOB_NEW)
-            notice_job_new_locked(manager, (em_job *)notice);
-        else if (notice->kind == EMI_NOTICE_JOB_ENDED)
-            notice_job_ended_locked(manager, (em_job *)notice);
-        else
-            notice_invalidated_locked(manager, (emi_version *)notice);
-    }
+    if (!manager->unclaimed && !manager->host_wakeup && !manager->pause_changed)
+        return false;
+    notice_round round = {.manager = manager, .end = &round.waiting};
+    pthread_cleanup_push(notice_round_unwound, &round);
+    while (notice_deliver_one_locked(&round))
+        continue;
+    pthread_cleanup_pop(false);
+    return true;
 }
 
 void emi_unlock(em_manager *manager)
 {
-    if (manager->unclaimed || manager->host_wakeup || manager->pause_changed)
-        emi_deliver_locked(manager);
+    emi_deliver_locked(manager);
     notice_let_go(manager);
 }
 
 /* Returns false at the deadline. It may return early, so the caller checks again what it awaits. */
-bool emi_wait_locked(em_manager *manager, pthread_cond_t *cond, uint64_t deadline_ns)
+bool emi_wait_locked(em_manager *manager, emi_cond *cond, uint64_t deadline_ns, emi_opening opening)
 {
     if (emi_deliver_locked(manager))
         return true;
     if (manager->wakeups)
-        pthread_cond_broadcast(&manager->work);
+        emi_cond_broadcast(&manager->work);
     manager->wakeups = 0;
-    if (deadline_ns != EM_FOREVER)
-        return emi_cond_wait_until(cond, &manager->lock, deadline_ns);
-    pthread_cond_wait(cond, &manager->lock);
-    return true;
+    return emi_cond_wait(cond, &manager->lock, deadline_ns, opening);
 }

@@ -2,6 +2,7 @@
 #ifndef EMI_EM_PLUGIN_H
 #define EMI_EM_PLUGIN_H
 
+#include "base/wait.h"
 #include "collectors/collector.h"
 
 #include <em/manager.h>
@@ -12,8 +13,8 @@ struct emi_plugin {
     /* Again after em_method_set_body(). */
     void (*registered)(emi_plugin *plugin, em_method *method);
 
-    /* The method was unloaded and is about to be freed; its profiles and history can still be read.
-     */
+    /* The host is reclaiming the method, whose profiles and history can still be read. It comes
+     * again if it is cut short. */
     void (*reclaiming)(emi_plugin *plugin, em_method *method);
 
     /* As the store's hook of that name. */
@@ -45,10 +46,12 @@ emi_store *emi_manager_store(const em_manager *manager);
 uint64_t emi_manager_age_ns(const em_manager *manager); /* the time base of histories */
 bool emi_manager_was_forked(const em_manager *manager);
 
-/* As em_method_each(). With the unloaded, each method is visited or has had its `reclaiming` call,
- * and never both before the walk ends; such a walk must not start inside that hook. */
+/* As em_method_each(). The unloaded are those not yet freed, so some have had `reclaiming`. */
 em_status emi_method_each(em_manager *manager, bool with_unloaded,
                           bool (*visit)(void *context, em_method *method), void *context);
+
+/* A word of an unloaded method, at first zero, for the autosave's use; NULL while it is loaded. */
+_Atomic uint64_t *emi_method_kept(em_method *method);
 
 /* As a request with EM_URGENCY_IDLE, for `tier` or the highest open one below it, and nothing for
  * tier 0. The lowest rank goes first. */

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/replace.h"
 
 #include <pthread.h>
@@ -19,12 +20,13 @@ typedef struct autosave {
     bool at_exit;
     pid_t pid; /* of the latest process that libem was told of */
 
-    pthread_mutex_t freed_lock;
+    emi_mutex freed_lock;
     em_saved *freed;
+    uint64_t kept; /* methods that were ever added to it */
 
     /* Captures are numbered, so that a slow save never replaces a later one. */
     _Atomic uint64_t begun;
-    pthread_mutex_t file_lock;
+    emi_mutex file_lock;
     uint64_t written;
     emi_family_file file; /* its `path` is immutable */
 
@@ -32,26 +34,25 @@ typedef struct autosave {
 } autosave;
 
 /* An exit handler takes no argument and cannot be withdrawn, hence the list. */
-static pthread_mutex_t autosave_exit_lock = PTHREAD_MUTEX_INITIALIZER;
+static emi_mutex autosave_exit_lock = EMI_MUTEX_INIT;
 static autosave *autosave_exit_list;
 
 static void autosave_leave_exit_list(autosave *saver)
 {
     if (!saver->at_exit)
         return;
-    pthread_mutex_lock(&autosave_exit_lock);
+    emi_mutex_lock(&autosave_exit_lock);
     if (autosave_exit_list)
         LL_DELETE(autosave_exit_list, saver);
-    pthread_mutex_unlock(&autosave_exit_lock);
+    emi_mutex_unlock(&autosave_exit_lock);
 }
 
 static void autosave_destroy(emi_plugin *plugin)
 {
     autosave *saver = (autosave *)plugin;
     autosave_leave_exit_list(saver);
+    emi_exit_writer_remove();
     em_saved_destroy(saver->freed);
-    pthread_mutex_destroy(&saver->freed_lock);
-    pthread_mutex_destroy(&saver->file_lock);
     emi_free(emi_manager_host(saver->manager)->allocator, saver);
 }
 
@@ -68,21 +69,24 @@ static em_status autosave_now(autosave *saver)
     uint64_t number = ++saver->begun;
     em_saved *saved;
     em_status status = em_saved_capture(saver->manager, &saved);
-    pthread_mutex_lock(&saver->file_lock);
+    emi_mutex_lock(&saver->file_lock);
     if (status == EM_OK && number > saver->written) {
         status =
             em_saved_write(saved, shared ? saver->file.path : emi_family_file_own(&saver->file));
         saver->written = status == EM_OK ? number : saver->written;
     }
-    pthread_mutex_unlock(&saver->file_lock);
+    emi_mutex_unlock(&saver->file_lock);
     em_saved_destroy(saved);
     return status;
 }
 
 em_status em_manager_save(em_manager *manager, const char *path)
 {
+    EMI_CALL;
     if (!manager)
         return emi_fail_null();
+    if (emi_check_uninterrupted() != EM_OK)
+        return EM_ERR_BUSY;
     if (!path) {
         autosave *saver = autosave_of(manager);
         return saver ? autosave_now(saver)
@@ -105,64 +109,86 @@ static void autosave_periodic(emi_plugin *plugin)
 static em_status autosave_shutdown(emi_plugin *plugin)
 {
     autosave *saver = (autosave *)plugin;
+    em_status status = autosave_now(saver);
     autosave_leave_exit_list(saver);
-    return autosave_now(saver);
+    return status;
+}
+
+/* At exit there is no caller to tell. */
+static void autosave_complain(void)
+{
+    char line[512];
+    int length = snprintf(line, sizeof line, "libem: saving at exit: %.400s\n", em_last_error());
+    emi_write(STDERR_FILENO, line, (size_t)length);
 }
 
 /* In a child that libem was not told of, locks may be held for good and the counts are the
  * parent's, so nothing is saved. */
 static void autosave_at_exit(void)
 {
-    pthread_mutex_lock(&autosave_exit_lock);
+    EMI_CALL;
+    if (emi_check_uninterrupted() != EM_OK) {
+        autosave_complain();
+        return;
+    }
+    emi_mutex_lock(&autosave_exit_lock);
     for (autosave *saver = autosave_exit_list; saver; saver = saver->next)
-        if (saver->pid == getpid())
-            autosave_now(saver);
-    pthread_mutex_unlock(&autosave_exit_lock);
+        if (saver->pid == getpid() && autosave_now(saver) != EM_OK)
+            autosave_complain();
+    emi_mutex_unlock(&autosave_exit_lock);
 }
 
 static void autosave_free_exit_lock(void)
 {
-    pthread_mutex_init(&autosave_exit_lock, NULL);
+    emi_mutex_init(&autosave_exit_lock);
 }
 
 static em_status autosave_hook_exit(void)
 {
     static bool hooked;
-    pthread_mutex_lock(&autosave_exit_lock);
+    emi_mutex_lock(&autosave_exit_lock);
     bool ready = hooked = hooked || (pthread_atfork(NULL, NULL, autosave_free_exit_lock) == 0 &&
                                      atexit(autosave_at_exit) == 0);
-    pthread_mutex_unlock(&autosave_exit_lock);
+    emi_mutex_unlock(&autosave_exit_lock);
     return ready ? EM_OK : emi_fail_memory();
+}
+
+static void autosave_free_record(emi_packer *record)
+{
+    emi_free(record->allocator, record->bytes);
 }
 
 /* Without memory, the method's profile is lost. */
 static void autosave_reclaiming(emi_plugin *plugin, em_method *method)
 {
+    EMI_CALL;
     autosave *saver = (autosave *)plugin;
-    emi_packer record = {.allocator = emi_manager_host(saver->manager)->allocator};
-    if (emi_capture_pack(saver->manager, method, &record) == EM_OK) {
-        emi_span bytes = emi_packed(&record);
-        emi_record_key key = emi_record_key_unpack(&bytes);
-        pthread_mutex_lock(&saver->freed_lock);
-        const emi_record_table *freed = &saver->freed->methods;
-        if (freed->count < AUTOSAVE_MOST_FREED || emi_records_find(freed, key).exact)
-            emi_capture_add(saver->freed, method, emi_packed(&record));
-        pthread_mutex_unlock(&saver->freed_lock);
-    }
-    emi_free(record.allocator, record.bytes);
+    __attribute__((cleanup(autosave_free_record))) emi_packer record = {
+        .allocator = emi_manager_host(saver->manager)->allocator};
+    if (*emi_method_kept(method) || emi_capture_pack(saver->manager, method, &record) != EM_OK)
+        return;
+    emi_span bytes = emi_packed(&record);
+    emi_record_key key = emi_record_key_unpack(&bytes);
+    emi_mutex_lock(&saver->freed_lock);
+    const emi_record_table *freed = &saver->freed->methods;
+    if (freed->count < AUTOSAVE_MOST_FREED || emi_records_find(freed, key).exact)
+        emi_capture_add(saver->freed, method, emi_packed(&record));
+    *emi_method_kept(method) = ++saver->kept;
+    emi_mutex_unlock(&saver->freed_lock);
 }
 
-em_status emi_autosave_add_freed(em_manager *manager, em_saved *saved)
+em_status emi_autosave_add_freed(em_manager *manager, em_saved *saved, uint64_t *count)
 {
     autosave *saver = autosave_of(manager);
     if (!saver)
         return EM_OK;
     em_status status = EM_OK;
-    pthread_mutex_lock(&saver->freed_lock);
+    emi_mutex_lock(&saver->freed_lock);
     const emi_record_table *freed = &saver->freed->methods;
     for (size_t i = 0; i < freed->count && status == EM_OK; i++)
         status = emi_saved_add_method(saved, emi_record_span(&freed->records[i]), 1);
-    pthread_mutex_unlock(&saver->freed_lock);
+    *count = saver->kept;
+    emi_mutex_unlock(&saver->freed_lock);
     return status;
 }
 
@@ -170,8 +196,8 @@ static void autosave_fork(emi_plugin *plugin, em_fork_phase phase)
 {
     autosave *saver = (autosave *)plugin;
     if (phase == EM_FORK_PREPARE) {
-        pthread_mutex_lock(&saver->file_lock);
-        pthread_mutex_lock(&saver->freed_lock);
+        emi_mutex_lock(&saver->file_lock);
+        emi_mutex_lock(&saver->freed_lock);
         return;
     }
     if (phase == EM_FORK_CHILD) {
@@ -179,8 +205,8 @@ static void autosave_fork(emi_plugin *plugin, em_fork_phase phase)
         saver->file.owner = 0;
         emi_saved_clear(saver->freed);
     }
-    pthread_mutex_unlock(&saver->freed_lock);
-    pthread_mutex_unlock(&saver->file_lock);
+    emi_mutex_unlock(&saver->freed_lock);
+    emi_mutex_unlock(&saver->file_lock);
 }
 
 static em_status autosave_start(autosave *saver, const em_autosave_desc *desc)
@@ -194,15 +220,16 @@ static em_status autosave_start(autosave *saver, const em_autosave_desc *desc)
         status = emi_fail(EM_ERR_EXISTS, "profiles are already being saved to %s",
                           autosave_of(saver->manager)->file.path);
     if (status == EM_OK && desc->at_exit) {
-        pthread_mutex_lock(&autosave_exit_lock);
+        emi_mutex_lock(&autosave_exit_lock);
         LL_PREPEND(autosave_exit_list, saver);
-        pthread_mutex_unlock(&autosave_exit_lock);
+        emi_mutex_unlock(&autosave_exit_lock);
     }
     return status;
 }
 
 em_status em_manager_autosave(em_manager *manager, const em_autosave_desc *desc)
 {
+    EMI_CALL;
     em_autosave_desc whole;
     em_status status = emi_read_sized(&whole, sizeof whole, desc, "em_autosave_desc");
     if (status != EM_OK)
@@ -221,8 +248,9 @@ em_status em_manager_autosave(em_manager *manager, const em_autosave_desc *desc)
     saver->manager = manager;
     saver->pid = getpid();
     saver->at_exit = whole.at_exit;
-    pthread_mutex_init(&saver->freed_lock, NULL);
-    pthread_mutex_init(&saver->file_lock, NULL);
+    emi_mutex_init(&saver->freed_lock);
+    emi_mutex_init(&saver->file_lock);
+    emi_exit_writer_add();
     status = autosave_start(saver, &whole);
     if (status != EM_OK)
         autosave_destroy(&saver->plugin);

@@ -33,8 +33,9 @@ em_status emi_capture_add(em_saved *saved, const em_method *method, emi_span rec
 
 /* ---- save.c ---- */
 
-/* Adds the records of the methods that have been freed since em_manager_autosave(). */
-em_status emi_autosave_add_freed(em_manager *manager, em_saved *saved);
+/* Adds the records of the methods that have been reclaimed since em_manager_autosave(), and counts
+ * them. A method is among them if its emi_method_kept() is from 1 to `*count`. */
+em_status emi_autosave_add_freed(em_manager *manager, em_saved *saved, uint64_t *count);
 
 /* ---- access.c ---- */
 

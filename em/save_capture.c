@@ -11,12 +11,14 @@ typedef struct capture_walk {
     const emi_inheritance *inheritance; /* or NULL */
     const emi_warm *warm;               /* or NULL */
     emi_packer story;
+    em_snapshot *snapshot; /* whose values the host is naming */
 
     /* Only for a whole capture. */
     em_saved *saved;
     emi_packer record;
     bool *relied_on; /* by loaded record */
     bool has_freed;
+    uint64_t freed_count;
     em_status status;
 } capture_walk;
 
@@ -29,6 +31,8 @@ static em_status capture_begin(capture_walk *walk, em_manager *manager)
 
 static void capture_end(capture_walk *walk)
 {
+    em_snapshot_release(walk->snapshot);
+    em_saved_destroy(walk->saved);
     emi_free(walk->story.allocator, walk->story.bytes);
     emi_free(walk->story.allocator, walk->record.bytes);
     emi_free(walk->story.allocator, walk->relied_on);
@@ -88,23 +92,23 @@ static em_status capture_pack(capture_walk *walk, const em_method *method, emi_p
         emi_part_pack(out, &ticks, NULL, NULL);
     }
     while (count--) {
-        em_snapshot *snapshot;
-        em_status status = emi_own_snapshot(walk->inheritance, profiles[count], &snapshot);
+        em_status status = emi_own_snapshot(walk->inheritance, profiles[count], &walk->snapshot);
         if (status != EM_OK)
             return status;
-        emi_part_pack(out, snapshot, profiles[count], emi_store_hooks_of(method->module->store));
-        em_snapshot_release(snapshot);
+        emi_part_pack(out, walk->snapshot, profiles[count],
+                      emi_store_hooks_of(method->module->store));
+        em_snapshot_release(walk->snapshot);
+        walk->snapshot = NULL;
     }
     return out->failed || walk->story.failed ? EM_ERR_MEMORY : EM_OK;
 }
 
 em_status emi_capture_pack(em_manager *manager, const em_method *method, emi_packer *out)
 {
-    capture_walk walk;
+    __attribute__((cleanup(capture_end))) capture_walk walk;
     em_status status = capture_begin(&walk, manager);
     if (status == EM_OK)
         status = capture_pack(&walk, method, out);
-    capture_end(&walk);
     return status;
 }
 
@@ -131,11 +135,11 @@ em_status emi_capture_add(em_saved *saved, const em_method *method, emi_span rec
     return status;
 }
 
-/* Done inside the walk if there is one, while no method can join the freed. */
+/* Done inside the walk if there is one, so that a method is freed before this or is visited. */
 static void capture_add_freed(capture_walk *walk)
 {
     if (!walk->has_freed && walk->status == EM_OK)
-        walk->status = emi_autosave_add_freed(walk->manager, walk->saved);
+        walk->status = emi_autosave_add_freed(walk->manager, walk->saved, &walk->freed_count);
     walk->has_freed = true;
 }
 
@@ -143,6 +147,10 @@ static bool capture_visit(void *context, em_method *method)
 {
     capture_walk *walk = context;
     capture_add_freed(walk);
+    const _Atomic uint64_t *word = emi_method_kept(method);
+    uint64_t kept = word ? *word : 0;
+    if (kept && kept <= walk->freed_count)
+        return walk->status == EM_OK;
     walk->record.length = 0;
     if (walk->status == EM_OK)
         walk->status = capture_pack(walk, method, &walk->record);
@@ -226,20 +234,20 @@ static em_status capture_all(capture_walk *walk)
 
 em_status em_saved_capture(em_manager *manager, em_saved **out)
 {
+    EMI_CALL;
     if (out)
         *out = NULL;
     if (!manager || !out)
         return emi_fail_null();
-    capture_walk walk;
+    __attribute__((cleanup(capture_end))) capture_walk walk;
     em_status status = capture_begin(&walk, manager);
     if (status == EM_OK)
         status = emi_saved_create(walk.record.allocator, &walk.saved);
     if (status == EM_OK)
         status = capture_all(&walk);
-    capture_end(&walk);
-    if (status == EM_OK)
+    if (status == EM_OK) {
         *out = walk.saved;
-    else
-        em_saved_destroy(walk.saved);
+        walk.saved = NULL;
+    }
     return status;
 }

@@ -1,5 +1,6 @@
 /* Reads KEY=VALUE text into the table of settings. */
 #include "base/error.h"
+#include "base/file.h"
 #include "em/core.h"
 
 #include <errno.h>
@@ -175,6 +176,7 @@ void emi_settings_free(emi_settings *settings, const em_allocator *allocator)
 
 em_status em_settings_define(em_manager *manager, const em_setting *table, size_t count)
 {
+    EMI_CALL;
     if (!manager || !table)
         return emi_fail_null();
     emi_lock(manager);
@@ -292,6 +294,7 @@ static em_status settings_apply(em_manager *manager, char *text, const char *pat
 
 em_status em_settings_set(em_manager *manager, const char *text)
 {
+    EMI_CALL;
     if (!manager || !text)
         return emi_fail_null();
     char *copy = emi_strdup(&manager->allocator, text);
@@ -300,6 +303,7 @@ em_status em_settings_set(em_manager *manager, const char *text)
 
 static em_status settings_read_file(const char *path, char *text)
 {
+    EMI_HIGH_DESCRIPTORS;
     FILE *file = fopen(path, "re");
     if (!file)
         return emi_fail(errno == ENOENT ? EM_ERR_NOT_FOUND : EM_ERR_SYSTEM, "cannot open %s: %m",
@@ -319,6 +323,7 @@ static em_status settings_read_file(const char *path, char *text)
 
 em_status em_settings_load(em_manager *manager, const char *path)
 {
+    EMI_CALL;
     if (!manager || !path)
         return emi_fail_null();
     char *text = emi_new(&manager->allocator, char, SETTINGS_FILE_BYTES + 1);
@@ -332,6 +337,7 @@ em_status em_settings_load(em_manager *manager, const char *path)
 /* The row is NULL for an unknown key. */
 static emi_setting_value settings_get(em_manager *manager, const char *key)
 {
+    EMI_CALL;
     emi_setting_value copy = {NULL, NAN, NULL};
     if (!manager || !key) {
         (void)emi_fail_null();
@@ -360,8 +366,10 @@ const char *em_settings_text(em_manager *manager, const char *key)
 
 em_status em_settings_help(em_manager *manager, FILE *stream)
 {
+    EMI_CALL;
     if (!manager || !stream)
         return emi_fail_null();
+    EMI_QUIET_WRITES;
     for (size_t i = 0; i < manager->settings.count; i++) {
         const emi_setting_value *value = &manager->settings.values[i];
         char shown[SETTINGS_QUOTED_BYTES], pair[SETTINGS_KEY_BYTES + sizeof shown + 1];
@@ -370,5 +378,5 @@ em_status em_settings_help(em_manager *manager, FILE *stream)
         if (fprintf(stream, "  %-24s  %s\n", pair, value->row->help) < 0)
             return emi_fail(EM_ERR_SYSTEM, "cannot write the settings: %m");
     }
-    return EM_OK;
+    return fflush(stream) ? emi_fail(EM_ERR_SYSTEM, "cannot write the settings: %m") : EM_OK;
 }

@@ -177,7 +177,7 @@ static void state_detach_locked(em_job *job)
         em_snapshot_release(job->snapshot);
         job->snapshot = NULL;
     }
-    pthread_cond_broadcast(&manager->changed);
+    emi_cond_broadcast(&manager->changed);
 }
 
 static void state_end_locked(em_job *job, uint64_t *tally)
@@ -257,6 +257,7 @@ void emi_job_begin_locked(em_job *job)
     job->thread = pthread_self();
     job->begun_ns = job->ended_ns = emi_manager_age_ns(manager);
     job->status = EM_OK;
+    job->taken = false;
     job->sabotaged = job->rank == EMI_RANK_HOT && !job->requested && !job->first &&
                      state_stress_strikes_locked(manager, FAIL_ONE_IN);
     if (!manager->running)
@@ -399,7 +400,7 @@ void emi_job_release_locked(em_job *job)
     manager->live_jobs--;
     if (--method->life->pins == 0 && !method->life->lasting)
         emi_life_free(method);
-    pthread_cond_broadcast(&manager->changed);
+    emi_cond_broadcast(&manager->changed);
 }
 
 /* ---- Invalidation ---- */

@@ -7,18 +7,65 @@ uint32_t emi_compilers_locked(const em_manager *manager)
     return (uint32_t)emi_max(emi_whole_setting_locked(manager, EMI_SET_WORKERS), 1);
 }
 
-static void threads_begin(em_manager *manager, const char *name)
+/* On the stack of one of libem's threads. */
+typedef struct threads_self {
+    em_manager *manager;
+    const char *name;
+    bool is_worker;
+    bool started; /* the callbacks that open its life have returned */
+    bool busy;    /* it is counted in `busy_workers` */
+    void *worker; /* the host's */
+} threads_self;
+
+/* A callback has ended the thread. One that never got started is replaced only when there is new
+ * work, since its successor may fare no better. */
+static void threads_unwound(void *argument)
 {
-    em_raise_thread_start(manager->observer, (em_thread_event){name});
+    threads_self *self = argument;
+    em_manager *manager = self->manager;
+    if (self->started && self->is_worker && manager->host.worker_stop)
+        manager->host.worker_stop(manager->host.context, self->worker);
+    emi_mutex_regain(&manager->lock);
+    pthread_detach(pthread_self());
+    for (size_t i = 0; i < manager->worker_count; i++)
+        if (pthread_equal(manager->workers[i], pthread_self()))
+            manager->workers[i] = manager->workers[--manager->worker_count];
+    manager->has_scanner &= self->is_worker;
+    manager->busy_workers -= self->busy;
+    manager->live_threads--;
+    if (self->started) {
+        emi_workers_wake_locked(manager, 0);
+        emi_scanner_start_locked(manager);
+    }
+    emi_unlock_unwinding(manager);
 }
 
-static void *threads_end(em_manager *manager, const char *name)
+static void threads_serve(threads_self *self, void (*serve_locked)(threads_self *self))
 {
-    em_raise_thread_stop(manager->observer, (em_thread_event){name});
+    EMI_CALL;
+    emi_lock(self->manager);
+    serve_locked(self);
+    emi_unlock(self->manager);
+}
+
+static void *threads_live(threads_self *self, void (*serve_locked)(threads_self *self))
+{
+    em_manager *manager = self->manager;
+    const em_host *host = &manager->host;
+    pthread_cleanup_push(threads_unwound, self);
+    em_raise_thread_start(manager->observer, (em_thread_event){self->name});
+    if (self->is_worker && host->worker_start)
+        self->worker = host->worker_start(host->context);
+    self->started = true;
+    threads_serve(self, serve_locked);
+    self->started = false;
+    if (self->is_worker && host->worker_stop)
+        host->worker_stop(host->context, self->worker);
+    em_raise_thread_stop(manager->observer, (em_thread_event){self->name});
+    pthread_cleanup_pop(false);
     emi_lock(manager);
     manager->live_threads--;
-    pthread_cond_broadcast(&manager->changed);
-    emi_unlock(manager);
+    emi_unlock_unwinding(manager);
     return NULL;
 }
 
@@ -34,24 +81,24 @@ static bool threads_run_one_locked(em_manager *manager, void *worker)
 }
 
 /* A worker that the setting no longer allows stays asleep. */
-static void *threads_work(void *argument)
+static void threads_work_locked(threads_self *self)
 {
-    em_manager *manager = argument;
-    const em_host *host = &manager->host;
-    threads_begin(manager, "em-worker");
-    void *worker = host->worker_start ? host->worker_start(host->context) : NULL;
-    emi_lock(manager);
+    em_manager *manager = self->manager;
     while (!manager->stopped) {
+        self->busy = true;
         bool ran = manager->busy_workers++ < emi_whole_setting_locked(manager, EMI_SET_WORKERS) &&
-                   threads_run_one_locked(manager, worker);
+                   threads_run_one_locked(manager, self->worker);
         manager->busy_workers--;
+        self->busy = false;
         if (!ran)
-            emi_wait_locked(manager, &manager->work, EM_FOREVER);
+            emi_wait_locked(manager, &manager->work, EM_FOREVER, EMI_OPEN_NOTHING);
     }
-    emi_unlock(manager);
-    if (host->worker_stop)
-        host->worker_stop(host->context, worker);
-    return threads_end(manager, "em-worker");
+}
+
+static void *threads_work(void *manager)
+{
+    return threads_live(&(threads_self){manager, "em-worker", .is_worker = true},
+                        threads_work_locked);
 }
 
 static bool threads_may_start_locked(const em_manager *manager)
@@ -75,6 +122,14 @@ void emi_workers_wake_locked(em_manager *manager, size_t jobs)
     }
 }
 
+static void threads_scan_unwound(void *argument)
+{
+    em_manager *manager = argument;
+    emi_mutex_regain(&manager->lock);
+    manager->scanning = false;
+    emi_unlock_unwinding(manager);
+}
+
 /* Lets go of the lock. Returns false if it must wait for a scan or for a method to be freed. */
 static bool threads_scan_locked(em_manager *manager)
 {
@@ -83,14 +138,24 @@ static bool threads_scan_locked(em_manager *manager)
     if (manager->scanning || manager->freers)
         return false;
     manager->scanning = true;
+    pthread_cleanup_push(threads_scan_unwound, manager);
     emi_unlock(manager);
     emi_store_scan(manager->store);
+    pthread_cleanup_pop(false);
     emi_lock(manager);
     manager->scanning = false;
     manager->stats.scans++;
-    pthread_cond_broadcast(&manager->changed);
+    emi_cond_broadcast(&manager->changed);
     emi_sweep_locked(manager);
     return true;
+}
+
+static void threads_periodic_unwound(void *argument)
+{
+    em_manager *manager = argument;
+    emi_mutex_regain(&manager->lock);
+    manager->in_periodic = false;
+    emi_unlock_unwinding(manager);
 }
 
 /* Lets go of the lock. Returns the time until the next hook is due. */
@@ -102,13 +167,16 @@ static uint64_t threads_run_periodic_locked(em_manager *manager)
             continue;
         if (emi_manager_age_ns(manager) >= plugin->due_ns && !manager->in_periodic &&
             !manager->stopped) {
+            plugin->due_ns = emi_add_sat(emi_manager_age_ns(manager), plugin->period_ns);
             manager->in_periodic = true;
+            pthread_cleanup_push(threads_periodic_unwound, manager);
             emi_unlock(manager);
             plugin->periodic(plugin);
+            pthread_cleanup_pop(false);
             emi_lock(manager);
             manager->in_periodic = false;
             plugin->due_ns = emi_add_sat(emi_manager_age_ns(manager), plugin->period_ns);
-            pthread_cond_broadcast(&manager->changed);
+            emi_cond_broadcast(&manager->changed);
         }
         soonest_ns = emi_min(soonest_ns, emi_sub_sat(plugin->due_ns, emi_manager_age_ns(manager)));
     }
@@ -128,13 +196,11 @@ uint64_t emi_scan_pace(double *credit_ns, uint64_t wall_ns, uint64_t cpu_ns, dou
     return *credit_ns < 0 ? emi_max(least_ns, (uint64_t)(-*credit_ns / rate)) : least_ns;
 }
 
-static void *threads_scan(void *argument)
+static void threads_keep_scanning_locked(threads_self *self)
 {
-    em_manager *manager = argument;
-    threads_begin(manager, "em-scanner");
+    em_manager *manager = self->manager;
     double credit_ns = 0;
     uint64_t last_ns = 0, last_cpu_ns = emi_thread_cpu_ns(), due_ns = 0;
-    emi_lock(manager);
     while (!manager->stopped) {
         bool scans = manager->has_async && !manager->frozen;
         uint64_t now_ns = emi_now_ns();
@@ -162,14 +228,18 @@ static void *threads_scan(void *argument)
         if (manager->has_async && !manager->frozen)
             wake_ns = emi_min(wake_ns, due_ns);
         if (!manager->stopped && !manager->scanner_news)
-            emi_wait_locked(manager, &manager->timer, wake_ns);
+            emi_wait_locked(manager, &manager->timer, wake_ns, EMI_OPEN_NOTHING);
         if (manager->scanner_news)
             due_ns = emi_min(due_ns, emi_add_sat(last_ns, emi_whole_setting_locked(
                                                               manager, EMI_SET_SCAN_PERIOD)));
         manager->scanner_news = false;
     }
-    emi_unlock(manager);
-    return threads_end(manager, "em-scanner");
+}
+
+static void *threads_scan(void *manager)
+{
+    return threads_live(&(threads_self){manager, .name = "em-scanner"},
+                        threads_keep_scanning_locked);
 }
 
 void emi_scanner_start_locked(em_manager *manager)
@@ -184,11 +254,12 @@ void emi_scanner_start_locked(em_manager *manager)
         manager->live_threads++;
     }
     manager->scanner_news = true;
-    pthread_cond_signal(&manager->timer);
+    emi_cond_signal(&manager->timer);
 }
 
 size_t em_manager_poll(em_manager *manager, size_t max_jobs)
 {
+    EMI_CALL;
     if (!manager)
         return 0;
     emi_lock(manager);
@@ -215,9 +286,11 @@ static bool threads_settled_locked(const em_manager *manager)
 
 em_status em_manager_wait(em_manager *manager, uint64_t timeout_ns)
 {
+    EMI_CALL;
     if (!manager)
         return emi_fail_null();
     uint64_t deadline_ns = threads_deadline_ns(timeout_ns);
+    emi_opening opening = emi_this_call.outermost ? EMI_OPEN_ALL : EMI_OPEN_SIGNALS;
     bool in_time = true, scanned = false;
     emi_lock(manager);
     emi_workers_wake_locked(manager, 0);
@@ -226,7 +299,7 @@ em_status em_manager_wait(em_manager *manager, uint64_t timeout_ns)
         in_time) {
         in_time = emi_now_ns() < deadline_ns;
         if (in_time && (emi_has_workers_locked(manager) || !threads_run_one_locked(manager, NULL)))
-            emi_wait_locked(manager, &manager->changed, deadline_ns);
+            emi_wait_locked(manager, &manager->changed, deadline_ns, opening);
     }
     bool settled = scanned && threads_settled_locked(manager);
     size_t unfinished = manager->live_jobs;
@@ -249,24 +322,36 @@ static void threads_await_announcements_locked(em_manager *manager)
     enum { MOST_NS = 1000000000 };
     uint64_t deadline_ns = threads_deadline_ns(MOST_NS);
     while (threads_announcing_locked(manager) &&
-           emi_wait_locked(manager, &manager->changed, deadline_ns))
+           emi_wait_locked(manager, &manager->changed, deadline_ns, EMI_OPEN_SIGNALS))
         continue;
+}
+
+/* exit() may come from a compile, or from a signal handler that interrupted one. */
+static bool threads_is_compiling_locked(const em_manager *manager)
+{
+    for (const em_job *job = manager->running; job; job = job->next)
+        if (!job->taken && pthread_equal(job->thread, pthread_self()))
+            return true;
+    return false;
 }
 
 bool emi_threads_wait_locked(em_manager *manager, uint64_t timeout_ns)
 {
     threads_await_announcements_locked(manager);
+    if (threads_is_compiling_locked(manager))
+        return false;
     uint64_t deadline_ns = threads_deadline_ns(timeout_ns);
     while (manager->live_jobs || manager->live_threads || manager->in_periodic)
-        if (!emi_wait_locked(manager, &manager->changed, deadline_ns))
+        if (!emi_wait_locked(manager, &manager->changed, deadline_ns, EMI_OPEN_SIGNALS))
             return false;
     return true;
 }
 
 void emi_threads_join(em_manager *manager)
 {
-    for (size_t i = 0; i < manager->worker_count; i++)
-        pthread_join(manager->workers[i], NULL);
+    while (manager->worker_count)
+        pthread_join(manager->workers[--manager->worker_count], NULL);
     if (manager->has_scanner)
         pthread_join(manager->scanner, NULL);
+    manager->has_scanner = false;
 }

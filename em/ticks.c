@@ -18,6 +18,7 @@ static bool ticks_are_wanted_locked(const emi_method *method)
 
 void em_method_heat(em_method *public_method, uint64_t heat)
 {
+    EMI_CALL;
     if (!public_method)
         return;
     emi_method *method = emi_method_of(public_method);
@@ -35,6 +36,7 @@ void em_method_heat(em_method *public_method, uint64_t heat)
 
 void em_method_cool(em_method *public_method)
 {
+    EMI_CALL;
     if (!public_method)
         return;
     emi_method *method = emi_method_of(public_method);
@@ -100,6 +102,7 @@ static void *ticks_trip(em_manager *manager, const em_method_desc *desc, uint32_
 
 void *em_tick16_trip(em_manager *manager, const em_method_desc *desc, uint32_t site, int16_t *ticks)
 {
+    EMI_CALL;
     if (!ticks)
         return NULL;
     int32_t value = __atomic_exchange_n(ticks, 0, __ATOMIC_RELAXED);
@@ -110,6 +113,7 @@ void *em_tick16_trip(em_manager *manager, const em_method_desc *desc, uint32_t s
 
 void *em_tick32_trip(em_manager *manager, const em_method_desc *desc, uint32_t site, int32_t *ticks)
 {
+    EMI_CALL;
     if (!ticks)
         return NULL;
     int32_t value = __atomic_exchange_n(ticks, 0, __ATOMIC_RELAXED);

@@ -203,6 +203,11 @@ static void warm_resolve(const em_host *host, const em_value_counts *saved, em_v
     }
 }
 
+static void warm_release(void *snapshot)
+{
+    em_snapshot_release(snapshot);
+}
+
 static em_snapshot *warm_sum(const emi_warm *warm, const em_snapshot *saved,
                              const em_snapshot *live)
 {
@@ -219,6 +224,7 @@ static em_snapshot *warm_sum(const emi_warm *warm, const em_snapshot *saved,
     warm_add_counts(sum, saved);
     warm_add_counts(sum, live);
     emi_snapshot_track(sum, emi_manager_store(warm->manager));
+    pthread_cleanup_push(warm_release, sum);
     for (size_t i = 0; i < sizes.value_sites; i++) {
         em_value_count *room = sum->values + i * EM_MAX_VALUES;
         emi_site_values site, more;
@@ -230,6 +236,7 @@ static em_snapshot *warm_sum(const emi_warm *warm, const em_snapshot *saved,
         }
         emi_site_values_show(&site, &sum->value_sites[i], room);
     }
+    pthread_cleanup_pop(false);
     return sum;
 }
 
@@ -244,8 +251,10 @@ static void warm_amend(emi_plugin *plugin, const em_method *method, em_snapshot 
         return;
     em_snapshot *saved = emi_method_record_snapshot(&warm->saved->allocator, &match.record,
                                                     live->has_edges ? &live->checksum : NULL);
-    em_snapshot *sum = saved && warm_covers(saved, live) ? warm_sum(warm, saved, live) : NULL;
-    em_snapshot_release(saved);
+    em_snapshot *sum;
+    pthread_cleanup_push(warm_release, saved);
+    sum = saved && warm_covers(saved, live) ? warm_sum(warm, saved, live) : NULL;
+    pthread_cleanup_pop(true);
     if (sum) {
         em_snapshot_release(live);
         *snapshot = sum;
@@ -271,6 +280,7 @@ static bool warm_visit(void *context, em_method *method)
 
 em_status em_manager_load(em_manager *manager, const char *path)
 {
+    EMI_CALL;
     if (!manager || !path)
         return emi_fail_null();
     const em_allocator *allocator = emi_manager_host(manager)->allocator;

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
+#include "base/call.h"
 #include "base/error.h"
 #include "collectors/trigger.h"
 #include "collectors/value.h"
@@ -80,6 +81,7 @@ static Method_Profile_Handle table_value_create(PC_Handle pc, Method_Handle mh, 
 
 static void *table_folded(em_counter *counter)
 {
+    EMI_CALL;
     if (counter)
         emi_cell_fold((emi_cell *)counter);
     return counter;
@@ -104,6 +106,7 @@ static void *table_edge_entry(Method_Profile_Handle mph)
 /* An edge with no counter still needs a word to be read from. */
 static void *table_derived_edge(em_profile *profile, size_t rank)
 {
+    EMI_CALL;
     const em_allocator *allocator = &profile->collector->store->allocator;
     emi_cell *words = profile->layout->derived, *none = NULL;
     if (!words) {
@@ -221,6 +224,7 @@ __attribute__((aligned(64))) static void table_add_value(Method_Profile_Handle m
 
 static uintptr_t table_top_value(Method_Profile_Handle mph, uint32_t key)
 {
+    EMI_CALL;
     if (!em_profile_value_site(mph, key))
         return 0;
     em_value_counts site;
