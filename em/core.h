@@ -267,6 +267,7 @@ struct em_manager {
     emi_notice *unclaimed, **unclaimed_end;
     size_t wakeups; /* for workers, to be sent once the lock is free */
     bool host_wakeup, pause_changed;
+    size_t pauses; /* that are yet to be resumed */
     const char *pause_reason;
 
     pthread_t workers[EMI_MAX_WORKERS], scanner;

@@ -175,7 +175,7 @@ em_status em_manager_stats(em_manager *manager, em_stats *out)
 
 void emi_pause_locked(em_manager *manager, bool paused, const char *reason)
 {
-    if (manager->stats.paused == paused)
+    if (paused ? manager->pauses++ > 0 : manager->pauses == 0 || --manager->pauses > 0)
         return;
     manager->stats.paused = paused;
     manager->pause_changed = true;

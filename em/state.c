@@ -380,7 +380,8 @@ void emi_job_complete_locked(em_job *job, void *code)
     } else if (job->status == EM_OK) {
         state_install_locked(job, code);
     } else if (job->failure == EM_FAILURE_NO_SPACE) {
-        emi_pause_locked(manager, true, "the code cache is full");
+        if (!manager->stats.paused) /* or the host would not hear that it has one more to resume */
+            emi_pause_locked(manager, true, "the code cache is full");
         if (job->kept && !code)
             emi_job_enqueue_locked(job);
         else

@@ -101,6 +101,27 @@ Test(setbacks, a_full_code_cache_pauses_once_and_the_hottest_resumes_first)
     mock_host_destroy(host);
 }
 
+Test(setbacks, pauses_nest_and_a_full_code_cache_is_one_of_them)
+{
+    mock_host *host = mock_host_create(&(mock_options){.threshold = 10,
+                                                       .trigger = EM_TRIGGER_SYNC,
+                                                       .failing_compiles = 1,
+                                                       .failure = EM_FAILURE_NO_SPACE});
+    em_manager_resume(host->manager); /* one too many does nothing */
+    mock_call(mock_add(host, "unlucky", 0, NULL), 10);
+    em_manager_pause(host->manager);
+    em_manager_pause(host->manager);
+    for (int pauses = 3; pauses > 0; pauses--) {
+        mock_settle(host);
+        cr_assert(mock_stats(host).paused && host->attempts == 1);
+        em_manager_resume(host->manager);
+    }
+    mock_settle(host);
+    cr_assert(!mock_stats(host).paused && host->attempts == 2);
+    cr_assert(host->events[EM_EVENT_PAUSE] == 1 && host->events[EM_EVENT_RESUME] == 1);
+    mock_host_destroy(host);
+}
+
 /* Whatever value the code was compiled for, the program then passes another. */
 static uint64_t defeat_the_guard(mock_method *f, uint64_t *value)
 {
