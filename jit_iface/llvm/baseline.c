@@ -192,8 +192,10 @@ static void emit_gate(baseline *tier, uint32_t number)
     LLVMValueRef *arguments = emi_take(&compiler->scratch, LLVMValueRef, live->count);
     for (uint32_t i = 0; i < live->count; i++)
         arguments[i] = emi_copy_value(&tier->copy, live->items[i]);
-    emi_return(compiler, emi_call(compiler, emi_result_type(tier->copy.function), code, arguments,
-                                  live->count));
+    LLVMValueRef call =
+        emi_call(compiler, emi_result_type(tier->copy.function), code, arguments, live->count);
+    LLVMSetTailCall(call, tier->body->makes_tail_calls && !tier->body->has_locals);
+    emi_return(compiler, call);
     emi_copy_move_to(&tier->copy, rest);
 }
 
@@ -260,6 +262,18 @@ static void emit_terminator(baseline *tier, LLVMValueRef terminator)
         copy->targets[block->successors.items[i]] = targets[i];
 }
 
+/* Quick code generation makes a jump only of a call that a return follows at once. So the edge to a
+ * shared return is counted first, and not taken. */
+static void emit_tail_call(baseline *tier, LLVMValueRef call)
+{
+    emi_compiler *compiler = tier->compiler;
+    const emi_block *block = &tier->copy.graph->blocks[tier->copy.block];
+    if (block->successors.count && compiler->engine->options.edges)
+        count(tier, em_profile_counter(tier->edges, block->first_edge));
+    LLVMValueRef result = emi_copy_instruction(&tier->copy, call);
+    emi_return(compiler, emi_result_type(tier->copy.function) == compiler->nothing ? NULL : result);
+}
+
 static void emit_block(baseline *tier, uint32_t block)
 {
     emi_compiler *compiler = tier->compiler;
@@ -269,11 +283,16 @@ static void emit_block(baseline *tier, uint32_t block)
     count(tier, tier->at_start[block]);
     if (tier->body->facts[block].loop != EMI_NONE)
         emit_gate(tier, tier->body->facts[block].loop);
+    LLVMValueRef tail_call = emi_tail_call_of(compiler, tier->body->graph.blocks[block].ref);
     for (; each; each = LLVMGetNextInstruction(each)) {
         emi_routine *inlined = emi_marked_entry(compiler, each);
         uint32_t site = emi_map_number(&tier->body->site_numbers, each);
         if (site != EMI_NONE && tier->values)
             record_value(tier, site);
+        if (each == tail_call) {
+            emit_tail_call(tier, each);
+            return;
+        }
         if (inlined && compiler->engine->options.exact_entries)
             count(tier, em_profile_entry(edge_profile(compiler, emi_body_of(compiler, inlined))));
         else if (!LLVMGetNextInstruction(each))
@@ -296,6 +315,7 @@ void emi_emit_baseline(emi_unit *unit, const emi_body *body)
         emi_unit_product(unit, body->routine, EM_SITE_NONE, LLVMGlobalGetValueType(original));
     emi_copy_begin(&tier.copy, compiler, unit, &body->graph, function, NULL);
     emi_copy_header(&tier.copy, EMI_DEFINITION);
+    compiler->shares_slots |= body->shares_slots;
     if (emi_has_attribute(original, "naked")) {
         emi_copy_blocks(&tier.copy); /* it has no frame for probes to use */
         return;

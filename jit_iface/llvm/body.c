@@ -6,25 +6,16 @@
 
 #include <llvm-c/DebugInfo.h>
 
-#define FEATURES "target-features"
-#define PORTABLE_FEATURES "+cmov,+cx8,+fxsr,+mmx,+sse,+sse2,+x87"
-
 /* Branches do not become selects yet, since only a profile tells which are predictable. */
 #define CLEAN_UP "sroa,simplifycfg<no-speculate-blocks>"
 
 /* ---- Inlining ---- */
 
-static LLVMAttributeRef features_of(LLVMValueRef function)
-{
-    return LLVMGetStringAttributeAtIndex(function, EMI_FUNCTION_INDEX, FEATURES,
-                                         sizeof FEATURES - 1);
-}
-
 bool emi_suits_caller(const emi_body *callee, LLVMValueRef caller)
 {
     enum { MOST_LOCAL_BYTES = 1024 }; /* a recursive caller would pay them at each level */
     return callee->local_bytes <= MOST_LOCAL_BYTES &&
-           features_of(callee->graph.function) == features_of(caller);
+           emi_features_of(callee->graph.function) == emi_features_of(caller);
 }
 
 bool emi_can_inline(LLVMValueRef call, const emi_body *callee)
@@ -88,11 +79,6 @@ static bool prepare_inlining(emi_compiler *compiler, LLVMValueRef function, cons
 
 /* ---- From the source ---- */
 
-static void remove_text_attribute(LLVMValueRef function, const char *name)
-{
-    LLVMRemoveStringAttributeAtIndex(function, EMI_FUNCTION_INDEX, name, (unsigned)strlen(name));
-}
-
 /* LLVM may turn code into a call of these, but not of the module's own: that may be the caller. */
 static void forbid_replaced_builtins(const em_llvm *engine, LLVMValueRef function)
 {
@@ -110,15 +96,9 @@ static void forbid_replaced_builtins(const em_llvm *engine, LLVMValueRef functio
     }
 }
 
-/* Code that was built for any x86-64 gets this machine's instructions. */
 static void choose_attributes(emi_compiler *compiler, LLVMValueRef function)
 {
-    LLVMAttributeRef features = features_of(function);
-    if (features &&
-        strcmp(LLVMGetStringAttributeValue(features, &(unsigned){0}), PORTABLE_FEATURES) == 0) {
-        remove_text_attribute(function, FEATURES);
-        remove_text_attribute(function, "target-cpu");
-    }
+    emi_choose_features(compiler, function);
     if (compiler->engine->options.frame_pointers)
         LLVMAddTargetDependentFunctionAttr(function, "frame-pointer", "all");
     if (emi_has_attribute(function, "optnone"))
@@ -213,6 +193,30 @@ static void copy_source_block(source_copy *source, uint32_t block)
     }
 }
 
+/* Code that was built at -O0 keeps its calls. Where entries are counted exactly, so does recursion.
+ */
+static void clean_up(source_copy *source, bool optimized)
+{
+    emi_compiler *compiler = source->copy.compiler;
+    const emi_routine *routine = source->routine;
+    LLVMValueRef function = source->copy.function;
+    bool inlining = prepare_inlining(compiler, function, &source->calls);
+    bool recursive = optimized && !compiler->engine->options.exact_entries &&
+                     emi_aim_recursion(compiler, routine, function, &source->calls);
+    const char *passes = emi_pool_print(
+        &compiler->scratch, "%sfunction(" CLEAN_UP "%s)", inlining ? "always-inline," : "",
+        recursive   ? ",tailcallelim,reassociate,tailcallelim," CLEAN_UP
+        : optimized ? ",tailcallelim"
+                    : "");
+    emi_run_passes(compiler, LLVMGetGlobalParent(function), EMI_BASELINE, passes);
+    if (recursive)
+        LLVMReplaceAllUsesWith(function, compiler->globals[routine->symbol->index]);
+    if (inlining)
+        emi_choose_features(compiler, function); /* it has other calls now */
+    if (!emi_must_be_inlined(compiler, routine)) /* or its callers' features decide */
+        emi_settle_contraction(compiler, function);
+}
+
 static LLVMValueRef clean_up_source(emi_compiler *compiler, LLVMModuleRef module,
                                     const emi_routine *routine)
 {
@@ -229,14 +233,12 @@ static LLVMValueRef clean_up_source(emi_compiler *compiler, LLVMModuleRef module
     for (uint32_t b = 0; b < graph.count; b++)
         copy_source_block(&source, b);
     emi_copy_finish(&source.copy);
-    if (source.returns_twice && emi_has_attribute(function, "optnone"))
+    bool optimized = !emi_has_attribute(function, "optnone");
+    if (source.returns_twice && !optimized)
         keep_locals_in_memory(function);
     choose_attributes(compiler, function);
     forbid_replaced_builtins(compiler->engine, function);
-
-    bool inlining = prepare_inlining(compiler, function, &source.calls);
-    emi_run_passes(compiler, module, EMI_BASELINE,
-                   inlining ? "always-inline,function(" CLEAN_UP ")" : CLEAN_UP);
+    clean_up(&source, optimized);
     return function;
 }
 

@@ -48,7 +48,9 @@ typedef struct emi_body {
     uint32_t size, checksum;
     uint32_t marks;       /* of the entries of inlined bodies */
     uint64_t local_bytes; /* an array whose length varies counts as one element */
-    bool inlinable;
+    bool has_locals;      /* in memory, its own or as arguments */
+    bool inlinable, makes_tail_calls;
+    bool shares_slots; /* see emi_shares_slots() */
 } emi_body;
 
 /* ---- body.c ---- */
@@ -77,6 +79,27 @@ static inline uint32_t emi_loop_key(const emi_body *body, uint32_t loop)
 {
     return body->graph.edge_count + loop;
 }
+
+/* ---- target.c ---- */
+
+const char *emi_features_of(LLVMValueRef function);
+
+/* Code that was built for any x86-64 gets this machine's instructions, unless they would change how
+ * it is called or how it calls. */
+void emi_choose_features(const emi_compiler *compiler, LLVMValueRef function);
+
+/* Fuses each multiplication and addition that may be fused, or keeps the two apart for good. */
+void emi_settle_contraction(emi_compiler *compiler, LLVMValueRef function);
+
+/* ---- frames.c ---- */
+
+/* Makes those of `calls` that are of `routine` call its copy, so that LLVM sees the recursion.
+ * Returns whether there are any. */
+bool emi_aim_recursion(emi_compiler *compiler, const emi_routine *routine, LLVMValueRef function,
+                       const emi_values *calls);
+
+/* The call that ends `block`, if it can be a jump and may lead to more of the module's code. */
+LLVMValueRef emi_tail_call_of(const emi_compiler *compiler, LLVMBasicBlockRef block);
 
 /* ---- trivial.c ---- */
 

@@ -69,14 +69,15 @@ static const struct {
     const char *name;
     emi_role role;
 } intrinsic_roles[] = {
-    {"llvm.lifetime.start", EMI_ROLE_DROPPED},
-    {"llvm.lifetime.end", EMI_ROLE_DROPPED},
+    {"llvm.lifetime.start", EMI_ROLE_LIFETIME},
+    {"llvm.lifetime.end", EMI_ROLE_LIFETIME},
     {"llvm.dbg.declare", EMI_ROLE_DROPPED},
     {"llvm.dbg.value", EMI_ROLE_DROPPED},
     {"llvm.dbg.assign", EMI_ROLE_DROPPED},
     {"llvm.dbg.label", EMI_ROLE_DROPPED},
     {"llvm.expect", EMI_ROLE_EXPECT},
     {"llvm.expect.with.probability", EMI_ROLE_EXPECT},
+    {"llvm.fmuladd", EMI_ROLE_MULTIPLY_ADD},
     {"llvm.memcpy", EMI_ROLE_MEMORY},
     {"llvm.memmove", EMI_ROLE_MEMORY},
     {"llvm.memset", EMI_ROLE_MEMORY},
@@ -271,8 +272,8 @@ void emi_generate_object(emi_compiler *compiler, emi_tier tier, bool position_in
 {
     char *message = NULL;
     bool failed = LLVMTargetMachineEmitToMemoryBuffer(
-        machine_for(compiler, tier, position_independent), compiler->module, LLVMObjectFile,
-        &message, &compiler->object);
+        machine_for(compiler, compiler->shares_slots ? EMI_OPTIMIZED : tier, position_independent),
+        compiler->module, LLVMObjectFile, &message, &compiler->object);
     note_message(compiler, failed, message);
 }
 
@@ -358,6 +359,7 @@ static void end_compile(emi_compiler *compiler)
         em_snapshot_release(compiler->snapshots.items[i]);
     compiler->module = NULL;
     compiler->object = NULL;
+    compiler->shares_slots = false;
     memset(&compiler->snapshots, 0, sizeof compiler->snapshots);
     emi_pool_clear(&compiler->scratch);
 }

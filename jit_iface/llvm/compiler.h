@@ -12,9 +12,11 @@
 /* What an instruction means to the code that copies it. */
 typedef enum emi_role {
     EMI_ROLE_PLAIN,
-    EMI_ROLE_DROPPED, /* a hint that only costs compile time */
-    EMI_ROLE_EXPECT,  /* the same, but it yields its first operand */
-    EMI_ROLE_MEMORY,  /* memcpy, memmove or memset */
+    EMI_ROLE_DROPPED,      /* a hint that only costs compile time */
+    EMI_ROLE_EXPECT,       /* the same, but it yields its first operand */
+    EMI_ROLE_LIFETIME,     /* the same, unless locals share their places */
+    EMI_ROLE_MULTIPLY_ADD, /* which may be fused or not */
+    EMI_ROLE_MEMORY,       /* memcpy, memmove or memset */
     EMI_ROLE_STACK_SAVE,
     EMI_ROLE_STACK_RESTORE,
     EMI_ROLE_TYPE_ID,  /* an exception's selector, which each function numbers in its own way */
@@ -49,6 +51,7 @@ struct emi_compiler {
 
     /* Released when the compile ends, however it does. */
     LLVMModuleRef module;
+    bool shares_slots; /* a function of it does */
     LLVMMemoryBufferRef object;
     EMI_LIST(em_snapshot *) snapshots;
 };
@@ -84,6 +87,13 @@ static inline emi_span emi_buffer_span(LLVMMemoryBufferRef buffer)
 }
 
 emi_role emi_role_of(const emi_compiler *compiler, LLVMValueRef instruction);
+
+/* Whether it only informs the compiler, and becomes no code. */
+static inline bool emi_is_hint(const emi_compiler *compiler, LLVMValueRef instruction)
+{
+    emi_role role = emi_role_of(compiler, instruction);
+    return role == EMI_ROLE_DROPPED || role == EMI_ROLE_LIFETIME;
+}
 
 /* The routine that a call or invoke names, if its type is the routine's; otherwise NULL. */
 emi_routine *emi_direct_callee(const emi_compiler *compiler, LLVMValueRef instruction);

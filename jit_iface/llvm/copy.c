@@ -92,7 +92,8 @@ void emi_copy_begin(emi_copy *copy, emi_compiler *compiler, emi_unit *unit, cons
                        .function = function,
                        .values = {.pool = pool},
                        .origins = {.pool = pool},
-                       .targets = emi_take(pool, LLVMBasicBlockRef, graph->count)};
+                       .targets = emi_take(pool, LLVMBasicBlockRef, graph->count),
+                       .keeps_lifetimes = emi_shares_slots(compiler, graph->function)};
     for (copy->block = 0; copy->block < graph->count; copy->block++)
         if (!wanted || wanted[copy->block])
             copy->targets[copy->block] = emi_copy_aside(copy);
@@ -139,7 +140,8 @@ LLVMValueRef emi_copy_instruction(emi_copy *copy, LLVMValueRef instruction)
     if (role == EMI_ROLE_EXPECT)
         emi_map_put(&copy->values, instruction,
                     emi_copy_value(copy, LLVMGetOperand(instruction, 0)));
-    if (role == EMI_ROLE_EXPECT || role == EMI_ROLE_DROPPED)
+    if (role == EMI_ROLE_EXPECT || role == EMI_ROLE_DROPPED ||
+        (role == EMI_ROLE_LIFETIME && !copy->keeps_lifetimes))
         return NULL;
     LLVMValueRef clone = LLVMInstructionClone(instruction);
     LLVMInsertIntoBuilder(copy->compiler->builder, clone);

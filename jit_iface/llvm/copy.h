@@ -17,7 +17,12 @@ typedef struct emi_copy {
     emi_map origins;            /* from each new block to the one whose values its edges carry */
     LLVMBasicBlockRef *targets; /* by block: where its incoming edges lead, or NULL if left out */
     uint32_t block;             /* that is being copied */
+    bool keeps_lifetimes;
 } emi_copy;
+
+/* Whether so much of a frame may be saved, if locals with separate lifetimes share their places,
+ * that it is worth keeping those lifetimes and using the optimising code generator in tier 0. */
+bool emi_shares_slots(const emi_compiler *compiler, LLVMValueRef function);
 
 /* Makes an empty block for each one that is `wanted`; NULL wants all. */
 void emi_copy_begin(emi_copy *copy, emi_compiler *compiler, emi_unit *unit, const emi_graph *graph,

@@ -67,6 +67,11 @@ static inline void emi_remove_attribute(LLVMValueRef function, const char *name)
     LLVMRemoveEnumAttributeAtIndex(function, EMI_FUNCTION_INDEX, emi_attribute_kind(name));
 }
 
+static inline void emi_remove_text_attribute(LLVMValueRef function, const char *name)
+{
+    LLVMRemoveStringAttributeAtIndex(function, EMI_FUNCTION_INDEX, name, (unsigned)strlen(name));
+}
+
 /* The type of a function that takes `arguments`. */
 static inline LLVMTypeRef emi_function_type(emi_compiler *compiler, LLVMTypeRef result,
                                             const LLVMValueRef *arguments, uint32_t count)

@@ -98,15 +98,16 @@ static uint32_t survey_instruction(emi_compiler *compiler, emi_body *body, emi_b
         /* fall through */
     case LLVMCall:
         body->marks += emi_marked_entry(compiler, instruction) != NULL;
-        if (emi_marked_entry(compiler, instruction) ||
-            emi_role_of(compiler, instruction) == EMI_ROLE_DROPPED)
+        facts->pinned |=
+            body->shares_slots && emi_role_of(compiler, instruction) == EMI_ROLE_LIFETIME;
+        if (emi_marked_entry(compiler, instruction) || emi_is_hint(compiler, instruction))
             return 0;
         survey_call(compiler, body, facts, instruction);
         return 1 + (uint32_t)LLVMGetNumOperands(instruction) / 2;
     case LLVMAlloca:
         body->local_bytes += LLVMABISizeOfType(LLVMGetModuleDataLayout(compiler->source),
                                                LLVMGetAllocatedType(instruction));
-        facts->pinned = true;
+        facts->pinned = body->has_locals = true;
         return 1;
     case LLVMCallBr:
         facts->needs_frame = true;
@@ -147,6 +148,8 @@ static uint64_t survey_block(emi_compiler *compiler, emi_body *body, uint32_t b,
     }
     for (uint32_t i = 0; i < block->successors.count; i++)
         hash = hash * 131 + block->successors.items[i];
+    if (emi_tail_call_of(compiler, block->ref))
+        facts->pinned = body->makes_tail_calls = true;
     facts->loop = EMI_NONE;
     body->size += facts->size;
     body->by_order[block->order] = b;
@@ -290,6 +293,10 @@ void emi_survey(emi_compiler *compiler, emi_body *body, LLVMValueRef function)
     body->inlinable = !emi_has_attribute(function, "noinline") &&
                       !emi_has_attribute(function, "naked") &&
                       !LLVMIsFunctionVarArg(LLVMGlobalGetValueType(function));
+    for (unsigned i = 1; i <= LLVMCountParams(function); i++)
+        body->has_locals |=
+            LLVMGetEnumAttributeAtIndex(function, i, emi_attribute_kind("byval")) != NULL;
+    body->shares_slots = emi_shares_slots(compiler, function);
     uint64_t hash = 0;
     for (uint32_t b = 0; b < body->graph.count; b++)
         hash = survey_block(compiler, body, b, hash);
