@@ -162,7 +162,11 @@ __asm__(".pushsection .text\n" EMI_STUB_MACROS
         "    mov 16(%rbp), %rdi\n"
         "    mov 24(%rbp), %rsi\n"
         "    mov 32(%rbp), %rdx\n"
+        "    .ifc \\trip, call\n"
+        "    call *%rsi\n"
+        "    .else\n"
         "    call em_\\trip\\()_trip@PLT\n"
+        "    .endif\n"
         "    emi_restore_\\state\n"
         "    lea -72(%rbp), %rsp\n"
         "    .irp r,r11,r10,r9,r8,rdi,rsi,rdx,rcx,rbx,rbp\n"
@@ -181,11 +185,14 @@ __asm__(".pushsection .text\n" EMI_STUB_MACROS
         "emi_stub value, avx\n"
         "emi_stub value, avx512\n"
         "emi_stub value, xsave\n"
+        "emi_stub call, fxsave\n"
+        "emi_stub call, xsave\n"
         ".popsection\n");
 
 EMI_HIDDEN extern const char emi_stub_counter_plain[], emi_stub_counter_fxsave[],
     emi_stub_counter_xsave[], emi_stub_value_plain[], emi_stub_value_sse[], emi_stub_value_avx[],
-    emi_stub_value_avx512[], emi_stub_value_xsave[];
+    emi_stub_value_avx512[], emi_stub_value_xsave[], emi_stub_call_fxsave[],
+    emi_stub_call_xsave[];
 
 /* Parts of the processor's state, as bits of XCR0. */
 enum {
@@ -222,10 +229,17 @@ static void examine_processor(void)
     has_wide_masks = b & bit_AVX512BW;
 }
 
+static pthread_once_t examined = PTHREAD_ONCE_INIT;
+
+uintptr_t emi_call_stub(void)
+{
+    pthread_once(&examined, examine_processor);
+    return (uintptr_t)(emi_xsave_parts ? emi_stub_call_xsave : emi_stub_call_fxsave);
+}
+
 uintptr_t emi_stub(bool for_value, bool keep_vectors)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, examine_processor);
+    pthread_once(&examined, examine_processor);
     bool apx = emi_xsave_parts & XSTATE_APX, avx512 = emi_xsave_parts & XSTATE_AVX512;
     if (!keep_vectors && !apx)
         return (uintptr_t)(for_value ? emi_stub_value_plain : emi_stub_counter_plain);

@@ -16,4 +16,9 @@
 /* Gives the cheapest stub that is enough on this processor; 0 on one that has no emitter. */
 uintptr_t emi_stub(bool for_value, bool keep_vectors);
 
+#if defined(__x86_64__)
+/* Gives a stub that keeps all registers but rax, and calls its second argument with its first. */
+uintptr_t emi_call_stub(void);
+#endif
+
 #endif

@@ -105,7 +105,6 @@ bool emi_call_fits(const emi_compiler *compiler, LLVMValueRef call, const emi_ro
 typedef struct emi_product {
     emi_routine *routine;
     uint32_t site;        /* of a loop entry, or EM_SITE_NONE */
-    bool final;           /* nothing will replace it */
     emi_routines regions; /* that it calls, each perhaps more than once */
     LLVMValueRef function;
     uint8_t *code; /* once linked, as is `bytes` */

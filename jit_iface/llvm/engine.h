@@ -72,7 +72,6 @@ struct emi_routine {
     const void *restored_code; /* from the code cache; set during the load */
 
     void *code;                       /* engine->lock */
-    void *final_code;                 /* engine->lock; optimised code that has no guard to miss */
     EMI_LIST(uint8_t *) direct_calls; /* engine->lock; displacements that follow `code` */
     atomic_bool runnable;             /* `code` is not NULL */
     _Atomic uint32_t wakes;           /* a futex, which counts the changes of `code` */

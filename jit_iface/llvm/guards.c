@@ -78,7 +78,6 @@ static void emit_watch(emi_copy *copy, em_job *job, emi_routine *owner, uint32_t
 {
     emi_compiler *compiler = copy->compiler;
     emi_product *product = emi_unit_last_product(copy->unit);
-    product->final = false;
     emi_watch *guard = emi_watch_create(compiler, product->routine, owner, site);
     guard->version = em_job_version(job);
     LLVMValueRef call =

@@ -6,7 +6,7 @@
  *
  *     pack    = ([in_use] {unit})*, with an in_use for each product
  *     unit    = {object} product* [symbol] ["file" line column]
- *     product = routine size final [routine]
+ *     product = routine size [routine]
  *     symbol  = GLOBAL index | REGION routine | WATCH routine routine site
  *     routine = 0 index | root routine checksum, of which the last two are the parent's */
 #include "jit_iface/llvm/body.h"
@@ -44,7 +44,6 @@ static void pack_product(emi_packer *out, const emi_product *product)
 {
     pack_routine(out, product->routine);
     emi_pack_number(out, em_method_size(product->routine->method));
-    emi_pack_number(out, product->final);
     emi_pack_number(out, product->regions.count);
     for (uint32_t i = 0; i < product->regions.count; i++)
         pack_routine(out, product->regions.items[i]);
@@ -169,7 +168,6 @@ static void unpack_product(emi_unit *unit, emi_span *in, bool in_use)
     uint32_t size = emi_unpack_32(in);
     if (in_use)
         em_method_set_body(product.routine->method, size, 0);
-    product.final = emi_unpack_number(in) && in_use;
     for (size_t left = emi_unpack_length(in); left; left--) {
         emi_routine *region = unpack_routine(unit->compiler, in);
         if (in_use)

@@ -144,8 +144,6 @@ static void export_symbol(linker *link, const char *name, const Elf64_Sym *entry
         emi_product *product = &unit->products.items[number];
         product->code = address;
         product->bytes = entry->st_size;
-        if (product->final)
-            product->routine->final_code = address;
     } else if (!unit->products.count) {
         emi_symbol *symbol = symbol_named(link, name); /* a variable, or top-level assembly */
         if (symbol)

@@ -370,7 +370,6 @@ uint32_t emi_emit_optimized(emi_unit *unit, em_job *job)
                                  loop->live.items, loop->live.count)
              : LLVMGlobalGetValueType(body->graph.function);
     LLVMValueRef function = emi_unit_product(unit, routine, site, type);
-    emi_unit_last_product(unit)->final = !loop;
     copy_body(&tier, &root, function, loop);
     uint32_t added = unit->compiler->engine->options.inlining ? inline_calls(&tier, root.plan) : 0;
     return root.plan->size + added;

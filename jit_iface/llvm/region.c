@@ -289,7 +289,6 @@ void emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out)
         arguments[i] = emi_copy_value(copy, region->inputs.items[i]);
     arguments[count] = region->out_bytes ? out : LLVMGetUndef(compiler->pointer);
     emi_product *user = emi_unit_last_product(copy->unit);
-    user->final = false;
     emi_routine *routine = emi_region_routine(compiler, region->body->routine, region->root);
     emi_append(&compiler->scratch, &user->regions, routine);
     LLVMValueRef callee =

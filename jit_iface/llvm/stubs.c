@@ -5,6 +5,8 @@
  * and both work: code is never freed while the engine lives. */
 #include "jit_iface/llvm/engine.h"
 
+#include "jit_iface/stubs.h"
+
 #include <string.h>
 
 enum { FETCH_BYTES = 16, JUMP = 0xe9, JUMP_BYTES = 5 };
@@ -13,40 +15,25 @@ enum { FETCH_BYTES = 16, JUMP = 0xe9, JUMP_BYTES = 5 };
  * argument while it waits for the code, and returns to the stub. */
 __attribute__((visibility("hidden"))) void emi_llvm_miss(void);
 __attribute__((visibility("hidden"), used)) void *emi_llvm_wait(emi_routine *routine);
+__attribute__((visibility("hidden"), used)) _Atomic uintptr_t emi_llvm_call_stub;
 __asm__(".text\n"
         ".globl emi_llvm_miss\n"
         ".hidden emi_llvm_miss\n"
         ".type emi_llvm_miss, @function\n"
         "emi_llvm_miss:\n"
         "    .cfi_startproc\n"
-        "    push %rbp\n"
-        "    .cfi_def_cfa_offset 16\n"
-        "    .cfi_offset %rbp, -16\n"
-        "    mov %rsp, %rbp\n"
-        "    .cfi_def_cfa_register %rbp\n"
-        "    .irp r, rax, rdi, rsi, rdx, rcx, r8, r9, r10\n"
+        "    push %rax\n"
+        "    .cfi_adjust_cfa_offset 8\n"
+        "    lea emi_llvm_wait(%rip), %rax\n"
+        "    .irp r, rax, rax, r11\n"
         "    push %\\r\n"
+        "    .cfi_adjust_cfa_offset 8\n"
         "    .endr\n"
-        "    sub $2688, %rsp\n" /* the standard XSAVE area, up to the last ZMM register */
-        "    and $-64, %rsp\n"
-        "    xor %edx, %edx\n"
-        "    .irp at, 512, 520, 528, 536, 544, 552, 560, 568\n" /* its header starts as zero */
-        "    mov %rdx, \\at(%rsp)\n"
-        "    .endr\n"
-        "    mov $0x46, %eax\n" /* XMM, and the upper halves of YMM and ZMM 0 to 15 */
-        "    xsave (%rsp)\n"
-        "    mov %r11, %rdi\n"
-        "    call emi_llvm_wait\n"
+        "    call *emi_llvm_call_stub(%rip)\n"
+        "    .cfi_adjust_cfa_offset -24\n"
         "    mov %rax, %r11\n"
-        "    xor %edx, %edx\n"
-        "    mov $0x46, %eax\n"
-        "    xrstor (%rsp)\n"
-        "    lea -64(%rbp), %rsp\n"
-        "    .irp r, r10, r9, r8, rcx, rdx, rsi, rdi, rax\n"
-        "    pop %\\r\n"
-        "    .endr\n"
-        "    pop %rbp\n"
-        "    .cfi_def_cfa %rsp, 8\n"
+        "    pop %rax\n"
+        "    .cfi_adjust_cfa_offset -8\n"
         "    jmp *%r11\n"
         "    .cfi_endproc\n"
         ".size emi_llvm_miss, . - emi_llvm_miss\n");
@@ -95,6 +82,7 @@ static void create_lane_stub_locked(em_llvm *engine)
 
 void emi_stubs_create_locked(em_llvm *engine)
 {
+    emi_llvm_call_stub = emi_call_stub();
     create_lane_stub_locked(engine);
     size_t bytes = engine->stub_bytes + EMI_STUB_BYTES;
     /* A host built with -fsanitize=function reads the bytes before each function that it calls. */
@@ -139,9 +127,7 @@ void emi_routine_install(emi_routine *routine, void *code)
 
 void emi_routine_link_call_locked(emi_routine *callee, uint8_t *displacement)
 {
-    if (callee->final_code) {
-        aim(displacement, callee->final_code);
-    } else if ((uintptr_t)displacement % FETCH_BYTES <= FETCH_BYTES - sizeof(int32_t)) {
+    if ((uintptr_t)displacement % FETCH_BYTES <= FETCH_BYTES - sizeof(int32_t)) {
         emi_append(&callee->symbol->engine->pool, &callee->direct_calls, displacement);
         aim(displacement, callee->code ? callee->code : callee->stub);
     } else {
