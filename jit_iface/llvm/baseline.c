@@ -40,16 +40,41 @@ static em_flow_edge describe_edge(const emi_body *body, uint32_t from, uint32_t 
     return edge;
 }
 
+/* A profile has one file. That is the function's own, and not one that its body begins by
+ * including, unless it has no code there. */
+static const char *file_of_body(emi_compiler *compiler, const emi_body *body)
+{
+    const emi_graph *graph = &body->graph;
+    const emi_routine *routine = body->routine;
+    while (routine->parent)
+        routine = routine->parent;
+    em_line own, place;
+    const char *first = NULL;
+    bool declared =
+        emi_place_of(&compiler->scratch, compiler->globals[routine->symbol->index], &own);
+    for (uint32_t b = 0; b < graph->count; b++) {
+        EMI_EACH_INSTRUCTION (each, graph->blocks[b].ref) {
+            if (!emi_place_of(&compiler->scratch, each, &place))
+                continue;
+            if (!declared || strcmp(place.file, own.file) == 0)
+                return place.file;
+            first = first ? first : place.file;
+        }
+    }
+    return first;
+}
+
 static void describe_lines(emi_compiler *compiler, const emi_body *body, em_edge_desc *desc)
 {
+    desc->file = file_of_body(compiler, body);
+    if (!desc->file)
+        return;
     uint32_t *lines = emi_take(&compiler->scratch, uint32_t, desc->block_count);
     for (uint32_t b = 0; b < body->graph.count; b++) {
         em_line place;
         EMI_EACH_INSTRUCTION (each, body->graph.blocks[b].ref) {
-            if (!emi_place_of(&compiler->scratch, each, &place))
-                continue;
-            desc->file = desc->file ? desc->file : place.file;
-            if (strcmp(place.file, desc->file) == 0) {
+            if (emi_place_of(&compiler->scratch, each, &place) &&
+                strcmp(place.file, desc->file) == 0) {
                 lines[b] = place.line;
                 break;
             }
@@ -57,7 +82,7 @@ static void describe_lines(emi_compiler *compiler, const emi_body *body, em_edge
     }
     for (uint32_t i = 0; i < body->loops.count; i++)
         lines[body->graph.count + i] = lines[body->loops.items[i].header];
-    desc->lines = desc->file ? lines : NULL;
+    desc->lines = lines;
 }
 
 /* Another thread may have made the same profile, which the call has then given. */

@@ -1,6 +1,6 @@
 /* Saves profiles with known contents, by driving a real manager on a fake clock.
  *
- *     sample story|later|hostile|huge|empty FILE
+ *     sample story|later|hostile|huge|untidy|empty FILE
  *     sample nameless FILE
  *     sample lazy FILE CHECKSUM
  *     sample many FILE METHODS SEED
@@ -273,6 +273,16 @@ static void use_huge_counts(void)
     add_loop(add_method(NULL, "once", 4), "app.c", 30, 1, 1, 0, 0);
 }
 
+/* One file under three spellings. `outer` ran, and has inside it a closure that did not and a part
+ * that the compiler split off. */
+static void be_untidy(void)
+{
+    add_loop(add_method(NULL, "outer", 1), "/src/./app.c", 10, 8, 1, 2, 0);
+    add_loop(add_method(NULL, "closure", 2), "/src/lib/../app.c", 15, 1, 0, 0, 0);
+    add_loop(add_method(NULL, "outer.cold.3", 3), "/src//app.c", 50, 1, 90, 1, 1);
+    add_loop(add_method(NULL, "stay.cold.", 4), "/src/app.c", 60, 1, 1, 0, 0);
+}
+
 /* As in em-run, the checksum comes with the edges, and the run ends with a compile still queued. */
 static void end_while_queued(uint32_t checksum)
 {
@@ -328,6 +338,8 @@ int main(int argc, char **argv)
         use_hostile_names();
     else if (strcmp(scenario, "huge") == 0)
         use_huge_counts();
+    else if (strcmp(scenario, "untidy") == 0)
+        be_untidy();
     else if (strcmp(scenario, "nameless") == 0)
         call_the_nameless();
     else if (strcmp(scenario, "lazy") == 0 && argc == 4)

@@ -5,7 +5,7 @@
 need "$BUILD/bin/em-prof" "$BUILD/tests/em-prof/sample" jq
 export PATH=$BUILD/bin:$BUILD/tests/em-prof:$PATH LC_ALL=C.UTF-8 ROOT=$PWD
 cd "$scratch" || exit
-for scenario in story later hostile huge empty; do
+for scenario in story later hostile huge untidy empty; do
     sample $scenario $scenario.emprof || exit
 done
 

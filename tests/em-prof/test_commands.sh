@@ -157,6 +157,7 @@ order_lists_what_ran() {
     same "$(em-prof order --kind global story.emprof | xargs)" 'zebra apple mango'
     same "$(em-prof order hostile.emprof 2>err | xargs)" "twin __proto__ 2 \$3"
     has err 'left out 18'
+    same "$(em-prof order untidy.emprof | xargs)" 'outer stay.cold.'
 }
 
 # linker_obeys FORMAT LINK_FLAG...

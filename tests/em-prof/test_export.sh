@@ -82,6 +82,25 @@ tracefile() {
     em-prof export --format lcov -o info "$1.emprof"
     lcov --rc lcov_branch_coverage=1 --summary info >out 2>&1
     fails grep -i warning out
+    awk -f "$ROOT/tests/support/lcov2.awk" info
+}
+
+lcov_has_one_tidy_path_and_consistent_counts() {
+    tracefile untidy
+    same "$(grep ^SF: info)" SF:/src/app.c
+    same "$(grep ^FN: info | xargs)" 'FN:10,outer FN:15,15,closure FN:60,stay.cold.'
+    has info DA:50,90
+    has info BRDA:16,6,0,2
+}
+
+# The model of lcov 2 would be no check if it passed everything.
+what_lcov_2_refuses_is_noticed() {
+    local records
+    for records in 'SF:/a/./b.c DA:1,1' 'SF:a BRDA:1,0,0,- DA:1,1' 'SF:a BRDA:1,0,0,1 DA:1,0' \
+        'SF:a FN:1,f FNDA:0,f DA:1,0 DA:2,1' 'SF:a FN:1,f FNDA:1,f DA:1,0' 'SF:a BRDA:2,0,0,- DA:1,1'; do
+        tr ' ' '\n' <<<"$records end_of_record" >bad
+        fails awk -f "$ROOT/tests/support/lcov2.awk" bad
+    done
 }
 
 lcov_counts_lines_functions_and_branches() {
@@ -142,6 +161,7 @@ an_empty_profile_exports() {
 for name in proftext_has_counts_and_values proftext_keeps_hostile_names_apart \
     proftext_saturates_below_llvms_marks pprof_has_work_entries_and_calls pprof_keeps_hostile_names \
     pprof_scales_what_would_overflow lcov_counts_lines_functions_and_branches lcov_keeps_hostile_names \
+    lcov_has_one_tidy_path_and_consistent_counts what_lcov_2_refuses_is_noticed \
     lcov_saturates_a_shared_line lcov_needs_lines json_has_everything \
     json_keeps_hostile_names_and_huge_counts an_empty_profile_exports; do
     check "${name//_/ }" $name

@@ -425,5 +425,5 @@ int main(void)
     a_reused_process_id_overwrites_no_report("calls");
     a_reused_process_id_overwrites_no_report("coverage");
     leave_scratch();
-    return 0;
+    printf("%d passed, 0 failed, 0 skipped\n", WAYS + 8);
 }

@@ -121,6 +121,64 @@ static void a_sample_resolves_to_the_code_that_was_there_when_it_was_taken(void)
     CHECK(delivered == 2 && in_method == 1 && heat == 7);
 }
 
+static size_t note_the_stack(void *on_alternate, const void *ucontext, em_frame *frames,
+                             size_t capacity)
+{
+    (void)ucontext, (void)frames, (void)capacity;
+    stack_t stack;
+    *(bool *)on_alternate = sigaltstack(NULL, &stack) == 0 && (stack.ss_flags & SS_ONSTACK);
+    return 0;
+}
+
+static void the_handler_runs_on_the_alternate_stack(void)
+{
+    static char room[1 << 16];
+    static bool on_alternate;
+    stack_t before;
+    CHECK_EQ(sigaltstack(&(stack_t){.ss_sp = room, .ss_size = sizeof room}, &before), 0);
+    CHECK_OK(em_sampling_set_walker(observer, note_the_stack, &on_alternate));
+    take_sample();
+    CHECK_EQ(sigaltstack(&before, NULL), 0);
+    flush_samples();
+    CHECK(on_alternate && delivered == 1);
+}
+
+#if defined(__aarch64__)
+/* Sends itself a signal while its return address is signed, as it is from a function's prologue to
+ * its epilogue. It takes the arguments of tgkill(). */
+void signal_while_signed(int process, int thread, int signal);
+__asm__(".text\n"
+        "signal_while_signed: hint #25\n" /* paciasp */
+        "    mov x8, #131\n"
+        "    svc #0\n"
+        "    hint #29\n" /* autiasp */
+        "    ret\n");
+
+static void note_caller(void *state, const em_event *event)
+{
+    (void)state;
+    in_method += event->sample.frame_count > 1 && event->sample.frames[1].method == &method;
+}
+
+static void a_signed_return_address_finds_its_code(void)
+{
+    enum { LEAF_BYTES = 20, CALLER_BYTES = 1024 };
+    char *leaf = (char *)signal_while_signed,
+         *caller = (char *)a_signed_return_address_finds_its_code;
+    size_t bytes =
+        leaf > caller && leaf < caller + CALLER_BYTES ? (size_t)(leaf - caller) : CALLER_BYTES;
+    CHECK_OK(em_code_register(observer, &(em_code){sizeof(em_code), leaf, LEAF_BYTES,
+                                                   .name = "leaf", .frame = EM_FRAME_NONE}));
+    CHECK_OK(
+        em_code_register(observer, &(em_code){sizeof(em_code), caller, bytes, .method = &method}));
+    CHECK_OK(em_profiler_subscribe(owner, EM_EVENT_SAMPLE, note_caller));
+    emi_observer_set_heat(observer, NULL);
+    signal_while_signed(getpid(), gettid(), SIGPROF);
+    flush_samples();
+    CHECK_EQ(in_method, 1);
+}
+#endif
+
 static void *compile_to_the_job(void *context, em_job *job)
 {
     (void)context;
@@ -228,6 +286,10 @@ int main(void)
         a_sample_may_land_in_the_allocator_during_a_change_on_a_new_thread,
         a_full_buffer_drops_and_counts_and_then_recovers,
         a_sample_resolves_to_the_code_that_was_there_when_it_was_taken,
+        the_handler_runs_on_the_alternate_stack,
+#if defined(__aarch64__)
+        a_signed_return_address_finds_its_code,
+#endif
         samples_promote_an_interpreted_method_that_has_no_counters,
         the_first_profiler_owns_the_settings_until_it_leaves,
         cpu_time_samples_a_thread_that_starts_later,

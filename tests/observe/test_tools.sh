@@ -5,6 +5,7 @@
 watched=$BUILD/tests/observe/watched
 need "$watched"
 include=$PWD/include
+lcov2=$PWD/tests/support/lcov2.awk
 
 # in_own_folder FUNCTION [PROGRAM]: runs a case in an empty folder, if its program is installed.
 in_own_folder() {
@@ -67,7 +68,7 @@ perf_reads_one_jitdump_from_two_managers_that_reuse_addresses() {
     perf inject --jit -i perf.data -o jit.data
     same "$(find . -name 'jitted-*.so' | wc -l)" 121
     perf script -i jit.data -F ip,sym >report
-    same "$(grep -oE 'early|thread.*' report | LC_ALL=C sort -u | tr '\n' ' ')" \
+    same "$(grep -oE 'early|thread[0-9].*' report | LC_ALL=C sort -u | tr '\n' ' ')" \
         "early $(printf 'thread%s ' {0..3}'\x0av'{0,10,20})"
 }
 
@@ -90,6 +91,37 @@ gdb_breaks_in_code_and_unwinds_through_it() {
     has log '^#0 .*outer \(\) at library.js:12'
     has log 'No symbol "inner"'
     has log 'Symbol "outer" is a function'
+}
+
+# gdb reads the executable's descriptor in place of the library's. Linkers differ in whether they
+# leave a hidden symbol global.
+gdb_finds_code_in_a_host_with_a_hidden_descriptor() {
+    printf '%s\n' 'struct { int version, action; void *entry, *first; } __jit_debug_descriptor = {1};' \
+        '__attribute__((noinline)) void __jit_debug_register_code(void) { __asm__(""); }' >hidden.c
+    local linker
+    for linker in bfd gold lld; do
+        type -P "ld.$linker" >/dev/null || continue
+        "$CC" -fuse-ld=$linker -fvisibility=hidden -pthread hidden.c \
+            "$BUILD/obj/tests/observe/watched.o" -L"$BUILD/lib" -Wl,-rpath,"$BUILD/lib" -lem -o host
+        debug -ex 'break inner' -ex run -ex backtrace --args ./host nested gdb
+        echo "linked by $linker"
+        has log '^#1 .*outer \(\) at library.js:12'
+    done
+}
+
+coverage_keeps_the_rules_of_lcov_2() {
+    "$watched" closure coverage:out=info
+    awk -f "$lcov2" info
+    same "$(grep -E '^(SF|FN|DA):' info | xargs)" \
+        'SF:/src/a.js FN:1,outer FN:2,3,inner DA:1,4 DA:2,0 DA:3,0 DA:5,4'
+    lcov --summary info >log 2>&1
+    has log '1 of 2 functions' 1
+}
+
+a_field_may_be_named_as_a_keyword() {
+    "$watched" keywords trace:dir=.
+    babeltrace2 . >log
+    same "$(sed -nE 's/.* host:(\w+): .*\{ \1 = ([0-9]+) .*/\2/p' log | xargs)" "$(seq 0 13 | xargs)"
 }
 
 samples_follow_generated_frames() {
@@ -247,6 +279,9 @@ run perf_names_code_from_the_map perf
 run perf_gives_lines_from_the_jitdump perf
 run perf_reads_one_jitdump_from_two_managers_that_reuse_addresses perf
 run gdb_breaks_in_code_and_unwinds_through_it gdb
+run gdb_finds_code_in_a_host_with_a_hidden_descriptor gdb
+run coverage_keeps_the_rules_of_lcov_2 lcov
+run a_field_may_be_named_as_a_keyword babeltrace2
 run samples_follow_generated_frames
 run babeltrace_reads_every_kind_of_event babeltrace2
 run a_trace_holds_compiles_and_samples babeltrace2

@@ -216,6 +216,40 @@ static void scene_events(void)
     raise_records(observer_of(0));
 }
 
+static void scene_keywords(void)
+{
+    static const char *const names[] = {"Bool",  "Complex", "Imaginary", "struct", "event",
+                                        "count", "items",   "u8",        "_Bool",  "_",
+                                        "9",     "__",      "string",    "align"};
+    enum { COUNT = sizeof names / sizeof *names };
+    load_modules(0);
+    for (uint8_t i = 0; i < COUNT; i++) {
+        const em_record_type *type;
+        em_field field = {names[i], EM_FIELD_U8, 0};
+        em_record_type desc = {sizeof desc, names[i], &field, 1, 1, .level = EM_LEVEL_INFO};
+        CHECK_OK(em_record_define(observer_of(0), &desc, &type));
+        em_raise_records(observer_of(0), (em_records_event){type, &i, 1});
+    }
+    const em_record_type *type;
+    em_field fields[] = {{"_a", EM_FIELD_U8, 0}, {"a", EM_FIELD_U8, 0}};
+    em_record_type desc = {sizeof desc, "clash", fields, 2, 1, .level = EM_LEVEL_INFO};
+    CHECK_EQ(em_record_define(observer_of(0), &desc, &type), EM_ERR_EXISTS);
+}
+
+/* A closure that never ran, inside a function that did. */
+static void scene_closure(void)
+{
+    static const em_coverage_point outer[] = {{{0, 1, 1, "/src/./a.js"}, 0},
+                                              {{1, 5, 1, "/src/lib/../a.js"}, 0}};
+    static const em_coverage_point inner[] = {{{0, 2, 1, "/src//a.js"}, 0},
+                                              {{1, 3, 1, "/src/a.js"}, 0}};
+    uint64_t *counters;
+    load_modules(0);
+    CHECK_OK(em_coverage_create(observer_of(0), new_method(0, "inner"), inner, 2, &counters));
+    CHECK_OK(em_coverage_create(observer_of(0), new_method(0, "outer"), outer, 2, &counters));
+    counters[0] = 4;
+}
+
 static void raise_collections(uint32_t generation, int count)
 {
     while (count--)
@@ -293,10 +327,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenes[] = {{"nested", scene_nested},   {"two-managers", scene_two_managers},
-                  {"compile", scene_compile}, {"events", scene_events},
-                  {"fork", scene_fork},       {"full-disk", scene_full_disk},
-                  {"names", scene_names},     {"life", scene_life}};
+    } scenes[] = {{"nested", scene_nested},     {"two-managers", scene_two_managers},
+                  {"compile", scene_compile},   {"events", scene_events},
+                  {"fork", scene_fork},         {"full-disk", scene_full_disk},
+                  {"names", scene_names},       {"life", scene_life},
+                  {"keywords", scene_keywords}, {"closure", scene_closure}};
     CHECK(argc > 1);
     modules = argv + 2;
     for (int i = 0; i < 2; i++)
