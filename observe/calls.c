@@ -24,6 +24,7 @@ typedef struct calls_subject {
 typedef struct calls_sums {
     _Atomic uint64_t calls, total_ns, self_ns; /* written by one thread */
     uint64_t open_frames;
+    bool skipped; /* a frame has ended because its caller left */
 } calls_sums;
 
 typedef struct calls_frame {
@@ -49,6 +50,7 @@ typedef struct calls_agent {
     _Atomic uint32_t last_number;
     emi_sparse threads;
     atomic_bool lost_some;
+    atomic_bool interleaved; /* a skipped call came back, so a thread has several stacks */
 } calls_agent;
 
 static void add_to_sum(_Atomic uint64_t *sum, uint64_t amount)
@@ -79,8 +81,7 @@ static calls_frame *frame_at(calls_thread *thread, uint32_t depth)
     return emi_sparse_peek(&thread->frames, depth, sizeof(calls_frame));
 }
 
-/* Returns the method whose frame it was. */
-static const em_method *close_top_frame(calls_thread *thread, uint64_t now)
+static void close_top_frame(calls_thread *thread, uint64_t now)
 {
     const calls_frame *frame = frame_at(thread, --thread->depth);
     uint64_t elapsed = now - frame->entered_ns;
@@ -89,7 +90,6 @@ static const em_method *close_top_frame(calls_thread *thread, uint64_t now)
         add_to_sum(&frame->sums->total_ns, elapsed);
     if (thread->depth)
         frame_at(thread, thread->depth - 1)->in_callees_ns += elapsed;
-    return frame->method;
 }
 
 static calls_thread *calling_thread(calls_agent *calls)
@@ -146,19 +146,32 @@ static void enter_call(void *state, const em_event *event)
     set_calls_busy(thread, false);
 }
 
-static bool has_open_frame(calls_agent *calls, calls_thread *thread, em_method *method)
+/* NULL if the thread has never entered it. */
+static const calls_sums *sums_of(calls_agent *calls, calls_thread *thread, em_method *method)
 {
-    if (thread->depth && frame_at(thread, thread->depth - 1)->method == method)
-        return true;
     const _Atomic uint64_t *word = emi_keyed_word(&calls->numbers, (uintptr_t)method, false);
     uint32_t number = word ? (uint32_t)*word : 0;
-    const calls_sums *sums = number && number < thread->sums.used
-                                 ? emi_sparse_peek(&thread->sums, number, sizeof *sums)
-                                 : NULL;
-    return sums && sums->open_frames;
+    return number && number < thread->sums.used
+               ? emi_sparse_peek(&thread->sums, number, sizeof(calls_sums))
+               : NULL;
 }
 
 /* Frames above the method's own were left by an exception or a longjmp, and end here too. */
+static void leave_below_the_top(calls_agent *calls, calls_thread *thread, em_method *method)
+{
+    const calls_sums *sums = sums_of(calls, thread, method);
+    if (sums && sums->open_frames) {
+        uint64_t now = emi_now_ns();
+        for (calls_frame *top; (top = frame_at(thread, thread->depth - 1))->method != method;) {
+            top->sums->skipped = true;
+            close_top_frame(thread, now);
+        }
+        close_top_frame(thread, now);
+    } else if (sums && sums->skipped) {
+        calls->interleaved = true;
+    }
+}
+
 static void leave_call(void *state, const em_event *event)
 {
     calls_agent *calls = state;
@@ -167,13 +180,12 @@ static void leave_call(void *state, const em_event *event)
     if (!thread || thread->busy)
         return;
     set_calls_busy(thread, true);
-    if (thread->untimed) {
+    if (thread->untimed)
         thread->untimed--;
-    } else if (has_open_frame(calls, thread, method)) {
-        uint64_t now = emi_now_ns();
-        while (close_top_frame(thread, now) != method)
-            continue;
-    }
+    else if (thread->depth && frame_at(thread, thread->depth - 1)->method == method)
+        close_top_frame(thread, emi_now_ns());
+    else
+        leave_below_the_top(calls, thread, method);
     set_calls_busy(thread, false);
 }
 
@@ -237,8 +249,11 @@ static void pack_calls(emi_packer *out, calls_agent *calls, calls_row *rows, uin
     for (const calls_row *row = rows; row < rows + count; row++) {
         if (row->calls == 0)
             continue;
-        emi_pack_format(out, "%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t", row->calls, row->total_ns,
-                        row->self_ns);
+        emi_pack_format(out, "%" PRIu64 "\t", row->calls);
+        if (calls->interleaved)
+            emi_pack_format(out, "-\t-\t");
+        else
+            emi_pack_format(out, "%" PRIu64 "\t%" PRIu64 "\t", row->total_ns, row->self_ns);
         emi_pack_name(out, row->name, "");
         emi_pack_bytes(out, "\n", 1);
     }
@@ -284,6 +299,7 @@ static void fork_calls(void *state, const em_event *event)
     if (event->fork.phase != EM_FORK_CHILD)
         return;
     forget_calls_threads(calls);
+    calls->interleaved = false;
     emi_agent_restart(&calls->agent, &calls->file);
 }
 

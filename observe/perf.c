@@ -9,6 +9,7 @@
 #include "observe/descriptor.h"
 #include "observe/machine.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -91,9 +92,11 @@ static void watch_perf_files_across_fork(void)
 
 static em_status perf_file_status(const perf_file *file, int error)
 {
-    return error ? emi_fail(EM_ERR_SYSTEM, "cannot write %s/%s%d%s: %s", file->directory,
-                            file->prefix, getpid(), file->suffix, strerror(error))
-                 : EM_OK;
+    if (!error)
+        return EM_OK;
+    return emi_fail(error == EBUSY ? EM_ERR_BUSY : EM_ERR_SYSTEM, "cannot write %s/%s%d%s: %s",
+                    file->directory, file->prefix, getpid(), file->suffix,
+                    error == EBUSY ? "the host is writing it itself" : strerror(error));
 }
 
 static int begin_jitdump_locked(perf_file *file)
@@ -113,8 +116,23 @@ static int begin_jitdump_locked(perf_file *file)
     return error;
 }
 
+static bool is_open_in_this_process(const char *path)
+{
+    EMI_HIGH_DESCRIPTORS;
+    struct stat named, opened;
+    DIR *all = lstat(path, &named) == 0 ? opendir("/proc/self/fd") : NULL;
+    if (!all)
+        return false;
+    bool found = false;
+    for (const struct dirent *entry; !found && (entry = readdir(all));)
+        found = fstatat(dirfd(all), entry->d_name, &opened, 0) == 0 &&
+                opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+    closedir(all);
+    return found;
+}
+
 /* The name is predictable and the directory may be shared, so whatever has that name already is
- * removed and never opened: it may be a link to something else. */
+ * removed and never opened: it may be a link to something else. Only the host's own file stays. */
 static int open_perf_file_locked(perf_file *file)
 {
     if (file->process == getpid())
@@ -124,6 +142,8 @@ static int open_perf_file_locked(perf_file *file)
     file->process = 0;
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "%s/%s%d%s", file->directory, file->prefix, getpid(), file->suffix);
+    if (is_open_in_this_process(path))
+        return EBUSY;
     unlink(path);
     if (!emi_descriptor_keep(&file->file,
                              emi_open(AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL, 0600)))

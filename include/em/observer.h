@@ -21,16 +21,17 @@ typedef struct em_profiler em_profiler;
 EM_API em_status em_observer_create(const em_allocator *allocator, em_observer **out);
 
 /* Stops sampling and raises EM_EVENT_SHUTDOWN, at which modules write their files. A later call
- * only returns the status again.
+ * waits until they have, and returns the status again.
  * Owner:   nothing is freed, so other threads may go on raising events.
  * Threads: any. In a callback, as when a signal handler calls exit(), sampling goes on.
- * Errors:  the first failure that any profiler has reported, such as a full disk. */
+ * Errors:  the first failure that any profiler has reported, such as a full disk; EM_ERR_BUSY if
+ *          a signal handler has interrupted libem while it held a lock. */
 EM_API em_status em_observer_shutdown(em_observer *observer);
 
 /* Shuts down if need be, releases every profiler and frees the observer. NULL is allowed.
  * Owner:   ends the caller's.
  * Threads: no other thread may be using it.
- * Errors:  none. */
+ * Errors:  none; where a shutdown would give EM_ERR_BUSY, it does nothing. */
 EM_API void em_observer_destroy(em_observer *observer);
 
 /* Call with EM_FORK_PREPARE before fork(), and with the parent's or the child's phase after it. The

@@ -30,7 +30,7 @@ typedef struct em_sampling {
 typedef struct em_sampling_stats {
     size_t size;
     uint64_t recorded; /* delivered, or about to be */
-    uint64_t dropped;  /* found the buffer full */
+    uint64_t dropped;  /* found the buffer full, or 256 other handlers at work */
 } em_sampling_stats;
 
 /* Enables sampling or changes it. The first profiler to call this owns the settings until it is

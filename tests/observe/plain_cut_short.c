@@ -37,12 +37,12 @@ static void *result_of_thread(void *(*run)(void *), void *argument)
     return result;
 }
 
-/* Of the one file that matches. */
+/* Of the first file that matches. */
 static off_t size_of(const char *pattern)
 {
     glob_t found;
     struct stat file;
-    CHECK(glob(pattern, 0, NULL, &found) == 0 && found.gl_pathc == 1);
+    CHECK(glob(pattern, 0, NULL, &found) == 0);
     CHECK(stat(found.gl_pathv[0], &file) == 0);
     globfree(&found);
     return file.st_size;

@@ -427,3 +427,34 @@ Test(modules, each_allocation_can_fail_and_nothing_leaks)
     /* The last run, and the spare nodes that unregistering can do without. */
     cr_assert_leq(unreported, 4, "%ld", unreported);
 }
+
+Test(modules, coroutines_get_counts_and_no_wrong_times)
+{
+    em_method first = {.name = "first"}, second = {.name = "second"};
+    for (int resumes = 0; resumes < 2; resumes++) {
+        em_observer *observer = new_observer();
+        CHECK_OK(em_observer_load(observer, "calls:out=calls"));
+        em_method_enter(observer, &first);
+        em_method_enter(observer, &second);
+        em_method_leave(observer, &first);
+        if (resumes)
+            em_method_leave(observer, &second);
+        em_observer_destroy(observer);
+        cr_assert(strstr(file_text("calls"), resumes ? "\n1\t-\t-\tsecond\n" : "\tsecond\n"));
+        cr_assert_eq(strchr(file_text("calls"), '-') != NULL, resumes);
+    }
+}
+
+Test(modules, a_jitdump_that_the_host_is_writing_is_left_alone)
+{
+    char path[32];
+    snprintf(path, sizeof path, "jit-%d.dump", getpid());
+    FILE *hosts = fopen(path, "w");
+    cr_assert(hosts && fputs("the host's", hosts) >= 0);
+    em_observer *observer = new_observer();
+    cr_assert_eq(em_observer_load(observer, "jitdump:dir=."), EM_ERR_BUSY);
+    cr_assert(error_mentions("the host is writing it"));
+    fclose(hosts);
+    cr_assert_str_eq(file_text(path), "the host's");
+    em_observer_destroy(observer);
+}
