@@ -249,6 +249,12 @@ static void cancellation_waits_for_the_host(void)
 
 /* ---- exit() from a handler ---- */
 
+/* ThreadSanitizer objects to every allocation in a handler, even one that interrupted none. */
+EM_API const char *__tsan_default_options(void)
+{
+    return "report_signal_unsafe=0";
+}
+
 static void in_child(void (*run)(int), int argument)
 {
     int status;
