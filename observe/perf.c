@@ -124,9 +124,10 @@ static bool is_open_in_this_process(const char *path)
     if (!all)
         return false;
     bool found = false;
-    for (const struct dirent *entry; !found && (entry = readdir(all));)
-        found = fstatat(dirfd(all), entry->d_name, &opened, 0) == 0 &&
-                opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+    int folder = dirfd(all);
+    for (const struct dirent *entry; !found && folder >= 0 && (entry = readdir(all));)
+        found = fstatat(folder, entry->d_name, &opened, 0) == 0 && opened.st_dev == named.st_dev &&
+                opened.st_ino == named.st_ino;
     closedir(all);
     return found;
 }

@@ -268,7 +268,7 @@ static void in_child(void (*run)(int), int argument)
     CHECK_EQ(status, 0);
 }
 
-static atomic_int allocations_to_signal = -1, chosen_signal;
+static _Thread_local int allocations_to_signal = -1, chosen_signal;
 
 static void *allocate_and_signal(void *context, size_t bytes)
 {
@@ -286,7 +286,8 @@ static void release_memory(void *context, void *block)
 
 static void shut_down_and_end(int signal)
 {
-    _exit(em_observer_shutdown(observer) != (signal == SIGTERM ? EM_OK : EM_ERR_BUSY));
+    CHECK_EQ(em_observer_shutdown(observer), signal == SIGTERM ? EM_OK : EM_ERR_BUSY);
+    _exit(0);
 }
 
 static void start_signalling_observer(int signal_number)
@@ -294,7 +295,8 @@ static void start_signalling_observer(int signal_number)
     em_allocator allocator = {sizeof allocator, .allocate = allocate_and_signal,
                               .release = release_memory};
     CHECK_OK(em_observer_create(&allocator, &observer));
-    signal(chosen_signal = signal_number, shut_down_and_end);
+    chosen_signal = signal_number;
+    sigaction(signal_number, &(struct sigaction){.sa_handler = shut_down_and_end}, NULL);
 }
 
 static void end_at_allocation(int number)

@@ -101,7 +101,7 @@ gdb_finds_code_in_a_host_with_a_hidden_descriptor() {
     local linker
     for linker in bfd gold lld; do
         type -P "ld.$linker" >/dev/null || continue
-        "$CC" -fuse-ld=$linker -fvisibility=hidden -pthread hidden.c \
+        "$CC" -fuse-ld="$linker" -fvisibility=hidden -pthread hidden.c \
             "$BUILD/obj/tests/observe/watched.o" -L"$BUILD/lib" -Wl,-rpath,"$BUILD/lib" -lem -o host
         debug -ex 'break inner' -ex run -ex backtrace --args ./host nested gdb
         echo "linked by $linker"

@@ -223,10 +223,10 @@ static void scene_keywords(void)
                                         "9",     "__",      "string",    "align"};
     enum { COUNT = sizeof names / sizeof *names };
     load_modules(0);
-    for (uint8_t i = 0; i < COUNT; i++) {
+    for (uint32_t i = 0; i < COUNT; i++) {
         const em_record_type *type;
-        em_field field = {names[i], EM_FIELD_U8, 0};
-        em_record_type desc = {sizeof desc, names[i], &field, 1, 1, .level = EM_LEVEL_INFO};
+        em_field field = {names[i], EM_FIELD_U32, 0};
+        em_record_type desc = {sizeof desc, names[i], &field, 1, sizeof i, .level = EM_LEVEL_INFO};
         CHECK_OK(em_record_define(observer_of(0), &desc, &type));
         em_raise_records(observer_of(0), (em_records_event){type, &i, 1});
     }
