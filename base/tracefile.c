@@ -34,8 +34,8 @@ const char *emi_tracefile_path(const char *path, char tidy[PATH_MAX])
         bool up = is_path_step(path, length, "..");
         if (up && depth) {
             depth--;
-            while (end > start && *--end != '/')
-                continue;
+            char *slash = memrchr(start, '/', (size_t)(end - start));
+            end = slash ? slash : start;
         } else if (up ? start == tidy : !is_path_step(path, length, ".")) {
             depth += !up;
             end = mempcpy(stpcpy(end, end > start ? "/" : ""), path, length);

@@ -92,7 +92,7 @@ void *emi_executable_variable(const char *name, size_t bytes)
         return NULL;
     struct stat status;
     size_t length = fstat(file, &status) == 0 ? (size_t)status.st_size : 0;
-    void *image = mmap(NULL, length, PROT_READ, MAP_PRIVATE, file, 0);
+    void *image = length ? mmap(NULL, length, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
     close(file);
     if (image == MAP_FAILED)
         return NULL;
