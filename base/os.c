@@ -88,19 +88,3 @@ void emi_futex_wake(_Atomic uint32_t *word, int threads)
 {
     syscall(SYS_futex, word, FUTEX_WAKE_OURS, threads);
 }
-
-void emi_cond_init(pthread_cond_t *cond)
-{
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(cond, &attributes);
-    pthread_condattr_destroy(&attributes);
-}
-
-bool emi_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t deadline_ns)
-{
-    struct timespec deadline = {(time_t)(deadline_ns / NS_PER_SECOND),
-                                (long)(deadline_ns % NS_PER_SECOND)};
-    return pthread_cond_timedwait(cond, lock, &deadline) != ETIMEDOUT;
-}

@@ -26,8 +26,4 @@ em_status emi_thread_start(pthread_t *thread, const char *name, void *(*run)(voi
 bool emi_futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t deadline_ns);
 void emi_futex_wake(_Atomic uint32_t *word, int threads);
 
-/* A condition variable on the clock of emi_now_ns(). The wait returns false at the deadline. */
-void emi_cond_init(pthread_cond_t *cond);
-bool emi_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t deadline_ns);
-
 #endif

@@ -21,16 +21,50 @@ emi_thresholds emi_thresholds_of(const em_collector *collector)
     return (emi_thresholds){desc.entry_threshold, desc.backedge_threshold, desc.site_threshold};
 }
 
-void emi_thresholds_apply_locked(em_manager *manager)
+/* Lets go of the lock, since the store visits every counter. Two threads may therefore write in
+ * either order, and each looks again afterwards. */
+static void chain_steer_store_locked(em_manager *manager)
 {
-    for (emi_collector_record *record = manager->collectors; record; record = record->next) {
+    for (emi_collector_record *record = manager->collectors; record;) {
         emi_thresholds now = chain_thresholds_locked(manager, record->own);
         emi_thresholds before = emi_thresholds_of(record->collector);
-        if (memcmp(&now, &before, sizeof now) != 0)
-            emi_collector_set_thresholds(record->collector, now.entry, now.backedge, now.site);
+        if (memcmp(&now, &before, sizeof now) == 0) {
+            record = record->next;
+            continue;
+        }
+        emi_unlock(manager);
+        emi_collector_set_thresholds(record->collector, now.entry, now.backedge, now.site);
+        emi_lock(manager);
     }
-    for (emi_method *method = manager->methods; method; method = method->hh.next)
-        emi_method_review_locked(method);
+    while (manager->frozen !=
+           !!__atomic_load_n(em_manager_frozen_flag(manager), __ATOMIC_RELAXED)) {
+        bool frozen = manager->frozen;
+        emi_unlock(manager);
+        emi_store_freeze(manager->store, frozen);
+        emi_lock(manager);
+    }
+}
+
+static void chain_steering_end(void *argument)
+{
+    em_manager *manager = argument;
+    emi_mutex_regain(&manager->lock);
+    manager->steerers--;
+    emi_mutex_unlock(&manager->lock);
+}
+
+/* Brings every collector and method into line with the settings, and with a thaw. */
+void emi_steering_apply(em_manager *manager)
+{
+    emi_lock(manager);
+    manager->steerers++;
+    pthread_cleanup_push(chain_steering_end, manager);
+    chain_steer_store_locked(manager);
+    emi_methods_review_locked(manager);
+    emi_scanner_start_locked(manager);
+    emi_sweep_locked(manager);
+    emi_unlock(manager);
+    pthread_cleanup_pop(true);
 }
 
 em_status em_collector_create(em_manager *manager, const em_collector_desc *desc,
@@ -60,11 +94,16 @@ em_status em_collector_create(em_manager *manager, const em_collector_desc *desc
     whole.entry_threshold = now.entry;
     whole.backedge_threshold = now.backedge;
     whole.site_threshold = now.site;
-    status = emi_collector_create(manager->store, &whole, emi_on_crossing, manager, out);
+    bool scanned = whole.trigger == EM_TRIGGER_ASYNC && whole.type != EM_PROFILE_VALUE;
+    if (scanned)
+        status = emi_threads_start_locked(manager,
+                                          emi_whole_setting_locked(manager, EMI_SET_WORKERS), true);
+    if (status == EM_OK)
+        status = emi_collector_create(manager->store, &whole, emi_on_crossing, manager, out);
     if (status == EM_OK) {
         record->collector = *out;
         LL_PREPEND(manager->collectors, record);
-        manager->has_async |= whole.trigger == EM_TRIGGER_ASYNC && whole.type != EM_PROFILE_VALUE;
+        manager->has_async |= scanned;
         emi_scanner_start_locked(manager);
     } else {
         emi_free(&manager->allocator, record);
@@ -89,8 +128,8 @@ em_status em_collector_set_thresholds(em_collector *collector, uint64_t entry, u
     for (emi_collector_record *record = manager->collectors; record; record = record->next)
         if (record->collector == collector)
             record->own = (emi_thresholds){entry, backedge, site};
-    emi_thresholds_apply_locked(manager);
     emi_unlock(manager);
+    emi_steering_apply(manager);
     return EM_OK;
 }
 

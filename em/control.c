@@ -66,10 +66,13 @@ static em_status control_check_locked(const emi_method *method, uint32_t tier, b
 }
 
 /* Whether the job is this thread's, or that of one which waits for this thread, perhaps through
- * others. The thread that would close a circle is refused, so the walk ends. */
-static bool control_would_deadlock_locked(const em_manager *manager, const em_job *job)
+ * others. The thread that would close a circle does not wait, so the walk ends. `*taken` is a job
+ * on the way that the host took, and may have handed to a thread that libem does not know of. */
+static bool control_may_deadlock_locked(const em_manager *manager, em_job *job, em_job **taken)
 {
     while (job && job->state != EMI_JOB_QUEUED) {
+        if (job->taken)
+            *taken = job;
         if (pthread_equal(job->thread, pthread_self()))
             return true;
         const emi_waiter *waiter = manager->waiters;
@@ -90,24 +93,42 @@ static void control_await_locked(em_manager *manager, const emi_method *method, 
     LL_DELETE(manager->waiters, &self);
 }
 
+/* Lets go of the lock. Returns false if the job can never end while this thread waits. A taken job
+ * may or may not, so it is cancelled, and whoever needs it compiles for itself. */
+static bool control_make_way_locked(em_manager *manager, em_job *job)
+{
+    em_job *taken = NULL;
+    if (emi_deliver_locked(manager))
+        return true;
+    if (!control_may_deadlock_locked(manager, job, &taken)) {
+        control_await_locked(manager, job->notice.method, job->tier);
+        return true;
+    }
+    if (taken) {
+        emi_job_cancel_locked(taken, "a thread that needs the code could not wait for it");
+        emi_cond_broadcast(&manager->changed);
+    }
+    return taken != NULL;
+}
+
 /* Gets the tier on this thread. Lets go of the lock. */
 static em_status control_demand_locked(emi_method *method, uint32_t tier, bool first)
 {
     em_manager *manager = emi_manager_of(method);
-    for (;;) {
+    for (unsigned tries = 0;;) {
         em_status status = control_check_locked(method, tier, first);
         if (status != EM_OK || control_has_reached(method, first ? 0 : tier))
             return status;
         em_job *job = emi_job_find_locked(method, EM_SITE_NONE, tier, tier);
         if (job && job->state != EMI_JOB_QUEUED) {
-            if (emi_deliver_locked(manager))
-                continue;
-            if (control_would_deadlock_locked(manager, job))
+            if (!control_make_way_locked(manager, job))
                 return emi_fail(EM_ERR_BUSY, "the compile of %s is waiting for this thread",
                                 method->name);
-            control_await_locked(manager, method, tier);
             continue;
         }
+        if (tries++ == EMI_MOST_TRIES)
+            return emi_fail(EM_ERR_COMPILE, "%s was invalidated during each of %d compiles",
+                            method->name, EMI_MOST_TRIES);
         if (!job)
             job = emi_job_create_locked(method, tier, NULL, first ? "the first call" : "a request");
         if (!job)

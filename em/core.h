@@ -17,6 +17,8 @@
 
 enum { EMI_NO_TIER = UINT8_MAX, EMI_REASON_BYTES = 200 };
 
+enum { EMI_MOST_TRIES = 32 }; /* of one request, if each compile is invalidated as it runs */
+
 typedef struct emi_method emi_method;
 typedef struct emi_life emi_life;
 
@@ -53,8 +55,9 @@ struct emi_method {
             emi_method *prev, *next;
             uint64_t mark;
             _Atomic uint64_t kept; /* see emi_method_kept() */
-            bool telling;          /* a thread is in the plugins' `reclaiming` */
-        } dead;                    /* once unloaded */
+            struct emi_tombstone *tombstone;
+            bool telling; /* a thread is in the plugins' `reclaiming` */
+        } dead;           /* once unloaded */
     };
     void *entry; /* written under the lock, read without it */
     emi_life *life;
@@ -116,6 +119,7 @@ typedef struct emi_gauge {
     uint64_t crossed_ns, decayed_ns;
     int32_t ticks_from;    /* what the host's counter was last wound back to */
     emi_setbacks setbacks; /* a site's */
+    bool last_word;        /* its latest crossing may not be reported again, so it cannot wait */
     bool looping;          /* one of the method's loops is hot */
     bool code_changed;     /* a site's, and the host has not yet heard */
 } emi_gauge;
@@ -173,6 +177,8 @@ struct em_job {
     bool requested;          /* by the host, so never dropped */
     bool kept;               /* it belongs in the queue if it is put back */
     bool first;              /* the method cannot run without it */
+    bool taken;              /* by the host, which ends it */
+    uint8_t tries;           /* earlier jobs for the same request, which invalidations cancelled */
     bool sabotaged;          /* by stress */
     atomic_bool cancelled;
 
@@ -184,7 +190,6 @@ struct em_job {
 
     /* Its thread's. */
     bool announced;
-    bool taken; /* by the host, which ends it */
     void *worker;
     em_snapshot *snapshot;
     em_failure failure;
@@ -199,6 +204,18 @@ typedef struct emi_waiter {
     const emi_method *method;
     uint32_t tier;
 } emi_waiter;
+
+/* A stretch of bulk work under the lock. It starts as zero. */
+typedef struct emi_stint {
+    uint64_t steps, begun_ns;
+} emi_stint;
+
+/* On the stack of a thread that goes through the loaded methods, and lets go of the lock. */
+typedef struct emi_cursor {
+    struct emi_cursor *next;
+    em_manager *manager;
+    emi_method *at;
+} emi_cursor;
 
 typedef struct emi_job_heap {
     em_job **jobs;
@@ -245,15 +262,19 @@ struct em_manager {
     uint32_t chain_count;
 
     emi_method *methods;
+    emi_cursor *cursors;
     bool dense_handles; /* which changes how they are hashed */
     uint64_t registered;
     emi_module *modules;
     emi_method *dead_methods; /* that await a reclaim; in order of mark, as are the next two */
     emi_module *dead_modules;
     emi_version *retired;
+    struct emi_tombstone *tombstones; /* see method_table.c */
+    uint64_t entombed_mark;
     emi_method *reclaimed;   /* that the host has given up, and libem may still hold */
     emi_method *frozen_dead; /* those that only a thaw stands in the way of */
     uint64_t last_mark, safe_mark;
+    size_t steerers;        /* threads in emi_steering_apply() */
     size_t walkers, freers; /* threads that keep methods from being freed, and that free them */
 
     emi_queue queue;
@@ -272,6 +293,7 @@ struct em_manager {
 
     pthread_t workers[EMI_MAX_WORKERS], scanner;
     size_t worker_count, busy_workers, live_threads;
+    bool short_of_threads; /* the system refused one that nobody could be told of */
     bool has_async, has_scanner, scanner_news, scanning, in_periodic;
 
     bool forked;     /* this process is a child; written while it has one thread */
@@ -333,12 +355,13 @@ bool emi_deliver_locked(em_manager *manager); /* false if there was nothing to d
 void emi_unlock(em_manager *manager);         /* delivers first */
 bool emi_wait_locked(em_manager *manager, emi_cond *cond, uint64_t deadline_ns,
                      emi_opening opening);
+void emi_give_way_locked(em_manager *manager, emi_stint *stint);
 void emi_unlock_unwinding(em_manager *manager);     /* ends a handler; calls nothing back */
 void emi_notices_adopt_locked(em_manager *manager); /* those of threads that a fork left behind */
 void emi_job_announce(em_job *job, bool begun);     /* without the lock */
 
 /* manager.c */
-void emi_settings_apply_locked(em_manager *manager, bool steering_changed);
+void emi_settings_apply_locked(em_manager *manager);
 void emi_pause_locked(em_manager *manager, bool paused, const char *reason);
 
 /* filter.c */
@@ -355,7 +378,7 @@ uint32_t emi_next_tier_locked(const emi_method *method, const em_profile *profil
 uint32_t emi_site_floor_locked(const emi_method *method, const em_profile *profile);
 uint32_t emi_site_tier_locked(const emi_method *method, const emi_gauge *gauge);
 emi_thresholds emi_thresholds_of(const em_collector *collector);
-void emi_thresholds_apply_locked(em_manager *manager);
+void emi_steering_apply(em_manager *manager); /* without the lock */
 void emi_chains_free(em_manager *manager);
 
 /* method_table.c */
@@ -363,9 +386,14 @@ emi_method *emi_method_find_locked(em_manager *manager, const void *handle);
 void emi_table_prefetch_locked(const em_manager *manager, const void *handle);
 bool emi_table_add_locked(em_manager *manager, emi_method *method); /* false without memory */
 void emi_table_remove_locked(em_manager *manager, emi_method *method);
+emi_method *emi_table_find_dead_locked(em_manager *manager, const void *handle);
+void emi_table_forget_dead_locked(em_manager *manager, emi_method *method);
 
 /* methods.c */
+em_status emi_method_register(em_manager *manager, const em_method_desc *desc, bool by_tick,
+                              em_method **out);
 void emi_sweep_locked(em_manager *manager); /* frees what is safe to; lets go of the lock */
+void emi_methods_review_locked(em_manager *manager); /* lets go of the lock */
 void emi_methods_discard_code(em_manager *manager);
 void emi_methods_free(em_manager *manager);
 emi_module *emi_module_new(em_manager *manager, const char *name, void *handle);
@@ -428,6 +456,7 @@ em_status emi_job_run_locked(em_job *job, void *worker);
 void emi_job_unstarted_unwound(void *job); /* puts back a job that was begun; takes NULL */
 
 /* threads.c */
+em_status emi_threads_start_locked(em_manager *manager, uint64_t workers, bool with_scanner);
 void emi_workers_wake_locked(em_manager *manager, size_t jobs);
 uint64_t emi_scan_pace(double *credit_ns, uint64_t wall_ns, uint64_t cpu_ns, double budget,
                        uint64_t least_ns);

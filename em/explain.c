@@ -163,6 +163,8 @@ static void explain_waiting_locked(const em_job *job, em_explanation *out)
     explain_say(out, ", in place %u", out->queue_place);
     if (manager->stats.paused)
         explain_say(out, "; the manager is paused: %s", manager->pause_reason);
+    else if (manager->short_of_threads && !manager->worker_count)
+        explain_say(out, "; the system refused to start a worker");
     else if (!emi_has_workers_locked(manager))
         explain_say(out, "; there are no workers, so it waits for em_manager_poll()");
 }

@@ -3,11 +3,14 @@
  *
  * A gauge stays armed while its job waits, at a quarter more heat each time. That keeps the queue
  * in order of heat, and shows which jobs have gone stale, without anyone polling their counters. */
-#include "collectors/store.h"
+#include "collectors/trigger.h"
 #include "em/core.h"
 
 #include <math.h>
 #include <utlist.h>
+
+/* The profile that this thread has in emi_profile_report(). */
+static _Thread_local const em_profile *heat_reported;
 
 static emi_thresholds heat_thresholds_locked(const emi_method *method, const em_profile *profile)
 {
@@ -157,26 +160,29 @@ static const char *heat_cause(const emi_gauge *gauge, emi_thresholds unit)
 static em_job *heat_decide_locked(emi_method *method, emi_gauge *gauge, uint32_t tier, bool *made)
 {
     em_manager *manager = emi_manager_of(method);
-    *made = false;
+    bool last_word = gauge->last_word;
+    *made = gauge->last_word = false;
     if (tier == EM_TIER_NONE) {
         heat_arm_locked(method, gauge, INFINITY);
         return NULL;
     }
     em_job *job = emi_job_find_locked(method, gauge->site, tier, EM_MAX_TIERS);
     em_decision decision = heat_ask_locked(method, gauge, tier, job);
+    if (last_word && isfinite(decision.wait))
+        decision.wait = 0;
     if (!job && decision.wait > 0) {
         heat_arm_locked(method, gauge, decision.wait);
         return NULL;
     }
     heat_arm_locked(method, gauge, fmax(gauge->heat, 1) / 4);
-    if (!job && heat_make_room_locked(manager, decision.priority)) {
+    if (!job && (last_word || heat_make_room_locked(manager, decision.priority))) {
         const char *cause = heat_cause(gauge, heat_thresholds_locked(method, gauge->profile));
         job = emi_job_create_locked(method, tier, gauge, cause);
         *made = job != NULL;
     }
     if (job) {
         job->active_busy_ns = emi_busy_ns_locked(manager, gauge->crossed_ns);
-        emi_queue_rerank(&manager->queue, job, EMI_RANK_HOT, decision.priority, false);
+        emi_queue_rerank(&manager->queue, job, EMI_RANK_HOT, decision.priority, last_word);
     }
     return job;
 }
@@ -263,6 +269,8 @@ void emi_heat_gain_locked(emi_method *method, emi_gauge *gauge, double gain,
     em_manager *manager = emi_manager_of(method);
     heat_outcome outcome = {.method = method, .gauge = gauge};
     manager->stats.crossings++;
+    if (manager->short_of_threads)
+        emi_workers_wake_locked(manager, 0);
     pthread_cleanup_push(heat_decision_unwound, &outcome);
     heat_add_locked(manager, gauge, gain);
     if (gauge->site == EM_SITE_NONE)
@@ -296,6 +304,8 @@ void emi_on_crossing(void *context, const emi_crossing *crossing)
 {
     EMI_CALL;
     em_manager *manager = context;
+    bool reported = heat_reported == crossing->profile;
+    heat_reported = NULL;
     emi_method *method = emi_method_of(crossing->method);
     uint32_t site = crossing->at_site ? crossing->site_key : EM_SITE_NONE;
     emi_lock(manager);
@@ -309,12 +319,21 @@ void emi_on_crossing(void *context, const emi_crossing *crossing)
         emi_unlock(manager);
         return;
     }
+    const emi_life *life = method->life;
+    gauge->last_word = reported && !life->setbacks.failures && !life->deopts;
     bool sync =
         crossing->trigger == EM_TRIGGER_SYNC ||
         (crossing->trigger == EM_TRIGGER_NOTIFY && emi_setting_locked(manager, EMI_SET_SYNC) != 0);
     emi_heat_gain_locked(method, gauge, heat_catch_up_locked(method, gauge, crossing), crossing,
                          sync);
     emi_unlock(manager);
+}
+
+void emi_profile_report(const em_profile *profile)
+{
+    heat_reported = profile;
+    emi_profile_fire(profile);
+    heat_reported = NULL;
 }
 
 /* ---- What the state machine asks for ---- */

@@ -19,7 +19,7 @@ static void manager_amend(em_manager *manager, const em_method *method, em_snaps
             plugin->amend(plugin, method, snapshot);
 }
 
-void emi_settings_apply_locked(em_manager *manager, bool steering_changed)
+void emi_settings_apply_locked(em_manager *manager)
 {
     enum { STRESS_THRESHOLD = 8 };
     uint64_t seed = emi_whole_setting_locked(manager, EMI_SET_STRESS_SEED);
@@ -35,8 +35,6 @@ void emi_settings_apply_locked(em_manager *manager, bool steering_changed)
             emi_whole_setting_locked(manager, EMI_SET_THRESHOLD_BACKEDGE);
         manager->thresholds.site = emi_whole_setting_locked(manager, EMI_SET_THRESHOLD_SITE);
     }
-    if (steering_changed)
-        emi_thresholds_apply_locked(manager);
     emi_workers_wake_locked(manager, manager->queue.all.count);
     emi_scanner_start_locked(manager);
     emi_cond_broadcast(&manager->changed); /* with no workers left, a waiter must compile */
@@ -106,10 +104,16 @@ em_status em_manager_create(const em_host *host, em_manager **out)
     emi_mutex_init(&manager->lock);
 
     status = manager_build(manager, whole.settings);
-    if (status == EM_OK)
+    if (status == EM_OK) {
         *out = manager;
-    else
-        manager_free(manager);
+        return EM_OK;
+    }
+    em_manager_stop(manager);
+    emi_lock(manager);
+    emi_threads_wait_locked(manager, EM_FOREVER);
+    emi_unlock(manager);
+    emi_threads_join(manager);
+    manager_free(manager);
     return status;
 }
 
@@ -224,13 +228,11 @@ void em_manager_freeze(em_manager *manager, bool frozen)
     emi_lock(manager);
     bool thaws = manager->frozen && !frozen;
     manager->frozen = frozen;
-    emi_store_freeze(manager->store, frozen);
-    if (thaws) {
-        emi_thresholds_apply_locked(manager);
-        emi_scanner_start_locked(manager);
-        emi_sweep_locked(manager);
-    }
+    if (frozen)
+        emi_store_freeze(manager->store, true);
     emi_unlock(manager);
+    if (thaws)
+        emi_steering_apply(manager);
 }
 
 const uint8_t *em_manager_frozen_flag(const em_manager *manager)
@@ -287,6 +289,7 @@ void em_manager_fork(em_manager *manager, em_fork_phase phase)
         for (emi_method *method = manager->reclaimed; method; method = method->dead.next)
             method->dead.telling = false;
         manager->waiters = NULL;
+        manager->cursors = NULL;
         manager->forked = manager->inheriting = true;
         manager->has_scanner = manager->scanning = manager->in_periodic = false;
     }
@@ -297,7 +300,11 @@ void em_manager_fork(em_manager *manager, em_fork_phase phase)
         emi_save_forked(manager);
         emi_lock(manager);
         manager_inherit_locked(manager);
+        bool half_steered = manager->steerers;
+        manager->steerers = 0;
         emi_unlock(manager);
+        if (half_steered)
+            emi_steering_apply(manager);
     }
 }
 

@@ -151,3 +151,61 @@ void emi_table_remove_locked(em_manager *manager, emi_method *method)
         table->num_items < table->num_buckets / TABLE_MOST_BUCKETS_EACH)
         table_resize_locked(manager, table->log2_num_buckets - TABLE_LOG2_STEP);
 }
+
+/* The methods that await a reclaim are indexed only when somebody asks for one. */
+typedef struct emi_tombstone {
+    UT_hash_handle hh;
+    emi_method *method;
+} emi_tombstone;
+
+void emi_table_forget_dead_locked(em_manager *manager, emi_method *method)
+{
+    const em_allocator *allocator = &manager->allocator;
+    emi_tombstone *tombstone = method->dead.tombstone;
+    if (!tombstone)
+        return;
+    HASH_DEL(manager->tombstones, tombstone);
+    emi_free(allocator, tombstone);
+    method->dead.tombstone = NULL;
+}
+
+static emi_method *table_entombed_locked(const em_manager *manager, const void *handle)
+{
+    emi_tombstone *found;
+    HASH_FIND(hh, manager->tombstones, &handle, sizeof handle, found);
+    return found ? found->method : NULL;
+}
+
+static bool table_entomb_locked(em_manager *manager, emi_method *method)
+{
+    const em_allocator *allocator = &manager->allocator;
+    emi_method *older = table_entombed_locked(manager, method->base.handle);
+    if (older)
+        emi_table_forget_dead_locked(manager, older);
+    emi_tombstone *tombstone = emi_new(allocator, emi_tombstone, 1);
+    if (!tombstone)
+        return false;
+    tombstone->method = method;
+    HASH_ADD_KEYPTR(hh, manager->tombstones, &method->base.handle, sizeof(void *), tombstone);
+    if (!emi_hash_added(tombstone)) {
+        emi_free(allocator, tombstone);
+        return false;
+    }
+    method->dead.tombstone = tombstone;
+    manager->entombed_mark = method->dead.mark;
+    return true;
+}
+
+/* The newest that had the handle. */
+emi_method *emi_table_find_dead_locked(em_manager *manager, const void *handle)
+{
+    emi_method *first = manager->dead_methods, *fresh = NULL;
+    while (fresh != first && (fresh ? fresh : first)->dead.prev->dead.mark > manager->entombed_mark)
+        fresh = (fresh ? fresh : first)->dead.prev;
+    while (fresh && table_entomb_locked(manager, fresh))
+        fresh = fresh->dead.next;
+    emi_method *found = table_entombed_locked(manager, handle);
+    for (; fresh; fresh = fresh->dead.next) /* there was no memory for these */
+        found = fresh->base.handle == handle ? fresh : found;
+    return found;
+}

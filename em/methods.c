@@ -63,8 +63,21 @@ static emi_method *methods_new(em_manager *manager, const em_method_desc *desc, 
     return method;
 }
 
-static em_status methods_add_locked(em_manager *manager, emi_method *method)
+/* Old code may tick until it is reclaimed. A function that has taken over its handle meanwhile is
+ * told apart by its description. */
+static bool methods_is_unloaded_locked(em_manager *manager, const emi_method *method)
 {
+    const emi_method *dead = emi_table_find_dead_locked(manager, method->base.handle);
+    const em_method *asked = &method->base;
+    return dead && dead->base.module == asked->module && strcmp(dead->name, method->name) == 0 &&
+           (!asked->size || dead->base.size == asked->size) &&
+           (!asked->checksum || dead->base.checksum == asked->checksum);
+}
+
+static em_status methods_add_locked(em_manager *manager, emi_method *method, bool by_tick)
+{
+    if (by_tick && methods_is_unloaded_locked(manager, method))
+        return emi_fail(EM_ERR_STATE, "%s has been unloaded, and not yet reclaimed", method->name);
     emi_module *module = (emi_module *)method->base.module;
     if (module->mark)
         return emi_fail(EM_ERR_STATE, "the module %s has been unloaded", module->name);
@@ -88,13 +101,14 @@ static void methods_tell_registered(em_manager *manager, em_method *method)
             plugin->registered(plugin, method);
 }
 
-em_status em_method_register(em_manager *manager, const em_method_desc *desc, em_method **out)
+em_status emi_method_register(em_manager *manager, const em_method_desc *desc, bool by_tick,
+                              em_method **out)
 {
     EMI_CALL;
     if (out)
         *out = NULL;
     if (!manager)
-        return emi_fail_null();
+        return emi_fail(EM_ERR_ARGUMENT, "em_method_register: a required argument is NULL");
     em_method_desc whole;
     if (!desc || desc->size != sizeof whole) { /* the copy would be a tenth of this call */
         em_status status = emi_read_sized(&whole, sizeof whole, desc, "em_method_desc");
@@ -111,8 +125,10 @@ em_status em_method_register(em_manager *manager, const em_method_desc *desc, em
     emi_lock(manager);
     emi_table_prefetch_locked(manager, desc->handle); /* arrives while the allocator works */
     emi_method *method = methods_new(manager, desc, name);
-    em_status status = method ? methods_add_locked(manager, method) : EM_ERR_MEMORY;
+    em_status status = method ? methods_add_locked(manager, method, by_tick) : EM_ERR_MEMORY;
     bool first = manager->registered == 1;
+    if (manager->short_of_threads)
+        emi_workers_wake_locked(manager, 0);
     emi_unlock(manager);
     if (status != EM_OK) {
         emi_free(&manager->allocator, method);
@@ -124,6 +140,11 @@ em_status em_method_register(em_manager *manager, const em_method_desc *desc, em
         em_raise_start(manager->observer, (em_runtime_event){NULL});
     methods_tell_registered(manager, &method->base);
     return EM_OK;
+}
+
+em_status em_method_register(em_manager *manager, const em_method_desc *desc, em_method **out)
+{
+    return emi_method_register(manager, desc, false, out);
 }
 
 em_status em_method_set_body(em_method *method, uint32_t code_size, uint32_t checksum)
@@ -194,11 +215,40 @@ em_status em_method_each(em_manager *manager, bool (*visit)(void *context, em_me
     return manager && visit ? emi_method_each(manager, false, visit, context) : emi_fail_null();
 }
 
+static void methods_review_unwound(void *argument)
+{
+    emi_cursor *cursor = argument;
+    emi_mutex_regain(&cursor->manager->lock);
+    for (; cursor->at; cursor->at = cursor->at->hh.next)
+        emi_method_review_locked(cursor->at);
+    LL_DELETE(cursor->manager->cursors, cursor);
+    emi_unlock_unwinding(cursor->manager);
+}
+
+void emi_methods_review_locked(em_manager *manager)
+{
+    emi_cursor cursor = {.manager = manager, .at = manager->methods};
+    emi_stint stint = {0};
+    LL_PREPEND(manager->cursors, &cursor);
+    pthread_cleanup_push(methods_review_unwound, &cursor);
+    for (emi_method *method; (method = cursor.at);) {
+        cursor.at = method->hh.next;
+        emi_method_review_locked(method);
+        emi_give_way_locked(manager, &stint);
+    }
+    pthread_cleanup_pop(false);
+    LL_DELETE(manager->cursors, &cursor);
+}
+
 static void methods_unload_locked(em_manager *manager, emi_method *method)
 {
+    for (emi_cursor *cursor = manager->cursors; cursor; cursor = cursor->next)
+        if (cursor->at == method)
+            cursor->at = method->hh.next;
     emi_table_remove_locked(manager, method);
     method->dead.mark = ++manager->last_mark;
     atomic_init(&method->dead.kept, 0);
+    method->dead.tombstone = NULL;
     method->dead.telling = false;
     DL_APPEND2(manager->dead_methods, method, dead.prev, dead.next);
     manager->stats.unreclaimed++;
@@ -230,11 +280,22 @@ static void methods_module_release_locked(emi_module *module)
     emi_free(&module->manager->allocator, module);
 }
 
+static void methods_module_mark_locked(emi_module *module)
+{
+    module->mark = ++module->manager->last_mark;
+    DL_APPEND2(module->manager->dead_modules, module, prev_dead, next_dead);
+}
+
+/* Finishes an unloading that was cut short. */
 static void methods_module_unload_end(void *argument)
 {
     emi_module *module = argument;
     em_manager *manager = module->manager;
     emi_mutex_regain(&manager->lock);
+    while (module->first)
+        methods_unload_locked(manager, module->first);
+    if (module->mark == UINT64_MAX)
+        methods_module_mark_locked(module);
     methods_module_release_locked(module);
     emi_mutex_unlock(&manager->lock);
 }
@@ -254,12 +315,12 @@ em_status em_module_unload(em_module *public_module)
         emi_unlock(manager);
         return status;
     }
-    while (module->first)
-        methods_unload_locked(manager, module->first);
-    module->mark = ++manager->last_mark;
+    module->mark = UINT64_MAX; /* it takes no new method, and no reclaim covers it yet */
     module->holds++;
-    DL_APPEND2(manager->dead_modules, module, prev_dead, next_dead);
     pthread_cleanup_push(methods_module_unload_end, module);
+    for (emi_stint stint = {0}; module->first; emi_give_way_locked(manager, &stint))
+        methods_unload_locked(manager, module->first);
+    methods_module_mark_locked(module);
     emi_unlock(manager);
     emi_observer_remove_module(manager->observer, public_module);
     pthread_cleanup_pop(true);
@@ -337,6 +398,7 @@ static void methods_telling_unwound(void *argument)
 static void methods_reclaim_locked(em_manager *manager, emi_method *method)
 {
     DL_DELETE2(manager->dead_methods, method, dead.prev, dead.next);
+    emi_table_forget_dead_locked(manager, method);
     DL_APPEND2(manager->reclaimed, method, dead.prev, dead.next);
     if (!manager->plugins)
         return;
@@ -423,7 +485,9 @@ void em_manager_reclaim(em_manager *manager, uint64_t mark)
     emi_lock(manager);
     manager->safe_mark = emi_max(manager->safe_mark, emi_min(mark, manager->last_mark));
     emi_sweep_locked(manager);
-    while (manager->dead_methods && manager->dead_methods->dead.mark <= manager->safe_mark) {
+    for (emi_stint stint = {0};
+         manager->dead_methods && manager->dead_methods->dead.mark <= manager->safe_mark;
+         emi_give_way_locked(manager, &stint)) {
         methods_reclaim_locked(manager, manager->dead_methods);
         emi_sweep_locked(manager);
     }

@@ -303,3 +303,20 @@ bool emi_wait_locked(em_manager *manager, emi_cond *cond, uint64_t deadline_ns, 
     manager->wakeups = 0;
     return emi_cond_wait(cond, &manager->lock, deadline_ns, opening);
 }
+
+/* Called at each step of bulk work. It sleeps, since a mutex that is taken straight back starves
+ * the threads that wait for it. */
+void emi_give_way_locked(em_manager *manager, emi_stint *stint)
+{
+    enum { STEPS_PER_LOOK = 32, STINT_NS = 500000, REST_NS = 20000 };
+    if (++stint->steps % STEPS_PER_LOOK)
+        return;
+    uint64_t now_ns = emi_now_ns();
+    if (!stint->begun_ns)
+        stint->begun_ns = now_ns;
+    if (now_ns - stint->begun_ns < STINT_NS)
+        return;
+    emi_deliver_locked(manager);
+    emi_wait_locked(manager, &(emi_cond){0}, emi_now_ns() + REST_NS, EMI_OPEN_NOTHING);
+    stint->begun_ns = emi_now_ns();
+}

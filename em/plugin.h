@@ -37,6 +37,9 @@ struct emi_plugin {
 /* For good, from any thread. If one with the same `destroy` is there, returns that one instead. */
 emi_plugin *emi_manager_attach(em_manager *manager, emi_plugin *plugin);
 
+/* Comes before attaching a `periodic` hook, to hear if the system refuses its thread. */
+em_status emi_manager_start_scanner(em_manager *manager);
+
 /* Finds the newest attached plugin that has this `destroy`, or NULL. */
 emi_plugin *emi_manager_plugin(em_manager *manager, void (*destroy)(emi_plugin *plugin));
 
@@ -56,6 +59,9 @@ _Atomic uint64_t *emi_method_kept(em_method *method);
 /* As a request with EM_URGENCY_IDLE, for `tier` or the highest open one below it, and nothing for
  * tier 0. The lowest rank goes first. */
 em_status emi_method_request_warm(em_method *method, uint32_t tier, uint64_t rank);
+
+/* Reports the profile's crossing, if it is due, for code that may never report it again. */
+void emi_profile_report(const em_profile *profile);
 
 /* What a saved profile keeps of a method's life. `end` is its state before any stop or unloading,
  * with no queue place, and with text only if it is blocked: the obstacle. */

@@ -6,13 +6,11 @@
 #include "base/file.h"
 #include "base/replace.h"
 
-#include <pthread.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <utlist.h>
-
-enum { AUTOSAVE_MOST_FREED = 1 << 20 }; /* names; a host may make new ones for ever */
 
 typedef struct autosave {
     emi_plugin plugin;
@@ -22,7 +20,8 @@ typedef struct autosave {
 
     emi_mutex freed_lock;
     em_saved *freed;
-    uint64_t kept; /* methods that were ever added to it */
+    _Atomic uint64_t lost; /* reclaimed methods that there was no room for */
+    uint64_t kept;         /* methods that were ever added to it */
 
     /* Captures are numbered, so that a slow save never replaces a later one. */
     _Atomic uint64_t begun;
@@ -61,6 +60,17 @@ static autosave *autosave_of(em_manager *manager)
     return (autosave *)emi_manager_plugin(manager, autosave_destroy);
 }
 
+/* For a save that has written its file. */
+static em_status autosave_check_whole(const autosave *saver)
+{
+    uint64_t lost = saver ? saver->lost : 0;
+    return lost ? emi_fail(EM_ERR_LIMIT,
+                           "the profile was saved without %" PRIu64
+                           " reclaimed methods, for which there was no room",
+                           lost)
+                : EM_OK;
+}
+
 static em_status autosave_now(autosave *saver)
 {
     struct stat facts;
@@ -77,7 +87,7 @@ static em_status autosave_now(autosave *saver)
     }
     emi_mutex_unlock(&saver->file_lock);
     em_saved_destroy(saved);
-    return status;
+    return status == EM_OK ? autosave_check_whole(saver) : status;
 }
 
 em_status em_manager_save(em_manager *manager, const char *path)
@@ -97,7 +107,7 @@ em_status em_manager_save(em_manager *manager, const char *path)
     if (status == EM_OK)
         status = em_saved_write(saved, path);
     em_saved_destroy(saved);
-    return status;
+    return status == EM_OK ? autosave_check_whole(autosave_of(manager)) : status;
 }
 
 /* A failure leaves the last file, and the next period tries again. */
@@ -158,21 +168,30 @@ static void autosave_free_record(emi_packer *record)
     emi_free(record->allocator, record->bytes);
 }
 
-/* Without memory, the method's profile is lost. */
+/* A host may make new names for ever. */
+static bool autosave_has_room_locked(const autosave *saver, emi_span record)
+{
+    enum { MOST_NAMES = 1 << 20 };
+    const emi_record_table *freed = &saver->freed->methods;
+    return freed->count < MOST_NAMES ||
+           emi_records_find(freed, emi_record_key_unpack(&record)).exact;
+}
+
 static void autosave_reclaiming(emi_plugin *plugin, em_method *method)
 {
     EMI_CALL;
     autosave *saver = (autosave *)plugin;
     __attribute__((cleanup(autosave_free_record))) emi_packer record = {
         .allocator = emi_manager_host(saver->manager)->allocator};
-    if (*emi_method_kept(method) || emi_capture_pack(saver->manager, method, &record) != EM_OK)
+    if (*emi_method_kept(method))
         return;
-    emi_span bytes = emi_packed(&record);
-    emi_record_key key = emi_record_key_unpack(&bytes);
+    em_status status = emi_capture_pack(saver->manager, method, &record);
     emi_mutex_lock(&saver->freed_lock);
-    const emi_record_table *freed = &saver->freed->methods;
-    if (freed->count < AUTOSAVE_MOST_FREED || emi_records_find(freed, key).exact)
-        emi_capture_add(saver->freed, method, emi_packed(&record));
+    if (status == EM_OK && record.length)
+        status = autosave_has_room_locked(saver, emi_packed(&record))
+                     ? emi_capture_add(saver->freed, method, emi_packed(&record))
+                     : EM_ERR_LIMIT;
+    saver->lost += status != EM_OK;
     *emi_method_kept(method) = ++saver->kept;
     emi_mutex_unlock(&saver->freed_lock);
 }
@@ -203,6 +222,7 @@ static void autosave_fork(emi_plugin *plugin, em_fork_phase phase)
     if (phase == EM_FORK_CHILD) {
         saver->pid = getpid();
         saver->file.owner = 0;
+        saver->lost = 0;
         emi_saved_clear(saver->freed);
     }
     emi_mutex_unlock(&saver->freed_lock);
@@ -216,6 +236,8 @@ static em_status autosave_start(autosave *saver, const em_autosave_desc *desc)
         status = emi_saved_create(emi_manager_host(saver->manager)->allocator, &saver->freed);
     if (status == EM_OK && desc->at_exit)
         status = autosave_hook_exit();
+    if (status == EM_OK && desc->period_ms)
+        status = emi_manager_start_scanner(saver->manager);
     if (status == EM_OK && emi_manager_attach(saver->manager, &saver->plugin) != &saver->plugin)
         status = emi_fail(EM_ERR_EXISTS, "profiles are already being saved to %s",
                           autosave_of(saver->manager)->file.path);

@@ -39,9 +39,29 @@ static bool settings_look_up(const settings_word *words, const char *text, doubl
 static double settings_read_decimal(const char *text, char **end)
 {
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    errno = 0;
     double number = strtod_l(text, end, plain);
     freelocale(plain);
     return number;
+}
+
+/* Spaces, tabs and no-break spaces. */
+static size_t settings_space_bytes(const char *text)
+{
+    size_t bytes = strspn(text, " \t");
+    while (strncmp(text + bytes, "\xc2\xa0", 2) == 0)
+        bytes += 2 + strspn(text + bytes + 2, " \t");
+    return bytes;
+}
+
+/* Whether it is written as much of the world writes thousands, as in 10.000. */
+static bool settings_may_group_thousands(const char *text)
+{
+    static const char digits[] = "0123456789";
+    text += *text == '+' || *text == '-';
+    size_t whole = strspn(text, digits);
+    return whole >= 1 && whole <= 3 && *text != '0' && text[whole] == '.' &&
+           strspn(text + whole + 1, digits) == 3 && !strpbrk(text, "eE");
 }
 
 static em_status settings_read_number(const em_setting *row, const char *text, double *number)
@@ -57,26 +77,38 @@ static em_status settings_read_number(const em_setting *row, const char *text, d
         [EM_SETTING_SWITCH] = "on or off",
         [EM_SETTING_DURATION] = "a time with a unit (ns, us, ms, s, min, h)",
     };
-    bool valid;
+    double high = row->low == 0 && row->high == 0 ? SETTINGS_LARGEST : row->high;
+    bool valid, vanishes = false;
     if (row->type == EM_SETTING_SWITCH) {
         valid = settings_look_up(switches, text, number);
     } else {
         char *end;
         double unit = 1;
-        *number = settings_read_decimal(text, &end);
-        valid = end != text && isfinite(*number);
-        if (row->type == EM_SETTING_DURATION && (*end || *number != 0)) {
-            valid = valid && settings_look_up(units, end + strspn(end, " \t"), &unit);
-            *number = round(*number * unit);
-        } else {
-            valid =
-                valid && !*end && (row->type != EM_SETTING_INTEGER || *number == floor(*number));
-        }
+        double written = settings_read_decimal(text, &end);
+        vanishes = errno == ERANGE;
+        valid = end != text && isfinite(written);
+        if (row->type == EM_SETTING_DURATION && (*end || written != 0))
+            valid = valid && settings_look_up(units, end + settings_space_bytes(end), &unit);
+        else
+            valid = valid && !*end;
+        *number = row->type == EM_SETTING_DURATION ? round(written * unit) : written;
+        vanishes = *number == 0 && (vanishes || written != 0);
+        if (valid && settings_may_group_thousands(text) &&
+            (row->type == EM_SETTING_INTEGER ||
+             (*number * 1000 >= row->low && *number * 1000 <= high)))
+            return emi_fail(EM_ERR_FORMAT,
+                            "'%.*s' is ambiguous for %s: its point may mark thousands, so write "
+                            "%.0f%s or %.*f%s",
+                            SETTINGS_QUOTED_BYTES, text, row->key, written * 1000, end,
+                            written == floor(written) ? 0 : 4, written, end);
+        valid = valid && (row->type != EM_SETTING_INTEGER || *number == floor(*number));
     }
     if (!valid)
         return emi_fail(EM_ERR_FORMAT, "%s takes %s, not '%.*s'", row->key, kinds[row->type],
                         SETTINGS_QUOTED_BYTES, text);
-    double high = row->low == 0 && row->high == 0 ? SETTINGS_LARGEST : row->high;
+    if (vanishes)
+        return emi_fail(EM_ERR_FORMAT, "'%.*s' is too small for %s to tell from 0",
+                        SETTINGS_QUOTED_BYTES, text, row->key);
     if (*number < row->low || *number > high) {
         const char *unit = row->type == EM_SETTING_DURATION ? "ns" : "";
         return emi_fail(EM_ERR_FORMAT, "%s goes from %.16g%s to %.16g%s, not to '%.*s'", row->key,
@@ -189,8 +221,7 @@ em_status em_settings_define(em_manager *manager, const em_setting *table, size_
 static char *settings_trim(char *text)
 {
     char *end = text + strlen(text);
-    while (*text == ' ' || *text == '\t' || strncmp(text, "\xc2\xa0", 2) == 0)
-        text += *text == '\xc2' ? 2 : 1;
+    text += settings_space_bytes(text);
     while (end > text && (end[-1] == ' ' || end[-1] == '\t' ||
                           (end - text > 1 && strncmp(end - 2, "\xc2\xa0", 2) == 0)))
         end -= end[-1] == '\xa0' ? 2 : 1;
@@ -282,13 +313,18 @@ static em_status settings_apply(em_manager *manager, char *text, const char *pat
         staged.values[staged.count].row = settings->values[staged.count].row;
     em_status status = staged.values ? settings_read_lines(&staged, text, path) : EM_ERR_MEMORY;
     bool steers = status == EM_OK && settings_steer(&staged);
+    if (status == EM_OK && staged.values[EMI_SET_WORKERS].text)
+        status = emi_threads_start_locked(manager, (uint64_t)staged.values[EMI_SET_WORKERS].number,
+                                          false);
     if (status == EM_OK)
         status = settings_commit(settings, &staged, allocator);
-    if (status == EM_OK)
-        emi_settings_apply_locked(manager, steers);
-    emi_unlock(manager);
     emi_free(allocator, staged.values);
     emi_free(allocator, text);
+    if (status == EM_OK)
+        emi_settings_apply_locked(manager);
+    emi_unlock(manager);
+    if (status == EM_OK && steers)
+        emi_steering_apply(manager);
     return status;
 }
 

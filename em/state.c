@@ -209,6 +209,7 @@ void emi_job_enqueue_locked(em_job *job)
         return;
     }
     state_detach_locked(job);
+    job->taken = false;
     job->state = EMI_JOB_QUEUED;
     emi_queue_push(&manager->queue, job);
     emi_workers_wake_locked(manager, 1);
@@ -257,7 +258,6 @@ void emi_job_begin_locked(em_job *job)
     job->thread = pthread_self();
     job->begun_ns = job->ended_ns = emi_manager_age_ns(manager);
     job->status = EM_OK;
-    job->taken = false;
     job->sabotaged = job->rank == EMI_RANK_HOT && !job->requested && !job->first &&
                      state_stress_strikes_locked(manager, FAIL_ONE_IN);
     if (!manager->running)
@@ -461,13 +461,38 @@ static void state_blame_locked(emi_method *method, uint32_t guard, uint64_t surv
     }
 }
 
+/* Heat would ask again by itself, but a request in the queue is made only once. */
+static void state_renew_request_locked(const em_job *cancelled)
+{
+    emi_method *method = cancelled->notice.method;
+    if (!cancelled->requested || !cancelled->kept)
+        return;
+    bool tries_again = cancelled->tries + 1 < EMI_MOST_TRIES;
+    em_job *job = tries_again ? emi_job_create_locked(method, cancelled->tier, cancelled->gauge,
+                                                      cancelled->cause)
+                              : NULL;
+    if (!job) {
+        state_record_locked(cancelled, EM_HISTORY_FAILED,
+                            tries_again ? "out of memory"
+                                        : "each compile was invalidated as it ran");
+        return;
+    }
+    job->tries = cancelled->tries + 1;
+    emi_queue_rerank(&job->jit->manager->queue, job, cancelled->rank, cancelled->priority, true);
+    emi_job_submit_locked(job);
+}
+
 /* The method has a life. Returns whether any code was given up. */
 bool emi_invalidate_locked(emi_method *method, uint32_t id, uint32_t guard, const char *reason)
 {
     emi_life *life = method->life;
-    for (em_job *job = life->jobs; job; job = job->sibling)
-        if (job->state == EMI_JOB_RUNNING && (id ? job->version_id == id : job->tier > 0))
+    for (em_job *job = life->jobs; job; job = job->sibling) {
+        if (job->state == EMI_JOB_RUNNING && !job->cancelled &&
+            (id ? job->version_id == id : job->tier > 0)) {
             emi_job_cancel_locked(job, "what it assumed was invalidated");
+            state_renew_request_locked(job);
+        }
+    }
 
     const emi_version *newest = NULL;
     for (emi_version *version = life->versions; version; version = version->next) {

@@ -83,6 +83,7 @@ static bool threads_run_one_locked(em_manager *manager, void *worker)
 /* A worker that the setting no longer allows stays asleep. */
 static void threads_work_locked(threads_self *self)
 {
+    enum { RETRY_NS = 100000000 };
     em_manager *manager = self->manager;
     while (!manager->stopped) {
         self->busy = true;
@@ -90,8 +91,9 @@ static void threads_work_locked(threads_self *self)
                    threads_run_one_locked(manager, self->worker);
         manager->busy_workers--;
         self->busy = false;
-        if (!ran)
-            emi_wait_locked(manager, &manager->work, EM_FOREVER, EMI_OPEN_NOTHING);
+        uint64_t retry_ns = manager->short_of_threads ? emi_now_ns() + RETRY_NS : EM_FOREVER;
+        if (!ran && !emi_wait_locked(manager, &manager->work, retry_ns, EMI_OPEN_NOTHING))
+            emi_workers_wake_locked(manager, 0);
     }
 }
 
@@ -101,21 +103,63 @@ static void *threads_work(void *manager)
                         threads_work_locked);
 }
 
+static void *threads_scan(void *manager);
+
 static bool threads_may_start_locked(const em_manager *manager)
 {
     return !manager->stopped && !manager->inheriting;
 }
 
-/* A thread that the system refuses is asked for again with the next job. */
-void emi_workers_wake_locked(em_manager *manager, size_t jobs)
+static bool threads_want_scanner_locked(const em_manager *manager)
 {
-    while (threads_may_start_locked(manager) &&
-           manager->worker_count < emi_whole_setting_locked(manager, EMI_SET_WORKERS) &&
-           emi_thread_start(&manager->workers[manager->worker_count], "em-worker", threads_work,
-                            manager) == EM_OK) {
+    bool wanted = manager->has_async;
+    for (const emi_plugin *plugin = manager->plugins; plugin; plugin = plugin->next)
+        wanted |= plugin->periodic && plugin->period_ns;
+    return wanted;
+}
+
+static em_status threads_start_scanner_locked(em_manager *manager)
+{
+    if (manager->has_scanner || !threads_may_start_locked(manager))
+        return EM_OK;
+    em_status status = emi_thread_start(&manager->scanner, "em-scanner", threads_scan, manager);
+    manager->has_scanner = status == EM_OK;
+    manager->live_threads += manager->has_scanner;
+    return status;
+}
+
+/* A call that needs threads starts them before it changes anything, so that it can fail whole. */
+em_status emi_threads_start_locked(em_manager *manager, uint64_t workers, bool with_scanner)
+{
+    while (threads_may_start_locked(manager) && manager->worker_count < workers) {
+        em_status status = emi_thread_start(&manager->workers[manager->worker_count], "em-worker",
+                                            threads_work, manager);
+        if (status != EM_OK)
+            return status;
         manager->worker_count++;
         manager->live_threads++;
     }
+    return workers && (with_scanner || threads_want_scanner_locked(manager))
+               ? threads_start_scanner_locked(manager)
+               : EM_OK;
+}
+
+em_status emi_manager_start_scanner(em_manager *manager)
+{
+    emi_lock(manager);
+    em_status status =
+        emi_threads_start_locked(manager, emi_whole_setting_locked(manager, EMI_SET_WORKERS), true);
+    emi_unlock(manager);
+    return status;
+}
+
+/* A forked child has nobody to tell of a thread that the system refuses. It asks again with each
+ * job, crossing and new method, and from any worker that it does have. */
+void emi_workers_wake_locked(em_manager *manager, size_t jobs)
+{
+    uint64_t workers = emi_whole_setting_locked(manager, EMI_SET_WORKERS);
+    if (manager->worker_count < workers || manager->short_of_threads)
+        manager->short_of_threads = emi_threads_start_locked(manager, workers, false) != EM_OK;
     if (!manager->stats.paused && jobs) {
         manager->wakeups += jobs;
         manager->host_wakeup = manager->host.wake != NULL;
@@ -244,15 +288,8 @@ static void *threads_scan(void *manager)
 
 void emi_scanner_start_locked(em_manager *manager)
 {
-    bool wanted = manager->has_async;
-    for (const emi_plugin *plugin = manager->plugins; plugin; plugin = plugin->next)
-        wanted |= plugin->periodic && plugin->period_ns;
-    if (wanted && !manager->has_scanner && threads_may_start_locked(manager) &&
-        emi_whole_setting_locked(manager, EMI_SET_WORKERS) &&
-        emi_thread_start(&manager->scanner, "em-scanner", threads_scan, manager) == EM_OK) {
-        manager->has_scanner = true;
-        manager->live_threads++;
-    }
+    if (emi_whole_setting_locked(manager, EMI_SET_WORKERS) && threads_want_scanner_locked(manager))
+        manager->short_of_threads |= threads_start_scanner_locked(manager) != EM_OK;
     manager->scanner_news = true;
     emi_cond_signal(&manager->timer);
 }

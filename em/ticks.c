@@ -2,6 +2,7 @@
 #include "em/core.h"
 
 #include <errno.h>
+#include <math.h>
 
 /* With `sync`, may compile, and so let go of the lock. */
 static void ticks_add_locked(emi_method *method, emi_gauge *gauge, uint64_t ticks, bool sync)
@@ -46,16 +47,18 @@ void em_method_cool(em_method *public_method)
     emi_unlock(emi_manager_of(method));
 }
 
-/* Returns the ticks until the next trip. libem cannot reach the counter, so it hears of new code or
- * of an invalidation only then, and no wait is longer than a 16-bit counter's. */
+/* Returns the ticks until the next trip. libem cannot reach the counter, so it hears of new code,
+ * an invalidation or a thaw only then. While one of those can come, no wait is over a threshold. */
 static int32_t ticks_wait_locked(const emi_method *method, const emi_gauge *gauge)
 {
     enum { LONGEST = EM_TICK_TRIP - INT16_MIN };
     if (gauge->site != EM_SITE_NONE && emi_best_version(method->life, gauge->site))
         return 1; /* each pass through the site is to find the code */
-    if (!ticks_are_wanted_locked(method))
-        return LONGEST;
     double wait = emi_job_find_locked(method, gauge->site, 0, EM_MAX_TIERS) ? 0.25 : gauge->wait;
+    if (!ticks_are_wanted_locked(method) || isinf(wait))
+        return (int32_t)emi_min(emi_max(gauge->unit, EM_TICK_TRIP), LONGEST);
+    if (method->entry)
+        wait = fmin(wait, 1);
     return (int32_t)emi_min(emi_heat_to_count(wait, gauge->unit), LONGEST);
 }
 
@@ -66,7 +69,7 @@ static emi_method *ticks_method_locked(em_manager *manager, const em_method_desc
     if (method)
         return method;
     emi_unlock(manager);
-    em_method_register(manager, desc, NULL);
+    emi_method_register(manager, desc, true, NULL);
     emi_lock(manager);
     return emi_method_find_locked(manager, desc->handle);
 }

@@ -4,10 +4,10 @@
 #include "base/arith.h"
 #include "base/call.h"
 #include "base/error.h"
+#include "base/os.h"
 #include "collectors/trigger.h"
 #include "collectors/value.h"
-
-#include <em/manager.h>
+#include "em/plugin.h"
 
 static EM_PCTYPE table_pc_type(EM_Handle em, PC_Handle pc)
 {
@@ -103,26 +103,62 @@ static void *table_edge_entry(Method_Profile_Handle mph)
     return table_profile_is(mph, EM_PROFILE_EDGE) ? table_folded(em_profile_entry(mph)) : NULL;
 }
 
-/* An edge with no counter still needs a word to be read from. */
-static void *table_derived_edge(em_profile *profile, size_t rank)
+/* An edge with no counter still needs a word to be read from. Finding its count solves the whole
+ * graph, so a reader that asks for each edge of a large one in turn shares a solution among them.
+ */
+typedef struct table_solution {
+    emi_cell pass; /* a new one begins when an edge is asked for again */
+    emi_cell expires_ns;
+    struct {
+        emi_cell count;
+        emi_cell served; /* the pass in which it was last asked for */
+    } edges[];           /* by rank */
+} table_solution;
+
+static table_solution *table_solution_of(em_profile *profile)
 {
-    EMI_CALL;
     const em_allocator *allocator = &profile->collector->store->allocator;
     emi_cell *words = profile->layout->derived, *none = NULL;
     if (!words) {
-        words = emi_new(allocator, emi_cell, emi_profile_key_count(profile));
+        words = emi_new(allocator, emi_cell, 2 + 2 * (size_t)emi_profile_key_count(profile));
         if (!atomic_compare_exchange_strong(&profile->layout->derived, &none, words)) {
             emi_free(allocator, words);
             words = none;
         }
     }
+    return (table_solution *)words;
+}
+
+/* It is good for as long again as it took, by when a new one would have been as old. */
+static bool table_solve(em_profile *profile, table_solution *solution)
+{
+    enum { MOST_EDGES_SOLVED_EACH_TIME = 256 };
+    uint64_t begun_ns = emi_now_ns();
+    size_t count = emi_profile_key_count(profile);
     em_snapshot *snapshot;
-    if (!words ||
-        emi_snapshot_take(profile->method, &profile->collector, 1, false, &snapshot) != EM_OK)
-        return NULL;
-    words[rank] = em_snapshot_edge(snapshot, emi_profile_key(profile, rank))->count;
+    if (emi_snapshot_take(profile->method, &profile->collector, 1, false, &snapshot) != EM_OK)
+        return false;
+    for (size_t rank = 0; rank < count; rank++)
+        atomic_store_explicit(&solution->edges[rank].count,
+                              em_snapshot_edge(snapshot, emi_profile_key(profile, rank))->count,
+                              memory_order_relaxed);
     em_snapshot_release(snapshot);
-    return (void *)&words[rank];
+    if (count > MOST_EDGES_SOLVED_EACH_TIME)
+        solution->expires_ns = 2 * emi_now_ns() - begun_ns;
+    return true;
+}
+
+static void *table_derived_edge(em_profile *profile, size_t rank)
+{
+    EMI_CALL;
+    table_solution *solution = table_solution_of(profile);
+    if (!solution)
+        return NULL;
+    bool again = solution->edges[rank].served == solution->pass;
+    if ((again || emi_now_ns() >= solution->expires_ns) && !table_solve(profile, solution))
+        return NULL;
+    solution->edges[rank].served = solution->pass += again;
+    return (void *)&solution->edges[rank].count;
 }
 
 static void *table_edge_counter(Method_Profile_Handle mph, uint32_t key)
@@ -143,7 +179,7 @@ static char table_is_sync(PC_Handle pc)
 static void table_sync_callback(Method_Profile_Handle mph)
 {
     if (mph && emi_collector_is_probed(mph->collector))
-        emi_profile_fire(mph);
+        emi_profile_report(mph);
 }
 
 static uint32_t table_threshold(PC_Handle pc, em_profile_type type, emi_role role)

@@ -29,7 +29,8 @@ EM_API em_status em_manager_create(const em_host *host, em_manager **out);
 /* Creates a collector.
  * Owner:   `manager`. `desc` is copied.
  * Threads: any.
- * Errors:  EM_ERR_ARGUMENT, EM_ERR_MEMORY; `*out` is then NULL. */
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_MEMORY, EM_ERR_SYSTEM (the scanner's thread was refused); `*out`
+ *          is then NULL. */
 EM_API em_status em_collector_create(em_manager *manager, const em_collector_desc *desc,
                                      em_collector **out);
 

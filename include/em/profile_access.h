@@ -51,9 +51,10 @@ typedef struct EM_ProfileAccessInterface {
     void *(*eb_profiler_get_entry_counter_addr)(Method_Profile_Handle mph);
     void *(*eb_profiler_get_backedge_counter_addr)(Method_Profile_Handle mph);
 
-    /* In sync mode (EM_TRIGGER_SYNC or NOTIFY), generated code makes the callback whenever a count
-     * is at or above its threshold. It may be called any number of times, and reports a crossing
-     * once. Both also take an edge collector's handles. */
+    /* In sync mode (EM_TRIGGER_SYNC or NOTIFY), generated code makes the callback when a count
+     * reaches its threshold, and may go on doing so. That makes the method hot whatever its size
+     * and the queue's length. After a failed compile or an invalidation, the method backs off, and
+     * a later callback is needed. Both also take an edge collector's handles. */
     char (*eb_profiler_is_in_sync_mode)(PC_Handle pc);
     void (*eb_profiler_sync_mode_callback)(Method_Profile_Handle mph);
 
@@ -67,7 +68,8 @@ typedef struct EM_ProfileAccessInterface {
     uint32_t (*edge_profiler_get_num_counters)(Method_Profile_Handle mph);
     uint32_t (*edge_profiler_get_checksum)(Method_Profile_Handle mph);
 
-    /* For an edge whose count is derived from a graph, each call takes a snapshot. */
+    /* For an edge whose count is derived from a graph, a call solves the graph. Past 256 edges,
+     * calls for different edges share a solution for as long again as it took to find. */
     void *(*edge_profiler_get_counter_addr)(Method_Profile_Handle mph, uint32_t key);
     void *(*edge_profiler_get_entry_counter_addr)(Method_Profile_Handle mph);
     uint32_t (*edge_profiler_get_entry_threshold)(PC_Handle pc);

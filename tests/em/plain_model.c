@@ -147,7 +147,9 @@ static void step_shared(world *all, uint64_t *seed)
         compile_in_a_batch(all->host, em_job_take_next(all->host->jits[1]), pick);
         break;
     case 5:
-        (pick ? em_manager_resume : em_manager_pause)(manager);
+        em_manager_pause(manager);
+        em_manager_poll(manager, pick);
+        em_manager_resume(manager);
         break;
     case 6:
         em_manager_poll(manager, pick);

@@ -180,3 +180,30 @@ Test(settings, the_manual_has_each_row_of_the_table)
     fclose(page);
     cr_assert_eq(found, sizeof rows / sizeof *rows);
 }
+
+Test(settings, a_number_that_could_be_misread_is_refused)
+{
+    static const char *const refused[] = {"threshold.entry=10.000",
+                                          "threshold.entry=+1.000",
+                                          "threshold.entry=1.500",
+                                          "threshold.entry=1.000.000",
+                                          "threshold.entry=10,000",
+                                          "threshold.entry=10 000",
+                                          "decay=10.000ms",
+                                          "decay=1.500 s",
+                                          "decay=0.4ns",
+                                          "size.exponent=1e-400",
+                                          "size.exponent=0,5"};
+    static const char *const plain[] = {"threshold.entry=10.0",
+                                        "threshold.entry=1.000e3",
+                                        "threshold.entry=1000.000",
+                                        "size.exponent=1.000",
+                                        "decay=0.500s",
+                                        "decay=1.5\xc2\xa0s"};
+    for (size_t i = 0; i < sizeof refused / sizeof *refused; i++)
+        cr_assert_eq(em_settings_set(manager, refused[i]), EM_ERR_FORMAT, "%s", refused[i]);
+    for (size_t i = 0; i < sizeof plain / sizeof *plain; i++)
+        cr_assert_eq(em_settings_set(manager, plain[i]), EM_OK, "%s", plain[i]);
+    em_settings_set(manager, refused[0]);
+    cr_assert(strstr(em_last_error(), "ambiguous") && strstr(em_last_error(), "10000 or 10"));
+}

@@ -312,12 +312,79 @@ static void bad_input_gives_null_or_zero(void)
     em_manager_destroy(em);
 }
 
+static void *compile_anything(void *context, em_job *job)
+{
+    (void)context;
+    return em_job_method(job);
+}
+
+static PC_Handle start_plainly(const char *settings, em_profile_type type, em_trigger trigger)
+{
+    PC_Handle pc;
+    em_collector_desc collector = {.size = sizeof collector, .type = type, .trigger = trigger};
+    em_jit_desc jit = {.size = sizeof jit};
+    CHECK_OK(em_manager_create(&(em_host){.size = sizeof(em_host), .settings = settings}, &em));
+    CHECK_OK(em_collector_create(em, &collector, &pc));
+    CHECK_OK(em_jit_register(em, &jit, NULL));
+    jit.compile = compile_anything;
+    CHECK_OK(em_jit_register(em, &jit, NULL));
+    return pc;
+}
+
+/* Size, decay and the queue would each have the policy wait for a later callback. */
+static void one_callback_at_the_threshold_is_enough(em_trigger trigger)
+{
+    PC_Handle pc =
+        start_plainly("decay=1ns, queue.load=1, queue.limit=1", EM_PROFILE_ENTRY_BACKEDGE, trigger);
+    for (size_t i = 0; i < sizeof methods; i++) {
+        em_method_desc desc = {.size = sizeof desc, .handle = &methods[i], .code_size = 5000};
+        CHECK_OK(em_method_register(em, &desc, NULL));
+        Method_Profile_Handle profile = table->eb_profiler_create_profile(pc, &methods[i]);
+        uint64_t *entries = table->eb_profiler_get_entry_counter_addr(profile);
+        *entries = table->eb_profiler_get_entry_threshold(pc);
+        table->eb_profiler_sync_mode_callback(profile);
+    }
+    CHECK_OK(em_manager_wait(em, EM_FOREVER));
+    for (size_t i = 0; i < sizeof methods; i++)
+        CHECK_EQ(em_method_tier(em_method_find(em, &methods[i])), 1);
+    em_manager_destroy(em);
+}
+
+static void each_pass_over_a_large_graph_sees_the_present_counts(void)
+{
+    enum { EDGES = 2000 };
+    static em_flow_edge graph[EDGES];
+    PC_Handle pc = start_plainly("", EM_PROFILE_EDGE, EM_TRIGGER_NONE);
+    for (uint32_t i = 0; i < EDGES; i++)
+        graph[i] = (em_flow_edge){.from = i / 2, .to = i / 2 + 1};
+    em_method *method;
+    em_profile *profile;
+    em_edge_desc desc = {
+        .size = sizeof desc, .count = EDGES, .edges = graph, .block_count = EDGES / 2 + 1};
+    CHECK_OK(em_method_register(em, &(em_method_desc){sizeof(em_method_desc), .handle = methods},
+                                &method));
+    CHECK_OK(em_edge_create(pc, method, &desc, &profile));
+    for (uint64_t calls = 1; calls <= 3; calls++) {
+        em_count(em_profile_entry(profile), em_lane_current());
+        for (uint32_t key = 0; key < EDGES; key += 2)
+            if (em_profile_counter(profile, key))
+                em_count(em_profile_counter(profile, key), em_lane_current());
+        for (uint32_t key = 0; key < EDGES; key++)
+            CHECK_EQ(read_counter(table->edge_profiler_get_counter_addr(profile, key)),
+                     key % 2 ? 0 : calls);
+    }
+    em_manager_destroy(em);
+}
+
 int main(void)
 {
     table = em_profile_access();
     generated_code_gets_its_method_compiled(EM_TRIGGER_SYNC);
     generated_code_gets_its_method_compiled(EM_TRIGGER_ASYNC);
     a_reader_sees_what_lanes_and_a_spanning_tree_counted();
+    one_callback_at_the_threshold_is_enough(EM_TRIGGER_SYNC);
+    one_callback_at_the_threshold_is_enough(EM_TRIGGER_NOTIFY);
+    each_pass_over_a_large_graph_sees_the_present_counts();
     each_key_gets_its_own_values();
     bad_input_gives_null_or_zero();
     return 0;
