@@ -75,7 +75,7 @@ record() {
 
 # stacks FILE: one line for each sample, from the leaf.
 stacks() {
-    perf script -i "$1" --comms em-run -F ip,sym --max-stack 3 |
+    perf script -i "$1" --comms nested.bc -F ip,sym --max-stack 3 |
         awk 'NF {$1 = ""; stack = stack $0; next} stack {print stack; stack = ""}'
 }
 

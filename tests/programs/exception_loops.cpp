@@ -1,7 +1,6 @@
 /* Loops that move up inside a try block, a handler and a destructor that runs during unwinding; a
  * throwing virtual call that is promoted; a static whose constructor throws; and terminate().
- * link: stdc++
- * saves: nothing */
+ * link: stdc++ */
 #include "programs.h"
 
 #include <exception>

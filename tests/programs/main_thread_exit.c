@@ -1,13 +1,14 @@
-/* When main leaves by pthread_exit, the process ends with the last of the program's own threads. */
+/* When main leaves by pthread_exit, the process ends with the last of the program's own threads,
+ * whatever their names are, and that thread runs the exit handlers. */
 #include "programs.h"
 
 #include <pthread.h>
 
-static pthread_t main_thread;
+static pthread_t main_thread, last_thread;
 
 static void at_exit(void)
 {
-    puts("exit handler");
+    show("exit handler on the last thread", pthread_equal(pthread_self(), last_thread) != 0);
 }
 
 static void *outlive_main(void *unused)
@@ -19,9 +20,10 @@ static void *outlive_main(void *unused)
 
 int main(void)
 {
-    pthread_t thread;
     atexit(at_exit);
     main_thread = pthread_self();
-    pthread_create(&thread, NULL, outlive_main, NULL);
+    pthread_setname_np(main_thread, "em-worker");
+    pthread_create(&last_thread, NULL, outlive_main, NULL);
+    pthread_setname_np(main_thread, "renamed");
     pthread_exit(NULL);
 }

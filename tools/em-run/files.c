@@ -2,72 +2,25 @@
 
 #include "messages.h"
 
+#include "base/replace.h"
+
 #include <em/saved.h>
 
-#include <errno.h>
-#include <limits.h>
-#include <string.h>
+#include <stdlib.h>
 #include <sys/stat.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 static em_llvm *engine;
 static file_options files;
-static char save_place[PATH_MAX], values_place[PATH_MAX]; /* those paths, from the root */
-static bool replaces_loaded;
+static emi_family_file profile, values;
+static bool replaces_loaded, is_shut_down;
 static pid_t first_process;
 
-/* The program may change its folder. Sets errno if it fails. */
-static bool make_absolute(const char *path, char place[PATH_MAX])
+static bool is_same_file(const char *a, const char *b)
 {
-    char folder[PATH_MAX] = "";
-    if (path[0] != '/' && !getcwd(folder, sizeof folder))
-        return false;
-    errno = ENAMETOOLONG;
-    return snprintf(place, PATH_MAX, "%s%s%s", folder, *folder ? "/" : "", path) < PATH_MAX;
-}
-
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
-/* ---- --dump-values. No file stays open, as the program may close or reuse any descriptor. ---- */
-
-static bool cannot_write_values(void)
-{
-    say("em-run", "cannot write %s: %s", files.values, strerror(errno));
-    return false;
-}
-
-static bool prepare_values(void)
-{
-    if (!make_absolute(files.values, values_place))
-        return cannot_write_values();
-    struct stat file;
-    if (stat(values_place, &file) == 0 && S_ISFIFO(file.st_mode))
-        return true; /* closing it would end its reader */
-    FILE *stream = fopen(values_place, "ae");
-    return (stream && fclose(stream) == 0) || cannot_write_values();
-}
-
-static bool is_open_as(int descriptor, const struct stat *file)
-{
-    struct stat open;
-    return fstat(descriptor, &open) == 0 && is_same_file(&open, file);
-}
-
-/* Given /dev/stdout or /dev/stderr, the values follow the program's output. */
-static bool write_values(void)
-{
-    struct stat file;
-    bool shared = stat(values_place, &file) == 0 &&
-                  (is_open_as(STDOUT_FILENO, &file) || is_open_as(STDERR_FILENO, &file));
-    if (shared)
-        fflush(NULL);
-    FILE *stream = fopen(values_place, shared ? "ae" : "we");
-    return (stream && em_llvm_dump_values(engine, stream) == EM_OK && fclose(stream) == 0) ||
-           cannot_write_values();
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
 }
 
 /* ---- The code cache. It only saves time, so its failures are for the log. ---- */
@@ -81,12 +34,10 @@ static bool cache_did(em_status status)
 
 static void open_cache(void)
 {
-    files.caching &= files.save ? make_absolute(files.save, save_place) : files.load != NULL;
+    files.caching &= files.save || files.load;
     if (!files.caching)
         return;
-    struct stat loaded, saved;
-    replaces_loaded = files.load && files.save && stat(files.load, &loaded) == 0 &&
-                      stat(files.save, &saved) == 0 && is_same_file(&loaded, &saved);
+    replaces_loaded = files.load && files.save && is_same_file(files.load, files.save);
     em_status status = em_llvm_cache_open(engine, files.cache, files.load);
     if (files.cache)
         require(status, STATUS_FAILED);
@@ -106,10 +57,10 @@ static void save_cache(void)
     if (files.load && !replaces_loaded)
         cache_did(em_llvm_cache_save(engine, NULL));
     if (files.save)
-        cache_did(em_llvm_cache_save(engine, save_place));
+        cache_did(em_llvm_cache_save(engine, profile.path));
 }
 
-/* ---- Start and exit ---- */
+/* ---- Opening and writing ---- */
 
 void open_files(em_llvm *llvm, const file_options *options)
 {
@@ -119,40 +70,75 @@ void open_files(em_llvm *llvm, const file_options *options)
     em_manager *manager = em_llvm_manager(engine);
     if (files.load)
         require(em_manager_load(manager, files.load), STATUS_FAILED);
-    if (files.save)
+    if (files.save) {
+        require(emi_family_file_prepare(&profile, files.save), STATUS_FAILED);
         require(em_manager_autosave(
                     manager, &(em_autosave_desc){sizeof(em_autosave_desc), .path = files.save}),
                 STATUS_FAILED);
-    if (files.values && !prepare_values())
-        _exit(STATUS_FAILED);
+    }
+    if (files.values)
+        require(emi_family_file_prepare(&values, files.values), STATUS_FAILED);
     open_cache();
 }
 
-static void write_files(int status)
+bool has_files(void)
 {
-    bool failed = files.values && getpid() == first_process && !write_values();
-    em_status written = em_manager_shutdown(em_llvm_manager(engine), 0);
-    if (written != EM_OK && written != EM_ERR_BUSY) {
-        say("em-run", "%s", em_last_error());
-        failed = true;
-    } else if (files.caching && getpid() == first_process) {
-        save_cache();
-    }
-    if (failed && status == 0) {
-        fflush(NULL);
-        _exit(STATUS_FAILED);
+    return files.save || files.values || files.caching || files.has_modules || is_logging();
+}
+
+/* Another thread may hold a stream's lock for good, so this takes none, just as exit() does. */
+void flush_shared_streams(void)
+{
+    if (files.values && emi_replace_is_stream(values.path)) {
+        fflush_unlocked(stdout);
+        fflush_unlocked(stderr);
     }
 }
 
-/* The thread that exits may have the least stack that a thread can. */
-void finish_files(int status, void *unused)
+static bool succeeded(em_status status)
 {
-    (void)unused;
-    static char stack[1 << 20];
-    static ucontext_t exiting, writing;
-    getcontext(&writing);
-    writing.uc_link = &exiting;
-    writing.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
-    makecontext(&writing, (void (*)(void))write_files, 1, status);
-    swapcontext(&exiting, &writing);
+    if (status != EM_OK)
+        say("em-run", "%s", em_last_error());
+    return status == EM_OK;
+}
+
+static bool write_values(void)
+{
+    char *text = NULL;
+    size_t bytes = 0;
+    FILE *stream = open_memstream(&text, &bytes);
+    bool listed = stream && em_llvm_dump_values(engine, stream) == EM_OK;
+    listed = stream && fclose(stream) == 0 && listed;
+    if (!listed)
+        say("em-run", "cannot write %s: out of memory", files.values);
+    bool written = listed && succeeded(emi_replace_file(values.path, text, bytes));
+    free(text);
+    return written;
+}
+
+/* A stream would get one copy after another. */
+static bool is_due(const char *option, const emi_family_file *file, occasion now)
+{
+    return option && (now != AT_INTERVAL || !emi_replace_is_stream(file->path));
+}
+
+/* Shutting down ends all optimising, so an exec, which may fail, does it only for the profilers. */
+bool write_files(occasion now)
+{
+    em_manager *manager = em_llvm_manager(engine);
+    bool is_first = getpid() == first_process;
+    bool listed = !is_first || !is_due(files.values, &values, now) || write_values();
+    em_status status = EM_OK;
+    if (!is_shut_down && (now == AT_END || (now == AT_EXEC && files.has_modules))) {
+        is_shut_down = true;
+        status = em_manager_shutdown(manager, 0);
+        status = status == EM_ERR_BUSY ? EM_OK : status;
+    } else if (is_due(files.save, &profile, now)) {
+        status = em_manager_save(manager, NULL);
+    }
+    if (!succeeded(status))
+        return false;
+    if (files.caching && is_first && now != AT_INTERVAL)
+        save_cache();
+    return listed;
 }

@@ -6,7 +6,7 @@
 
 typedef struct file_options {
     const char *save, *load, *values, *cache; /* or NULL */
-    bool caching;
+    bool caching, has_modules;
 } file_options;
 
 /* Before the load. Ends the process if a file cannot be read, or will not be writable. */
@@ -15,8 +15,15 @@ void open_files(em_llvm *llvm, const file_options *options);
 /* Once the program is linked. */
 void log_cache(void);
 
-/* For on_exit(), ahead of the program's handlers so that it runs after them. It waits for no
- * compile. */
-void finish_files(int status, void *unused);
+/* Whether this run writes anything. */
+bool has_files(void);
+
+/* Makes values that go to standard output or standard error follow the program's own text. */
+void flush_shared_streams(void);
+
+typedef enum occasion { AT_INTERVAL, AT_EXEC, AT_END } occasion;
+
+/* For one thread at a time. It waits for no compile, and says why if it fails. */
+bool write_files(occasion now);
 
 #endif

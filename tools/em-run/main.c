@@ -5,17 +5,19 @@
 #include <em/jemalloc.h>
 #endif
 
+#include <dlfcn.h>
 #include <errno.h>
-#include <getopt.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "ending.h"
+#include "faults.h"
 #include "files.h"
 #include "messages.h"
 #include "operators.h"
 #include "process.h"
+#include "threads.h"
 
 static const char help[] =
     "Usage: em-run [OPTION]... PROGRAM.bc [ARG]...\n"
@@ -31,6 +33,7 @@ static const char help[] =
     "  --stress              promote, invalidate and fail compiles early and at random\n"
     "  --dump-values FILE    at exit, list each site's call targets, divisors and lengths\n"
     "  --save FILE           at exit, save the profile, for em-prof or --load\n"
+    "  --save-every SECONDS  also write those two at this interval; 60, or 0 for never\n"
     "  --load FILE           start warm from a saved profile, and from the code cached for it\n"
     "  --code-cache DIR      where --save and --load keep optimised code; ~/.cache/libem\n"
     "  --no-code-cache       neither read nor write cached code\n"
@@ -49,107 +52,145 @@ static const char help[] =
 
 static em_llvm *engine;
 static file_options files = {.caching = true};
+static uint64_t save_period_ns = UINT64_C(60000000000);
 
 static void die(const char *reason)
 {
     fail(STATUS_FAILED, reason);
 }
 
-/* ---- LLVM's reader does not survive every damaged file ---- */
-
-static struct sigaction usual_fault_action;
-
-static void refuse_program(int signal)
-{
-    (void)signal;
-    say("em-run", "%s: invalid bitcode, it seems: loading it crashed", program_invocation_name);
-    _exit(STATUS_FAILED);
-}
-
-static void before_load(void)
-{
-    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = refuse_program}, &usual_fault_action);
-}
-
 static void before_constructors(em_llvm *linked)
 {
-    sigaction(SIGSEGV, &usual_fault_action, NULL);
     adopt_operators(linked);
     log_cache();
+    if (has_files())
+        watch_for_ending(save_period_ns);
+    dlerror(); /* forgets our own failures */
+    errno = 0;
 }
 
-/* ---- Options ---- */
+/* ---- Options. getopt() would keep state that the program's own calls inherit. ---- */
 
-enum {
-    SET = 256,
+typedef enum option {
+    LIBRARY,
+    SET,
     MODULE,
+    DUMP_VALUES,
+    SAVE,
+    SAVE_EVERY,
+    LOAD,
+    CODE_CACHE,
+    NO_CODE_CACHE, /* from here on, they take no value */
     LOG,
     STRESS,
     NO_TIER_UP,
-    DUMP_VALUES,
-    SAVE,
-    LOAD,
-    CODE_CACHE,
-    NO_CODE_CACHE,
     HELP,
-    VERSION
-};
+    SHORT_HELP,
+    VERSION,
+    NO_OPTION
+} option;
 
-static const struct option options[] = {{"set", required_argument, NULL, SET},
-                                        {"module", required_argument, NULL, MODULE},
-                                        {"log", no_argument, NULL, LOG},
-                                        {"stress", no_argument, NULL, STRESS},
-                                        {"no-tier-up", no_argument, NULL, NO_TIER_UP},
-                                        {"dump-values", required_argument, NULL, DUMP_VALUES},
-                                        {"save", required_argument, NULL, SAVE},
-                                        {"load", required_argument, NULL, LOAD},
-                                        {"code-cache", required_argument, NULL, CODE_CACHE},
-                                        {"no-code-cache", no_argument, NULL, NO_CODE_CACHE},
-                                        {"help", no_argument, NULL, HELP},
-                                        {"version", no_argument, NULL, VERSION},
-                                        {0}};
+static const char *const option_names[NO_OPTION] = {[LIBRARY] = "-l",
+                                                    [SET] = "--set",
+                                                    [MODULE] = "--module",
+                                                    [DUMP_VALUES] = "--dump-values",
+                                                    [SAVE] = "--save",
+                                                    [SAVE_EVERY] = "--save-every",
+                                                    [LOAD] = "--load",
+                                                    [CODE_CACHE] = "--code-cache",
+                                                    [NO_CODE_CACHE] = "--no-code-cache",
+                                                    [LOG] = "--log",
+                                                    [STRESS] = "--stress",
+                                                    [NO_TIER_UP] = "--no-tier-up",
+                                                    [HELP] = "--help",
+                                                    [SHORT_HELP] = "-h",
+                                                    [VERSION] = "--version"};
+
+static _Noreturn void refuse_option(const char *before, const char *word, const char *after)
+{
+    say("em-run", "%s%s%s; see em-run --help", before, word, after);
+    leave(STATUS_USAGE);
+}
+
+/* Reads the option at `*at` and moves past it. A value may be joined to it, as in -lz or --set=A=B.
+ */
+static option next_option(char ***at, const char **value)
+{
+    const char *word = **at;
+    if (!word || word[0] != '-' || !word[1])
+        return NO_OPTION;
+    ++*at;
+    if (strcmp(word, "--") == 0)
+        return NO_OPTION;
+    bool is_long = word[1] == '-';
+    size_t length = is_long ? strcspn(word, "=") : 2;
+    option found = 0;
+    while (found < NO_OPTION &&
+           (strncmp(option_names[found], word, length) != 0 || option_names[found][length]))
+        found++;
+    bool takes_value = found < NO_CODE_CACHE;
+    if (found == NO_OPTION || (!takes_value && word[length]))
+        refuse_option("unknown option ", word, "");
+    *value = !takes_value ? "" : word[length] ? word + length + is_long : *(*at)++;
+    if (!*value)
+        refuse_option("option ", word, " needs a value");
+    return found;
+}
+
+static uint64_t read_period_ns(const char *text)
+{
+    char *end;
+    double seconds = strtod(text, &end);
+    if (end == text || *end || !(seconds == 0 || (seconds >= 0.001 && seconds <= 1e9)))
+        refuse_option("--save-every takes a number of seconds, and not '", text, "'");
+    return (uint64_t)(seconds * 1e9);
+}
 
 static _Noreturn void end_printing(void)
 {
-    _exit(fflush(stdout) == 0 ? 0 : STATUS_FAILED);
+    leave(fflush(stdout) == 0 ? 0 : STATUS_FAILED);
 }
 
-static void apply(int option, const char *word)
+static void apply(option given, const char *value)
 {
     em_manager *manager = em_llvm_manager(engine);
-    switch (option) {
-    case 'l':
-        require(em_llvm_add_library(engine, optarg), STATUS_FAILED);
+    switch (given) {
+    case LIBRARY:
+        require(em_llvm_add_library(engine, value), STATUS_FAILED);
         break;
     case SET:
-        require(em_settings_set(manager, optarg), STATUS_USAGE);
+        require(em_settings_set(manager, value), STATUS_USAGE);
         break;
     case STRESS:
     case NO_TIER_UP:
-        require(em_settings_set(manager, option == STRESS ? "stress=on" : "tier.max=0"),
+        require(em_settings_set(manager, given == STRESS ? "stress=on" : "tier.max=0"),
                 STATUS_FAILED);
         break;
     case MODULE:
-        require(em_observer_load(em_manager_observer(manager), optarg), STATUS_FAILED);
+        files.has_modules = true;
+        require(em_observer_load(em_manager_observer(manager), value), STATUS_FAILED);
         break;
     case LOG:
         require(start_log(em_manager_observer(manager)), STATUS_FAILED);
         break;
     case DUMP_VALUES:
-        files.values = optarg;
+        files.values = value;
         break;
     case SAVE:
-        files.save = optarg;
+        files.save = value;
+        break;
+    case SAVE_EVERY:
+        save_period_ns = read_period_ns(value);
         break;
     case LOAD:
-        files.load = optarg;
+        files.load = value;
         break;
     case CODE_CACHE:
     case NO_CODE_CACHE:
-        files.caching = option == CODE_CACHE;
-        files.cache = optarg;
+        files.caching = given == CODE_CACHE;
+        files.cache = files.caching ? value : NULL;
         break;
-    case 'h':
+    case SHORT_HELP:
     case HELP:
         fputs(help, stdout);
         em_settings_help(manager, stdout);
@@ -157,28 +198,20 @@ static void apply(int option, const char *word)
     case VERSION:
         puts("em-run " EM_VERSION_STRING);
         end_printing();
-    default:
-        say("em-run",
-            option == ':' ? "option %s needs a value; see em-run --help"
-                          : "unknown option %s; see em-run --help",
-            word);
-        _exit(STATUS_USAGE);
+    case NO_OPTION:
+        break;
     }
 }
 
-/* Returns the index of the program, and leaves getopt as the program expects to find it. */
-static int read_options(int argc, char **argv)
+/* Returns the index of the program. With no `act`, it only checks the options' names. */
+static int read_options(char **argv, void (*act)(option, const char *))
 {
-    for (int at = 1, option; (option = getopt_long(argc, argv, "+:hl:", options, NULL)) != -1;
-         at = optind)
-        apply(option, argv[at]);
-    int program = optind;
-    if (program == argc)
-        fail(STATUS_USAGE, "no program was given; see em-run --help");
-    optind = 0;          /* glibc starts afresh, forgetting the + */
-    getopt(1, argv, ""); // NOLINT(bugprone-unused-return-value): it only resets
-    optopt = '?';
-    return program;
+    char **at = argv + (argv[0] != NULL);
+    const char *value;
+    for (option found; (found = next_option(&at, &value)) != NO_OPTION;)
+        if (act)
+            act(found, value);
+    return (int)(at - argv);
 }
 
 static void create_engine(void)
@@ -196,25 +229,25 @@ static void create_engine(void)
 int main(int argc, char **argv)
 {
     start_clock();
-    enlarge_stacks();
+    int program = read_options(argv, NULL);
+    if (program < argc)
+        take_programs_name(argc, argv, program);
+    prepare_threads();
     steady_malloc();
     create_engine();
-    int program = read_options(argc, argv);
+    explain_faults(em_manager_observer(em_llvm_manager(engine)), argv[program]);
+    read_options(argv, apply);
+    if (program == argc)
+        fail(STATUS_USAGE, "no program was given; see em-run --help");
     open_files(engine, &files);
 
     /* With LLVM's destructors out of the way, the program can have the real exit(). */
     require(em_llvm_define(engine, "exit", (void *)(uintptr_t)exit), STATUS_FAILED);
     require(offer_operators(engine), STATUS_FAILED);
     require(em_llvm_set_arguments(engine, argv + program), STATUS_FAILED);
-    on_exit(finish_files, NULL);
-    program_invocation_name = argv[program];
-    program_invocation_short_name = basename(argv[program]);
     void *start;
-    before_load();
     require(em_llvm_load_file(engine, argv[program]), STATUS_FAILED);
     require(em_llvm_lookup(engine, "main", &start), STATUS_FAILED);
-    end_with_last_thread();
-    errno = 0;
     return ((int (*)(int, char **, char **))(uintptr_t)start)(argc - program, argv + program,
                                                               environ);
 }

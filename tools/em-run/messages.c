@@ -1,11 +1,16 @@
 #include "messages.h"
 
+#include "libc.h"
+
+#include "base/file.h"
+#include "base/os.h"
+
 #include <em/manager.h>
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Bypasses stdio, which is the program's: it may have buffered, closed or locked stderr. */
@@ -20,14 +25,21 @@ void say(const char *prefix, const char *format, ...)
     em_text_escape(line + length, sizeof text, text);
     length = strlen(line);
     line[length++] = '\n';
-    if (write(STDERR_FILENO, line, length) < 0)
-        return; /* there is nowhere left to say so */
+    int saved_errno = errno;
+    emi_write(STDERR_FILENO, line, length);
+    errno = saved_errno;
+}
+
+void leave(int status)
+{
+    libc()->_exit(status);
+    __builtin_unreachable();
 }
 
 void fail(int status, const char *reason)
 {
     say("em-run", "%s", reason);
-    _exit(status);
+    leave(status);
 }
 
 void require(em_status status, int exit_status)
@@ -43,9 +55,7 @@ static uint64_t started_ns;
 
 void start_clock(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    started_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    started_ns = emi_now_ns();
 }
 
 bool is_logging(void)

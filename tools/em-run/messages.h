@@ -7,6 +7,7 @@
 enum { STATUS_USAGE = 2, STATUS_FAILED = 1 };
 
 __attribute__((format(printf, 2, 3))) void say(const char *prefix, const char *format, ...);
+_Noreturn void leave(int status); /* at once, and writes no files */
 _Noreturn void fail(int status, const char *reason);
 void require(em_status status, int exit_status); /* fails with em_last_error() */
 

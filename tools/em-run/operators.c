@@ -3,44 +3,13 @@
  * that all the others lead to, and choose by the thread. */
 #include "operators.h"
 
+#include "faults.h"
+#include "threads.h"
+
 #include <dlfcn.h>
-#include <errno.h>
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-
-/* ---- libem's threads. The linker sends the pthread_create() calls of em-run itself here. ---- */
-
-static _Thread_local bool in_libem_thread __attribute__((tls_model("initial-exec")));
-
-typedef struct start {
-    void *(*run)(void *);
-    void *argument;
-} start;
-
-static void *mark_thread(void *given)
-{
-    start own = *(start *)given;
-    free(given);
-    in_libem_thread = true;
-    return own.run(own.argument);
-}
-
-__typeof__(pthread_create) __wrap_pthread_create;
-
-int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
-                          void *argument)
-{
-    start *given = malloc(sizeof *given);
-    if (!given)
-        return EAGAIN;
-    *given = (start){run, argument};
-    int error = __real_pthread_create(thread, attributes, mark_thread, given);
-    if (error)
-        free(given);
-    return error;
-}
-
-/* ---- The operators ---- */
 
 enum { NEW, DELETE, ALIGNED_NEW, ALIGNED_DELETE, OPERATORS };
 
@@ -59,11 +28,29 @@ static void *library_operator(int which)
 static uintptr_t choose(int which)
 {
     void *replaced = of_program[which];
-    return (uintptr_t)(replaced && !in_libem_thread ? replaced : library_operator(which));
+    return (uintptr_t)(replaced && !in_libem_thread() ? replaced : library_operator(which));
+}
+
+__attribute__((weak)) void __asan_init(void);
+
+/* LLVM cannot catch std::bad_alloc, and must not reach the program's new-handler, so its memory
+ * comes straight from malloc. AddressSanitizer insists on the operator that matches delete. */
+static bool bypasses_library(void)
+{
+    return in_libem_thread() && !__asan_init;
+}
+
+static void *checked(void *memory)
+{
+    if (!memory)
+        fail_for_memory();
+    return memory;
 }
 
 EM_API void *_Znwm(size_t bytes)
 {
+    if (bypasses_library())
+        return checked(malloc(bytes));
     return ((void *(*)(size_t))choose(NEW))(bytes);
 }
 
@@ -74,6 +61,8 @@ EM_API void _ZdlPv(void *memory)
 
 EM_API void *_ZnwmSt11align_val_t(size_t bytes, size_t alignment)
 {
+    if (bypasses_library())
+        return checked(memalign(alignment, bytes));
     return ((void *(*)(size_t, size_t))choose(ALIGNED_NEW))(bytes, alignment);
 }
 

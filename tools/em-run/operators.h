@@ -4,11 +4,6 @@
 
 #include <em/llvm.h>
 
-#include <pthread.h>
-
-/* libc's own. A thread that em-run starts in the usual way never uses the program's operators. */
-__typeof__(pthread_create) __real_pthread_create;
-
 /* Before the load: lets a program that replaces none call the C++ library's own directly. */
 em_status offer_operators(em_llvm *engine);
 

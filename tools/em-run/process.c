@@ -1,18 +1,15 @@
 #include "process.h"
 
-#include "operators.h"
+#include "base/file.h"
 
-#include <dirent.h>
 #include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <link.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* ---- exit() during a compile ---- */
@@ -55,104 +52,81 @@ void steady_malloc(void)
     free(block);
 }
 
-/* ---- Stacks ---- */
+/* ---- The command line ---- */
 
-/* The kernel leaves at least 128 MiB free below the main stack. */
-enum { STACK_GROWTH = 8, MOST_STACK_BYTES = 120 << 20 };
+typedef void initializer(int count, char **words, char **environment);
 
-void enlarge_stacks(void)
+/* glibc's first initialiser notes the program's name, and the arguments that dlopen() gives to the
+ * constructors of libraries. That is where Rust's runtime gets them. */
+static void tell_libc(int count, char **words)
 {
-    struct rlimit space, given;
-    if (getrlimit(RLIMIT_AS, &space) != 0 || space.rlim_cur != RLIM_INFINITY ||
-        getrlimit(RLIMIT_STACK, &given) != 0 || given.rlim_cur >= MOST_STACK_BYTES)
+    void *library = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
+    struct link_map *map;
+    if (!library || dlinfo(library, RTLD_DI_LINKMAP, &map) != 0)
         return;
-    rlim_t bytes = given.rlim_cur * STACK_GROWTH;
-    bytes = bytes < MOST_STACK_BYTES ? bytes : MOST_STACK_BYTES;
+    for (const ElfW(Dyn) *entry = map->l_ld; entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_INIT_ARRAY)
+            (*(initializer **)(map->l_addr + entry->d_un.d_ptr))(count, words, environ);
+}
 
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, bytes);
-    pthread_setattr_default_np(&attributes);
-    pthread_attr_destroy(&attributes);
+enum { STAT_FIELDS = 52 };
 
-    /* One read at its far end extends the main stack for good, so the limit, which children
-     * inherit, can be put back. A system call does the reading, since it cannot fault. */
-    if (setrlimit(RLIMIT_STACK, &(struct rlimit){bytes, given.rlim_max}) != 0)
+/* The numbers in /proc/self/stat, from the fourth on, at their places in proc(5). */
+static bool read_stat(uint64_t fields[STAT_FIELDS])
+{
+    char text[2048] = "";
+    int file = emi_open(AT_FDCWD, "/proc/self/stat", O_RDONLY, 0);
+    if (file < 0)
+        return false;
+    char *at = read(file, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
+    close(file);
+    for (int i = 3; at && i < STAT_FIELDS; i++)
+        if ((at = strchr(at, ' ')))
+            fields[i] = strtoull(++at, NULL, 10);
+    return at;
+}
+
+/* Moves the start of /proc/self/cmdline. Without privileges, the kernel lets a process do that only
+ * by stating its whole layout, and only if it was built for checkpoints. */
+static bool move_command_line(const char *first)
+{
+    uint64_t stat[STAT_FIELDS];
+    if (!read_stat(stat))
+        return false;
+    struct prctl_mm_map map = {.start_code = stat[26],
+                               .end_code = stat[27],
+                               .start_stack = stat[28],
+                               .start_data = stat[45],
+                               .end_data = stat[46],
+                               .start_brk = stat[47],
+                               .brk = (uint64_t)syscall(SYS_brk, 0),
+                               .arg_start = (uintptr_t)first,
+                               .arg_end = stat[49],
+                               .env_start = stat[50],
+                               .env_end = stat[51],
+                               .exe_fd = UINT32_MAX};
+    return prctl(PR_SET_MM, PR_SET_MM_MAP, &map, sizeof map, 0) == 0;
+}
+
+/* Otherwise the words themselves move, and leave zeros behind them. */
+static void overwrite_command_line(char **all, int own, int count)
+{
+    char *start = all[0], *end = strchr(all[count - 1], '\0') + 1;
+    size_t gap = (size_t)(all[own] - start);
+    char *copy = malloc(gap);
+    if (!copy)
         return;
-    (void)!access((char *)((uintptr_t)__builtin_frame_address(0) - bytes + given.rlim_cur / 2),
-                  F_OK);
-    setrlimit(RLIMIT_STACK, &given);
+    memcpy(copy, start, gap);
+    memmove(start, start + gap, (size_t)(end - start) - gap);
+    memset(end - gap, 0, gap);
+    for (int i = 0; i < count; i++)
+        all[i] = i < own ? copy + (all[i] - start) : all[i] - gap;
 }
 
-/* ---- pthread_exit() in main ---- */
-
-enum { POLL_MICROSECONDS = 2000, NAME_BYTES = 32 };
-
-/* Empty if the thread has ended. */
-static void read_name(long thread, char name[NAME_BYTES])
+void take_programs_name(int count, char **words, int program)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/task/%ld/comm", thread);
-    FILE *stream = fopen(path, "re");
-    if (!stream || !fgets(name, NAME_BYTES, stream))
-        name[0] = '\0';
-    if (stream)
-        fclose(stream);
-}
-
-/* libem names its threads em-SOMETHING, and the program's inherit the main thread's name. */
-static bool program_has_threads(void)
-{
-    char main_name[NAME_BYTES], name[NAME_BYTES];
-    read_name(getpid(), main_name);
-    DIR *tasks = opendir("/proc/self/task");
-    bool found = !tasks;
-    for (const struct dirent *task; !found && (task = readdir(tasks));) {
-        long thread = strtol(task->d_name, NULL, 10);
-        if (thread == 0 || thread == getpid() || thread == gettid())
-            continue;
-        read_name(thread, name);
-        found = strncmp(name, "em-", 3) != 0 || strcmp(name, main_name) == 0;
-    }
-    if (tasks)
-        closedir(tasks);
-    return found;
-}
-
-/* The main thread stays listed after it ends, as a zombie that has lost its executable. */
-static void *exit_when_alone(void *unused)
-{
-    (void)unused;
-    while (access("/proc/self/exe", F_OK) == 0 || program_has_threads())
-        usleep(POLL_MICROSECONDS);
-    exit(0);
-}
-
-static void start_watching(void *unused)
-{
-    (void)unused;
-    pthread_attr_t attributes;
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    pthread_t watcher; /* it runs the program's exit handlers, so it is no thread of libem's */
-    __real_pthread_create(&watcher, &attributes, exit_when_alone, NULL);
-    pthread_attr_destroy(&attributes);
-}
-
-static pthread_key_t main_thread_key;
-
-static void mark_main_thread(void)
-{
-    pthread_setspecific(main_thread_key, &main_thread_key);
-}
-
-/* Whichever thread forks is the main thread of the child. */
-void end_with_last_thread(void)
-{
-    if (pthread_key_create(&main_thread_key, start_watching) != 0)
-        return;
-    mark_main_thread();
-    pthread_atfork(NULL, NULL, mark_main_thread);
+    if (!move_command_line(words[program]))
+        overwrite_command_line(words, program, count);
+    tell_libc(count - program, words + program);
+    prctl(PR_SET_NAME, program_invocation_short_name);
 }

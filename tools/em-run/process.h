@@ -1,12 +1,10 @@
-/* Making the process end as the program's own would, with LLVM's threads in it. */
+/* Making the process look like the program's own, with LLVM in it. */
 #ifndef EM_RUN_PROCESS_H
 #define EM_RUN_PROCESS_H
 
-/* If the calling thread leaves by pthread_exit(), exits once the program has no thread left. */
-void end_with_last_thread(void);
-
-/* Gives threads room for tier 0, whose frames are several times the size of optimised ones. */
-void enlarge_stacks(void);
+/* Makes the words from `program` on the command line of the process, for libc and for the kernel.
+ * The text of any of the words may move. Call it before there are other threads. */
+void take_programs_name(int count, char **words, int program);
 
 /* Makes malloc behave alike in cold and warm starts. */
 void steady_malloc(void);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -36,7 +37,7 @@ int main(int argc, char **argv)
         if (fork() == 0)
             exit(0);
         wait(NULL);
-        _exit(0);
+        syscall(SYS_exit_group, 0); /* so that the parent writes nothing */
     }
     if (argc > 1 && strcmp(argv[1], "small-stack") == 0) {
         pthread_attr_t attributes;

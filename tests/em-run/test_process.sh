@@ -1,0 +1,132 @@
+#!/usr/bin/env bash
+# How a program's process starts and ends under em-run, and what it does under limits.
+. tests/support/script.sh
+. tests/em-run/common.sh
+need "$BUILD/bin/em-prof"
+ulimit -c 0
+
+bitcode ends -g && "$CLANG" ends.bc -o ends || exit
+
+# program NAME SOURCE [FLAG]...: makes NAME.bc, and NAME to compare it with.
+program() {
+    "$CLANG" -w "${@:3}" -emit-llvm -c -x c - -o "$1.bc" <<<"$2"
+    "$CLANG" -w "${@:3}" "$1.bc" -o "$1"
+}
+
+# outcome COMMAND...: its output, and its status or signal, which a shell cannot tell apart.
+outcome() {
+    timeout -s KILL 100 perl -e 'system {$ARGV[0]} @ARGV; print "ended with $?\n"' "$@" 2>&1
+}
+
+# calls_of_work PROFILE
+calls_of_work() {
+    em-prof export --format json "$1" | tr -d ' \n' | grep -oP '"name":"work".*?"entries":\K\d+'
+}
+
+# A sanitizer handles faults itself, and needs more memory than any limit here allows.
+skip_if_sanitized() {
+    [[ -z ${SAN:-} ]] || {
+        echo "em-run is built with a sanitizer"
+        return 77
+    }
+}
+
+# ends_as_native WAY [CALLS]
+ends_as_native() {
+    same "$(outcome em-run --save "$1.emp" --dump-values "$1.txt" --module "coverage:out=$1.info" \
+        ends.bc "$1")" "$(outcome ./ends "$1")"
+    same "$(calls_of_work "$1.emp")" "${2:-10}"
+    has "$1.txt" "^work site 0 .divisor.*: ${2:-10} events"
+    has "$1.info" "^FNDA:${2:-10},work"
+}
+
+only_a_child_that_did_work_of_its_own_leaves_a_profile() {
+    same "$(echo child_term.emp.* child_busy.emp.* | sed 's/[0-9]\+/PID/g')" \
+        "child_term.emp.PID child_busy.emp.PID"
+    same "$(echo child_exec.emp* vfork.emp*)" "child_exec.emp vfork.emp"
+}
+
+a_killed_program_leaves_its_last_periodic_save() {
+    same "$(outcome em-run --save killed.emp --dump-values killed.txt --save-every 0.01 ends.bc \
+        killed)" "ended with 9"
+    same "$(calls_of_work killed.emp)" 10
+    has killed.txt '^work site 0 .divisor.*: 10 events'
+    exits 2 em-run --save-every soon ends.bc
+    exits 2 em-run --save-every=-1 ends.bc
+}
+
+a_signal_ends_the_process_even_if_its_files_cannot_be_written() {
+    mkfifo unread
+    outcome em-run --dump-values unread ends.bc term >out
+    same "$(<out)" "em-run: some files were not written, because writing them is blocked
+ended with 15"
+    fails em-run --dump-values /dev/full ends.bc _Exit
+}
+
+a_signal_that_was_ignored_at_the_start_stays_ignored() {
+    trap '' TERM
+    exits 5 em-run --save nohup.emp ends.bc term
+}
+
+constructors_of_libraries_get_the_programs_arguments() {
+    "$CLANG" -w -shared -fPIC -x c - -o libwords.so <<<'int printf(const char *, ...);
+        __attribute__((constructor)) void show(int n, char **words) {
+            printf("%d %s %s %d\n", n, words[0], words[n - 1], !words[n]);
+        }'
+    program empty 'int main(void) {}'
+    same "$(em-run --no-tier-up -l ./libwords.so empty.bc a b)" "3 empty.bc b 1"
+}
+
+an_overflow_in_tier_0_says_so() {
+    skip_if_sanitized
+    program deep '#include <pthread.h>
+        #include <stdio.h>
+        void *dive(void *library) {
+            char text[4096];
+            if (library) snprintf(text, sizeof text, "%p", text);
+            return dive(library) ? text : 0;
+        }
+        int main(int n, char **words) {
+            pthread_t thread;
+            if (*words[1] == 116) pthread_create(&thread, 0, dive, 0), pthread_join(thread, 0);
+            if (*words[1] == 110) return *(volatile int *)0;
+            dive(*words[1] == 108 ? words : 0);
+        }'
+    for place in main thread library; do
+        outcome em-run --no-tier-up deep.bc "$place" >out
+        has out '^em-run: stack overflow in dive, in tier 0'
+        same "$(tail -n +2 out)" "ended with 11"
+    done
+    same "$(outcome em-run deep.bc null)" "ended with 11"
+}
+
+as_many_threads_start_under_a_limit_on_data() {
+    skip_if_sanitized
+    program many '#include <pthread.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        void *rest(void *unused) {pause();}
+        int main(void) {
+            pthread_t thread;
+            int count = 0;
+            while (count < 32 && pthread_create(&thread, 0, rest, 0) == 0) count++;
+            printf("%d\n", count);
+        }'
+    ulimit -s 8192 -d 400000
+    same "$(em-run many.bc) $(./many)" "32 32"
+}
+
+for way in return term interrupt hangup pipe ignored handled raised_again handled_once restored \
+    exit_in_handler inside_malloc _exit _Exit execl execle execlp execv execvp execveat fexecve \
+    failed_exec vfork child_term child_exec child_busy; do
+    check "the files are written: $way" ends_as_native "$way"
+done
+check "the files are written after the handlers of quick_exit" ends_as_native quick_exit 11
+run only_a_child_that_did_work_of_its_own_leaves_a_profile
+run a_killed_program_leaves_its_last_periodic_save
+run a_signal_ends_the_process_even_if_its_files_cannot_be_written
+run a_signal_that_was_ignored_at_the_start_stays_ignored
+run constructors_of_libraries_get_the_programs_arguments
+run an_overflow_in_tier_0_says_so
+run as_many_threads_start_under_a_limit_on_data
+finish

@@ -1,0 +1,66 @@
+/* Recursion that fits, once optimised, in the stack that its thread asked for.
+ * native: optimised */
+#include "programs.h"
+
+#include <pthread.h>
+#include <threads.h>
+
+enum { STACK_BYTES = 1 << 20 };
+
+APART static void touch(char *bytes)
+{
+    __asm__ volatile("" : : "r"(bytes) : "memory");
+}
+
+/* Optimised, the arrays share one place. */
+#define BLOCK(n)            \
+    if (depth % 4 == (n)) { \
+        char bytes[1024];   \
+        touch(bytes);       \
+    }
+
+APART static uint64_t descend(uint64_t depth)
+{
+    BLOCK(0) BLOCK(1) BLOCK(2) BLOCK(3) return depth ? mix(descend(depth - 1), depth) : 0;
+}
+
+static void *use_half_of_the_stack(void *unused)
+{
+    show("sum", descend(STACK_BYTES / 2048));
+    return unused;
+}
+
+static void *check_place(void *lowest)
+{
+    show("on the given stack",
+         (uintptr_t)__builtin_frame_address(0) - (uintptr_t)lowest < STACK_BYTES);
+    return NULL;
+}
+
+static int negate(void *number)
+{
+    return -*(int *)number;
+}
+
+int main(void)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    size_t bytes;
+    pthread_attr_init(&attributes);
+    pthread_attr_getstacksize(&attributes, &bytes);
+    show("default size", bytes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_create(&thread, &attributes, use_half_of_the_stack, NULL);
+    pthread_join(thread, NULL);
+
+    static _Alignas(4096) char stack[STACK_BYTES];
+    pthread_attr_setstack(&attributes, stack, sizeof stack);
+    pthread_create(&thread, &attributes, check_place, stack);
+    pthread_join(thread, NULL);
+
+    int number = 7;
+    thrd_create(&thread, negate, &number);
+    thrd_join(thread, &number);
+    printf("result %d\n", number);
+}

@@ -1,0 +1,22 @@
+/* em-run takes the place of a few of libc's functions, for the program and for its libraries. These
+ * are the functions that they stand in front of. */
+#ifndef EM_RUN_LIBC_H
+#define EM_RUN_LIBC_H
+
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+#define LIBC_FUNCTIONS(X) \
+    X(_exit) X(execve) X(execveat) X(execvpe) X(fexecve) X(pthread_create) X(sigaction) X(signal)
+
+typedef struct libc_functions {
+#define MEMBER(name) __typeof__(name) *name; // NOLINT(bugprone-macro-parentheses)
+    LIBC_FUNCTIONS(MEMBER)
+#undef MEMBER
+} libc_functions;
+
+/* Safe in a signal handler after the first call, which comes before there are any threads. */
+const libc_functions *libc(void);
+
+#endif

@@ -1,0 +1,227 @@
+#include "threads.h"
+
+#include "libc.h"
+#include "messages.h"
+
+#include "base/os.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fenv.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <threads.h>
+
+/* ---- Stacks. Tier 0's frames are several times the size of optimised ones. ---- */
+
+/* The kernel leaves at least 128 MiB free below the main stack. */
+enum { STACK_GROWTH = 8, MOST_STACK_BYTES = 120 << 20, COMPILER_STACK_BYTES = 8 << 20 };
+
+static bool is_limited(int resource)
+{
+    struct rlimit limit;
+    return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
+}
+
+static size_t enlarged(size_t bytes)
+{
+    if (bytes >= MOST_STACK_BYTES)
+        return bytes;
+    return bytes < MOST_STACK_BYTES / STACK_GROWTH ? bytes * STACK_GROWTH : MOST_STACK_BYTES;
+}
+
+/* Under these limits, a larger stack would take the room of the program's next thread. */
+static size_t thread_stack_bytes(size_t asked)
+{
+    return is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA) ? asked : enlarged(asked);
+}
+
+/* One read at its far end extends the main stack for good, so the limit, which children inherit,
+ * can be put back. A system call does the reading, since it cannot fault. */
+static void enlarge_main_stack(void)
+{
+    struct rlimit given;
+    if (is_limited(RLIMIT_AS) || getrlimit(RLIMIT_STACK, &given) != 0)
+        return;
+    rlim_t bytes = enlarged(given.rlim_cur);
+    bytes = bytes < given.rlim_max ? bytes : given.rlim_max;
+    if (bytes == given.rlim_cur ||
+        setrlimit(RLIMIT_STACK, &(struct rlimit){bytes, given.rlim_max}) != 0)
+        return;
+    syscall(SYS_access, (uintptr_t)__builtin_frame_address(0) - bytes + given.rlim_cur / 2, F_OK);
+    setrlimit(RLIMIT_STACK, &given);
+}
+
+/* ---- Signal stacks, on which an overflow is reported. The program does not see them. ---- */
+
+enum { SIGNAL_STACK_BYTES = 256 << 10 };
+
+static _Thread_local void *signal_stack;
+
+/* The kernel guards a mapping that grows down, and does not count it as data. */
+static void add_signal_stack(void)
+{
+    stack_t stack;
+    if (syscall(SYS_sigaltstack, NULL, &stack) != 0 || !(stack.ss_flags & SS_DISABLE))
+        return;
+    void *pages = mmap(NULL, SIGNAL_STACK_BYTES, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_GROWSDOWN, -1, 0);
+    if (pages == MAP_FAILED)
+        return;
+    signal_stack = pages;
+    syscall(SYS_sigaltstack, &(stack_t){.ss_sp = pages, .ss_size = SIGNAL_STACK_BYTES}, NULL);
+}
+
+static void remove_signal_stack(void)
+{
+    stack_t stack;
+    if (!signal_stack || syscall(SYS_sigaltstack, NULL, &stack) != 0)
+        return;
+    if (stack.ss_sp != signal_stack ||
+        syscall(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, NULL) == 0)
+        munmap(signal_stack, SIGNAL_STACK_BYTES);
+    signal_stack = NULL;
+}
+
+/* The sanitizers call it as they start. */
+EM_API __attribute__((no_sanitize("address", "thread", "undefined"))) int
+sigaltstack(const stack_t *restrict stack, stack_t *restrict old)
+{
+    int result = (int)syscall(SYS_sigaltstack, stack, old);
+    if (result == 0 && old && signal_stack && old->ss_sp == signal_stack)
+        *old = (stack_t){.ss_flags = SS_DISABLE};
+    return result;
+}
+
+/* ---- Starting a thread ---- */
+
+typedef struct start {
+    void *(*run)(void *);
+    int (*run_c11)(void *); /* in place of `run` */
+    void *argument;
+    bool for_libem;
+} start;
+
+static _Thread_local bool is_libems;
+
+/* glibc calls exit() when this count of threads, which it exports for debuggers, falls to zero.
+ * libem's threads are left out of it, so a main() that calls pthread_exit() works as usual. */
+static atomic_uint *live_threads;
+
+bool in_libem_thread(void)
+{
+    return is_libems;
+}
+
+/* At zero, exit() is under way, and the count must not fall to zero a second time. */
+static void count_in(void)
+{
+    if (++*live_threads == 1)
+        ++*live_threads;
+}
+
+static void count_out(unsigned threads)
+{
+    if ((*live_threads -= threads) == 0)
+        exit(0); /* the program's last thread has ended in the meantime */
+}
+
+static void end_thread(void *unused)
+{
+    (void)unused;
+    remove_signal_stack();
+    if (is_libems)
+        count_in(); /* glibc is about to subtract it */
+    is_libems = false;
+}
+
+static void *run_thread(void *given)
+{
+    start own = *(start *)given;
+    if (own.for_libem) {
+        count_out(2); /* glibc's count of this thread, and its creator's */
+        fesetenv(FE_DFL_ENV);
+    }
+    is_libems = own.for_libem;
+    emi_pages_unmap(given, sizeof own);
+    add_signal_stack();
+    void *result;
+    pthread_cleanup_push(end_thread, NULL);
+    result = own.run ? own.run(own.argument) : (void *)(intptr_t)own.run_c11(own.argument);
+    pthread_cleanup_pop(true);
+    return result;
+}
+
+/* glibc gives the address of a stack that was never set as its end, zero, less its size. */
+static bool has_own_stack(const pthread_attr_t *attributes)
+{
+    void *lowest;
+    size_t bytes;
+    return pthread_attr_getstack(attributes, &lowest, &bytes) == 0 && (uintptr_t)lowest + bytes;
+}
+
+static int start_with(pthread_t *thread, const pthread_attr_t *asked, start *given)
+{
+    size_t bytes;
+    pthread_attr_getstacksize(asked, &bytes);
+    pthread_attr_t roomy = *asked; /* it only borrows what `asked` points to */
+    if (!has_own_stack(asked))
+        pthread_attr_setstacksize(
+            &roomy, thread_stack_bytes(given->for_libem ? COMPILER_STACK_BYTES : bytes));
+    int error = libc()->pthread_create(thread, &roomy, run_thread, given);
+    return error == EAGAIN ? libc()->pthread_create(thread, asked, run_thread, given) : error;
+}
+
+/* The record is a page of its own, since free() would give each thread an arena of malloc's. */
+static int start_thread(pthread_t *thread, const pthread_attr_t *asked, start what)
+{
+    pthread_attr_t usual;
+    if (pthread_getattr_default_np(&usual) != 0)
+        return EAGAIN;
+    start *given = emi_pages_map(sizeof what);
+    if (given)
+        *given = what;
+    int error = given ? start_with(thread, asked ? asked : &usual, given) : EAGAIN;
+    if (error)
+        emi_pages_unmap(given, sizeof what);
+    pthread_attr_destroy(&usual);
+    return error;
+}
+
+/* The linker sends the calls of em-run itself here. */
+__typeof__(pthread_create) __wrap_pthread_create;
+
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                          void *argument)
+{
+    count_in();
+    int error = start_thread(thread, attributes,
+                             (start){.run = run, .argument = argument, .for_libem = true});
+    if (error)
+        count_out(1);
+    return error;
+}
+
+EM_API int pthread_create(pthread_t *restrict thread, const pthread_attr_t *restrict attributes,
+                          void *(*run)(void *), void *restrict argument)
+{
+    return start_thread(thread, attributes, (start){.run = run, .argument = argument});
+}
+
+EM_API int thrd_create(thrd_t *thread, thrd_start_t run, void *argument)
+{
+    int error = start_thread(thread, NULL, (start){.run_c11 = run, .argument = argument});
+    return !error ? thrd_success : error == ENOMEM ? thrd_nomem : thrd_error;
+}
+
+void prepare_threads(void)
+{
+    live_threads = dlsym(RTLD_DEFAULT, "__nptl_nthreads");
+    if (!live_threads)
+        fail(STATUS_FAILED, "this C library does not export its count of threads, as glibc does");
+    enlarge_main_stack();
+    add_signal_stack();
+}
