@@ -36,8 +36,7 @@ typedef struct access_entry {
     pthread_t namer;
     char *name;
     uint64_t order;
-    uint64_t inherited[ACCESS_MODES]; /* what was counted before a fork or by an earlier subject */
-    struct access_entry *older;       /* immutable; in the kind */
+    struct access_entry *older; /* immutable; in the kind */
 } access_entry;
 
 typedef struct access_buckets {
@@ -65,9 +64,10 @@ struct emi_access_log {
     emi_cond named;
     access_kind *kinds;
     uint64_t touched; /* subjects so far */
+    size_t namers;
     em_saved *forgotten;
     emi_heap heap;
-    emi_chunks chunks;
+    emi_spares spares;
 };
 
 static _Thread_local struct {
@@ -121,7 +121,7 @@ void emi_access_destroy(emi_access_log *log)
         older = kind->older;
         access_kind_free(log->allocator, kind);
     }
-    emi_mappings_unmap(emi_heap_mappings(&log->heap, NULL));
+    emi_heap_destroy(&log->heap, &log->spares);
     em_saved_destroy(log->forgotten);
     emi_free(log->allocator, log);
 }
@@ -205,19 +205,23 @@ static inline access_entry *access_search(access_kind *kind, const void *subject
     return NULL;
 }
 
+/* The ledger holds what was counted for the entry's earlier subjects. */
 static uint64_t access_total(const access_entry *entry, size_t mode)
 {
+    const emi_cell *cell = &entry->cells[mode];
     uint64_t total = 0;
-    for (size_t lane = emi_lanes_used(); lane-- > 0;)
-        total += emi_peek(emi_in_lane(&entry->cells[mode], lane));
-    return total;
+    emi_lane_set lanes;
+    emi_chunk_counted(emi_block_of(cell)->chunk, EMI_READ_EXACT, &lanes);
+    EMI_EACH_LANE (lane, &lanes)
+        total += emi_peek(emi_in_lane(cell, lane));
+    return total - emi_peek(emi_ledger(cell));
 }
 
-/* The cells are left alone, since they may be frozen. */
+/* The lanes are left alone, since they may be frozen. */
 static void access_restart(access_entry *entry)
 {
     for (size_t mode = 0; mode < ACCESS_MODES; mode++)
-        entry->inherited[mode] = access_total(entry, mode);
+        *emi_ledger(&entry->cells[mode]) += access_total(entry, mode);
 }
 
 static em_status access_report(const access_kind *kind, const access_entry *entry, em_saved *saved)
@@ -225,8 +229,8 @@ static em_status access_report(const access_kind *kind, const access_entry *entr
     em_access_count count = {
         .kind = kind->desc.name,
         .name = entry->name,
-        .reads = access_total(entry, EM_ACCESS_READ) - entry->inherited[EM_ACCESS_READ],
-        .writes = access_total(entry, EM_ACCESS_WRITE) - entry->inherited[EM_ACCESS_WRITE],
+        .reads = access_total(entry, EM_ACCESS_READ),
+        .writes = access_total(entry, EM_ACCESS_WRITE),
         .order = entry->order,
     };
     return count.name && (count.reads || count.writes) ? emi_saved_add_access(saved, &count)
@@ -245,7 +249,7 @@ static access_entry *access_add_locked(access_kind *kind, const void *subject)
             access_rehash(kind, shift - 1);
         entry = emi_new(log->allocator, access_entry, 1);
         if (entry)
-            entry->cells = emi_cells_alloc(&log->heap, &log->chunks, NULL, NULL, 0, ACCESS_MODES);
+            entry->cells = emi_cells_alloc(&log->heap, &log->spares, NULL, NULL, 0, ACCESS_MODES);
         if (!entry || !entry->cells) {
             emi_free(log->allocator, entry);
             return NULL;
@@ -299,6 +303,7 @@ static void access_conclude(access_question *question)
     access_entry *entry = question->entry;
     access_thread.naming--;
     emi_mutex_lock(&kind->log->lock);
+    kind->log->namers--;
     entry->name = question->name;
     entry->state = question->settled ? ACCESS_SETTLED : ACCESS_DEFERRED;
     kind->unnamed_count -= question->settled;
@@ -314,6 +319,7 @@ static void access_name_locked(access_kind *kind, access_entry *entry)
         return;
     entry->state = ACCESS_NAMING;
     entry->namer = pthread_self();
+    kind->log->namers++;
     emi_mutex_unlock(&kind->log->lock);
     access_thread.naming++;
     __attribute__((cleanup(access_conclude))) access_question question = {kind, entry, NULL, false};
@@ -423,6 +429,7 @@ em_status emi_access_collect(emi_access_log *log, em_saved *saved)
     if (status != EM_OK)
         return status;
     emi_access_flush(log);
+    EMI_BULK_READ;
     emi_mutex_lock(&log->lock);
     status = access_copy(log->forgotten, sum, false);
     for (const access_kind *kind = log->kinds; kind; kind = kind->older)
@@ -440,11 +447,14 @@ em_status emi_access_collect(emi_access_log *log, em_saved *saved)
 static void access_after_fork_locked(emi_access_log *log)
 {
     emi_saved_clear(log->forgotten);
-    for (access_kind *kind = log->kinds; kind; kind = kind->older) {
+    for (emi_block *block = log->heap.newest; block; block = block->older)
+        if (!block->older || block->older->chunk != block->chunk)
+            emi_chunk_wipe(block->chunk);
+    for (access_kind *kind = log->kinds; kind && log->namers; kind = kind->older) {
         for (access_entry *entry = kind->newest; entry; entry = entry->older) {
-            access_restart(entry);
-            if (entry->state != ACCESS_NAMING)
+            if (entry->state != ACCESS_NAMING || pthread_equal(entry->namer, pthread_self()))
                 continue;
+            log->namers--;
             entry->state = ACCESS_DEFERRED;
             if (entry->forgotten)
                 access_release_locked(kind, entry);

@@ -2,12 +2,9 @@
 
 #include "base/arith.h"
 #include "base/error.h"
-#include "base/os.h"
 
 #include <assert.h>
-
-/* One spare block leaves room to align the chunk. */
-enum { CHUNK_BYTES = (EMI_INDEX_LANE + 1) * EMI_LANE_STRIDE + EMI_BLOCK_BYTES };
+#include <string.h>
 
 static_assert(sizeof(emi_block) <= EMI_BLOCK_BYTES, "a block's index fits its lane");
 static_assert(EMI_BLOCK_CELLS % EMI_GROUP_CELLS == 0, "a block is whole groups");
@@ -23,25 +20,58 @@ static size_t run_class(size_t *count)
     return 16 + 4 * shift + quarters;
 }
 
-static emi_block *add_block(emi_heap *heap, emi_chunks *chunks, em_collector *collector)
+static void link_block(emi_block **list, emi_block *block)
 {
-    char *mapping = NULL;
-    if (chunks->next == chunks->end) {
-        mapping = emi_pages_map(CHUNK_BYTES);
-        if (!mapping) {
-            emi_set_error("out of address space for counters");
-            return NULL;
-        }
-        chunks->next = mapping + -(uintptr_t)mapping % EMI_BLOCK_BYTES;
-        chunks->end = chunks->next + EMI_LANE_STRIDE;
+    block->older = *list;
+    block->linked = list;
+    if (block->older)
+        block->older->linked = &block->older;
+    *list = block;
+}
+
+static void unlink_block(emi_block *block)
+{
+    *block->linked = block->older;
+    if (block->older)
+        block->older->linked = block->linked;
+}
+
+static emi_block *chunk_block(const emi_chunk *chunk, size_t place)
+{
+    return emi_block_of((emi_cell *)(chunk->cells + place * EMI_BLOCK_BYTES));
+}
+
+static emi_block *add_block(emi_heap *heap, emi_spares *spares, em_collector *collector)
+{
+    emi_chunk *chunk = spares->first ? NULL : emi_chunk_map();
+    for (size_t place = EMI_CHUNK_BLOCKS; chunk && place-- > 0;) {
+        chunk_block(chunk, place)->chunk = chunk;
+        link_block(&spares->first, chunk_block(chunk, place));
     }
-    emi_block *block = emi_block_of((emi_cell *)chunks->next);
-    chunks->next += EMI_BLOCK_BYTES;
+    emi_block *block = spares->first;
+    if (!block) {
+        emi_set_error("out of address space for counters");
+        return NULL;
+    }
+    unlink_block(block);
+    block->chunk->blocks_taken++;
     block->collector = collector;
-    block->mapping = mapping;
-    block->older = heap->newest;
-    heap->newest = block;
+    link_block(&heap->newest, block);
     return block;
+}
+
+/* Returns false if the block's chunk has gone with it. */
+static bool give_back_block(emi_spares *spares, emi_block *block)
+{
+    emi_chunk *chunk = block->chunk;
+    unlink_block(block);
+    link_block(&spares->first, block);
+    if (--chunk->blocks_taken > 0)
+        return true;
+    for (size_t place = 0; place < EMI_CHUNK_BLOCKS; place++)
+        unlink_block(chunk_block(chunk, place));
+    emi_chunk_unmap(chunk);
+    return false;
 }
 
 static emi_block *block_of_run(const emi_run *run)
@@ -49,16 +79,40 @@ static emi_block *block_of_run(const emi_run *run)
     return (emi_block *)((uintptr_t)run - (uintptr_t)run % EMI_BLOCK_BYTES);
 }
 
-emi_cell *emi_cells_alloc(emi_heap *heap, emi_chunks *chunks, em_collector *collector,
+/* A free run's ledger says what points to it. */
+static emi_cell *free_run_link(const emi_run *run)
+{
+    return emi_ledger(emi_block_cells(block_of_run(run)) + run->start);
+}
+
+static void link_free_run(emi_run **list, emi_run *run)
+{
+    run->next_free = *list;
+    emi_poke(free_run_link(run), (uintptr_t)list);
+    if (run->next_free)
+        emi_poke(free_run_link(run->next_free), (uintptr_t)&run->next_free);
+    *list = run;
+}
+
+static void unlink_free_run(emi_run *run)
+{
+    uintptr_t linked = emi_peek(free_run_link(run));
+    *(emi_run **)linked = run->next_free;
+    if (run->next_free)
+        emi_poke(free_run_link(run->next_free), linked);
+    emi_poke(free_run_link(run), 0);
+}
+
+emi_cell *emi_cells_alloc(emi_heap *heap, emi_spares *spares, em_collector *collector,
                           em_profile *owner, size_t first_index, size_t count)
 {
-    emi_run **free_runs = &heap->free_runs[run_class(&count)], *run = *free_runs;
+    emi_run *run = heap->free_runs[run_class(&count)];
     if (run) {
-        *free_runs = run->next_free;
+        unlink_free_run(run);
     } else {
         emi_block *block = heap->newest;
         if (!block || block->cells_used + count > EMI_BLOCK_CELLS)
-            block = add_block(heap, chunks, collector);
+            block = add_block(heap, spares, collector);
         if (!block)
             return NULL;
         unsigned runs = atomic_load_explicit(&block->run_count, memory_order_relaxed);
@@ -71,6 +125,7 @@ emi_cell *emi_cells_alloc(emi_heap *heap, emi_chunks *chunks, em_collector *coll
     run->owner = owner;
     run->first_index = (uint32_t)first_index;
     run->in_use = true;
+    block_of_run(run)->live_runs++;
     return emi_block_cells(block_of_run(run)) + run->start;
 }
 
@@ -82,37 +137,39 @@ static void clear_cells(emi_cell *cells, size_t count)
     }
 }
 
-void emi_cells_free(emi_heap *heap, emi_cell *cells, size_t count)
+/* The newest block stays in its heap, so that one method that comes and goes maps nothing. */
+static void recycle_block(emi_heap *heap, emi_spares *spares, emi_block *block)
 {
-    for (size_t lane = emi_lanes_used(); lane-- > 0;)
+    for (size_t i = 0; i < block->run_count; i++)
+        unlink_free_run(&block->runs[i]);
+    block->run_count = block->cells_used = 0;
+    if (block == heap->newest || !give_back_block(spares, block))
+        return;
+    block->has_ledger = block->has_notes = false;
+    memset(block->groups, 0, sizeof block->groups);
+    emi_chunk_discard(block->chunk, (char *)emi_block_cells(block));
+}
+
+void emi_cells_free(emi_heap *heap, emi_spares *spares, emi_cell *cells, size_t count)
+{
+    emi_block *block = emi_block_of(cells);
+    emi_lane_set lanes;
+    emi_chunk_counted(block->chunk, EMI_READ_FRESH, &lanes);
+    EMI_EACH_LANE (lane, &lanes)
         clear_cells(emi_in_lane(cells, lane), count);
-    if (emi_block_of(cells)->has_ledger)
+    if (block->has_ledger)
         clear_cells(emi_ledger(cells), count);
-    emi_run **free_runs = &heap->free_runs[run_class(&count)], *run = emi_run_of(cells);
+    emi_run *run = emi_run_of(cells);
     run->in_use = false;
-    run->next_free = *free_runs;
-    *free_runs = run;
+    link_free_run(&heap->free_runs[run_class(&count)], run);
+    if (--block->live_runs == 0 && spares)
+        recycle_block(heap, spares, block);
 }
 
-/* The list is threaded through the mappings' first words, which nothing needs any more. */
-void *emi_heap_mappings(const emi_heap *heap, void *mappings)
+void emi_heap_destroy(emi_heap *heap, emi_spares *spares)
 {
-    for (emi_block *block = heap->newest; block; block = block->older) {
-        if (block->mapping) {
-            *(void **)block->mapping = mappings;
-            mappings = block->mapping;
-        }
-    }
-    return mappings;
-}
-
-void emi_mappings_unmap(void *mappings)
-{
-    while (mappings) {
-        void *next = *(void **)mappings;
-        emi_pages_unmap(mappings, CHUNK_BYTES);
-        mappings = next;
-    }
+    while (heap->newest)
+        give_back_block(spares, heap->newest);
 }
 
 emi_run *emi_run_of(const emi_cell *cell)

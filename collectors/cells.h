@@ -1,37 +1,26 @@
 /* The memory behind counters and value sites.
  *
  * A cell is one word in every lane, with a second word EM_LIMIT_OFFSET further on. Cells come in
- * aligned blocks, and blocks in chunks that hold every lane at one stride:
- *
- *     lane 0     [block][block][block][block]    shared: the address that the JIT is given
- *     lane 1..64 [block][block][block][block]    one per thread
- *     ledger     [block][block][block][block]    two words per cell that only libem uses
- *     index      [emi_block] ...                 whose cells these are
- *
- * So a slow path needs nothing but the cell's address, and only written pages are resident. */
+ * aligned blocks, and blocks in chunks. So a slow path needs nothing but the cell's address. */
 #ifndef EMI_COLLECTORS_CELLS_H
 #define EMI_COLLECTORS_CELLS_H
 
-#include "collectors/lanes.h"
-
-#include <stdatomic.h>
+#include "collectors/chunk.h"
 
 typedef _Atomic uint64_t emi_cell;
 
 enum {
-    EMI_BLOCK_BYTES = 64 * 1024,
     EMI_BLOCK_CELLS = EM_LIMIT_OFFSET / sizeof(emi_cell),
     EMI_GROUP_CELLS = 64, /* one bit each in a mask */
     EMI_BLOCK_GROUPS = EMI_BLOCK_CELLS / EMI_GROUP_CELLS,
-    EMI_LEDGER_LANE = EM_LANE_COUNT + 1,
-    EMI_INDEX_LANE,
     EMI_RUN_CLASSES = 64
 };
 
 /* Which threshold a counter answers to. */
 typedef enum emi_role { EMI_ROLE_ENTRY, EMI_ROLE_BACKEDGE, EMI_ROLE_SITE, EMI_ROLES } emi_role;
 
-/* Neighbouring cells of one profile. A freed run waits whole for a profile of its size class. */
+/* Neighbouring cells of one profile. A freed run waits whole for a profile of its size class, until
+ * the rest of its block is free too. */
 typedef struct emi_run {
     union {
         em_profile *owner;
@@ -49,42 +38,44 @@ typedef struct emi_group {
     _Atomic uint64_t armed[EMI_ROLES]; /* written under the store's lock, which zeroes `slack` */
     _Atomic uint64_t slack;            /* how much `sum` can grow with no crossing */
     uint64_t sum;                      /* the scan's; over all lanes, at the last close look */
-    uint64_t idle_sum, idle_epoch;     /* the scan's; over the lanes that no thread then held */
+    uint64_t idle_sum, idle_epoch;     /* the scan's; over the lanes that were then at rest */
 } emi_group;
 
 /* Written under the store's lock; slow paths and the scan read the atomic fields without it. */
 typedef struct emi_block {
-    em_collector *collector; /* immutable */
-    struct emi_block *older; /* immutable; in the same collector */
-    void *mapping;           /* immutable; set in the first block of a chunk */
+    em_collector *collector;           /* immutable while the block is in a heap */
+    emi_chunk *chunk;                  /* immutable */
+    struct emi_block *older, **linked; /* in its heap or among the spares, and what points to it */
     atomic_uint run_count;
-    uint32_t cells_used;
+    uint32_t cells_used, live_runs;
     atomic_bool has_ledger;        /* until then, reading the ledger would only fault pages in */
+    atomic_bool has_notes;         /* the same for the notes of value sites */
     emi_run runs[EMI_BLOCK_CELLS]; /* by start; only ever appended to */
     emi_group groups[EMI_BLOCK_GROUPS]; /* only in async collectors */
 } emi_block;
 
-/* The blocks of a store's newest chunk that no collector has yet. */
-typedef struct emi_chunks {
-    char *next, *end;
-} emi_chunks;
+/* The blocks of a store's chunks that no collector has. */
+typedef struct emi_spares {
+    emi_block *first;
+} emi_spares;
 
 /* One collector's cells. */
 typedef struct emi_heap {
-    _Atomic(emi_block *) newest;
+    emi_block *newest;
     emi_run *free_runs[EMI_RUN_CLASSES];
 } emi_heap;
 
 /* These need the store's lock. A run has 1 to EMI_BLOCK_CELLS cells, all zero; NULL without
  * memory. */
-emi_cell *emi_cells_alloc(emi_heap *heap, emi_chunks *chunks, em_collector *collector,
+emi_cell *emi_cells_alloc(emi_heap *heap, emi_spares *spares, em_collector *collector,
                           em_profile *owner, size_t first_index, size_t count);
-void emi_cells_free(emi_heap *heap, emi_cell *cells, size_t count);
 
-/* Returns the chunks that begin in this heap, added to the list `mappings`, for unmapping once
- * every heap of the store has been asked: heaps share chunks. */
-void *emi_heap_mappings(const emi_heap *heap, void *mappings);
-void emi_mappings_unmap(void *mappings);
+/* A block that this leaves empty goes back to `spares`, and an empty chunk to the system. Pass NULL
+ * if another thread may be walking the heap. */
+void emi_cells_free(emi_heap *heap, emi_spares *spares, emi_cell *cells, size_t count);
+
+/* Gives back every block, for good: `spares` serves no new cells after this. */
+void emi_heap_destroy(emi_heap *heap, emi_spares *spares);
 
 /* The run that holds a live cell. Takes no lock. */
 emi_run *emi_run_of(const emi_cell *cell);
@@ -101,7 +92,7 @@ static inline emi_cell *emi_second_word(const emi_cell *cell)
 
 static inline emi_cell *emi_ledger(const emi_cell *cell)
 {
-    return emi_in_lane(cell, EMI_LEDGER_LANE);
+    return (emi_cell *)((uintptr_t)cell - EMI_LANE_STRIDE);
 }
 
 static inline size_t emi_cell_position(const emi_cell *cell)
@@ -111,12 +102,12 @@ static inline size_t emi_cell_position(const emi_cell *cell)
 
 static inline emi_block *emi_block_of(const emi_cell *cell)
 {
-    return (emi_block *)emi_in_lane(cell - emi_cell_position(cell), EMI_INDEX_LANE);
+    return (emi_block *)emi_ledger(emi_ledger(cell - emi_cell_position(cell)));
 }
 
 static inline emi_cell *emi_block_cells(const emi_block *block)
 {
-    return (emi_cell *)((uintptr_t)block - (uintptr_t)EMI_INDEX_LANE * EMI_LANE_STRIDE);
+    return emi_in_lane((const emi_cell *)block, 2);
 }
 
 static inline uint64_t emi_peek(const emi_cell *word)

@@ -4,6 +4,7 @@
 #ifndef EMI_COLLECTORS_COLLECTOR_H
 #define EMI_COLLECTORS_COLLECTOR_H
 
+#include "collectors/chunk.h"
 #include "observe/method.h"
 
 #include <em/snapshot.h>
@@ -52,7 +53,7 @@ typedef struct emi_crossing {
     em_method *method;
     em_collector *collector;
     em_trigger trigger;
-    uint64_t entries, backedges; /* as a snapshot would give them */
+    uint64_t entries, backedges; /* as a snapshot would give them; no backedges at a site */
     bool at_site;
     uint32_t site_key;
     uint64_t site_count;
@@ -63,11 +64,15 @@ typedef struct emi_crossing {
  * threshold. */
 typedef void emi_hot_callback(void *context, const emi_crossing *crossing);
 
+/* How many crossings have been claimed. Each then reaches its callback, but for a fork. */
+uint64_t emi_store_crossings(emi_store *store);
+
 /* `desc` is whole, and its thresholds are not zero. */
 em_status emi_collector_create(emi_store *store, const em_collector_desc *desc,
                                emi_hot_callback *hot, void *context, em_collector **out);
 
-/* Affects every profile and site that has not been armed with amounts of its own. */
+/* Affects every profile and site that has not been armed with amounts of its own. Like a thaw, it
+ * visits every counter, though it keeps no other thread waiting. */
 void emi_collector_set_thresholds(em_collector *collector, uint64_t entry, uint64_t backedge,
                                   uint64_t site);
 

@@ -1,25 +1,51 @@
 #include "collectors/lanes.h"
 
+#include "base/arith.h"
+#include "base/call.h"
 #include "base/error.h"
+#include "base/file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 _Thread_local em_lane emi_lane_word __attribute__((tls_model("initial-exec")));
 
+/* In one word, so that no lane is claimed just as it is given up. */
+typedef struct lane_extent {
+    _Alignas(uint32_t) uint16_t used;
+    uint16_t capacity;
+} lane_extent;
+
 static struct {
-    atomic_uint
-        holders[EM_LANE_COUNT + 1]; /* their order hands a lane's counts to its next thread */
-    atomic_size_t highest;
-    atomic_uint_fast64_t overflows;
-    atomic_uint_fast64_t epoch;
+    _Atomic lane_extent extent;
+    _Atomic uint64_t
+        held[EMI_LANE_WORDS]; /* their order hands a lane's counts to its next thread */
+    _Atomic uint64_t releases, released_at[EMI_LANES];
+    _Atomic clockid_t clocks[EMI_LANES]; /* of the holders' CPU time; 0 if unknown */
+    atomic_uint overflows;
     pthread_key_t exit_key;
     atomic_bool has_exit_key;
 } lane_table;
+
+static size_t own_lane(void)
+{
+    return (size_t)emi_lane_word / EMI_LANE_STRIDE;
+}
+
+static void release_lane(size_t lane)
+{
+    lane_table.clocks[lane] = 0;
+    lane_table.released_at[lane] = UINT64_MAX; /* for whoever reads between the next two steps */
+    lane_table.released_at[lane] = ++lane_table.releases;
+    lane_table.held[lane / 64] &= ~emi_lane_bit(lane);
+}
 
 /* Runs twice, so that the host's own thread-exit destructors still have the lane. */
 static void release_lane_at_exit(void *round)
@@ -28,15 +54,41 @@ static void release_lane_at_exit(void *round)
         pthread_setspecific(lane_table.exit_key, &emi_lane_word);
         return;
     }
-    size_t lane = (size_t)emi_lane_word / EMI_LANE_STRIDE;
+    size_t lane = own_lane();
     emi_lane_word = EM_LANE_SHARED;
-    lane_table.holders[lane]--;
-    lane_table.epoch++;
+    if (lane >= EMI_FIRST_PRIVATE_LANE)
+        release_lane(lane);
 }
 
-static void create_lane_exit_key(void)
+/* Under strict accounting, pages that are never written still use up the system's memory. */
+static bool is_overcommit_strict(void)
 {
+    char mode = 0;
+    int file = emi_open(AT_FDCWD, "/proc/sys/vm/overcommit_memory", O_RDONLY, 0);
+    if (file < 0)
+        return false;
+    bool strict = read(file, &mode, 1) == 1 && mode == '2';
+    close(file);
+    return strict;
+}
+
+/* As many as let one chunk of counters take a 256th of what the process may map. */
+static size_t affordable_lanes(void)
+{
+    struct rlimit space = {RLIM_INFINITY, 0}, data = {RLIM_INFINITY, 0};
+    getrlimit(RLIMIT_AS, &space);
+    getrlimit(RLIMIT_DATA, &data);
+    uint64_t bytes = is_overcommit_strict() ? 0 : emi_min(space.rlim_cur, data.rlim_cur);
+    return emi_max(EMI_LEAST_PRIVATE_LANES, emi_min(bytes / 256 / EMI_LANE_STRIDE, EM_LANE_COUNT));
+}
+
+static void create_lane_table(void)
+{
+    EMI_CALL;
+    int saved_errno = errno;
+    lane_table.extent = (lane_extent){1, (uint16_t)(EMI_FIRST_PRIVATE_LANE + affordable_lanes())};
     lane_table.has_exit_key = pthread_key_create(&lane_table.exit_key, release_lane_at_exit) == 0;
+    errno = saved_errno;
 }
 
 /* After dlclose, an exiting thread must not call into the library. */
@@ -46,31 +98,93 @@ __attribute__((destructor)) static void delete_lane_exit_key(void)
         pthread_key_delete(lane_table.exit_key);
 }
 
-static size_t claim_lane(void)
+size_t emi_lanes_capacity(void)
 {
-    for (size_t lane = 1; lane <= EM_LANE_COUNT; lane++) {
-        unsigned nobody = 0;
-        if (atomic_compare_exchange_strong(&lane_table.holders[lane], &nobody, 1))
-            return lane;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_lane_table);
+    lane_extent extent = lane_table.extent;
+    return extent.capacity;
+}
+
+bool emi_lanes_shrink(void)
+{
+    lane_extent extent = lane_table.extent, less;
+    do {
+        less.used = extent.used;
+        less.capacity =
+            (uint16_t)emi_max(extent.used, EMI_FIRST_PRIVATE_LANE + EMI_LEAST_PRIVATE_LANES);
+    } while (!atomic_compare_exchange_weak(&lane_table.extent, &extent, less));
+    return less.capacity < extent.capacity;
+}
+
+/* False if the lane is past the capacity. */
+static bool extend_lanes_to(size_t lane)
+{
+    lane_extent extent = lane_table.extent;
+    while (extent.used <= lane && lane < extent.capacity) {
+        lane_extent more = {(uint16_t)(lane + 1), extent.capacity};
+        if (atomic_compare_exchange_weak(&lane_table.extent, &extent, more))
+            break;
     }
-    size_t lane = 1 + lane_table.overflows++ % EM_LANE_COUNT;
-    lane_table.holders[lane]++;
-    return lane;
+    return lane < extent.capacity;
+}
+
+static void note_own_clock(void)
+{
+    clockid_t clock;
+    if (pthread_getcpuclockid(pthread_self(), &clock) == 0)
+        lane_table.clocks[own_lane()] = clock;
+}
+
+/* Takes the lowest that is free, which keeps the lanes that readers add up few. */
+static bool claim_private_lane(void)
+{
+    for (size_t word = 0; word < EMI_LANE_WORDS; word++) {
+        uint64_t taken = lane_table.held[word] | (word ? 0 : EMI_OVERFLOW_LANES | 1);
+        while (~taken) {
+            size_t lane = word * 64 + (size_t)__builtin_ctzll(~taken);
+            if (!extend_lanes_to(lane))
+                return false;
+            uint64_t before = atomic_fetch_or(&lane_table.held[word], emi_lane_bit(lane));
+            if (!(before & emi_lane_bit(lane))) {
+                emi_lane_word = (em_lane)(lane * EMI_LANE_STRIDE);
+                note_own_clock();
+                return true;
+            }
+            taken |= before;
+        }
+    }
+    return false;
+}
+
+void emi_lane_leave_overflow(void)
+{
+    if (emi_lane_word && own_lane() < EMI_FIRST_PRIVATE_LANE)
+        claim_private_lane();
+}
+
+__attribute__((noinline)) static em_lane claim_lane(void)
+{
+    if (emi_lane_word) {
+        emi_lane_leave_overflow();
+        return emi_lane_word;
+    }
+    EMI_CALL;
+    emi_lanes_capacity();
+    if (!claim_private_lane()) {
+        size_t lane = 1 + lane_table.overflows++ % (EMI_FIRST_PRIVATE_LANE - 1);
+        lane_table.held[0] |= emi_lane_bit(lane);
+        emi_lane_word = (em_lane)(lane * EMI_LANE_STRIDE);
+    }
+    if (lane_table.has_exit_key)
+        pthread_setspecific(lane_table.exit_key, &lane_table);
+    return emi_lane_word;
 }
 
 em_lane em_lane_current(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (emi_lane_word)
-        return emi_lane_word;
-    pthread_once(&once, create_lane_exit_key);
-    size_t lane = claim_lane(), highest = lane_table.highest;
-    while (highest < lane && !atomic_compare_exchange_weak(&lane_table.highest, &highest, lane)) {
-    }
-    lane_table.epoch++;
-    if (lane_table.has_exit_key)
-        pthread_setspecific(lane_table.exit_key, &lane_table);
-    return emi_lane_word = (em_lane)(lane * EMI_LANE_STRIDE);
+    em_lane lane = emi_lane_word;
+    return lane >= (em_lane)EMI_FIRST_PRIVATE_LANE * EMI_LANE_STRIDE ? lane : claim_lane();
 }
 
 intptr_t em_lane_word_offset(void)
@@ -92,27 +206,44 @@ em_status em_lane_install_gs(void)
 
 size_t emi_lanes_used(void)
 {
-    return lane_table.highest + 1;
+    lane_extent extent = lane_table.extent;
+    return emi_max(extent.used, 1);
 }
 
-bool emi_lane_is_held(size_t lane)
+void emi_lanes_held(emi_lane_set *out)
 {
-    return lane == 0 || lane_table.holders[lane] > 0;
+    out->words = (emi_lanes_used() + 63) / 64;
+    for (size_t word = 0; word < out->words; word++)
+        out->bits[word] = lane_table.held[word];
 }
 
-uint64_t emi_lanes_epoch(void)
+uint64_t emi_lanes_releases(void)
 {
-    return lane_table.epoch;
+    return lane_table.releases;
 }
 
-bool emi_lanes_overflowed(void)
+uint64_t emi_lane_released_at(size_t lane)
 {
-    return lane_table.overflows > 0;
+    return lane_table.released_at[lane];
+}
+
+uint64_t emi_lane_cpu_ns(size_t lane)
+{
+    struct timespec used;
+    clockid_t clock = lane_table.clocks[lane];
+    if (!clock || clock_gettime(clock, &used) != 0)
+        return 0;
+    return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
 }
 
 void emi_lanes_after_fork(void)
 {
-    for (size_t lane = 1; lane <= EM_LANE_COUNT; lane++)
-        lane_table.holders[lane] = lane * EMI_LANE_STRIDE == (size_t)emi_lane_word;
-    lane_table.epoch++;
+    emi_lane_set held = {0};
+    emi_lanes_held(&held);
+    EMI_EACH_LANE (lane, &held) {
+        if (lane >= EMI_FIRST_PRIVATE_LANE && lane == own_lane())
+            note_own_clock();
+        else if (lane >= EMI_FIRST_PRIVATE_LANE)
+            release_lane(lane);
+    }
 }

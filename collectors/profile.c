@@ -133,12 +133,13 @@ static emi_cell **profile_runs(em_profile *profile)
     return profile->has_layout ? profile->layout->runs : &profile->cells;
 }
 
-static void free_profile_cells_locked(em_profile *profile)
+static void free_profile_cells_locked(em_profile *profile, emi_spares *spares)
 {
     size_t count = emi_profile_cell_count(profile);
     emi_cell **run = profile_runs(profile);
     for (size_t first = 0; first < count && *run; first += EMI_BLOCK_CELLS)
-        emi_cells_free(&profile->collector->heap, *run++, emi_min(count - first, EMI_BLOCK_CELLS));
+        emi_cells_free(&profile->collector->heap, spares, *run++,
+                       emi_min(count - first, EMI_BLOCK_CELLS));
 }
 
 static em_status attach_profile_locked(em_profile *profile)
@@ -157,10 +158,10 @@ static em_status attach_profile_locked(em_profile *profile)
     size_t count = emi_profile_cell_count(profile);
     emi_cell **run = profile_runs(profile);
     for (size_t first = 0; first < count; first += EMI_BLOCK_CELLS, run++) {
-        *run = emi_cells_alloc(&collector->heap, &collector->store->chunks, collector, profile,
+        *run = emi_cells_alloc(&collector->heap, &collector->store->spares, collector, profile,
                                first, emi_min(count - first, EMI_BLOCK_CELLS));
         if (!*run) {
-            free_profile_cells_locked(profile);
+            free_profile_cells_locked(profile, NULL); /* a scan may be under way */
             return EM_ERR_MEMORY;
         }
         if (profile->type == EM_PROFILE_VALUE)
@@ -250,15 +251,16 @@ void emi_profiles_retire(em_method *method)
 
 void emi_profiles_free(em_method *method)
 {
-    emi_mutex_lock(&method->module->store->lock);
+    emi_store *store = method->module->store;
+    emi_mutex_lock(&store->lock);
     for (em_profile *profile = emi_profile_first(method), *next; profile; profile = next) {
         next = profile->next;
         emi_profile_retire_locked(profile); /* even if it is already: the scan's sums will fall */
         if (profile->type == EM_PROFILE_VALUE)
             emi_values_free_locked(profile);
-        free_profile_cells_locked(profile);
+        free_profile_cells_locked(profile, store->walkers ? NULL : &store->spares);
         free_profile_memory(profile);
     }
     method->profiles = NULL;
-    emi_mutex_unlock(&method->module->store->lock);
+    emi_mutex_unlock(&store->lock);
 }

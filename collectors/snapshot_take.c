@@ -53,11 +53,17 @@ static emi_snapshot_sizes measure_sources(const snapshot_sources *from)
     };
 }
 
-static void read_edges_locked(em_snapshot *snapshot, const em_profile *profile)
+/* The sites' cells come first, so each kind has a window of its own. */
+static void read_edges(const em_profile *profile, void *out)
 {
+    em_snapshot *snapshot = out;
+    emi_totals sites, others;
+    emi_totals_begin(&sites, profile, EMI_READ_EXACT);
+    emi_totals_begin(&others, profile, EMI_READ_EXACT);
     snapshot->has_edges = true;
     snapshot->checksum = profile->checksum;
-    snapshot->entries = emi_cell_total(emi_profile_cell(profile, 0));
+    snapshot->entries = emi_totals_at(&others, 0);
+    snapshot->backedges = 0;
     for (size_t rank = 0; rank < emi_profile_key_count(profile); rank++) {
         em_edge_count *edge = &snapshot->edges[rank];
         uint32_t index = emi_profile_key_cell(profile, rank);
@@ -65,10 +71,36 @@ static void read_edges_locked(em_snapshot *snapshot, const em_profile *profile)
         if (index >= EMI_UNCOUNTED)
             edge->flags = EM_COUNT_DERIVED;
         else
-            edge->count = edge->measured = emi_cell_total(emi_profile_cell(profile, index));
-        if (edge->count > snapshot->backedges)
-            snapshot->backedges = edge->count;
+            edge->count = edge->measured =
+                emi_totals_at(index <= emi_profile_site_count(profile) ? &sites : &others, index);
+        snapshot->backedges = emi_max(snapshot->backedges, edge->count);
     }
+}
+
+static void read_loop_sites(const em_profile *profile, void *out)
+{
+    em_site_count *sites = out;
+    emi_totals totals;
+    emi_totals_begin(&totals, profile, EMI_READ_EXACT);
+    for (size_t i = 0; i < emi_profile_site_count(profile); i++)
+        sites[i] = (em_site_count){profile->layout->sites[i].key, emi_totals_at(&totals, 1 + i)};
+}
+
+/* The snapshot is tracked first, and a site is read under the lock, so that no garbage collection
+ * misses a value. */
+static void read_values(em_snapshot *snapshot, emi_store *store, const em_profile *profile)
+{
+    enum { SITES_PER_HOLD = 64 };
+    emi_mutex_lock(&store->lock);
+    emi_snapshot_track_locked(snapshot, store);
+    for (size_t i = 0; i < snapshot->sizes.value_sites; i++) {
+        emi_site_read(profile, i, &snapshot->value_sites[i], &snapshot->values[i * EM_MAX_VALUES]);
+        if (i % SITES_PER_HOLD == SITES_PER_HOLD - 1) {
+            emi_mutex_unlock(&store->lock);
+            emi_mutex_lock(&store->lock);
+        }
+    }
+    emi_mutex_unlock(&store->lock);
 }
 
 static em_status solve_graph(em_snapshot *snapshot, const emi_layout *graph)
@@ -88,22 +120,16 @@ static em_status fill_snapshot(em_snapshot *snapshot, emi_store *store,
                                const snapshot_sources *from)
 {
     uint64_t entries = 0, backedges = 0;
-    emi_mutex_lock(&store->lock);
     if (from->edge)
-        read_edges_locked(snapshot, from->edge);
+        emi_profile_read(from->edge, read_edges, snapshot);
     if (from->backedge)
-        emi_profile_counts_locked(from->backedge, &entries, &backedges);
-    for (size_t i = 0; from->sites && i < emi_profile_site_count(from->sites); i++)
-        snapshot->sites[i] = (em_site_count){from->sites->layout->sites[i].key,
-                                             emi_cell_total(emi_profile_cell(from->sites, 1 + i))};
-    for (size_t i = 0; from->value && i < emi_profile_key_count(from->value); i++)
-        emi_site_read(from->value, i, &snapshot->value_sites[i],
-                      &snapshot->values[i * EM_MAX_VALUES]);
-    /* In the same hold as the reading, so that no garbage collection falls between the two. */
-    emi_snapshot_track_locked(snapshot, store);
-    emi_mutex_unlock(&store->lock);
-
-    snapshot->approximate = emi_lanes_overflowed();
+        emi_profile_counts(from->backedge, &entries, &backedges);
+    if (snapshot->sizes.sites)
+        emi_profile_read(from->sites, read_loop_sites, snapshot->sites);
+    read_values(snapshot, store, from->value);
+    snapshot->approximate = emi_profile_overflowed(from->edge) ||
+                            emi_profile_overflowed(from->backedge) ||
+                            emi_profile_overflowed(from->value);
     em_status status = from->graph ? solve_graph(snapshot, from->graph) : EM_OK;
     if (from->backedge) {
         snapshot->entries_without_edges = emi_sub_sat(entries, snapshot->entries);

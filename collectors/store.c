@@ -27,14 +27,12 @@ void emi_store_destroy(emi_store *store)
     while (store->snapshots)
         em_snapshot_release(store->snapshots);
     em_allocator allocator = store->allocator;
-    void *mappings = NULL;
     for (em_collector *collector = store->collectors, *next; collector; collector = next) {
         next = collector->next;
-        mappings = emi_heap_mappings(&collector->heap, mappings);
+        emi_heap_destroy(&collector->heap, &store->spares);
         emi_free(&allocator, collector->name);
         emi_free(&allocator, collector);
     }
-    emi_mappings_unmap(mappings);
     emi_table_pool_destroy(&store->tables);
     emi_free(&allocator, store);
 }
@@ -49,9 +47,9 @@ void emi_store_freeze(emi_store *store, bool frozen)
     emi_mutex_lock(&store->lock);
     bool thawing = store->frozen && !frozen;
     store->frozen = frozen;
-    for (em_collector *each = store->collectors; each && thawing; each = each->next)
-        emi_collector_recheck_locked(each);
     emi_mutex_unlock(&store->lock);
+    for (em_collector *each = store->collectors; each && thawing; each = each->next)
+        emi_collector_recheck(each);
 }
 
 const uint8_t *emi_store_frozen_flag(const emi_store *store)
@@ -62,15 +60,14 @@ const uint8_t *emi_store_frozen_flag(const emi_store *store)
 void emi_store_fork_prepare(emi_store *store)
 {
     emi_mutex_lock(&store->lock);
-    emi_spin_lock(&store->tables.lock);
 }
 
 void emi_store_fork_finish(emi_store *store, bool in_child)
 {
-    store->tables.lock = 0;
     if (in_child) {
         emi_lanes_after_fork();
-        emi_values_after_fork_locked(store);
+        store->forks++;
+        store->walkers = 0;
     }
     emi_mutex_unlock(&store->lock);
 }
@@ -125,8 +122,8 @@ void emi_collector_set_thresholds(em_collector *collector, uint64_t entry, uint6
     collector->thresholds[EMI_ROLE_ENTRY] = entry;
     collector->thresholds[EMI_ROLE_BACKEDGE] = backedge;
     collector->thresholds[EMI_ROLE_SITE] = site;
-    emi_collector_recheck_locked(collector);
     emi_mutex_unlock(&collector->store->lock);
+    emi_collector_recheck(collector);
 }
 
 em_status em_collector_describe(const em_collector *collector, em_collector_desc *out)
@@ -149,11 +146,18 @@ emi_store *emi_collector_store(const em_collector *collector)
     return collector->store;
 }
 
-void emi_collector_each_locked(const em_collector *collector,
-                               void (*visit)(em_profile *profile, void *context), void *context)
+uint64_t emi_store_crossings(emi_store *store)
 {
-    for (emi_block *block = collector->heap.newest; block; block = block->older)
-        for (emi_run *run = block->runs, *end = run + block->run_count; run < end; run++)
-            if (run->in_use && run->first_index == 0)
-                visit(run->owner, context);
+    emi_mutex_lock(&store->lock);
+    uint64_t crossings = store->crossings;
+    emi_mutex_unlock(&store->lock);
+    return crossings;
+}
+
+void emi_block_each_locked(const emi_block *block,
+                           void (*visit)(em_profile *profile, void *context), void *context)
+{
+    for (const emi_run *run = block->runs, *end = run + block->run_count; run < end; run++)
+        if (run->in_use && run->first_index == 0)
+            visit(run->owner, context);
 }

@@ -8,15 +8,29 @@
 #include "collectors/collector.h"
 #include "collectors/value_table.h"
 
+/* What the scan remembers of the threads. Only the scanning thread uses it. */
+typedef struct emi_scan_state {
+    uint64_t passes, releases;
+    uint64_t epoch; /* changes when a lane that is not `running` may have been written */
+    emi_lane_set running;
+    struct {
+        uint32_t cpu_ns, pass; /* the low bits of its CPU time, and when that last moved */
+    } threads[EMI_LANES];
+} emi_scan_state;
+
 struct emi_store {
     em_allocator allocator; /* immutable */
     emi_store_hooks hooks;  /* immutable */
     _Atomic uint8_t frozen;
+    _Atomic uint8_t forks;              /* between the first process and this one */
     _Atomic(em_collector *) collectors; /* oldest first; written under lock */
-    emi_table_pool tables;              /* its own lock */
+    emi_table_pool tables;
     emi_mutex lock;
-    emi_chunks chunks;      /* lock */
+    emi_spares spares;      /* lock */
     em_snapshot *snapshots; /* lock */
+    unsigned walkers;       /* lock; while there are any, no block leaves its heap */
+    uint64_t crossings;     /* lock */
+    emi_scan_state scan;
 };
 
 struct em_collector {
@@ -28,8 +42,9 @@ struct em_collector {
     void *context;
     _Atomic(em_collector *) next;
     _Atomic uint64_t thresholds[EMI_ROLES];
-    _Atomic uint64_t epoch; /* changes before limits are withdrawn: see trigger.c */
-    emi_heap heap;          /* store->lock */
+    _Atomic uint64_t epoch;      /* changes before limits are withdrawn: see trigger.c */
+    _Atomic uint64_t write_offs; /* odd during a fold or reset: see totals.c */
+    emi_heap heap;               /* store->lock */
 };
 
 typedef enum emi_alarm { EMI_ARMED, EMI_SILENT, EMI_RETIRED } emi_alarm;
@@ -156,8 +171,8 @@ static inline em_value_kind emi_profile_kind(const em_profile *profile, size_t r
     return mixed ? (em_value_kind)profile->layout->kinds[rank] : profile->kind;
 }
 
-/* Calls `visit` on each of the collector's profiles. Needs the store's lock. */
-void emi_collector_each_locked(const em_collector *collector,
-                               void (*visit)(em_profile *profile, void *context), void *context);
+/* Calls `visit` on each profile that begins in the block. Needs the store's lock. */
+void emi_block_each_locked(const emi_block *block,
+                           void (*visit)(em_profile *profile, void *context), void *context);
 
 #endif

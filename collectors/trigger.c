@@ -1,16 +1,15 @@
-/* A counter's ledger holds a debt, which is taken off the sum of its lanes, and the total at which
- * it is due if that is not the collector's threshold. So neither a reset nor a fold ever writes a
- * count that another thread owns.
+/* The second word of a counter's ledger holds the total at which it is due, if that is not the
+ * collector's threshold.
  *
  * Why a crossing is seen in time: the slow path adds up every lane, and then lets its own lane run
- * on for only a share of the threshold, so that all the lanes together cannot add a second
- * threshold unseen. A lane that has never tripped has limit zero.
+ * on for only a share of the threshold, so that the first 64 threads together cannot add a second
+ * threshold unseen, nor all the others a third. A lane that has never tripped has limit zero.
  *
  * Why it is reported once: an alarm goes from armed to silent under the store's lock.
  *
  * Why no limit outlives a change: the changer bumps the epoch and then zeroes the limits, and the
- * slow path stores its limit and then rereads the epoch, all sequentially consistent. One of the
- * two must see the other. */
+ * slow path marks its lane, stores its limit and then rereads the epoch, all sequentially
+ * consistent. One of the two must see the other. */
 #include "collectors/trigger.h"
 
 #include "base/arith.h"
@@ -40,86 +39,37 @@ static counter_view view_by_address(const emi_cell *cell)
     return view_by_index(run->owner, run->first_index + emi_cell_position(cell) - run->start);
 }
 
-static uint64_t sum_private_lanes(const emi_cell *cell)
-{
-    uint64_t sum = 0;
-    for (size_t lane = emi_lanes_used(); --lane > 0;)
-        sum = emi_add_sat(sum, emi_peek(emi_in_lane(cell, lane)));
-    return sum;
-}
-
-uint64_t emi_cell_total(const emi_cell *cell)
-{
-    uint64_t debt = emi_block_of(cell)->has_ledger ? emi_peek(emi_ledger(cell)) : 0;
-    return emi_add_sat(emi_peek(cell), emi_sub_sat(sum_private_lanes(cell), debt));
-}
-
-uint64_t em_counter_total(const em_counter *counter)
-{
-    EMI_CALL;
-    if (!counter)
-        return 0;
-    emi_store *store = emi_block_of((const emi_cell *)counter)->collector->store;
-    emi_mutex_lock(&store->lock);
-    uint64_t total = emi_cell_total((const emi_cell *)counter);
-    emi_mutex_unlock(&store->lock);
-    return total;
-}
-
-/* Writes off what the private lanes hold, and returns how much of it was new. */
-static uint64_t write_off_lanes_locked(emi_cell *cell)
-{
-    emi_block *block = emi_block_of(cell);
-    uint64_t sum = sum_private_lanes(cell);
-    uint64_t fresh = emi_sub_sat(sum, block->has_ledger ? emi_peek(emi_ledger(cell)) : 0);
-    if (fresh) {
-        block->has_ledger = true;
-        emi_poke(emi_ledger(cell), sum);
-    }
-    return fresh;
-}
-
-void emi_cell_fold(emi_cell *cell)
-{
-    EMI_CALL;
-    emi_store *store = emi_block_of(cell)->collector->store;
-    emi_mutex_lock(&store->lock);
-    uint64_t fresh = write_off_lanes_locked(cell), shared = emi_peek(cell);
-    while (fresh && !atomic_compare_exchange_weak(cell, &shared, emi_add_sat(shared, fresh))) {
-    }
-    emi_mutex_unlock(&store->lock);
-}
-
-static uint64_t due_total(const emi_cell *cell, emi_role role)
+uint64_t emi_cell_due(const emi_cell *cell, emi_role role)
 {
     const emi_block *block = emi_block_of(cell);
     uint64_t own = block->has_ledger ? emi_peek(emi_second_word(emi_ledger(cell))) : 0;
     return own ? own : block->collector->thresholds[role];
 }
 
-uint64_t emi_cell_lacking(const emi_cell *cell, emi_role role)
-{
-    return emi_sub_sat(due_total(cell, role), emi_cell_total(cell));
-}
+typedef struct profile_counts {
+    uint64_t entries, backedges;
+} profile_counts;
 
-void emi_profile_counts_locked(const em_profile *profile, uint64_t *entries, uint64_t *backedges)
+static void read_profile_counts(const em_profile *profile, void *out)
 {
-    *entries = *backedges = 0;
-    if (profile->type == EM_PROFILE_VALUE)
-        return;
-    *entries = emi_cell_total(emi_profile_cell(profile, 0));
-    for (size_t i = emi_profile_cell_count(profile); --i > 0;) {
-        uint64_t total = emi_cell_total(emi_profile_cell(profile, i));
-        *backedges = profile->type == EM_PROFILE_EDGE ? emi_max(*backedges, total)
-                                                      : emi_add_sat(*backedges, total);
+    emi_totals totals;
+    emi_totals_begin(&totals, profile, EMI_READ_EXACT);
+    profile_counts counts = {emi_totals_at(&totals, 0), 0};
+    for (size_t i = 1; i < emi_profile_cell_count(profile); i++) {
+        uint64_t total = emi_totals_at(&totals, i);
+        counts.backedges = profile->type == EM_PROFILE_EDGE ? emi_max(counts.backedges, total)
+                                                            : emi_add_sat(counts.backedges, total);
     }
+    *(profile_counts *)out = counts;
 }
 
 void emi_profile_counts(const em_profile *profile, uint64_t *entries, uint64_t *backedges)
 {
-    emi_mutex_lock(&profile->collector->store->lock);
-    emi_profile_counts_locked(profile, entries, backedges);
-    emi_mutex_unlock(&profile->collector->store->lock);
+    profile_counts counts = {0};
+    if (profile->type != EM_PROFILE_VALUE)
+        emi_profile_read(profile, read_profile_counts, &counts);
+    *entries = counts.entries;
+    *backedges = counts.backedges;
 }
 
 static void watch_counter_locked(em_profile *profile, size_t index)
@@ -146,6 +96,15 @@ void emi_profile_watch_locked(em_profile *profile)
             watch_counter_locked(profile, i);
 }
 
+static void withdraw_limits(const emi_cell *cells, size_t count)
+{
+    emi_lane_set lanes;
+    emi_chunk_marked(emi_block_of(cells)->chunk, &lanes);
+    EMI_EACH_LANE (lane, &lanes)
+        for (size_t i = 0; i < count; i++)
+            emi_clear(emi_second_word(emi_in_lane(&cells[i], lane)));
+}
+
 /* Makes probes and the scan notice a change to the cells from `first` up to `end`. While the store
  * is frozen that waits for the thaw, which rechecks everything. */
 static void recheck_counters_locked(em_profile *profile, size_t first, size_t end)
@@ -153,24 +112,38 @@ static void recheck_counters_locked(em_profile *profile, size_t first, size_t en
     if (profile->collector->store->frozen)
         return;
     profile->collector->epoch++;
-    for (size_t i = first; i < end; i++) {
-        for (size_t lane = emi_lanes_used(); lane-- > 0;)
-            emi_clear(emi_second_word(emi_in_lane(emi_profile_cell(profile, i), lane)));
-        if (is_scanned_now(profile->collector))
-            watch_counter_locked(profile, i);
+    for (size_t i = first, count; i < end; i += count) {
+        count = emi_min(end - i, EMI_BLOCK_CELLS - i % EMI_BLOCK_CELLS);
+        withdraw_limits(emi_profile_cell(profile, i), count);
     }
+    for (size_t i = first; i < end && is_scanned_now(profile->collector); i++)
+        watch_counter_locked(profile, i);
 }
 
-static void recheck_profile_locked(em_profile *profile, void *unused)
+static void watch_profile_locked(em_profile *profile, void *unused)
 {
     (void)unused;
-    recheck_counters_locked(profile, 0, emi_profile_cell_count(profile));
+    emi_profile_watch_locked(profile);
 }
 
-void emi_collector_recheck_locked(em_collector *collector)
+void emi_collector_recheck(em_collector *collector)
 {
-    if (collector->type != EM_PROFILE_VALUE)
-        emi_collector_each_locked(collector, recheck_profile_locked, NULL);
+    emi_store *store = collector->store;
+    if (collector->trigger == EM_TRIGGER_NONE)
+        return;
+    emi_mutex_lock(&store->lock);
+    store->walkers++;
+    collector->epoch++;
+    for (emi_block *block = collector->heap.newest; block && !store->frozen; block = block->older) {
+        size_t count = block->cells_used;
+        if (is_scanned_now(collector))
+            emi_block_each_locked(block, watch_profile_locked, NULL);
+        emi_mutex_unlock(&store->lock);
+        withdraw_limits(emi_block_cells(block), count);
+        emi_mutex_lock(&store->lock);
+    }
+    store->walkers--;
+    emi_mutex_unlock(&store->lock);
 }
 
 static void set_alarm_locked(_Atomic uint8_t *alarm, emi_alarm state)
@@ -185,10 +158,17 @@ static bool claim_crossing_locked(const emi_cell *cell, emi_crossing *crossing)
     if (collector->store->frozen || !emi_run_of(cell)->in_use)
         return false;
     counter_view view = view_by_address(cell);
-    if (*view.alarm != EMI_ARMED || emi_cell_lacking(cell, view.role) > 0)
+    if (*view.alarm != EMI_ARMED)
+        return false;
+    uint64_t total = emi_cell_total(cell, EMI_READ_EXACT);
+    if (total < emi_cell_due(cell, view.role))
         return false;
     *view.alarm = EMI_SILENT;
-    emi_profile_watch_locked(view.profile);
+    collector->store->crossings++;
+    if (!view.site)
+        emi_profile_watch_locked(view.profile);
+    else if (is_scanned_now(collector))
+        watch_counter_locked(view.profile, 1 + (size_t)(view.site - view.profile->layout->sites));
     *crossing = (emi_crossing){
         .profile = view.profile,
         .method = view.profile->method,
@@ -196,9 +176,10 @@ static bool claim_crossing_locked(const emi_cell *cell, emi_crossing *crossing)
         .trigger = collector->trigger,
         .at_site = view.site != NULL,
         .site_key = view.site ? view.site->key : 0,
-        .site_count = view.site ? emi_cell_total(cell) : 0,
+        .site_count = view.site ? total : 0,
+        .entries =
+            view.site ? emi_cell_total(emi_profile_cell(view.profile, 0), EMI_READ_EXACT) : 0,
     };
-    emi_profile_counts_locked(view.profile, &crossing->entries, &crossing->backedges);
     return true;
 }
 
@@ -211,6 +192,8 @@ bool emi_cell_fire(const emi_cell *cell)
     emi_mutex_lock(&collector->store->lock);
     bool crossed = claim_crossing_locked(cell, &crossing);
     emi_mutex_unlock(&collector->store->lock);
+    if (crossed && !crossing.at_site)
+        emi_profile_counts(crossing.profile, &crossing.entries, &crossing.backedges);
     if (crossed)
         collector->hot(collector->context, &crossing);
     errno = saved_errno;
@@ -219,23 +202,29 @@ bool emi_cell_fire(const emi_cell *cell)
 
 void emi_profile_fire(const em_profile *profile)
 {
+    emi_totals totals;
+    emi_totals_begin(&totals, profile, EMI_READ_RECENT);
     size_t count = emi_profile_cell_count(profile), sites = emi_profile_site_count(profile);
     for (size_t i = 0; i < count && profile->alarm == EMI_ARMED; i += i ? 1 : 1 + sites) {
         const emi_cell *cell = emi_profile_cell(profile, i);
-        if (!emi_cell_lacking(cell, i ? EMI_ROLE_BACKEDGE : EMI_ROLE_ENTRY) && emi_cell_fire(cell))
+        uint64_t due = emi_cell_due(cell, i ? EMI_ROLE_BACKEDGE : EMI_ROLE_ENTRY);
+        if (emi_totals_at(&totals, i) >= due && emi_cell_fire(cell))
             return;
     }
 }
 
 /* How far one lane may count before it looks again; 0 if the counter is due. */
-static uint64_t lane_allowance(const emi_cell *cell, counter_view view)
+static uint64_t lane_allowance(const emi_cell *cell, counter_view view, size_t lane)
 {
     const em_collector *collector = view.profile->collector;
     if (!emi_collector_is_probed(collector) || *view.alarm != EMI_ARMED)
         return UINT64_MAX;
-    uint64_t due = due_total(cell, view.role), left = emi_cell_lacking(cell, view.role);
+    uint64_t due = emi_cell_due(cell, view.role);
+    uint64_t left = emi_sub_sat(due, emi_cell_total(cell, EMI_READ_RECENT));
     uint64_t span = emi_max(left, emi_min(due, collector->thresholds[view.role]));
-    return emi_min(left, emi_max(1, span / (EM_LANE_COUNT + 1)));
+    bool early = lane == 0 || lane - EMI_FIRST_PRIVATE_LANE < EMI_LEAST_PRIVATE_LANES;
+    uint64_t share = early ? span / (EMI_LEAST_PRIVATE_LANES + 1) : span / EM_LANE_COUNT;
+    return emi_min(left, emi_max(1, share));
 }
 
 static void *site_code(counter_view view)
@@ -252,7 +241,10 @@ void *em_counter_trip(em_counter *counter, em_lane lane)
     void *code = site_code(view);
     if (code || collector->store->frozen)
         return code;
-    uint64_t allowance = lane_allowance(cell, view);
+    emi_chunk_mark(emi_block_of(cell)->chunk, (size_t)lane / EMI_LANE_STRIDE);
+    if (emi_collector_is_probed(collector))
+        emi_lane_leave_overflow();
+    uint64_t allowance = lane_allowance(cell, view, (size_t)lane / EMI_LANE_STRIDE);
     if (allowance == 0) {
         /* The limit stays behind the count, so the next hit comes back to see the outcome. */
         emi_cell_fire(cell);
@@ -264,12 +256,12 @@ void *em_counter_trip(em_counter *counter, em_lane lane)
     return NULL;
 }
 
-static void set_due_locked(emi_cell *cell, uint64_t more)
+static void set_due_locked(emi_cell *cell, uint64_t total, uint64_t more)
 {
     emi_block *block = emi_block_of(cell);
     if (block->collector->store->frozen)
         return;
-    uint64_t due = emi_add_sat(emi_cell_total(cell), emi_max(more, 1));
+    uint64_t due = emi_add_sat(total, emi_max(more, 1));
     emi_poke(emi_second_word(emi_ledger(cell)), due);
     block->has_ledger = true;
 }
@@ -280,9 +272,11 @@ void emi_profile_arm(em_profile *profile, uint64_t more_entries, uint64_t more_b
         return;
     emi_mutex_lock(&profile->collector->store->lock);
     size_t count = emi_profile_cell_count(profile);
-    set_due_locked(emi_profile_cell(profile, 0), more_entries);
+    emi_totals totals;
+    emi_totals_begin(&totals, profile, EMI_READ_RECENT);
+    set_due_locked(emi_profile_cell(profile, 0), emi_totals_at(&totals, 0), more_entries);
     for (size_t i = 1 + emi_profile_site_count(profile); i < count; i++)
-        set_due_locked(emi_profile_cell(profile, i), more_backedges);
+        set_due_locked(emi_profile_cell(profile, i), emi_totals_at(&totals, i), more_backedges);
     set_alarm_locked(&profile->alarm, EMI_ARMED);
     recheck_counters_locked(profile, 0, count);
     emi_mutex_unlock(&profile->collector->store->lock);
@@ -301,12 +295,12 @@ bool emi_profile_due(const em_profile *profile, uint64_t *entries, uint64_t *bac
     *entries = *backedges = 0;
     if (profile->collector->trigger == EM_TRIGGER_NONE || profile->alarm != EMI_ARMED)
         return false;
-    *entries = due_total(emi_profile_cell(profile, 0), EMI_ROLE_ENTRY);
+    *entries = emi_cell_due(emi_profile_cell(profile, 0), EMI_ROLE_ENTRY);
     *backedges = profile->collector->thresholds[EMI_ROLE_BACKEDGE];
     size_t first = 1 + emi_profile_site_count(profile);
     for (size_t i = first; i < emi_profile_cell_count(profile); i++)
         *backedges = emi_max(i == first ? 0 : *backedges,
-                             due_total(emi_profile_cell(profile, i), EMI_ROLE_BACKEDGE));
+                             emi_cell_due(emi_profile_cell(profile, i), EMI_ROLE_BACKEDGE));
     return true;
 }
 
@@ -324,7 +318,8 @@ void emi_site_arm(em_profile *profile, uint32_t key, uint64_t more)
     if (!index)
         return;
     emi_mutex_lock(&profile->collector->store->lock);
-    set_due_locked(emi_profile_cell(profile, index), more);
+    emi_cell *cell = emi_profile_cell(profile, index);
+    set_due_locked(cell, emi_cell_total(cell, EMI_READ_RECENT), more);
     set_alarm_locked(&profile->layout->sites[index - 1].alarm, EMI_ARMED);
     recheck_counters_locked(profile, index, index + 1);
     emi_mutex_unlock(&profile->collector->store->lock);
@@ -354,11 +349,10 @@ void emi_profile_retire_locked(em_profile *profile)
 
 void emi_counters_reset_locked(em_profile *profile)
 {
+    emi_totals_reset_locked(profile);
     size_t count = emi_profile_cell_count(profile);
     for (size_t i = 0; i < count; i++) {
         emi_cell *cell = emi_profile_cell(profile, i);
-        write_off_lanes_locked(cell);
-        emi_clear(cell);
         if (emi_block_of(cell)->has_ledger)
             emi_clear(emi_second_word(emi_ledger(cell)));
         set_alarm_locked(view_by_index(profile, i).alarm, EMI_ARMED);

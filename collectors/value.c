@@ -60,17 +60,36 @@ em_value_site *em_profile_value_site(const em_profile *profile, uint32_t key)
     return (em_value_site *)emi_profile_cell(profile, rank);
 }
 
-static void restart_countdown(em_value_site *in_lane, uint64_t skipped, uint64_t carried)
+static void restart_countdown(em_value_site *in_lane, uint32_t pace, uint64_t skipped,
+                              uint64_t carried)
 {
-    __atomic_store_n(&in_lane->interval, (uint32_t)emi_min(skipped + carried, UINT32_MAX),
+    __atomic_store_n(&in_lane->interval, pace << EMI_PACE_SHIFT | (uint32_t)(skipped + carried),
                      __ATOMIC_RELAXED);
     __atomic_store_n(&in_lane->countdown, (int32_t)skipped, __ATOMIC_RELAXED);
 }
 
+static inline bool try_lock_site(const emi_store *store, emi_cell *ledger, uint64_t *state)
+{
+    uint64_t seen = emi_peek(ledger), locked = emi_site_locked(store, seen);
+    *state = emi_site_unlocked(seen);
+    return seen != locked && atomic_compare_exchange_strong(ledger, &seen, locked);
+}
+
 static void unlock_site(emi_cell *ledger, uint64_t state)
 {
-    /* Pairs with emi_spin_try(), and with the loads of the state in value_read.c. */
+    /* Pairs with try_lock_site(), and with the loads of the state in value_read.c. */
     atomic_store_explicit(ledger, state, memory_order_release);
+}
+
+/* Needs the site's lock, and returns its new state. */
+__attribute__((noinline)) static uint64_t empty_site(emi_cell *cell, uint64_t state)
+{
+    emi_value_table *table = emi_site_table(state);
+    if (emi_site_note(cell) & EMI_NOTE_RESET)
+        *emi_second_word(cell) &= ~(uint64_t)EMI_NOTE_RESET;
+    if (table)
+        emi_table_empty(table);
+    return table ? state : 0;
 }
 
 /* Gives a site its table; returns the state unchanged if it cannot. */
@@ -98,11 +117,14 @@ static bool is_backlog(uint64_t weight, uint64_t recorded)
 }
 
 /* Returns the sum of the site's weights, or 0 if it could not take this one. */
-static uint64_t record_sample(emi_store *store, emi_cell *ledger, uint64_t value, uint64_t weight)
+static uint64_t record_sample(emi_store *store, emi_cell *cell, uint64_t value, uint64_t weight)
 {
+    emi_cell *ledger = emi_ledger(cell);
     uint64_t state, recorded = 0;
-    if (!emi_spin_try(ledger, &state))
+    if (!try_lock_site(store, ledger, &state))
         return 0;
+    if (emi_site_note(cell) & EMI_NOTE_RESET)
+        state = empty_site(cell, state);
     if (!(state & EMI_SITE_HAS_TABLE)) {
         if (state == 0)
             emi_poke(emi_second_word(ledger), value);
@@ -130,74 +152,79 @@ static uint64_t record_sample(emi_store *store, emi_cell *ledger, uint64_t value
     return recorded;
 }
 
+/* Backs off, so that a site that stays busy, frozen or short of memory costs little. For millions
+ * of events, this writes only the word that the probe has just written. */
+static void defer_sample(emi_cell *cell, em_value_site *mine, uint32_t pace, uint64_t weight)
+{
+    uint64_t skipped = emi_min(weight / 4, EMI_LONGEST_MEAN_INTERVAL);
+    bool fits = skipped + weight < EMI_MOST_PENDING;
+    restart_countdown(mine, pace, skipped, fits ? weight : 0);
+    if (!fits) {
+        emi_block_of(cell)->has_notes = true;
+        *emi_second_word(cell) += weight << EMI_NOTE_BACKLOG_SHIFT;
+    }
+}
+
+/* The longest mean interval of a lane, which doubles in 16 steps. A lane takes one step with each
+ * sample, so a thread that is new to a busy site leaves only about 3% of its events unsampled. */
+static uint64_t pace_interval(uint32_t pace)
+{
+    return (uint64_t)(16 + pace % 16) << pace / 16 >> 4;
+}
+
 void em_value_trip(em_value_site *site, em_lane lane, uint64_t value)
 {
     emi_cell *cell = (emi_cell *)site;
-    emi_store *store = emi_block_of(cell)->collector->store;
+    const emi_block *block = emi_block_of(cell);
+    emi_store *store = block->collector->store;
+    emi_chunk_mark(block->chunk, (size_t)lane / EMI_LANE_STRIDE);
     bool frozen = atomic_load_explicit(&store->frozen, memory_order_relaxed);
     em_value_site *mine = (em_value_site *)((char *)site + lane);
+    uint32_t pace = __atomic_load_n(&mine->interval, __ATOMIC_RELAXED) >> EMI_PACE_SHIFT;
     uint64_t weight = emi_max(emi_site_pending(mine), 1);
-    uint64_t recorded =
-        __builtin_expect(frozen, 0) ? 0 : record_sample(store, emi_ledger(cell), value, weight);
+    uint64_t recorded = __builtin_expect(frozen, 0) ? 0 : record_sample(store, cell, value, weight);
     if (!recorded) {
-        /* Backs off, so that a site that stays busy, frozen or short of memory costs little. This
-         * writes only the word that the probe has just written. */
-        restart_countdown(mine, emi_min(weight / 4, EMI_LONGEST_MEAN_INTERVAL), weight);
+        defer_sample(cell, mine, pace, weight);
         return;
     }
     if (recorded < EMI_EXACT_EVENTS) {
-        restart_countdown(mine, 0, 0);
+        restart_countdown(mine, 0, 0, 0);
         return;
     }
+    uint64_t mean = emi_min(mean_interval(recorded), pace_interval(pace));
     /* The interval is random, because a fixed one would fall into step with a loop. */
     uint64_t seed = recorded * EMI_BLOCK_CELLS + emi_cell_position(cell);
-    restart_countdown(mine, emi_random_below(&seed, 2 * mean_interval(recorded) + 1), 0);
+    restart_countdown(mine, pace + (mean < mean_interval(recorded)),
+                      emi_random_below(&seed, 2 * mean + 1), 0);
 }
 
 void emi_values_reset_locked(em_profile *profile)
 {
     for (size_t i = 0; i < emi_profile_key_count(profile); i++) {
         emi_cell *cell = emi_profile_cell(profile, i);
-        uint64_t state = emi_spin_lock(emi_ledger(cell));
-        emi_value_table *table = emi_site_table(state);
-        if (table)
-            emi_table_empty(table);
-        for (size_t lane = emi_lanes_used(); lane-- > 0;)
+        uint64_t state;
+        if (try_lock_site(profile->collector->store, emi_ledger(cell), &state)) {
+            if (emi_site_note(cell))
+                *emi_second_word(cell) = 0;
+            unlock_site(emi_ledger(cell), empty_site(cell, state));
+        } else {
+            emi_block_of(cell)->has_notes = true;
+            *emi_second_word(cell) = EMI_NOTE_RESET;
+        }
+        emi_lane_set lanes;
+        emi_chunk_marked(emi_block_of(cell)->chunk, &lanes);
+        EMI_EACH_LANE (lane, &lanes)
             emi_clear(emi_in_lane(cell, lane));
-        unlock_site(emi_ledger(cell), table ? state : 0);
     }
 }
 
 void emi_values_free_locked(em_profile *profile)
 {
     for (size_t i = 0; i < emi_profile_key_count(profile); i++) {
-        emi_value_table *table = emi_site_table(*emi_ledger(emi_profile_cell(profile, i)));
-        if (table)
-            emi_table_give_back(&profile->collector->store->tables, table);
+        uint64_t state = emi_site_unlocked(*emi_ledger(emi_profile_cell(profile, i)));
+        if (emi_site_table(state))
+            emi_table_give_back(&profile->collector->store->tables, emi_site_table(state));
     }
-}
-
-static void each_value_profile_locked(emi_store *store, void (*visit)(em_profile *, void *),
-                                      void *context)
-{
-    for (em_collector *collector = store->collectors; collector; collector = collector->next)
-        if (collector->type == EM_PROFILE_VALUE)
-            emi_collector_each_locked(collector, visit, context);
-}
-
-static void unlock_orphaned_sites(em_profile *profile, void *unused)
-{
-    (void)unused;
-    for (size_t i = 0; i < emi_profile_key_count(profile); i++) {
-        emi_cell *ledger = emi_ledger(emi_profile_cell(profile, i));
-        if (*ledger & EMI_LOCKED)
-            *ledger -= EMI_LOCKED;
-    }
-}
-
-void emi_values_after_fork_locked(emi_store *store)
-{
-    each_value_profile_locked(store, unlock_orphaned_sites, NULL);
 }
 
 typedef struct value_visit {
@@ -221,7 +248,7 @@ static void visit_profile_values(em_profile *profile, void *visit)
     for (size_t i = 0; i < emi_profile_key_count(profile); i++) {
         em_value_kind kind = emi_profile_kind(profile, i);
         emi_cell *ledger = emi_ledger(emi_profile_cell(profile, i));
-        uint64_t state = kind == EM_VALUE_INTEGER ? 0 : *ledger;
+        uint64_t state = kind == EM_VALUE_INTEGER ? 0 : emi_site_unlocked(*ledger);
         emi_value_table *table = emi_site_table(state);
         for (size_t row = 0; table && row < EM_MAX_VALUES; row++)
             if (emi_peek(&table->counts[row]) > emi_peek(&table->errors[row]) &&
@@ -257,7 +284,11 @@ void emi_store_visit_values(emi_store *store,
 {
     value_visit context = {visit, host};
     emi_mutex_lock(&store->lock);
-    each_value_profile_locked(store, visit_profile_values, &context);
+    for (em_collector *collector = store->collectors; collector; collector = collector->next) {
+        emi_block *block = collector->type == EM_PROFILE_VALUE ? collector->heap.newest : NULL;
+        for (; block; block = block->older)
+            emi_block_each_locked(block, visit_profile_values, &context);
+    }
     for (em_snapshot *snapshot = store->snapshots; snapshot; snapshot = snapshot->next)
         visit_snapshot_values(snapshot, &context);
     emi_mutex_unlock(&store->lock);

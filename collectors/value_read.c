@@ -6,7 +6,8 @@
 enum { SITE_READ_TRIES = 64, BOUND_SIGMAS = 3 };
 
 typedef struct site_reading {
-    uint64_t recorded, unsampled, pending;
+    uint64_t recorded;
+    uint64_t unsampled; /* backlogs, and the intervals that are still running */
     size_t count;
     em_value_count *rows; /* `count` less the inherited error, and `high` with it */
 } site_reading;
@@ -21,7 +22,8 @@ static void add_reading_row(site_reading *reading, uint64_t value, uint64_t coun
 static bool read_site_once(const emi_cell *cell, site_reading *reading)
 {
     const emi_cell *ledger = emi_ledger(cell);
-    uint64_t state = *ledger;
+    uint64_t seen = *ledger, note = emi_site_note(cell);
+    uint64_t state = note & EMI_NOTE_RESET ? 0 : emi_site_unlocked(seen);
     const emi_value_table *table = emi_site_table(state);
     reading->count = 0;
     reading->recorded = table ? table->recorded : state >> EMI_SITE_COUNT_SHIFT;
@@ -30,10 +32,12 @@ static bool read_site_once(const emi_cell *cell, site_reading *reading)
         add_reading_row(reading, table->values[row], table->counts[row], table->errors[row]);
     if (!table && !(state & EMI_SITE_VALUE_DIED))
         add_reading_row(reading, *emi_second_word(ledger), reading->recorded, 0);
-    reading->pending = 0;
-    for (size_t lane = emi_lanes_used(); lane-- > 0;)
-        reading->pending += emi_site_pending((const em_value_site *)emi_in_lane(cell, lane));
-    return !(state & EMI_LOCKED) && *ledger == state &&
+    reading->unsampled += note >> EMI_NOTE_BACKLOG_SHIFT;
+    emi_lane_set lanes;
+    emi_chunk_marked(emi_block_of(cell)->chunk, &lanes);
+    EMI_EACH_LANE (lane, &lanes)
+        reading->unsampled += emi_site_pending((const em_value_site *)emi_in_lane(cell, lane));
+    return seen != emi_site_locked(emi_block_of(cell)->collector->store, seen) && *ledger == seen &&
            (!table || table->recorded == reading->recorded);
 }
 
@@ -49,15 +53,14 @@ static uint64_t ceiling_root(double square)
 }
 
 /* The variance that sampling adds to a count, per unit of p(1 - p): the sum of w(w - 1) over the
- * weights w. With intervals uniform about a mean m, each event adds 4m/3 at most. */
+ * weights w. With intervals uniform about a mean m, each event adds 4m/3 at most. All of a value's
+ * events may have come last, so m is the latest mean. */
 static double sampling_variance(uint64_t total)
 {
     if (total <= EMI_EXACT_EVENTS)
         return 0;
-    double events = (double)total;
-    double growing = events * events / (double)EMI_EVENTS_PER_INTERVAL * 2 / 3;
-    double capped = events * (double)EMI_LONGEST_MEAN_INTERVAL * 4 / 3;
-    return growing < capped ? growing : capped;
+    double mean = (double)emi_min(total / EMI_EVENTS_PER_INTERVAL, EMI_LONGEST_MEAN_INTERVAL);
+    return (double)total * mean * 4 / 3;
 }
 
 /* Wilson's interval, loosely: the second term covers values too rare to have been sampled. */
@@ -75,21 +78,19 @@ void emi_site_read(const em_profile *profile, size_t rank, em_value_counts *out,
     for (int i = 0; i < SITE_READ_TRIES; i++)
         if (read_site_once(emi_profile_cell(profile, rank), &reading))
             break;
-    uint64_t sampled = reading.recorded + reading.pending, total = sampled + reading.unsampled;
-    /* The samples speak for the intervals still running, but not for a long backlog. Unsampled
-     * events are estimated to be like the rest, and bounded as if they could be anything. */
-    uint64_t explained = reading.recorded + emi_min(reading.pending, reading.recorded / 8);
-    uint64_t unknown = total;
-    if (!reading.recorded)
-        reading.count = 0;
+    /* Unsampled events are estimated to be like the rest, and bounded as if they could be anything.
+     * The rows of a site that stayed locked may be ahead of `recorded`. */
+    uint64_t recorded = 0;
+    for (size_t i = 0; i < reading.count; i++)
+        recorded += top[i].count;
+    recorded = emi_max(recorded, reading.recorded);
+    uint64_t total = recorded + reading.unsampled, unknown = total;
     for (em_value_count *row = top; row < top + reading.count; row++) {
-        uint64_t least = emi_min(emi_scale_sat(row->count, explained, reading.recorded), explained);
-        uint64_t most = emi_min(emi_scale_sat(row->high, explained, reading.recorded), explained);
-        row->count =
-            emi_min(emi_scale_sat(least, explained + reading.unsampled, explained), unknown);
+        uint64_t least = row->count, most = emi_min(row->high, recorded);
+        row->count = emi_min(emi_scale_sat(least, total, recorded), unknown);
         unknown -= row->count;
-        row->low = emi_min(emi_sub_sat(least, sampling_margin(least, sampled)), row->count);
-        row->high = emi_min(most + total - explained + sampling_margin(most, sampled), total);
+        row->low = emi_min(emi_sub_sat(least, sampling_margin(least, recorded)), row->count);
+        row->high = emi_min(most + reading.unsampled + sampling_margin(most, recorded), total);
     }
     emi_values_sort(top, reading.count);
     *out = (em_value_counts){emi_profile_key(profile, rank),

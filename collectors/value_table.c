@@ -1,64 +1,50 @@
+/* Why the pool needs no lock: a table joins the free list by a compare-and-swap, and leaves it only
+ * when a thread takes the whole list. So no thread follows a link that another may be changing. */
 #include "collectors/value_table.h"
 
 #include "base/arith.h"
 #include "base/os.h"
 
-#include <sched.h>
-
 enum { SLAB_BYTES = 256 * 1024, SLAB_TABLES = SLAB_BYTES / sizeof(emi_value_table) };
 
-/* These locks are held for nanoseconds. One that stays held this long was left behind by a signal
- * handler that jumped out of a slow path, and is taken over. */
-#define ABANDONED_LOCK_NS 5000000000U
-
-uint64_t emi_spin_lock(emi_cell *word)
+void emi_table_give_back(emi_table_pool *pool, emi_value_table *table)
 {
-    uint64_t bits, deadline_ns = 0;
-    while (!emi_spin_try(word, &bits)) {
-        if (!deadline_ns)
-            deadline_ns = emi_now_ns() + ABANDONED_LOCK_NS;
-        if (emi_now_ns() > deadline_ns)
-            return *word & ~(uint64_t)EMI_LOCKED;
-        sched_yield();
-    }
-    return bits;
+    emi_value_table *first = pool->free_tables;
+    do
+        table->next_free = first;
+    while (!atomic_compare_exchange_weak(&pool->free_tables, &first, table));
 }
 
-static emi_value_table *take_table_locked(emi_table_pool *pool)
+static emi_value_table *take_free_table(emi_table_pool *pool)
 {
-    emi_value_table *table = pool->free_tables;
-    if (table) {
-        pool->free_tables = table->next_free;
-        emi_table_empty(table);
-        return table;
+    emi_value_table *table = pool->free_tables ? atomic_exchange(&pool->free_tables, NULL) : NULL;
+    if (!table)
+        return NULL;
+    emi_value_table *late = atomic_exchange(&pool->free_tables, table->next_free);
+    for (emi_value_table *next; late; late = next) {
+        next = late->next_free;
+        emi_table_give_back(pool, late);
     }
-    if (!pool->slab || pool->slab_used == SLAB_TABLES) {
-        emi_value_table *slab = emi_pages_map(SLAB_BYTES);
-        if (!slab)
-            return NULL;
-        slab->next_free = pool->slab;
-        pool->slab = slab;
-        pool->slab_used = 1;
-    }
-    return &pool->slab[pool->slab_used++];
+    emi_table_empty(table);
+    return table;
 }
 
 emi_value_table *emi_table_take(emi_table_pool *pool)
 {
-    uint64_t bits;
-    if (!emi_spin_try(&pool->lock, &bits))
-        return NULL;
-    emi_value_table *table = take_table_locked(pool);
-    atomic_store_explicit(&pool->lock, 0, memory_order_release);
+    emi_value_table *table = take_free_table(pool);
+    while (!table) {
+        emi_value_table *slab = pool->slab;
+        uint64_t place = slab ? ++slab->recorded : SLAB_TABLES;
+        if (place < SLAB_TABLES)
+            return &slab[place];
+        emi_value_table *fresh = emi_pages_map(SLAB_BYTES);
+        if (!fresh)
+            return NULL;
+        fresh->next_free = slab;
+        if (!atomic_compare_exchange_strong(&pool->slab, &slab, fresh))
+            emi_pages_unmap(fresh, SLAB_BYTES);
+    }
     return table;
-}
-
-void emi_table_give_back(emi_table_pool *pool, emi_value_table *table)
-{
-    emi_spin_lock(&pool->lock);
-    table->next_free = pool->free_tables;
-    pool->free_tables = table;
-    atomic_store_explicit(&pool->lock, 0, memory_order_release);
 }
 
 void emi_table_pool_destroy(emi_table_pool *pool)

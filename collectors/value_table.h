@@ -19,28 +19,13 @@ typedef struct emi_value_table {
     };
 } emi_value_table;
 
+/* A slab's first table links to the slab before, and counts the tables that have been taken. */
 typedef struct emi_table_pool {
-    emi_cell lock;
-    emi_value_table *free_tables;
-    emi_value_table *slab; /* the newest; a slab's first table only links to the one before */
-    size_t slab_used;
+    _Atomic(emi_value_table *) free_tables;
+    _Atomic(emi_value_table *) slab; /* the newest */
 } emi_table_pool;
 
-/* A word's lowest bit as a lock. Unlock by storing the word's new value with release order. */
-enum { EMI_LOCKED = 1 };
-
-static inline bool emi_spin_try(emi_cell *word, uint64_t *bits)
-{
-    *bits = emi_peek(word);
-    return !(*bits & EMI_LOCKED) &&
-           atomic_compare_exchange_strong_explicit(word, bits, *bits | EMI_LOCKED,
-                                                   memory_order_acquire, memory_order_relaxed);
-}
-
-/* Waits, and returns the word's other bits. */
-uint64_t emi_spin_lock(emi_cell *word);
-
-/* An empty table; NULL if the pool is busy or there is no memory. */
+/* An empty table; NULL if there is no memory. */
 emi_value_table *emi_table_take(emi_table_pool *pool);
 void emi_table_give_back(emi_table_pool *pool, emi_value_table *table);
 void emi_table_pool_destroy(emi_table_pool *pool);

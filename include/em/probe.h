@@ -23,12 +23,13 @@ typedef struct em_value_site {
 
 enum {
     EM_LANE_SHARED = 0,     /* the bare address: open to all, and lossy if threads race on it */
-    EM_LANE_COUNT = 64,     /* threads beyond this many share lanes */
+    EM_LANE_COUNT = 1024,   /* threads beyond this many share overflow lanes */
     EM_LIMIT_OFFSET = 30720 /* from a counter to the limit that checking probes compare it with */
 };
 
 /* Gives the calling thread's lane, claiming one on the first call. Keep it in a register or in your
- * thread struct.
+ * thread struct. A thread in an overflow lane gets a lane of its own here once one is free; its old
+ * one stays valid.
  * Owner:   the thread; when it exits, the lane and its counts pass to a later thread.
  * Threads: any; the first call not in a signal handler.
  * Errors:  none. */

@@ -65,7 +65,8 @@ EM_API void em_snapshot_release(em_snapshot *snapshot);
 EM_API uint64_t em_snapshot_entries(const em_snapshot *snapshot);
 EM_API uint64_t em_snapshot_backedges(const em_snapshot *snapshot);
 
-/* Whether more than EM_LANE_COUNT threads have held lanes at once, so that counts may be low. */
+/* Whether a thread counted in these profiles while it had no lane of its own, so that counts may be
+ * low. A reset of the profiles ends that. */
 EM_API bool em_snapshot_is_approximate(const em_snapshot *snapshot);
 
 /* The edge profile's checksum, or 0. */

@@ -4,7 +4,7 @@
 #include "tests/support/bare_store.h"
 #include "tests/support/check.h"
 
-enum { MOST_THREADS = EM_LANE_COUNT + 6, HITS = 1000000 };
+enum { MOST_THREADS = 64, HITS = 1000000 };
 
 static bare_store *bare;
 static em_counter *entry;
@@ -53,7 +53,7 @@ static void short_lived_threads_reuse_one_lane(void)
     }
     CHECK_EQ(em_counter_total(entry), threads);
     CHECK_EQ(em_snapshot_value(bare_snapshot(bare, 0), 0)->total, threads);
-    CHECK_EQ(emi_lanes_used(), 2);
+    CHECK_EQ(emi_lanes_used(), EMI_FIRST_PRIVATE_LANE + 1);
 }
 
 static void *hit_half_a_threshold(void *index)
@@ -145,7 +145,7 @@ static void snapshot_and_reset(void)
 static void *take_turns(void *index)
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-    for (int round = 0; round < 2 * BARE_ENTRY / EM_LANE_COUNT + 1; round++) {
+    for (int round = 0; round < 2 * BARE_ENTRY / MOST_THREADS + 1; round++) {
         pthread_mutex_lock(&turn);
         em_check(entry, em_lane_current());
         pthread_mutex_unlock(&turn);
@@ -157,12 +157,10 @@ static void *take_turns(void *index)
 static void many_slow_threads_cross_before_twice_the_threshold(void)
 {
     begin(EM_TRIGGER_SYNC);
-    run_threads(EM_LANE_COUNT, take_turns, NULL);
+    run_threads(MOST_THREADS, take_turns, NULL);
     CHECK_EQ(bare->crossings, 1);
     CHECK(bare->first.entries >= BARE_ENTRY && bare->first.entries < 2 * (uint64_t)BARE_ENTRY);
     CHECK(!em_snapshot_is_approximate(bare_snapshot(bare, 0)));
-    run_threads(MOST_THREADS, take_turns, NULL);
-    CHECK(em_snapshot_is_approximate(bare_snapshot(bare, 0)));
 }
 
 int main(void)

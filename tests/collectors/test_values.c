@@ -137,7 +137,7 @@ static void freeze(bool frozen)
 static void hold_site(bool held)
 {
     emi_cell *state = emi_ledger((emi_cell *)em_profile_value_site(profile, 0));
-    *state = (*state & ~(uint64_t)EMI_LOCKED) | held;
+    *state = (*state & ~(uint64_t)EMI_SITE_LOCKED) | held;
 }
 
 Test(values, a_backlog_is_not_credited_to_the_value_that_ends_it)
@@ -181,7 +181,7 @@ Test(values, a_freed_table_comes_back_empty)
         emi_profiles_free(&bare->methods[0]);
         profile = bare_values(bare, 0, SITES, EM_VALUE_OBJECT);
     }
-    cr_assert_eq(bare->module.store->tables.slab_used, 1 + 2);
+    cr_assert_eq(atomic_load(&bare->module.store->tables.slab)->recorded, 2);
 }
 
 Test(values, kinds_follow_their_keys_and_a_bad_one_is_refused)

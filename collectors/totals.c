@@ -1,0 +1,160 @@
+/* A counter's ledger holds a debt, which is taken off the sum of its threads' lanes. So neither a
+ * reset nor a fold ever writes a count that another thread owns.
+ *
+ * Why a reader needs no lock: a fold or reset makes the collector's `write_offs` odd, changes debts
+ * and shared counts, and makes it even again. Those steps and the reader's loads of the same words
+ * are sequentially consistent, so a reader that finds one even number before and after saw none. */
+#include "collectors/totals.h"
+
+#include "base/call.h"
+
+enum { LARGE_PROFILE_CELLS = 1024 };
+
+static void sum_thread_lanes(const emi_cell *cells, size_t count, const emi_lane_set *lanes,
+                             uint64_t *sums)
+{
+    for (size_t i = 0; i < count; i++)
+        sums[i] = 0;
+    EMI_EACH_LANE (lane, lanes)
+        for (size_t i = 0; lane > 0 && i < count; i++)
+            sums[i] = emi_add_sat(sums[i], emi_peek(emi_in_lane(&cells[i], lane)));
+}
+
+static uint64_t cell_debt(const emi_cell *cell)
+{
+    return emi_block_of(cell)->has_ledger ? *emi_ledger(cell) : 0;
+}
+
+void emi_cells_total(const emi_cell *cells, size_t count, const emi_lane_set *lanes,
+                     uint64_t *totals)
+{
+    sum_thread_lanes(cells, count, lanes, totals);
+    for (size_t i = 0; i < count; i++)
+        totals[i] = emi_add_sat(cells[i], emi_sub_sat(totals[i], cell_debt(&cells[i])));
+}
+
+uint64_t emi_cell_total(const emi_cell *cell, emi_reading reading)
+{
+    uint64_t total;
+    emi_lane_set lanes;
+    emi_chunk_counted(emi_block_of(cell)->chunk, reading, &lanes);
+    emi_cells_total(cell, 1, &lanes, &total);
+    return total;
+}
+
+uint64_t em_counter_total(const em_counter *counter)
+{
+    EMI_CALL;
+    if (!counter)
+        return 0;
+    emi_store *store = emi_block_of((const emi_cell *)counter)->collector->store;
+    emi_mutex_lock(&store->lock);
+    uint64_t total = emi_cell_total((const emi_cell *)counter, EMI_READ_EXACT);
+    emi_mutex_unlock(&store->lock);
+    return total;
+}
+
+void emi_totals_begin(emi_totals *totals, const em_profile *profile, emi_reading reading)
+{
+    totals->profile = profile;
+    totals->reading = reading;
+    totals->chunk = NULL;
+    totals->first = totals->count = 0;
+}
+
+/* Returns the window's first cell. */
+static emi_cell *move_window(emi_totals *totals, size_t index)
+{
+    totals->first = index - index % EMI_GROUP_CELLS;
+    totals->count =
+        emi_min(emi_profile_cell_count(totals->profile) - totals->first, EMI_GROUP_CELLS);
+    emi_cell *cells = emi_profile_cell(totals->profile, totals->first);
+    emi_chunk *chunk = emi_block_of(cells)->chunk;
+    if (chunk != totals->chunk)
+        emi_chunk_counted(chunk, totals->reading, &totals->lanes);
+    totals->chunk = chunk;
+    return cells;
+}
+
+uint64_t emi_totals_at(emi_totals *totals, size_t index)
+{
+    if (index - totals->first >= totals->count) {
+        const emi_cell *cells = move_window(totals, index);
+        emi_cells_total(cells, totals->count, &totals->lanes, totals->window);
+    }
+    return totals->window[index - totals->first];
+}
+
+void emi_profile_read(const em_profile *profile, void (*read)(const em_profile *, void *),
+                      void *context)
+{
+    EMI_BULK_READ_IF(emi_profile_cell_count(profile) > LARGE_PROFILE_CELLS);
+    em_collector *collector = profile->collector;
+    uint64_t write_offs = collector->write_offs;
+    read(profile, context);
+    if (write_offs % 2 == 0 && collector->write_offs == write_offs)
+        return;
+    emi_mutex_lock(&collector->store->lock);
+    read(profile, context);
+    emi_mutex_unlock(&collector->store->lock);
+}
+
+bool emi_profile_overflowed(const em_profile *profile)
+{
+    emi_lane_set lanes;
+    emi_lanes_held(&lanes);
+    lanes.words = 1;
+    lanes.bits[0] &= EMI_OVERFLOW_LANES;
+    EMI_EACH_LANE (lane, &lanes)
+        for (size_t i = 0; profile && i < emi_profile_cell_count(profile); i++)
+            if (emi_peek(emi_in_lane(emi_profile_cell(profile, i), lane)))
+                return true;
+    return false;
+}
+
+static void set_debt_locked(emi_cell *cell, uint64_t debt)
+{
+    if (debt == cell_debt(cell))
+        return;
+    emi_block_of(cell)->has_ledger = true;
+    *emi_ledger(cell) = debt;
+}
+
+void emi_cell_fold(emi_cell *cell)
+{
+    EMI_CALL;
+    em_collector *collector = emi_block_of(cell)->collector;
+    uint64_t sum;
+    emi_lane_set lanes;
+    emi_mutex_lock(&collector->store->lock);
+    emi_chunk_counted(emi_block_of(cell)->chunk, EMI_READ_EXACT, &lanes);
+    sum_thread_lanes(cell, 1, &lanes, &sum);
+    uint64_t fresh = emi_sub_sat(sum, cell_debt(cell)), shared = emi_peek(cell);
+    if (fresh) {
+        collector->write_offs++;
+        set_debt_locked(cell, sum);
+        while (!atomic_compare_exchange_weak(cell, &shared, emi_add_sat(shared, fresh))) {
+        }
+        collector->write_offs++;
+    }
+    emi_mutex_unlock(&collector->store->lock);
+}
+
+/* The shared and overflow lanes have no one owner, so they are simply zeroed. */
+void emi_totals_reset_locked(em_profile *profile)
+{
+    emi_totals totals;
+    emi_totals_begin(&totals, profile, EMI_READ_FRESH);
+    profile->collector->write_offs++;
+    for (size_t first = 0; first < emi_profile_cell_count(profile); first += EMI_GROUP_CELLS) {
+        emi_cell *cells = move_window(&totals, first);
+        for (size_t lane = 0; lane < EMI_FIRST_PRIVATE_LANE; lane++)
+            for (size_t i = 0; emi_lane_is_in(&totals.lanes, lane) && i < totals.count; i++)
+                if (emi_peek(emi_in_lane(&cells[i], lane)))
+                    *emi_in_lane(&cells[i], lane) = 0;
+        sum_thread_lanes(cells, totals.count, &totals.lanes, totals.window);
+        for (size_t i = 0; i < totals.count; i++)
+            set_debt_locked(&cells[i], totals.window[i]);
+    }
+    profile->collector->write_offs++;
+}
