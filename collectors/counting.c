@@ -88,6 +88,7 @@ static em_status copy_edge_graph(em_profile *profile, const em_edge_desc *desc)
     const em_allocator *allocator = &profile->collector->store->allocator;
     emi_layout *layout = profile->layout;
     layout->block_count = desc->block_count;
+    layout->lists_every_exit = desc->lists_every_exit;
     layout->edges = emi_new(allocator, emi_edge_ends, desc->count);
     layout->lines = desc->lines ? emi_new(allocator, uint32_t, desc->block_count) : NULL;
     layout->file = desc->file ? emi_strdup(allocator, desc->file) : NULL;
@@ -99,7 +100,8 @@ static em_status copy_edge_graph(em_profile *profile, const em_edge_desc *desc)
         for (size_t i = 0; i < desc->count; i++) {
             size_t rank = desc->keys ? emi_profile_rank(profile, desc->keys[i]) : i;
             plan[rank] = desc->edges[i];
-            if (layout->key_cell[rank] == NEEDS_SITE)
+            if (layout->key_cell[rank] == NEEDS_SITE ||
+                (!desc->lists_every_exit && plan[rank].placement == EM_FLOW_ANY))
                 plan[rank].placement = EM_FLOW_COUNTED;
             layout->edges[rank] = (emi_edge_ends){plan[rank].from, plan[rank].to};
         }

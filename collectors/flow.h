@@ -9,8 +9,8 @@
 em_status emi_flow_plan(const em_allocator *allocator, const em_flow_edge *edges, size_t edge_count,
                         size_t block_count, uint32_t *cells);
 
-/* Given a snapshot's measured counts and the plan's `cells`, fills in every edge and block count,
- * and repairs the flow. */
-em_status emi_flow_solve(em_snapshot *snapshot, const uint32_t *cells);
+/* Given a snapshot's measured counts and the plan's `cells`, fills in every edge and block count.
+ * Repairs the flow if it is known to be `conserved`. */
+em_status emi_flow_solve(em_snapshot *snapshot, const uint32_t *cells, bool conserved);
 
 #endif

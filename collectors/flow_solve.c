@@ -6,7 +6,8 @@
  * Repair: a block that gives more than it gets draws the difference from the entry, and one that
  * gets more passes it on to an exit, along paths that are known to have run wherever there are any.
  * Counts only rise, so an edge that ran never reads zero. Where no path exists, as in an endless
- * loop or a handler that no edge leads to, the flow simply ends or begins there. */
+ * loop or a handler that no edge leads to, the flow simply ends or begins there. So it does at
+ * any block of a graph that may have other exits than its edges, and that is not repaired. */
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "collectors/flow.h"
@@ -168,7 +169,7 @@ static void flow_count_blocks(const flow_graph *graph, em_block_count *blocks)
     }
 }
 
-em_status emi_flow_solve(em_snapshot *snapshot, const uint32_t *cells)
+em_status emi_flow_solve(em_snapshot *snapshot, const uint32_t *cells, bool conserved)
 {
     const em_allocator *allocator = snapshot->allocator;
     size_t node_count = snapshot->sizes.blocks + 1;
@@ -186,8 +187,10 @@ em_status emi_flow_solve(em_snapshot *snapshot, const uint32_t *cells)
         flow_tally(&graph, snapshot->entries);
         flow_derive(&graph);
         flow_tally(&graph, snapshot->entries);
-        flow_repair(&graph, FLOW_IN);
-        flow_repair(&graph, FLOW_OUT);
+        if (conserved) {
+            flow_repair(&graph, FLOW_IN);
+            flow_repair(&graph, FLOW_OUT);
+        }
         flow_count_blocks(&graph, snapshot->blocks);
     }
     emi_free(allocator, graph.links);

@@ -113,7 +113,7 @@ static em_status solve_graph(em_snapshot *snapshot, const emi_layout *graph)
         snapshot->blocks[i].line = graph->lines[i];
     if (graph->file)
         memcpy(snapshot->file, graph->file, snapshot->sizes.file);
-    return emi_flow_solve(snapshot, graph->key_cell);
+    return emi_flow_solve(snapshot, graph->key_cell, graph->lists_every_exit);
 }
 
 static em_status fill_snapshot(em_snapshot *snapshot, emi_store *store,

@@ -73,6 +73,7 @@ typedef struct emi_layout {
     size_t site_count;
     emi_edge_ends *edges;
     size_t block_count;
+    bool lists_every_exit;
     uint32_t *lines; /* by block */
     char *file;
     uint8_t *kinds;

@@ -10,6 +10,7 @@
 #define A64_ADD_IMMEDIATE 0x91000000U /* add xd, xn, #u12 */
 #define A64_CMP 0xeb00001fU           /* cmp xn, xm */
 #define A64_DECREMENT 0x71000400U     /* subs wd, wn, #1 */
+#define A64_ADR 0x10000000U
 #define A64_ADRP 0x90000000U
 #define A64_MOVN 0x92800000U
 #define A64_MOVZ 0xd2800000U
@@ -169,15 +170,20 @@ static void a64_update(const a64_probe *self)
     }
 }
 
-/* Pushes the link register, the value, the lane and the address. The stub changes only the flags,
- * and leaves its result in the address's place. A loop's ends up in its code register. */
+/* Pushes a place in the probe and the host's stack pointer, for an unwinder; then the link
+ * register, the value, the lane and the address. The stub changes only the flags, and leaves its
+ * result in the address's place. A loop's ends up in its code register. */
 static void a64_call_stub(const a64_probe *self)
 {
     const emi_probe *probe = self->probe;
     emi_assembly *code = probe->slow;
     unsigned value = probe->kind == EMI_PROBE_VALUE ? probe->operand : A64_ZERO;
+    uint32_t place = (uint32_t)(emi_assembly_here(&probe->hot) - emi_assembly_here(code));
+    emi_assembly_put32(code, A64_ADR | (place >> 2 & 0x7ffff) << 5 | self->address);
+    a64_immediate(code, A64_ADD_IMMEDIATE, self->count, A64_SP, self->depth);
+    emi_assembly_put32(code, A64_PUSH_PAIR | self->address << 10 | self->count);
     emi_assembly_put32(code, A64_PUSH_PAIR | A64_LR << 10 | value);
-    unsigned lane = a64_load_lane(self, code, self->depth + 16);
+    unsigned lane = a64_load_lane(self, code, self->depth + 32);
     a64_load_address(probe, code, self->address, probe->address);
     emi_assembly_put32(code, A64_PUSH_PAIR | lane << 10 | self->address);
     if (emi_probe_is_near(probe, code, probe->stub, A64_JUMP_REACH)) {
@@ -189,7 +195,7 @@ static void a64_call_stub(const a64_probe *self)
     a64_immediate(code, A64_LOAD, A64_LR, A64_SP, 3);
     if (probe->kind == EMI_PROBE_LOOP)
         a64_immediate(code, A64_LOAD, probe->operand, A64_SP, 0);
-    a64_immediate(code, A64_ADD_IMMEDIATE, A64_SP, A64_SP, 32);
+    a64_immediate(code, A64_ADD_IMMEDIATE, A64_SP, A64_SP, 48);
 }
 
 static void a64_leave_loop(const a64_probe *self)

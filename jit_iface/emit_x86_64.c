@@ -4,7 +4,7 @@
 
 #define X86_REACH (UINT64_C(1) << 31)
 
-enum { X86_RAX = 0, X86_RSP = 4, X86_RBP = 5, X86_RIP = 16, X86_RED_ZONE = 128 };
+enum { X86_RAX = 0, X86_RBX = 3, X86_RSP = 4, X86_RBP = 5, X86_RIP = 16, X86_RED_ZONE = 128 };
 enum { X86_FS = 0x64, X86_GS = 0x65 };
 
 /* Conditions. The lowest bit inverts one. */
@@ -191,6 +191,7 @@ static x86_probe x86_enter(emi_probe *probe)
     emi_assembly *code = &probe->hot;
     const em_emitter *options = &probe->options;
     x86_probe self = {probe, EMI_NO_REGISTER, EMI_NO_REGISTER, EMI_NO_REGISTER, 0};
+    probe->spare_registers &= ~(1U << X86_RBX); /* an unwinder expects it to have been kept */
     if (options->keep_flags && !x86_is_flagless(probe))
         self.flags = emi_probe_claim(probe, true);
     if (!x86_counter_is_direct(probe) ||
@@ -297,13 +298,15 @@ static void x86_update(const x86_probe *self, x86_memory mine)
 }
 
 /* Pushes the value, the lane and the address for the stub, which pops them and changes only rax
- * and the flags. A loop's result ends up in its code register. */
+ * and the flags. Above them and rax, it leaves the host's stack pointer and a place in the probe,
+ * for an unwinder. A loop's result ends up in its code register. */
 static void x86_call_stub(const x86_probe *self)
 {
     const emi_probe *probe = self->probe;
     const em_emitter *options = &probe->options;
     emi_assembly *code = probe->slow;
-    unsigned gap = self->depth ? 0 : X86_RED_ZONE;
+    unsigned gap = 16 + (self->depth ? 0 : X86_RED_ZONE);
+    uintptr_t place = emi_assembly_here(&probe->hot);
     x86_move_stack(code, -(int64_t)gap);
     x86_push(code, X86_RAX);
     x86_push(code, probe->kind == EMI_PROBE_VALUE ? probe->operand : X86_RAX);
@@ -316,6 +319,10 @@ static void x86_call_stub(const x86_probe *self)
         x86_with_memory(code, X86_UNARY, X86_DO_PUSH,
                         x86_lane_word(options, self->depth + gap + 16));
     }
+    x86_with_memory(code, X86_LEA, X86_RAX, x86_at(X86_RSP, self->depth + gap + 24));
+    x86_with_memory(code, X86_STORE, X86_RAX, x86_at(X86_RSP, 24)); /* mov [rsp + 24], rax */
+    x86_with_memory(code, X86_LEA, X86_RAX, x86_at(X86_RIP, place));
+    x86_with_memory(code, X86_STORE, X86_RAX, x86_at(X86_RSP, 32)); /* mov [rsp + 32], rax */
     x86_load_address(probe, code, X86_RAX, probe->address);
     x86_push(code, X86_RAX);
     if (emi_probe_is_near(probe, code, probe->stub, X86_REACH)) {

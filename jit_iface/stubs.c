@@ -3,19 +3,29 @@
 
 #define EMI_HIDDEN __attribute__((visibility("hidden")))
 
-/* Around each stub. The unwind tables let debuggers and profilers walk out of a slow path. */
-#define EMI_STUB_MACROS              \
-    ".macro emi_stub_begin name\n"   \
-    "    .globl \\name\n"            \
-    "    .hidden \\name\n"           \
-    "    .type \\name, %function\n"  \
-    "    .p2align 4\n"               \
-    "\\name:\n"                      \
-    "    .cfi_startproc\n"           \
-    ".endm\n"                        \
-    ".macro emi_stub_end name\n"     \
-    "    .cfi_endproc\n"             \
-    "    .size \\name, . - \\name\n" \
+/* Around each stub. A slow path has moved the stack pointer behind the back of the host's unwind
+ * table, and may lie outside it. So a stub's own table leads straight to the stack pointer and the
+ * place in the probe that the slow path left on the stack. That takes two DWARF expressions: the
+ * frame's address is the word at `base + offset`, and a register was saved at `base + offset`. */
+#define EMI_STUB_MACROS                                                                            \
+    ".macro emi_stub_begin name\n"                                                                 \
+    "    .globl \\name\n"                                                                          \
+    "    .hidden \\name\n"                                                                         \
+    "    .type \\name, %function\n"                                                                \
+    "    .p2align 4\n"                                                                             \
+    "\\name:\n"                                                                                    \
+    "    .cfi_startproc\n"                                                                         \
+    ".endm\n"                                                                                      \
+    ".macro emi_frame_at base, offset\n"                                                           \
+    "    .cfi_escape 0x0f, 4, 0x70 + \\base, 0x80 | (\\offset), (\\offset) >> 7, 0x06\n"           \
+    ".endm\n"                                                                                      \
+    ".macro emi_saved_at reg, base, offset\n"                                                      \
+    "    .cfi_escape 0x10, \\reg, 3, 0x70 + \\base, 0x80 | ((\\offset) & 127), ((\\offset) >> 7) " \
+    "& 127\n"                                                                                      \
+    ".endm\n"                                                                                      \
+    ".macro emi_stub_end name\n"                                                                   \
+    "    .cfi_endproc\n"                                                                           \
+    "    .size \\name, . - \\name\n"                                                               \
     ".endm\n"
 
 #if defined(__x86_64__)
@@ -146,18 +156,29 @@ __asm__(".pushsection .text\n" EMI_STUB_MACROS
         "    mov %rbx, %rax\n"
         ".endm\n"
 
+        /* The return address is at `base + offset`. DWARF numbers rbx 3, rbp 6, rsp 7, rip 16. */
+        ".macro emi_caller_at trip, base, offset\n"
+        "    .ifc \\trip, call\n"
+        "    .cfi_def_cfa \\base, \\offset + 8\n"
+        "    .else\n"
+        "    emi_frame_at \\base, (\\offset+40)\n"
+        "    emi_saved_at 16, \\base, (\\offset+48)\n"
+        "    .endif\n"
+        ".endm\n"
+
         ".macro emi_stub trip, state\n"
         "    emi_stub_begin emi_stub_\\trip\\()_\\state\n"
+        "    emi_caller_at \\trip, 7, 0\n"
         "    endbr64\n"
         "    push %rbp\n"
-        "    .cfi_def_cfa_offset 16\n"
-        "    .cfi_offset %rbp, -16\n"
+        "    emi_caller_at \\trip, 7, 8\n"
         "    mov %rsp, %rbp\n"
-        "    .cfi_def_cfa_register %rbp\n"
+        "    emi_caller_at \\trip, 6, 8\n"
+        "    emi_saved_at 6, 6, 0\n"
         "    .irp r,rbx,rcx,rdx,rsi,rdi,r8,r9,r10,r11\n"
         "    push %\\r\n"
         "    .endr\n"
-        "    .cfi_offset %rbx, -24\n"
+        "    emi_saved_at 3, 6, -8\n"
         "    emi_save_\\state\n"
         "    mov 16(%rbp), %rdi\n"
         "    mov 24(%rbp), %rsi\n"
@@ -172,7 +193,9 @@ __asm__(".pushsection .text\n" EMI_STUB_MACROS
         "    .irp r,r11,r10,r9,r8,rdi,rsi,rdx,rcx,rbx,rbp\n"
         "    pop %\\r\n"
         "    .endr\n"
-        "    .cfi_def_cfa %rsp, 8\n"
+        "    emi_caller_at \\trip, 7, 0\n"
+        "    .cfi_restore %rbx\n"
+        "    .cfi_restore %rbp\n"
         "    ret $24\n"
         "    emi_stub_end emi_stub_\\trip\\()_\\state\n"
         ".endm\n"
@@ -191,8 +214,7 @@ __asm__(".pushsection .text\n" EMI_STUB_MACROS
 
 EMI_HIDDEN extern const char emi_stub_counter_plain[], emi_stub_counter_fxsave[],
     emi_stub_counter_xsave[], emi_stub_value_plain[], emi_stub_value_sse[], emi_stub_value_avx[],
-    emi_stub_value_avx512[], emi_stub_value_xsave[], emi_stub_call_fxsave[],
-    emi_stub_call_xsave[];
+    emi_stub_value_avx512[], emi_stub_value_xsave[], emi_stub_call_fxsave[], emi_stub_call_xsave[];
 
 /* Parts of the processor's state, as bits of XCR0. */
 enum {
@@ -308,15 +330,23 @@ __asm__(".pushsection .text\n"
         "    .endr\n"
         ".endm\n"
 
+        /* What the slow path pushed is at `base + offset`. */
+        ".macro emi_caller_at base, offset\n"
+        "    emi_frame_at \\base, (\\offset+32)\n"
+        "    emi_saved_at 30, \\base, (\\offset+24)\n"
+        "    emi_saved_at 15, \\base, (\\offset+40)\n"
+        ".endm\n"
+
         ".macro emi_stub trip, state\n"
         "    emi_stub_begin emi_stub_\\trip\\()_\\state\n"
+        "    .cfi_return_column x15\n" /* x30 may hold the host's own return address */
+        "    emi_caller_at 31, 0\n"
         "    hint #34\n" /* bti c */
         "    stp x29, x30, [sp, #-176]!\n"
-        "    .cfi_def_cfa_offset 176\n"
-        "    .cfi_offset x29, -176\n"
-        "    .cfi_offset x30, -168\n"
+        "    emi_caller_at 31, 176\n"
         "    mov x29, sp\n"
-        "    .cfi_def_cfa_register x29\n"
+        "    emi_caller_at 29, 176\n"
+        "    emi_saved_at 29, 29, 0\n"
         "    emi_pairs stp, x, x29, 16, 16, " EMI_LOW_16 ",16,17,18,19\n"
         "    emi_save_\\state\n"
         "    ldp x0, x1, [x29, #176]\n"
@@ -327,9 +357,8 @@ __asm__(".pushsection .text\n"
         "    emi_pairs ldp, x, x29, 16, 16, " EMI_LOW_16 ",16,17,18,19\n"
         "    mov sp, x29\n"
         "    ldp x29, x30, [sp], #176\n"
-        "    .cfi_def_cfa sp, 0\n"
+        "    emi_caller_at 31, 0\n"
         "    .cfi_restore x29\n"
-        "    .cfi_restore x30\n"
         "    ret\n"
         "    emi_stub_end emi_stub_\\trip\\()_\\state\n"
         ".endm\n"

@@ -34,7 +34,8 @@ __attribute__((constructor)) static void make_profiles(void)
                          .site_keys = &(uint32_t){BACKEDGE},
                          .site_count = 1,
                          .edges = edges,
-                         .block_count = 5};
+                         .block_count = 5,
+                         .lists_every_exit = true};
     bench_check(em_edge_create(profiles.edge, work, &desc, &profile));
     work_entry = em_profile_entry(profile);
     dispatch_loop = em_profile_counter(profile, BACKEDGE);

@@ -1,5 +1,6 @@
-/* Control-flow graphs. Given one, an edge profile has counters only on the edges off a maximum
- * spanning tree, and its snapshots rebuild the count of every edge and block. */
+/* Control-flow graphs. Given one, an edge profile's snapshots count blocks as well. If the graph
+ * lists every exit, only the edges off a maximum spanning tree have counters, and the rest are
+ * derived. */
 #ifndef EM_FLOW_H
 #define EM_FLOW_H
 

@@ -56,6 +56,8 @@ typedef struct em_edge_desc {
     size_t block_count;
     const char *file;      /* optional, with a graph: the source file, */
     const uint32_t *lines; /* and each block's line in it, or 0 */
+    bool lists_every_exit; /* no exception or longjmp leaves a block but by one of `edges`; this
+                              lets most edges go without a counter */
 } em_edge_desc;
 
 typedef enum em_value_kind {

@@ -30,7 +30,7 @@ typedef struct graph {
 
 /* Any block may go anywhere, so there are irreducible loops, self-loops, parallel edges, dead
  * blocks and several exits. Each block's first edge goes forwards, so that every walk can end. */
-static graph random_graph(uint64_t *seed)
+static graph random_graph(uint64_t *seed, bool lists_every_exit)
 {
     graph made = {.blocks = 1 + (uint32_t)emi_random_below(seed, MOST_BLOCKS)};
     for (uint32_t block = 0; block < made.blocks; block++) {
@@ -45,9 +45,11 @@ static graph random_graph(uint64_t *seed)
         made.first[block + 1] = made.edge_count;
     }
     emi_profiles_free(&bare->methods[0]);
-    made.profile = bare_edge(
-        bare, 0,
-        (em_edge_desc){.count = made.edge_count, .edges = made.edges, .block_count = made.blocks});
+    made.profile = bare_edge(bare, 0,
+                             (em_edge_desc){.lists_every_exit = lists_every_exit,
+                                            .count = made.edge_count,
+                                            .edges = made.edges,
+                                            .block_count = made.blocks});
     return made;
 }
 
@@ -73,7 +75,7 @@ Test(flow, derived_counts_equal_full_counts_on_random_graphs)
 {
     uint64_t seed = 1, edges = 0, counters = 0, wrong = 0;
     for (int round = 0; round < 2000; round++) {
-        graph g = random_graph(&seed);
+        graph g = random_graph(&seed, true);
         for (int i = 0; i < 20; i++)
             walk(&g, &seed, UINT64_MAX);
         em_snapshot *snapshot = bare_snapshot(bare, 0);
@@ -92,11 +94,33 @@ Test(flow, derived_counts_equal_full_counts_on_random_graphs)
     cr_assert_lt(counters * 100, edges * 65);
 }
 
+Test(flow, by_default_leaving_in_mid_block_invents_no_count)
+{
+    uint64_t seed = 3, wrong = 0;
+    for (int round = 0; round < 2000; round++) {
+        graph g = random_graph(&seed, false);
+        for (int i = 0; i < 20; i++)
+            walk(&g, &seed, 1 + emi_random_below(&seed, 12));
+        em_snapshot *snapshot = bare_snapshot(bare, 0);
+        uint64_t in[MOST_BLOCKS] = {20};
+        for (uint32_t key = 0; key < g.edge_count; key++) {
+            wrong += em_snapshot_edge(snapshot, key)->count != g.taken[key];
+            wrong += !g.taken[key] != (em_advise_edge(snapshot, key) == EM_HEAT_NEVER);
+            if (g.edges[key].to != EM_FLOW_EXIT)
+                in[g.edges[key].to] += g.taken[key];
+        }
+        for (uint32_t block = 0; block < g.blocks; block++)
+            wrong += em_snapshot_blocks(snapshot, NULL)[block].count != in[block];
+        cr_assert_eq(wrong, 0, "graph %d", round);
+        em_snapshot_release(snapshot);
+    }
+}
+
 Test(flow, broken_flows_are_repaired_without_lowering_a_count)
 {
     uint64_t seed = 2, repaired = 0, wrong = 0;
     for (int round = 0; round < 2000; round++) {
-        graph g = random_graph(&seed);
+        graph g = random_graph(&seed, true);
         for (int i = 0; i < 20; i++)
             walk(&g, &seed, 1 + emi_random_below(&seed, 12));
         em_snapshot *snapshot = bare_snapshot(bare, 0);
@@ -129,8 +153,9 @@ Test(flow, an_arm_that_exceeds_the_entry_leaves_the_other_zero_and_repaired)
                               {0, 2, 9, EM_FLOW_ANY},
                               {1, 3, 5, EM_FLOW_ANY},
                               {2, 3, 9, EM_FLOW_ANY}};
-    em_profile *profile =
-        bare_edge(bare, 0, (em_edge_desc){.count = 4, .edges = diamond, .block_count = 4});
+    em_profile *profile = bare_edge(
+        bare, 0,
+        (em_edge_desc){.lists_every_exit = true, .count = 4, .edges = diamond, .block_count = 4});
     cr_assert(!em_profile_counter(profile, 1) && !em_profile_counter(profile, 2) &&
               !em_profile_counter(profile, 3));
     em_count_by(em_profile_entry(profile), EM_LANE_SHARED, 100);
@@ -151,12 +176,15 @@ Test(flow, uncountable_edges_get_no_counter_and_endless_loops_still_count)
                             {0, 2, 0, EM_FLOW_UNCOUNTABLE},
                             {1, 1, 9, EM_FLOW_ANY},
                             {1, 2, 9, EM_FLOW_ANY}};
-    em_profile *profile =
-        bare_edge(bare, 0, (em_edge_desc){.count = 5, .edges = edges, .block_count = 3});
+    em_profile *profile = bare_edge(
+        bare, 0,
+        (em_edge_desc){.lists_every_exit = true, .count = 5, .edges = edges, .block_count = 3});
     cr_assert(!em_profile_counter(profile, 1) && !em_profile_counter(profile, 2));
 
     em_flow_edge spin[] = {{0, 1, 1, EM_FLOW_ANY}, {1, 1, 9, EM_FLOW_ANY}};
-    profile = bare_edge(bare, 1, (em_edge_desc){.count = 2, .edges = spin, .block_count = 2});
+    profile = bare_edge(
+        bare, 1,
+        (em_edge_desc){.lists_every_exit = true, .count = 2, .edges = spin, .block_count = 2});
     em_count(em_profile_entry(profile), EM_LANE_SHARED);
     em_count_by(em_profile_counter(profile, 1), EM_LANE_SHARED, 50);
     cr_assert_eq(em_snapshot_edge(bare_snapshot(bare, 1), 0)->count, 1);
@@ -171,7 +199,9 @@ Test(flow, a_chain_of_a_million_blocks_needs_no_recursion)
     for (uint32_t i = 0; chain && i < LENGTH; i++)
         chain[i] = (em_flow_edge){.from = i, .to = i + 1};
     em_profile *profile = bare_edge(
-        bare, 0, (em_edge_desc){.count = LENGTH, .edges = chain, .block_count = LENGTH + 1});
+        bare, 0,
+        (em_edge_desc){
+            .lists_every_exit = true, .count = LENGTH, .edges = chain, .block_count = LENGTH + 1});
     free(chain);
     em_count_by(em_profile_entry(profile), EM_LANE_SHARED, UINT64_MAX);
     cr_assert_eq(em_snapshot_blocks(bare_snapshot(bare, 0), NULL)[LENGTH].count, UINT64_MAX);

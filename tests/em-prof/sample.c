@@ -132,6 +132,7 @@ static void add_loop(em_method *method, const char *file, uint32_t first_line, u
                                          .site_count = 1,
                                          .edges = graph,
                                          .block_count = blocks,
+                                         .lists_every_exit = true,
                                          .file = file,
                                          .lines = file ? lines : NULL},
                          &profile));

@@ -215,8 +215,12 @@ static void a_reader_sees_what_lanes_and_a_spanning_tree_counted(void)
                *edge;
     uint32_t keys[] = {EDGE_KEY, 5};
     em_flow_edge arms[] = {{0, 1, 9, EM_FLOW_ANY}, {0, 1, 1, EM_FLOW_ANY}};
-    em_edge_desc desc = {
-        .size = sizeof desc, .keys = keys, .count = 2, .edges = arms, .block_count = 2};
+    em_edge_desc desc = {.size = sizeof desc,
+                         .keys = keys,
+                         .count = 2,
+                         .edges = arms,
+                         .block_count = 2,
+                         .lists_every_exit = true};
     CHECK_OK(em_edge_create(generated(EM_PCTYPE_EDGE), em_method_find(em, methods), &desc, &edge));
     for (uint64_t round = 1; round <= 2; round++) {
         em_count_by(em_profile_entry(eb), EM_LANE_SHARED, 3);
@@ -359,8 +363,11 @@ static void each_pass_over_a_large_graph_sees_the_present_counts(void)
         graph[i] = (em_flow_edge){.from = i / 2, .to = i / 2 + 1};
     em_method *method;
     em_profile *profile;
-    em_edge_desc desc = {
-        .size = sizeof desc, .count = EDGES, .edges = graph, .block_count = EDGES / 2 + 1};
+    em_edge_desc desc = {.size = sizeof desc,
+                         .count = EDGES,
+                         .edges = graph,
+                         .block_count = EDGES / 2 + 1,
+                         .lists_every_exit = true};
     CHECK_OK(em_method_register(em, &(em_method_desc){sizeof(em_method_desc), .handle = methods},
                                 &method));
     CHECK_OK(em_edge_create(pc, method, &desc, &profile));

@@ -118,20 +118,27 @@ Test(emit, x86_keeps_flags_and_skips)
            "");
 }
 
+#define FOR_UNWINDERS(back)                                                               \
+    "lea rax, [rsp + 0xa8]; mov qword ptr [rsp + 0x18], rax; lea rax, [rip - " back "]; " \
+    "mov qword ptr [rsp + 0x20], rax; "
+
 Test(emit, x86_slow_paths_are_out_of_line)
 {
     em_emitter e = emitter_for(EM_ARCH_X86_64, EM_LANE_IN_REGISTER);
-    expect(&e, em_emit_value(&e, FAR, 7),
-           "movabs r10, 0x7f1234567890; dec dword ptr [r10 + r14]; js 0x10010000",
-           "lea rsp, [rsp - 0x80]; push rax; push rdi; push r14; movabs rax, 0x7f1234567890; "
-           "push rax; call 0x10020000; pop rax; lea rsp, [rsp + 0x80]; jmp 0x10000014");
+    expect(
+        &e, em_emit_value(&e, FAR, 7),
+        "movabs r10, 0x7f1234567890; dec dword ptr [r10 + r14]; js 0x10010000",
+        "lea rsp, [rsp - 0x90]; push rax; push rdi; push r14; " FOR_UNWINDERS(
+            "0x1000c") "movabs rax, 0x7f1234567890; "
+                       "push rax; call 0x10020000; pop rax; lea rsp, [rsp + 0x90]; jmp 0x10000014");
     expect(&e, em_emit_loop(&e, FAR, 11, NULL),
            "movabs r10, 0x7f1234567890; mov r11, qword ptr [r10 + r14]; lea r11, [r11 + 1]; "
            "mov qword ptr [r10 + r14], r11; cmp r11, qword ptr [r10 + r14 + 0x7800]; "
            "jae 0x10010000",
-           "lea rsp, [rsp - 0x80]; push rax; push rax; push r14; movabs rax, 0x7f1234567890; "
-           "push rax; call 0x10020000; mov r11, rax; pop rax; lea rsp, [rsp + 0x80]; "
-           "test r11, r11; je 0x1001002d; jmp r11; jmp 0x10000024");
+           "lea rsp, [rsp - 0x90]; push rax; push rax; push r14; " FOR_UNWINDERS(
+               "0xfffc") "movabs rax, 0x7f1234567890; "
+                         "push rax; call 0x10020000; mov r11, rax; pop rax; lea rsp, [rsp + 0x90]; "
+                         "test r11, r11; je 0x10010049; jmp r11; jmp 0x10000024");
 }
 
 Test(emit, aarch64_counts_from_each_lane_source)
@@ -161,8 +168,9 @@ Test(emit, aarch64_slow_paths_are_out_of_line)
     expect(&e, em_emit_value(&e, NEAR, 7),
            NEAR_ADDRESS "add x10, x10, x14; ldr w11, [x10]; subs w11, w11, #1; str w11, [x10]; "
                         "b.mi #0x10010000",
+           "adr x10, #0x1000001c; mov x11, sp; stp x11, x10, [sp, #-0x10]!; "
            "stp x7, x30, [sp, #-0x10]!; " NEAR_ADDRESS "stp x10, x14, [sp, #-0x10]!; "
-           "bl #0x10020000; ldr x30, [sp, #0x18]; add sp, sp, #0x20; b #0x1000001c");
+           "bl #0x10020000; ldr x30, [sp, #0x18]; add sp, sp, #0x30; b #0x1000001c");
     e.keep_flags = true;
     expect(&e, em_emit_check(&e, NEAR),
            "str x0, [sp, #-0x10]!; mrs x10, nzcv; adrp x11, #0x20000000; add x11, x11, #0x40; "
@@ -217,6 +225,15 @@ static em_status emit_any(em_emitter *e, uint64_t kind, void *address, unsigned 
                        : em_emit_loop(e, address, operand, kind == 3 ? AT(CODE) : NULL);
 }
 
+/* A slow path names a place a few bytes back, in its own probe. */
+static bool reaches_out_by_rip(const char *text)
+{
+    for (const char *at = text; (at = strstr(at, "rip ")); at++)
+        if (at[4] != '-' || strtoull(at + 6, NULL, 0) > 64)
+            return true;
+    return false;
+}
+
 Test(emit, random_probes_decode_and_jump_to_whole_instructions)
 {
     uint64_t seed = 7;
@@ -243,7 +260,7 @@ Test(emit, random_probes_decode_and_jump_to_whole_instructions)
         disassemble(&all, e.arch, &code);
         disassemble(&all, e.arch, &cold);
         bool good = code.used + cold.used <= EM_MAX_PROBE_BYTES;
-        good &= !e.movable || (!strstr(all.text, "rip") && !strstr(all.text, "adrp"));
+        good &= !e.movable || (!reaches_out_by_rip(all.text) && !strstr(all.text, "adrp"));
         good &= cold.used == 0 || (!e.movable && bits & 128);
         for (size_t i = 0; i < all.target_count; i++) {
             size_t found = 0;
