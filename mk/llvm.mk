@@ -11,7 +11,10 @@ $(BUILD)/tidy/tests/programs/%.cpp.ok: LINT_FLAGS += -std=c++20
 # archives, if they are installed. `make LLVM_ARCHIVES=` gives a far smaller program.
 LLVM_ARCHIVES := $(if $(SAN),,$(shell $(LLVM_CONFIG) --link-static --libfiles \
 	x86 passes bitreader bitwriter 2>/dev/null))
-STATIC_LLVM := -Wl,--gc-sections,--exclude-libs,ALL $(LLVM_ARCHIVES) -l:libz.so.1 -l:libzstd.so.1
+# Its locks are wrapped, so that fork() need not wait for it; see jit_iface/llvm/fork_gate.c.
+LLVM_LOCKS := pthread_mutex_lock pthread_mutex_unlock pthread_rwlock_rdlock pthread_rwlock_wrlock \
+	pthread_rwlock_unlock pthread_once __cxa_guard_acquire __cxa_guard_release
+STATIC_LLVM := $(LLVM_LOCKS:%=-Xlinker --wrap=%) -Wl,--gc-sections,--exclude-libs,ALL $(LLVM_ARCHIVES) -l:libz.so.1 -l:libzstd.so.1
 
 # jemalloc serves libem alone. It is linked after the C and C++ libraries, so that the program has the
 # malloc and the operator new of its native build.

@@ -2,13 +2,16 @@
 #include "jit_iface/llvm/ir.h"
 
 #include "base/alloc.h"
+#include "jit_iface/llvm/fork_gate.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitReader.h>
 #include <llvm-c/DebugInfo.h>
 #include <llvm-c/Support.h>
 
+#include <errno.h>
 #include <stdio.h>
+#include <unwind.h>
 
 /* ---- The target ---- */
 
@@ -258,8 +261,10 @@ void emi_verify(emi_compiler *compiler)
 
 void emi_run_passes(emi_compiler *compiler, LLVMModuleRef module, emi_tier tier, const char *passes)
 {
-    LLVMErrorRef error =
-        LLVMRunPasses(module, passes, machine_for(compiler, tier, false), compiler->pass_options);
+    LLVMTargetMachineRef machine = machine_for(compiler, tier, false);
+    emi_long_call_begin();
+    LLVMErrorRef error = LLVMRunPasses(module, passes, machine, compiler->pass_options);
+    emi_long_call_end();
     if (error) {
         char *message = LLVMGetErrorMessage(error);
         snprintf(compiler->diagnostic, sizeof compiler->diagnostic, "%s", message);
@@ -271,9 +276,12 @@ void emi_run_passes(emi_compiler *compiler, LLVMModuleRef module, emi_tier tier,
 void emi_generate_object(emi_compiler *compiler, emi_tier tier, bool position_independent)
 {
     char *message = NULL;
-    bool failed = LLVMTargetMachineEmitToMemoryBuffer(
-        machine_for(compiler, compiler->shares_slots ? EMI_OPTIMIZED : tier, position_independent),
-        compiler->module, LLVMObjectFile, &message, &compiler->object);
+    LLVMTargetMachineRef machine =
+        machine_for(compiler, compiler->shares_slots ? EMI_OPTIMIZED : tier, position_independent);
+    emi_long_call_begin();
+    bool failed = LLVMTargetMachineEmitToMemoryBuffer(machine, compiler->module, LLVMObjectFile,
+                                                      &message, &compiler->object);
+    emi_long_call_end();
     note_message(compiler, failed, message);
 }
 
@@ -338,6 +346,33 @@ static emi_compiler *take_compiler(em_llvm *engine, emi_tier tier)
     return compiler;
 }
 
+static _Thread_local const em_llvm *working_for;
+
+/* LLVM throws when it has no memory, and is not built to survive that. The unwinder calls this
+ * while it looks for a handler, before anything is undone. */
+__attribute__((used)) static _Unwind_Reason_Code
+on_exception(int version, _Unwind_Action actions) __asm__("emi_llvm_on_exception");
+
+static _Unwind_Reason_Code on_exception(int version, _Unwind_Action actions)
+{
+    (void)version;
+    if (!(actions & _UA_SEARCH_PHASE) || errno != ENOMEM)
+        return _URC_CONTINUE_UNWIND;
+    emi_set_error("out of memory in LLVM");
+    emi_engine_die(working_for);
+}
+
+__attribute__((noinline)) static void run_work(emi_compiler *compiler, emi_work *work,
+                                               void *context)
+{
+    __asm__(".cfi_personality 0x1b, emi_llvm_on_exception"); /* as a relative address */
+    working_for = compiler->engine;
+    if (!compiler->context)
+        start_compiler(compiler);
+    work(compiler, context);
+    __asm__ volatile(""); /* a tail call would lose this frame */
+}
+
 static em_status attempt(emi_compiler *compiler, emi_work *work, void *context)
 {
     int status = setjmp(compiler->escape);
@@ -345,9 +380,7 @@ static em_status attempt(emi_compiler *compiler, emi_work *work, void *context)
         emi_engine_recover(compiler->engine, &compiler->escape);
         return (em_status)status;
     }
-    if (!compiler->context)
-        start_compiler(compiler);
-    work(compiler, context);
+    run_work(compiler, work, context);
     return EM_OK;
 }
 
@@ -366,7 +399,7 @@ static void end_compile(emi_compiler *compiler)
 
 em_status emi_with_compiler(em_llvm *engine, emi_tier tier, emi_work *work, void *context)
 {
-    pthread_rwlock_rdlock(&engine->forking);
+    emi_forks_hold();
     engine->compiling[tier]++;
     emi_compiler *compiler = take_compiler(engine, tier);
     em_status status = compiler ? attempt(compiler, work, context) : EM_ERR_MEMORY;
@@ -381,7 +414,7 @@ em_status emi_with_compiler(em_llvm *engine, emi_tier tier, emi_work *work, void
         destroy_compiler(compiler); /* it may hold half of something */
     }
     engine->compiling[tier]--;
-    pthread_rwlock_unlock(&engine->forking);
+    emi_forks_release();
     return status;
 }
 

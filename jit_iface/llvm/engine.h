@@ -141,11 +141,11 @@ struct em_llvm {
     emi_guesses likely;
     struct emi_kept *kept;
 
-    pthread_rwlock_t forking; /* read by each compile, written by fork() */
     _Atomic(emi_errand *) errands[EMI_ERRANDS];
     sem_t errands_waiting, likely_waiting;
-    pthread_t threads[2];
-    unsigned thread_count;
+    pid_t home;                 /* the process that has the threads */
+    pthread_t server, foreseer; /* of errands, and of what is likely; the first starts the second */
+    atomic_bool serving, foreseeing;
     atomic_uint compiling[EMI_TIERS];
     pthread_t stopper; /* set before `stopping` */
     atomic_bool stopping;
@@ -207,6 +207,10 @@ void emi_run_exit_handlers(em_llvm *engine);
 void emi_threads_init(em_llvm *engine); /* the locks and semaphores */
 em_status emi_threads_start(em_llvm *engine);
 void emi_threads_stop(em_llvm *engine);
+
+/* The module's _Fork(), which runs none of the program's handlers but gives the child a compiler.
+ */
+pid_t emi_fork_without_handlers(void);
 
 /* These two are safe in a signal handler. The second returns once the routine has code. */
 void emi_errand_post(em_llvm *engine, emi_errand *errand);

@@ -1,11 +1,12 @@
 /* The engine as a host of libem: its policy, callbacks and settings, and its manager. */
 #include "jit_iface/llvm/engine.h"
 
+#include "base/cpus.h"
+
 #include <em/sampling.h>
 
 #include <dlfcn.h>
 #include <math.h>
-#include <sched.h>
 
 enum { MOST_WORKERS = 4 };
 
@@ -91,25 +92,20 @@ static const em_setting settings[] = {
      "Use a spare core to compile likely callees before their first call."},
 };
 
-static int count_cores(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 void emi_tiers_read_options(em_llvm *engine)
 {
     em_manager *manager = engine->manager;
     em_observer *observer = em_manager_observer(manager);
     bool promotes = em_settings_number(manager, "tier.max") != 0;
+    unsigned spare_cores = engine->options.spare_cores;
     engine->options = (emi_options){
         .edges = em_settings_number(manager, "llvm.use_edges") != 0,
         .values = em_settings_number(manager, "llvm.use_values") != 0,
         .inlining = em_settings_number(manager, "llvm.inline") != 0,
         .outlining = em_settings_number(manager, "llvm.outline") != 0,
         .osr = promotes && em_settings_number(manager, "llvm.osr") != 0,
-        .spare_cores = (unsigned)count_cores() - 1,
-        .foresight = count_cores() > 1 && em_settings_number(manager, "llvm.foresight") != 0,
+        .spare_cores = spare_cores,
+        .foresight = spare_cores && em_settings_number(manager, "llvm.foresight") != 0,
         .verify = em_settings_number(manager, "stress") != 0,
         .exact_entries = !promotes,
         .lines = engine->has_debug_info && em_event_on(observer, EM_EVENT_CODE_LOAD),
@@ -119,11 +115,11 @@ void emi_tiers_read_options(em_llvm *engine)
 
 em_status emi_tiers_create(em_llvm *engine)
 {
-    int workers = count_cores() - 1;
+    unsigned workers = engine->options.spare_cores = emi_cpu_count() - 1;
     char defaults[160];
     snprintf(defaults, sizeof defaults,
              "threshold.entry=10000,threshold.backedge=20000,threshold.site=20000,scan.budget=0.02,"
-             "workers=%d",
+             "workers=%u",
              workers < 1              ? 1
              : workers > MOST_WORKERS ? MOST_WORKERS
                                       : workers);

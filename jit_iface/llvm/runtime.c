@@ -270,6 +270,7 @@ void *emi_resolve_locked(em_llvm *engine, const char *name)
         unsigned position; /* of the added argument, or 0 if there is none */
         void *data;
     } own[] = {
+        {"_Fork", (function)emi_fork_without_handlers, 0, NULL},
         {"__dso_handle", NULL, 0, handle_of(engine)},
         {"atexit", (function)register_at_exit, 1, engine},
         {"at_quick_exit", (function)__cxa_at_quick_exit, 1, handle_of(engine)},

@@ -1,9 +1,11 @@
 /* The two JITs: which jobs each takes into a unit, and first calls. */
 #include "jit_iface/llvm/body.h"
 
+#include "base/file.h"
 #include "base/os.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { MOST_JOBS = 32 };
 enum { FULL_BASELINE_BATCH = 300, FULL_OPTIMIZED_BATCH = 100 }; /* in instructions */
@@ -109,10 +111,16 @@ static void compile_baseline_batch(emi_compiler *compiler, void *context)
     link_batch(&unit, jobs);
 }
 
+/* After tier 0 the manager tries tier 1, whose failure would hide the cause. */
+static _Thread_local char baseline_failure[256];
+
 void *emi_compile_baseline(void *context, em_job *job)
 {
     batch jobs = {.jobs = {job}, .chances = {1}, .count = 1};
-    return run_batch(context, EMI_BASELINE, compile_baseline_batch, &jobs);
+    void *code = run_batch(context, EMI_BASELINE, compile_baseline_batch, &jobs);
+    if (!code)
+        snprintf(baseline_failure, sizeof baseline_failure, "%s", em_last_error());
+    return code;
 }
 
 bool emi_compile_likely(em_llvm *engine)
@@ -130,6 +138,9 @@ void emi_engine_die(const em_llvm *engine)
 {
     if (engine->fatal)
         engine->fatal(em_last_error());
+    const char *const line[] = {"libem-llvm: ", em_last_error(), "\n"};
+    for (size_t i = 0; i < sizeof line / sizeof *line; i++)
+        emi_write(STDERR_FILENO, line[i], strlen(line[i]));
     abort();
 }
 
@@ -143,10 +154,12 @@ static void serve_first_call(emi_errand *errand)
     routine->reached_ns = emi_now_ns();
     em_status status = routine->method ? EM_OK : emi_routine_register(routine);
     void *code = NULL;
+    baseline_failure[0] = '\0';
     while (status == EM_OK && !code)
         status = em_method_prepare(routine->method, &code);
     if (status != EM_OK) {
-        emi_set_error("cannot compile %s: %s", routine->symbol->name, em_last_error());
+        emi_set_error("cannot compile %s: %s", routine->symbol->name,
+                      *baseline_failure ? baseline_failure : em_last_error());
         emi_engine_die(engine);
     }
 }
