@@ -283,6 +283,7 @@ struct em_manager {
     uint64_t busy_ns;       /* for which any job has been running, up to `busy_since_ns` */
     uint64_t busy_since_ns; /* when the present run of jobs began */
     emi_waiter *waiters;
+    uint64_t crossings_heard; /* of those that the store has claimed */
 
     emi_notice *notices;
     emi_notice *unclaimed, **unclaimed_end;

@@ -309,6 +309,7 @@ void emi_on_crossing(void *context, const emi_crossing *crossing)
     emi_method *method = emi_method_of(crossing->method);
     uint32_t site = crossing->at_site ? crossing->site_key : EM_SITE_NONE;
     emi_lock(manager);
+    manager->crossings_heard++;
     if (method->unloaded || manager->stopped) {
         emi_unlock(manager);
         return;

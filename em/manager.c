@@ -262,9 +262,12 @@ static void manager_inherit_locked(em_manager *manager)
         if (!pthread_equal(job->thread, pthread_self()))
             emi_job_put_back_locked(job);
     }
-    for (emi_method *method = manager->methods; method && !manager->frozen;
-         method = method->hh.next)
-        emi_heat_recover_locked(method);
+    uint64_t claimed = emi_store_crossings(manager->store);
+    if (manager->crossings_heard != claimed && !manager->frozen) {
+        for (emi_method *method = manager->methods; method; method = method->hh.next)
+            emi_heat_recover_locked(method);
+        manager->crossings_heard = claimed;
+    }
     manager->inheriting = false;
     if (manager->queue.all.count)
         emi_workers_wake_locked(manager, manager->queue.all.count);

@@ -214,6 +214,7 @@ static em_status capture_hand_on(const capture_walk *walk)
 
 static em_status capture_all(capture_walk *walk)
 {
+    EMI_BULK_READ;
     walk->saved->runs = 1;
     walk->saved->duration_ns = emi_manager_age_ns(walk->manager);
     bool hands_on = walk->warm && !walk->inheritance; /* a child leaves that to its parent */

@@ -104,6 +104,7 @@ static bool inheritance_visit(void *context, em_method *method)
 
 void emi_save_forked(em_manager *manager)
 {
+    EMI_BULK_READ;
     const em_allocator *allocator = emi_manager_host(manager)->allocator;
     emi_inheritance *inheritance =
         (emi_inheritance *)emi_manager_plugin(manager, inheritance_destroy);

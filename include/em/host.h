@@ -1,6 +1,6 @@
 /* What libem calls: the host and its JITs. Every callback is optional and runs with no lock held,
- * so it may call libem, unless its comment says otherwise. Each must return: no longjmp or
- * exception may leave it. */
+ * so it may call libem, unless its comment says otherwise. An exception or pthread_exit() may
+ * leave any but the clock and the allocator: see docs/manager.md. No longjmp may leave one. */
 #ifndef EM_HOST_H
 #define EM_HOST_H
 

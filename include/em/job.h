@@ -57,7 +57,8 @@ EM_API void *em_job_fail(em_job *job, em_failure failure, const char *reason);
  * or the most pressing one queued for `jit`, which may be a site's. A `compile` callback uses them
  * to add related methods to its batch, and any thread may hold several.
  * Owner:   the caller, who ends each with em_job_finish() or em_job_put_back().
- * Threads: any.
+ * Threads: any, and the job may be handed to another. It is cancelled if its taker then needs the
+ *          code at once, since libem cannot tell whether to wait.
  * Errors:  NULL if there is none to take: the method is in that tier or higher, is being compiled
  *          for it, is backing off or is barred from it; the manager is paused or stopped; or there
  *          is no memory. */

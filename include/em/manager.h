@@ -89,7 +89,7 @@ EM_API size_t em_manager_poll(em_manager *manager, size_t max_jobs);
 /* Waits until the manager has settled: what has crossed is compiled, or while it is paused or
  * stopped, no compile is running. If there are no workers, the caller does the compiling.
  * Owner:   unchanged.
- * Threads: any, outside callbacks.
+ * Threads: any, outside callbacks. It is a cancellation point.
  * Errors:  EM_ERR_ARGUMENT; EM_ERR_BUSY after `timeout_ns` of real time. */
 EM_API em_status em_manager_wait(em_manager *manager, uint64_t timeout_ns);
 

@@ -23,7 +23,8 @@ typedef struct em_saved em_saved;
  * Owner:   nothing changes hands.
  * Threads: any, but not a signal handler. The program may be running, but not
  *          em_manager_visit_values(), as this passes values to the host's `name_value`.
- * Errors:  EM_ERR_ARGUMENT, EM_ERR_SYSTEM, EM_ERR_LIMIT, EM_ERR_MEMORY. */
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_SYSTEM, EM_ERR_LIMIT (also if the file was written without some
+ *          reclaimed methods), EM_ERR_MEMORY, EM_ERR_BUSY (a signal interrupted another call). */
 EM_API em_status em_manager_save(em_manager *manager, const char *path);
 
 typedef struct em_autosave_desc {
@@ -39,7 +40,7 @@ typedef struct em_autosave_desc {
  * Owner:   `desc` is copied.
  * Threads: any, but not a signal handler.
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_EXISTS (a second call), EM_ERR_SYSTEM (no file can be made
- *          there), EM_ERR_MEMORY. */
+ *          there, or no thread for the period), EM_ERR_MEMORY. */
 EM_API em_status em_manager_autosave(em_manager *manager, const em_autosave_desc *desc);
 
 /* Starts warm. Methods that were hot are queued for the tier that they reached, in the order in

@@ -38,8 +38,8 @@ EM_API em_status em_settings_define(em_manager *manager, const em_setting *table
  * Owner:   the text is copied.
  * Threads: any.
  * Errors:  EM_ERR_NOT_FOUND (the file; or a key, with the nearest valid one), EM_ERR_FORMAT (with
- *          the line), EM_ERR_ARGUMENT, EM_ERR_LIMIT, EM_ERR_SYSTEM, EM_ERR_MEMORY; nothing is then
- *          changed. */
+ *          the line), EM_ERR_ARGUMENT, EM_ERR_LIMIT, EM_ERR_SYSTEM (the file, or a refused
+ *          thread), EM_ERR_MEMORY; nothing is then changed. */
 EM_API em_status em_settings_set(em_manager *manager, const char *text);
 EM_API em_status em_settings_load(em_manager *manager, const char *path);
 

@@ -152,11 +152,10 @@ static inline bool em_tick32(int32_t *ticks, uint32_t weight)
     return tripped;
 }
 
-/* The slow paths: register the method if its handle is new, consult the policy, and wind the
- * counter back. A method has one counter with EM_SITE_NONE, and may have one for each site. They
- * return the method's entry or the site's, or NULL, and keep errno.
- * Owner:   as em_method_register().
- * Threads: any. With the `sync` setting, the compile runs inside the call.
+/* The slow paths: register the method unless it is loaded or awaits a reclaim, consult the policy,
+ * and wind the counter back. A method has one counter with EM_SITE_NONE, and may have one for each
+ * site. They return the method's entry or the site's, or NULL, and keep errno. Owner:   as
+ * em_method_register(). Threads: any. With the `sync` setting, the compile runs inside the call.
  * Errors:  none; a method that cannot be registered is tried again later. */
 EM_API void *em_tick16_trip(em_manager *manager, const em_method_desc *desc, uint32_t site,
                             int16_t *ticks);

@@ -82,6 +82,7 @@ static void a_child_hears_of_crossings_that_were_on_their_way(void)
     mock_host *host = mock_host_create(&(mock_options){.threshold = 10, .osr = true});
     mock_method *f = mock_add(host, "f", 0, NULL);
     f->counts[0]->alarm = f->counts[0]->layout->sites[0].alarm = EMI_SILENT;
+    emi_manager_store(host->manager)->crossings += 2;
     mock_call(f, 10);
     mock_loop(f, 0, 10);
     CHECK_EQ(mock_stats(host).crossings, 0);
