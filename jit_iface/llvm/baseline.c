@@ -117,7 +117,7 @@ static em_profile *edge_profile(emi_compiler *compiler, const emi_body *body)
                          .site_count = body->loops.count,
                          .edges = edges,
                          .block_count = graph->count + body->loops.count,
-                         .lists_every_exit = true};
+                         .lists_every_exit = !body->leaves_at_calls};
     if (compiler->engine->has_debug_info)
         describe_lines(compiler, body, &desc);
     require_profile(compiler, em_edge_create(collector, body->routine->method, &desc, &profile));

@@ -49,6 +49,7 @@ typedef struct emi_body {
     uint32_t marks;       /* of the entries of inlined bodies */
     uint64_t local_bytes; /* an array whose length varies counts as one element */
     bool has_locals;      /* in memory, its own or as arguments */
+    bool leaves_at_calls; /* one may throw, longjmp or exit, in a block that has successors */
     bool inlinable, makes_tail_calls;
     bool shares_slots; /* see emi_shares_slots() */
 } emi_body;

@@ -12,19 +12,20 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
-#include <unwind.h>
 
-static _Unwind_Reason_Code look_for_signal(struct _Unwind_Context *frame, void *interrupted)
+/* A handler's signal is blocked while it runs. The unwinder would know for sure, but may allocate.
+ */
+static bool seems_in_handler(void)
 {
-    _Unwind_GetIPInfo(frame, interrupted);
-    return *(int *)interrupted ? _URC_END_OF_STACK : _URC_NO_REASON;
-}
-
-bool emi_in_signal_handler(void)
-{
-    int interrupted = 0;
-    _Unwind_Backtrace(look_for_signal, &interrupted);
-    return interrupted;
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    for (int signal = 1; signal < NSIG; signal++) {
+        struct sigaction action;
+        if (sigismember(&blocked, signal) == 1 && sigaction(signal, NULL, &action) == 0 &&
+            action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
+            return true;
+    }
+    return false;
 }
 
 /* glibc's first arena is among its own data, and each other one starts an aligned heap. */
@@ -95,7 +96,7 @@ const char *emi_stall_check(emi_stall *stall, pthread_t server)
     stall->cpu_ns = cpu_ns;
     if ((!in_malloc && !emi_mutexes_held()) || stall->checks < CHECKS_IN_HANDLER)
         return NULL;
-    if (emi_in_signal_handler())
+    if (seems_in_handler())
         return in_malloc ? "its first call is in a signal handler that interrupted malloc, whose "
                            "lock the compiler needs"
                          : "its first call is in a signal handler that interrupted libem, whose "

@@ -1,5 +1,5 @@
 /* Telling a first call that takes long from one that can never end, because its own thread was
- * interrupted with a lock that the compile needs. Everything here is safe in a signal handler. */
+ * interrupted with a lock that the compile needs. It is safe in a signal handler. */
 #ifndef EMI_LLVM_STALL_H
 #define EMI_LLVM_STALL_H
 
@@ -17,7 +17,5 @@ typedef struct emi_stall {
 
 /* Call at each EMI_STALL_CHECK_NS of a wait for `server`. Gives NULL, or why it will never end. */
 const char *emi_stall_check(emi_stall *stall, pthread_t server);
-
-bool emi_in_signal_handler(void);
 
 #endif

@@ -67,6 +67,19 @@ static void note_site(emi_compiler *compiler, emi_body *body, LLVMValueRef instr
     emi_append(&compiler->lasting, &body->sites, {instruction, operand, kind});
 }
 
+static bool call_has(LLVMValueRef call, const char *attribute)
+{
+    LLVMValueRef callee = LLVMIsAFunction(LLVMGetCalledValue(call));
+    return LLVMGetCallSiteEnumAttribute(call, EMI_FUNCTION_INDEX, emi_attribute_kind(attribute)) ||
+           (callee && emi_has_attribute(callee, attribute));
+}
+
+static bool may_leave_at(LLVMValueRef call)
+{
+    return LLVMGetNumSuccessors(LLVMGetLastInstruction(LLVMGetInstructionParent(call))) &&
+           !(call_has(call, "willreturn") && call_has(call, "nounwind"));
+}
+
 static void survey_call(emi_compiler *compiler, emi_body *body, emi_block_facts *facts,
                         LLVMValueRef call)
 {
@@ -78,6 +91,7 @@ static void survey_call(emi_compiler *compiler, emi_body *body, emi_block_facts 
                        (!own_frame || emi_must_be_inlined(compiler, body->routine));
     facts->pinned |= twice || own_frame || role == EMI_ROLE_STACK_SAVE ||
                      role == EMI_ROLE_STACK_RESTORE || role == EMI_ROLE_TYPE_ID;
+    body->leaves_at_calls = body->leaves_at_calls || may_leave_at(call);
     facts->tests_selector |= role == EMI_ROLE_TYPE_ID;
     /* A loop entry saves its own stack pointer in place of one that it can see was saved. */
     facts->needs_frame |=

@@ -18,6 +18,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <unwind.h>
 
 /* The process that has our threads. The kernel zeroes it in a child with memory of its own, where
  * only our handler for fork() sets it again. A child of vfork() is served by its parent. */
@@ -204,10 +205,18 @@ static void watch_forks(void)
     pthread_atfork(prepare_fork, finish_fork_in_parent, finish_fork_in_child);
 }
 
-/* A handler may have interrupted malloc, and then no thread can be started. */
+static _Unwind_Reason_Code look_for_signal(struct _Unwind_Context *frame, void *interrupted)
+{
+    _Unwind_GetIPInfo(frame, interrupted);
+    return *(int *)interrupted ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+/* A signal handler may have interrupted malloc, and then no thread can be started. */
 pid_t emi_fork_without_handlers(void)
 {
-    if (emi_in_signal_handler() || *home != getpid())
+    int in_handler = 0;
+    _Unwind_Backtrace(look_for_signal, &in_handler);
+    if (in_handler || *home != getpid())
         return _Fork();
     stop_for_fork(true);
     pid_t child = _Fork();

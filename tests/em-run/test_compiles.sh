@@ -1,0 +1,74 @@
+#!/usr/bin/env bash
+# A compile that is disturbed, starved or given damaged input either ends well or says why not.
+. tests/support/script.sh
+. tests/em-run/common.sh
+
+bitcode first_calls
+
+# A sanitizer has its own malloc and signal handlers, and links LLVM as a shared library.
+skip_if_sanitized() {
+    [[ -z ${SAN:-} ]] || { echo "em-run is built with a sanitizer" && return 77; }
+}
+
+a_handler_that_interrupted_malloc_runs() {
+    exits 7 timeout 20 em-run first_calls.bc malloc
+}
+
+a_handler_that_holds_the_only_arena_says_so() {
+    skip_if_sanitized
+    MALLOC_ARENA_MAX=1 fails timeout 20 em-run first_calls.bc malloc 2>errors
+    has errors '^em-run: cannot compile fresh: .* interrupted malloc'
+}
+
+a_child_of_the_bare_system_call_says_so() {
+    skip_if_sanitized
+    fails timeout 20 em-run first_calls.bc clone 2>errors
+    has errors '^em-run: cannot compile fresh: .* no compiler thread'
+}
+
+a_fork_does_not_wait_for_a_compile() {
+    [[ $(ldd "$BUILD/bin/em-run") != *libLLVM* ]] || { echo "LLVM is a shared library" && return 77; }
+    mkfifo pipe
+    exits 7 timeout 20 em-run first_calls.bc compile
+}
+
+# A run that gets by returns 2, and the dynamic loader refuses with 127.
+too_little_address_space_is_named() {
+    skip_if_sanitized
+    local kilobytes status refused=0
+    for ((kilobytes = 90000; kilobytes <= 330000; kilobytes += 10000)); do
+        status=0
+        (ulimit -v $kilobytes && exec timeout 20 em-run first_calls.bc) 2>errors || status=$?
+        ((status != 2 && status != 127)) || continue
+        same "$kilobytes: $status, $(wc -l <errors) line" "$kilobytes: 1, 1 line"
+        has errors 'memory|address space|cannot start thread'
+        refused=$((refused + 1))
+    done
+    ((refused))
+}
+
+# Without an argument main() returns 2 at once, which is also right if the damage is elsewhere.
+damaged_bitcode_is_refused_in_one_line() {
+    skip_if_sanitized
+    local size seed status refused=0
+    size=$(stat -c %s first_calls.bc)
+    for ((seed = 1; seed <= 60; seed++)); do
+        cp first_calls.bc damaged.bc
+        printf '\377\125' |
+            dd of=damaged.bc bs=1 seek=$((size * (30 + seed) / 100)) conv=notrunc status=none
+        status=0
+        timeout 20 em-run damaged.bc 2>errors || status=$?
+        ((status != 2)) || continue
+        same "$seed: $status, $(wc -l <errors) line" "$seed: 1, 1 line"
+        refused=$((refused + 1))
+    done
+    ((refused))
+}
+
+run a_handler_that_interrupted_malloc_runs
+run a_handler_that_holds_the_only_arena_says_so
+run a_child_of_the_bare_system_call_says_so
+run a_fork_does_not_wait_for_a_compile
+run too_little_address_space_is_named
+run damaged_bitcode_is_refused_in_one_line
+finish
