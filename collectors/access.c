@@ -338,7 +338,8 @@ static inline uint64_t access_count(access_entry *entry, em_access_mode mode, em
     return em_count_by((em_counter *)&entry->cells[mode == EM_ACCESS_WRITE], lane, 1);
 }
 
-/* Counts, unless the caller has, and names the subject if it can. */
+/* Counts, unless the caller has, and names the subject if it can. The lock also keeps the threads
+ * of an overflow lane from losing counts. */
 __attribute__((noinline)) static void access_record_slowly(access_kind *kind, const void *subject,
                                                            em_access_mode mode, bool counted)
 {
@@ -364,7 +365,8 @@ void em_access_record(em_access_kind *kind, const void *subject, em_access_mode 
         __atomic_load_n(ours->frozen, __ATOMIC_RELAXED))
         return;
     em_lane lane = emi_lane_word;
-    access_entry *entry = lane ? access_search(ours, subject, ACCESS_LONGEST_SEARCH) : NULL;
+    access_entry *entry =
+        emi_lane_is_private(lane) ? access_search(ours, subject, ACCESS_LONGEST_SEARCH) : NULL;
     if (!entry) {
         access_record_slowly(ours, subject, mode, false);
         return;

@@ -184,7 +184,7 @@ __attribute__((noinline)) static em_lane claim_lane(void)
 em_lane em_lane_current(void)
 {
     em_lane lane = emi_lane_word;
-    return lane >= (em_lane)EMI_FIRST_PRIVATE_LANE * EMI_LANE_STRIDE ? lane : claim_lane();
+    return emi_lane_is_private(lane) ? lane : claim_lane();
 }
 
 intptr_t em_lane_word_offset(void)

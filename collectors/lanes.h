@@ -43,6 +43,11 @@ static inline uint64_t emi_lane_bit(size_t lane)
     return (uint64_t)1 << lane % 64;
 }
 
+static inline bool emi_lane_is_private(em_lane lane)
+{
+    return lane >= (em_lane)EMI_FIRST_PRIVATE_LANE * EMI_LANE_STRIDE;
+}
+
 extern _Thread_local em_lane emi_lane_word __attribute__((tls_model("initial-exec")));
 
 /* Moves the calling thread from an overflow lane to a private one, if one has come free. */

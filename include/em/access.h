@@ -52,7 +52,8 @@ EM_API void em_access_enable_all(em_manager *manager, bool enabled);
 
 /* The slow path of em_access_log(). Keeps errno.
  * Owner:   nothing changes hands.
- * Threads: any, but not a signal handler. Only a first touch locks or allocates.
+ * Threads: any, but not a signal handler. Only a first touch allocates; it also locks, as does a
+ *          thread in an overflow lane.
  * Errors:  none; without memory, the access is not counted. */
 EM_API void em_access_record(em_access_kind *kind, const void *subject, em_access_mode mode);
 

@@ -1,5 +1,7 @@
 /* Very many threads, and too few lanes for them. Each case has a process of its own, since the
  * number of lanes is settled once in a process. */
+#include "collectors/access.h"
+#include "collectors/saved.h"
 #include "collectors/store.h"
 #include "tests/support/bare_store.h"
 #include "tests/support/check.h"
@@ -207,6 +209,54 @@ static void sharing_is_flagged_where_it_happened_and_ends(void)
     ask(2, count + 2, NULL);
 }
 
+static em_access_kind *kind;
+
+/* The first thread to ask ends in the middle of the call. */
+static em_access_naming name_or_exit(void *asked, const void *subject, char *name, size_t capacity)
+{
+    (void)subject;
+    if (!atomic_exchange((atomic_bool *)asked, true))
+        pthread_exit(NULL);
+    snprintf(name, capacity, "subject");
+    return EM_ACCESS_NAMED;
+}
+
+static void log_reads(void)
+{
+    for (int i = 0; i < HITS; i++)
+        em_access_record(kind, &kind, EM_ACCESS_READ);
+}
+
+static void the_access_log_is_exact_in_overflow_lanes_and_outlives_a_namer(void)
+{
+    static const uint8_t frozen;
+    atomic_bool asked = false;
+    emi_access_log *log;
+    emi_lanes_capacity();
+    emi_lanes_shrink();
+    const em_allocator *allocator = &bare->module.store->allocator;
+    em_access_desc desc = {sizeof desc, "kind", &asked, name_or_exit};
+    CHECK_OK(emi_access_create(allocator, &frozen, &log));
+    CHECK_OK(emi_access_declare(log, &desc, &kind));
+    size_t count = 3 * private_lanes();
+    hire(count + 1);
+    members[count].task = log_reads;
+    sem_post(&members[count].asked);
+    CHECK_EQ(pthread_join(members[count].thread, NULL), 0);
+    ask(0, count, log_reads);
+    ask(0, count, NULL);
+    em_access_forget(kind, &kind);
+
+    em_saved *saved;
+    em_access_count logged;
+    CHECK_OK(emi_saved_create(allocator, &saved));
+    CHECK_OK(emi_access_collect(log, saved));
+    CHECK(em_saved_access_at(saved, 0, &logged));
+    CHECK_EQ(logged.reads, count * HITS + 1);
+    em_saved_destroy(saved);
+    emi_access_destroy(log);
+}
+
 static rlim_t mapped_bytes(void)
 {
     char text[64] = "";
@@ -297,6 +347,7 @@ int main(void)
         counts_are_exact_with_no_descriptor_to_spare,
         the_scan_sees_a_resting_thread_wake,
         sharing_is_flagged_where_it_happened_and_ends,
+        the_access_log_is_exact_in_overflow_lanes_and_outlives_a_namer,
         a_refused_chunk_makes_do_with_fewer_lanes,
         value_bounds_hold_for_a_pool_of_short_runs,
         address_space_follows_the_live_counters,

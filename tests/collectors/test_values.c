@@ -4,7 +4,9 @@
 
 #include <criterion/criterion.h>
 #include <math.h>
+#include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { SITES = 100 };
 
@@ -137,7 +139,7 @@ static void freeze(bool frozen)
 static void hold_site(bool held)
 {
     emi_cell *state = emi_ledger((emi_cell *)em_profile_value_site(profile, 0));
-    *state = (*state & ~(uint64_t)EMI_SITE_LOCKED) | held;
+    *state = held ? emi_site_locked(bare->module.store, *state) : emi_site_unlocked(*state);
 }
 
 Test(values, a_backlog_is_not_credited_to_the_value_that_ends_it)
@@ -169,6 +171,56 @@ Test(values, bounds_allow_for_events_that_a_young_site_missed)
     cr_assert(site->total == 43 && site->top->value == 'B');
     cr_assert(site->top[0].low <= 30 && 30 <= site->top[0].high);
     cr_assert(site->top[1].low <= 13 && 13 <= site->top[1].high);
+}
+
+Test(values, one_value_is_all_of_a_site_however_long_sampling_stops)
+{
+    enum { MORE_THAN_A_LANE_HOLDS = 2 * EMI_MOST_PENDING };
+    record(0, 'A', 10);
+    hold_site(true);
+    record(0, 'A', MORE_THAN_A_LANE_HOLDS);
+    const em_value_counts *site = read_site(0);
+    cr_assert(site->total == 10 + MORE_THAN_A_LANE_HOLDS && site->top->count == site->total);
+    cr_assert(site->top->low == 10 && site->top->high == site->total);
+    hold_site(false);
+    cr_assert_eq(em_profile_reset(profile), EM_OK);
+    cr_assert_eq(read_site(0)->total, 0);
+}
+
+Test(values, a_reset_neither_waits_for_a_held_site_nor_takes_its_lock)
+{
+    record(0, 'A', 10), record(0, 'B', 10);
+    hold_site(true);
+    const emi_cell *state = emi_ledger((emi_cell *)em_profile_value_site(profile, 0));
+    uint64_t held = *state;
+    cr_assert_eq(em_profile_reset(profile), EM_OK);
+    cr_assert(*state == held && read_site(0)->total == 0);
+    hold_site(false);
+    record(0, 'C', 3);
+    cr_assert(read_site(0)->total == 3 && read_site(0)->count == 1 && read_site(0)->top->low == 3);
+}
+
+Test(values, a_lock_that_a_fork_left_behind_is_open)
+{
+    record(0, 'A', 10);
+    hold_site(true);
+    emi_store_fork_prepare(bare->module.store);
+    emi_store_fork_finish(bare->module.store, true);
+    record(0, 'B', 20);
+    cr_assert(read_site(0)->top[0].low == 20 && read_site(0)->top[1].low == 10);
+}
+
+Test(values, a_dump_to_a_closed_pipe_is_an_error_and_not_a_signal)
+{
+    int ends[2];
+    cr_assert_eq(pipe(ends), 0);
+    close(ends[0]);
+    FILE *stream = fdopen(ends[1], "w");
+    record(0, 'A', 1);
+    signal(SIGPIPE, SIG_DFL);
+    cr_assert_eq(em_value_dump(profile, stream), EM_ERR_SYSTEM);
+    signal(SIGPIPE, SIG_IGN);
+    fclose(stream);
 }
 
 Test(values, a_freed_table_comes_back_empty)
