@@ -6,6 +6,7 @@
 #include "jit_iface/llvm/cache_folder.h"
 
 #include "base/alloc.h"
+#include "base/call.h"
 #include "base/replace.h"
 
 #include <errno.h>
@@ -82,6 +83,7 @@ static void note_outcome(emi_cache *cache, em_status status)
 
 em_status em_llvm_cache_open(em_llvm *llvm, const char *folder, const char *profile)
 {
+    EMI_CALL;
     if (!llvm)
         return emi_fail_null();
     if (llvm->bitcode || llvm->cache)
@@ -207,6 +209,7 @@ static void run_save(emi_errand *errand)
 
 em_status em_llvm_cache_save(em_llvm *llvm, const char *profile)
 {
+    EMI_CALL;
     em_status status = llvm ? check_open(llvm) : emi_fail_null();
     if (status != EM_OK)
         return status;

@@ -1,6 +1,7 @@
 #include "jit_iface/llvm/cache_folder.h"
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/replace.h"
 
 #include <dirent.h>
@@ -93,7 +94,7 @@ static bool is_ours(const char *name)
 /* What it cannot list or remove is left for the next time. */
 void emi_cache_folder_trim(const em_allocator *allocator, const char *folder, const char *written)
 {
-    int at = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int at = emi_open(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY, 0);
     if (at < 0)
         return;
     DIR *listing = fdopendir(at);

@@ -156,7 +156,10 @@ uint32_t emi_label_number(emi_compiler *compiler, LLVMBasicBlockRef block);
 /* Generates the unit's code and links it. A unit without products is the module's data. */
 void emi_unit_link(emi_unit *unit);
 
-/* Links the object that a unit already has. It needs no IR. */
+/* The same in steps. Between them, the data's object adds its sizes to the plan of the image that
+ * is to hold it. Placing needs no IR. */
+void emi_unit_generate(emi_unit *unit);
+void emi_unit_measure(emi_unit *unit, emi_image_plan *plan);
 void emi_unit_place(emi_unit *unit);
 
 /* ---- kept.c ---- */

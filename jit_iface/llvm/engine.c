@@ -2,6 +2,8 @@
 #include "jit_iface/llvm/compiler.h"
 
 #include "base/alloc.h"
+#include "base/call.h"
+#include "base/file.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitWriter.h>
@@ -12,6 +14,7 @@
 
 em_status em_llvm_create(const em_llvm_desc *desc, em_llvm **out)
 {
+    EMI_CALL;
     if (!out)
         return emi_fail_null();
     *out = NULL;
@@ -48,6 +51,7 @@ em_manager *em_llvm_manager(const em_llvm *llvm)
 
 em_status em_llvm_define(em_llvm *llvm, const char *name, void *address)
 {
+    EMI_CALL;
     if (!llvm || !name || !address)
         return emi_fail_null();
     if (llvm->bitcode)
@@ -107,8 +111,15 @@ static em_status check_load(const em_llvm *engine)
     return engine->bitcode ? emi_fail(EM_ERR_STATE, "an engine loads only one module") : EM_OK;
 }
 
+static bool read_file(const char *path, LLVMMemoryBufferRef *buffer, char **message)
+{
+    EMI_HIGH_DESCRIPTORS;
+    return !LLVMCreateMemoryBufferWithContentsOfFile(path, buffer, message);
+}
+
 em_status em_llvm_load_file(em_llvm *llvm, const char *path)
 {
+    EMI_CALL;
     if (!llvm || !path)
         return emi_fail_null();
     em_status status = check_load(llvm);
@@ -116,7 +127,7 @@ em_status em_llvm_load_file(em_llvm *llvm, const char *path)
         return status;
     LLVMMemoryBufferRef buffer;
     char *message;
-    if (LLVMCreateMemoryBufferWithContentsOfFile(path, &buffer, &message)) {
+    if (!read_file(path, &buffer, &message)) {
         status =
             emi_fail(access(path, F_OK) == 0 ? EM_ERR_SYSTEM : EM_ERR_NOT_FOUND, "%s", message);
         LLVMDisposeMessage(message);
@@ -128,6 +139,7 @@ em_status em_llvm_load_file(em_llvm *llvm, const char *path)
 
 em_status em_llvm_load_module(em_llvm *llvm, struct LLVMOpaqueModule *module)
 {
+    EMI_CALL;
     if (!llvm || !module)
         return emi_fail_null();
     em_status status = check_load(llvm);
@@ -146,8 +158,10 @@ em_status em_llvm_lookup(em_llvm *llvm, const char *name, void **address)
     if (!llvm || !name || !address)
         return emi_fail_null();
     const emi_symbol *symbol = llvm->loaded ? emi_symbol_find(llvm, name) : NULL;
-    if (symbol && symbol->defined)
-        *address = symbol->thread_local ? emi_tls_address(&symbol) : symbol->address;
+    if (symbol && symbol->defined) {
+        emi_tls_index index = emi_tls_of(symbol);
+        *address = symbol->thread_local ? __tls_get_addr(&index) : symbol->address;
+    }
     return *address ? EM_OK : emi_fail(EM_ERR_NOT_FOUND, "the module does not define %s", name);
 }
 
@@ -168,6 +182,7 @@ static bool dump_method(void *context, em_method *method)
 
 em_status em_llvm_dump_values(em_llvm *llvm, FILE *stream)
 {
+    EMI_CALL;
     if (!llvm || !stream)
         return emi_fail_null();
     value_dump dump = {llvm->values, stream, EM_OK};
@@ -180,11 +195,12 @@ void em_llvm_destroy(em_llvm *llvm)
     if (!llvm)
         return;
     emi_run_exit_handlers(llvm);
+    EMI_CALL;
     emi_threads_stop(llvm);
     em_manager_destroy(llvm->manager);
     emi_compilers_release(llvm);
     emi_kept_release(llvm);
-    emi_tls_stop(llvm);
+    emi_runtime_stop(llvm);
     emi_symbols_release(llvm);
     emi_memory_release(llvm);
     em_allocator allocator = llvm->allocator;

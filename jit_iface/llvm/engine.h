@@ -7,11 +7,14 @@
  *   compiler   an LLVM context with its own lazy copy of the module, used by one thread at a time
  *   body       a routine's IR after clean-up; the same in every compiler, so profiles refer to it
  *   unit       an LLVM module that is being built, to be compiled and linked in one go
+ *   image      a shared object that holds code and data; see image.h
  *   kept unit  a linked unit's object, and what it refers to by name, for the code cache */
 #ifndef EMI_LLVM_ENGINE_H
 #define EMI_LLVM_ENGINE_H
 
+#include "base/lock.h"
 #include "base/packed.h"
+#include "jit_iface/llvm/image.h"
 #include "jit_iface/llvm/pool.h"
 
 #include <em/llvm.h>
@@ -25,8 +28,6 @@
 #error "libem-llvm's stubs and linker are for x86-64"
 #endif
 
-typedef enum emi_tier { EMI_BASELINE, EMI_OPTIMIZED, EMI_TIERS } emi_tier;
-
 typedef struct emi_routine emi_routine;
 typedef struct emi_compiler emi_compiler;
 typedef EMI_LIST(emi_routine *) emi_routines;
@@ -35,12 +36,13 @@ typedef EMI_LIST(emi_routine *) emi_routines;
 typedef struct emi_symbol {
     em_llvm *engine;
     const char *name;
-    void *address;        /* of a thread-local that the module defines: its initial value, if any */
-    emi_routine *routine; /* NULL unless the module has its code */
+    void *address;           /* of a thread-local, only whether it was found */
+    emi_routine *routine;    /* NULL unless the module has its code */
     struct emi_watch *watch; /* NULL unless it is the call that counts a guard's misses */
     uint32_t index;          /* among the module's globals, or EMI_NONE */
     bool defined, local, weak, thread_local;
-    size_t tls_offset, tls_bytes;
+    bool given, exported; /* by the host, and to dlsym() */
+    emi_tls_index tls;    /* with module 0 if the module defines it */
 } emi_symbol;
 
 /* Work that a program thread leaves for one of ours, because it may be in a signal handler. */
@@ -85,15 +87,10 @@ typedef struct emi_options {
     bool lines, frame_pointers;
 } emi_options;
 
-/* Executable memory, handed out in order and kept until the engine is destroyed. */
-typedef struct emi_arena {
-    uint8_t *next, *end;
-} emi_arena;
-
-typedef struct emi_mapping {
-    void *start;
-    size_t bytes;
-} emi_mapping;
+typedef struct emi_library {
+    void *handle;
+    const struct link_map *map;
+} emi_library;
 
 /* A routine that may be called soon. */
 typedef struct emi_guess {
@@ -125,18 +122,17 @@ struct em_llvm {
     uint8_t *stubs;  /* of the module's functions, each aligned as it asks */
     uint8_t *miss;   /* where the stubs of routines without code lead */
     emi_symbol lane; /* code that returns the thread's lane */
-    size_t tls_bytes;
-    pthread_key_t tls_key;
-    _Atomic(struct emi_tls *) tls_blocks; /* the list only grows */
-    EMI_LIST(void *) libraries;
-    struct emi_cache *cache; /* or NULL */
-    bool keeps_code;         /* the cache can take this module's */
+    bool is_program; /* the module defines main */
+    struct emi_destructor_owner *destructors;
+    EMI_LIST(emi_library) libraries; /* the host's, and then those of the C runtime */
+    uint32_t added_libraries;        /* how many are the host's */
+    struct emi_cache *cache;         /* or NULL */
+    bool keeps_code;                 /* the cache can take this module's */
 
-    pthread_mutex_t lock; /* never held across a call of the manager or of LLVM */
+    emi_mutex lock; /* never held across a call of the manager or of LLVM */
     emi_pool pool;        /* lock; see emi_engine_lock() */
-    emi_arena arenas[EMI_TIERS];
-    EMI_LIST(emi_mapping) mappings;
-    EMI_LIST(void *) unwind_tables;
+    emi_image image;      /* the first, which has the data */
+    emi_image *filling;   /* the last */
     emi_compiler *idle[EMI_TIERS];
     emi_guesses likely;
     struct emi_kept *kept;
@@ -160,9 +156,15 @@ void emi_engine_lock(em_llvm *engine, const emi_pool *borrower);
 void emi_engine_unlock(em_llvm *engine);
 void emi_engine_recover(em_llvm *engine, jmp_buf *escape);
 
-/* Zeroed memory in the low 2 GiB, where every address fits an instruction. */
+/* Reserves the first image. `plan` has the data, the exports and the least room for code. */
+void emi_memory_reserve(em_llvm *engine, emi_pool *pool, emi_image_plan plan);
+
+/* Takes engine->lock once engine->filling has room, as for emi_image_has_room(). */
+void emi_engine_lock_with_room(em_llvm *engine, emi_pool *pool, emi_tier tier, size_t bytes,
+                               size_t entries);
+
+/* Zeroed room for stubs, or other code that makes no frame. */
 uint8_t *emi_code_take_locked(em_llvm *engine, emi_tier tier, size_t bytes, size_t alignment);
-uint8_t *emi_data_take_locked(em_llvm *engine, size_t bytes, size_t alignment, bool executable);
 void emi_memory_release(em_llvm *engine);
 
 /* ---- stubs.c ---- */
@@ -183,23 +185,36 @@ void emi_routine_link_call_locked(emi_routine *callee, uint8_t *displacement);
 void *emi_bind_argument_locked(em_llvm *engine, void (*function)(void), unsigned position,
                                void *context);
 
-/* ---- runtime.c ---- */
+/* ---- symbols.c ---- */
 
 emi_symbol *emi_symbol_find(const em_llvm *engine, const char *name);
 em_status emi_symbol_add(em_llvm *engine, emi_symbol *symbol);
 void emi_symbol_remove(em_llvm *engine, const emi_symbol *symbol);
 void emi_symbols_release(em_llvm *engine);
 
-/* The address of something that the module does not define, or NULL. */
-void *emi_resolve_locked(em_llvm *engine, const char *name);
+/* These two take the dynamic loader's lock, so they are for the thread that asked for the load. The
+ * second finds a symbol that the module does not define, or leaves it without an address. */
+em_status emi_add_runtime_libraries(em_llvm *engine);
+em_status emi_symbol_import(emi_symbol *symbol);
 
-em_status emi_tls_start(em_llvm *engine);
-void emi_tls_stop(em_llvm *engine);
-void *emi_tls_address(const emi_symbol *const *variable);
+/* Finds what only generated code names, such as memcpy, or gives NULL. The caller of the code may
+ * hold the loader's lock, so that is taken only if no library of the module has the symbol. */
+void *emi_find_late(const em_llvm *engine, const char *name);
+
+/* Where a thread-local is, for __tls_get_addr(). */
+emi_tls_index emi_tls_of(const emi_symbol *symbol);
+
+/* ---- runtime.c ---- */
+
+em_status emi_runtime_start(em_llvm *engine);
+void emi_runtime_stop(em_llvm *engine);
+
+/* What a linker or a start file would define, or NULL. */
+void *emi_runtime_symbol_locked(em_llvm *engine, const char *name);
 
 /* Registers a function to run at exit() or em_llvm_destroy(), and runs those that are left, after
  * the destructors of the caller's thread-locals. */
-void emi_at_exit(em_llvm *engine, void (*function)(void *));
+void emi_at_exit(em_llvm *engine, void (*function)(void *), void *argument);
 void emi_run_exit_handlers(em_llvm *engine);
 
 /* ---- threads.c ---- */

@@ -59,9 +59,10 @@ static bool add_build(llvm_blake3_hasher *hasher, const void *inside)
 static void add_settings(llvm_blake3_hasher *hasher, const em_llvm *engine)
 {
     const emi_options *options = &engine->options;
-    const bool switches[] = {options->edges,     options->values,        options->inlining,
-                             options->outlining, options->exact_entries, options->verify,
-                             options->lines,     options->frame_pointers};
+    const bool switches[] = {
+        options->edges,     options->values,         options->inlining,
+        options->outlining, options->exact_entries,  options->verify,
+        options->lines,     options->frame_pointers, engine->image.tls_from_thread != 0};
     add(hasher, switches, sizeof switches);
     const char *filter = em_settings_text(engine->manager, "tier.filter");
     add(hasher, filter, strlen(filter));

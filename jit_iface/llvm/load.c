@@ -1,5 +1,6 @@
-/* Loading: symbols, stubs, data and constructors. No function is read until it is called. */
+/* Loading: symbols, stubs and data. No function is read until it is called. */
 #include "jit_iface/llvm/ir.h"
+#include "jit_iface/llvm/startup.h"
 
 #include "base/alloc.h"
 #include "base/os.h"
@@ -7,27 +8,60 @@
 #include <llvm-c/BitReader.h>
 #include <llvm-c/BitWriter.h>
 
-#include <stdlib.h>
-#include <unistd.h>
-
-typedef struct structor {
-    uint64_t priority;
-    uint32_t place; /* in its list; of a resolver, its ifunc's among the symbols */
-    void *code;
-} structor;
-
-typedef EMI_LIST(structor) structors;
-
 typedef struct loader {
     em_llvm *engine;
     emi_compiler *compiler;
-    structors resolvers, constructors, destructors; /* in the engine's pool */
+    emi_startup startup;
     char *split; /* bitcode to load in place of the engine's, as is `split_bytes` */
     size_t split_bytes;
     uint8_t *next_stub;
     em_status status;
     char reason[512];
+    em_status (*request)(em_llvm *engine); /* see ask_caller(); NULL when the load is over */
+    sem_t asked, answered;
 } loader;
+
+/* ---- The caller's part ---- */
+
+static void await(sem_t *semaphore)
+{
+    while (sem_wait(semaphore) != 0)
+        continue;
+}
+
+/* The thread that asked for the load may hold the dynamic loader's lock, as in a library's
+ * constructor. So it is the one to do whatever takes that lock. */
+static void ask_caller(loader *load, em_status (*request)(em_llvm *engine))
+{
+    load->request = request;
+    sem_post(&load->asked);
+    await(&load->answered);
+    if (load->status != EM_OK)
+        emi_abandon(&load->compiler->scratch, load->status, "%s", load->reason);
+}
+
+static void serve_requests(loader *load)
+{
+    for (await(&load->asked); load->request; await(&load->asked)) {
+        load->status = load->request(load->engine);
+        snprintf(load->reason, sizeof load->reason, "%s", em_last_error());
+        sem_post(&load->answered);
+    }
+}
+
+static em_status import_symbols(em_llvm *engine)
+{
+    em_status status = EM_OK;
+    for (uint32_t i = 0; i < engine->symbol_count && status == EM_OK; i++)
+        if (!engine->symbols[i].defined)
+            status = emi_symbol_import(&engine->symbols[i]);
+    return status;
+}
+
+static em_status open_image(em_llvm *engine)
+{
+    return emi_image_open(&engine->image, engine->is_program, &engine->allocator);
+}
 
 /* ---- Coroutines ---- */
 
@@ -76,18 +110,10 @@ static uint8_t *take_stub(loader *load, LLVMValueRef global)
     return stub;
 }
 
-static void place_thread_local(loader *load, emi_symbol *symbol, LLVMValueRef global)
+/* A library's variable is the only one, but we compile our own copy of its inline functions. */
+static bool is_borrowed(LLVMValueRef global)
 {
-    em_llvm *engine = load->engine;
-    if (!engine->tls_bytes)
-        emi_require(&engine->pool, emi_tls_start(engine));
-    LLVMTargetDataRef layout = LLVMGetModuleDataLayout(load->compiler->source);
-    size_t alignment =
-        symbol->defined ? LLVMPreferredAlignmentOfGlobal(layout, global) : sizeof(void *);
-    symbol->tls_bytes = symbol->defined ? LLVMABISizeOfType(layout, LLVMGlobalGetValueType(global))
-                                        : sizeof(void *);
-    symbol->tls_offset = (engine->tls_bytes + alignment - 1) & -alignment;
-    engine->tls_bytes = symbol->tls_offset + symbol->tls_bytes;
+    return LLVMGetLinkage(global) == LLVMAvailableExternallyLinkage && !LLVMIsAFunction(global);
 }
 
 static void describe_symbol(loader *load, uint32_t index)
@@ -103,18 +129,19 @@ static void describe_symbol(loader *load, uint32_t index)
                      .name = *name ? emi_pool_print(&engine->pool, "%s", name)
                                    : emi_pool_print(&engine->pool, "%u", index),
                      .index = index,
-                     .defined = !LLVMIsDeclaration(global),
+                     .defined = !LLVMIsDeclaration(global) && !is_borrowed(global),
                      .local = linkage == LLVMInternalLinkage || linkage == LLVMPrivateLinkage,
                      .weak = linkage == LLVMExternalWeakLinkage,
                      .thread_local = LLVMIsAGlobalVariable(global) && LLVMIsThreadLocal(global)};
+    symbol->exported = symbol->defined && !symbol->local &&
+                       linkage != LLVMAvailableExternallyLinkage &&
+                       LLVMGetVisibility(global) != LLVMHiddenVisibility;
+    engine->is_program |= symbol->defined && !symbol->local && strcmp(name, "main") == 0;
 
-    /* A library's variable is the only one, but we compile our own copy of its inline functions. */
-    bool borrowed = linkage == LLVMAvailableExternallyLinkage && !LLVMIsAFunction(global);
     emi_symbol *given = emi_symbol_find(engine, symbol->name);
-    if (!symbol->defined || borrowed)
-        symbol->address = given ? given->address : emi_resolve_locked(engine, symbol->name);
-    if (borrowed && symbol->address)
-        symbol->defined = false;
+    symbol->given = given && !symbol->defined;
+    if (symbol->given)
+        symbol->address = given->address;
     if (given && given->index == EMI_NONE)
         emi_symbol_remove(engine, given);
     emi_require(&engine->pool, emi_symbol_add(engine, symbol));
@@ -122,25 +149,27 @@ static void describe_symbol(loader *load, uint32_t index)
     if (symbol->defined && !symbol->local && strcmp(name, "free") == 0)
         emi_abandon(&engine->pool, EM_ERR_UNSUPPORTED,
                     "the module replaces malloc and free, which it has to share with the process");
-    if (symbol->thread_local)
-        place_thread_local(load, symbol, global);
-    if (symbol->defined && LLVMIsAFunction(global))
-        emi_routine_create_locked(symbol, take_stub(load, global));
-    if (LLVMIsAGlobalIFunc(global)) /* see resolve_ifunc() */
-        symbol->address = take_stub(load, global);
 }
 
-/* The value of one of LLVM's own tables, or NULL. */
-static LLVMValueRef table_named(const loader *load, const char *name)
+/* Needs the image. */
+static void place_symbol(loader *load, emi_symbol *symbol)
 {
-    LLVMValueRef table = LLVMGetNamedGlobal(load->compiler->source, name);
-    return table ? LLVMGetInitializer(table) : NULL;
+    LLVMValueRef global = load->compiler->globals[symbol->index];
+    void *own = symbol->defined || symbol->given
+                    ? NULL
+                    : emi_runtime_symbol_locked(load->engine, symbol->name);
+    if (own)
+        symbol->address = own;
+    if (symbol->defined && LLVMIsAFunction(global))
+        emi_routine_create_locked(symbol, take_stub(load, global));
+    if (LLVMIsAGlobalIFunc(global)) /* it becomes a jump as the module starts */
+        symbol->address = take_stub(load, global);
 }
 
 /* Assembly may name a static that is marked as used. */
 static void expose_used(const loader *load, const char *table)
 {
-    LLVMValueRef used = table_named(load, table);
+    LLVMValueRef used = emi_table_named(load->compiler, table);
     for (int i = 0; used && i < LLVMGetNumOperands(used); i++) {
         emi_symbol *symbol =
             emi_map_get(&load->compiler->symbols, LLVMGetOperand(used, (unsigned)i));
@@ -156,11 +185,13 @@ static void create_symbols(loader *load)
     emi_engine_lock(engine, &load->compiler->scratch);
     engine->symbols = emi_take(&engine->pool, emi_symbol, engine->symbol_count);
     emi_compiler_index(load->compiler);
-    emi_stubs_create_locked(engine);
-    load->next_stub = engine->stubs;
     for (uint32_t i = 0; i < engine->symbol_count; i++)
         describe_symbol(load, i);
     emi_engine_unlock(engine);
+    ask_caller(load, import_symbols);
+    for (uint32_t i = 0; i < engine->symbol_count; i++)
+        engine->symbols[i].defined |=
+            is_borrowed(load->compiler->globals[i]) && !engine->symbols[i].address;
     expose_used(load, "llvm.used");
     expose_used(load, "llvm.compiler.used");
 }
@@ -189,39 +220,58 @@ static void check_undefined(loader *load)
         emi_abandon(&compiler->scratch, EM_ERR_NOT_FOUND, "undefined symbol %s", first);
 }
 
+/* The code generator adds calls for these attributes: of the function that is given here, or else
+ * of the one that the attribute names. */
+static void check_late_symbol(const loader *load, const emi_symbol *user, const char *attribute,
+                              const char *callee)
+{
+    emi_pool *pool = &load->compiler->scratch;
+    LLVMAttributeRef found =
+        LLVMGetStringAttributeAtIndex(load->compiler->globals[user->index], EMI_FUNCTION_INDEX,
+                                      attribute, (unsigned)strlen(attribute));
+    if (!found)
+        return;
+    unsigned length;
+    const char *value = LLVMGetStringAttributeValue(found, &length);
+    if (!callee && (!length || (length == 10 && memcmp(value, "inline-asm", length) == 0)))
+        return;
+    const char *name = callee ? callee : emi_pool_print(pool, "%.*s", (int)length, value);
+    const emi_symbol *symbol = emi_symbol_find(load->engine, name);
+    if (!(symbol && !symbol->local ? symbol->address : emi_find_late(load->engine, name)))
+        emi_abandon(pool, EM_ERR_NOT_FOUND, "undefined symbol %s, which %s needs for \"%s\"", name,
+                    user->name, attribute);
+}
+
+static void check_late_symbols(const loader *load)
+{
+    for (uint32_t i = 0; i < load->engine->symbol_count; i++) {
+        if (!load->engine->symbols[i].routine)
+            continue;
+        check_late_symbol(load, &load->engine->symbols[i], "probe-stack", NULL);
+        check_late_symbol(load, &load->engine->symbols[i], "split-stack", "__morestack");
+    }
+}
+
 /* ---- Data ---- */
 
-/* The address that a constant such as an alias comes to, or NULL. */
-static void *address_of(const loader *load, LLVMValueRef constant)
-{
-    while (LLVMIsAGlobalAlias(constant))
-        constant = LLVMAliasGetAliasee(constant);
-    const emi_symbol *symbol = emi_map_get(&load->compiler->symbols, constant);
-    return symbol && !symbol->thread_local ? symbol->address : NULL;
-}
-
-/* The section that a symbol's definition asks for, or "". */
-static const char *section_of(const loader *load, const emi_symbol *symbol)
-{
-    LLVMValueRef variable = LLVMIsAGlobalVariable(load->compiler->globals[symbol->index]);
-    const char *section = variable && symbol->defined ? LLVMGetSection(variable) : NULL;
-    return section ? section : "";
-}
-
-/* Keeps a section's variables together, in order, if the module asks where it starts or stops. */
+/* Keeps a section's variables together, in order, if anything asks where it starts or stops. */
 static void gather_section(const loader *load, emi_unit *unit, emi_map *bounded,
                            const emi_symbol *symbol)
 {
-    const char *section = section_of(load, symbol);
+    const char *section = emi_section_of(load->compiler, symbol);
     if (!*section)
         return;
     const char *start = emi_pool_print(unit->pool, "__start_%s", section);
     const char *stop = emi_pool_print(unit->pool, "__stop_%s", section);
     emi_symbol *bound = emi_symbol_find(load->engine, start);
     bound = bound ? bound : emi_symbol_find(load->engine, stop);
-    if (!bound)
+    if (!bound && strcmp(section, EMI_D_MODULES) != 0)
         return;
-    if (!emi_map_get(bounded, bound)) {
+    if (LLVMIsAFunction(load->compiler->globals[symbol->index]))
+        emi_abandon(unit->pool, EM_ERR_UNSUPPORTED,
+                    "function %s cannot stay in section %s, whose bounds the module uses",
+                    symbol->name, section);
+    if (bound && !emi_map_get(bounded, bound)) {
         const char *labels = emi_pool_print(
             unit->pool, ".pushsection %s, \"aw\"\n%s:\n.subsection 1\n%s:\n.popsection", section,
             start, stop);
@@ -236,12 +286,30 @@ static void gather_section(const loader *load, emi_unit *unit, emi_map *bounded,
 static void define_variable(emi_unit *unit, emi_symbol *symbol, bool keep_name)
 {
     LLVMValueRef variable = LLVMIsAGlobalVariable(unit->compiler->globals[symbol->index]);
-    if (!variable || !symbol->defined ||
-        (symbol->thread_local && LLVMIsNull(LLVMGetInitializer(variable))))
+    if (!variable || !symbol->defined)
         return;
     emi_unit_define_variable(unit, symbol);
     if (keep_name && !symbol->local)
         LLVMSetValueName2(emi_unit_constant(unit, variable), symbol->name, strlen(symbol->name));
+}
+
+static void reserve_image(loader *load, emi_unit *data)
+{
+    em_llvm *engine = load->engine;
+    emi_image_plan plan = {.least_code_bytes = engine->stub_bytes};
+    emi_unit_measure(data, &plan);
+    for (uint32_t i = 0; i < engine->symbol_count; i++) {
+        plan.exports += engine->symbols[i].exported;
+        if (engine->symbols[i].exported)
+            plan.least_code_bytes += strlen(engine->symbols[i].name) + 1;
+    }
+    emi_memory_reserve(engine, data->pool, plan);
+    emi_engine_lock(engine, data->pool);
+    emi_stubs_create_locked(engine);
+    load->next_stub = engine->stubs;
+    for (uint32_t i = 0; i < engine->symbol_count; i++)
+        place_symbol(load, &engine->symbols[i]);
+    emi_engine_unlock(engine);
 }
 
 static void link_data(loader *load)
@@ -259,81 +327,25 @@ static void link_data(loader *load)
     for (uint32_t i = 0; i < engine->symbol_count; i++)
         define_variable(&unit, &engine->symbols[i], length > 0);
     unit.position_independent = false;
-    emi_unit_link(&unit);
+    emi_unit_generate(&unit);
+    reserve_image(load, &unit);
+    emi_unit_place(&unit);
     for (uint32_t i = 0; i < engine->symbol_count; i++)
         if (LLVMIsAGlobalAlias(compiler->globals[i]))
-            engine->symbols[i].address = address_of(load, compiler->globals[i]);
+            engine->symbols[i].address = emi_address_of(compiler, compiler->globals[i]);
 }
 
-/* ---- Constructors and destructors ---- */
-
-static int by_priority(const void *left, const void *right)
+static void export_symbol(const loader *load, const emi_symbol *symbol)
 {
-    const structor *a = left, *b = right;
-    if (a->priority != b->priority)
-        return a->priority < b->priority ? -1 : 1;
-    return a->place < b->place ? -1 : 1;
-}
-
-static void add_structor(loader *load, structors *list, uint64_t priority, uint32_t place,
-                         void *code)
-{
-    if (!code)
-        return;
-    emi_engine_lock(load->engine, &load->compiler->scratch);
-    emi_append(&load->engine->pool, list, {priority, place, code});
-    emi_engine_unlock(load->engine);
-}
-
-/* Adds the pointers that the module itself has put in `section`, or in `section`.PRIORITY. */
-static void list_section(loader *load, const char *section, structors *list)
-{
-    enum { DEFAULT_PRIORITY = 65535 };
-    size_t length = strlen(section);
-    for (uint32_t i = 0; i < load->engine->symbol_count; i++) {
-        const emi_symbol *symbol = &load->engine->symbols[i];
-        const char *name = section_of(load, symbol);
-        if (strncmp(name, section, length) != 0 || !symbol->address)
-            continue;
-        uint64_t priority = name[length] ? strtoull(name + length + 1, NULL, 10) : DEFAULT_PRIORITY;
-        size_t bytes = LLVMABISizeOfType(LLVMGetModuleDataLayout(load->compiler->source),
-                                         LLVMGlobalGetValueType(load->compiler->globals[i]));
-        for (size_t k = 0; k < bytes / sizeof(void *); k++)
-            add_structor(load, list, priority, list->count, ((void **)symbol->address)[k]);
-    }
-}
-
-static void list_structors(loader *load, const char *table, const char *section, structors *list)
-{
-    list_section(load, section, list);
-    LLVMValueRef entries = table_named(load, table);
-    for (int i = 0; entries && i < LLVMGetNumOperands(entries); i++) {
-        LLVMValueRef entry = LLVMGetOperand(entries, (unsigned)i);
-        add_structor(load, list, LLVMConstIntGetZExtValue(LLVMGetAggregateElement(entry, 0)),
-                     list->count, address_of(load, LLVMGetAggregateElement(entry, 1)));
-    }
-    if (list->count)
-        qsort(list->items, list->count, sizeof *list->items, by_priority);
-}
-
-static void list_resolvers(loader *load)
-{
-    for (uint32_t i = 0; i < load->engine->symbol_count; i++) {
-        LLVMValueRef ifunc = LLVMIsAGlobalIFunc(load->compiler->globals[i]);
-        if (ifunc)
-            add_structor(load, &load->resolvers, 0, i,
-                         address_of(load, LLVMGetGlobalIFuncResolver(ifunc)));
-    }
-}
-
-/* An ifunc's address is a jump to whatever its resolver chooses. */
-static void resolve_ifunc(const em_llvm *engine, const structor *resolver)
-{
-    struct __attribute__((packed)) {
-        uint8_t code[6]; /* jmp [rip] */
-        void *target;
-    } jump = {{0xff, 0x25}, ((void *(*)(void))(uintptr_t)resolver->code)()};
-    memcpy(engine->symbols[resolver->place].address, &jump, sizeof jump);
+    LLVMValueRef global = load->compiler->globals[symbol->index];
+    emi_image *image = &load->engine->image;
+    if (LLVMGetTypeKind(LLVMGlobalGetValueType(global)) == LLVMFunctionTypeKind)
+        emi_image_export(image, symbol->name, STT_FUNC, (uintptr_t)symbol->address, EMI_STUB_BYTES);
+    else if (symbol->thread_local)
+        emi_image_export(image, symbol->name, STT_TLS, symbol->tls.offset, 0);
+    else
+        emi_image_export(image, symbol->name, STT_OBJECT, (uintptr_t)symbol->address,
+                         emi_variable_bytes(load->compiler, global));
 }
 
 /* ---- Methods ---- */
@@ -383,9 +395,12 @@ static void load_module(emi_compiler *compiler, void *context)
     create_symbols(load);
     link_data(load);
     check_undefined(load);
-    list_resolvers(load);
-    list_structors(load, "llvm.global_ctors", ".init_array", &load->constructors);
-    list_structors(load, "llvm.global_dtors", ".fini_array", &load->destructors);
+    check_late_symbols(load);
+    emi_startup_list(compiler, &load->startup);
+    ask_caller(load, open_image);
+    for (uint32_t i = 0; i < engine->symbol_count; i++)
+        if (engine->symbols[i].exported && engine->symbols[i].address)
+            export_symbol(load, &engine->symbols[i]);
     for (uint32_t i = 0; i < engine->symbol_count; i++)
         if (engine->symbols[i].routine)
             register_routine(load, engine->symbols[i].routine);
@@ -409,19 +424,9 @@ static void *read_and_link(void *context)
     if (load->status == EM_OK && engine->cache)
         emi_cache_restore(engine);
     snprintf(load->reason, sizeof load->reason, "%s", em_last_error());
+    load->request = NULL;
+    sem_post(&load->asked);
     return NULL;
-}
-
-static void run_constructors(const loader *load)
-{
-    static char *none[] = {NULL};
-    char **arguments = load->engine->arguments ? load->engine->arguments : none;
-    int count = 0;
-    while (arguments[count])
-        count++;
-    for (uint32_t i = 0; i < load->constructors.count; i++)
-        ((void (*)(int, char **, char **))(uintptr_t)load->constructors.items[i].code)(
-            count, arguments, environ);
 }
 
 em_status emi_load(em_llvm *engine)
@@ -430,9 +435,17 @@ em_status emi_load(em_llvm *engine)
     loader load = {.engine = engine};
     em_manager_pause(engine->manager);
     pthread_t thread;
-    em_status status = emi_thread_start(&thread, "em-load", read_and_link, &load);
+    sem_init(&load.asked, 0, 0);
+    sem_init(&load.answered, 0, 0);
+    em_status status = emi_add_runtime_libraries(engine);
     if (status == EM_OK)
+        status = emi_runtime_start(engine);
+    if (status == EM_OK)
+        status = emi_thread_start(&thread, "em-load", read_and_link, &load);
+    if (status == EM_OK) {
+        serve_requests(&load);
         pthread_join(thread, NULL);
+    }
     if (load.status != EM_OK)
         status = emi_fail(load.status, "%s", load.reason);
     if (status == EM_OK)
@@ -441,13 +454,6 @@ em_status emi_load(em_llvm *engine)
         return status;
     engine->loaded = true;
     em_manager_resume(engine->manager);
-    if (engine->linked)
-        engine->linked(engine);
-
-    for (uint32_t i = 0; i < load.resolvers.count; i++)
-        resolve_ifunc(engine, &load.resolvers.items[i]);
-    for (uint32_t i = 0; i < load.destructors.count; i++)
-        emi_at_exit(engine, (void (*)(void *))(uintptr_t)load.destructors.items[i].code);
-    run_constructors(&load);
+    emi_startup_run(engine, &load.startup);
     return EM_OK;
 }

@@ -1,23 +1,22 @@
-/* The engine's lasting memory. Code and data lie in the low 2 GiB, so that any of it reaches any
- * other with 32 bits, and code need not be position-independent. */
+/* The engine's lasting memory: its pool and its images. Those lie in the low 2 GiB, so that any
+ * address reaches any other with 32 bits, and code need not be position-independent. */
 #include "jit_iface/llvm/engine.h"
 
-#include <errno.h>
-#include <string.h>
-#include <sys/mman.h>
-
-enum { CODE_CHUNK_BYTES = 2 << 20 };
+/* Tier 0's code is a few times the size of its bitcode. What a unit leaves spare is for the stubs
+ * that are made while the next is built. */
+enum { CODE_PER_BITCODE = 16, USUAL_CODE_BYTES = 512 << 10, MOST_CODE_BYTES = 32 << 20 };
+enum { SPARE_BYTES = 64 << 10, SPARE_ENTRIES = 16 };
 
 void emi_engine_lock(em_llvm *engine, const emi_pool *borrower)
 {
-    pthread_mutex_lock(&engine->lock);
+    emi_mutex_lock(&engine->lock);
     __atomic_store_n(&engine->pool.escape, borrower ? borrower->escape : NULL, __ATOMIC_RELAXED);
 }
 
 void emi_engine_unlock(em_llvm *engine)
 {
     __atomic_store_n(&engine->pool.escape, NULL, __ATOMIC_RELAXED);
-    pthread_mutex_unlock(&engine->lock);
+    emi_mutex_unlock(&engine->lock);
 }
 
 /* Only this thread ever stores `escape` there, and only while it holds the lock. */
@@ -27,48 +26,80 @@ void emi_engine_recover(em_llvm *engine, jmp_buf *escape)
         emi_engine_unlock(engine);
 }
 
-static uint8_t *align_up(const uint8_t *address, size_t alignment)
+/* Later images are linked with the first, so that their code's dlsym() finds its exports. */
+static em_status reserve(const em_llvm *engine, emi_pool *pool, emi_image *image,
+                         emi_image_plan plan)
 {
-    return (uint8_t *)(((uintptr_t)address + alignment - 1) & -alignment);
+    const char **needed = emi_take(pool, const char *, engine->libraries.count + 1);
+    for (; plan.needed_count < engine->libraries.count; plan.needed_count++)
+        needed[plan.needed_count] = engine->libraries.items[plan.needed_count].map->l_name;
+    if (image != &engine->image)
+        needed[plan.needed_count++] = engine->image.path;
+    plan.needed = needed;
+    plan.least_code_bytes += 2 * (size_t)SPARE_BYTES;
+    plan.code_bytes = plan.least_code_bytes +
+                      (plan.code_bytes < MOST_CODE_BYTES ? plan.code_bytes : MOST_CODE_BYTES);
+    return emi_image_reserve(image, &plan);
 }
 
-uint8_t *emi_data_take_locked(em_llvm *engine, size_t bytes, size_t alignment, bool executable)
+void emi_memory_reserve(em_llvm *engine, emi_pool *pool, emi_image_plan plan)
 {
-    emi_append(&engine->pool, &engine->mappings, {0});
-    bytes += alignment;
-    void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE | (executable ? PROT_EXEC : 0),
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
-    if (start == MAP_FAILED && errno == ENOMEM)
-        emi_abandon(&engine->pool, EM_ERR_LIMIT,
-                    "no room for %zu more bytes: code and static data are limited to 1 GiB", bytes);
-    if (start == MAP_FAILED)
-        emi_abandon(&engine->pool, EM_ERR_SYSTEM, "cannot map code: %s", strerror(errno));
-    engine->mappings.items[engine->mappings.count - 1] = (emi_mapping){start, bytes};
-    return align_up(start, alignment);
+    plan.code_bytes = USUAL_CODE_BYTES + CODE_PER_BITCODE * engine->bitcode_bytes;
+    emi_require(pool, reserve(engine, pool, &engine->image, plan));
+    engine->filling = &engine->image;
 }
 
-/* Each tier has its own pages, which keeps the hot code dense. */
+static size_t arena_bytes(const emi_image *image)
+{
+    return (size_t)(image->arenas[0].end - image->arenas[0].start);
+}
+
+/* Lets go of the lock meanwhile: a thread that holds the loader's may be waiting for a compile. */
+static em_status add_image_locked(em_llvm *engine, emi_pool *pool, size_t least_code_bytes)
+{
+    emi_image *image = emi_take(&engine->pool, emi_image, 1);
+    emi_image_plan plan = {.code_bytes = 2 * arena_bytes(engine->filling),
+                           .least_code_bytes = least_code_bytes};
+    emi_engine_unlock(engine);
+    em_status status = reserve(engine, pool, image, plan);
+    if (status == EM_OK)
+        status = emi_image_open(image, false, &engine->allocator);
+    if (status != EM_OK)
+        emi_image_close(image);
+    emi_engine_lock(engine, pool);
+    if (status == EM_OK) {
+        image->previous = engine->filling;
+        engine->filling = image;
+    }
+    return status;
+}
+
+/* Opening an image needs the loader's lock, which the thread that waits for tier 0 may hold. So the
+ * optimiser, for which nobody waits, opens the next while tier 0 still has a quarter left. */
+void emi_engine_lock_with_room(em_llvm *engine, emi_pool *pool, emi_tier tier, size_t bytes,
+                               size_t entries)
+{
+    emi_engine_lock(engine, pool);
+    if (tier == EMI_OPTIMIZED &&
+        !emi_image_has_room(engine->filling, EMI_BASELINE, arena_bytes(engine->filling) / 4,
+                            engine->filling->capacity / 4))
+        add_image_locked(engine, pool, 0);
+    while (!emi_image_has_room(engine->filling, tier, bytes + SPARE_BYTES, entries + SPARE_ENTRIES))
+        emi_require(pool, add_image_locked(engine, pool, bytes + entries * EMI_CODE_PER_ENTRY));
+}
+
 uint8_t *emi_code_take_locked(em_llvm *engine, emi_tier tier, size_t bytes, size_t alignment)
 {
-    emi_arena *arena = &engine->arenas[tier];
-    uint8_t *start = align_up(arena->next, alignment);
-    if (!start || (uintptr_t)start + bytes > (uintptr_t)arena->end) {
-        size_t room = bytes > CODE_CHUNK_BYTES ? bytes : CODE_CHUNK_BYTES;
-        start = emi_data_take_locked(engine, room, alignment, true);
-        arena->end = start + room;
-    }
-    arena->next = start + bytes;
+    if (!emi_image_has_room(engine->filling, tier, bytes + alignment, 1))
+        emi_abandon(&engine->pool, EM_ERR_LIMIT, "one compile needs too many stubs");
+    uint8_t *start = emi_image_take(engine->filling, tier, bytes, alignment);
+    emi_image_mark_frame(engine->filling, tier, start, EMI_FRAME_OF_STUB);
     return start;
 }
 
-void __deregister_frame(void *table);
-
 void emi_memory_release(em_llvm *engine)
 {
-    for (uint32_t i = engine->unwind_tables.count; i--;)
-        __deregister_frame(engine->unwind_tables.items[i]);
-    for (uint32_t i = 0; i < engine->mappings.count; i++)
-        if (engine->mappings.items[i].start)
-            munmap(engine->mappings.items[i].start, engine->mappings.items[i].bytes);
+    for (emi_image *image = engine->filling; image; image = image->previous)
+        emi_image_close(image);
     emi_pool_clear(&engine->pool);
 }

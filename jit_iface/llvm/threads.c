@@ -228,7 +228,7 @@ pid_t emi_fork_without_handlers(void)
 
 void emi_threads_init(em_llvm *engine)
 {
-    pthread_mutex_init(&engine->lock, NULL);
+    emi_mutex_init(&engine->lock);
     sem_init(&engine->errands_waiting, 0, 0);
     sem_init(&engine->likely_waiting, 0, 0);
 }

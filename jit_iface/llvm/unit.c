@@ -28,7 +28,7 @@ static const char *name_in_unit(emi_unit *unit, emi_symbol *symbol, bool functio
 /* Hidden means within reach; the rest go through a pointer. */
 static LLVMValueRef declared(emi_unit *unit, emi_symbol *symbol, LLVMValueRef global)
 {
-    if (symbol->defined && !symbol->thread_local)
+    if (symbol->defined)
         LLVMSetVisibility(global, LLVMHiddenVisibility);
     if (symbol->weak)
         LLVMSetLinkage(global, LLVMExternalWeakLinkage);
@@ -65,7 +65,10 @@ static LLVMValueRef declare_variable(emi_unit *unit, emi_symbol *symbol, LLVMVal
     LLVMSetAlignment(variable, LLVMGetAlignment(source));
     LLVMSetGlobalConstant(variable, LLVMIsGlobalConstant(source));
     LLVMSetThreadLocal(variable, symbol->thread_local);
-    unit->position_independent |= symbol->thread_local;
+    if (symbol->thread_local && symbol->defined && symbol->engine->image.tls_from_thread)
+        LLVMSetThreadLocalMode(variable, LLVMLocalExecTLSModel);
+    else
+        unit->position_independent |= symbol->thread_local;
     declared(unit, symbol, variable);
 
     LLVMValueRef value = LLVMGetInitializer(source);
@@ -117,7 +120,6 @@ void emi_unit_define_variable(emi_unit *unit, emi_symbol *symbol)
 {
     LLVMValueRef source = unit->compiler->globals[symbol->index];
     LLVMValueRef variable = emi_unit_constant(unit, source);
-    LLVMSetThreadLocal(variable, false); /* this is the image that each thread copies */
     LLVMSetVisibility(variable, LLVMHiddenVisibility);
     LLVMSetInitializer(variable, emi_unit_constant(unit, LLVMGetInitializer(source)));
 }

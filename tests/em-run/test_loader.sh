@@ -17,5 +17,93 @@ a_first_call_needs_no_xsave() {
     exits 42 qemu-x86_64 -cpu Nehalem "$BUILD/bin/em-run" old.bc
 }
 
+refused() {
+    fails em-run "${@:2}" >out 2>error
+    has error "^em-run: .*$1"
+    same "$(<out)" ""
+}
+
+names_are_found_as_with_rdynamic() {
+    bitcode named -D_GNU_SOURCE
+    "$CLANG" -rdynamic named.bc -o named
+    same "$(tiered named.bc)" "$(./named)"
+}
+
+a_constructor_of_a_library_makes_a_first_call() {
+    "$CLANG" -shared -fPIC -x c - -o plugin.so <<<'void hook(int);
+        __attribute__((constructor)) static void start(void) {hook(3);}'
+    program host '#include <dlfcn.h>
+        char to[99], from[99] = {1, 2, 3}; volatile double real = 5.5; __int128 wide = 8;
+        void hook(int n) {__builtin_memcpy(to, from, n); to[0] = __builtin_floor(real) + wide / n;}
+        int main(void) {return dlopen("./plugin.so", RTLD_NOW) ? to[0] + to[2] : 1;}'
+    exits 10 timeout 60 em-run --set llvm.foresight=off host.bc
+}
+
+a_weak_symbol_is_absent_unless_it_was_linked_with() {
+    program weak '__attribute__((weak)) void sdallocx(), deflate(), getpid();
+        int main(void) {return !!sdallocx * 4 + !!deflate * 2 + !!getpid;}'
+    exits 1 em-run weak.bc
+    exits 3 em-run -l z weak.bc
+}
+
+d_runs_its_constructors_and_keeps_its_data() {
+    command -v ldc2 >/dev/null || {
+        echo "it needs ldc2"
+        return 77
+    }
+    cat >modules.d <<'END'
+import core.memory, core.stdc.stdio;
+class Node { long value; Node next; this(long v, Node n) { value = v; next = n; } }
+__gshared Node global;
+Node local;
+shared static this() { puts("shared start"); }
+static this() { puts("start"); }
+static ~this() { puts("end"); }
+long sum(Node list) { long total; foreach (i; 0 .. 9999) { total += list.value; list = list.next; } return total; }
+void main() {
+    foreach (i; 0 .. 9999) { global = new Node(i, global); local = new Node(2 * i, local); }
+    GC.collect();
+    foreach (i; 0 .. 99999) new Node(-1, global);
+    printf("%ld %ld\n", sum(global), sum(local));
+    try throw new Exception("caught"); catch (Exception e) puts(e.msg.ptr);
+}
+END
+    ldc2 -output-bc -c modules.d
+    ldc2 modules.d
+    same "$(em-run -l druntime-ldc-shared modules.bc)" "$(./modules)"
+}
+
+what_would_go_wrong_later_is_refused_at_the_load() {
+    "$CLANG" -w -emit-llvm -c -x ir - -o probe.bc <<<'declare i32 @puts(ptr)
+        define void @deep() "probe-stack"="absent" { alloca [99999 x i8]  ret void }
+        define i32 @main() { call i32 @puts(ptr @main)  call void @deep()  ret i32 0 }'
+    refused 'undefined symbol absent, which deep needs' probe.bc
+    program bounds 'extern __attribute__((weak)) char __start_mine[];
+        __attribute__((section("mine"))) int main(void) {return !__start_mine;}'
+    refused 'function main cannot stay in section mine' bounds.bc
+    program old 'void f(void) {} __attribute__((section(".ctors"))) void (*p)(void) = f; int main() {}'
+    refused 'p is in section .ctors' old.bc
+    program listed '__asm__(".section .init_array, \"aw\"; .quad main"); int main(void) {}'
+    refused 'assembly cannot add to section .init_array' listed.bc
+    "$CLANG" -shared -fPIC -w -x c - -o heap.so <<<'void *malloc(unsigned long n) {return 0;}'
+    refused 'heap.so replaces malloc.*LD_PRELOAD' -l ./heap.so old.bc
+}
+
+a_limit_on_address_space_is_named() {
+    [[ -z ${SAN:-} ]] || {
+        echo "a sanitizer needs more"
+        return 77
+    }
+    program large 'char big[900 << 20]; int main(void) {return big[0];}'
+    ulimit -v 900000
+    refused 'out of memory: ulimit -v' large.bc
+}
+
+run names_are_found_as_with_rdynamic
+run a_constructor_of_a_library_makes_a_first_call
+run a_weak_symbol_is_absent_unless_it_was_linked_with
+run d_runs_its_constructors_and_keeps_its_data
+run what_would_go_wrong_later_is_refused_at_the_load
+run a_limit_on_address_space_is_named
 run a_first_call_needs_no_xsave
 finish
