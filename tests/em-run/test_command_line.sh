@@ -95,6 +95,7 @@ results_reach_their_files_whatever_the_program_does() {
 }
 
 malloc_keeps_freed_memory_before_any_compile_has_taught_it_to() {
+    unsanitized "it needs libc's malloc"
     program churn '#include <malloc.h>
         int main(void) {
             void *volatile block = malloc(900000);

@@ -48,6 +48,7 @@ entry_counts() {
 
 entry_counts_equal_those_of_clang() {
     need em-prof llvm-profdata-19
+    unsanitized "the sanitizer's qsort makes comparisons of its own"
     "$CLANG" -fprofile-instr-generate=clang.raw -fprofile-update=atomic "$programs/counted.c" -o counted
     same "$(em-run --no-tier-up --save ours.emp counted.bc)" "$(./counted)"
     llvm-profdata-19 merge --text clang.raw -o - | entry_counts >theirs

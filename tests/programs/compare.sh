@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Compares em-run with native code. Source it after tests/support/script.sh.
+# Compares em-run with native code. Source it after tests/support/script.sh. RUN_SECONDS is how
+# long a run may take before it counts as hung.
 : "${scratch:?}"
 
 settle=$BUILD/tests/em-run/settle.so
@@ -19,7 +20,7 @@ observe() {
 # agrees NATIVE_PREFIX BITCODE OPTION...: leaves the log in BITCODE.err. A compile that fails leaves
 # the program right, but is a fault all the same.
 agrees() {
-    observe "$2" 300 "$BUILD/bin/em-run" --log --module "$settle" -l "$settle" "${@:3}" "$2"
+    observe "$2" "${RUN_SECONDS:-300}" "$BUILD/bin/em-run" --log --module "$settle" -l "$settle" "${@:3}" "$2"
     diff <(cat "$1.out" "$1.err") <(cat "$2.out" && sed '/^em: /d' "$2.err") || {
         tail -n 5 "$2.err"
         return 1

@@ -1,4 +1,5 @@
-/* Forks while compiles are under way. Each child calls new functions and grows hot itself. */
+/* Forks while compiles are under way. Each child calls new functions and grows hot itself.
+ * no thread sanitizer: its symbolizer is one more child */
 #include "programs.h"
 
 #include <sys/wait.h>

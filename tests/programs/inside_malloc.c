@@ -1,5 +1,6 @@
 /* First calls while the main thread holds malloc's lock, as a signal handler may find it.
- * malloc_stats() holds that lock while it prints. */
+ * malloc_stats() holds that lock while it prints.
+ * no sanitizer: it needs libc's malloc */
 #include "programs.h"
 
 #include <malloc.h>

@@ -1,5 +1,6 @@
 /* When main leaves by pthread_exit, the process ends with the last of the program's own threads,
- * whatever their names are, and that thread runs the exit handlers. */
+ * whatever their names are, and that thread runs the exit handlers.
+ * no sanitizer: they cannot join the main thread */
 #include "programs.h"
 
 #include <pthread.h>

@@ -1,7 +1,8 @@
 /* What the programs of the differential tests share. Each must print the same text and exit with
  * the same status under em-run as it does natively. A line "link: NAME" in one asks for that
  * library, and "native: optimised" for a comparison with the -O2 build in place of the -O0 one.
- * "saves: nothing" marks a program that ends before --save can write. */
+ * "saves: nothing" marks a program that ends before --save can write. "no sanitizer: REASON" skips
+ * it in the sanitized builds, and "no thread sanitizer: REASON" or its like in one of them. */
 #ifndef TESTS_PROGRAMS_PROGRAMS_H
 #define TESTS_PROGRAMS_PROGRAMS_H
 

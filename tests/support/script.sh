@@ -17,6 +17,8 @@ passed=0 failed=0 skipped=0
 export ASAN_OPTIONS=${ASAN_OPTIONS:-}:log_path=$scratch/.sanitizer
 export TSAN_OPTIONS=${TSAN_OPTIONS:-}:log_path=$scratch/.sanitizer
 export UBSAN_OPTIONS=${UBSAN_OPTIONS:-}:log_path=$scratch/.sanitizer
+# em-run exits without joining its threads, and scripts start too many programs to wait a second for each.
+TSAN_OPTIONS+=:report_thread_leaks=0:atexit_sleep_ms=0:suppressions=$PWD/tests/support/thread.supp
 
 # need PROGRAM_OR_PATH...: skips the whole script unless each is there.
 need() {
@@ -27,6 +29,14 @@ need() {
             exit 77
         }
     done
+}
+
+# unsanitized REASON: skips the case in a sanitized build.
+unsanitized() {
+    [[ ! ${SAN:-} ]] || {
+        echo "$1"
+        exit 77
+    }
 }
 
 # note_failure STATUS COMMAND: the shell drops the status of $(...) in an argument, and of <(...), so
