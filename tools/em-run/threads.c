@@ -20,7 +20,7 @@
 /* The kernel leaves at least 128 MiB free below the main stack. */
 enum { STACK_GROWTH = 8, MOST_STACK_BYTES = 120 << 20, COMPILER_STACK_BYTES = 8 << 20 };
 
-static bool is_limited(int resource)
+static bool is_limited(__rlimit_resource_t resource)
 {
     struct rlimit limit;
     return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
@@ -86,7 +86,10 @@ static void remove_signal_stack(void)
     signal_stack = NULL;
 }
 
-/* The sanitizers call it as they start. */
+/* The sanitizers call it as they start. With no_sanitize alone, clang still traces its entry. */
+#if __has_attribute(disable_sanitizer_instrumentation)
+__attribute__((disable_sanitizer_instrumentation))
+#endif
 EM_API __attribute__((no_sanitize("address", "thread", "undefined"))) int
 sigaltstack(const stack_t *restrict stack, stack_t *restrict old)
 {
