@@ -6,7 +6,7 @@ PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 chosen = $(if $(ONLY),$(filter $(addsuffix %,$(ONLY)),$(1)),$(1))
 
 SANITIZED_SCRIPTS := tests/programs/test_programs.sh \
-	$(patsubst %,tests/em-run/test_%.sh,code_cache command_line modules process tiers)
+	$(patsubst %,tests/em-run/test_%.sh,code_cache command_line lcov loader modules process tiers)
 TESTS_address += $(SANITIZED_SCRIPTS) tests/programs/test_csmith.sh
 TESTS_thread += $(SANITIZED_SCRIPTS)
 

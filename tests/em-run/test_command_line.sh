@@ -33,6 +33,7 @@ bad_files_are_refused() {
 }
 
 damage_that_crashes_the_reader_is_refused() {
+    unsanitized "the sanitizer reports the crash"
     program damaged 'int a[9], *b = a + 1; void f(int n) {while (n--) a[n] += *b;}' -O2
     printf '\377' | dd of=damaged.bc bs=1 seek=1723 conv=notrunc status=none
     refused 1 '' damaged.bc

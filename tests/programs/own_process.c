@@ -1,4 +1,5 @@
-/* What a program finds in its process at the start is its own, and nothing of em-run's. */
+/* What a program finds in its process at the start is its own, and nothing of em-run's.
+ * no sanitizer: their signal handlers and stacks are there too */
 #include "programs.h"
 
 #include <dlfcn.h>

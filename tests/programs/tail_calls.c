@@ -1,5 +1,6 @@
 /* Recursion that needs little or no stack at -O2, and starts in tier 0. Built at -O0, it stays
- * shallow. native: optimised */
+ * shallow. native: optimised
+ * no sanitizer: instrumented functions make no tail calls */
 #include "programs.h"
 
 #ifdef __OPTIMIZE__
