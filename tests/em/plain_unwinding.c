@@ -233,6 +233,13 @@ static void a_wait_can_be_cancelled(void)
     em_manager_destroy(vm.manager);
 }
 
+/* Saving from a handler is the point here, and ThreadSanitizer would report its malloc(). */
+EM_API const char *tsan_options(void) __asm__("__tsan_default_options");
+const char *tsan_options(void)
+{
+    return "report_signal_unsafe=0";
+}
+
 static void exit_now(int number)
 {
     exit(number != SIGTERM); /* NOLINT(bugprone-signal-handler,cert-sig30-c,cert-msc54-cpp) */
