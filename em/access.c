@@ -1,6 +1,6 @@
 /* A manager's access log, which is made when the first kind is declared. */
-#include "base/call.h"
 #include "collectors/access.h"
+#include "base/call.h"
 
 #include "base/alloc.h"
 #include "base/error.h"

@@ -454,7 +454,7 @@ size_t emi_queue_place(const emi_queue *queue, const em_job *job);
 /* job.c. Running lets go of the lock, and leaves the job's reason in em_last_error(). */
 em_job *emi_job_next_locked(em_manager *manager, const em_jit *jit);
 em_status emi_job_run_locked(em_job *job, void *worker);
-void emi_job_unstarted_unwound(void *job); /* puts back a job that was begun; takes NULL */
+void emi_job_unstarted_unwound(void *argument); /* puts back a begun job, if it is not NULL */
 
 /* threads.c */
 em_status emi_threads_start_locked(em_manager *manager, uint64_t workers, bool with_scanner);

@@ -179,7 +179,8 @@ em_status em_manager_stats(em_manager *manager, em_stats *out)
 
 void emi_pause_locked(em_manager *manager, bool paused, const char *reason)
 {
-    if (paused ? manager->pauses++ > 0 : manager->pauses == 0 || --manager->pauses > 0)
+    manager->pauses = paused ? manager->pauses + 1 : emi_sub_sat(manager->pauses, 1);
+    if (manager->stats.paused == (manager->pauses > 0))
         return;
     manager->stats.paused = paused;
     manager->pause_changed = true;

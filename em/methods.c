@@ -388,6 +388,7 @@ static void methods_telling_unwound(void *argument)
     em_manager *manager = emi_manager_of(method);
     emi_mutex_regain(&manager->lock);
     method->dead.telling = false;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the method is in the list */
     DL_DELETE2(manager->reclaimed, method, dead.prev, dead.next);
     DL_PREPEND2(manager->dead_methods, method, dead.prev, dead.next);
     emi_unlock_unwinding(manager);

@@ -290,6 +290,7 @@ static void help_into_a_closed_pipe_is_an_error(void)
     int ends[2];
     CHECK(pipe(ends) == 0 && close(ends[0]) == 0);
     FILE *stream = fdopen(ends[1], "w");
+    CHECK(stream);
     start("", EM_TRIGGER_NOTIFY);
     CHECK_EQ(em_settings_help(vm.manager, stream), EM_ERR_SYSTEM);
     em_manager_destroy(vm.manager);
