@@ -9,9 +9,7 @@
 #include <llvm-c/DebugInfo.h>
 #include <llvm-c/Support.h>
 
-#include <errno.h>
 #include <stdio.h>
-#include <unwind.h>
 
 /* ---- The target ---- */
 
@@ -346,33 +344,6 @@ static emi_compiler *take_compiler(em_llvm *engine, emi_tier tier)
     return compiler;
 }
 
-static _Thread_local const em_llvm *working_for;
-
-/* LLVM throws when it has no memory, and is not built to survive that. The unwinder calls this
- * while it looks for a handler, before anything is undone. */
-__attribute__((used)) static _Unwind_Reason_Code
-on_exception(int version, _Unwind_Action actions) __asm__("emi_llvm_on_exception");
-
-static _Unwind_Reason_Code on_exception(int version, _Unwind_Action actions)
-{
-    (void)version;
-    if (!(actions & _UA_SEARCH_PHASE) || errno != ENOMEM)
-        return _URC_CONTINUE_UNWIND;
-    emi_set_error("out of memory in LLVM");
-    emi_engine_die(working_for);
-}
-
-__attribute__((noinline)) static void run_work(emi_compiler *compiler, emi_work *work,
-                                               void *context)
-{
-    __asm__(".cfi_personality 0x1b, emi_llvm_on_exception"); /* as a relative address */
-    working_for = compiler->engine;
-    if (!compiler->context)
-        start_compiler(compiler);
-    work(compiler, context);
-    __asm__ volatile(""); /* a tail call would lose this frame */
-}
-
 static em_status attempt(emi_compiler *compiler, emi_work *work, void *context)
 {
     int status = setjmp(compiler->escape);
@@ -380,7 +351,9 @@ static em_status attempt(emi_compiler *compiler, emi_work *work, void *context)
         emi_engine_recover(compiler->engine, &compiler->escape);
         return (em_status)status;
     }
-    run_work(compiler, work, context);
+    if (!compiler->context)
+        start_compiler(compiler);
+    work(compiler, context);
     return EM_OK;
 }
 

@@ -3,6 +3,7 @@
 . tests/support/script.sh
 . tests/em-run/common.sh
 
+need "$BUILD/bin/em-prof"
 bitcode first_calls
 
 # A sanitizer has its own malloc and signal handlers, and links LLVM as a shared library.
@@ -65,6 +66,14 @@ damaged_bitcode_is_refused_in_one_line() {
     ((refused))
 }
 
+calls_that_never_come_back_invent_no_counts() {
+    bitcode leaving
+    em-run --no-tier-up --save leaving.emp leaving.bc
+    em-prof edges --name after_call leaving.emp >edges
+    same "$(awk 'NR > 1 {print $1}' edges | xargs)" "100 100 100 100 0 0 0 0"
+}
+
+run calls_that_never_come_back_invent_no_counts
 run a_handler_that_interrupted_malloc_runs
 run a_handler_that_holds_the_only_arena_says_so
 run a_child_of_the_bare_system_call_says_so
