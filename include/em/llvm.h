@@ -19,7 +19,8 @@ typedef struct em_llvm_desc {
 
     /* Hears why a function that has been called cannot be compiled, and must end the process, since
      * the caller cannot go on. It is also made LLVM's handler of fatal errors. Without it, the
-     * process aborts. It runs on one of libem's threads, or on one that is inside exit(). */
+     * reason is printed and the process aborts. It runs on one of libem's threads, or on the
+     * caller. */
     void (*fatal)(const char *reason);
 
     /* Optional. Called during the load, once em_llvm_lookup() works and before any of the module's
@@ -45,7 +46,8 @@ EM_API em_manager *em_llvm_manager(const em_llvm *llvm);
  * path with a slash in it.
  * Owner:   `name` is copied. The library stays loaded, and its symbols become global.
  * Threads: one at a time, before the load.
- * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE, EM_ERR_EXISTS, EM_ERR_NOT_FOUND, EM_ERR_MEMORY. */
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE, EM_ERR_EXISTS, EM_ERR_NOT_FOUND, EM_ERR_MEMORY;
+ *          EM_ERR_UNSUPPORTED for a library that replaces malloc. */
 EM_API em_status em_llvm_define(em_llvm *llvm, const char *name, void *address);
 EM_API em_status em_llvm_add_library(em_llvm *llvm, const char *name);
 
@@ -84,7 +86,7 @@ EM_API em_status em_llvm_cache_save(em_llvm *llvm, const char *profile);
  * Owner:   the module is copied.
  * Threads: one, once. After a failure the engine can only be destroyed.
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE (a second load), EM_ERR_NOT_FOUND (the file, or a symbol),
- *          EM_ERR_FORMAT, EM_ERR_UNSUPPORTED (another target), EM_ERR_COMPILE, EM_ERR_LIMIT,
+ *          EM_ERR_FORMAT, EM_ERR_UNSUPPORTED (see the limits), EM_ERR_COMPILE, EM_ERR_LIMIT,
  *          EM_ERR_SYSTEM, EM_ERR_MEMORY. */
 EM_API em_status em_llvm_load_file(em_llvm *llvm, const char *path);
 EM_API em_status em_llvm_load_module(em_llvm *llvm, struct LLVMOpaqueModule *module);
