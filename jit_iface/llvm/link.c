@@ -414,9 +414,29 @@ void emi_unit_place(emi_unit *unit)
                  find_section(&link, ".debug_line"));
 }
 
+static bool has_landing_pad(LLVMValueRef function)
+{
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
+         block = LLVMGetNextBasicBlock(block))
+        if (LLVMIsAInvokeInst(LLVMGetBasicBlockTerminator(block)))
+            return true;
+    return false;
+}
+
+/* As libgcc resumes at a landing pad, there is a moment when it has that frame's registers and
+ * address but not its stack pointer. A backtrace from a signal then needs a frame pointer. */
+static void anchor_landing_pads(const emi_unit *unit)
+{
+    for (LLVMValueRef each = LLVMGetFirstFunction(unit->module); each;
+         each = LLVMGetNextFunction(each))
+        if (LLVMHasPersonalityFn(each) && has_landing_pad(each))
+            LLVMAddTargetDependentFunctionAttr(each, "frame-pointer", "all");
+}
+
 void emi_unit_generate(emi_unit *unit)
 {
     emi_compiler *compiler = unit->compiler;
+    anchor_landing_pads(unit);
     if (compiler->engine->options.lines && unit->products.count)
         emi_lines_prepare(unit);
     emi_generate_object(compiler, unit->tier, unit->position_independent);

@@ -39,6 +39,14 @@ a_constructor_of_a_library_makes_a_first_call() {
     exits 10 timeout 60 em-run --set llvm.foresight=off host.bc
 }
 
+a_first_call_is_made_while_the_libraries_are_listed() {
+    program lister '#include <link.h>
+        char to[99], from[99] = {1, 2, 3};
+        int visit(struct dl_phdr_info *i, size_t n, void *p) {__builtin_memmove(to, from, n); return to[2];}
+        int main(void) {return dl_iterate_phdr(visit, 0);}'
+    exits 3 timeout 60 em-run --set llvm.foresight=off lister.bc
+}
+
 a_weak_symbol_is_absent_unless_it_was_linked_with() {
     program weak '__attribute__((weak)) void sdallocx(), deflate(), getpid();
         int main(void) {return !!sdallocx * 4 + !!deflate * 2 + !!getpid;}'
@@ -101,6 +109,7 @@ a_limit_on_address_space_is_named() {
 
 run names_are_found_as_with_rdynamic
 run a_constructor_of_a_library_makes_a_first_call
+run a_first_call_is_made_while_the_libraries_are_listed
 run a_weak_symbol_is_absent_unless_it_was_linked_with
 run d_runs_its_constructors_and_keeps_its_data
 run what_would_go_wrong_later_is_refused_at_the_load
