@@ -18,10 +18,11 @@ observe() {
 }
 
 # agrees NATIVE_PREFIX BITCODE OPTION...: leaves the log in BITCODE.err. A compile that fails leaves
-# the program right, but is a fault all the same.
+# the program right, but is a fault all the same. A sanitizer's symbolizer may complain as it matches a
+# suppression.
 agrees() {
     observe "$2" "${RUN_SECONDS:-300}" "$BUILD/bin/em-run" --log --module "$settle" -l "$settle" "${@:3}" "$2"
-    diff <(cat "$1.out" "$1.err") <(cat "$2.out" && sed '/^em: /d' "$2.err") || {
+    diff <(cat "$1.out" "$1.err") <(cat "$2.out" && sed -E '/^(em|[^ ]*llvm-symbolizer[^ ]*): /d' "$2.err") || {
         tail -n 5 "$2.err"
         return 1
     }

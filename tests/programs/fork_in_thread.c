@@ -1,4 +1,5 @@
-/* A child that a thread forks ends when that thread does. */
+/* A child that a thread forks ends when that thread does.
+ * no thread sanitizer: it crashes when a thread that has ended runs the exit handlers */
 #include "programs.h"
 
 #include <pthread.h>

@@ -1,4 +1,5 @@
-/* A child of _Fork() calls new functions and grows hot, and the program's handlers do not run. */
+/* A child of _Fork() calls new functions and grows hot, and the program's handlers do not run.
+ * no sanitizer: their own locks need the handlers */
 #include "programs.h"
 
 #include <pthread.h>
