@@ -114,7 +114,7 @@ static uint8_t *map_low(const layout *at)
     return start;
 }
 
-static size_t limit_of(int resource)
+static size_t limit_of(__rlimit_resource_t resource)
 {
     struct rlimit limit;
     return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
