@@ -147,7 +147,7 @@ size_t emi_store_scan(emi_store *store)
         emi_block *block = collector->heap.newest;
         emi_mutex_unlock(&store->lock);
         for (; block && !store->frozen; block = block->older) {
-            if (block->chunk != lanes.chunk)
+            if (!lanes.chunk || block->chunk != lanes.chunk)
                 sort_scan_lanes(&lanes, block->chunk, &store->scan);
             crossings += scan_block(block, &lanes);
         }

@@ -64,12 +64,15 @@ void emi_store_fork_prepare(emi_store *store)
 
 void emi_store_fork_finish(emi_store *store, bool in_child)
 {
+    bool recheck_was_cut_short = in_child && store->walkers;
     if (in_child) {
         emi_lanes_after_fork();
         store->forks++;
         store->walkers = 0;
     }
     emi_mutex_unlock(&store->lock);
+    for (em_collector *each = store->collectors; each && recheck_was_cut_short; each = each->next)
+        emi_collector_recheck(each);
 }
 
 static em_status check_collector_desc(const em_collector_desc *desc)

@@ -70,7 +70,7 @@ static emi_cell *move_window(emi_totals *totals, size_t index)
         emi_min(emi_profile_cell_count(totals->profile) - totals->first, EMI_GROUP_CELLS);
     emi_cell *cells = emi_profile_cell(totals->profile, totals->first);
     emi_chunk *chunk = emi_block_of(cells)->chunk;
-    if (chunk != totals->chunk)
+    if (!totals->chunk || chunk != totals->chunk)
         emi_chunk_counted(chunk, totals->reading, &totals->lanes);
     totals->chunk = chunk;
     return cells;

@@ -55,7 +55,7 @@ static void read_profile_counts(const em_profile *profile, void *out)
     emi_totals totals;
     emi_totals_begin(&totals, profile, EMI_READ_EXACT);
     profile_counts counts = {emi_totals_at(&totals, 0), 0};
-    for (size_t i = 1; i < emi_profile_cell_count(profile); i++) {
+    for (size_t i = 1, count = emi_profile_cell_count(profile); i < count; i++) {
         uint64_t total = emi_totals_at(&totals, i);
         counts.backedges = profile->type == EM_PROFILE_EDGE ? emi_max(counts.backedges, total)
                                                             : emi_add_sat(counts.backedges, total);

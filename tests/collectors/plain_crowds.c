@@ -170,7 +170,7 @@ static void the_scan_sees_a_resting_thread_wake(void)
 {
     bare_store_destroy(bare);
     bare = bare_store_create(EM_TRIGGER_ASYNC);
-    emi_collector_set_thresholds(bare->edge, 41 * HITS, 1, 1);
+    emi_collector_set_thresholds(bare->edge, 41 * (uint64_t)HITS, 1, 1);
     new_counter(0);
     hire(40);
     ask(0, 40, count_hits);

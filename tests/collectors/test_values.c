@@ -216,6 +216,8 @@ Test(values, a_dump_to_a_closed_pipe_is_an_error_and_not_a_signal)
     cr_assert_eq(pipe(ends), 0);
     close(ends[0]);
     FILE *stream = fdopen(ends[1], "w");
+    if (!stream)
+        abort();
     record(0, 'A', 1);
     signal(SIGPIPE, SIG_DFL);
     cr_assert_eq(em_value_dump(profile, stream), EM_ERR_SYSTEM);
