@@ -1,6 +1,7 @@
 /* An observer stays usable, and its files whole, when a call of it is unwound, cancelled or
  * interrupted by exit(). */
 #include "tests/observe/fixture.h"
+#include "tests/support/exit_in_handler.h"
 
 #include <em/sampling.h>
 
@@ -248,12 +249,6 @@ static void cancellation_waits_for_the_host(void)
 }
 
 /* ---- exit() from a handler ---- */
-
-/* ThreadSanitizer objects to every allocation in a handler, even one that interrupted none. */
-EM_API const char *__tsan_default_options(void)
-{
-    return "report_signal_unsafe=0";
-}
 
 static void in_child(void (*run)(int), int argument)
 {

@@ -24,12 +24,20 @@ exports_are_the_declared_functions() {
 
 static_names_have_the_prefix() {
     same "$(nm -g --defined-only "$BUILD/lib/libem.a" |
-        awk 'NF == 3 && $3 !~ /^(emi?_|__jit_debug_)/ {print $3}')" ""
+        awk 'NF == 3 && $3 !~ /^(emi?_|__jit_debug_|DW\.ref\.)/ {print $3}')" ""
 }
 
 tests_name_every_public_function() {
     same "$(nm -D --defined-only "$BUILD"/lib/libem*.so | grep -oP ' T \Kem_\w+' | sort -u |
         comm -23 - <(grep -rhoE '\bem_\w+' tests | sort -u))" ""
+}
+
+# These take no lock, allocate nothing and call nobody, so nothing can leave them half done.
+the_disturbed_host_makes_every_call() {
+    local pure='em_(advise|emit|lane|policy|snapshot|status|text)_|em_access_(suppress|resume)'
+    pure+='|em_saved_(\w+_count|access_at|duration_ns|find|runs|site_name|symbol)'
+    same "$(nm -D --defined-only "$BUILD/lib/libem.so" | grep -oP ' T \Kem_\w+' | grep -vE "^($pure)" | sort |
+        comm -23 - <(nm -u "$BUILD/obj/tests/support/every_call.o" | grep -oP 'em_\w+' | sort))" ""
 }
 
 the_manual_names_every_header_and_limit() {
@@ -53,6 +61,7 @@ for path in include/em/*.h; do
 done
 check "exports" exports_are_the_declared_functions
 check "tests" tests_name_every_public_function
+check "disturbed calls" the_disturbed_host_makes_every_call
 check "the manual" the_manual_names_every_header_and_limit
 check "prefixes" static_names_have_the_prefix
 finish
