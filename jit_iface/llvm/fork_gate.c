@@ -105,25 +105,25 @@ static int after_unlock(int result)
     result __wrap_##name(__VA_ARGS__);                       \
     result __wrap_##name(__VA_ARGS__)
 
-#define WRAP_LOCK(name, type)       \
-    WRAP(int, name, type *lock)     \
+#define WRAP_LOCK(name, pointer)    \
+    WRAP(int, name, pointer lock)   \
     {                               \
         before_lock();              \
         return __real_##name(lock); \
     }
 
-#define WRAP_UNLOCK(name, type)                   \
-    WRAP(int, name, type *lock)                   \
+#define WRAP_UNLOCK(name, pointer)                \
+    WRAP(int, name, pointer lock)                 \
     {                                             \
         return after_unlock(__real_##name(lock)); \
     }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-WRAP_LOCK(pthread_mutex_lock, pthread_mutex_t)
-WRAP_LOCK(pthread_rwlock_rdlock, pthread_rwlock_t)
-WRAP_LOCK(pthread_rwlock_wrlock, pthread_rwlock_t)
-WRAP_UNLOCK(pthread_mutex_unlock, pthread_mutex_t)
-WRAP_UNLOCK(pthread_rwlock_unlock, pthread_rwlock_t)
+WRAP_LOCK(pthread_mutex_lock, pthread_mutex_t *)
+WRAP_LOCK(pthread_rwlock_rdlock, pthread_rwlock_t *)
+WRAP_LOCK(pthread_rwlock_wrlock, pthread_rwlock_t *)
+WRAP_UNLOCK(pthread_mutex_unlock, pthread_mutex_t *)
+WRAP_UNLOCK(pthread_rwlock_unlock, pthread_rwlock_t *)
 
 WRAP(int, pthread_once, pthread_once_t *once, void (*run)(void))
 {

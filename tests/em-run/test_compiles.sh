@@ -39,7 +39,7 @@ too_little_address_space_is_named() {
     local kilobytes status refused=0
     for ((kilobytes = 90000; kilobytes <= 330000; kilobytes += 10000)); do
         status=0
-        (ulimit -v $kilobytes && exec timeout 20 em-run first_calls.bc) 2>errors || status=$?
+        (ulimit -v "$kilobytes" && exec timeout 20 em-run first_calls.bc) 2>errors || status=$?
         ((status != 2 && status != 127)) || continue
         same "$kilobytes: $status, $(wc -l <errors) line" "$kilobytes: 1, 1 line"
         has errors 'memory|address space|cannot start thread'

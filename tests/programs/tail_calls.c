@@ -70,8 +70,8 @@ APART static void touch(char *bytes)
         char bytes[2048];   \
         touch(bytes);       \
     }
-#define FOUR(n) ONE(n) ONE(n + 1) ONE(n + 2) ONE(n + 3)
-#define SIXTEEN(n) FOUR(n) FOUR(n + 4) FOUR(n + 8) FOUR(n + 12)
+#define FOUR(n) ONE(n) ONE((n) + 1) ONE((n) + 2) ONE((n) + 3)
+#define SIXTEEN(n) FOUR(n) FOUR((n) + 4) FOUR((n) + 8) FOUR((n) + 12)
 
 APART static long descend(long left)
 {
