@@ -53,9 +53,9 @@ static void disturb(pthread_t thread)
 
 static void on_callback(bool may_unwind)
 {
-    if (kind == UNWIND && !may_unwind)
+    if (!callbacks_left || (kind == UNWIND && !may_unwind))
         return;
-    if (!callbacks_left || --callbacks_left)
+    if (--callbacks_left)
         return;
     sem_post(&moment);
     if (!from_outside)
@@ -148,7 +148,7 @@ int main(int count, char **arguments)
 {
     char folder[] = "/tmp/em-disturbed-XXXXXX";
     CHECK(mkdtemp(folder) && chdir(folder) == 0);
-    uint64_t rounds = count > 1 ? strtoull(arguments[1], NULL, 10) : 2 * KINDS * every_call_steps;
+    uint64_t rounds = count > 1 ? strtoull(arguments[1], NULL, 10) : every_call_steps * KINDS * 2;
     for (seed = count > 2 ? strtoull(arguments[2], NULL, 10) : 0; rounds--; seed++)
         check_round();
     return nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
