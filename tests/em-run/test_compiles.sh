@@ -12,6 +12,7 @@ skip_if_sanitized() {
 }
 
 a_handler_that_interrupted_malloc_runs() {
+    skip_if_sanitized
     exits 7 timeout 20 em-run first_calls.bc malloc
 }
 
@@ -69,8 +70,8 @@ damaged_bitcode_is_refused_in_one_line() {
 calls_that_never_come_back_invent_no_counts() {
     bitcode leaving
     em-run --no-tier-up --save leaving.emp leaving.bc
-    em-prof edges --name after_call leaving.emp >edges
-    same "$(awk 'NR > 1 {print $1}' edges | xargs)" "100 100 100 100 0 0 0 0"
+    em-prof edges --name after_call leaving.emp >table
+    same "$(awk 'NR > 1 {print $1}' table | xargs)" "100 100 100 100 0 0 0 0"
 }
 
 run calls_that_never_come_back_invent_no_counts
