@@ -129,10 +129,10 @@ struct em_llvm {
     struct emi_cache *cache;         /* or NULL */
     bool keeps_code;                 /* the cache can take this module's */
 
-    emi_mutex lock; /* never held across a call of the manager or of LLVM */
-    emi_pool pool;        /* lock; see emi_engine_lock() */
-    emi_image image;      /* the first, which has the data */
-    emi_image *filling;   /* the last */
+    emi_mutex lock;     /* never held across a call of the manager or of LLVM */
+    emi_pool pool;      /* lock; see emi_engine_lock() */
+    emi_image image;    /* the first, which has the data */
+    emi_image *filling; /* the last */
     emi_compiler *idle[EMI_TIERS];
     emi_guesses likely;
     struct emi_kept *kept;

@@ -292,12 +292,13 @@ static em_status load_file(emi_image *image, int file, bool global)
 {
     char path[PATH_MAX];
     size_t length = (size_t)snprintf(path, sizeof path, "%s", image->folder);
-    for (void *other; length < sizeof path - 32; length += 2) {
+    for (; length < sizeof path - 32; length += 2) {
         snprintf(path + length, sizeof path - length, "/%d", file);
-        if (!(other = dlopen(path, RTLD_LAZY | RTLD_NOLOAD)))
+        void *other = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+        if (!other)
             break;
         dlclose(other);
-        memcpy(path + length, "/.", 2);
+        memcpy(path + length, "/.", sizeof "/.");
     }
     munmap(image->start, (size_t)(image->end - image->start));
     uint8_t *start = image->start;

@@ -9,10 +9,10 @@ program() {
 }
 
 a_first_call_needs_no_xsave() {
-    command -v qemu-x86_64 >/dev/null && [[ -z ${SAN:-} ]] || {
-        echo "it needs qemu-x86_64, and no sanitiser"
+    if ! command -v qemu-x86_64 >/dev/null || [[ -n ${SAN:-} ]]; then
+        echo "it needs qemu-x86_64, and no sanitizer"
         return 77
-    }
+    fi
     program old 'double half(double x) {return x / 2;} int main(void) {return half(84);}'
     exits 42 qemu-x86_64 -cpu Nehalem "$BUILD/bin/em-run" old.bc
 }
@@ -37,6 +37,22 @@ a_constructor_of_a_library_makes_a_first_call() {
         void hook(int n) {__builtin_memcpy(to, from, n); to[0] = __builtin_floor(real) + wide / n;}
         int main(void) {return dlopen("./plugin.so", RTLD_NOW) ? to[0] + to[2] : 1;}'
     exits 10 timeout 60 em-run --set llvm.foresight=off host.bc
+}
+
+# em-run exports libem, so a plug-in can make an engine of its own.
+a_constructor_of_a_library_loads_a_module() {
+    program inner 'int atoi(char *); _Thread_local int n = 2; int answer(void) {return atoi("40") + n;}'
+    "$CLANG" -shared -fPIC -I "$programs/../../../include" -x c - -o engine.so <<<'#include <em/llvm.h>
+        int result;
+        __attribute__((constructor)) static void start(void) {
+            em_llvm *llvm; void *answer;
+            if (!em_llvm_create(0, &llvm) && !em_llvm_load_file(llvm, "inner.bc") &&
+                !em_llvm_lookup(llvm, "answer", &answer)) result = ((int (*)(void))answer)();
+            em_llvm_destroy(llvm);
+        }'
+    program outer '#include <dlfcn.h>
+        int main(void) {return *(int *)dlsym(dlopen("./engine.so", RTLD_NOW), "result");}'
+    exits 42 timeout 20 em-run outer.bc
 }
 
 a_first_call_is_made_while_the_libraries_are_listed() {
@@ -109,6 +125,7 @@ a_limit_on_address_space_is_named() {
 
 run names_are_found_as_with_rdynamic
 run a_constructor_of_a_library_makes_a_first_call
+run a_constructor_of_a_library_loads_a_module
 run a_first_call_is_made_while_the_libraries_are_listed
 run a_weak_symbol_is_absent_unless_it_was_linked_with
 run d_runs_its_constructors_and_keeps_its_data
