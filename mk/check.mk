@@ -5,9 +5,10 @@ PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 chosen = $(if $(ONLY),$(filter $(addsuffix %,$(ONLY)),$(1)),$(1))
 
+# ThreadSanitizer changes what _exit() and vfork() do, so the tests of the process are left out there.
 SANITIZED_SCRIPTS := tests/programs/test_programs.sh \
-	$(patsubst %,tests/em-run/test_%.sh,code_cache command_line lcov loader modules process tiers)
-TESTS_address += $(SANITIZED_SCRIPTS) tests/programs/test_csmith.sh
+	$(patsubst %,tests/em-run/test_%.sh,code_cache command_line lcov loader modules tiers)
+TESTS_address += $(SANITIZED_SCRIPTS) tests/programs/test_csmith.sh tests/em-run/test_process.sh
 TESTS_thread += $(SANITIZED_SCRIPTS)
 
 # Criterion runs under neither ThreadSanitizer nor an emulator.

@@ -24,6 +24,7 @@ refused() {
 }
 
 names_are_found_as_with_rdynamic() {
+    unsanitized "the sanitizer adds a frame to backtrace()"
     bitcode named -D_GNU_SOURCE
     "$CLANG" -rdynamic named.bc -o named
     same "$(tiered named.bc)" "$(./named)"

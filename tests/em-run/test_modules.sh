@@ -48,6 +48,7 @@ calls_are_counted_in_every_tier() {
 }
 
 samples_have_whole_stacks() {
+    unsanitized "ThreadSanitizer holds signals back" thread
     tiered --module sample:out=stacks,tiers=yes nested.bc
     has stacks 'main \[tier .\];outer \[tier 1\];inner \[tier 1\] [0-9]+$'
     tiered --no-tier-up --module sample:out=stacks nested.bc

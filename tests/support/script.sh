@@ -31,9 +31,9 @@ need() {
     done
 }
 
-# unsanitized REASON: skips the case in a sanitized build.
+# unsanitized REASON [address|thread]: skips the case in a sanitized build, or in that one.
 unsanitized() {
-    [[ ! ${SAN:-} ]] || {
+    [[ ! ${SAN:-} || $SAN != "${2:-$SAN}" ]] || {
         echo "$1"
         exit 77
     }
