@@ -3,7 +3,6 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "base/replace.h"
 
 #include <inttypes.h>
@@ -110,10 +109,12 @@ em_status em_manager_save(em_manager *manager, const char *path)
     return status == EM_OK ? autosave_check_whole(autosave_of(manager)) : status;
 }
 
-/* A failure leaves the last file, and the next period tries again. */
-static void autosave_periodic(emi_plugin *plugin)
+/* There is no caller to tell of a failure, which leaves the last file. */
+static void autosave_unattended(emi_plugin *plugin)
 {
-    autosave_now((autosave *)plugin);
+    autosave *saver = (autosave *)plugin;
+    if (autosave_now(saver) != EM_OK)
+        em_raise_error(em_manager_observer(saver->manager), (em_runtime_event){em_last_error()});
 }
 
 static em_status autosave_shutdown(emi_plugin *plugin)
@@ -124,27 +125,17 @@ static em_status autosave_shutdown(emi_plugin *plugin)
     return status;
 }
 
-/* At exit there is no caller to tell. */
-static void autosave_complain(void)
-{
-    char line[512];
-    int length = snprintf(line, sizeof line, "libem: saving at exit: %.400s\n", em_last_error());
-    emi_write(STDERR_FILENO, line, (size_t)length);
-}
-
 /* In a child that libem was not told of, locks may be held for good and the counts are the
  * parent's, so nothing is saved. */
 static void autosave_at_exit(void)
 {
     EMI_CALL;
-    if (emi_check_uninterrupted() != EM_OK) {
-        autosave_complain();
+    if (emi_check_uninterrupted() != EM_OK)
         return;
-    }
     emi_mutex_lock(&autosave_exit_lock);
     for (autosave *saver = autosave_exit_list; saver; saver = saver->next)
-        if (saver->pid == getpid() && autosave_now(saver) != EM_OK)
-            autosave_complain();
+        if (saver->pid == getpid())
+            autosave_unattended(&saver->plugin);
     emi_mutex_unlock(&autosave_exit_lock);
 }
 
@@ -262,7 +253,7 @@ em_status em_manager_autosave(em_manager *manager, const em_autosave_desc *desc)
     if (!saver)
         return EM_ERR_MEMORY;
     saver->plugin = (emi_plugin){.reclaiming = autosave_reclaiming,
-                                 .periodic = whole.period_ms ? autosave_periodic : NULL,
+                                 .periodic = whole.period_ms ? autosave_unattended : NULL,
                                  .period_ns = whole.period_ms * UINT64_C(1000000),
                                  .fork = autosave_fork,
                                  .shutdown = autosave_shutdown,

@@ -56,7 +56,8 @@ typedef enum em_event_kind {
         EM_EVENT_COUNT
 } em_event_kind;
 
-/* START, with the first method; SHUTDOWN, PAUSE, RESUME; ERROR, when a profiler has failed. */
+/* START, with the first method; SHUTDOWN, PAUSE, RESUME; ERROR, when a profiler or an autosave has
+ * failed. */
 typedef struct em_runtime_event {
     const char *reason; /* or NULL */
 } em_runtime_event;

@@ -190,6 +190,25 @@ Test(save, unloaded_methods_are_counted_once)
     cr_assert_eq(saved_entries(saved_path("a"), "f"), 30);
 }
 
+static void note_error(void *reason, const em_event *event)
+{
+    snprintf(reason, 256, "%s", event->runtime.reason);
+}
+
+Test(save, that_fails_with_no_caller_raises_an_error)
+{
+    char reason[256] = "";
+    em_profiler *listener;
+    em_profiler_desc desc = {.size = sizeof desc, .state = reason};
+    CHECK_OK(em_profiler_attach(em_manager_observer(host.manager), &desc, &listener));
+    CHECK_OK(em_profiler_subscribe(listener, EM_EVENT_ERROR, note_error));
+    autosave_to("/dev/full", 100);
+    host.now_ns += 200000000;
+    em_manager_poll(host.manager, 1);
+    cr_assert(strstr(reason, "No space left"), "%s", reason);
+    CHECK_OK(em_profiler_detach(listener));
+}
+
 Test(save, happens_each_period_and_at_shutdown_whatever_the_working_folder)
 {
     cr_assert_eq(chdir(saved_path(".")), 0);
