@@ -76,6 +76,7 @@ struct emi_routine {
     void *code;                       /* engine->lock */
     EMI_LIST(uint8_t *) direct_calls; /* engine->lock; displacements that follow `code` */
     atomic_bool runnable;             /* `code` is not NULL */
+    atomic_bool starved;              /* its last failure in tier 0 was for lack of memory */
     _Atomic uint32_t wakes;           /* a futex, which counts the changes of `code` */
 };
 

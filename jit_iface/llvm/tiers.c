@@ -43,6 +43,8 @@ static void *run_batch(em_llvm *engine, emi_tier tier, emi_work *work, batch *jo
         status = emi_with_compiler(engine, tier, work, jobs);
     }
     if (status != EM_OK) {
+        if (tier == EMI_BASELINE)
+            routine_of(jobs->jobs[0])->starved = status == EM_ERR_MEMORY;
         bool passing = status == EM_ERR_MEMORY || status == EM_ERR_STATE;
         return em_job_fail(jobs->jobs[0], passing ? EM_FAILURE_PASSING : EM_FAILURE_UNSUPPORTED,
                            em_last_error());
@@ -158,6 +160,8 @@ static void serve_first_call(emi_errand *errand)
     while (status == EM_OK && !code)
         status = em_method_prepare(routine->method, &code);
     if (status != EM_OK) {
+        if (routine->starved)
+            emi_set_error("out of memory"); /* perhaps on another thread */
         emi_set_error("cannot compile %s: %s", routine->symbol->name,
                       *baseline_failure ? baseline_failure : em_last_error());
         emi_engine_die(engine);
