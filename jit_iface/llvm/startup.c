@@ -207,6 +207,8 @@ void emi_startup_list(emi_compiler *compiler, emi_startup *startup)
 void emi_startup_run(em_llvm *engine, const emi_startup *startup)
 {
     enum { FLUSH_TO_ZERO = 0x8000, DENORMALS_ARE_ZERO = 0x40 };
+    if (engine->image.tls_index->module) /* now, rather than in a signal handler: it may allocate */
+        __tls_get_addr(engine->image.tls_index);
     EMI_WINDOW(EMI_OPEN_ALL);
     if (engine->linked)
         engine->linked(engine);

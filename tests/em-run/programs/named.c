@@ -2,7 +2,6 @@
 #include "../../programs/programs.h"
 
 #include <dlfcn.h>
-#include <execinfo.h>
 
 int variable = 7;
 _Thread_local int local = 8;
@@ -20,20 +19,25 @@ int toascii(int letter)
     return letter;
 }
 
-APART const void *where(long step)
+static const void *volatile frame;
+
+APART static void note_caller(void)
 {
-    void *frame = NULL;
-    if (step % 64 == 0)
-        backtrace(&frame, 1);
+    frame = __builtin_return_address(0);
+}
+
+APART const void *where(void)
+{
+    note_caller();
     return frame;
 }
 
 int main(void)
 {
     for (long i = 0; until(i, HOT); i++) {
-        const void *frame = where(i);
-        if (i == 0 || i == HOT - 64)
-            puts(name_at(frame));
+        const void *place = where();
+        if (i == 0 || i == HOT - 1)
+            puts(name_at(place));
     }
     printf("%s %s\n", name_at((void *)(uintptr_t)where), name_at(&variable));
     show("function", dlsym(RTLD_DEFAULT, "where") == (void *)(uintptr_t)where);
