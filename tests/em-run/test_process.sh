@@ -23,14 +23,6 @@ calls_of_work() {
     em-prof export --format json "$1" | tr -d ' \n' | grep -oP '"name":"work".*?"entries":\K\d+'
 }
 
-# A sanitizer handles faults itself, and needs more memory than any limit here allows.
-skip_if_sanitized() {
-    [[ -z ${SAN:-} ]] || {
-        echo "em-run is built with a sanitizer"
-        return 77
-    }
-}
-
 # ends_as_native WAY [CALLS]
 ends_as_native() {
     same "$(outcome em-run --save "$1.emp" --dump-values "$1.txt" --module "coverage:out=$1.info" \
@@ -63,6 +55,49 @@ ended with 15"
     fails em-run --dump-values /dev/full ends.bc _Exit
 }
 
+# malloc_stats() holds malloc's lock while it prints. With one arena, the writer needs that lock.
+a_signal_that_interrupts_the_holder_of_a_lock_loses_nothing() {
+    unsanitized "it needs libc's malloc"
+    program held '#define _GNU_SOURCE
+        #include <malloc.h>
+        #include <signal.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        int channel[2], exits, calls;
+        sigset_t none, term;
+        ssize_t hold(void *cookie, const char *text, size_t bytes) {
+            if (exits) exit(0);
+            if (!calls++) write(channel[1], "", 1), sigsuspend(&none);
+            return bytes;
+        }
+        int main(int n) {
+            pipe(channel);
+            sigaddset(&term, SIGTERM);
+            sigprocmask(SIG_BLOCK, &term, 0);
+            exits = 8 / n == 4;
+            if (!exits && !fork()) read(channel[0], &n, 1), kill(getppid(), SIGTERM), _exit(0);
+            hold(0, 0, (calls = 1, exits = 0)); /* compiles it, which needs malloc too */
+            calls = 0, exits = n == 2;
+            stderr = fopencookie(0, "w", (cookie_io_functions_t){.write = hold});
+            setvbuf(stderr, 0, _IONBF, 0);
+            malloc_stats();
+            for (;;) pause();
+        }'
+    export MALLOC_ARENA_MAX=1
+    same "$(outcome em-run --no-tier-up --dump-values held.txt held.bc)" "ended with 15"
+    has held.txt '^main site 0'
+    same "$(outcome em-run --no-tier-up --dump-values held.txt held.bc exit)" \
+        "em-run: some files were not written, because writing them is blocked
+ended with 256"
+}
+
+a_program_that_starts_itself_is_refused() {
+    program again 'int execl(char *, char *, ...); int main(void) {execl("/proc/self/exe", "a", "b", 0L);}'
+    fails em-run again.bc 2>error
+    has error '^em-run: a program cannot start itself'
+}
+
 a_signal_that_was_ignored_at_the_start_stays_ignored() {
     trap '' TERM
     exits 5 em-run --save nohup.emp ends.bc term
@@ -78,7 +113,7 @@ constructors_of_libraries_get_the_programs_arguments() {
 }
 
 an_overflow_in_tier_0_says_so() {
-    skip_if_sanitized
+    unsanitized "a sanitizer reports faults itself"
     program deep '#include <pthread.h>
         #include <stdio.h>
         void *dive(void *library) {
@@ -101,7 +136,7 @@ an_overflow_in_tier_0_says_so() {
 }
 
 as_many_threads_start_under_a_limit_on_data() {
-    skip_if_sanitized
+    unsanitized "a sanitizer needs more memory"
     program many '#include <pthread.h>
         #include <stdio.h>
         #include <unistd.h>
@@ -112,7 +147,7 @@ as_many_threads_start_under_a_limit_on_data() {
             while (count < 32 && pthread_create(&thread, 0, rest, 0) == 0) count++;
             printf("%d\n", count);
         }'
-    ulimit -s 8192 -d 400000
+    ulimit -s 8192 -d 320000
     same "$(em-run many.bc) $(./many)" "32 32"
 }
 
@@ -125,6 +160,8 @@ check "the files are written after the handlers of quick_exit" ends_as_native qu
 run only_a_child_that_did_work_of_its_own_leaves_a_profile
 run a_killed_program_leaves_its_last_periodic_save
 run a_signal_ends_the_process_even_if_its_files_cannot_be_written
+run a_signal_that_interrupts_the_holder_of_a_lock_loses_nothing
+run a_program_that_starts_itself_is_refused
 run a_signal_that_was_ignored_at_the_start_stays_ignored
 run constructors_of_libraries_get_the_programs_arguments
 run an_overflow_in_tier_0_says_so

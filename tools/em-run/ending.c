@@ -1,13 +1,9 @@
-/* The thread that ends the program may be in a signal handler, hold malloc's lock or have almost no
- * stack. So it only wakes a thread of ours, the writer, and sleeps until the files are written. */
 #include "ending.h"
 
-#include "files.h"
 #include "libc.h"
 #include "messages.h"
 #include "signals.h"
-
-#include "base/os.h"
+#include "writer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,107 +15,80 @@
 #include <sys/stat.h>
 #include <time.h>
 
-/* ---- The writer ---- */
-
-static const uint64_t patience_ns = 5000000000, busy_child_ns = 100000000;
-
-static uint64_t save_period_ns;
-static pid_t first_process;
-static clockid_t writer_clock;
-static _Atomic pid_t writer_process; /* a child of vfork() or _Fork() has no writer */
-static _Atomic uint32_t asked, answered;
-static atomic_bool is_ending, has_failed;
-
-static void *run_writer(void *unused)
-{
-    for (bool ended = false;;) {
-        uint64_t due_ns = save_period_ns && !ended ? emi_now_ns() + save_period_ns : UINT64_MAX;
-        while (asked == answered && emi_futex_wait(&asked, answered, due_ns))
-            continue;
-        uint32_t request = asked;
-        occasion now = request == answered ? AT_INTERVAL : is_ending ? AT_END : AT_EXEC;
-        if (!ended)
-            has_failed = !write_files(now);
-        ended |= now == AT_END;
-        answered = request;
-        emi_futex_wake(&answered, INT_MAX);
-    }
-    return unused;
-}
-
-static void start_writer(void)
-{
-    pthread_t writer;
-    answered = asked;
-    is_ending = false;
-    if (emi_thread_start(&writer, "em-files", run_writer, NULL) != EM_OK) {
-        say("em-run", "%s", em_last_error());
-        return;
-    }
-    pthread_getcpuclockid(writer, &writer_clock);
-    writer_process = getpid();
-}
-
-static uint64_t read_clock_ns(clockid_t clock)
-{
-    struct timespec time = {0};
-    clock_gettime(clock, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
-/* The writer may be stuck on a pipe that has no reader, or on a lock that the caller holds. Unless
- * it is `patient`, the caller goes on once the writer has stopped using the processor. */
-static bool await_files(bool patient)
-{
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    uint32_t request = ++asked, seen;
-    emi_futex_wake(&asked, 1);
-    bool stuck = false;
-    uint64_t used_ns = read_clock_ns(writer_clock), due_ns = emi_now_ns() + patience_ns;
-    while (!stuck && (int32_t)((seen = answered) - request) < 0) {
-        if (emi_futex_wait(&answered, seen, patient ? UINT64_MAX : due_ns))
-            continue;
-        uint64_t before_ns = used_ns;
-        used_ns = read_clock_ns(writer_clock);
-        stuck = used_ns == before_ns;
-        due_ns = emi_now_ns() + patience_ns;
-    }
-    if (stuck)
-        say("em-run", "some files were not written, because writing them is blocked");
-    pthread_setcancelstate(cancel_state, NULL);
-    return !stuck && !has_failed;
-}
-
 /* ---- Ending. Other threads run on meanwhile, so the first sudden end decides the status. ---- */
+
+#define SECOND_NS UINT64_C(1000000000)
+
+static const patience for_exit = {5 * SECOND_NS, UINT64_MAX}, /* a pipe's reader may be a person */
+    for_sudden_end = {5 * SECOND_NS, 5 * SECOND_NS}, for_signal = {SECOND_NS / 20, 5 * SECOND_NS};
 
 enum { UNDECIDED = INT_MIN };
 
 static atomic_int first_end = UNDECIDED; /* an exit status, or a signal's number negated */
+static uint64_t save_period_ns;
+static pid_t first_process;
 
-static _Noreturn void end_as(int end, bool written)
+static bool decide(int end)
+{
+    return atomic_compare_exchange_strong(&first_end, &(int){UNDECIDED}, end);
+}
+
+static _Noreturn void end_as(int end, outcome result)
 {
     if (end < 0)
         die_by_signal(-end);
-    leave(end == 0 && !written ? STATUS_FAILED : end);
+    leave(end == 0 && result != WRITTEN ? STATUS_FAILED : end);
+}
+
+/* Returns only if nothing has ended the program suddenly. */
+static outcome conclude(outcome result)
+{
+    if (result == STUCK_ON_LOCK || result == STUCK_ON_FILE)
+        say("em-run", "some files were not written, because writing them is blocked");
+    if (first_end != UNDECIDED)
+        end_as(first_end, result);
+    return result;
 }
 
 static _Noreturn void end_suddenly(int end)
 {
-    if (writer_process != getpid())
-        end_as(end, true);
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, NULL);
-    atomic_compare_exchange_strong(&first_end, &(int){UNDECIDED}, end);
-    is_ending = true;
-    end_as(first_end, await_files(false));
+    if (has_writer()) {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_BLOCK, &all, NULL);
+        decide(end);
+        conclude(await_files(AT_END, for_sudden_end));
+    }
+    end_as(end, WRITTEN);
 }
 
+static bool send_again_soon(int number)
+{
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = number};
+    return timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 &&
+           timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = 1}, NULL) == 0;
+}
+
+/* The signal may have interrupted the holder of a lock that the writer needs, such as malloc's. One
+ * from outside could as well have come later, so its thread runs on until the writer is done. */
 static void on_signal(int number, siginfo_t *info, void *context)
 {
-    (void)info, (void)context;
-    end_suddenly(-number);
+    (void)context;
+    bool from_outside = info->si_code == SI_KERNEL || info->si_pid != getpid();
+    if (!from_outside || !has_writer() || !decide(-number))
+        end_suddenly(-number);
+    int saved_errno = errno;
+    outcome result = await_files(AT_END, for_signal);
+    if (result != STUCK_ON_LOCK || !send_again_soon(number))
+        conclude(result);
+    errno = saved_errno;
+}
+
+static void deliver_signal(void)
+{
+    if (first_end != UNDECIDED && first_end < 0)
+        die_by_signal(-first_end);
 }
 
 EM_API void _exit(int status)
@@ -144,21 +113,17 @@ static void on_quick_exit(void *unused, int status)
 static void on_usual_exit(int status, void *unused)
 {
     (void)unused;
-    if (writer_process != getpid())
+    if (!has_writer())
         return;
     flush_shared_streams();
-    is_ending = true;
-    bool written = await_files(true);
-    if (first_end != UNDECIDED)
-        end_as(first_end, written);
-    if (!written && status == 0)
+    if (conclude(await_files(AT_END, for_exit)) != WRITTEN && status == 0)
         exit(STATUS_FAILED); /* glibc goes on with the handlers that are left */
 }
 
 static void restart_in_child(void)
 {
     first_end = UNDECIDED;
-    start_writer();
+    start_writer(save_period_ns, deliver_signal);
 }
 
 void watch_for_ending(uint64_t period_ns)
@@ -167,8 +132,7 @@ void watch_for_ending(uint64_t period_ns)
                                   SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
     save_period_ns = period_ns;
     first_process = getpid();
-    start_writer();
-    if (!writer_process)
+    if (!start_writer(period_ns, deliver_signal))
         leave(STATUS_FAILED);
     if (on_exit(on_usual_exit, NULL) != 0 || __cxa_at_quick_exit(on_quick_exit, NULL) != 0 ||
         pthread_atfork(NULL, NULL, restart_in_child) != 0)
@@ -183,8 +147,7 @@ void watch_for_ending(uint64_t period_ns)
 /* A child that was forked only to start another program has nothing worth a file. */
 static bool writes_at_exec(void)
 {
-    return writer_process == getpid() && (writer_process == first_process ||
-                                          read_clock_ns(CLOCK_PROCESS_CPUTIME_ID) > busy_child_ns);
+    return has_writer() && (getpid() == first_process || clock() > CLOCKS_PER_SEC / 10);
 }
 
 static bool is_executable(int folder, const char *path)
@@ -213,9 +176,7 @@ static bool is_on_path(const char *name)
 
 static void write_before_exec(void)
 {
-    bool written = await_files(false);
-    if (first_end != UNDECIDED)
-        end_as(first_end, written);
+    conclude(await_files(AT_EXEC, for_sudden_end));
 }
 
 EM_API int execve(const char *path, char *const words[], char *const environment[])

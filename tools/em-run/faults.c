@@ -12,8 +12,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-static em_observer *code_map;
-static const char *program_name;
+static _Atomic(em_observer *) code_map; /* NULL while the engine is being made */
 
 /* ---- LLVM survives neither a lack of memory nor every damaged file ---- */
 
@@ -36,8 +35,10 @@ static _Noreturn void blame_compiler(void)
 {
     if (errno == ENOMEM)
         fail_for_memory();
-    say("em-run", "%s: invalid bitcode, it seems: LLVM crashed on it", program_name);
-    leave(STATUS_FAILED);
+    char reason[1024];
+    snprintf(reason, sizeof reason, "%.900s: invalid bitcode, it seems: LLVM crashed on it",
+             program_invocation_name);
+    fail(STATUS_FAILED, reason);
 }
 
 /* ---- Stack overflow ---- */
@@ -82,18 +83,24 @@ static void on_fault(int number, siginfo_t *info, void *context)
     bool sent = info->si_code <= 0;
     if (in_libem_thread() && (!sent || (number == SIGABRT && info->si_pid == getpid())))
         blame_compiler();
+    if (!code_map && errno == ENOMEM)
+        fail_for_memory();
     if (sent || info->si_code == SI_KERNEL)
         die_by_signal(number);
-    if (number == SIGSEGV)
+    if (number == SIGSEGV && code_map)
         explain_overflow((uintptr_t)info->si_addr, ((ucontext_t *)context)->uc_mcontext.gregs);
     restore_default(number);
 }
 
-void explain_faults(em_observer *observer, const char *program)
+void explain_overflows(em_observer *observer)
+{
+    code_map = observer;
+}
+
+/* This comes before LLVM's own constructors, which allocate. */
+__attribute__((constructor(101))) static void explain_faults(void)
 {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
-    code_map = observer;
-    program_name = program;
     install_bad_alloc_handler(on_bad_alloc, NULL);
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
         stand_in_for_default(faults[i], on_fault);

@@ -4,8 +4,8 @@
 
 #include <em/observer.h>
 
-/* `program` is the name that messages give. */
-void explain_faults(em_observer *observer, const char *program);
+/* Names the function of tier 0 that overflows a stack, from the code that `observer` knows. */
+void explain_overflows(em_observer *observer);
 
 _Noreturn void fail_for_memory(void);
 

@@ -2,6 +2,7 @@
 
 #include "messages.h"
 
+#include "base/call.h"
 #include "base/replace.h"
 
 #include <em/saved.h>
@@ -76,8 +77,10 @@ void open_files(em_llvm *llvm, const file_options *options)
                     manager, &(em_autosave_desc){sizeof(em_autosave_desc), .path = files.save}),
                 STATUS_FAILED);
     }
-    if (files.values)
+    if (files.values) {
         require(emi_family_file_prepare(&values, files.values), STATUS_FAILED);
+        emi_exit_writer_add();
+    }
     open_cache();
 }
 

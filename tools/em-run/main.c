@@ -218,7 +218,8 @@ static void create_engine(void)
 {
     em_allocator *allocator = NULL;
 #ifdef HAVE_JEMALLOC
-    require(em_jemalloc_create(&allocator), STATUS_FAILED);
+    if (em_jemalloc_create(&allocator) != EM_OK)
+        fail_for_memory();
 #endif
     require(
         em_llvm_create(&(em_llvm_desc){sizeof(em_llvm_desc), allocator, die, before_constructors},
@@ -229,13 +230,14 @@ static void create_engine(void)
 int main(int argc, char **argv)
 {
     start_clock();
+    refuse_restart();
     int program = read_options(argv, NULL);
     if (program < argc)
         take_programs_name(argc, argv, program);
     prepare_threads();
     steady_malloc();
     create_engine();
-    explain_faults(em_manager_observer(em_llvm_manager(engine)), argv[program]);
+    explain_overflows(em_manager_observer(em_llvm_manager(engine)));
     read_options(argv, apply);
     if (program == argc)
         fail(STATUS_USAGE, "no program was given; see em-run --help");

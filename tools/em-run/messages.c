@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -36,8 +37,12 @@ void leave(int status)
     __builtin_unreachable();
 }
 
+/* Several threads may fail at once, and only the first says so. */
 void fail(int status, const char *reason)
 {
+    static _Atomic pid_t failing;
+    while (atomic_exchange(&failing, getpid()) == getpid())
+        pause();
     say("em-run", "%s", reason);
     leave(status);
 }

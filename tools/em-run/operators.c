@@ -16,6 +16,7 @@ enum { NEW, DELETE, ALIGNED_NEW, ALIGNED_DELETE, OPERATORS };
 static const char *const names[OPERATORS] = {"_Znwm", "_ZdlPv", "_ZnwmSt11align_val_t",
                                              "_ZdlPvSt11align_val_t"};
 static _Atomic(void *) of_library[OPERATORS], of_program[OPERATORS];
+static atomic_bool is_linked;
 
 /* LLVM's constructors need the first before main() starts. */
 static void *library_operator(int which)
@@ -37,7 +38,7 @@ __attribute__((weak)) void __asan_init(void);
  * comes straight from malloc. AddressSanitizer insists on the operator that matches delete. */
 static bool bypasses_library(void)
 {
-    return in_libem_thread() && !__asan_init;
+    return (in_libem_thread() || !is_linked) && !__asan_init;
 }
 
 static void *checked(void *memory)
@@ -81,6 +82,7 @@ em_status offer_operators(em_llvm *engine)
 
 void adopt_operators(em_llvm *engine)
 {
+    is_linked = true;
     for (int i = 0; i < OPERATORS; i++) {
         void *replaced;
         if (em_llvm_lookup(engine, names[i], &replaced) == EM_OK)

@@ -1,5 +1,7 @@
 #include "process.h"
 
+#include "messages.h"
+
 #include "base/file.h"
 
 #include <dlfcn.h>
@@ -8,6 +10,7 @@
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -53,6 +56,13 @@ void steady_malloc(void)
 }
 
 /* ---- The command line ---- */
+
+void refuse_restart(void)
+{
+    const char *path = (const char *)getauxval(AT_EXECFN);
+    if (path && strcmp(path, "/proc/self/exe") == 0)
+        fail(STATUS_FAILED, "a program cannot start itself as /proc/self/exe, which is em-run");
+}
 
 typedef void initializer(int count, char **words, char **environment);
 

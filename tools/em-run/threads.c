@@ -55,6 +55,24 @@ static void enlarge_main_stack(void)
     setrlimit(RLIMIT_STACK, &given);
 }
 
+/* Under a limit on data, the stacks of libem's threads would take the room of the program's. Marked
+ * as growing down, they count as stack, like the main one. Only the unused part is mapped anew. */
+static void count_as_stack(void)
+{
+    enum { PAGE_BYTES = 4096, IN_USE_BYTES = 64 << 10 };
+    pthread_attr_t own;
+    if (!is_limited(RLIMIT_DATA) || pthread_getattr_np(pthread_self(), &own) != 0)
+        return;
+    void *lowest;
+    pthread_attr_getstack(&own, &lowest, &(size_t){0});
+    pthread_attr_destroy(&own);
+    size_t room =
+        ((uintptr_t)__builtin_frame_address(0) - (uintptr_t)lowest) / PAGE_BYTES * PAGE_BYTES;
+    if (room > IN_USE_BYTES)
+        (void)!mmap(lowest, room - IN_USE_BYTES, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_GROWSDOWN, -1, 0);
+}
+
 /* ---- Signal stacks, on which an overflow is reported. The program does not see them. ---- */
 
 enum { SIGNAL_STACK_BYTES = 256 << 10 };
@@ -147,6 +165,7 @@ static void *run_thread(void *given)
     if (own.for_libem) {
         count_out(2); /* glibc's count of this thread, and its creator's */
         fesetenv(FE_DFL_ENV);
+        count_as_stack();
     }
     is_libems = own.for_libem;
     emi_pages_unmap(given, sizeof own);
@@ -200,11 +219,16 @@ __typeof__(pthread_create) __wrap_pthread_create;
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
                           void *argument)
 {
+    int saved_errno = errno;
     count_in();
+    errno = 0;
     int error = start_thread(thread, attributes,
                              (start){.run = run, .argument = argument, .for_libem = true});
     if (error)
         count_out(1);
+    if (error && errno == ENOMEM)
+        error = ENOMEM; /* glibc gives EAGAIN for every cause */
+    errno = saved_errno;
     return error;
 }
 
