@@ -15,6 +15,7 @@ program() {
 
 # outcome COMMAND...: its output, and its status or signal, which a shell cannot tell apart.
 outcome() {
+    # shellcheck disable=SC2016 # the variables are perl's
     timeout -s KILL 100 perl -e 'system {$ARGV[0]} @ARGV; print "ended with $?\n"' "$@" 2>&1
 }
 
@@ -112,6 +113,15 @@ constructors_of_libraries_get_the_programs_arguments() {
     same "$(em-run --no-tier-up -l ./libwords.so empty.bc a b)" "3 empty.bc b 1"
 }
 
+fast_math_flushes_to_zero() {
+    local source='volatile double tiny = 0x1p-1022, half; int main(void) {half = tiny / 2; return *(volatile long *)&half != 0;}'
+    program fast "$source" -ffast-math
+    program exact "$source"
+    ./fast
+    em-run fast.bc
+    fails em-run exact.bc
+}
+
 an_overflow_in_tier_0_says_so() {
     unsanitized "a sanitizer reports faults itself"
     program deep '#include <pthread.h>
@@ -164,6 +174,7 @@ run a_signal_that_interrupts_the_holder_of_a_lock_loses_nothing
 run a_program_that_starts_itself_is_refused
 run a_signal_that_was_ignored_at_the_start_stays_ignored
 run constructors_of_libraries_get_the_programs_arguments
+run fast_math_flushes_to_zero
 run an_overflow_in_tier_0_says_so
 run as_many_threads_start_under_a_limit_on_data
 finish

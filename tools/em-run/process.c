@@ -90,9 +90,10 @@ static bool read_stat(uint64_t fields[STAT_FIELDS])
         return false;
     char *at = read(file, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
     close(file);
-    for (int i = 3; at && i < STAT_FIELDS; i++)
-        if ((at = strchr(at, ' ')))
-            fields[i] = strtoull(++at, NULL, 10);
+    for (int i = 3; at && i < STAT_FIELDS; i++) {
+        at = strchr(at, ' ');
+        fields[i] = at ? strtoull(++at, NULL, 10) : 0;
+    }
     return at;
 }
 
@@ -123,7 +124,8 @@ static void overwrite_command_line(char **all, int own, int count)
 {
     char *start = all[0], *end = strchr(all[count - 1], '\0') + 1;
     size_t gap = (size_t)(all[own] - start);
-    char *copy = malloc(gap);
+    static char *copy; /* of em-run's own words, which last for the whole run */
+    copy = malloc(gap);
     if (!copy)
         return;
     memcpy(copy, start, gap);

@@ -146,7 +146,7 @@ static void count_in(void)
 
 static void count_out(unsigned threads)
 {
-    if ((*live_threads -= threads) == 0)
+    if (atomic_fetch_sub(live_threads, threads) == threads)
         exit(0); /* the program's last thread has ended in the meantime */
 }
 

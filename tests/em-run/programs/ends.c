@@ -35,7 +35,7 @@ static void raise_again(int number)
 static void exit_with_7(int number)
 {
     note(number);
-    exit(7);
+    exit(7); // NOLINT(bugprone-signal-handler,cert-*): many programs do
 }
 
 static void *allocate_for_ever(void *first)
