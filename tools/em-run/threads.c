@@ -144,10 +144,22 @@ static void count_in(void)
         ++*live_threads;
 }
 
+static void *count_out_and_end(void *threads)
+{
+    *live_threads -= (unsigned)(uintptr_t)threads;
+    return NULL;
+}
+
+/* If the program's last thread has ended meanwhile, a new one ends in its place. A thread of
+ * libem's cannot call exit(), whose handlers may wait for it. */
 static void count_out(unsigned threads)
 {
-    if (atomic_fetch_sub(live_threads, threads) == threads)
-        exit(0); /* the program's last thread has ended in the meantime */
+    for (unsigned live = *live_threads; live != threads;)
+        if (atomic_compare_exchange_weak(live_threads, &live, live - threads))
+            return;
+    pthread_t last;
+    if (libc()->pthread_create(&last, NULL, count_out_and_end, (void *)(uintptr_t)threads) != 0)
+        fail(STATUS_FAILED, "cannot start a thread to run the exit handlers");
 }
 
 static void end_thread(void *unused)
@@ -163,7 +175,6 @@ static void *run_thread(void *given)
 {
     start own = *(start *)given;
     if (own.for_libem) {
-        count_out(2); /* glibc's count of this thread, and its creator's */
         fesetenv(FE_DFL_ENV);
         count_as_stack();
     }
@@ -224,8 +235,7 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
     errno = 0;
     int error = start_thread(thread, attributes,
                              (start){.run = run, .argument = argument, .for_libem = true});
-    if (error)
-        count_out(1);
+    count_out(error ? 1 : 2); /* our own count, and glibc's of the new thread */
     if (error && errno == ENOMEM)
         error = ENOMEM; /* glibc gives EAGAIN for every cause */
     errno = saved_errno;
