@@ -178,14 +178,14 @@ static bool has_unknown_releases(emi_chunk *chunk, uint64_t since)
     return false;
 }
 
-static bool is_survey_stale(const emi_chunk *chunk, emi_reading reading)
+static bool is_survey_stale(const emi_chunk *chunk, emi_precision precision)
 {
-    if (reading == EMI_READ_RECENT)
+    if (precision == EMI_READ_RECENT)
         return chunk->surveyed_ns + RECENT_NS <= emi_now_ns();
-    return reading == EMI_READ_FRESH || !bulk_began_ns || chunk->surveyed_ns <= bulk_began_ns;
+    return precision == EMI_READ_FRESH || !bulk_began_ns || chunk->surveyed_ns <= bulk_began_ns;
 }
 
-void emi_chunk_counted(emi_chunk *chunk, emi_reading reading, emi_lane_set *out)
+void emi_chunk_counted(emi_chunk *chunk, emi_precision precision, emi_lane_set *out)
 {
     emi_lanes_held(out);
     uint64_t releases = emi_lanes_releases(), settled = chunk->releases;
@@ -196,7 +196,7 @@ void emi_chunk_counted(emi_chunk *chunk, emi_reading reading, emi_lane_set *out)
     bool leaves_out =
         unknown > (bulk_began_ns && reading != EMI_READ_FRESH ? FEW_LANES : MANY_LANES);
     if ((settled != releases && has_unknown_releases(chunk, settled)) ||
-        (leaves_out && is_survey_stale(chunk, reading)))
+        (leaves_out && is_survey_stale(chunk, precision)))
         survey_chunk(chunk);
     if (settled != releases)
         chunk->releases = releases;

@@ -46,14 +46,14 @@ static inline void emi_chunk_mark(emi_chunk *chunk, size_t lane)
 /* The lanes known to be written. That is all those with a limit or a value site's countdown. */
 void emi_chunk_marked(const emi_chunk *chunk, emi_lane_set *out);
 
-typedef enum emi_reading {
+typedef enum emi_precision {
     EMI_READ_FRESH, /* all that has been written, even within a bulk read: for whoever clears it */
     EMI_READ_EXACT,
     EMI_READ_RECENT /* with very many threads, may miss a lane first written in the last 50 ms */
-} emi_reading;
+} emi_precision;
 
 /* The lanes that may hold counts. Takes no lock, and keeps errno. */
-void emi_chunk_counted(emi_chunk *chunk, emi_reading reading, emi_lane_set *out);
+void emi_chunk_counted(emi_chunk *chunk, emi_precision precision, emi_lane_set *out);
 
 /* Until the end of the enclosing block this thread reads a great many counters, and may leave out
  * what other threads count from now on. It nests. */

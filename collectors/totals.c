@@ -33,11 +33,11 @@ void emi_cells_total(const emi_cell *cells, size_t count, const emi_lane_set *la
         totals[i] = emi_add_sat(cells[i], emi_sub_sat(totals[i], cell_debt(&cells[i])));
 }
 
-uint64_t emi_cell_total(const emi_cell *cell, emi_reading reading)
+uint64_t emi_cell_total(const emi_cell *cell, emi_precision precision)
 {
     uint64_t total;
     emi_lane_set lanes;
-    emi_chunk_counted(emi_block_of(cell)->chunk, reading, &lanes);
+    emi_chunk_counted(emi_block_of(cell)->chunk, precision, &lanes);
     emi_cells_total(cell, 1, &lanes, &total);
     return total;
 }
@@ -54,10 +54,10 @@ uint64_t em_counter_total(const em_counter *counter)
     return total;
 }
 
-void emi_totals_begin(emi_totals *totals, const em_profile *profile, emi_reading reading)
+void emi_totals_begin(emi_totals *totals, const em_profile *profile, emi_precision precision)
 {
     totals->profile = profile;
-    totals->reading = reading;
+    totals->precision = precision;
     totals->chunk = NULL;
     totals->first = totals->count = 0;
 }
@@ -71,7 +71,7 @@ static emi_cell *move_window(emi_totals *totals, size_t index)
     emi_cell *cells = emi_profile_cell(totals->profile, totals->first);
     emi_chunk *chunk = emi_block_of(cells)->chunk;
     if (!totals->chunk || chunk != totals->chunk)
-        emi_chunk_counted(chunk, totals->reading, &totals->lanes);
+        emi_chunk_counted(chunk, totals->precision, &totals->lanes);
     totals->chunk = chunk;
     return cells;
 }

@@ -8,19 +8,19 @@
  * lock. Without it, a fold or reset can make them briefly wrong. */
 void emi_cells_total(const emi_cell *cells, size_t count, const emi_lane_set *lanes,
                      uint64_t *totals);
-uint64_t emi_cell_total(const emi_cell *cell, emi_reading reading);
+uint64_t emi_cell_total(const emi_cell *cell, emi_precision precision);
 
 /* Reads a profile's counters some at a time, which is quickest in rising order. */
 typedef struct emi_totals {
     const em_profile *profile;
-    emi_reading reading;
+    emi_precision precision;
     const emi_chunk *chunk; /* that `lanes` is for */
     emi_lane_set lanes;
     size_t first, count;
     uint64_t window[EMI_GROUP_CELLS];
 } emi_totals;
 
-void emi_totals_begin(emi_totals *totals, const em_profile *profile, emi_reading reading);
+void emi_totals_begin(emi_totals *totals, const em_profile *profile, emi_precision precision);
 uint64_t emi_totals_at(emi_totals *totals, size_t index);
 
 /* Runs `read` so that no fold or reset of the profile overlaps it. It takes the store's lock only

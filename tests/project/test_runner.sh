@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The test runner counts rightly, and fails on what Criterion's own exit status lets through.
 . tests/support/script.sh
+unset ASAN_OPTIONS # the leak below is meant
 need "$CLANG" /usr/include/criterion/criterion.h
 
 runner=$PWD/scripts/run-tests.sh
