@@ -49,7 +49,8 @@ EM_CFLAGS = $(LANGUAGE) -fPIC -fvisibility=hidden -fno-semantic-interposition -p
 LINK = $(CC) -pthread -Wl,--build-id $(SAN_FLAGS_$(SAN)) $(LDFLAGS)
 
 CORE_FOLDERS := base observe collectors em jit_iface
-CORE_SOURCES := $(foreach folder,$(CORE_FOLDERS),$(sort $(wildcard $(folder)/*.c)))
+CORE_SOURCES := $(filter-out base/shared/% em/jemalloc/% jit_iface/llvm/%, \
+	$(foreach folder,$(CORE_FOLDERS),$(sort $(wildcard $(folder)/*.c $(folder)/*/*.c))))
 LIBEM := $(BUILD)/lib/libem.a
 
 # $(call objects,GLOBS) names the objects of the sources that match.
@@ -94,7 +95,7 @@ $(BUILD)/obj/%.o: %.c
 
 $(BUILD)/lib/%.a:
 	@mkdir -p $(@D)
-	rm -f $@ && $(AR) rcs $@ $^
+	rm -f $@ && $(AR) qcs $@ $^
 
 $(BUILD)/lib/lib%.so.$(VERSION): packaging/exports.map
 	@mkdir -p $(@D)

@@ -194,7 +194,7 @@ void emi_chunk_counted(emi_chunk *chunk, emi_precision precision, emi_lane_set *
         for (uint64_t bits = out->bits[word] & ~chunk->written[word]; bits; bits &= bits - 1)
             unknown++;
     bool leaves_out =
-        unknown > (bulk_began_ns && reading != EMI_READ_FRESH ? FEW_LANES : MANY_LANES);
+        unknown > (bulk_began_ns && precision != EMI_READ_FRESH ? FEW_LANES : MANY_LANES);
     if ((settled != releases && has_unknown_releases(chunk, settled)) ||
         (leaves_out && is_survey_stale(chunk, precision)))
         survey_chunk(chunk);

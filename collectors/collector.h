@@ -4,8 +4,8 @@
 #ifndef EMI_COLLECTORS_COLLECTOR_H
 #define EMI_COLLECTORS_COLLECTOR_H
 
+#include "base/method.h"
 #include "collectors/chunk.h"
-#include "observe/method.h"
 
 #include <em/snapshot.h>
 

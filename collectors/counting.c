@@ -2,7 +2,7 @@
 #include "base/alloc.h"
 #include "base/call.h"
 #include "base/error.h"
-#include "collectors/flow.h"
+#include "collectors/flow/flow.h"
 #include "collectors/profile.h"
 
 #include <em/policy.h>

@@ -6,7 +6,7 @@
 #include "base/call.h"
 #include "base/error.h"
 #include "collectors/trigger.h"
-#include "collectors/value.h"
+#include "collectors/value/value.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #ifndef EMI_COLLECTORS_SNAPSHOT_H
 #define EMI_COLLECTORS_SNAPSHOT_H
 
-#include "observe/method.h"
+#include "base/method.h"
 
 #include <em/snapshot.h>
 

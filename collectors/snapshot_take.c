@@ -1,10 +1,10 @@
 /* Sums live profiles into a snapshot. */
 #include "base/call.h"
 #include "base/error.h"
-#include "collectors/flow.h"
+#include "collectors/flow/flow.h"
 #include "collectors/snapshot.h"
 #include "collectors/trigger.h"
-#include "collectors/value.h"
+#include "collectors/value/value.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "collectors/snapshot.h"
 #include "collectors/trigger.h"
-#include "collectors/value.h"
+#include "collectors/value/value.h"
 
 em_status emi_store_create(const em_allocator *allocator, const emi_store_hooks *hooks,
                            emi_store **out)

@@ -6,7 +6,7 @@
 #include "base/lock.h"
 #include "collectors/cells.h"
 #include "collectors/collector.h"
-#include "collectors/value_table.h"
+#include "collectors/value/table.h"
 
 /* What the scan remembers of the threads. Only the scanning thread uses it. */
 typedef struct emi_scan_state {

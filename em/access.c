@@ -1,10 +1,10 @@
 /* A manager's access log, which is made when the first kind is declared. */
-#include "collectors/access.h"
+#include "collectors/access/access.h"
 #include "base/call.h"
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "em/save.h"
+#include "em/persist/save.h"
 
 typedef struct access_plugin {
     emi_plugin plugin;

@@ -13,7 +13,7 @@
 #include "base/hash.h"
 #include "base/os.h"
 #include "em/plugin.h"
-#include "em/settings_table.h"
+#include "em/settings/table.h"
 
 enum { EMI_NO_TIER = UINT8_MAX, EMI_REASON_BYTES = 200 };
 

@@ -1,7 +1,7 @@
 /* A manager's own life: creation, pausing, freezing, forking, stopping and destruction. */
 #include "base/error.h"
 #include "em/core.h"
-#include "em/save.h"
+#include "em/persist/save.h"
 #include "observe/hooks.h"
 
 #include <utlist.h>

@@ -3,8 +3,8 @@
 FUZZ_SECONDS ?= 60
 
 FUZZ_SAVED := $(BUILD)/fuzz/saved
-FUZZ_SAVED_SOURCES := tests/fuzz/fuzz_saved.c collectors/merge.c collectors/snapshot.c \
-	$(wildcard collectors/saved*.c) $(addprefix base/,alloc.c packed.c)
+FUZZ_SAVED_SOURCES := tests/fuzz/fuzz_saved.c collectors/snapshot.c \
+	$(wildcard collectors/saved/*.c) $(addprefix base/,alloc.c packed.c)
 
 # Those sources are instrumented, and the archive has whatever else they call.
 $(FUZZ_SAVED): $(FUZZ_SAVED_SOURCES) $(LIBEM)

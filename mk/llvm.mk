@@ -1,7 +1,7 @@
 # libem-llvm and em-run. The stubs and the linker are for x86-64.
 
 ifneq ($(and $(HAVE_LLVM),$(filter x86_64-%,$(shell $(CC) -dumpmachine))),)
-LLVM_PART := $(call objects,jit_iface/llvm/*.c)
+LLVM_PART := $(call objects,jit_iface/llvm/*.c jit_iface/llvm/*/*.c)
 $(eval $(call library,em-llvm,$(LLVM_PART),$(LLVM_LIBS) -lgcc_s -lm,Tiered execution of LLVM modules))
 $(BUILD)/obj/jit_iface/llvm/%.o $(BUILD)/obj/tests/jit_iface/llvm/%.o: EM_CFLAGS += $(LLVM_CFLAGS)
 LINT_FLAGS += $(LLVM_CFLAGS)
@@ -11,7 +11,7 @@ $(BUILD)/tidy/tests/programs/%.cpp.ok: LINT_FLAGS += -std=c++20
 # archives, if they are installed. `make LLVM_ARCHIVES=` gives a far smaller program.
 LLVM_ARCHIVES := $(if $(SAN),,$(shell $(LLVM_CONFIG) --link-static --libfiles \
 	x86 passes bitreader bitwriter 2>/dev/null))
-# Its locks are wrapped, so that fork() need not wait for it; see jit_iface/llvm/fork_gate.c.
+# Its locks are wrapped, so that fork() need not wait for it; see jit_iface/llvm/runtime/fork_gate.c.
 LLVM_LOCKS := pthread_mutex_lock pthread_mutex_unlock pthread_rwlock_rdlock pthread_rwlock_wrlock \
 	pthread_rwlock_unlock pthread_once __cxa_guard_acquire __cxa_guard_release
 STATIC_LLVM := $(LLVM_LOCKS:%=-Xlinker --wrap=%) -Wl,--gc-sections,--exclude-libs,ALL $(LLVM_ARCHIVES) -l:libz.so.1 -l:libzstd.so.1

@@ -3,9 +3,9 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "observe/method.h"
+#include "base/method.h"
 #include "observe/readers.h"
-#include "observe/sampler.h"
+#include "observe/sampling/sampler.h"
 
 #include <stdio.h>
 #include <string.h>

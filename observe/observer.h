@@ -6,8 +6,8 @@
 #define EMI_OBSERVE_OBSERVER_H
 
 #include "base/wait.h"
+#include "observe/codemap/ranges.h"
 #include "observe/hooks.h"
-#include "observe/ranges.h"
 #include "observe/visits.h"
 
 #include <em/sampling.h>

@@ -1,9 +1,9 @@
 /* Profilers: attaching, subscribing, catching up, and their filters. */
 #include "base/error.h"
-#include "observe/method.h"
+#include "base/method.h"
 #include "observe/observer.h"
 #include "observe/readers.h"
-#include "observe/sampler.h"
+#include "observe/sampling/sampler.h"
 
 static em_status attach_locked(em_observer *observer, const em_profiler_desc *desc,
                                em_profiler **out)

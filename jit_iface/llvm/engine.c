@@ -1,5 +1,5 @@
 /* The public functions of <em/llvm.h>. */
-#include "jit_iface/llvm/compiler.h"
+#include "jit_iface/llvm/ir/compiler.h"
 
 #include "base/alloc.h"
 #include "base/call.h"

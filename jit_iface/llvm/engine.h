@@ -14,8 +14,8 @@
 
 #include "base/lock.h"
 #include "base/packed.h"
-#include "jit_iface/llvm/image.h"
-#include "jit_iface/llvm/pool.h"
+#include "jit_iface/llvm/ir/pool.h"
+#include "jit_iface/llvm/link/image.h"
 
 #include <em/llvm.h>
 #include <em/observer.h>

@@ -1,6 +1,6 @@
 /* Loading: symbols, stubs and data. No function is read until it is called. */
-#include "jit_iface/llvm/ir.h"
-#include "jit_iface/llvm/startup.h"
+#include "jit_iface/llvm/ir/ir.h"
+#include "jit_iface/llvm/runtime/startup.h"
 
 #include "base/alloc.h"
 #include "base/os.h"

@@ -2,7 +2,7 @@
  *
  * A unit does not carry the module's debug information, most of which is types. It gets a line
  * table in which each "line" is an index into the unit's list of places. */
-#include "jit_iface/llvm/ir.h"
+#include "jit_iface/llvm/ir/ir.h"
 
 #include <llvm-c/DebugInfo.h>
 

@@ -1,5 +1,5 @@
 /* The two JITs: which jobs each takes into a unit, and first calls. */
-#include "jit_iface/llvm/body.h"
+#include "jit_iface/llvm/ir/body.h"
 
 #include "base/file.h"
 #include "base/os.h"

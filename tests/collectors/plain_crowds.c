@@ -1,7 +1,7 @@
 /* Very many threads, and too few lanes for them. Each case has a process of its own, since the
  * number of lanes is settled once in a process. */
-#include "collectors/access.h"
-#include "collectors/saved.h"
+#include "collectors/access/access.h"
+#include "collectors/saved/saved.h"
 #include "collectors/store.h"
 #include "tests/support/bare_store.h"
 #include "tests/support/check.h"

@@ -1,6 +1,6 @@
 /* Settings as people type and save them. */
 #include "base/arith.h"
-#include "em/settings_table.h"
+#include "em/settings/table.h"
 
 #include <criterion/criterion.h>
 #include <em/em.h>

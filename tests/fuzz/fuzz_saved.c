@@ -2,7 +2,7 @@
  * merge into something that it accepts again. */
 #include "base/alloc.h"
 #include "base/crc.h"
-#include "collectors/saved.h"
+#include "collectors/saved/saved.h"
 #include "tests/support/check.h"
 
 static void inspect_snapshot(const em_saved_method *method, const em_snapshot *snapshot)

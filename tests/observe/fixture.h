@@ -2,8 +2,8 @@
 #ifndef TESTS_OBSERVE_FIXTURE_H
 #define TESTS_OBSERVE_FIXTURE_H
 
+#include "base/method.h"
 #include "observe/hooks.h"
-#include "observe/method.h"
 #include "tests/support/check.h"
 
 #include <em/profiler_module.h>

@@ -1,6 +1,6 @@
 /* The reader of the executable's symbols. */
 #include "base/arith.h"
-#include "observe/executable.h"
+#include "observe/modules/executable.h"
 
 #include <criterion/criterion.h>
 

@@ -1,0 +1,262 @@
+/* Whole saved profiles to and from bytes and files. */
+#include "base/file.h"
+#include "base/call.h"
+#include "collectors/saved/saved.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/crc.h"
+#include "base/error.h"
+#include "base/replace.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#define SAVED_MAGIC "\211EMPF\r\n\032" /* as in PNG, a copy in text mode changes it */
+
+enum { SAVED_VERSION = 1 };
+
+/* Little-endian. */
+typedef struct saved_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t crc;    /* of all that follows the header */
+    uint64_t length; /* of the file */
+} saved_header;
+
+_Static_assert(sizeof(saved_header) == EMI_SAVED_HEADER_BYTES, "the header has no padding");
+
+static size_t saved_table_bytes(const emi_record_table *table)
+{
+    uint8_t prefix[EMI_NUMBER_BYTES];
+    size_t bytes = 0;
+    for (size_t i = 0; i < table->count; i++) {
+        size_t length = table->records[i].length;
+        bytes += (size_t)(emi_store_number(prefix, length) - prefix) + length;
+    }
+    return bytes;
+}
+
+static void saved_table_pack(emi_packer *out, const emi_record_table *table)
+{
+    emi_pack_number(out, table->count);
+    for (size_t i = 0; i < table->count; i++)
+        emi_pack_block(out, emi_record_span(&table->records[i]));
+}
+
+em_status emi_saved_encode(const em_saved *saved, emi_packer *out)
+{
+    saved_header header = {SAVED_MAGIC, htole32(SAVED_VERSION), 0, 0};
+    size_t most = sizeof header + (size_t)5 * EMI_NUMBER_BYTES +
+                  saved_table_bytes(&saved->methods) + saved_table_bytes(&saved->accesses);
+    if (most > EMI_SAVED_MAX_BYTES)
+        return emi_fail(EM_ERR_LIMIT, "a saved profile must be under 4 GiB");
+    emi_pack_grow(out, most);
+    emi_pack_bytes(out, &header, sizeof header);
+    emi_pack_number(out, saved->runs);
+    emi_pack_number(out, saved->duration_ns);
+    saved_table_pack(out, &saved->methods);
+    saved_table_pack(out, &saved->accesses);
+    if (out->failed)
+        return EM_ERR_MEMORY;
+    header.crc = htole32(emi_crc32(0, out->bytes + sizeof header, out->length - sizeof header));
+    header.length = htole64(out->length);
+    memcpy(out->bytes, &header, sizeof header);
+    return EM_OK;
+}
+
+em_status em_saved_write(const em_saved *saved, const char *path)
+{
+    EMI_CALL;
+    if (!saved || !path)
+        return emi_fail_null();
+    emi_packer file = {.allocator = &saved->allocator};
+    em_status status = emi_saved_encode(saved, &file);
+    if (status == EM_OK)
+        status = emi_replace_file(path, file.bytes, file.length);
+    emi_free(file.allocator, file.bytes);
+    return status;
+}
+
+/* Checks what the first `size` bytes can show, and puts the header in the host's byte order. */
+static em_status saved_header_read(const void *bytes, size_t size, saved_header *header)
+{
+    if (size == 0)
+        return emi_fail(EM_ERR_FORMAT, "empty, not a saved profile");
+    if (memcmp(bytes, SAVED_MAGIC, emi_min(size, sizeof header->magic)) != 0)
+        return emi_fail(EM_ERR_FORMAT, "%s",
+                        memmem(bytes, emi_min(size, sizeof *header), "EMPF", 4)
+                            ? "damaged at its start, as if it had been copied as text"
+                            : "not a saved profile");
+    if (size < sizeof *header)
+        return emi_fail(EM_ERR_FORMAT, "truncated: it ends inside its header");
+    memcpy(header, bytes, sizeof *header);
+    header->version = le32toh(header->version);
+    header->crc = le32toh(header->crc);
+    header->length = le64toh(header->length);
+    if (header->version != SAVED_VERSION)
+        return emi_fail(EM_ERR_MISMATCH, "format version %" PRIu32 ", and this libem reads %d",
+                        header->version, SAVED_VERSION);
+    if (header->length > EMI_SAVED_MAX_BYTES)
+        return emi_fail(EM_ERR_LIMIT, "damaged or too big: its header gives a length over 4 GiB");
+    return EM_OK;
+}
+
+static em_status saved_check_length(const saved_header *header, uint64_t size)
+{
+    if (size < header->length)
+        return emi_fail(EM_ERR_FORMAT, "truncated: it has %" PRIu64 " of its %" PRIu64 " bytes",
+                        size, header->length);
+    if (size > header->length)
+        return emi_fail(EM_ERR_FORMAT, "damaged: it goes on past its %" PRIu64 " bytes",
+                        header->length);
+    return EM_OK;
+}
+
+static bool saved_access_valid(emi_span record, uint64_t *latest_order)
+{
+    uint64_t order = emi_access_record_unpack(&record).order;
+    bool in_order = order >= *latest_order;
+    *latest_order = order;
+    return in_order && emi_span_done(record);
+}
+
+static em_status saved_table_unpack(em_saved *saved, emi_record_table *table, emi_span *in)
+{
+    enum { SMALLEST_RECORD = 7 };
+    bool of_methods = table == &saved->methods;
+    const char *noun = of_methods ? "method" : "subject";
+    size_t count = emi_unpack_length(in);
+    if (!in->at || count > emi_span_length(*in) / SMALLEST_RECORD)
+        return emi_fail(EM_ERR_FORMAT, "malformed: a bad count of %ss", noun);
+    em_status status = emi_records_reserve(&saved->allocator, table, count);
+    uint64_t latest_order = 0;
+    for (size_t i = 0; i < count && status == EM_OK; i++) {
+        emi_span record = emi_unpack_block(in), rest = record;
+        if (!(of_methods ? emi_method_record_valid(record)
+                         : saved_access_valid(record, &latest_order)))
+            return emi_fail(EM_ERR_FORMAT, "malformed: %s %zu is not valid", noun, i);
+        emi_record_place place = emi_records_find(table, emi_record_key_unpack(&rest));
+        if (place.exact)
+            return emi_fail(EM_ERR_FORMAT, "malformed: %s %zu repeats an earlier one", noun, i);
+        emi_records_insert(
+            table, place, (emi_record){(uint8_t *)record.at, (uint32_t)emi_span_length(record), 0});
+    }
+    return status;
+}
+
+/* `saved->image` has the length that `header` gives. */
+static em_status saved_unpack(em_saved *saved, const saved_header *header)
+{
+    emi_span in = {saved->image + sizeof *header, saved->image + header->length};
+    if (emi_crc32(0, in.at, emi_span_length(in)) != header->crc)
+        return emi_fail(EM_ERR_FORMAT, "damaged: its checksum is wrong");
+    saved->runs = emi_unpack_number(&in);
+    saved->duration_ns = emi_unpack_number(&in);
+    em_status status = saved_table_unpack(saved, &saved->methods, &in);
+    if (status == EM_OK)
+        status = saved_table_unpack(saved, &saved->accesses, &in);
+    if (status == EM_OK && !emi_span_done(in))
+        return emi_fail(EM_ERR_FORMAT, "malformed: bytes follow the last record");
+    return status;
+}
+
+static em_status saved_conclude(em_status status, em_saved **saved)
+{
+    if (status != EM_OK) {
+        em_saved_destroy(*saved);
+        *saved = NULL;
+    }
+    return status;
+}
+
+em_status em_saved_decode(const em_allocator *allocator, const void *bytes, size_t size,
+                          em_saved **out)
+{
+    EMI_CALL;
+    if (out)
+        *out = NULL;
+    if (!out || (!bytes && size))
+        return emi_fail_null();
+    saved_header header;
+    em_status status = saved_header_read(bytes, size, &header);
+    if (status == EM_OK)
+        status = saved_check_length(&header, size);
+    if (status == EM_OK)
+        status = emi_saved_create(allocator, out);
+    if (status != EM_OK)
+        return status;
+    (*out)->image = emi_new(&(*out)->allocator, uint8_t, size);
+    if (!(*out)->image)
+        return saved_conclude(EM_ERR_MEMORY, out);
+    memcpy((*out)->image, bytes, size);
+    return saved_conclude(saved_unpack(*out, &header), out);
+}
+
+/* Memory follows the bytes that there really are, and not the length that the header claims. */
+static em_status saved_read_stream(em_saved *saved, FILE *stream)
+{
+    enum { PIPE_STEP = 1 << 16 };
+    saved_header raw, header;
+    size_t size = fread(&raw, 1, sizeof raw, stream), capacity = 0;
+    if (ferror(stream))
+        return emi_fail(EM_ERR_SYSTEM, "%s", strerror(errno));
+    em_status status = saved_header_read(&raw, size, &header);
+    if (status != EM_OK)
+        return status;
+
+    struct stat facts;
+    size_t step = fstat(fileno(stream), &facts) == 0 ? (size_t)facts.st_size + 1 : 0;
+    while (size <= header.length && !feof(stream)) {
+        size_t wanted = emi_min(size + emi_max(step, PIPE_STEP), header.length + 1);
+        uint8_t *image = emi_grow(&saved->allocator, saved->image, &capacity, wanted, 1);
+        if (!image)
+            return EM_ERR_MEMORY;
+        saved->image = image;
+        size += fread(image + size, 1, wanted - size, stream);
+        if (ferror(stream))
+            return emi_fail(EM_ERR_SYSTEM, "%s", strerror(errno));
+    }
+    status = saved_check_length(&header, size);
+    return status == EM_OK ? saved_unpack(saved, &header) : status;
+}
+
+static FILE *saved_open(const char *path)
+{
+    EMI_HIGH_DESCRIPTORS;
+    return fopen(path, "rbe");
+}
+
+em_status em_saved_read(const em_allocator *allocator, const char *path, em_saved **out)
+{
+    EMI_CALL;
+    if (out)
+        *out = NULL;
+    if (!path || !out)
+        return emi_fail_null();
+    FILE *stream = saved_open(path);
+    if (!stream) {
+        int error = errno;
+        return emi_fail(error == ENOENT ? EM_ERR_NOT_FOUND : EM_ERR_SYSTEM, "%s: %s", path,
+                        strerror(error));
+    }
+    em_status status = emi_saved_create(allocator, out);
+    if (status == EM_OK)
+        status = saved_conclude(saved_read_stream(*out, stream), out);
+    fclose(stream);
+    return status == EM_OK ? EM_OK : emi_fail(status, "%s: %s", path, em_last_error());
+}
+
+uint64_t emi_saved_fingerprint(const char *path)
+{
+    struct stat facts;
+    FILE *stream = stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? saved_open(path) : NULL;
+    if (!stream)
+        return 0;
+    saved_header header;
+    bool whole = fread(&header, sizeof header, 1, stream) == 1;
+    fclose(stream);
+    return whole ? le64toh(header.length) << 32 | le32toh(header.crc) : 0;
+}

@@ -1,0 +1,282 @@
+/* A method's record, and the decoded form that readers get. */
+#include "base/call.h"
+#include "collectors/saved/saved.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/error.h"
+
+enum { PART_TYPES = EM_PROFILE_VALUE };
+
+/* Files hold these numbers, so a change to any of them needs a new version of the format. */
+_Static_assert(EM_PROFILE_ENTRY_BACKEDGE == 1 && EM_PROFILE_EDGE == 2 && EM_PROFILE_VALUE == 3,
+               "a saved part's type");
+_Static_assert(EM_VALUE_INTEGER == 0 && EM_VALUE_TARGET == 1 && EM_VALUE_OBJECT == 2,
+               "a saved site's kind");
+_Static_assert(EM_STATE_COUNTING == 0 && EM_STATE_BACKING_OFF == 1 && EM_STATE_QUEUED == 2 &&
+                   EM_STATE_COMPILING == 3 && EM_STATE_FINAL == 4 && EM_STATE_BLOCKED == 5 &&
+                   EM_STATE_UNLOADED == 6,
+               "a saved method's state");
+_Static_assert(EM_HISTORY_COMPILED == 0 && EM_HISTORY_FAILED == 1 && EM_HISTORY_INVALIDATED == 2,
+               "a saved event's kind");
+_Static_assert(EM_MAX_HISTORY == 16 && sizeof((em_history *)0)->reason == 72 &&
+                   EM_MAX_KEYS == 1 << 24,
+               "the limits of a saved method");
+
+typedef struct opened_method {
+    em_saved_method shown; /* first, so that its address is ours */
+    const em_allocator *allocator;
+    emi_span record;
+    em_history *history;
+    const char *site_names[]; /* of the snapshot's value sites */
+} opened_method;
+
+emi_method_record emi_method_record_unpack(emi_span record)
+{
+    /* Filling a struct field by field and then copying it out stalls on each field's store. */
+    emi_record_key key = emi_record_key_unpack(&record);
+    uint32_t size = emi_unpack_32(&record);
+    uint32_t tier = emi_unpack_at_most(&record, UINT8_MAX);
+    uint32_t warm_tier = emi_unpack_at_most(&record, UINT8_MAX);
+    uint64_t runs = emi_unpack_number(&record);
+    uint64_t hot_runs = emi_unpack_number(&record);
+    uint64_t hot_at_ns = emi_unpack_number(&record);
+    emi_span story = emi_unpack_block(&record);
+    size_t part_count = emi_unpack_at_most(&record, EMI_SAVED_MAX_PARTS);
+    return (emi_method_record){key,      size,      tier,  warm_tier,  runs,
+                               hot_runs, hot_at_ns, story, part_count, record};
+}
+
+void emi_method_record_pack(emi_packer *out, const emi_method_record *record)
+{
+    emi_record_key_pack(out, record->key);
+    emi_pack_number(out, record->size);
+    emi_pack_number(out, record->tier);
+    emi_pack_number(out, record->warm_tier);
+    emi_pack_number(out, record->runs);
+    emi_pack_number(out, record->hot_runs);
+    emi_pack_number(out, record->hot_at_ns);
+    emi_pack_block(out, record->story);
+    emi_pack_number(out, record->part_count);
+}
+
+void emi_story_pack(emi_packer *out, const em_explanation *end, const em_history *history,
+                    size_t count)
+{
+    emi_pack_number(out, end->state);
+    emi_pack_number(out, end->due_entries);
+    emi_pack_number(out, end->due_backedges);
+    emi_pack_text(out, end->state == EM_STATE_BLOCKED ? end->text : NULL);
+    emi_pack_number(out, count);
+    for (const em_history *event = history; event < history + count; event++) {
+        emi_pack_number(out, event->kind);
+        emi_pack_number(out, event->tier);
+        emi_pack_number(out, (uint32_t)(event->site + 1)); /* none is 0 */
+        emi_pack_number(out, event->time_ns);
+        emi_pack_number(out, event->waited_ns);
+        emi_pack_number(out, event->compile_ns);
+        emi_pack_number(out, event->entries);
+        emi_pack_number(out, event->backedges);
+        emi_pack_text(out, event->reason);
+    }
+}
+
+/* `history` has room for EM_MAX_HISTORY. */
+static bool story_unpack(emi_span story, em_saved_method *method, em_history *history)
+{
+    method->state = (em_method_state)emi_unpack_at_most(&story, EM_STATE_UNLOADED);
+    method->due_entries = emi_unpack_number(&story);
+    method->due_backedges = emi_unpack_number(&story);
+    method->obstacle = emi_unpack_text(&story);
+    method->history_count = emi_unpack_at_most(&story, EM_MAX_HISTORY);
+    for (em_history *event = history; event < history + method->history_count; event++) {
+        event->kind = (em_history_kind)emi_unpack_at_most(&story, EM_HISTORY_INVALIDATED);
+        event->tier = emi_unpack_at_most(&story, UINT8_MAX);
+        event->site = emi_unpack_32(&story) - 1;
+        event->time_ns = emi_unpack_number(&story);
+        event->waited_ns = emi_unpack_number(&story);
+        event->compile_ns = emi_unpack_number(&story);
+        event->entries = emi_unpack_number(&story);
+        event->backedges = emi_unpack_number(&story);
+        const char *reason = emi_unpack_text(&story);
+        emi_span_require(&story, strlen(reason) < sizeof event->reason);
+        strncpy(event->reason, story.at ? reason : "", sizeof event->reason - 1);
+        event->reason[sizeof event->reason - 1] = '\0';
+    }
+    return emi_span_done(story);
+}
+
+bool emi_method_record_valid(emi_span record)
+{
+    emi_method_record method = emi_method_record_unpack(record);
+    emi_part_summary summary;
+    for (size_t i = 0; i < method.part_count; i++)
+        if (!emi_part_summarise(emi_part_unpack(&method.parts), &summary))
+            return false;
+    em_saved_method shown;
+    em_history history[EM_MAX_HISTORY];
+    return emi_span_done(method.parts) && method.hot_runs <= method.runs &&
+           story_unpack(method.story, &shown, history);
+}
+
+typedef struct chosen_part {
+    emi_part part;
+    emi_part_summary summary; /* its type is 0 if there is no such part */
+    bool preferred;
+} chosen_part;
+
+static bool part_is_better(const chosen_part *next, const chosen_part *best)
+{
+    if (!best->summary.type || next->preferred != best->preferred)
+        return next->preferred >= best->preferred;
+    emi_part_summary ours, theirs;
+    emi_part_summarise(next->part, &ours);
+    emi_part_summarise(best->part, &theirs);
+    return ours.activity > theirs.activity;
+}
+
+/* Picks the busiest part of each type. `chosen` starts zeroed. */
+static void parts_choose(const emi_method_record *record, const uint32_t *checksum,
+                         chosen_part chosen[PART_TYPES])
+{
+    emi_span parts = record->parts;
+    for (size_t i = 0; i < record->part_count; i++) {
+        chosen_part next;
+        next.part = emi_part_unpack(&parts);
+        next.summary = emi_part_measure(next.part);
+        next.preferred = checksum && next.summary.checksum == *checksum;
+        chosen_part *best = &chosen[next.summary.type - 1];
+        if (part_is_better(&next, best))
+            *best = next;
+    }
+}
+
+static em_snapshot *parts_decode(const em_allocator *allocator,
+                                 const chosen_part chosen[PART_TYPES], const char **site_names)
+{
+    emi_snapshot_sizes sizes = chosen[EM_PROFILE_EDGE - 1].summary.sizes;
+    if (!sizes.sites)
+        sizes.sites = chosen[EM_PROFILE_ENTRY_BACKEDGE - 1].summary.sizes.sites;
+    sizes.value_sites = chosen[EM_PROFILE_VALUE - 1].summary.sizes.value_sites;
+    sizes.values = chosen[EM_PROFILE_VALUE - 1].summary.sizes.values;
+    em_snapshot *snapshot = emi_snapshot_new(allocator, sizes);
+    for (size_t i = 0; snapshot && i < PART_TYPES; i++)
+        if (chosen[i].summary.type)
+            emi_part_decode(chosen[i].part, snapshot, site_names);
+    return snapshot;
+}
+
+em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
+                                        const emi_method_record *record, const uint32_t *checksum)
+{
+    chosen_part chosen[PART_TYPES] = {0};
+    parts_choose(record, checksum, chosen);
+    return parts_decode(allocator, chosen, NULL);
+}
+
+static bool opened_decode_story(opened_method *method, emi_span story)
+{
+    em_history history[EM_MAX_HISTORY];
+    story_unpack(story, &method->shown, history);
+    size_t count = method->shown.history_count;
+    if (count)
+        method->history = emi_new(method->allocator, em_history, count);
+    if (method->history)
+        method->shown.history = memcpy(method->history, history, count * sizeof *history);
+    return !count || method->history;
+}
+
+em_status em_saved_method_open(const em_saved *saved, size_t index, em_saved_method **out)
+{
+    EMI_CALL;
+    if (out)
+        *out = NULL;
+    if (!saved || !out)
+        return emi_fail_null();
+    if (index >= saved->methods.count)
+        return emi_fail(EM_ERR_ARGUMENT, "no method %zu: the saved profile has %zu", index,
+                        saved->methods.count);
+    emi_span bytes = emi_record_span(&saved->methods.records[index]);
+    emi_method_record record = emi_method_record_unpack(bytes);
+    chosen_part chosen[PART_TYPES] = {0};
+    parts_choose(&record, NULL, chosen);
+    const emi_part_summary *edges = &chosen[EM_PROFILE_EDGE - 1].summary;
+    size_t sites = chosen[EM_PROFILE_VALUE - 1].summary.sizes.value_sites;
+    opened_method *method =
+        emi_alloc(&saved->allocator, 1, sizeof *method + sites * sizeof *method->site_names);
+    if (!method)
+        return EM_ERR_MEMORY;
+    method->allocator = &saved->allocator;
+    method->record = bytes;
+    method->shown = (em_saved_method){.module = record.key.group,
+                                      .name = record.key.name,
+                                      .file = edges->sizes.file ? edges->file : NULL,
+                                      .size = record.size,
+                                      .checksum = record.key.checksum,
+                                      .tier = record.tier,
+                                      .runs = record.runs,
+                                      .hot_runs = record.hot_runs,
+                                      .hot_at_ns = record.hot_at_ns,
+                                      .part_count = record.part_count};
+    method->shown.snapshot = parts_decode(&saved->allocator, chosen, method->site_names);
+    if (!method->shown.snapshot || !opened_decode_story(method, record.story)) {
+        em_saved_method_close(&method->shown);
+        return EM_ERR_MEMORY;
+    }
+    *out = &method->shown;
+    return EM_OK;
+}
+
+void em_saved_method_close(em_saved_method *method)
+{
+    EMI_CALL;
+    opened_method *opened = (opened_method *)method;
+    if (!opened)
+        return;
+    em_snapshot_release((em_snapshot *)method->snapshot);
+    emi_free(opened->allocator, opened->history);
+    emi_free(opened->allocator, opened);
+}
+
+em_status em_saved_part_take(const em_saved_method *method, size_t index, em_saved_part *out)
+{
+    EMI_CALL;
+    if (!method || !out)
+        return emi_fail_null();
+    if (index >= method->part_count)
+        return emi_fail(EM_ERR_ARGUMENT, "no part %zu: %s has %zu", index, method->name,
+                        method->part_count);
+    const opened_method *opened = (const opened_method *)method;
+    emi_span parts = emi_method_record_unpack(opened->record).parts;
+    while (index--)
+        emi_part_unpack(&parts);
+    emi_part part = emi_part_unpack(&parts);
+    emi_part_summary summary = emi_part_measure(part);
+    *out = (em_saved_part){summary.collector, summary.type,
+                           emi_snapshot_new(opened->allocator, summary.sizes)};
+    if (!out->snapshot)
+        return EM_ERR_MEMORY;
+    emi_part_decode(part, out->snapshot, NULL);
+    return EM_OK;
+}
+
+const char *em_saved_symbol(const em_saved_method *method, uint64_t value)
+{
+    if (!method)
+        return NULL;
+    emi_span record = ((const opened_method *)method)->record;
+    uint64_t offset = value - (uintptr_t)record.at;
+    bool inside = offset < emi_span_length(record) &&
+                  memchr(record.at + offset, 0, emi_span_length(record) - offset);
+    return inside ? (const char *)record.at + offset : NULL;
+}
+
+const char *em_saved_site_name(const em_saved_method *method, uint32_t key)
+{
+    const em_value_counts *site = method ? em_snapshot_value(method->snapshot, key) : NULL;
+    if (!site)
+        return NULL;
+    const opened_method *opened = (const opened_method *)method;
+    const char *name = opened->site_names[site - method->snapshot->value_sites];
+    return *name ? name : NULL;
+}

@@ -1,0 +1,313 @@
+/* A part: one profile's snapshot as bytes. The packer and the walker below mirror each other. */
+#include "collectors/saved/saved.h"
+
+#include "base/arith.h"
+#include "collectors/store.h"
+
+/* Keys rise, so each is stored as its distance past the one before. */
+static void part_pack_key(emi_packer *out, uint32_t key, uint64_t *least)
+{
+    emi_pack_number(out, key - *least);
+    *least = (uint64_t)key + 1;
+}
+
+static uint32_t part_unpack_key(emi_span *shape, uint64_t *least)
+{
+    uint64_t key = *least + emi_unpack_32(shape);
+    emi_span_require(shape, key <= UINT32_MAX);
+    *least = key + 1;
+    return (uint32_t)key;
+}
+
+/* A name that fills the room may have been cut, and could be taken for another. */
+static bool part_name_is_whole(const char *name)
+{
+    return *name && strnlen(name, EMI_SAVED_NAME_BYTES) < EMI_SAVED_NAME_BYTES - 1;
+}
+
+static void part_pack_shape(emi_packer *out, const em_snapshot *snapshot, bool with_kinds)
+{
+    emi_snapshot_sizes sizes = snapshot->sizes;
+    emi_pack_number(out, snapshot->checksum);
+    emi_pack_number(out, sizes.blocks);
+
+    uint64_t least = 0;
+    emi_pack_number(out, sizes.edges);
+    for (size_t i = 0; i < sizes.edges; i++) {
+        part_pack_key(out, snapshot->edges[i].key, &least);
+        if (sizes.blocks) {
+            emi_pack_number(out, snapshot->edges[i].from);
+            emi_pack_number(out, (uint32_t)(snapshot->edges[i].to + 1)); /* the exit is 0 */
+        }
+    }
+
+    least = 0;
+    emi_pack_number(out, sizes.sites);
+    for (size_t i = 0; i < sizes.sites; i++)
+        part_pack_key(out, snapshot->sites[i].key, &least);
+
+    least = 0;
+    emi_pack_number(out, sizes.value_sites);
+    for (size_t i = 0; i < sizes.value_sites; i++) {
+        part_pack_key(out, snapshot->value_sites[i].key, &least);
+        emi_pack_number(out, with_kinds ? snapshot->value_sites[i].kind : EM_VALUE_INTEGER);
+    }
+}
+
+static void part_pack_labels(emi_packer *out, const em_snapshot *snapshot, const em_method *method,
+                             const emi_store_hooks *hooks)
+{
+    emi_pack_text(out, snapshot->sizes.file ? snapshot->file : NULL);
+    for (size_t i = 0; i < snapshot->sizes.blocks; i++)
+        emi_pack_number(out, snapshot->blocks[i].line);
+    for (size_t i = 0; i < snapshot->sizes.value_sites; i++) {
+        const em_value_counts *site = &snapshot->value_sites[i];
+        char name[EMI_SAVED_NAME_BYTES];
+        *name = '\0';
+        bool named = hooks && hooks->name_site &&
+                     hooks->name_site(hooks->host, method, site->key, name, sizeof name);
+        name[sizeof name - 1] = '\0';
+        emi_pack_text(out, named ? name : NULL);
+    }
+}
+
+/* Flags are counts of the runs that had them, so that everything here merges by addition. */
+static void part_pack_counts(emi_packer *out, const em_snapshot *snapshot)
+{
+    emi_pack_number(out, snapshot->entries);
+    emi_pack_number(out, snapshot->backedges);
+    emi_pack_number(out, snapshot->approximate);
+    for (size_t i = 0; i < snapshot->sizes.blocks; i++)
+        emi_pack_number(out, snapshot->blocks[i].count);
+    for (size_t i = 0; i < snapshot->sizes.edges; i++) {
+        const em_edge_count *edge = &snapshot->edges[i];
+        emi_pack_number(out, edge->measured);
+        emi_pack_number(out, emi_sub_sat(edge->count, edge->measured));
+        emi_pack_number(out, (edge->flags & EM_COUNT_DERIVED) != 0);
+        emi_pack_number(out, (edge->flags & EM_COUNT_REPAIRED) != 0);
+    }
+    for (size_t i = 0; i < snapshot->sizes.sites; i++)
+        emi_pack_number(out, snapshot->sites[i].count);
+}
+
+static void part_pack_values(emi_packer *out, const em_value_counts *counts,
+                             const emi_store_hooks *hooks)
+{
+    /* The names lie end to end. If they are huge, the rarest values go unnamed. */
+    char names[3 * EMI_SAVED_NAME_BYTES], *name = names;
+    emi_site_values site;
+    site.total = counts->total;
+    site.count = 0;
+    for (size_t i = 0; i < counts->count; i++) {
+        em_value_count top = counts->top[i];
+        emi_site_value value = {top.value, "", top.count, top.low, top.high};
+        if (hooks && counts->kind != EM_VALUE_INTEGER) {
+            if (names + sizeof names - name < EMI_SAVED_NAME_BYTES)
+                break;
+            *name = '\0';
+            if (!hooks->name_value ||
+                !hooks->name_value(hooks->host, counts->kind, top.value, name,
+                                   EMI_SAVED_NAME_BYTES) ||
+                !part_name_is_whole(name))
+                continue;
+            value.number = 0;
+            value.name = name;
+            name += strlen(name) + 1;
+        }
+        emi_site_values_put(&site, value);
+    }
+    emi_site_values_pack(out, &site);
+}
+
+void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profile *profile,
+                   const emi_store_hooks *hooks)
+{
+    size_t start = emi_pack_open(out);
+    emi_pack_number(out, profile ? profile->type : EM_PROFILE_ENTRY_BACKEDGE);
+    emi_pack_text(out, profile ? profile->collector->name : "ticks");
+    part_pack_shape(out, snapshot, hooks != NULL);
+    emi_pack_close(out, start);
+
+    start = emi_pack_open(out);
+    part_pack_labels(out, snapshot, profile ? profile->method : NULL, hooks);
+    emi_pack_close(out, start);
+
+    start = emi_pack_open(out);
+    part_pack_counts(out, snapshot);
+    emi_pack_close(out, start);
+
+    start = emi_pack_open(out);
+    for (size_t i = 0; i < snapshot->sizes.value_sites; i++)
+        part_pack_values(out, &snapshot->value_sites[i], hooks);
+    emi_pack_close(out, start);
+}
+
+/* One walk validates and decodes, so that the two cannot disagree. */
+typedef struct part_walk {
+    emi_span shape, labels, counts, values;
+    emi_part_summary summary;
+    em_snapshot *snapshot; /* NULL only to validate */
+    const char **site_names;
+} part_walk;
+
+static size_t part_walk_length(part_walk *walk)
+{
+    size_t length = emi_unpack_length(&walk->shape);
+    emi_span_require(&walk->shape, length <= EM_MAX_KEYS);
+    return walk->shape.at ? length : 0;
+}
+
+static void part_walk_head(part_walk *walk)
+{
+    emi_part_summary *summary = &walk->summary;
+    uint32_t type = emi_unpack_at_most(&walk->shape, EM_PROFILE_VALUE);
+    emi_span_require(&walk->shape, type >= EM_PROFILE_ENTRY_BACKEDGE);
+    summary->type = (em_profile_type)emi_max(type, EM_PROFILE_ENTRY_BACKEDGE);
+    summary->collector = emi_unpack_text(&walk->shape);
+    summary->checksum = emi_unpack_32(&walk->shape);
+    const char *file = summary->file = emi_unpack_text(&walk->labels);
+    summary->sizes.file = *file ? strlen(file) + 1 : 0;
+
+    uint64_t entries = emi_unpack_number(&walk->counts);
+    uint64_t backedges = emi_unpack_number(&walk->counts);
+    bool approximate = emi_unpack_number(&walk->counts) != 0;
+    summary->activity = emi_add_sat(entries, backedges);
+
+    em_snapshot *snapshot = walk->snapshot;
+    if (!snapshot)
+        return;
+    snapshot->entries = emi_max(snapshot->entries, entries);
+    if (summary->type == EM_PROFILE_ENTRY_BACKEDGE || !snapshot->backedges)
+        snapshot->backedges = backedges;
+    snapshot->approximate |= approximate;
+    if (summary->type == EM_PROFILE_EDGE) {
+        snapshot->has_edges = true;
+        snapshot->entries_without_edges = snapshot->entries - entries;
+        snapshot->checksum = summary->checksum;
+    }
+    if (*file)
+        memcpy(snapshot->file, file, summary->sizes.file);
+}
+
+static void part_walk_graph(part_walk *walk)
+{
+    emi_snapshot_sizes *sizes = &walk->summary.sizes;
+    emi_span lines = walk->labels, counts = walk->counts;
+    sizes->blocks =
+        emi_unpack_at_most(&walk->shape, (uint32_t)emi_min(emi_span_length(lines), EM_MAX_KEYS));
+    for (size_t i = 0; i < sizes->blocks; i++) {
+        em_block_count block = {emi_unpack_number(&counts), emi_unpack_32(&lines)};
+        if (walk->snapshot)
+            walk->snapshot->blocks[i] = block;
+    }
+
+    walk->labels = lines;
+    sizes->edges = part_walk_length(walk);
+    emi_span shape = walk->shape;
+    uint64_t least = 0;
+    for (size_t i = 0; i < sizes->edges; i++) {
+        em_edge_count edge = {.key = part_unpack_key(&shape, &least)};
+        if (sizes->blocks) {
+            edge.from = emi_unpack_at_most(&shape, (uint32_t)sizes->blocks - 1);
+            edge.to = emi_unpack_at_most(&shape, (uint32_t)sizes->blocks) - 1;
+        }
+        edge.measured = emi_unpack_number(&counts);
+        edge.count = emi_add_sat(edge.measured, emi_unpack_number(&counts));
+        edge.flags = emi_unpack_number(&counts) ? EM_COUNT_DERIVED : 0;
+        edge.flags |= emi_unpack_number(&counts) ? EM_COUNT_REPAIRED : 0;
+        if (walk->snapshot)
+            walk->snapshot->edges[i] = edge;
+    }
+    walk->shape = shape;
+    walk->counts = counts;
+}
+
+static void part_walk_sites(part_walk *walk)
+{
+    size_t count = walk->summary.sizes.sites = part_walk_length(walk);
+    /* When two parts share a snapshot, it has room for one of their lists. */
+    bool wanted = walk->snapshot && walk->snapshot->sizes.sites == count;
+    uint64_t least = 0;
+    for (size_t i = 0; i < count; i++) {
+        em_site_count site = {part_unpack_key(&walk->shape, &least),
+                              emi_unpack_number(&walk->counts)};
+        if (wanted)
+            walk->snapshot->sites[i] = site;
+    }
+}
+
+static void part_walk_values(part_walk *walk)
+{
+    emi_snapshot_sizes *sizes = &walk->summary.sizes;
+    sizes->value_sites = part_walk_length(walk);
+    uint64_t least = 0;
+    for (size_t i = 0; i < sizes->value_sites; i++) {
+        em_value_counts counts = {.key = part_unpack_key(&walk->shape, &least)};
+        counts.kind = (em_value_kind)emi_unpack_at_most(&walk->shape, EM_VALUE_OBJECT);
+        const char *name = emi_unpack_text(&walk->labels);
+        emi_site_values site;
+        emi_site_values_unpack(&walk->values, &site);
+        if (walk->snapshot) {
+            emi_site_values_show(&site, &counts, walk->snapshot->values + sizes->values);
+            walk->snapshot->value_sites[i] = counts;
+        } else {
+            emi_span_require(&walk->values, emi_site_values_valid(&site, counts.kind));
+        }
+        if (walk->site_names)
+            walk->site_names[i] = name;
+        sizes->values += emi_min(site.count, EM_MAX_VALUES);
+        walk->summary.activity = emi_add_sat(walk->summary.activity, site.total);
+    }
+}
+
+static part_walk part_walk_all(emi_part part, em_snapshot *snapshot, const char **site_names)
+{
+    part_walk walk = {part.shape,  part.labels,          part.counts,
+                      part.values, .snapshot = snapshot, .site_names = site_names};
+    part_walk_head(&walk);
+    part_walk_graph(&walk);
+    part_walk_sites(&walk);
+    part_walk_values(&walk);
+    return walk;
+}
+
+/* Passes over a list whose items have so many numbers each, and returns its length. */
+static size_t part_skip_list(emi_span *shape, size_t numbers_each)
+{
+    size_t length = emi_unpack_length(shape);
+    for (size_t left = length * numbers_each; left && shape->at != shape->end;)
+        left -= *shape->at++ < 0x80;
+    return length;
+}
+
+emi_part_summary emi_part_measure(emi_part part)
+{
+    enum { SMALLEST_VALUE = 5 }; /* bytes */
+    part_walk walk = {.shape = part.shape, .labels = part.labels, .counts = part.counts};
+    part_walk_head(&walk);
+    emi_snapshot_sizes *sizes = &walk.summary.sizes;
+    emi_span shape = walk.shape;
+    sizes->blocks = emi_unpack_at_most(&shape, EM_MAX_KEYS);
+    sizes->edges = part_skip_list(&shape, sizes->blocks ? 3 : 1);
+    sizes->sites = part_skip_list(&shape, 1);
+    sizes->value_sites = emi_unpack_length(&shape);
+    sizes->values =
+        emi_min(sizes->value_sites * EM_MAX_VALUES, emi_span_length(part.values) / SMALLEST_VALUE);
+    return walk.summary;
+}
+
+bool emi_part_summarise(emi_part part, emi_part_summary *out)
+{
+    part_walk walk = part_walk_all(part, NULL, NULL);
+    *out = walk.summary;
+    emi_snapshot_sizes sizes = out->sizes;
+    bool has_graph = sizes.blocks || sizes.edges || sizes.file;
+    return emi_span_done(walk.shape) && emi_span_done(walk.labels) && emi_span_done(walk.counts) &&
+           emi_span_done(walk.values) && (out->type == EM_PROFILE_EDGE || !has_graph) &&
+           (out->type == EM_PROFILE_VALUE ? sizes.sites : sizes.value_sites) == 0;
+}
+
+void emi_part_decode(emi_part part, em_snapshot *snapshot, const char **site_names)
+{
+    part_walk_all(part, snapshot, site_names);
+}

@@ -1,0 +1,214 @@
+/* The inside of a saved profile. Records stay in memory as they are in the file, which
+ * docs/saved-profiles.md describes: that keeps them small, and lets a merge add them up without
+ * decoding them. Each is validated as it is read, and trusted from then on. */
+#ifndef EMI_COLLECTORS_SAVED_SAVED_H
+#define EMI_COLLECTORS_SAVED_SAVED_H
+
+#include "base/packed.h"
+#include "collectors/collector.h"
+#include "collectors/snapshot.h"
+
+#include <em/saved.h>
+
+enum {
+    EMI_SAVED_HEADER_BYTES = 24,
+    EMI_SAVED_MAX_RECORDS = 1 << 26, /* of methods, and again of subjects */
+    EMI_SAVED_MAX_PARTS = 64,        /* of a method */
+    EMI_SAVED_MAX_VALUES = 32,       /* of a site: more than a snapshot's, so merges lose less */
+    EMI_SAVED_NAME_BYTES = 4096      /* the room that the host's namers get */
+};
+
+#define EMI_SAVED_MAX_BYTES UINT32_MAX
+
+/* ---- Tables of records: saved_table.c ---- */
+
+/* How every record begins. A subject of the access log has its kind as its group. */
+typedef struct emi_record_key {
+    const char *group, *name;
+    uint32_t checksum;
+} emi_record_key;
+
+typedef struct emi_record {
+    uint8_t *bytes;
+    uint32_t length;
+    uint32_t room; /* of its own allocation; 0 if it lies in the file's image */
+} emi_record;
+
+typedef struct emi_record_slot {
+    uint32_t hash;
+    uint32_t number; /* the record's index plus 1; 0 if free */
+} emi_record_slot;
+
+typedef struct emi_record_table {
+    emi_record *records;
+    size_t count, capacity;
+    emi_record_slot *slots;
+    size_t slot_count; /* a power of two, or 0 */
+} emi_record_table;
+
+struct em_saved {
+    em_allocator allocator;
+    uint64_t runs, duration_ns;
+    emi_record_table methods, accesses;
+    uint8_t *image;     /* the file, if it came from one */
+    emi_packer scratch; /* for the record that is being merged */
+};
+
+/* Where a key is in a table, or would go. */
+typedef struct emi_record_place {
+    emi_record *exact;    /* or NULL */
+    emi_record *namesake; /* the first with the same group and name, or NULL */
+    size_t slot;
+    uint32_t hash;
+} emi_record_place;
+
+em_status emi_saved_create(const em_allocator *allocator, em_saved **out);
+void emi_saved_clear(em_saved *saved); /* drops every record */
+
+void emi_record_key_pack(emi_packer *out, emi_record_key key);
+
+static inline emi_record_key emi_record_key_unpack(emi_span *record)
+{
+    emi_record_key key;
+    key.group = emi_unpack_text(record);
+    key.name = emi_unpack_text(record);
+    key.checksum = emi_unpack_32(record);
+    return key;
+}
+
+static inline emi_span emi_record_span(const emi_record *record)
+{
+    return (emi_span){record->bytes, record->bytes + record->length};
+}
+
+/* Makes room for `count` records in all. Places found earlier are then void. */
+em_status emi_records_reserve(const em_allocator *allocator, emi_record_table *table, size_t count);
+emi_record_place emi_records_find(const emi_record_table *table, emi_record_key key);
+void emi_records_insert(emi_record_table *table, emi_record_place place, emi_record record);
+
+/* Gives `record` a copy of `bytes`, or leaves it as it was. */
+em_status emi_record_assign(const em_allocator *allocator, emi_record *record, emi_span bytes);
+
+/* ---- Methods' records: saved_method.c ---- */
+
+typedef struct emi_method_record {
+    emi_record_key key;
+    uint32_t size, tier;
+    uint32_t warm_tier; /* that it reached or was waiting for */
+    uint64_t runs, hot_runs, hot_at_ns;
+    emi_span story; /* how the method ended, and its history */
+    size_t part_count;
+    emi_span parts;
+} emi_method_record;
+
+emi_method_record emi_method_record_unpack(emi_span record);
+
+/* The caller packs `part_count` parts next. */
+void emi_method_record_pack(emi_packer *out, const emi_method_record *record);
+void emi_story_pack(emi_packer *out, const em_explanation *end, const em_history *history,
+                    size_t count);
+bool emi_method_record_valid(emi_span record);
+
+/* Decodes the busiest part of each type into one snapshot, preferring the edge profile that has
+ * `*checksum` if that is given. A named value is the address of its name. NULL without memory. */
+em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
+                                        const emi_method_record *record, const uint32_t *checksum);
+
+/* ---- Parts, one for each profile: saved_part.c ---- */
+
+/* Parts of equal shape can be added up, and `counts` is then a plain list of numbers. The file, the
+ * lines and the sites' names are apart, in `labels`, since they change when the code does not. */
+typedef struct emi_part {
+    emi_span shape, labels, counts, values;
+} emi_part;
+
+typedef struct emi_part_summary {
+    em_profile_type type;
+    const char *collector;
+    const char *file; /* or empty */
+    uint32_t checksum;
+    emi_snapshot_sizes sizes;
+    uint64_t activity; /* entries, backedges and value events together */
+} emi_part_summary;
+
+/* Packs a snapshot of `profile`, or if that is NULL, of a method's ticks. Reaches the host's
+ * namers; with no `hooks`, every value is packed as an integer. */
+void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profile *profile,
+                   const emi_store_hooks *hooks);
+
+static inline emi_part emi_part_unpack(emi_span *parts)
+{
+    emi_part part;
+    part.shape = emi_unpack_block(parts);
+    part.labels = emi_unpack_block(parts);
+    part.counts = emi_unpack_block(parts);
+    part.values = emi_unpack_block(parts);
+    return part;
+}
+
+/* Summarises a valid part from its shape, which is quick. `sizes.values` is then only an upper
+ * bound, and `activity` leaves out value events. */
+emi_part_summary emi_part_measure(emi_part part);
+
+/* False if the part is not valid. */
+bool emi_part_summarise(emi_part part, emi_part_summary *out);
+
+/* Fills those arrays of `snapshot` that the part has items for, and raises its totals. `site_names`
+ * is NULL, or gets a name for each value site. */
+void emi_part_decode(emi_part part, em_snapshot *snapshot, const char **site_names);
+
+/* ---- One value site: saved_values.c ---- */
+
+typedef struct emi_site_value {
+    uint64_t number;  /* or 0 if it has a name */
+    const char *name; /* or empty */
+    uint64_t count, low, high;
+} emi_site_value;
+
+typedef struct emi_site_values {
+    uint64_t total;
+    size_t count;
+    emi_site_value values[2 * EMI_SAVED_MAX_VALUES]; /* by number, then by name */
+} emi_site_values;
+
+/* Adds a value's counts in their place, keeping them within the total. There must be room. */
+void emi_site_values_put(emi_site_values *site, emi_site_value value);
+
+/* Takes the values of `counts` as numbers. */
+void emi_site_values_of(const em_value_counts *counts, emi_site_values *site);
+
+/* Takes away what the same site held earlier. */
+void emi_site_values_subtract(emi_site_values *site, const emi_site_values *earlier);
+
+/* Multiplies `more` by `weight`, adds it to `site`, and keeps the most frequent values. */
+void emi_site_values_add(emi_site_values *site, emi_site_values *more, uint64_t weight);
+
+/* The same from packed sites to a packed sum, if they list the same values, as a fleet's mostly do.
+ * Otherwise it returns false, and has changed nothing. */
+bool emi_site_values_add_alike(emi_packer *out, emi_span *site, emi_span *more, uint64_t weight);
+
+void emi_site_values_pack(emi_packer *out, const emi_site_values *site);
+void emi_site_values_unpack(emi_span *in, emi_site_values *site);
+bool emi_site_values_valid(const emi_site_values *site, em_value_kind kind);
+
+/* Sets the counts of `out`, with the most frequent values in `room`. */
+void emi_site_values_show(const emi_site_values *site, em_value_counts *out, em_value_count *room);
+
+/* ---- Adding up: merge.c. After a failure, `saved` is still valid. ---- */
+
+em_status emi_saved_add_method(em_saved *saved, emi_span record, uint64_t weight);
+em_status emi_saved_add_access(em_saved *saved, const em_access_count *count);
+em_access_count emi_access_record_unpack(emi_span *record);
+
+/* Puts the subjects in order of first touch. None can be added afterwards. */
+em_status emi_saved_sort_accesses(em_saved *saved);
+
+/* ---- Files: saved_file.c ---- */
+
+/* Gives a number that depends on a regular file's content, from its header; 0 if there is none. */
+uint64_t emi_saved_fingerprint(const char *path);
+
+/* Gives the bytes of a file. The caller frees them, even after a failure. */
+em_status emi_saved_encode(const em_saved *saved, emi_packer *out);
+
+#endif

@@ -1,0 +1,254 @@
+/* From a running manager to a saved profile. */
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/error.h"
+#include "em/persist/save.h"
+
+#include <inttypes.h>
+
+typedef struct capture_walk {
+    em_manager *manager;
+    const emi_inheritance *inheritance; /* or NULL */
+    const emi_warm *warm;               /* or NULL */
+    emi_packer story;
+    em_snapshot *snapshot; /* whose values the host is naming */
+
+    /* Only for a whole capture. */
+    em_saved *saved;
+    emi_packer record;
+    bool *relied_on; /* by loaded record */
+    bool has_freed;
+    uint64_t freed_count;
+    em_status status;
+} capture_walk;
+
+static em_status capture_begin(capture_walk *walk, em_manager *manager)
+{
+    *walk = (capture_walk){.manager = manager, .warm = emi_warm_of(manager)};
+    walk->story.allocator = walk->record.allocator = emi_manager_host(manager)->allocator;
+    return emi_inheritance_of(manager, &walk->inheritance);
+}
+
+static void capture_end(capture_walk *walk)
+{
+    em_snapshot_release(walk->snapshot);
+    em_saved_destroy(walk->saved);
+    emi_free(walk->story.allocator, walk->story.bytes);
+    emi_free(walk->story.allocator, walk->record.bytes);
+    emi_free(walk->story.allocator, walk->relied_on);
+}
+
+static emi_method_record capture_head(capture_walk *walk, const em_method *method,
+                                      const emi_story *story)
+{
+    uint32_t tier = story->end.tier == EM_TIER_NONE ? 0 : story->end.tier;
+    emi_method_record head = {
+        .key = {method->module->name, method->name, emi_record_checksum(method)},
+        .size = em_method_size(method),
+        .tier = tier,
+        .warm_tier = (uint32_t)emi_max(tier, story->wanted_tier),
+        .runs = 1,
+        .hot_runs = tier || story->wanted_tier || story->end.hot_ns,
+        .hot_at_ns = story->end.hot_ns,
+    };
+    emi_warm_match match;
+    if (walk->warm && emi_warm_find(walk->warm, method, story, &match)) {
+        /* Being queued at the start says nothing of when it was needed. */
+        if (head.hot_runs && match.record.hot_runs)
+            head.hot_at_ns = match.record.hot_at_ns;
+        /* A body that was never read is taken to be the saved one, so the two share a record. */
+        head.key.checksum = match.record.key.checksum;
+        if (walk->relied_on)
+            walk->relied_on[match.index] |= match.relied_on;
+    }
+    return head;
+}
+
+static em_status capture_pack(capture_walk *walk, const em_method *method, emi_packer *out)
+{
+    const em_profile *profiles[EMI_SAVED_MAX_PARTS];
+    size_t count = 0;
+    for (const em_profile *each = emi_profile_first(method); each; each = emi_profile_next(each)) {
+        if (count == EMI_SAVED_MAX_PARTS)
+            return emi_fail(EM_ERR_LIMIT, "%s has over %d profiles, too many to save", method->name,
+                            EMI_SAVED_MAX_PARTS);
+        profiles[count++] = each;
+    }
+    emi_story story;
+    emi_method_story(method, &story);
+    emi_method_record head = capture_head(walk, method, &story);
+    if (!count && !story.history_count && !head.hot_runs && !story.end.entries)
+        return EM_OK;
+
+    walk->story.length = 0;
+    emi_story_pack(&walk->story, &story.end, story.history, story.history_count);
+    head.story = emi_packed(&walk->story);
+    bool ticks_only = !count && story.end.entries;
+    head.part_count = count + ticks_only;
+    emi_method_record_pack(out, &head);
+    if (ticks_only) {
+        em_snapshot ticks = {.entries =
+                                 emi_own_ticks(walk->inheritance, method, story.end.entries)};
+        emi_part_pack(out, &ticks, NULL, NULL);
+    }
+    while (count--) {
+        em_status status = emi_own_snapshot(walk->inheritance, profiles[count], &walk->snapshot);
+        if (status != EM_OK)
+            return status;
+        emi_part_pack(out, walk->snapshot, profiles[count],
+                      emi_store_hooks_of(method->module->store));
+        em_snapshot_release(walk->snapshot);
+        walk->snapshot = NULL;
+    }
+    return out->failed || walk->story.failed ? EM_ERR_MEMORY : EM_OK;
+}
+
+em_status emi_capture_pack(em_manager *manager, const em_method *method, emi_packer *out)
+{
+    __attribute__((cleanup(capture_end))) capture_walk walk;
+    em_status status = capture_begin(&walk, manager);
+    if (status == EM_OK)
+        status = capture_pack(&walk, method, out);
+    return status;
+}
+
+/* Methods with the same names and checksum share a record. One with no name, or that the shared
+ * record has no room for, gets its ordinal after its name. */
+em_status emi_capture_add(em_saved *saved, const em_method *method, emi_span record)
+{
+    if (!emi_span_length(record))
+        return EM_OK;
+    em_status status = *method->name ? emi_saved_add_method(saved, record, 1) : EM_ERR_LIMIT;
+    if (status != EM_ERR_LIMIT)
+        return status;
+    char suffix[16];
+    snprintf(suffix, sizeof suffix, "#%" PRIu32, em_method_ordinal(method));
+    emi_record_key key = emi_record_key_unpack(&record);
+    emi_packer renamed = {.allocator = &saved->allocator};
+    emi_pack_text(&renamed, key.group);
+    emi_pack_bytes(&renamed, key.name, strlen(key.name));
+    emi_pack_text(&renamed, suffix);
+    emi_pack_number(&renamed, key.checksum);
+    emi_pack_bytes(&renamed, record.at, emi_span_length(record));
+    status = renamed.failed ? EM_ERR_MEMORY : emi_saved_add_method(saved, emi_packed(&renamed), 1);
+    emi_free(renamed.allocator, renamed.bytes);
+    return status;
+}
+
+/* Done inside the walk if there is one, so that a method is freed before this or is visited. */
+static void capture_add_freed(capture_walk *walk)
+{
+    if (!walk->has_freed && walk->status == EM_OK)
+        walk->status = emi_autosave_add_freed(walk->manager, walk->saved, &walk->freed_count);
+    walk->has_freed = true;
+}
+
+static bool capture_visit(void *context, em_method *method)
+{
+    capture_walk *walk = context;
+    capture_add_freed(walk);
+    const _Atomic uint64_t *word = emi_method_kept(method);
+    uint64_t kept = word ? *word : 0;
+    if (kept && kept <= walk->freed_count)
+        return walk->status == EM_OK;
+    walk->record.length = 0;
+    if (walk->status == EM_OK)
+        walk->status = capture_pack(walk, method, &walk->record);
+    if (walk->status == EM_OK)
+        walk->status = emi_capture_add(walk->saved, method, emi_packed(&walk->record));
+    return walk->status == EM_OK;
+}
+
+static em_status capture_hand_on_record(em_saved *saved, const em_saved *loaded, size_t index)
+{
+    saved->runs = emi_add_sat(loaded->runs, 1);
+    em_status status =
+        emi_saved_add_method(saved, emi_record_span(&loaded->methods.records[index]), 1);
+    return status == EM_ERR_LIMIT ? EM_OK : status; /* an old record must not cost this run's */
+}
+
+static bool capture_relied_on(const capture_walk *walk, size_t index)
+{
+    return walk->relied_on[index] || emi_warm_was_relied_on(walk->warm, index);
+}
+
+/* Whether one of the first `count` records of `saved` has the same names as `record`. */
+static bool capture_supersedes(const em_saved *saved, size_t count, const emi_record *record)
+{
+    emi_span bytes = emi_record_span(record);
+    const emi_record *namesake =
+        emi_records_find(&saved->methods, emi_record_key_unpack(&bytes)).namesake;
+    return namesake && (size_t)(namesake - saved->methods.records) < count;
+}
+
+/* A short run must not erase what it never got to. Such records go last, so a file is in order of
+ * latest use, and a host that makes new names for ever loses the oldest. */
+static em_status capture_hand_on_methods(const capture_walk *walk)
+{
+    enum { ALWAYS_ROOM_FOR = 1 << 16 };
+    const em_saved *loaded = emi_warm_saved(walk->warm);
+    em_saved *saved = walk->saved;
+    size_t own = saved->methods.count, most = emi_max(loaded->methods.count, ALWAYS_ROOM_FOR);
+    em_status status = EM_OK;
+    for (size_t i = 0; i < loaded->methods.count && status == EM_OK; i++)
+        if (capture_relied_on(walk, i))
+            status = capture_hand_on_record(saved, loaded, i);
+    for (size_t i = 0; i < loaded->methods.count && status == EM_OK; i++)
+        if (saved->methods.count < most && !capture_relied_on(walk, i) &&
+            !capture_supersedes(saved, own, &loaded->methods.records[i]))
+            status = capture_hand_on_record(saved, loaded, i);
+    return status;
+}
+
+static em_status capture_hand_on(const capture_walk *walk)
+{
+    em_status status = capture_hand_on_methods(walk);
+    if (em_saved_access_count(walk->saved))
+        return status;
+    const em_saved *loaded = emi_warm_saved(walk->warm);
+    em_access_count count;
+    for (size_t i = 0; status == EM_OK && em_saved_access_at(loaded, i, &count); i++)
+        status = emi_saved_add_access(walk->saved, &count);
+    return status;
+}
+
+static em_status capture_all(capture_walk *walk)
+{
+    EMI_BULK_READ;
+    walk->saved->runs = 1;
+    walk->saved->duration_ns = emi_manager_age_ns(walk->manager);
+    bool hands_on = walk->warm && !walk->inheritance; /* a child leaves that to its parent */
+    if (hands_on) {
+        walk->relied_on =
+            emi_new(walk->record.allocator, bool, emi_warm_saved(walk->warm)->methods.count);
+        if (!walk->relied_on)
+            return EM_ERR_MEMORY;
+    }
+    em_status status = emi_method_each(walk->manager, true, capture_visit, walk);
+    capture_add_freed(walk);
+    if (status == EM_OK)
+        status = walk->status;
+    if (status == EM_OK)
+        status = emi_access_add_logged(walk->manager, walk->saved);
+    return status == EM_OK && hands_on ? capture_hand_on(walk) : status;
+}
+
+em_status em_saved_capture(em_manager *manager, em_saved **out)
+{
+    EMI_CALL;
+    if (out)
+        *out = NULL;
+    if (!manager || !out)
+        return emi_fail_null();
+    __attribute__((cleanup(capture_end))) capture_walk walk;
+    em_status status = capture_begin(&walk, manager);
+    if (status == EM_OK)
+        status = emi_saved_create(walk.record.allocator, &walk.saved);
+    if (status == EM_OK)
+        status = capture_all(&walk);
+    if (status == EM_OK) {
+        *out = walk.saved;
+        walk.saved = NULL;
+    }
+    return status;
+}

@@ -1,0 +1,209 @@
+/* A forked child saves only what it counted itself, so that merging its file with its parent's
+ * counts earlier events once. Zeroing its counters would copy their pages and delay its compiles;
+ * instead it keeps their values at the fork, packed, and subtracts them when it saves. */
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/error.h"
+#include "em/persist/save.h"
+
+#include <stdlib.h>
+
+typedef struct inherited_profile {
+    uint32_t ordinal;              /* of its method; unlike an address, never reused */
+    atomic_bool was_reset;         /* since the fork */
+    const em_collector *collector; /* NULL for the method's ticks */
+    union {
+        size_t offset; /* of its part */
+        uint64_t ticks;
+    };
+} inherited_profile;
+
+/* But for `was_reset`, written only while the child has one thread. */
+struct emi_inheritance {
+    emi_plugin plugin;
+    emi_packer parts;
+    inherited_profile *profiles; /* those that had counts, sorted */
+    size_t count, capacity;
+    bool incomplete; /* for lack of memory */
+};
+
+static void inheritance_destroy(emi_plugin *plugin)
+{
+    emi_inheritance *inheritance = (emi_inheritance *)plugin;
+    const em_allocator *allocator = inheritance->parts.allocator;
+    emi_free(allocator, inheritance->parts.bytes);
+    emi_free(allocator, inheritance->profiles);
+    emi_free(allocator, inheritance);
+}
+
+static inherited_profile inherited_identity(const em_profile *profile)
+{
+    return (inherited_profile){.ordinal = em_method_ordinal(emi_profile_method(profile)),
+                               .collector = emi_profile_collector(profile)};
+}
+
+static int inherited_compare(const void *left, const void *right)
+{
+    const inherited_profile *a = left, *b = right;
+    if (a->ordinal != b->ordinal)
+        return a->ordinal < b->ordinal ? -1 : 1;
+    return ((uintptr_t)a->collector > (uintptr_t)b->collector) -
+           ((uintptr_t)a->collector < (uintptr_t)b->collector);
+}
+
+static bool inherited_any_count(const em_snapshot *snapshot)
+{
+    bool any = snapshot->entries || snapshot->backedges;
+    for (size_t i = 0; i < snapshot->sizes.value_sites; i++)
+        any |= snapshot->value_sites[i].total != 0;
+    return any;
+}
+
+static void inheritance_append(emi_inheritance *inheritance, inherited_profile profile)
+{
+    inherited_profile *profiles =
+        emi_grow(inheritance->parts.allocator, inheritance->profiles, &inheritance->capacity,
+                 inheritance->count + 1, sizeof *profiles);
+    if (profiles) {
+        inheritance->profiles = profiles;
+        profiles[inheritance->count++] = profile;
+    }
+    inheritance->incomplete |= !profiles;
+}
+
+static void inheritance_add_profile(emi_inheritance *inheritance, const em_profile *profile)
+{
+    em_snapshot *snapshot;
+    if (emi_own_snapshot(NULL, profile, &snapshot) != EM_OK) {
+        inheritance->incomplete = true;
+    } else if (inherited_any_count(snapshot)) {
+        inherited_profile inherited = inherited_identity(profile);
+        inherited.offset = inheritance->parts.length;
+        inheritance_append(inheritance, inherited);
+        emi_part_pack(&inheritance->parts, snapshot, profile, NULL);
+    }
+    em_snapshot_release(snapshot);
+}
+
+static bool inheritance_visit(void *context, em_method *method)
+{
+    emi_inheritance *inheritance = context;
+    const em_profile *profile = emi_profile_first(method);
+    if (!profile) {
+        emi_story story;
+        emi_method_story(method, &story);
+        inherited_profile ticks = {.ordinal = em_method_ordinal(method),
+                                   .ticks = story.end.entries};
+        if (ticks.ticks)
+            inheritance_append(inheritance, ticks);
+    }
+    for (; profile; profile = emi_profile_next(profile))
+        inheritance_add_profile(inheritance, profile);
+    return !inheritance->incomplete;
+}
+
+void emi_save_forked(em_manager *manager)
+{
+    EMI_BULK_READ;
+    const em_allocator *allocator = emi_manager_host(manager)->allocator;
+    emi_inheritance *inheritance =
+        (emi_inheritance *)emi_manager_plugin(manager, inheritance_destroy);
+    if (!inheritance) {
+        inheritance = emi_new(allocator, emi_inheritance, 1);
+        if (!inheritance)
+            return;
+        inheritance->plugin.destroy = inheritance_destroy;
+        inheritance->parts.allocator = allocator;
+        emi_manager_attach(manager, &inheritance->plugin);
+    }
+    inheritance->count = inheritance->parts.length = 0;
+    inheritance->incomplete = inheritance->parts.failed = false;
+    if (emi_method_each(manager, true, inheritance_visit, inheritance) != EM_OK ||
+        inheritance->parts.failed)
+        inheritance->incomplete = true;
+    if (inheritance->count)
+        qsort(inheritance->profiles, inheritance->count, sizeof *inheritance->profiles,
+              inherited_compare);
+}
+
+em_status emi_inheritance_of(em_manager *manager, const emi_inheritance **out)
+{
+    *out = (const emi_inheritance *)emi_manager_plugin(manager, inheritance_destroy);
+    if (*out ? (*out)->incomplete : emi_manager_was_forked(manager))
+        return emi_fail(EM_ERR_MEMORY, "out of memory at the fork, so that this process cannot "
+                                       "tell its own counts from its parent's");
+    return EM_OK;
+}
+
+static inherited_profile *inheritance_find(const emi_inheritance *inheritance,
+                                           inherited_profile wanted)
+{
+    if (!inheritance || !inheritance->count)
+        return NULL;
+    return bsearch(&wanted, inheritance->profiles, inheritance->count, sizeof wanted,
+                   inherited_compare);
+}
+
+void emi_save_resetting(em_manager *manager, const em_profile *profile)
+{
+    emi_plugin *inheritance = emi_manager_plugin(manager, inheritance_destroy);
+    inherited_profile *found =
+        inheritance_find((emi_inheritance *)inheritance, inherited_identity(profile));
+    if (found)
+        found->was_reset = true;
+}
+
+uint64_t emi_own_ticks(const emi_inheritance *inheritance, const em_method *method, uint64_t ticks)
+{
+    const inherited_profile *found =
+        inheritance_find(inheritance, (inherited_profile){.ordinal = em_method_ordinal(method)});
+    return emi_sub_sat(ticks, found ? found->ticks : 0);
+}
+
+static void inherited_subtract(em_snapshot *now, const em_snapshot *then)
+{
+    now->entries = emi_sub_sat(now->entries, then->entries);
+    now->backedges = emi_sub_sat(now->backedges, then->backedges);
+    for (size_t i = 0; i < now->sizes.edges; i++) {
+        em_edge_count *edge = &now->edges[i];
+        edge->measured = emi_sub_sat(edge->measured, then->edges[i].measured);
+        edge->count = emi_max(emi_sub_sat(edge->count, then->edges[i].count), edge->measured);
+        now->backedges = emi_max(now->backedges, edge->measured);
+    }
+    for (size_t i = 0; i < now->sizes.blocks; i++)
+        now->blocks[i].count = emi_sub_sat(now->blocks[i].count, then->blocks[i].count);
+    for (size_t i = 0; i < now->sizes.sites; i++)
+        now->sites[i].count = emi_sub_sat(now->sites[i].count, then->sites[i].count);
+    for (size_t i = 0; i < now->sizes.value_sites; i++) {
+        emi_site_values site, earlier;
+        emi_site_values_of(&now->value_sites[i], &site);
+        emi_site_values_of(&then->value_sites[i], &earlier);
+        emi_site_values_subtract(&site, &earlier);
+        emi_site_values_show(&site, &now->value_sites[i], now->values + i * EM_MAX_VALUES);
+    }
+}
+
+em_status emi_own_snapshot(const emi_inheritance *inheritance, const em_profile *profile,
+                           em_snapshot **out)
+{
+    em_collector *collector = emi_profile_collector(profile);
+    const inherited_profile *found = inheritance_find(inheritance, inherited_identity(profile));
+    /* Read first, so that a reset meanwhile cannot make the parent's counts pass for ours. */
+    bool inherits = found && !found->was_reset;
+    em_status status = emi_snapshot_take(emi_profile_method(profile), &collector, 1, false, out);
+    if (status != EM_OK || !inherits)
+        return status;
+
+    em_snapshot *then = emi_snapshot_new(inheritance->parts.allocator, (*out)->sizes);
+    if (!then) {
+        em_snapshot_release(*out);
+        *out = NULL;
+        return EM_ERR_MEMORY;
+    }
+    emi_span parts = emi_packed(&inheritance->parts);
+    parts.at += found->offset;
+    emi_part_decode(emi_part_unpack(&parts), then, NULL);
+    inherited_subtract(*out, then);
+    em_snapshot_release(then);
+    return EM_OK;
+}

@@ -1,0 +1,309 @@
+/* Warm start: queues what a saved profile says was hot, and lends its counts to snapshots until the
+ * run has learned better. */
+#include "em/persist/warm.h"
+
+#include "base/alloc.h"
+#include "base/arith.h"
+#include "base/error.h"
+#include "collectors/store.h"
+
+/* A merged profile's method is worth compiling ahead if it was hot in one of this many runs. */
+enum { WARM_RUNS_PER_HOT_RUN = 4 };
+
+/* Immutable, but for the flags. */
+struct emi_warm {
+    emi_plugin plugin;
+    em_manager *manager;
+    em_saved *saved;
+    atomic_bool relied_on[]; /* by record */
+};
+
+static void warm_destroy(emi_plugin *plugin)
+{
+    emi_warm *warm = (emi_warm *)plugin;
+    em_saved_destroy(warm->saved);
+    emi_free(emi_manager_host(warm->manager)->allocator, warm);
+}
+
+emi_warm *emi_warm_of(em_manager *manager)
+{
+    return (emi_warm *)emi_manager_plugin(manager, warm_destroy);
+}
+
+const em_saved *emi_warm_saved(const emi_warm *warm)
+{
+    return warm->saved;
+}
+
+bool emi_warm_was_relied_on(const emi_warm *warm, size_t index)
+{
+    return warm->relied_on[index];
+}
+
+uint32_t emi_record_checksum(const em_method *method)
+{
+    uint32_t own = em_method_checksum(method), of_edges = 0;
+    for (em_profile *live = emi_profile_first(method); live; live = emi_profile_next(live))
+        of_edges = live->type == EM_PROFILE_EDGE ? live->checksum : of_edges;
+    return own ? own : of_edges;
+}
+
+/* Whether the record has edge profiles, and none with the checksum of one of the method's. */
+static bool warm_edges_differ(const emi_method_record *record, const em_method *method)
+{
+    bool compared = false;
+    for (em_profile *live = emi_profile_first(method); live; live = emi_profile_next(live)) {
+        emi_span parts = record->parts;
+        for (size_t i = 0; live->type == EM_PROFILE_EDGE && i < record->part_count; i++) {
+            emi_part_summary part = emi_part_measure(emi_part_unpack(&parts));
+            if (part.type == EM_PROFILE_EDGE && part.checksum == live->checksum)
+                return false;
+            compared |= part.type == EM_PROFILE_EDGE;
+        }
+    }
+    return compared;
+}
+
+typedef enum warm_verdict {
+    WARM_FITS,
+    WARM_NEW,
+    WARM_BODY_CHANGED,
+    WARM_EDGES_CHANGED
+} warm_verdict;
+
+/* A method with no checksum may be one whose body the host has not read yet, so it fits for now. */
+static warm_verdict warm_look_up(const emi_warm *warm, const em_method *method,
+                                 emi_warm_match *match)
+{
+    uint32_t checksum = em_method_checksum(method);
+    if (!*method->name || !em_saved_find(warm->saved, method->module->name, method->name,
+                                         emi_record_checksum(method), &match->index))
+        return WARM_NEW;
+    match->record =
+        emi_method_record_unpack(emi_record_span(&warm->saved->methods.records[match->index]));
+    if (checksum && checksum != match->record.key.checksum)
+        return WARM_BODY_CHANGED;
+    return warm_edges_differ(&match->record, method) ? WARM_EDGES_CHANGED : WARM_FITS;
+}
+
+em_status em_method_check_saved(const em_method *method)
+{
+    if (!method)
+        return emi_fail_null();
+    const emi_warm *warm = emi_warm_of(emi_store_hooks_of(method->module->store)->manager);
+    if (!warm)
+        return emi_fail(EM_ERR_STATE, "no saved profile is loaded");
+    emi_warm_match match;
+    switch (warm_look_up(warm, method, &match)) {
+    case WARM_NEW:
+        return emi_fail(EM_ERR_NOT_FOUND, "%s is not in the saved profile", method->name);
+    case WARM_BODY_CHANGED:
+        return emi_fail(EM_ERR_MISMATCH, "%s has changed: its checksum is %#x, and was %#x",
+                        method->name, em_method_checksum(method), match.record.key.checksum);
+    case WARM_EDGES_CHANGED:
+        return emi_fail(EM_ERR_MISMATCH, "%s has changed: its edges have another checksum",
+                        method->name);
+    default:
+        return EM_OK;
+    }
+}
+
+/* Counts that reach a threshold are all that a cold start would have had, and a failed guard shows
+ * that the program no longer does what was saved. */
+static bool warm_has_learned_better(const emi_story *story)
+{
+    const em_explanation *end = &story->end;
+    for (size_t i = 0; i < story->history_count; i++)
+        if (story->history[i].kind == EM_HISTORY_INVALIDATED &&
+            story->history[i].site != EM_SITE_NONE)
+            return true;
+    return (end->entry_threshold && end->entries >= end->entry_threshold) ||
+           (end->backedge_threshold && end->backedges >= end->backedge_threshold);
+}
+
+bool emi_warm_find(const emi_warm *warm, const em_method *method, const emi_story *story,
+                   emi_warm_match *match)
+{
+    match->relied_on = !warm_has_learned_better(story);
+    return warm_look_up(warm, method, match) == WARM_FITS;
+}
+
+static bool warm_relies_on(const emi_warm *warm, const em_method *method, emi_warm_match *match)
+{
+    if (warm_look_up(warm, method, match) != WARM_FITS)
+        return false;
+    emi_story story;
+    emi_method_story(method, &story);
+    return !warm_has_learned_better(&story);
+}
+
+static void warm_reclaiming(emi_plugin *plugin, em_method *method)
+{
+    emi_warm *warm = (emi_warm *)plugin;
+    emi_warm_match match;
+    if (warm_relies_on(warm, method, &match))
+        warm->relied_on[match.index] = true;
+}
+
+/* Whether `saved` has a place for every count of `live`. */
+static bool warm_covers(const em_snapshot *saved, const em_snapshot *live)
+{
+    emi_snapshot_sizes have = saved->sizes, need = live->sizes;
+    bool covers = (!live->has_edges || (saved->has_edges && saved->checksum == live->checksum &&
+                                        have.edges == need.edges && have.blocks == need.blocks)) &&
+                  (!need.sites || have.sites == need.sites) &&
+                  (!need.value_sites || have.value_sites == need.value_sites);
+    for (size_t i = 0; covers && i < need.edges; i++)
+        covers = saved->edges[i].key == live->edges[i].key &&
+                 saved->edges[i].from == live->edges[i].from &&
+                 saved->edges[i].to == live->edges[i].to;
+    for (size_t i = 0; covers && i < need.sites; i++)
+        covers = saved->sites[i].key == live->sites[i].key;
+    for (size_t i = 0; covers && i < need.value_sites; i++)
+        covers = saved->value_sites[i].key == live->value_sites[i].key &&
+                 saved->value_sites[i].kind == live->value_sites[i].kind;
+    return covers;
+}
+
+static void warm_add_counts(em_snapshot *sum, const em_snapshot *more)
+{
+    sum->entries = emi_add_sat(sum->entries, more->entries);
+    sum->entries_without_edges = emi_add_sat(
+        sum->entries_without_edges, more->has_edges ? more->entries_without_edges : more->entries);
+    sum->backedges = emi_add_sat(sum->backedges, more->backedges);
+    sum->approximate |= more->approximate;
+    for (size_t i = 0; i < more->sizes.edges; i++) {
+        em_edge_count edge = more->edges[i];
+        edge.flags |= sum->edges[i].flags;
+        edge.count = emi_add_sat(edge.count, sum->edges[i].count);
+        edge.measured = emi_add_sat(edge.measured, sum->edges[i].measured);
+        sum->edges[i] = edge;
+    }
+    for (size_t i = 0; i < more->sizes.blocks; i++)
+        sum->blocks[i] = (em_block_count){emi_add_sat(sum->blocks[i].count, more->blocks[i].count),
+                                          more->blocks[i].line};
+    for (size_t i = 0; i < more->sizes.sites; i++)
+        sum->sites[i] = (em_site_count){more->sites[i].key,
+                                        emi_add_sat(sum->sites[i].count, more->sites[i].count)};
+}
+
+/* Resolving may start a garbage collection, so each value goes straight into `site`, which the
+ * collector can see. */
+static void warm_resolve(const em_host *host, const em_value_counts *saved, em_value_counts *site,
+                         em_value_count *room)
+{
+    *site = (em_value_counts){saved->key, saved->kind, saved->total, 0, 0, room};
+    for (size_t i = 0; i < saved->count; i++) {
+        em_value_count top = saved->top[i];
+        const char *name = (const char *)(uintptr_t)top.value;
+        if (saved->kind == EM_VALUE_INTEGER ||
+            (host->resolve_value &&
+             host->resolve_value(host->context, saved->kind, name, &top.value)))
+            room[site->count++] = top;
+    }
+}
+
+static void warm_release(void *snapshot)
+{
+    em_snapshot_release(snapshot);
+}
+
+static em_snapshot *warm_sum(const emi_warm *warm, const em_snapshot *saved,
+                             const em_snapshot *live)
+{
+    const em_host *host = emi_manager_host(warm->manager);
+    emi_snapshot_sizes sizes = saved->sizes;
+    sizes.values = sizes.value_sites * EM_MAX_VALUES;
+    em_snapshot *sum = emi_snapshot_new(host->allocator, sizes);
+    if (!sum)
+        return NULL;
+    sum->has_edges = saved->has_edges;
+    sum->checksum = saved->checksum;
+    if (sizes.file)
+        memcpy(sum->file, saved->file, sizes.file);
+    warm_add_counts(sum, saved);
+    warm_add_counts(sum, live);
+    emi_snapshot_track(sum, emi_manager_store(warm->manager));
+    pthread_cleanup_push(warm_release, sum);
+    for (size_t i = 0; i < sizes.value_sites; i++) {
+        em_value_count *room = sum->values + i * EM_MAX_VALUES;
+        emi_site_values site, more;
+        warm_resolve(host, &saved->value_sites[i], &sum->value_sites[i], room);
+        emi_site_values_of(&sum->value_sites[i], &site);
+        if (live->sizes.value_sites) {
+            emi_site_values_of(&live->value_sites[i], &more);
+            emi_site_values_add(&site, &more, 1);
+        }
+        emi_site_values_show(&site, &sum->value_sites[i], room);
+    }
+    pthread_cleanup_pop(false);
+    return sum;
+}
+
+/* Live counts are added in, so that an edge that has run never reads zero. Without memory, they are
+ * all that the compiler gets. */
+static void warm_amend(emi_plugin *plugin, const em_method *method, em_snapshot **snapshot)
+{
+    const emi_warm *warm = (const emi_warm *)plugin;
+    em_snapshot *live = *snapshot;
+    emi_warm_match match;
+    if (!warm_relies_on(warm, method, &match))
+        return;
+    em_snapshot *saved = emi_method_record_snapshot(&warm->saved->allocator, &match.record,
+                                                    live->has_edges ? &live->checksum : NULL);
+    em_snapshot *sum;
+    pthread_cleanup_push(warm_release, saved);
+    sum = saved && warm_covers(saved, live) ? warm_sum(warm, saved, live) : NULL;
+    pthread_cleanup_pop(true);
+    if (sum) {
+        em_snapshot_release(live);
+        *snapshot = sum;
+    }
+}
+
+/* A refusal leaves the method to tier up by itself. */
+static void warm_registered(emi_plugin *plugin, em_method *method)
+{
+    emi_warm_match match;
+    if (warm_look_up((const emi_warm *)plugin, method, &match) != WARM_FITS)
+        return;
+    const emi_method_record *record = &match.record;
+    if (record->warm_tier && emi_mul_sat(record->hot_runs, WARM_RUNS_PER_HOT_RUN) >= record->runs)
+        emi_method_request_warm(method, record->warm_tier, record->hot_at_ns);
+}
+
+static bool warm_visit(void *context, em_method *method)
+{
+    warm_registered(context, method);
+    return true;
+}
+
+em_status em_manager_load(em_manager *manager, const char *path)
+{
+    EMI_CALL;
+    if (!manager || !path)
+        return emi_fail_null();
+    const em_allocator *allocator = emi_manager_host(manager)->allocator;
+    em_saved *saved;
+    em_status status = em_saved_read(allocator, path, &saved);
+    if (status != EM_OK)
+        return status;
+    emi_warm *warm =
+        emi_alloc(allocator, 1, sizeof *warm + saved->methods.count * sizeof *warm->relied_on);
+    if (!warm) {
+        em_saved_destroy(saved);
+        return EM_ERR_MEMORY;
+    }
+    warm->plugin = (emi_plugin){.registered = warm_registered,
+                                .reclaiming = warm_reclaiming,
+                                .amend = warm_amend,
+                                .destroy = warm_destroy};
+    warm->manager = manager;
+    warm->saved = saved;
+    if (emi_manager_attach(manager, &warm->plugin) != &warm->plugin) {
+        warm_destroy(&warm->plugin);
+        return emi_fail(EM_ERR_EXISTS, "%s: a profile is already loaded; merge them first", path);
+    }
+    em_method_each(manager, warm_visit, warm); /* without memory, they tier up by themselves */
+    return EM_OK;
+}

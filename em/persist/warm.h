@@ -1,0 +1,31 @@
+/* What saving needs to know of a warm start. A method that goes straight to a tier without probes
+ * counts nothing, so a save hands on the loaded records that the run relied on or never met. */
+#ifndef EMI_EM_PERSIST_WARM_H
+#define EMI_EM_PERSIST_WARM_H
+
+#include "collectors/saved/saved.h"
+#include "em/plugin.h"
+
+typedef struct emi_warm emi_warm;
+
+typedef struct emi_warm_match {
+    emi_method_record record;
+    size_t index;
+    bool relied_on; /* the run has not yet learned better */
+} emi_warm_match;
+
+/* What tells a method's record from its namesakes': its checksum, or that of its first edges. */
+uint32_t emi_record_checksum(const em_method *method);
+
+/* NULL unless a profile is loaded. */
+emi_warm *emi_warm_of(em_manager *manager);
+const em_saved *emi_warm_saved(const emi_warm *warm);
+
+/* False if the method has no loaded record, or one for another body. */
+bool emi_warm_find(const emi_warm *warm, const em_method *method, const emi_story *story,
+                   emi_warm_match *match);
+
+/* Whether a method that has since been freed relied on this record to the end. */
+bool emi_warm_was_relied_on(const emi_warm *warm, size_t index);
+
+#endif

@@ -1,0 +1,301 @@
+/* Making a body: the source's function with what every tier should have, cleaned up.
+ *
+ * A body refers straight to the source's globals, from a module of its own, since the C API runs
+ * passes only on whole modules. It is only ever copied. */
+#include "jit_iface/llvm/ir/body.h"
+
+#include <llvm-c/DebugInfo.h>
+
+/* Branches do not become selects yet, since only a profile tells which are predictable. */
+#define CLEAN_UP "sroa,simplifycfg<no-speculate-blocks>"
+
+/* ---- Inlining ---- */
+
+bool emi_suits_caller(const emi_body *callee, LLVMValueRef caller)
+{
+    enum { MOST_LOCAL_BYTES = 1024 }; /* a recursive caller would pay them at each level */
+    return callee->local_bytes <= MOST_LOCAL_BYTES &&
+           emi_features_of(callee->graph.function) == emi_features_of(caller);
+}
+
+bool emi_can_inline(LLVMValueRef call, const emi_body *callee)
+{
+    LLVMValueRef caller = LLVMGetBasicBlockParent(LLVMGetInstructionParent(call));
+    LLVMValueRef function = callee->graph.function;
+    return callee->inlinable && !LLVMGetNumOperandBundles(call) &&
+           !LLVMGetCallSiteEnumAttribute(call, EMI_FUNCTION_INDEX,
+                                         emi_attribute_kind("noinline")) &&
+           !emi_is_forced_tail_call(call) &&
+           emi_has_attribute(caller, "strictfp") == emi_has_attribute(function, "strictfp");
+}
+
+LLVMValueRef emi_add_inlinee(emi_compiler *compiler, LLVMModuleRef module, const emi_body *body)
+{
+    LLVMValueRef function =
+        LLVMAddFunction(module, "em.inlinee", LLVMGlobalGetValueType(body->graph.function));
+    LLVMSetLinkage(function, LLVMInternalLinkage);
+    emi_add_attribute(compiler, function, "alwaysinline");
+    return function;
+}
+
+emi_routine *emi_marked_entry(const emi_compiler *compiler, LLVMValueRef instruction)
+{
+    if (!LLVMIsACallInst(instruction) || LLVMGetCalledValue(instruction) != compiler->entered)
+        return NULL;
+    return compiler->engine->symbols[LLVMConstIntGetZExtValue(LLVMGetOperand(instruction, 0))]
+        .routine;
+}
+
+static LLVMValueRef copy_inlinee(emi_compiler *compiler, LLVMModuleRef module, const emi_body *body)
+{
+    emi_copy copy;
+    emi_copy_begin(&copy, compiler, NULL, &body->graph, emi_add_inlinee(compiler, module, body),
+                   NULL);
+    emi_copy_header(&copy, EMI_DEFINITION);
+    emi_copy_blocks(&copy);
+    return copy.function;
+}
+
+/* Inlined before there are probes, each call has a profile of its own. Returns whether any is. */
+static bool prepare_inlining(emi_compiler *compiler, LLVMValueRef function, const emi_values *calls)
+{
+    LLVMModuleRef module = LLVMGetGlobalParent(function);
+    emi_map inlinees = {.pool = &compiler->scratch};
+    for (uint32_t i = 0; i < calls->count; i++) {
+        LLVMValueRef call = calls->items[i];
+        emi_routine *callee = emi_direct_callee(compiler, call);
+        const emi_body *body = emi_trivial_body(compiler, callee, function);
+        if (!body || !emi_can_inline(call, body))
+            continue;
+        if (!emi_map_get(&inlinees, callee))
+            emi_map_put(&inlinees, callee, copy_inlinee(compiler, module, body));
+        emi_set_callee(call, emi_map_get(&inlinees, callee));
+        LLVMValueRef index = LLVMConstInt(compiler->i32, callee->symbol->index, false);
+        LLVMPositionBuilderBefore(compiler->builder, call);
+        emi_call(compiler, compiler->nothing, compiler->entered, &index, 1);
+    }
+    return inlinees.count;
+}
+
+/* ---- From the source ---- */
+
+/* LLVM may turn code into a call of these, but not of the module's own: that may be the caller. */
+static void forbid_replaced_builtins(const em_llvm *engine, LLVMValueRef function)
+{
+#define NO(name) {#name, "no-builtin-" #name}
+    static const struct {
+        const char *name, *attribute;
+    } builtins[] = {NO(memset),  NO(memcpy), NO(memmove), NO(memchr), NO(memcmp), NO(bcmp),
+                    NO(strlen),  NO(strcpy), NO(stpcpy),  NO(strchr), NO(calloc), NO(puts),
+                    NO(putchar), NO(fputs),  NO(fputc),   NO(fwrite)};
+#undef NO
+    for (size_t i = 0; i < sizeof builtins / sizeof *builtins; i++) {
+        const emi_symbol *own = emi_symbol_find(engine, builtins[i].name);
+        if (own && own->defined && !own->local)
+            LLVMAddTargetDependentFunctionAttr(function, builtins[i].attribute, "");
+    }
+}
+
+static void choose_attributes(emi_compiler *compiler, LLVMValueRef function)
+{
+    emi_choose_features(compiler, function);
+    if (compiler->engine->options.frame_pointers)
+        LLVMAddTargetDependentFunctionAttr(function, "frame-pointer", "all");
+    if (emi_has_attribute(function, "optnone"))
+        emi_remove_attribute(function, "noinline"); /* -O0 put it there, not the programmer */
+    static const char *const unwanted[] = {"optnone", "alwaysinline", "memory"};
+    for (size_t i = 0; i < sizeof unwanted / sizeof *unwanted; i++)
+        emi_remove_attribute(function, unwanted[i]);
+}
+
+static void lower_indirect_branch(emi_copy *copy, LLVMValueRef branch)
+{
+    emi_compiler *compiler = copy->compiler;
+    const emi_numbers *successors = &copy->graph->blocks[copy->block].successors;
+    LLVMBasicBlockRef nowhere = emi_copy_aside(copy);
+    LLVMValueRef label = LLVMBuildPtrToInt(
+        compiler->builder, emi_copy_value(copy, LLVMGetOperand(branch, 0)), compiler->i64, "");
+    LLVMValueRef choice = LLVMBuildSwitch(compiler->builder, label, nowhere, successors->count);
+    for (uint32_t i = 0; i < successors->count; i++) {
+        uint32_t to = successors->items[i];
+        LLVMAddCase(choice,
+                    emi_word(compiler, emi_label_number(compiler, copy->graph->blocks[to].ref)),
+                    copy->targets[to]);
+    }
+    emi_copy_move_to(copy, nowhere);
+    LLVMBuildUnreachable(compiler->builder);
+}
+
+static void raise_event(emi_compiler *compiler, const emi_routine *routine,
+                        void (*raise)(em_observer *, em_method *))
+{
+    LLVMValueRef arguments[] = {
+        emi_address(compiler, em_manager_observer(compiler->engine->manager)),
+        emi_address(compiler, routine->method)};
+    emi_call_helper(compiler, compiler->nothing, (uintptr_t)raise, arguments, 2);
+}
+
+/* Nothing may come between a forced tail call and its return. */
+static bool leaves_function(LLVMValueRef instruction)
+{
+    return LLVMIsAReturnInst(instruction)
+               ? !emi_is_forced_tail_call(LLVMGetPreviousInstruction(instruction))
+               : emi_is_forced_tail_call(instruction);
+}
+
+/* Built at -O0, a function finds its locals as it left them after a longjmp(), volatile or not. */
+static void keep_locals_in_memory(LLVMValueRef function)
+{
+    EMI_EACH_INSTRUCTION (local, LLVMGetEntryBasicBlock(function)) {
+        for (LLVMUseRef use = LLVMIsAAllocaInst(local) ? LLVMGetFirstUse(local) : NULL; use;
+             use = LLVMGetNextUse(use)) {
+            LLVMValueRef user = LLVMGetUser(use);
+            if (LLVMIsALoadInst(user) || LLVMIsAStoreInst(user))
+                LLVMSetVolatile(user, true);
+        }
+    }
+}
+
+typedef struct source_copy {
+    emi_copy copy;
+    const emi_routine *routine;
+    uint64_t *coverage; /* by block */
+    uint32_t covered_blocks;
+    emi_values calls; /* the direct ones, in the copy */
+    bool returns_twice;
+} source_copy;
+
+static void copy_source_block(source_copy *source, uint32_t block)
+{
+    emi_copy *copy = &source->copy;
+    emi_compiler *compiler = copy->compiler;
+    const emi_routine *routine = source->routine;
+    LLVMValueRef each = emi_copy_enter(copy, block);
+    if (block == 0 && routine->calls & EM_CALLS_ENTER)
+        raise_event(compiler, routine, em_method_enter);
+    if (block < source->covered_blocks)
+        LLVMBuildAtomicRMW(compiler->builder, LLVMAtomicRMWBinOpAdd,
+                           emi_address(compiler, &source->coverage[block]), emi_word(compiler, 1),
+                           LLVMAtomicOrderingMonotonic, false);
+    for (; each; each = LLVMGetNextInstruction(each)) {
+        if (routine->calls & EM_CALLS_LEAVE && leaves_function(each))
+            raise_event(compiler, routine, em_method_leave);
+        if (LLVMIsAIndirectBrInst(each)) {
+            lower_indirect_branch(copy, each);
+            continue;
+        }
+        LLVMValueRef clone = emi_copy_instruction(copy, each);
+        if (!clone || !emi_is_call(clone))
+            continue;
+        source->returns_twice |= emi_returns_twice(compiler, clone);
+        if (emi_direct_callee(compiler, clone))
+            emi_append(&compiler->scratch, &source->calls, clone);
+    }
+}
+
+/* Code that was built at -O0 keeps its calls. Where entries are counted exactly, so does recursion.
+ */
+static void clean_up(source_copy *source, bool optimized)
+{
+    emi_compiler *compiler = source->copy.compiler;
+    const emi_routine *routine = source->routine;
+    LLVMValueRef function = source->copy.function;
+    bool inlining = prepare_inlining(compiler, function, &source->calls);
+    bool recursive = optimized && !compiler->engine->options.exact_entries &&
+                     emi_aim_recursion(compiler, routine, function, &source->calls);
+    const char *passes = emi_pool_print(
+        &compiler->scratch, "%sfunction(" CLEAN_UP "%s)", inlining ? "always-inline," : "",
+        recursive   ? ",tailcallelim,reassociate,tailcallelim," CLEAN_UP
+        : optimized ? ",tailcallelim"
+                    : "");
+    emi_run_passes(compiler, LLVMGetGlobalParent(function), EMI_BASELINE, passes);
+    if (recursive)
+        LLVMReplaceAllUsesWith(function, compiler->globals[routine->symbol->index]);
+    if (inlining)
+        emi_choose_features(compiler, function); /* it has other calls now */
+    if (!emi_must_be_inlined(compiler, routine)) /* or its callers' features decide */
+        emi_settle_contraction(compiler, function);
+}
+
+static LLVMValueRef clean_up_source(emi_compiler *compiler, LLVMModuleRef module,
+                                    const emi_routine *routine)
+{
+    LLVMValueRef original = compiler->globals[routine->symbol->index];
+    emi_read_function(compiler, original);
+    emi_graph graph;
+    emi_graph_build(&graph, original, &compiler->scratch, &compiler->scratch);
+    LLVMValueRef function = LLVMAddFunction(module, "em.body", LLVMGlobalGetValueType(original));
+
+    source_copy source = {.routine = routine};
+    source.coverage = emi_coverage_counters(compiler, routine, &graph, &source.covered_blocks);
+    emi_copy_begin(&source.copy, compiler, NULL, &graph, function, NULL);
+    emi_copy_header(&source.copy, EMI_DEFINITION);
+    for (uint32_t b = 0; b < graph.count; b++)
+        copy_source_block(&source, b);
+    emi_copy_finish(&source.copy);
+    bool optimized = !emi_has_attribute(function, "optnone");
+    if (source.returns_twice && !optimized)
+        keep_locals_in_memory(function);
+    choose_attributes(compiler, function);
+    forbid_replaced_builtins(compiler->engine, function);
+    clean_up(&source, optimized);
+    return function;
+}
+
+/* ---- What all compilers share of it ---- */
+
+static const char *name_site(emi_compiler *compiler, emi_pool *pool, const emi_site *site)
+{
+    const char *what = site->kind == EM_VALUE_TARGET    ? "call"
+                       : emi_is_call(site->instruction) ? "length"
+                                                        : "divisor";
+    em_line place;
+    if (!emi_place_of(&compiler->scratch, site->instruction, &place))
+        return what;
+    const char *slash = strrchr(place.file, '/');
+    return emi_pool_print(pool, "%s at %s:%u", what, slash ? slash + 1 : place.file, place.line);
+}
+
+static void share_shape(emi_compiler *compiler, const emi_body *body)
+{
+    em_llvm *engine = compiler->engine;
+    emi_routine *routine = body->routine;
+    emi_engine_lock(engine, &compiler->scratch);
+    bool first = !routine->site_names;
+    if (first) {
+        const char **names = emi_take(&engine->pool, const char *, body->sites.count);
+        for (uint32_t i = 0; i < body->sites.count; i++)
+            names[i] = name_site(compiler, &engine->pool, &body->sites.items[i]);
+        routine->loop_entries = emi_take(&engine->pool, _Atomic(void *), body->loops.count);
+        routine->edge_count = body->graph.edge_count;
+        routine->loop_count = body->loops.count;
+        routine->site_count = body->sites.count;
+        routine->site_names = names;
+    }
+    if (!routine->checksum)
+        routine->checksum = body->checksum;
+    emi_engine_unlock(engine);
+    if (first && !em_method_size(routine->method))
+        em_method_set_body(routine->method, body->size, 0);
+    if (routine->checksum != body->checksum)
+        emi_abandon(&compiler->scratch, EM_ERR_MISMATCH, "LLVM cleaned up %s in two different ways",
+                    routine->symbol->name);
+}
+
+const emi_body *emi_body_of(emi_compiler *compiler, emi_routine *routine)
+{
+    emi_body *body = emi_map_get(&compiler->bodies, routine);
+    if (body)
+        return body;
+    body = emi_take(&compiler->lasting, emi_body, 1);
+    body->routine = routine;
+    emi_map_put(&compiler->bodies, routine, body);
+    emi_append(&compiler->lasting, &compiler->body_modules, NULL);
+    LLVMModuleRef module = emi_module_create(compiler);
+    compiler->body_modules.items[compiler->body_modules.count - 1] = module;
+    emi_survey(compiler, body,
+               routine->parent ? emi_region_extract(compiler, module, routine)
+                               : clean_up_source(compiler, module, routine));
+    share_shape(compiler, body);
+    return body;
+}

@@ -1,0 +1,403 @@
+/* Compilers: LLVM contexts, each with a copy of the module whose functions are read on demand. */
+#include "jit_iface/llvm/ir/ir.h"
+
+#include "base/alloc.h"
+#include "jit_iface/llvm/runtime/fork_gate.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/BitReader.h>
+#include <llvm-c/DebugInfo.h>
+#include <llvm-c/Support.h>
+
+#include <stdio.h>
+
+/* ---- The target ---- */
+
+#define TRIPLE "x86_64-pc-linux-gnu"
+
+static LLVMTargetRef target;
+static char host_features[128];
+
+/* Fused multiply-add, and AVX-512 which implies it, would round unlike the native build. */
+static void choose_features(void)
+{
+    static const char *const wanted[] = {"+sse3,",  "+ssse3,",  "+sse4.1,", "+sse4.2,",
+                                         "+avx,",   "+avx2,",   "+bmi,",    "+bmi2,",
+                                         "+lzcnt,", "+popcnt,", "+movbe,"};
+    char *present = LLVMGetHostCPUFeatures();
+    size_t length = 0;
+    for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++)
+        if (strstr(present, wanted[i]))
+            length += (size_t)snprintf(host_features + length, sizeof host_features - length, "%s",
+                                       wanted[i]);
+    host_features[length ? length - 1 : 0] = '\0';
+    LLVMDisposeMessage(present);
+}
+
+static void start_llvm(void)
+{
+    LLVMInitializeNativeTarget();
+    LLVMInitializeNativeAsmPrinter();
+    LLVMInitializeNativeAsmParser();
+    target = LLVMGetTargetFromName("x86-64");
+    choose_features();
+}
+
+const char *emi_host_features(void)
+{
+    return host_features;
+}
+
+const void *emi_inside_llvm(void)
+{
+    return target;
+}
+
+static LLVMTargetMachineRef machine_for(emi_compiler *compiler, emi_tier tier, bool independent)
+{
+    LLVMTargetMachineRef *machine = &compiler->machines[tier][independent];
+    if (!*machine)
+        *machine = LLVMCreateTargetMachine(
+            target, TRIPLE, "x86-64", host_features,
+            tier == EMI_BASELINE ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault,
+            independent ? LLVMRelocPIC : LLVMRelocStatic, LLVMCodeModelSmall);
+    return *machine;
+}
+
+/* ---- Intrinsics ---- */
+
+static const struct {
+    const char *name;
+    emi_role role;
+} intrinsic_roles[] = {
+    {"llvm.lifetime.start", EMI_ROLE_LIFETIME},
+    {"llvm.lifetime.end", EMI_ROLE_LIFETIME},
+    {"llvm.dbg.declare", EMI_ROLE_DROPPED},
+    {"llvm.dbg.value", EMI_ROLE_DROPPED},
+    {"llvm.dbg.assign", EMI_ROLE_DROPPED},
+    {"llvm.dbg.label", EMI_ROLE_DROPPED},
+    {"llvm.expect", EMI_ROLE_EXPECT},
+    {"llvm.expect.with.probability", EMI_ROLE_EXPECT},
+    {"llvm.fmuladd", EMI_ROLE_MULTIPLY_ADD},
+    {"llvm.memcpy", EMI_ROLE_MEMORY},
+    {"llvm.memmove", EMI_ROLE_MEMORY},
+    {"llvm.memset", EMI_ROLE_MEMORY},
+    {"llvm.stacksave", EMI_ROLE_STACK_SAVE},
+    {"llvm.stackrestore", EMI_ROLE_STACK_RESTORE},
+    {"llvm.eh.typeid.for", EMI_ROLE_TYPE_ID},
+    {"llvm.va_start", EMI_ROLE_OWN_FRAME},
+    {"llvm.returnaddress", EMI_ROLE_OWN_FRAME},
+    {"llvm.addressofreturnaddress", EMI_ROLE_OWN_FRAME},
+    {"llvm.frameaddress", EMI_ROLE_OWN_FRAME},
+    {"llvm.localescape", EMI_ROLE_OWN_FRAME},
+    {"llvm.eh.sjlj.setjmp", EMI_ROLE_OWN_FRAME},
+    {"llvm.eh.dwarf.cfa", EMI_ROLE_OWN_FRAME},
+};
+
+static void learn_roles(emi_compiler *compiler)
+{
+    enum { COUNT = sizeof intrinsic_roles / sizeof *intrinsic_roles };
+    unsigned ids[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        ids[i] = LLVMLookupIntrinsicID(intrinsic_roles[i].name, strlen(intrinsic_roles[i].name));
+        if (ids[i] >= compiler->role_count)
+            compiler->role_count = ids[i] + 1;
+    }
+    compiler->roles = emi_take(&compiler->lasting, uint8_t, compiler->role_count);
+    for (size_t i = 0; i < COUNT; i++)
+        compiler->roles[ids[i]] = (uint8_t)intrinsic_roles[i].role;
+    compiler->roles[0] = EMI_ROLE_PLAIN;
+}
+
+emi_role emi_role_of(const emi_compiler *compiler, LLVMValueRef instruction)
+{
+    if (!LLVMIsACallInst(instruction))
+        return EMI_ROLE_PLAIN;
+    unsigned id = LLVMGetIntrinsicID(LLVMGetCalledValue(instruction));
+    return id < compiler->role_count ? compiler->roles[id] : EMI_ROLE_PLAIN;
+}
+
+bool emi_call_fits(const emi_compiler *compiler, LLVMValueRef call, const emi_routine *callee)
+{
+    LLVMValueRef function = compiler->globals[callee->symbol->index];
+    return LLVMGetCalledFunctionType(call) == LLVMGlobalGetValueType(function) &&
+           LLVMGetInstructionCallConv(call) == LLVMGetFunctionCallConv(function);
+}
+
+emi_routine *emi_direct_callee(const emi_compiler *compiler, LLVMValueRef instruction)
+{
+    if (!emi_is_call(instruction))
+        return NULL;
+    LLVMValueRef callee = LLVMGetCalledValue(instruction);
+    while (LLVMIsAGlobalAlias(callee))
+        callee = LLVMAliasGetAliasee(callee);
+    const emi_symbol *symbol = emi_map_get(&compiler->symbols, callee);
+    return symbol && symbol->routine && emi_call_fits(compiler, instruction, symbol->routine)
+               ? symbol->routine
+               : NULL;
+}
+
+/* ---- Reading the module ---- */
+
+static void note_diagnostic(LLVMDiagnosticInfoRef info, void *context)
+{
+    emi_compiler *compiler = context;
+    if (LLVMGetDiagInfoSeverity(info) != LLVMDSError || compiler->diagnostic[0])
+        return;
+    char *text = LLVMGetDiagInfoDescription(info);
+    snprintf(compiler->diagnostic, sizeof compiler->diagnostic, "%.*s", (int)strcspn(text, "\n"),
+             text);
+    LLVMDisposeMessage(text);
+}
+
+void emi_each_global(LLVMModuleRef module, void (*visit)(void *context, LLVMValueRef global),
+                     void *context)
+{
+    /* Intrinsics are left out, since reading a body may replace them. */
+    for (LLVMValueRef each = LLVMGetFirstFunction(module); each; each = LLVMGetNextFunction(each))
+        if (!LLVMGetIntrinsicID(each))
+            visit(context, each);
+    for (LLVMValueRef each = LLVMGetFirstGlobal(module); each; each = LLVMGetNextGlobal(each))
+        if (LLVMGetLinkage(each) != LLVMAppendingLinkage)
+            visit(context, each);
+    for (LLVMValueRef each = LLVMGetFirstGlobalAlias(module); each;
+         each = LLVMGetNextGlobalAlias(each))
+        visit(context, each);
+    for (LLVMValueRef each = LLVMGetFirstGlobalIFunc(module); each;
+         each = LLVMGetNextGlobalIFunc(each))
+        visit(context, each);
+}
+
+static void index_global(void *context, LLVMValueRef global)
+{
+    emi_compiler *compiler = context;
+    size_t index = compiler->symbols.count;
+    compiler->globals[index] = global;
+    emi_map_put(&compiler->symbols, global, &compiler->engine->symbols[index]);
+}
+
+void emi_compiler_index(emi_compiler *compiler)
+{
+    enum { INACCESSIBLE_MEMORY_ONLY = 3 << 2 }; /* as LLVM's MemoryEffects packs it */
+    uint32_t count = compiler->engine->symbol_count;
+    compiler->globals = emi_take(&compiler->lasting, LLVMValueRef, count);
+    compiler->verdicts = emi_take(&compiler->lasting, uint8_t, count);
+    emi_map_reserve(&compiler->symbols, count);
+    emi_each_global(compiler->source, index_global, compiler);
+    LLVMTypeRef marker = LLVMFunctionType(compiler->nothing, &compiler->i32, 1, false);
+    compiler->entered = LLVMAddFunction(compiler->source, "em.entered", marker);
+    emi_add_attribute(compiler, compiler->entered, "nounwind");
+    emi_add_attribute(compiler, compiler->entered, "willreturn");
+    LLVMAddAttributeAtIndex(compiler->entered, EMI_FUNCTION_INDEX,
+                            emi_attribute(compiler, "memory", INACCESSIBLE_MEMORY_ONLY));
+}
+
+/* The C API reads a body only on the way to running passes over it, so this runs none. */
+void emi_read_function(emi_compiler *compiler, LLVMValueRef function)
+{
+    LLVMRunFunctionPassManager(compiler->reader, function);
+}
+
+LLVMModuleRef emi_module_create(emi_compiler *compiler)
+{
+    LLVMModuleRef module = LLVMModuleCreateWithNameInContext("", compiler->context);
+    LLVMSetTarget(module, TRIPLE);
+    LLVMSetModuleDataLayout(module, LLVMGetModuleDataLayout(compiler->source));
+    return module;
+}
+
+static void read_source(emi_compiler *compiler)
+{
+    const em_llvm *engine = compiler->engine;
+    LLVMMemoryBufferRef bitcode =
+        LLVMCreateMemoryBufferWithMemoryRange(engine->bitcode, engine->bitcode_bytes, "", false);
+    if (LLVMGetBitcodeModuleInContext2(compiler->context, bitcode, &compiler->source))
+        emi_abandon(&compiler->scratch, EM_ERR_FORMAT, "invalid bitcode: %s", compiler->diagnostic);
+    const char *triple = LLVMGetTarget(compiler->source);
+    if (*triple &&
+        (strncmp(triple, "x86_64-", 7) != 0 || !strstr(triple, "-linux") || strstr(triple, "x32")))
+        emi_abandon(&compiler->scratch, EM_ERR_UNSUPPORTED, "the bitcode is for %s, not for %s",
+                    triple, TRIPLE);
+    LLVMTargetDataRef layout =
+        LLVMCreateTargetDataLayout(machine_for(compiler, EMI_BASELINE, false));
+    LLVMSetModuleDataLayout(compiler->source, layout);
+    LLVMDisposeTargetData(layout);
+    compiler->reader = LLVMCreateFunctionPassManagerForModule(compiler->source);
+}
+
+/* ---- Passes and code generation ---- */
+
+static void check_diagnostic(emi_compiler *compiler)
+{
+    if (compiler->diagnostic[0])
+        emi_abandon(&compiler->scratch, EM_ERR_COMPILE, "%s", compiler->diagnostic);
+}
+
+static void note_message(emi_compiler *compiler, bool failed, char *message)
+{
+    if (failed)
+        snprintf(compiler->diagnostic, sizeof compiler->diagnostic, "%s", message);
+    LLVMDisposeMessage(message);
+    check_diagnostic(compiler);
+}
+
+/* Until it gets line tables of its own, a unit's locations lead into the source's, and cannot be
+ * checked. A clone copies the metadata that they reach, which a context never frees. */
+void emi_verify(emi_compiler *compiler)
+{
+    const emi_options options = compiler->engine->options;
+    if (!options.verify)
+        return;
+    LLVMModuleRef stripped = options.lines ? LLVMCloneModule(compiler->module) : compiler->module;
+    LLVMStripModuleDebugInfo(stripped);
+    char *message = NULL;
+    bool failed = LLVMVerifyModule(stripped, LLVMReturnStatusAction, &message);
+    if (options.lines)
+        LLVMDisposeModule(stripped);
+    note_message(compiler, failed, message);
+}
+
+void emi_run_passes(emi_compiler *compiler, LLVMModuleRef module, emi_tier tier, const char *passes)
+{
+    LLVMTargetMachineRef machine = machine_for(compiler, tier, false);
+    emi_long_call_begin();
+    LLVMErrorRef error = LLVMRunPasses(module, passes, machine, compiler->pass_options);
+    emi_long_call_end();
+    if (error) {
+        char *message = LLVMGetErrorMessage(error);
+        snprintf(compiler->diagnostic, sizeof compiler->diagnostic, "%s", message);
+        LLVMDisposeErrorMessage(message);
+    }
+    check_diagnostic(compiler);
+}
+
+void emi_generate_object(emi_compiler *compiler, emi_tier tier, bool position_independent)
+{
+    char *message = NULL;
+    LLVMTargetMachineRef machine =
+        machine_for(compiler, compiler->shares_slots ? EMI_OPTIMIZED : tier, position_independent);
+    emi_long_call_begin();
+    bool failed = LLVMTargetMachineEmitToMemoryBuffer(machine, compiler->module, LLVMObjectFile,
+                                                      &message, &compiler->object);
+    emi_long_call_end();
+    note_message(compiler, failed, message);
+}
+
+/* ---- Lifetime ---- */
+
+static void start_compiler(emi_compiler *compiler)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_llvm);
+    LLVMContextRef context = compiler->context = LLVMContextCreate();
+    LLVMContextSetDiagnosticHandler(context, note_diagnostic, compiler);
+    LLVMContextSetDiscardValueNames(context, true);
+    compiler->builder = LLVMCreateBuilderInContext(context);
+    compiler->i1 = LLVMInt1TypeInContext(context);
+    compiler->i8 = LLVMInt8TypeInContext(context);
+    compiler->i32 = LLVMInt32TypeInContext(context);
+    compiler->i64 = LLVMInt64TypeInContext(context);
+    compiler->pointer = LLVMPointerTypeInContext(context, 0);
+    compiler->nothing = LLVMVoidTypeInContext(context);
+    compiler->pass_options = LLVMCreatePassBuilderOptions();
+    LLVMPassBuilderOptionsSetSLPVectorization(compiler->pass_options, true);
+    compiler->always_inline = emi_attribute_kind("alwaysinline");
+    compiler->returns_twice = emi_attribute_kind("returns_twice");
+    learn_roles(compiler);
+    read_source(compiler);
+    if (compiler->engine->symbols)
+        emi_compiler_index(compiler);
+}
+
+static void destroy_compiler(emi_compiler *compiler)
+{
+    for (uint32_t i = compiler->body_modules.count; i--;)
+        LLVMDisposeModule(compiler->body_modules.items[i]);
+    for (size_t tier = 0; tier < EMI_TIERS; tier++)
+        for (size_t i = 0; i < 2; i++)
+            LLVMDisposeTargetMachine(compiler->machines[tier][i]);
+    LLVMDisposePassManager(compiler->reader);
+    LLVMDisposePassBuilderOptions(compiler->pass_options);
+    LLVMDisposeBuilder(compiler->builder);
+    LLVMDisposeModule(compiler->source);
+    LLVMContextDispose(compiler->context);
+    emi_pool_clear(&compiler->lasting);
+    emi_free(&compiler->engine->allocator, compiler);
+}
+
+static emi_compiler *take_compiler(em_llvm *engine, emi_tier tier)
+{
+    emi_engine_lock(engine, NULL);
+    emi_compiler *compiler = engine->idle[tier];
+    if (compiler)
+        engine->idle[tier] = compiler->next;
+    emi_engine_unlock(engine);
+    if (compiler)
+        return compiler;
+    compiler = emi_new(&engine->allocator, emi_compiler, 1);
+    if (!compiler)
+        return NULL;
+    compiler->engine = engine;
+    compiler->lasting = (emi_pool){.allocator = &engine->allocator, .escape = &compiler->escape};
+    compiler->scratch = compiler->lasting;
+    compiler->symbols.pool = compiler->labels.pool = compiler->bodies.pool = &compiler->lasting;
+    return compiler;
+}
+
+static em_status attempt(emi_compiler *compiler, emi_work *work, void *context)
+{
+    int status = setjmp(compiler->escape);
+    if (status) {
+        emi_engine_recover(compiler->engine, &compiler->escape);
+        return (em_status)status;
+    }
+    if (!compiler->context)
+        start_compiler(compiler);
+    work(compiler, context);
+    return EM_OK;
+}
+
+static void end_compile(emi_compiler *compiler)
+{
+    LLVMDisposeModule(compiler->module);
+    LLVMDisposeMemoryBuffer(compiler->object);
+    for (uint32_t i = 0; i < compiler->snapshots.count; i++)
+        em_snapshot_release(compiler->snapshots.items[i]);
+    compiler->module = NULL;
+    compiler->object = NULL;
+    compiler->shares_slots = false;
+    memset(&compiler->snapshots, 0, sizeof compiler->snapshots);
+    emi_pool_clear(&compiler->scratch);
+}
+
+em_status emi_with_compiler(em_llvm *engine, emi_tier tier, emi_work *work, void *context)
+{
+    emi_forks_hold();
+    engine->compiling[tier]++;
+    emi_compiler *compiler = take_compiler(engine, tier);
+    em_status status = compiler ? attempt(compiler, work, context) : EM_ERR_MEMORY;
+    if (compiler)
+        end_compile(compiler);
+    if (status == EM_OK) {
+        emi_engine_lock(engine, NULL);
+        compiler->next = engine->idle[tier];
+        engine->idle[tier] = compiler;
+        emi_engine_unlock(engine);
+    } else if (compiler) {
+        destroy_compiler(compiler); /* it may hold half of something */
+    }
+    engine->compiling[tier]--;
+    emi_forks_release();
+    return status;
+}
+
+void emi_compilers_release(em_llvm *engine)
+{
+    for (size_t tier = 0; tier < EMI_TIERS; tier++) {
+        while (engine->idle[tier]) {
+            emi_compiler *compiler = engine->idle[tier];
+            engine->idle[tier] = compiler->next;
+            destroy_compiler(compiler);
+        }
+    }
+}

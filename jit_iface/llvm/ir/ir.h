@@ -1,0 +1,122 @@
+/* Shorthand for LLVM's C API. Instructions go where the compiler's builder is. */
+#ifndef EMI_LLVM_IR_IR_H
+#define EMI_LLVM_IR_IR_H
+
+#include "jit_iface/llvm/ir/compiler.h"
+
+#include <string.h>
+
+#define EMI_FUNCTION_INDEX ((LLVMAttributeIndex)LLVMAttributeFunctionIndex)
+
+static inline LLVMValueRef emi_word(const emi_compiler *compiler, uint64_t value)
+{
+    return LLVMConstInt(compiler->i64, value, false);
+}
+
+static inline LLVMValueRef emi_address(const emi_compiler *compiler, const volatile void *address)
+{
+    return LLVMConstIntToPtr(emi_word(compiler, (uintptr_t)address), compiler->pointer);
+}
+
+static inline LLVMValueRef emi_offset(const emi_compiler *compiler, LLVMValueRef base,
+                                      LLVMValueRef bytes)
+{
+    return LLVMBuildGEP2(compiler->builder, compiler->i8, base, &bytes, 1, "");
+}
+
+static inline bool emi_is_call(LLVMValueRef instruction)
+{
+    LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
+    return opcode == LLVMCall || opcode == LLVMInvoke;
+}
+
+static inline bool emi_returns_twice(const emi_compiler *compiler, LLVMValueRef call)
+{
+    return LLVMGetCallSiteEnumAttribute(call, EMI_FUNCTION_INDEX, compiler->returns_twice);
+}
+
+static inline bool emi_is_forced_tail_call(LLVMValueRef value)
+{
+    return LLVMIsACallInst(value) && LLVMGetTailCallKind(value) == LLVMTailCallKindMustTail;
+}
+
+static inline unsigned emi_attribute_kind(const char *name)
+{
+    return LLVMGetEnumAttributeKindForName(name, strlen(name));
+}
+
+static inline bool emi_has_attribute(LLVMValueRef function, const char *name)
+{
+    return LLVMGetEnumAttributeAtIndex(function, EMI_FUNCTION_INDEX, emi_attribute_kind(name));
+}
+
+static inline LLVMAttributeRef emi_attribute(const emi_compiler *compiler, const char *name,
+                                             uint64_t value)
+{
+    return LLVMCreateEnumAttribute(compiler->context, emi_attribute_kind(name), value);
+}
+
+static inline void emi_add_attribute(const emi_compiler *compiler, LLVMValueRef function,
+                                     const char *name)
+{
+    LLVMAddAttributeAtIndex(function, EMI_FUNCTION_INDEX, emi_attribute(compiler, name, 0));
+}
+
+static inline void emi_remove_attribute(LLVMValueRef function, const char *name)
+{
+    LLVMRemoveEnumAttributeAtIndex(function, EMI_FUNCTION_INDEX, emi_attribute_kind(name));
+}
+
+static inline void emi_remove_text_attribute(LLVMValueRef function, const char *name)
+{
+    LLVMRemoveStringAttributeAtIndex(function, EMI_FUNCTION_INDEX, name, (unsigned)strlen(name));
+}
+
+/* The type of a function that takes `arguments`. */
+static inline LLVMTypeRef emi_function_type(emi_compiler *compiler, LLVMTypeRef result,
+                                            const LLVMValueRef *arguments, uint32_t count)
+{
+    LLVMTypeRef *types = emi_take(&compiler->scratch, LLVMTypeRef, count);
+    for (uint32_t i = 0; i < count; i++)
+        types[i] = LLVMTypeOf(arguments[i]);
+    return LLVMFunctionType(result, types, count, false);
+}
+
+static inline LLVMTypeRef emi_result_type(LLVMValueRef function)
+{
+    return LLVMGetReturnType(LLVMGlobalGetValueType(function));
+}
+
+static inline LLVMValueRef emi_call(emi_compiler *compiler, LLVMTypeRef result, LLVMValueRef callee,
+                                    LLVMValueRef *arguments, uint32_t count)
+{
+    return LLVMBuildCall2(compiler->builder, emi_function_type(compiler, result, arguments, count),
+                          callee, arguments, count, "");
+}
+
+/* Calls a function of ours, which does not throw. */
+static inline LLVMValueRef emi_call_helper(emi_compiler *compiler, LLVMTypeRef result,
+                                           uintptr_t helper, LLVMValueRef *arguments,
+                                           uint32_t count)
+{
+    LLVMValueRef call =
+        emi_call(compiler, result, emi_address(compiler, (void *)helper), arguments, count);
+    LLVMAddCallSiteAttribute(call, EMI_FUNCTION_INDEX, emi_attribute(compiler, "nounwind", 0));
+    return call;
+}
+
+/* Returns `value`, or nothing if it is void or NULL. */
+static inline void emi_return(const emi_compiler *compiler, LLVMValueRef value)
+{
+    if (value && LLVMTypeOf(value) != compiler->nothing)
+        LLVMBuildRet(compiler->builder, value);
+    else
+        LLVMBuildRetVoid(compiler->builder);
+}
+
+static inline void emi_add_incoming(LLVMValueRef phi, LLVMValueRef value, LLVMBasicBlockRef from)
+{
+    LLVMAddIncoming(phi, &value, &from, 1);
+}
+
+#endif

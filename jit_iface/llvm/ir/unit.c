@@ -1,0 +1,230 @@
+/* Units: declaring the module's globals in them, and rebuilding the constants that name those. */
+#include "jit_iface/llvm/ir/copy.h"
+
+/* The optimiser is shown a constant's value unless it is built of more parts than this. */
+enum { MOST_VISIBLE_PARTS = 256 };
+
+void emi_unit_begin(emi_unit *unit, emi_compiler *compiler, emi_tier tier)
+{
+    emi_pool *pool = &compiler->scratch;
+    compiler->module = emi_module_create(compiler);
+    *unit = (emi_unit){.compiler = compiler,
+                       .pool = pool,
+                       .module = compiler->module,
+                       .tier = tier,
+                       .constants = {.pool = pool},
+                       .declarations = {.pool = pool}};
+}
+
+/* Only a library's function keeps its name, so that LLVM knows strlen and not a namesake. */
+static const char *name_in_unit(emi_unit *unit, emi_symbol *symbol, bool function)
+{
+    if (!symbol->defined && (function || LLVMGetModuleInlineAsm(unit->module, &(size_t){0})[0]))
+        return symbol->name;
+    emi_append(unit->pool, &unit->symbols, symbol);
+    return emi_pool_print(unit->pool, EMI_SYMBOL_PREFIX "%u", unit->symbols.count - 1);
+}
+
+/* Hidden means within reach; the rest go through a pointer. */
+static LLVMValueRef declared(emi_unit *unit, emi_symbol *symbol, LLVMValueRef global)
+{
+    if (symbol->defined)
+        LLVMSetVisibility(global, LLVMHiddenVisibility);
+    if (symbol->weak)
+        LLVMSetLinkage(global, LLVMExternalWeakLinkage);
+    emi_map_put(&unit->declarations, symbol, global);
+    return global;
+}
+
+static LLVMValueRef declare_function(emi_unit *unit, emi_symbol *symbol, LLVMValueRef source)
+{
+    LLVMValueRef function = LLVMAddFunction(unit->module, name_in_unit(unit, symbol, true),
+                                            LLVMGlobalGetValueType(source));
+    if (unit->tier == EMI_OPTIMIZED && LLVMIsAFunction(source)) {
+        emi_copy_attributes(unit->compiler, function, source, EMI_DECLARATION);
+        if (!symbol->defined)
+            emi_add_attribute(unit->compiler, function, "nonlazybind");
+    }
+    return declared(unit, symbol, function);
+}
+
+static bool is_short(LLVMValueRef constant, int *budget)
+{
+    if (LLVMIsAGlobalValue(constant) || LLVMIsABlockAddress(constant))
+        return true;
+    for (int i = 0; i < LLVMGetNumOperands(constant); i++)
+        if (--*budget < 0 || !is_short(LLVMGetOperand(constant, (unsigned)i), budget))
+            return false;
+    return true;
+}
+
+static LLVMValueRef declare_variable(emi_unit *unit, emi_symbol *symbol, LLVMValueRef source)
+{
+    LLVMValueRef variable = LLVMAddGlobal(unit->module, LLVMGlobalGetValueType(source),
+                                          name_in_unit(unit, symbol, false));
+    LLVMSetAlignment(variable, LLVMGetAlignment(source));
+    LLVMSetGlobalConstant(variable, LLVMIsGlobalConstant(source));
+    LLVMSetThreadLocal(variable, symbol->thread_local);
+    if (symbol->thread_local && symbol->defined && symbol->engine->image.tls_from_thread)
+        LLVMSetThreadLocalMode(variable, LLVMLocalExecTLSModel);
+    else
+        unit->position_independent |= symbol->thread_local;
+    declared(unit, symbol, variable);
+
+    LLVMValueRef value = LLVMGetInitializer(source);
+    int budget = MOST_VISIBLE_PARTS;
+    if (unit->tier == EMI_OPTIMIZED && value && LLVMIsGlobalConstant(source) &&
+        unit->initializer_depth < 2 && is_short(value, &budget)) {
+        unit->initializer_depth++;
+        LLVMSetInitializer(variable, emi_unit_constant(unit, value));
+        LLVMSetLinkage(variable, LLVMAvailableExternallyLinkage);
+        unit->initializer_depth--;
+    }
+    return variable;
+}
+
+static LLVMValueRef declare(emi_unit *unit, LLVMValueRef global)
+{
+    emi_symbol *symbol = emi_map_get(&unit->compiler->symbols, global);
+    if (symbol)
+        return LLVMIsAGlobalVariable(global) ? declare_variable(unit, symbol, global)
+                                             : declare_function(unit, symbol, global);
+    /* An intrinsic, which gets its attributes from its name. */
+    const char *name = LLVMGetValueName2(global, &(size_t){0});
+    LLVMValueRef known = LLVMGetNamedFunction(unit->module, name);
+    return known ? known : LLVMAddFunction(unit->module, name, LLVMGlobalGetValueType(global));
+}
+
+LLVMValueRef emi_unit_function(emi_unit *unit, emi_symbol *symbol, LLVMTypeRef type,
+                               const char *attribute)
+{
+    LLVMValueRef function = emi_map_get(&unit->declarations, symbol);
+    if (function)
+        return function;
+    function = LLVMAddFunction(unit->module, name_in_unit(unit, symbol, true), type);
+    emi_add_attribute(unit->compiler, function, attribute);
+    return declared(unit, symbol, function);
+}
+
+LLVMValueRef emi_unit_product(emi_unit *unit, emi_routine *routine, uint32_t site, LLVMTypeRef type)
+{
+    const char *name = emi_pool_print(unit->pool, EMI_PRODUCT_PREFIX "%u", unit->products.count);
+    LLVMValueRef function = LLVMAddFunction(unit->module, name, type);
+    LLVMSetVisibility(function, LLVMHiddenVisibility);
+    emi_append(unit->pool, &unit->products,
+               {.routine = routine, .site = site, .function = function});
+    return function;
+}
+
+void emi_unit_define_variable(emi_unit *unit, emi_symbol *symbol)
+{
+    LLVMValueRef source = unit->compiler->globals[symbol->index];
+    LLVMValueRef variable = emi_unit_constant(unit, source);
+    LLVMSetVisibility(variable, LLVMHiddenVisibility);
+    LLVMSetInitializer(variable, emi_unit_constant(unit, LLVMGetInitializer(source)));
+}
+
+/* ---- Constants ---- */
+
+/* A real address would send optimised code back into the tier that the table was made for. The
+ * numbers follow the function's indirect branch, whose list does not depend on what else has been
+ * read, and are dense, so that the switch which replaces the branch is a table. */
+uint32_t emi_label_number(emi_compiler *compiler, LLVMBasicBlockRef block)
+{
+    uint32_t number = emi_map_number(&compiler->labels, block), next = 1;
+    if (number != EMI_NONE)
+        return number;
+    LLVMBasicBlockRef first = LLVMGetFirstBasicBlock(LLVMGetBasicBlockParent(block));
+    for (LLVMBasicBlockRef each = first; each; each = LLVMGetNextBasicBlock(each)) {
+        LLVMValueRef branch = LLVMIsAIndirectBrInst(LLVMGetBasicBlockTerminator(each));
+        for (unsigned i = 0; branch && i < LLVMGetNumSuccessors(branch); i++)
+            if (emi_map_number(&compiler->labels, LLVMGetSuccessor(branch, i)) == EMI_NONE)
+                emi_map_put_number(&compiler->labels, LLVMGetSuccessor(branch, i), next++);
+    }
+    for (LLVMBasicBlockRef each = first; each; each = LLVMGetNextBasicBlock(each), next++)
+        if (emi_map_number(&compiler->labels, each) == EMI_NONE)
+            emi_map_put_number(&compiler->labels, each, next);
+    return emi_map_number(&compiler->labels, block);
+}
+
+static LLVMValueRef rebuild_expression(emi_unit *unit, LLVMValueRef old, LLVMValueRef *operands,
+                                       unsigned count)
+{
+    switch (LLVMGetConstOpcode(old)) {
+    case LLVMGetElementPtr:
+        return LLVMConstGEPWithNoWrapFlags(LLVMGetGEPSourceElementType(old), operands[0],
+                                           operands + 1, count - 1, LLVMGEPGetNoWrapFlags(old));
+    case LLVMPtrToInt:
+        return LLVMConstPtrToInt(operands[0], LLVMTypeOf(old));
+    case LLVMIntToPtr:
+        return LLVMConstIntToPtr(operands[0], LLVMTypeOf(old));
+    case LLVMTrunc:
+        return LLVMConstTrunc(operands[0], LLVMTypeOf(old));
+    case LLVMBitCast:
+        return LLVMConstBitCast(operands[0], LLVMTypeOf(old));
+    case LLVMAddrSpaceCast:
+        return LLVMConstAddrSpaceCast(operands[0], LLVMTypeOf(old));
+    case LLVMAdd:
+        return LLVMConstAdd(operands[0], operands[1]);
+    case LLVMSub:
+        return LLVMConstSub(operands[0], operands[1]);
+    case LLVMMul:
+        return LLVMConstMul(operands[0], operands[1]);
+    case LLVMXor:
+        return LLVMConstXor(operands[0], operands[1]);
+    default:
+        emi_abandon(unit->pool, EM_ERR_UNSUPPORTED, "a constant expression has opcode %d",
+                    (int)LLVMGetConstOpcode(old));
+    }
+}
+
+static LLVMValueRef rebuild(emi_unit *unit, LLVMValueRef old)
+{
+    unsigned count = (unsigned)LLVMGetNumOperands(old);
+    LLVMValueRef *operands = emi_take(unit->pool, LLVMValueRef, count);
+    bool changed = false;
+    for (unsigned i = 0; i < count; i++) {
+        operands[i] = emi_unit_constant(unit, LLVMGetOperand(old, i));
+        changed |= operands[i] != LLVMGetOperand(old, i);
+    }
+    if (!changed)
+        return old;
+    switch (LLVMGetValueKind(old)) {
+    case LLVMConstantArrayValueKind:
+        return LLVMConstArray2(LLVMGetElementType(LLVMTypeOf(old)), operands, count);
+    case LLVMConstantStructValueKind:
+        return LLVMConstNamedStruct(LLVMTypeOf(old), operands, count);
+    case LLVMConstantVectorValueKind:
+        return LLVMConstVector(operands, count);
+    case LLVMConstantExprValueKind:
+        return rebuild_expression(unit, old, operands, count);
+    default: /* dso_local_equivalent and no_cfi, which wrap a function */
+        return operands[0];
+    }
+}
+
+LLVMValueRef emi_unit_constant(emi_unit *unit, LLVMValueRef constant)
+{
+    bool global = LLVMIsAGlobalValue(constant);
+    if (!global && LLVMGetNumOperands(constant) == 0)
+        return constant;
+    LLVMValueRef ours = emi_map_get(&unit->constants, constant);
+    if (ours)
+        return ours;
+    emi_compiler *compiler = unit->compiler;
+    const emi_symbol *symbol = global ? emi_map_get(&compiler->symbols, constant) : NULL;
+    ours = symbol ? emi_map_get(&unit->declarations, symbol) : NULL;
+    if (ours)
+        return ours;
+    if (LLVMIsAGlobalAlias(constant))
+        ours = emi_unit_constant(unit, LLVMAliasGetAliasee(constant));
+    else if (global)
+        ours = declare(unit, constant);
+    else if (LLVMIsABlockAddress(constant))
+        ours = emi_address(compiler, (void *)(uintptr_t)emi_label_number(
+                                         compiler, LLVMGetBlockAddressBasicBlock(constant)));
+    else
+        ours = rebuild(unit, constant);
+    emi_map_put(&unit->constants, constant, ours);
+    return ours;
+}

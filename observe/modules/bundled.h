@@ -1,0 +1,69 @@
+/* The profiler modules that come with libem, and what they share. */
+#ifndef EMI_OBSERVE_MODULES_BUNDLED_H
+#define EMI_OBSERVE_MODULES_BUNDLED_H
+
+#include "base/print.h"
+#include "base/replace.h"
+#include "observe/observer.h"
+
+#include <limits.h>
+#include <sys/uio.h>
+
+#define EMI_BUNDLED_MODULES(X) X(perfmap) X(jitdump) X(gdb) X(trace) X(sample) X(coverage) X(calls)
+
+#define EMI_BUNDLED_DECLARE(name) \
+    em_status emi_##name##_load(em_observer *observer, const char *args);
+EMI_BUNDLED_MODULES(EMI_BUNDLED_DECLARE)
+#undef EMI_BUNDLED_DECLARE
+
+/* ---- Arguments ---- */
+
+typedef struct emi_option {
+    const char *key;
+    char value[PATH_MAX]; /* starts as the default */
+} emi_option;
+
+/* Reads "key=value,key=value". */
+em_status emi_options_read(const char *args, emi_option *options, size_t count);
+
+/* `words` is a list such as "no|yes", and `*index` counts from 0. */
+em_status emi_option_choose(const emi_option *option, const char *words, unsigned *index);
+em_status emi_option_flag(const emi_option *option, bool *flag);
+em_status emi_option_number(const emi_option *option, uint64_t most, uint64_t *number);
+
+/* ---- Attaching ---- */
+
+/* The first field of a module's state. */
+typedef struct emi_agent {
+    em_observer *observer;
+    em_profiler *profiler;
+    atomic_bool failed;
+} emi_agent;
+
+/* Attaches zeroed state of that size, which `release` frees with emi_agent_free(). */
+em_status emi_agent_attach(em_observer *observer, size_t bytes, em_profiler_desc desc,
+                           emi_agent **out);
+void emi_agent_free(void *state);
+
+/* Returns `status`, having first detached if that is a failure. */
+em_status emi_agent_settle(emi_agent *agent, em_status status);
+
+/* Reports the agent's first failure, with em_last_error() as the cause. EM_OK does nothing. */
+void emi_agent_report(emi_agent *agent, const char *name, em_status status);
+
+/* ---- Files ---- */
+
+/* In a forked child, which may have been given the id of the process that first wrote `file`. */
+void emi_agent_restart(emi_agent *agent, emi_family_file *file);
+
+/* Writes a report, at shutdown, and frees its text. */
+em_status emi_report_write(emi_family_file *file, emi_packer *text);
+
+/* Makes a directory and its parents, and gives its absolute path. */
+em_status emi_directory_make(const char *path, char absolute[PATH_MAX]);
+
+/* Adds all of `parts` at `*length`, or nothing. Gives 0 or an errno value, and is safe in a signal
+ * handler. */
+int emi_file_append(int file, uint64_t *length, struct iovec *parts, int count);
+
+#endif

@@ -1,0 +1,146 @@
+/* The types of record that hosts define. */
+#include "base/alloc.h"
+#include "base/error.h"
+#include "observe/lines.h"
+#include "observe/observer.h"
+#include "observe/trace/ctf.h"
+
+/* One block, with the names after the fields. */
+typedef struct emi_record_type {
+    em_record_type type;
+    struct emi_record_type *next;
+    em_field fields[];
+} emi_record_type;
+
+static em_status check_record_name(const char *name)
+{
+    enum { LONGEST = 100 };
+    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+    if (!name || !*name || name[strspn(name, allowed)] || strlen(name) > LONGEST)
+        return emi_fail(EM_ERR_ARGUMENT, "'%s' is not a name of 1 to %d letters, digits and _",
+                        name ? name : "", LONGEST);
+    return EM_OK;
+}
+
+static em_status check_record_field(const em_record_type *type, size_t index)
+{
+    const em_field *field = &type->fields[index];
+    em_status status = check_record_name(field->name);
+    if (status != EM_OK)
+        return status;
+    if ((unsigned)field->kind > EM_FIELD_METHOD ||
+        field->offset + emi_ctf_field_bytes(field->kind) > type->record_bytes)
+        return emi_fail(EM_ERR_ARGUMENT,
+                        "field %s of %s has no valid kind, or is outside its %zu bytes",
+                        field->name, type->name, type->record_bytes);
+    for (size_t i = 0; i < index; i++) {
+        const char *earlier = type->fields[i].name;
+        if (strcmp(field->name, earlier) == 0)
+            return emi_fail(EM_ERR_EXISTS, "%s has two fields named %s", type->name, field->name);
+        if (*earlier == '_' && strcmp(field->name, earlier + 1) == 0)
+            return emi_fail(EM_ERR_EXISTS,
+                            "%s has the field %s before %s, and babeltrace2 takes them for one",
+                            type->name, earlier, field->name);
+    }
+    return EM_OK;
+}
+
+static em_status check_record_type(const em_record_type *type)
+{
+    em_status status = check_record_name(type->name);
+    if (status != EM_OK)
+        return status;
+    if (!type->fields || type->field_count == 0 || (unsigned)type->level > EM_LEVEL_VERBOSE)
+        return emi_fail(EM_ERR_ARGUMENT, "%s needs a field and a valid level", type->name);
+    size_t texts = 0;
+    for (size_t i = 0; i < type->field_count; i++) {
+        texts += type->fields[i].kind == EM_FIELD_TEXT;
+        if (i == EM_MAX_RECORD_FIELDS || texts > EM_MAX_RECORD_TEXTS)
+            return emi_fail(EM_ERR_LIMIT, "%s has over %d fields, or over %d of text", type->name,
+                            EM_MAX_RECORD_FIELDS, EM_MAX_RECORD_TEXTS);
+        status = check_record_field(type, i);
+        if (status != EM_OK)
+            return status;
+    }
+    return EM_OK;
+}
+
+static emi_record_type *copy_record_type(em_observer *observer, const em_record_type *type)
+{
+    emi_line_keeper keeper = {0};
+    emi_keep_text(&keeper, type->name);
+    for (size_t i = 0; i < type->field_count; i++)
+        emi_keep_text(&keeper, type->fields[i].name);
+    emi_record_type *copy =
+        emi_alloc(&observer->allocator, 1,
+                  sizeof *copy + type->field_count * sizeof(em_field) + keeper.bytes);
+    if (!copy)
+        return NULL;
+    keeper = (emi_line_keeper){.text = (char *)(copy->fields + type->field_count)};
+    copy->type = *type;
+    copy->type.name = emi_keep_text(&keeper, type->name);
+    copy->type.fields = copy->fields;
+    for (size_t i = 0; i < type->field_count; i++) {
+        copy->fields[i] = type->fields[i];
+        copy->fields[i].name = emi_keep_text(&keeper, type->fields[i].name);
+    }
+    return copy;
+}
+
+static em_status add_record_type_locked(em_observer *observer, emi_record_type *added)
+{
+    added->next = observer->record_types;
+    added->type.id = added->next ? added->next->type.id + 1 : 1;
+    if (added->type.id > EM_MAX_RECORD_TYPES)
+        return emi_fail(EM_ERR_LIMIT, "there is room for %d types of record", EM_MAX_RECORD_TYPES);
+    for (const emi_record_type *known = added->next; known; known = known->next)
+        if (strcmp(known->type.name, added->type.name) == 0)
+            return emi_fail(EM_ERR_EXISTS, "there is already a record named %s", known->type.name);
+    observer->record_types = added;
+    return EM_OK;
+}
+
+em_status em_record_define(em_observer *observer, const em_record_type *type,
+                           const em_record_type **out)
+{
+    EMI_CALL;
+    if (out)
+        *out = NULL;
+    if (!observer || !out)
+        return emi_fail_null();
+    em_record_type ours;
+    em_status status = emi_read_sized(&ours, sizeof ours, type, "em_record_type");
+    if (status == EM_OK)
+        status = check_record_type(&ours);
+    if (status != EM_OK)
+        return status;
+    emi_record_type *copy = copy_record_type(observer, &ours);
+    if (!copy)
+        return emi_fail_memory();
+    emi_mutex_lock(&observer->lock);
+    status = add_record_type_locked(observer, copy);
+    emi_mutex_unlock(&observer->lock);
+    if (status == EM_OK)
+        *out = &copy->type;
+    else
+        emi_free(&observer->allocator, copy);
+    return status;
+}
+
+bool em_records_wanted(em_observer *observer, const em_record_type *type)
+{
+    uint32_t left = observer && type ? emi_audience(observer, EM_EVENT_RECORDS) : 0;
+    for (; left; left &= left - 1)
+        if (emi_filter_passes(&observer->profilers[__builtin_ctz(left)].keywords, type->level,
+                              type->keywords))
+            return true;
+    return false;
+}
+
+void emi_record_types_free(em_observer *observer)
+{
+    for (emi_record_type *type = observer->record_types, *next; type; type = next) {
+        next = type->next;
+        emi_free(&observer->allocator, type);
+    }
+}
