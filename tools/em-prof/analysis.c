@@ -31,12 +31,12 @@ digest digest_of(const em_saved_method *method, size_t index)
                          method->state == EM_STATE_QUEUED || method->state == EM_STATE_COMPILING};
     size_t count;
     const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
-    result.work = count ? 0 : saturating_add(result.entries, result.backedges);
+    result.work = count ? 0 : emi_add_sat(result.entries, result.backedges);
     for (size_t i = 0; i < count; i++)
-        result.work = saturating_add(result.work, blocks[i].count);
+        result.work = emi_add_sat(result.work, blocks[i].count);
     for (size_t i = 0; i < method->history_count; i++) {
         const em_history *event = &method->history[i];
-        result.compile_ns = saturating_add(result.compile_ns, event->compile_ns);
+        result.compile_ns = emi_add_sat(result.compile_ns, event->compile_ns);
         if (event->kind == EM_HISTORY_FAILED)
             result.failures++;
         else if (event->kind == EM_HISTORY_INVALIDATED)
@@ -93,7 +93,7 @@ static uint64_t gain_of(const em_value_counts *counts, size_t guards)
     enum { FAILED_GUARDS_PER_DISPATCH = 4 };
     uint64_t caught = 0, cost = 0;
     for (size_t i = 0; i < guards; i++) {
-        caught = saturating_add(caught, counts->top[i].count);
+        caught = emi_add_sat(caught, counts->top[i].count);
         cost += caught < counts->total ? (counts->total - caught) / FAILED_GUARDS_PER_DISPATCH : 0;
     }
     return caught > cost ? caught - cost : 0;

@@ -5,6 +5,7 @@
 #include "ranking.h"
 #include "sheet.h"
 
+#include <em/manager.h>
 #include <em/saved.h>
 
 /* Methods */
@@ -31,17 +32,10 @@ const em_edge_count *edges_of(const em_saved_method *method, size_t *count);
 /* The line of the first block that has one, or 0. */
 uint32_t first_line_of(const em_saved_method *method);
 
-/* Says in a few sentences why the method ended in its tier. Temporary. */
-const char *verdict_of(const em_saved_method *method);
-const char *state_text(em_method_state state);
-
 typedef enum event_kind { EVENT_COMPILED, EVENT_LOOP, EVENT_FAILED, EVENT_DEOPTIMISED } event_kind;
 
 event_kind event_kind_of(const em_history *event);
 const char *event_text(const em_history *event);
-
-/* Everything about a method, as `export --format json` and the report give it. */
-void encode_method(encoder *json, const em_saved_method *method);
 
 /* Value sites */
 
@@ -68,7 +62,6 @@ const char *site_class_text(site_class class);
 const char *site_kind_text(em_value_kind kind);
 const char *site_text(const site *at);                /* its key and name. Temporary */
 const char *value_text(const site *at, size_t place); /* temporary */
-void encode_site_members(encoder *json, const site *at);
 
 /* Offers each site that has run, scored by gain. */
 void offer_sites(ranking *sites, const em_saved_method *method, size_t index);

@@ -167,7 +167,7 @@ static emi_covered_line *total_lines(source_file *file, size_t *count)
             uint64_t busiest = 0;
             for (const line_count *first = at; at < end && compare_lines(first, at) == 0; at++)
                 busiest = at->count > busiest ? at->count : busiest;
-            total = saturating_add(total, busiest);
+            total = emi_add_sat(total, busiest);
         }
         totals[(*count)++] = (emi_covered_line){line, total};
     }

@@ -89,36 +89,6 @@ static const struct option options[] = {
     {"output", required_argument, NULL, 'o'}, {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},      {0}};
 
-size_t choose(const char *what, const char *word, const char *choices)
-{
-    size_t index = 0;
-    for (const char *at = choices; word; index++) {
-        size_t length = strcspn(at, ",");
-        if (strlen(word) == length && strncasecmp(word, at, length) == 0)
-            break;
-        if (!at[length])
-            fail_usage("%s is one of %s, not '%s'", what, choices, word);
-        at += length + strlen(", ");
-    }
-    return index;
-}
-
-/* With malloc: opening a method allocates, and an arena of our own would take a lock each time. */
-em_saved *read_inputs(const em_saved_input *inputs, size_t count)
-{
-    em_saved *saved;
-    require(count == 1 && inputs->weight == 1 ? em_saved_read(NULL, inputs->path, &saved)
-                                              : em_saved_merge(NULL, inputs, count, &saved));
-    return saved;
-}
-
-const char *inputs_text(const request *asked)
-{
-    const char *first = asked->inputs[0].path;
-    return asked->input_count == 1 ? first
-                                   : formatted("%s and %zu more", first, asked->input_count - 1);
-}
-
 static uint64_t parse_number(const char *option, const char *text, uint64_t least)
 {
     char *end;

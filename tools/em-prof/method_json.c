@@ -1,6 +1,7 @@
 /* A method as JSON. Blocks, edges and loops are parallel arrays, which are a fraction of the size
  * of one object each. */
-#include "analysis.h"
+#include "prof.h"
+#include "verdict.h"
 
 /* An array of one field of each item. */
 #define ENCODE_COLUMN(json, key, items, length, field)     \

@@ -1,21 +1,20 @@
 /* pprof's gzipped protocol buffer. Messages written end to end read as one, with their repeated
- * fields joined, so each piece is packed as it is made and no whole profile is ever in memory. */
+ * fields joined, so each piece is packed and compressed as it is made. */
 #include "prof.h"
 
 #include "pprof.pb-c.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #include <zlib.h>
 
 enum { ENTRIES, CALLS, WORK, VALUE_COUNT };
 enum { MAPPING_ID = 1 };
 
 typedef struct pprof_writer {
-    gzFile out;
+    FILE *out;
+    z_stream zip;
     VECTOR(uint8_t) packed;
     names strings;
     VECTOR(uint64_t) callee_locations; /* by string number; 0 until it has one */
@@ -23,16 +22,17 @@ typedef struct pprof_writer {
     int shifts[VALUE_COUNT];
 } pprof_writer;
 
-static _Noreturn void fail_to_write(void)
+static void flush(pprof_writer *writer, int mode)
 {
-    fail("cannot write %s: %s", output_name(), strerror(errno));
-}
-
-static void flush(pprof_writer *writer)
-{
-    if (writer->packed.count &&
-        !gzfwrite(writer->packed.items, writer->packed.count, 1, writer->out))
-        fail_to_write();
+    Bytef bytes[1 << 14];
+    writer->zip.next_in = writer->packed.items;
+    writer->zip.avail_in = (uInt)writer->packed.count;
+    do {
+        writer->zip.next_out = bytes;
+        writer->zip.avail_out = sizeof bytes;
+        deflate(&writer->zip, mode);
+        fwrite(bytes, 1, sizeof bytes - writer->zip.avail_out, writer->out);
+    } while (!writer->zip.avail_out);
     writer->packed.count = 0;
 }
 
@@ -43,7 +43,7 @@ static void put(pprof_writer *writer, const Pprof__Profile *piece)
     writer->packed.count +=
         pprof__profile__pack(piece, writer->packed.items + writer->packed.count);
     if (writer->packed.count >= BATCH)
-        flush(writer);
+        flush(writer, Z_NO_FLUSH);
 }
 
 static int64_t put_string(pprof_writer *writer, const char *raw)
@@ -159,7 +159,7 @@ static void put_method(pprof_writer *writer, const em_saved_method *method, cons
             location = put_location(writer, function, line);
             pending = 0;
         }
-        pending = saturating_add(pending, blocks[i].count);
+        pending = emi_add_sat(pending, blocks[i].count);
     }
     put_sample(writer, location, 0, WORK, pending);
 }
@@ -219,9 +219,10 @@ static void put_header(pprof_writer *writer, const profile *source)
 
 void write_pprof(const profile *source, FILE *out)
 {
-    pprof_writer writer = {.out = gzdopen(dup(fileno(out)), "wb1")};
-    if (!writer.out)
-        fail_to_write();
+    enum { GZIP_WINDOW = 16 + MAX_WBITS, MEMORY_LEVEL = 8 };
+    pprof_writer writer = {.out = out};
+    if (deflateInit2(&writer.zip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL, 0) != Z_OK)
+        fail("out of memory");
     choose_shifts(&writer, source);
     put_header(&writer, source);
     bool *homonyms = profile_homonyms(source);
@@ -230,9 +231,8 @@ void write_pprof(const profile *source, FILE *out)
         put_method(&writer, method, &source->methods.items[i], homonyms[i]);
         em_saved_method_close(method);
     }
-    flush(&writer);
-    if (gzclose(writer.out) != Z_OK)
-        fail_to_write();
+    flush(&writer, Z_FINISH);
+    deflateEnd(&writer.zip);
     free(homonyms);
     free(writer.packed.items);
     free(writer.callee_locations.items);

@@ -1,29 +1,8 @@
-/* The command line as the commands see it, and the commands. */
+/* The commands, and the tables that several of them show. */
 #ifndef PROF_PROF_H
 #define PROF_PROF_H
 
-#include "analysis.h"
-
-#include <em/manager.h>
-
-typedef struct request {
-    em_saved_input *inputs;
-    size_t input_count;
-    filter filter;
-    size_t top; /* SIZE_MAX for all */
-    bool json;
-    const char *sort, *format, *kind, *output; /* each may be NULL */
-} request;
-
-/* Finds `word` in `choices`, which reads like "a, b, c", or fails with a message that lists them.
- * Letter case does not matter. NULL picks the first. */
-size_t choose(const char *what, const char *word, const char *choices);
-
-/* The sum of the inputs. */
-em_saved *read_inputs(const em_saved_input *inputs, size_t count);
-
-/* The inputs' file names, for a heading. Temporary. */
-const char *inputs_text(const request *asked);
+#include "request.h"
 
 void run_summary(const request *asked, FILE *out);
 void run_methods(const request *asked, FILE *out);
@@ -35,6 +14,9 @@ void run_order(const request *asked, FILE *out);
 void run_report(const request *asked, FILE *out);
 void run_export(const request *asked, FILE *out);
 
+/* Everything about a method, as `export --format json` and the report give it. */
+void encode_method(encoder *json, const em_saved_method *method);
+void encode_site_members(encoder *json, const site *at);
 void write_pprof(const profile *source, FILE *out);
 
 /* A copy that outlives the method's record. */

@@ -1,12 +1,13 @@
 #include "support.h"
 
+#include "base/call.h"
+#include "base/replace.h"
+
 #include <errno.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define uthash_fatal(message) fail("out of memory")
@@ -215,70 +216,19 @@ void names_free(names *set)
 
 /* Output */
 
-static const char *output_label;
-static char *output_target;
-static char *volatile output_draft; /* read by a signal handler */
-
-static void discard_draft(void)
-{
-    if (output_draft)
-        unlink(output_draft);
-}
-
-static void discard_and_die(int number)
-{
-    discard_draft();
-    signal(number, SIG_DFL);
-    raise(number);
-}
-
-static FILE *open_draft(const char *path, mode_t mode)
-{
-    /* The draft replaces the file that a link leads to, not the link. */
-    char *resolved = realpath(path, NULL);
-    output_target = resolved ? resolved : allocated(strdup(path));
-    output_draft = allocated(strdup(formatted("%s.XXXXXX", output_target)));
-    int descriptor = mkstemp(output_draft);
-    if (descriptor < 0)
-        return NULL;
-    atexit(discard_draft);
-    static const int fatal[] = {SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
-    for (size_t i = 0; i < LENGTH(fatal); i++)
-        if (signal(fatal[i], discard_and_die) == SIG_IGN)
-            signal(fatal[i], SIG_IGN);
-    return fchmod(descriptor, mode) == 0 ? fdopen(descriptor, "w") : NULL;
-}
-
-static bool is_open_as(int descriptor, const struct stat *file)
-{
-    struct stat opened;
-    return fstat(descriptor, &opened) == 0 && opened.st_dev == file->st_dev &&
-           opened.st_ino == file->st_ino;
-}
+static struct {
+    const char *path; /* NULL for standard output */
+    char *bytes;
+    size_t count;
+} output;
 
 FILE *output_open(const char *path)
 {
-    struct stat old;
-    bool exists = path && stat(path, &old) == 0;
-    output_label = "standard output";
-    if (!path || strcmp(path, "-") == 0 || (exists && is_open_as(STDOUT_FILENO, &old)))
+    if (!path || strcmp(path, "-") == 0)
         return stdout;
-    output_label = path;
-    mode_t mask = umask(0);
-    umask(mask);
-    FILE *out;
-    if (!exists || (S_ISREG(old.st_mode) && !is_open_as(STDERR_FILENO, &old)))
-        out = open_draft(path, exists ? old.st_mode & 0777 : 0666 & ~mask);
-    else
-        out = fopen(path, "a");
-    if (!out)
-        fail("cannot write %s: %s", path, strerror(errno));
-    return out;
-}
-
-const char *output_name(void)
-{
-    return output_label;
+    require(emi_family_file_prepare(&(emi_family_file){0}, path)); /* fails before the work */
+    output.path = path;
+    return allocated(open_memstream(&output.bytes, &output.count));
 }
 
 void refuse_terminal(FILE *out, const char *what)
@@ -290,11 +240,11 @@ void refuse_terminal(FILE *out, const char *what)
 void output_close(FILE *out)
 {
     progress(NULL, 0, 0);
-    bool failed = fflush(out) != 0 || ferror(out) || (output_draft && fsync(fileno(out)) != 0);
-    if (failed || fclose(out) != 0 || (output_draft && rename(output_draft, output_target) != 0))
-        fail("cannot write %s: %s", output_label, strerror(errno));
-    char *draft = output_draft;
-    output_draft = NULL;
-    free(draft);
-    free(output_target);
+    if (fflush(out) != 0 || ferror(out) || fclose(out) != 0)
+        fail("cannot write %s: %s", output.path ? output.path : "standard output", strerror(errno));
+    emi_exit_writer_add(); /* so that an interrupt waits, and leaves no draft behind */
+    EMI_CALL;
+    if (output.path)
+        require(emi_replace_file(output.path, output.bytes, output.count));
+    free(output.bytes);
 }

@@ -2,6 +2,8 @@
 #ifndef PROF_SUPPORT_H
 #define PROF_SUPPORT_H
 
+#include "base/arith.h"
+
 #include <em/base.h>
 
 #include <stdio.h>
@@ -67,11 +69,6 @@ const char *count_text(uint64_t count);   /* 1,234,567 */
 const char *time_text(uint64_t ns);       /* 12.3 ms */
 const char *share_text(double share);     /* 45.6%; never rounded to all or nothing */
 
-static inline uint64_t saturating_add(uint64_t a, uint64_t b)
-{
-    return a + b < a ? UINT64_MAX : a + b;
-}
-
 static inline double share_of(double part, double whole)
 {
     return whole > 0 ? part / whole : 0;
@@ -87,11 +84,10 @@ typedef struct names {
 size_t names_number(names *set, const char *text);
 void names_free(names *set);
 
-/* Opens `path`, or standard output for NULL and "-". A regular file is replaced only once
- * output_close() has seen every write succeed. One output is open at a time. */
+/* Opens `path`, or standard output for NULL and "-". A file is gathered in memory, and replaced
+ * by output_close(). One output is open at a time. */
 FILE *output_open(const char *path);
 void output_close(FILE *out);
-const char *output_name(void);
 void refuse_terminal(FILE *out, const char *what);
 
 #endif

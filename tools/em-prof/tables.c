@@ -104,7 +104,7 @@ static void show_site(sheet *page, const site *at, bool name_method)
         shown++;
     uint64_t others = at->unknown;
     for (size_t i = shown; i < at->count; i++)
-        others = saturating_add(others, at->top[i].count);
+        others = emi_add_sat(others, at->top[i].count);
 
     for (size_t i = 0; i < shown + ((double)others >= worth_a_row * total); i++) {
         bool first = i == 0;
@@ -308,8 +308,8 @@ static void show_totals(sheet *page, const request *asked, const profile *source
     uint64_t entries = 0, work = 0;
     for (size_t i = 0; i < source->methods.count; i++) {
         const digest *method = &source->methods.items[i];
-        entries = saturating_add(entries, method->entries);
-        work = saturating_add(work, method->work);
+        entries = emi_add_sat(entries, method->entries);
+        work = emi_add_sat(work, method->work);
         all->ran += method->work > 0;
         all->promoted += method->tier > 0;
         all->waiting += method->waiting;

@@ -1,0 +1,26 @@
+/* The command line, as the commands see it. */
+#ifndef PROF_REQUEST_H
+#define PROF_REQUEST_H
+
+#include "analysis.h"
+
+typedef struct request {
+    em_saved_input *inputs;
+    size_t input_count;
+    filter filter;
+    size_t top; /* SIZE_MAX for all */
+    bool json;
+    const char *sort, *format, *kind, *output; /* each may be NULL */
+} request;
+
+/* Finds `word` in `choices`, which reads like "a, b, c", or fails with a message that lists them.
+ * Letter case does not matter. NULL picks the first. */
+size_t choose(const char *what, const char *word, const char *choices);
+
+/* The sum of the inputs. */
+em_saved *read_inputs(const em_saved_input *inputs, size_t count);
+
+/* The inputs' file names, for a heading. Temporary. */
+const char *inputs_text(const request *asked);
+
+#endif
