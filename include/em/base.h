@@ -1,17 +1,5 @@
-/* What every other header needs: handles, statuses and the allocator hook.
- *
- * Glossary
- *   manager    owns methods, collectors and JITs, and decides what to compile and when
- *   method     the host's unit of compilation
- *   JIT        one of the host's compilers or interpreters; its place in a chain is its tier
- *   collector  makes profiles of one type: entry-backedge, edge or value
- *   profile    one method's counters or value sites in one collector
- *   probe      the few instructions that update a profile
- *   lane       a thread's private copy of every counter, at a fixed offset
- *   site       a loop or side exit with a threshold of its own, or a place that records values
- *   snapshot   an immutable sum of a method's profiles, which is what compilers read
- *   job        one compile
- *   observer   delivers events to profilers and tools
+/* What every other header needs: handles, statuses and the allocator hook. docs/glossary.md
+ * defines the terms that these headers use.
  *
  * A struct that callers fill starts with `size`: set it to the struct's sizeof, and leave zero in
  * every field that you do not need. */

@@ -40,6 +40,11 @@ the_disturbed_host_makes_every_call() {
         comm -23 - <(nm -u "$BUILD/obj/tests/support/every_call.o" | grep -oP 'em_\w+' | sort))" ""
 }
 
+the_manual_names_every_public_function() {
+    same "$(nm -D --defined-only "$BUILD"/lib/libem*.so | grep -oP ' T \K(?!em_raise_)em_\w+' | sort -u |
+        comm -23 - <(grep -ohE '\bem_\w+' docs/*.md | sort -u))" ""
+}
+
 the_manual_names_every_header_and_limit() {
     local each
     for each in include/em/*.h; do
@@ -62,6 +67,7 @@ done
 check "exports" exports_are_the_declared_functions
 check "tests" tests_name_every_public_function
 check "disturbed calls" the_disturbed_host_makes_every_call
+check "the manual's functions" the_manual_names_every_public_function
 check "the manual" the_manual_names_every_header_and_limit
 check "prefixes" static_names_have_the_prefix
 finish

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The test runner counts rightly, and fails on what Criterion's own exit status lets through.
 . tests/support/script.sh
-unset ASAN_OPTIONS # the leak below is meant
+unset ASAN_OPTIONS UBSAN_OPTIONS # they would report the leak below, which is meant
 need "$CLANG" /usr/include/criterion/criterion.h
 
 runner=$PWD/scripts/run-tests.sh
@@ -10,7 +10,7 @@ cd "$scratch" || exit
 # closes_with STATUS LINE TEST
 closes_with() {
     local output status=0
-    output=$(BUILD=$scratch UNBUILT='' EMULATOR='' ASAN_OPTIONS='' "$runner" "$3") || status=$?
+    output=$(BUILD=$scratch UNBUILT='' EMULATOR='' "$runner" "$3") || status=$?
     same "$status: ${output##*$'\n'}" "$1: $2"
 }
 
