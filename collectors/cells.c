@@ -6,7 +6,7 @@
 #include <assert.h>
 #include <string.h>
 
-static_assert(sizeof(emi_block) <= EMI_BLOCK_BYTES, "a block's index fits its lane");
+static_assert(sizeof(emi_cell_block) <= EMI_BLOCK_BYTES, "a block's index fits its lane");
 static_assert(EMI_BLOCK_CELLS % EMI_GROUP_CELLS == 0, "a block is whole groups");
 
 /* Rounds `*count` up to its class: exact to 32 cells, then four classes to each doubling. */
@@ -20,7 +20,7 @@ static size_t run_class(size_t *count)
     return 16 + 4 * shift + quarters;
 }
 
-static void link_block(emi_block **list, emi_block *block)
+static void link_block(emi_cell_block **list, emi_cell_block *block)
 {
     block->older = *list;
     block->linked = list;
@@ -29,26 +29,26 @@ static void link_block(emi_block **list, emi_block *block)
     *list = block;
 }
 
-static void unlink_block(emi_block *block)
+static void unlink_block(emi_cell_block *block)
 {
     *block->linked = block->older;
     if (block->older)
         block->older->linked = block->linked;
 }
 
-static emi_block *chunk_block(const emi_chunk *chunk, size_t place)
+static emi_cell_block *chunk_block(const emi_chunk *chunk, size_t place)
 {
     return emi_block_of((emi_cell *)(chunk->cells + place * EMI_BLOCK_BYTES));
 }
 
-static emi_block *add_block(emi_heap *heap, emi_spares *spares, em_collector *collector)
+static emi_cell_block *add_block(emi_heap *heap, emi_spares *spares, em_collector *collector)
 {
     emi_chunk *chunk = spares->first ? NULL : emi_chunk_map();
     for (size_t place = EMI_CHUNK_BLOCKS; chunk && place-- > 0;) {
         chunk_block(chunk, place)->chunk = chunk;
         link_block(&spares->first, chunk_block(chunk, place));
     }
-    emi_block *block = spares->first;
+    emi_cell_block *block = spares->first;
     if (!block) {
         emi_set_error("out of address space for counters");
         return NULL;
@@ -61,7 +61,7 @@ static emi_block *add_block(emi_heap *heap, emi_spares *spares, em_collector *co
 }
 
 /* Returns false if the block's chunk has gone with it. */
-static bool give_back_block(emi_spares *spares, emi_block *block)
+static bool give_back_block(emi_spares *spares, emi_cell_block *block)
 {
     emi_chunk *chunk = block->chunk;
     unlink_block(block);
@@ -74,15 +74,15 @@ static bool give_back_block(emi_spares *spares, emi_block *block)
     return false;
 }
 
-static emi_block *block_of_run(const emi_run *run)
+static emi_cell_block *block_of_run(const emi_run *run)
 {
-    return (emi_block *)((uintptr_t)run - (uintptr_t)run % EMI_BLOCK_BYTES);
+    return (emi_cell_block *)((uintptr_t)run - (uintptr_t)run % EMI_BLOCK_BYTES);
 }
 
-/* A free run's ledger says what points to it. */
+/* A free run's common says what points to it. */
 static emi_cell *free_run_link(const emi_run *run)
 {
-    return emi_ledger(emi_block_cells(block_of_run(run)) + run->start);
+    return emi_common(emi_block_cells(block_of_run(run)) + run->start);
 }
 
 static void link_free_run(emi_run **list, emi_run *run)
@@ -110,7 +110,7 @@ emi_cell *emi_cells_alloc(emi_heap *heap, emi_spares *spares, em_collector *coll
     if (run) {
         unlink_free_run(run);
     } else {
-        emi_block *block = heap->newest;
+        emi_cell_block *block = heap->newest;
         if (!block || block->cells_used + count > EMI_BLOCK_CELLS)
             block = add_block(heap, spares, collector);
         if (!block)
@@ -138,27 +138,27 @@ static void clear_cells(emi_cell *cells, size_t count)
 }
 
 /* The newest block stays in its heap, so that one method that comes and goes maps nothing. */
-static void recycle_block(emi_heap *heap, emi_spares *spares, emi_block *block)
+static void recycle_block(emi_heap *heap, emi_spares *spares, emi_cell_block *block)
 {
     for (size_t i = 0; i < block->run_count; i++)
         unlink_free_run(&block->runs[i]);
     block->run_count = block->cells_used = 0;
     if (block == heap->newest || !give_back_block(spares, block))
         return;
-    block->has_ledger = block->has_notes = false;
+    block->has_common = block->has_notes = false;
     memset(block->groups, 0, sizeof block->groups);
     emi_chunk_discard(block->chunk, (char *)emi_block_cells(block));
 }
 
 void emi_cells_free(emi_heap *heap, emi_spares *spares, emi_cell *cells, size_t count)
 {
-    emi_block *block = emi_block_of(cells);
+    emi_cell_block *block = emi_block_of(cells);
     emi_lane_set lanes;
     emi_chunk_counted(block->chunk, EMI_READ_FRESH, &lanes);
     EMI_EACH_LANE (lane, &lanes)
         clear_cells(emi_in_lane(cells, lane), count);
-    if (block->has_ledger)
-        clear_cells(emi_ledger(cells), count);
+    if (block->has_common)
+        clear_cells(emi_common(cells), count);
     emi_run *run = emi_run_of(cells);
     run->in_use = false;
     link_free_run(&heap->free_runs[run_class(&count)], run);
@@ -174,10 +174,18 @@ void emi_heap_destroy(emi_heap *heap, emi_spares *spares)
 
 emi_run *emi_run_of(const emi_cell *cell)
 {
-    emi_block *block = emi_block_of(cell);
+    emi_cell_block *block = emi_block_of(cell);
     size_t position = emi_cell_position(cell);
     emi_run *run = block->runs;
     for (size_t left = block->run_count; left > 1; left -= left / 2)
         run += run[left / 2].start <= position ? left / 2 : 0;
     return run;
+}
+
+void emi_block_each_locked(const emi_cell_block *block,
+                           void (*visit)(em_profile *profile, void *context), void *context)
+{
+    for (const emi_run *run = block->runs, *end = run + block->run_count; run < end; run++)
+        if (run->in_use && run->first_index == 0)
+            visit(run->owner, context);
 }

@@ -17,7 +17,12 @@ enum {
 };
 
 /* Which threshold a counter answers to. */
-typedef enum emi_role { EMI_ROLE_ENTRY, EMI_ROLE_BACKEDGE, EMI_ROLE_SITE, EMI_ROLES } emi_role;
+typedef enum emi_counter_role {
+    EMI_ROLE_ENTRY,
+    EMI_ROLE_BACKEDGE,
+    EMI_ROLE_SITE,
+    EMI_ROLES
+} emi_counter_role;
 
 /* Neighbouring cells of one profile. A freed run waits whole for a profile of its size class, until
  * the rest of its block is free too. */
@@ -42,26 +47,27 @@ typedef struct emi_group {
 } emi_group;
 
 /* Written under the store's lock; slow paths and the scan read the atomic fields without it. */
-typedef struct emi_block {
-    em_collector *collector;           /* immutable while the block is in a heap */
-    emi_chunk *chunk;                  /* immutable */
-    struct emi_block *older, **linked; /* in its heap or among the spares, and what points to it */
+typedef struct emi_cell_block {
+    em_collector *collector; /* immutable while the block is in a heap */
+    emi_chunk *chunk;        /* immutable */
+    struct emi_cell_block *older,
+        **linked; /* in its heap or among the spares, and what points to it */
     atomic_uint run_count;
     uint32_t cells_used, live_runs;
-    atomic_bool has_ledger;        /* until then, reading the ledger would only fault pages in */
-    atomic_bool has_notes;         /* the same for the notes of value sites */
-    emi_run runs[EMI_BLOCK_CELLS]; /* by start; only ever appended to */
+    atomic_bool has_common; /* until then, reading the common words would only fault pages in */
+    atomic_bool has_notes;  /* the same for the notes of value sites */
+    emi_run runs[EMI_BLOCK_CELLS];      /* by start; only ever appended to */
     emi_group groups[EMI_BLOCK_GROUPS]; /* only in async collectors */
-} emi_block;
+} emi_cell_block;
 
 /* The blocks of a store's chunks that no collector has. */
 typedef struct emi_spares {
-    emi_block *first;
+    emi_cell_block *first;
 } emi_spares;
 
 /* One collector's cells. */
 typedef struct emi_heap {
-    emi_block *newest;
+    emi_cell_block *newest;
     emi_run *free_runs[EMI_RUN_CLASSES];
 } emi_heap;
 
@@ -80,6 +86,10 @@ void emi_heap_destroy(emi_heap *heap, emi_spares *spares);
 /* The run that holds a live cell. Takes no lock. */
 emi_run *emi_run_of(const emi_cell *cell);
 
+/* Calls `visit` on each profile that begins in the block. Needs the store's lock. */
+void emi_block_each_locked(const emi_cell_block *block,
+                           void (*visit)(em_profile *profile, void *context), void *context);
+
 static inline emi_cell *emi_in_lane(const emi_cell *cell, size_t lane)
 {
     return (emi_cell *)((uintptr_t)cell + lane * EMI_LANE_STRIDE);
@@ -90,7 +100,7 @@ static inline emi_cell *emi_second_word(const emi_cell *cell)
     return (emi_cell *)((uintptr_t)cell + EM_LIMIT_OFFSET);
 }
 
-static inline emi_cell *emi_ledger(const emi_cell *cell)
+static inline emi_cell *emi_common(const emi_cell *cell)
 {
     return (emi_cell *)((uintptr_t)cell - EMI_LANE_STRIDE);
 }
@@ -100,12 +110,12 @@ static inline size_t emi_cell_position(const emi_cell *cell)
     return (uintptr_t)cell % EMI_BLOCK_BYTES / sizeof *cell;
 }
 
-static inline emi_block *emi_block_of(const emi_cell *cell)
+static inline emi_cell_block *emi_block_of(const emi_cell *cell)
 {
-    return (emi_block *)emi_ledger(emi_ledger(cell - emi_cell_position(cell)));
+    return (emi_cell_block *)emi_common(emi_common(cell - emi_cell_position(cell)));
 }
 
-static inline emi_cell *emi_block_cells(const emi_block *block)
+static inline emi_cell *emi_block_cells(const emi_cell_block *block)
 {
     return emi_in_lane((const emi_cell *)block, 2);
 }

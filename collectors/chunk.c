@@ -11,6 +11,7 @@
 #include "base/call.h"
 #include "base/file.h"
 #include "base/os.h"
+#include "collectors/collector.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +21,7 @@
 #include <unistd.h>
 
 enum {
-    /* The header, with room to align what follows, then the index and the ledger. */
+    /* The header, with room to align what follows, then the index and the common words. */
     FRONT_BYTES = 2 * EMI_BLOCK_BYTES + 2 * EMI_LANE_STRIDE,
     FEW_LANES = 8, /* are quicker to read than to ask about, even in bulk */
     MANY_LANES = 64,

@@ -2,7 +2,7 @@
  *
  *     header     emi_chunk
  *     index      [block][block][block][block]    whose cells these are
- *     ledger     [block][block][block][block]    two words per cell that only libem uses
+ *     common     [block][block][block][block]    two words per cell, for all lanes; only libem's
  *     lane 0     [block][block][block][block]    the addresses that the JIT is given
  *     lane 1...  [block][block][block][block]    one per thread
  *
@@ -33,7 +33,7 @@ void emi_chunk_unmap(emi_chunk *chunk);
 /* Returns the memory of a block whose cells are all zero to the system. */
 void emi_chunk_discard(emi_chunk *chunk, char *block_cells);
 
-/* Zeroes the ledger and every lane, at a cost that follows the pages in use. */
+/* Zeroes the common words and every lane, at a cost that follows the pages in use. */
 void emi_chunk_wipe(emi_chunk *chunk);
 
 /* A slow path calls this before it writes anything in its lane. */
@@ -54,14 +54,5 @@ typedef enum emi_precision {
 
 /* The lanes that may hold counts. Takes no lock, and keeps errno. */
 void emi_chunk_counted(emi_chunk *chunk, emi_precision precision, emi_lane_set *out);
-
-/* Until the end of the enclosing block this thread reads a great many counters, and may leave out
- * what other threads count from now on. It nests. */
-#define EMI_BULK_READ EMI_BULK_READ_IF(true)
-#define EMI_BULK_READ_IF(condition) \
-    __attribute__((cleanup(emi_bulk_end), unused)) bool emi_this_bulk = emi_bulk_begin(condition)
-
-bool emi_bulk_begin(bool wanted);
-void emi_bulk_end(const bool *began);
 
 #endif

@@ -5,7 +5,6 @@
 #define EMI_COLLECTORS_COLLECTOR_H
 
 #include "base/method.h"
-#include "collectors/chunk.h"
 
 #include <em/snapshot.h>
 
@@ -84,7 +83,9 @@ size_t emi_store_scan(emi_store *store);
 
 em_method *emi_profile_method(const em_profile *profile);
 em_collector *emi_profile_collector(const em_profile *profile);
-em_profile *emi_profile_first(const em_method *method);  /* the newest */
+em_profile_type emi_profile_type(const em_profile *profile);
+bool emi_profile_edge_checksum(const em_profile *profile, uint32_t *checksum); /* if it has one */
+em_profile *emi_profile_first(const em_method *method);                        /* the newest */
 em_profile *emi_profile_next(const em_profile *profile); /* the method's next older one */
 void emi_profile_counts(const em_profile *profile, uint64_t *entries, uint64_t *backedges);
 
@@ -95,6 +96,14 @@ void emi_profile_disarm(em_profile *profile); /* leaves its sites alone */
 
 /* The counts at which the profile fires; false if it is silent. */
 bool emi_profile_due(const em_profile *profile, uint64_t *entries, uint64_t *backedges);
+
+/* Reports the crossing of whichever of a counting profile's counters is armed and due, its loop
+ * sites apart. Reaches the callback. */
+void emi_profile_fire(const em_profile *profile);
+
+/* Arms what has fired and still has no code, to fire at its next count: the loop sites, and the
+ * profile itself if `whole`. */
+void emi_profile_wake(em_profile *profile, bool whole);
 
 void emi_site_arm(em_profile *profile, uint32_t key, uint64_t more);
 
@@ -112,5 +121,14 @@ void emi_profiles_free(em_method *method);
  * NULL, from the newest of each type. Reaches the amend hook if `amended`. */
 em_status emi_snapshot_take(const em_method *method, em_collector *const *from, size_t count,
                             bool amended, em_snapshot **out);
+
+/* Until the end of the enclosing block this thread reads a great many counters, and may leave out
+ * what other threads count from now on. It nests. */
+#define EMI_BULK_READ EMI_BULK_READ_IF(true)
+#define EMI_BULK_READ_IF(condition) \
+    __attribute__((cleanup(emi_bulk_end), unused)) bool emi_this_bulk = emi_bulk_begin(condition)
+
+bool emi_bulk_begin(bool wanted);
+void emi_bulk_end(const bool *began);
 
 #endif

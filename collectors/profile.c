@@ -1,4 +1,4 @@
-/* A profile's life: its keys, its cells, and its place on its method's list. */
+/* What every profile has: its keys, its cells, and its place on its method's list. */
 #include "collectors/profile.h"
 
 #include "base/alloc.h"
@@ -165,7 +165,7 @@ static em_status attach_profile_locked(em_profile *profile)
             return EM_ERR_MEMORY;
         }
         if (profile->type == EM_PROFILE_VALUE)
-            atomic_store_explicit(&emi_block_of(*run)->has_ledger, true, memory_order_relaxed);
+            atomic_store_explicit(&emi_block_of(*run)->has_common, true, memory_order_relaxed);
     }
     emi_profile_watch_locked(profile);
     atomic_init(&profile->next, newest);
@@ -209,6 +209,18 @@ em_method *emi_profile_method(const em_profile *profile)
 em_collector *emi_profile_collector(const em_profile *profile)
 {
     return profile->collector;
+}
+
+em_profile_type emi_profile_type(const em_profile *profile)
+{
+    return profile->type;
+}
+
+bool emi_profile_edge_checksum(const em_profile *profile, uint32_t *checksum)
+{
+    if (profile->type == EM_PROFILE_EDGE)
+        *checksum = profile->checksum;
+    return profile->type == EM_PROFILE_EDGE;
 }
 
 em_profile *em_profile_find(const em_collector *collector, const em_method *method)

@@ -101,7 +101,7 @@ __attribute__((noinline)) static size_t look_closely(emi_group *group, const emi
     uint64_t totals[EMI_GROUP_CELLS];
     emi_cells_total(cells, EMI_GROUP_CELLS, &lanes->all, totals);
     size_t crossings = 0;
-    for (emi_role role = EMI_ROLE_ENTRY; role < EMI_ROLES; role++) {
+    for (emi_counter_role role = EMI_ROLE_ENTRY; role < EMI_ROLES; role++) {
         for (uint64_t armed = group->armed[role]; armed; armed &= armed - 1) {
             const emi_cell *cell = &cells[__builtin_ctzll(armed)];
             uint64_t lacking = emi_sub_sat(emi_cell_due(cell, role), totals[cell - cells]);
@@ -113,7 +113,7 @@ __attribute__((noinline)) static size_t look_closely(emi_group *group, const emi
     return crossings;
 }
 
-static size_t scan_block(emi_block *block, const scan_lanes *lanes)
+static size_t scan_block(emi_cell_block *block, const scan_lanes *lanes)
 {
     size_t crossings = 0;
     const emi_cell *cells = emi_block_cells(block);
@@ -144,7 +144,7 @@ size_t emi_store_scan(emi_store *store)
         if (collector->trigger != EM_TRIGGER_ASYNC)
             continue;
         emi_mutex_lock(&store->lock);
-        emi_block *block = collector->heap.newest;
+        emi_cell_block *block = collector->heap.newest;
         emi_mutex_unlock(&store->lock);
         for (; block && !store->frozen; block = block->older) {
             if (!lanes.chunk || block->chunk != lanes.chunk)

@@ -6,7 +6,7 @@
 #include "base/lock.h"
 #include "collectors/cells.h"
 #include "collectors/collector.h"
-#include "collectors/value/table.h"
+#include "collectors/value_table.h"
 
 /* What the scan remembers of the threads. Only the scanning thread uses it. */
 typedef struct emi_scan_state {
@@ -42,9 +42,9 @@ struct em_collector {
     void *context;
     _Atomic(em_collector *) next;
     _Atomic uint64_t thresholds[EMI_ROLES];
-    _Atomic uint64_t epoch;      /* changes before limits are withdrawn: see trigger.c */
-    _Atomic uint64_t write_offs; /* odd during a fold or reset: see totals.c */
-    emi_heap heap;               /* store->lock */
+    _Atomic uint64_t epoch;       /* changes before limits are withdrawn: see trigger.c */
+    _Atomic uint64_t adjustments; /* odd during a fold or reset: see totals.c */
+    emi_heap heap;                /* store->lock */
 };
 
 typedef enum emi_alarm { EMI_ARMED, EMI_SILENT, EMI_RETIRED } emi_alarm;
@@ -171,9 +171,5 @@ static inline em_value_kind emi_profile_kind(const em_profile *profile, size_t r
     bool mixed = profile->has_layout && profile->layout->kinds;
     return mixed ? (em_value_kind)profile->layout->kinds[rank] : profile->kind;
 }
-
-/* Calls `visit` on each profile that begins in the block. Needs the store's lock. */
-void emi_block_each_locked(const emi_block *block,
-                           void (*visit)(em_profile *profile, void *context), void *context);
 
 #endif

@@ -1,9 +1,10 @@
-/* A counter's ledger holds a debt, which is taken off the sum of its threads' lanes. So neither a
- * reset nor a fold ever writes a count that another thread owns.
+/* A counter's common word holds an offset, which is taken off the sum of its threads' lanes. So
+ * neither a reset nor a fold ever writes a count that another thread owns.
  *
- * Why a reader needs no lock: a fold or reset makes the collector's `write_offs` odd, changes debts
- * and shared counts, and makes it even again. Those steps and the reader's loads of the same words
- * are sequentially consistent, so a reader that finds one even number before and after saw none. */
+ * Why a reader needs no lock: a fold or reset makes the collector's `adjustments` odd, changes
+ * offsets and shared counts, and makes it even again. Those steps and the reader's loads of the
+ * same words are sequentially consistent, so a reader that finds one even number before and after
+ * saw none. */
 #include "collectors/totals.h"
 
 #include "base/call.h"
@@ -20,9 +21,9 @@ static void sum_thread_lanes(const emi_cell *cells, size_t count, const emi_lane
             sums[i] = emi_add_sat(sums[i], emi_peek(emi_in_lane(&cells[i], lane)));
 }
 
-static uint64_t cell_debt(const emi_cell *cell)
+static uint64_t cell_offset(const emi_cell *cell)
 {
-    return emi_block_of(cell)->has_ledger ? *emi_ledger(cell) : 0;
+    return emi_block_of(cell)->has_common ? *emi_common(cell) : 0;
 }
 
 void emi_cells_total(const emi_cell *cells, size_t count, const emi_lane_set *lanes,
@@ -30,7 +31,7 @@ void emi_cells_total(const emi_cell *cells, size_t count, const emi_lane_set *la
 {
     sum_thread_lanes(cells, count, lanes, totals);
     for (size_t i = 0; i < count; i++)
-        totals[i] = emi_add_sat(cells[i], emi_sub_sat(totals[i], cell_debt(&cells[i])));
+        totals[i] = emi_add_sat(cells[i], emi_sub_sat(totals[i], cell_offset(&cells[i])));
 }
 
 uint64_t emi_cell_total(const emi_cell *cell, emi_precision precision)
@@ -90,9 +91,9 @@ void emi_profile_read(const em_profile *profile, void (*read)(const em_profile *
 {
     EMI_BULK_READ_IF(emi_profile_cell_count(profile) > LARGE_PROFILE_CELLS);
     em_collector *collector = profile->collector;
-    uint64_t write_offs = collector->write_offs;
+    uint64_t adjustments = collector->adjustments;
     read(profile, context);
-    if (write_offs % 2 == 0 && collector->write_offs == write_offs)
+    if (adjustments % 2 == 0 && collector->adjustments == adjustments)
         return;
     emi_mutex_lock(&collector->store->lock);
     read(profile, context);
@@ -112,12 +113,12 @@ bool emi_profile_overflowed(const em_profile *profile)
     return false;
 }
 
-static void set_debt_locked(emi_cell *cell, uint64_t debt)
+static void set_offset_locked(emi_cell *cell, uint64_t offset)
 {
-    if (debt == cell_debt(cell))
+    if (offset == cell_offset(cell))
         return;
-    emi_block_of(cell)->has_ledger = true;
-    *emi_ledger(cell) = debt;
+    emi_block_of(cell)->has_common = true;
+    *emi_common(cell) = offset;
 }
 
 void emi_cell_fold(emi_cell *cell)
@@ -129,13 +130,13 @@ void emi_cell_fold(emi_cell *cell)
     emi_mutex_lock(&collector->store->lock);
     emi_chunk_counted(emi_block_of(cell)->chunk, EMI_READ_EXACT, &lanes);
     sum_thread_lanes(cell, 1, &lanes, &sum);
-    uint64_t fresh = emi_sub_sat(sum, cell_debt(cell)), shared = emi_peek(cell);
+    uint64_t fresh = emi_sub_sat(sum, cell_offset(cell)), shared = emi_peek(cell);
     if (fresh) {
-        collector->write_offs++;
-        set_debt_locked(cell, sum);
+        collector->adjustments++;
+        set_offset_locked(cell, sum);
         while (!atomic_compare_exchange_weak(cell, &shared, emi_add_sat(shared, fresh))) {
         }
-        collector->write_offs++;
+        collector->adjustments++;
     }
     emi_mutex_unlock(&collector->store->lock);
 }
@@ -145,7 +146,7 @@ void emi_totals_reset_locked(em_profile *profile)
 {
     emi_totals totals;
     emi_totals_begin(&totals, profile, EMI_READ_FRESH);
-    profile->collector->write_offs++;
+    profile->collector->adjustments++;
     for (size_t first = 0; first < emi_profile_cell_count(profile); first += EMI_GROUP_CELLS) {
         emi_cell *cells = move_window(&totals, first);
         for (size_t lane = 0; lane < EMI_FIRST_PRIVATE_LANE; lane++)
@@ -154,7 +155,7 @@ void emi_totals_reset_locked(em_profile *profile)
                     *emi_in_lane(&cells[i], lane) = 0;
         sum_thread_lanes(cells, totals.count, &totals.lanes, totals.window);
         for (size_t i = 0; i < totals.count; i++)
-            set_debt_locked(&cells[i], totals.window[i]);
+            set_offset_locked(&cells[i], totals.window[i]);
     }
-    profile->collector->write_offs++;
+    profile->collector->adjustments++;
 }

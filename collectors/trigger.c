@@ -1,4 +1,4 @@
-/* The second word of a counter's ledger holds the total at which it is due, if that is not the
+/* A counter's second common word holds the total at which it is due, if that is not the
  * collector's threshold.
  *
  * Why a crossing is seen in time: the slow path adds up every lane, and then lets its own lane run
@@ -19,7 +19,7 @@
 
 typedef struct counter_view {
     em_profile *profile;
-    emi_role role;
+    emi_counter_role role;
     emi_loop_site *site;
     _Atomic uint8_t *alarm;
 } counter_view;
@@ -39,10 +39,10 @@ static counter_view view_by_address(const emi_cell *cell)
     return view_by_index(run->owner, run->first_index + emi_cell_position(cell) - run->start);
 }
 
-uint64_t emi_cell_due(const emi_cell *cell, emi_role role)
+uint64_t emi_cell_due(const emi_cell *cell, emi_counter_role role)
 {
-    const emi_block *block = emi_block_of(cell);
-    uint64_t own = block->has_ledger ? emi_peek(emi_second_word(emi_ledger(cell))) : 0;
+    const emi_cell_block *block = emi_block_of(cell);
+    uint64_t own = block->has_common ? emi_peek(emi_second_word(emi_common(cell))) : 0;
     return own ? own : block->collector->thresholds[role];
 }
 
@@ -134,7 +134,8 @@ void emi_collector_recheck(em_collector *collector)
     emi_mutex_lock(&store->lock);
     store->walkers++;
     collector->epoch++;
-    for (emi_block *block = collector->heap.newest; block && !store->frozen; block = block->older) {
+    for (emi_cell_block *block = collector->heap.newest; block && !store->frozen;
+         block = block->older) {
         size_t count = block->cells_used;
         if (is_scanned_now(collector))
             emi_block_each_locked(block, watch_profile_locked, NULL);
@@ -258,12 +259,12 @@ void *em_counter_trip(em_counter *counter, em_lane lane)
 
 static void set_due_locked(emi_cell *cell, uint64_t total, uint64_t more)
 {
-    emi_block *block = emi_block_of(cell);
+    emi_cell_block *block = emi_block_of(cell);
     if (block->collector->store->frozen)
         return;
     uint64_t due = emi_add_sat(total, emi_max(more, 1));
-    emi_poke(emi_second_word(emi_ledger(cell)), due);
-    block->has_ledger = true;
+    emi_poke(emi_second_word(emi_common(cell)), due);
+    block->has_common = true;
 }
 
 void emi_profile_arm(em_profile *profile, uint64_t more_entries, uint64_t more_backedges)
@@ -325,6 +326,17 @@ void emi_site_arm(em_profile *profile, uint32_t key, uint64_t more)
     emi_mutex_unlock(&profile->collector->store->lock);
 }
 
+void emi_profile_wake(em_profile *profile, bool whole)
+{
+    if (whole && profile->alarm == EMI_SILENT)
+        emi_profile_arm(profile, 1, 1);
+    for (size_t i = 0; i < emi_profile_site_count(profile); i++) {
+        const emi_loop_site *site = &profile->layout->sites[i];
+        if (site->alarm == EMI_SILENT && !site->code)
+            emi_site_arm(profile, site->key, 1);
+    }
+}
+
 void emi_site_publish(em_profile *profile, uint32_t key, void *code)
 {
     size_t index = site_cell_index(profile, key);
@@ -353,8 +365,8 @@ void emi_counters_reset_locked(em_profile *profile)
     size_t count = emi_profile_cell_count(profile);
     for (size_t i = 0; i < count; i++) {
         emi_cell *cell = emi_profile_cell(profile, i);
-        if (emi_block_of(cell)->has_ledger)
-            emi_clear(emi_second_word(emi_ledger(cell)));
+        if (emi_block_of(cell)->has_common)
+            emi_clear(emi_second_word(emi_common(cell)));
         set_alarm_locked(view_by_index(profile, i).alarm, EMI_ARMED);
     }
     recheck_counters_locked(profile, 0, count);

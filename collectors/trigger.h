@@ -5,13 +5,10 @@
 #include "collectors/totals.h"
 
 /* The total at which the counter crosses, armed or not. Takes no lock. */
-uint64_t emi_cell_due(const emi_cell *cell, emi_role role);
+uint64_t emi_cell_due(const emi_cell *cell, emi_counter_role role);
 
 /* Reports the counter's crossing if it is armed and due, and says whether it did. */
 bool emi_cell_fire(const emi_cell *cell);
-
-/* The same for whichever of a counting profile's counters is due, its sites apart. */
-void emi_profile_fire(const em_profile *profile);
 
 static inline bool emi_collector_is_probed(const em_collector *collector)
 {

@@ -1,4 +1,6 @@
 /* The access log. Each subject has two counters in lanes, found through a chained hash table.
+ * The table is private because every logged access searches it without a lock, which uthash
+ * forbids.
  *
  * Why the search needs no lock: entries are reused within their kind but never freed, and outgrown
  * bucket arrays are kept, so every pointer that a search follows is an entry's. A search that races
@@ -205,7 +207,7 @@ static inline access_entry *access_search(access_kind *kind, const void *subject
     return NULL;
 }
 
-/* The ledger holds what was counted for the entry's earlier subjects. */
+/* The common holds what was counted for the entry's earlier subjects. */
 static uint64_t access_total(const access_entry *entry, size_t mode)
 {
     const emi_cell *cell = &entry->cells[mode];
@@ -214,14 +216,14 @@ static uint64_t access_total(const access_entry *entry, size_t mode)
     emi_chunk_counted(emi_block_of(cell)->chunk, EMI_READ_EXACT, &lanes);
     EMI_EACH_LANE (lane, &lanes)
         total += emi_peek(emi_in_lane(cell, lane));
-    return total - emi_peek(emi_ledger(cell));
+    return total - emi_peek(emi_common(cell));
 }
 
 /* The lanes are left alone, since they may be frozen. */
 static void access_restart(access_entry *entry)
 {
     for (size_t mode = 0; mode < ACCESS_MODES; mode++)
-        *emi_ledger(&entry->cells[mode]) += access_total(entry, mode);
+        *emi_common(&entry->cells[mode]) += access_total(entry, mode);
 }
 
 static em_status access_report(const access_kind *kind, const access_entry *entry, em_saved *saved)
@@ -449,7 +451,7 @@ em_status emi_access_collect(emi_access_log *log, em_saved *saved)
 static void access_after_fork_locked(emi_access_log *log)
 {
     emi_saved_clear(log->forgotten);
-    for (emi_block *block = log->heap.newest; block; block = block->older)
+    for (emi_cell_block *block = log->heap.newest; block; block = block->older)
         if (!block->older || block->older->chunk != block->chunk)
             emi_chunk_wipe(block->chunk);
     for (access_kind *kind = log->kinds; kind && log->namers; kind = kind->older) {

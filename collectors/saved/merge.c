@@ -172,17 +172,6 @@ em_status emi_saved_add_method(em_saved *saved, emi_span record, uint64_t weight
     return status == EM_OK ? merge_store(saved, &saved->methods, place, record) : status;
 }
 
-em_access_count emi_access_record_unpack(emi_span *record)
-{
-    emi_record_key key = emi_record_key_unpack(record);
-    em_access_count count = {.kind = key.group, .name = key.name};
-    count.reads = emi_unpack_number(record);
-    count.writes = emi_unpack_number(record);
-    count.order = emi_unpack_number(record);
-    emi_span_require(record, key.checksum == 0);
-    return count;
-}
-
 em_status emi_saved_add_access(em_saved *saved, const em_access_count *count)
 {
     emi_record_key key = {count->kind, count->name, 0};

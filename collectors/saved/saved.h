@@ -20,7 +20,7 @@ enum {
 
 #define EMI_SAVED_MAX_BYTES UINT32_MAX
 
-/* ---- Tables of records: saved_table.c ---- */
+/* ---- Tables of records: table.c ---- */
 
 /* How every record begins. A subject of the access log has its kind as its group. */
 typedef struct emi_record_key {
@@ -66,6 +66,7 @@ em_status emi_saved_create(const em_allocator *allocator, em_saved **out);
 void emi_saved_clear(em_saved *saved); /* drops every record */
 
 void emi_record_key_pack(emi_packer *out, emi_record_key key);
+em_access_count emi_access_record_unpack(emi_span *record);
 
 static inline emi_record_key emi_record_key_unpack(emi_span *record)
 {
@@ -89,7 +90,7 @@ void emi_records_insert(emi_record_table *table, emi_record_place place, emi_rec
 /* Gives `record` a copy of `bytes`, or leaves it as it was. */
 em_status emi_record_assign(const em_allocator *allocator, emi_record *record, emi_span bytes);
 
-/* ---- Methods' records: saved_method.c ---- */
+/* ---- Methods' records: method.c ---- */
 
 typedef struct emi_method_record {
     emi_record_key key;
@@ -114,7 +115,7 @@ bool emi_method_record_valid(emi_span record);
 em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
                                         const emi_method_record *record, const uint32_t *checksum);
 
-/* ---- Parts, one for each profile: saved_part.c ---- */
+/* ---- Parts, one for each profile: part.c ---- */
 
 /* Parts of equal shape can be added up, and `counts` is then a plain list of numbers. The file, the
  * lines and the sites' names are apart, in `labels`, since they change when the code does not. */
@@ -157,7 +158,7 @@ bool emi_part_summarise(emi_part part, emi_part_summary *out);
  * is NULL, or gets a name for each value site. */
 void emi_part_decode(emi_part part, em_snapshot *snapshot, const char **site_names);
 
-/* ---- One value site: saved_values.c ---- */
+/* ---- One value site: values.c ---- */
 
 typedef struct emi_site_value {
     uint64_t number;  /* or 0 if it has a name */
@@ -198,12 +199,11 @@ void emi_site_values_show(const emi_site_values *site, em_value_counts *out, em_
 
 em_status emi_saved_add_method(em_saved *saved, emi_span record, uint64_t weight);
 em_status emi_saved_add_access(em_saved *saved, const em_access_count *count);
-em_access_count emi_access_record_unpack(emi_span *record);
 
 /* Puts the subjects in order of first touch. None can be added afterwards. */
 em_status emi_saved_sort_accesses(em_saved *saved);
 
-/* ---- Files: saved_file.c ---- */
+/* ---- Files: file.c ---- */
 
 /* Gives a number that depends on a regular file's content, from its header; 0 if there is none. */
 uint64_t emi_saved_fingerprint(const char *path);

@@ -1,5 +1,5 @@
-/* Records by key. The index is open addressing, at 16 bytes a record or so: a uthash handle would
- * outweigh most records.
+/* Records by key. The index is a private table with open addressing, at 12 to 24 bytes a record.
+ * uthash would add a 56-byte handle to each, and records lie in the file's image, with no room.
  *
  * The first record of a name is filed under the hash of the name, so that a changed method finds
  * its namesake. Later ones are filed under the name and checksum, so that many methods of one name
@@ -191,6 +191,17 @@ bool em_saved_find(const em_saved *saved, const char *module, const char *name, 
     if (place.namesake)
         *index = (size_t)((place.exact ? place.exact : place.namesake) - saved->methods.records);
     return place.namesake;
+}
+
+em_access_count emi_access_record_unpack(emi_span *record)
+{
+    emi_record_key key = emi_record_key_unpack(record);
+    em_access_count count = {.kind = key.group, .name = key.name};
+    count.reads = emi_unpack_number(record);
+    count.writes = emi_unpack_number(record);
+    count.order = emi_unpack_number(record);
+    emi_span_require(record, key.checksum == 0);
+    return count;
 }
 
 bool em_saved_access_at(const em_saved *saved, size_t index, em_access_count *out)

@@ -3,6 +3,8 @@
 #include "collectors/snapshot.h"
 #include "collectors/value/value.h"
 
+#include <math.h>
+
 enum { SITE_READ_TRIES = 64, BOUND_SIGMAS = 3 };
 
 typedef struct site_reading {
@@ -21,8 +23,8 @@ static void add_reading_row(site_reading *reading, uint64_t value, uint64_t coun
 /* Returns false if a slow path was at work meanwhile. */
 static bool read_site_once(const emi_cell *cell, site_reading *reading)
 {
-    const emi_cell *ledger = emi_ledger(cell);
-    uint64_t seen = *ledger, note = emi_site_note(cell);
+    const emi_cell *common = emi_common(cell);
+    uint64_t seen = *common, note = emi_site_note(cell);
     uint64_t state = note & EMI_NOTE_RESET ? 0 : emi_site_unlocked(seen);
     const emi_value_table *table = emi_site_table(state);
     reading->count = 0;
@@ -31,25 +33,14 @@ static bool read_site_once(const emi_cell *cell, site_reading *reading)
     for (size_t row = 0; table && row < EM_MAX_VALUES; row++)
         add_reading_row(reading, table->values[row], table->counts[row], table->errors[row]);
     if (!table && !(state & EMI_SITE_VALUE_DIED))
-        add_reading_row(reading, *emi_second_word(ledger), reading->recorded, 0);
+        add_reading_row(reading, *emi_second_word(common), reading->recorded, 0);
     reading->unsampled += note >> EMI_NOTE_BACKLOG_SHIFT;
     emi_lane_set lanes;
     emi_chunk_marked(emi_block_of(cell)->chunk, &lanes);
     EMI_EACH_LANE (lane, &lanes)
         reading->unsampled += emi_site_pending((const em_value_site *)emi_in_lane(cell, lane));
-    return seen != emi_site_locked(emi_block_of(cell)->collector->store, seen) && *ledger == seen &&
+    return seen != emi_site_locked(emi_block_of(cell)->collector->store, seen) && *common == seen &&
            (!table || table->recorded == reading->recorded);
-}
-
-/* Newton's method from above, since the core does without libm. */
-static uint64_t ceiling_root(double square)
-{
-    if (square < 1)
-        return square > 0;
-    double root = (double)((uint64_t)2 << (63 - __builtin_clzll((uint64_t)square)) / 2);
-    for (int step = 0; step < 4; step++)
-        root = (root + square / root) / 2;
-    return (uint64_t)root + 1;
 }
 
 /* The variance that sampling adds to a count, per unit of p(1 - p): the sum of w(w - 1) over the
@@ -67,7 +58,7 @@ static double sampling_variance(uint64_t total)
 static uint64_t sampling_margin(uint64_t count, uint64_t total)
 {
     double variance = sampling_variance(total), share = (double)count / (double)total;
-    return BOUND_SIGMAS * ceiling_root(variance * share * (1 - share)) +
+    return BOUND_SIGMAS * (uint64_t)ceil(sqrt(variance * share * (1 - share))) +
            (uint64_t)(variance / (double)total * (BOUND_SIGMAS * BOUND_SIGMAS));
 }
 

@@ -1,64 +1,8 @@
-/* Value profiles: creating them, and everything that writes a site. */
+/* Everything that writes a site. */
 #include "collectors/value/value.h"
 
-#include "base/alloc.h"
 #include "base/arith.h"
-#include "base/call.h"
-#include "base/error.h"
-#include "collectors/profile.h"
 #include "collectors/snapshot.h"
-
-static em_status check_value_kind(em_value_kind kind, const em_method *method)
-{
-    if ((unsigned)kind > EM_VALUE_OBJECT)
-        return emi_fail(EM_ERR_ARGUMENT, "method %s: %d is not a kind of value", method->name,
-                        (int)kind);
-    return EM_OK;
-}
-
-static em_status copy_value_kinds(em_profile *profile, const em_value_desc *desc)
-{
-    uint8_t *kinds = emi_new(&profile->collector->store->allocator, uint8_t, desc->count);
-    profile->layout->kinds = kinds;
-    em_status status = kinds ? EM_OK : EM_ERR_MEMORY;
-    for (size_t i = 0; status == EM_OK && i < desc->count; i++) {
-        status = check_value_kind(desc->kinds[i], profile->method);
-        kinds[desc->keys ? emi_profile_rank(profile, desc->keys[i]) : i] = (uint8_t)desc->kinds[i];
-    }
-    return status;
-}
-
-em_status em_value_create(em_collector *collector, em_method *method, const em_value_desc *desc,
-                          em_profile **out)
-{
-    EMI_CALL;
-    em_value_desc ours;
-    em_profile *profile;
-    em_status status = emi_profile_check_arguments(collector, EM_PROFILE_VALUE, method, out);
-    if (status == EM_OK)
-        status = emi_read_sized(&ours, sizeof ours, desc, "em_value_desc");
-    if (status == EM_OK)
-        status = emi_profile_begin(collector, method, ours.keys, ours.count, ours.kinds, &profile);
-    if (status != EM_OK)
-        return status;
-    profile->kind = ours.kind;
-    status = ours.kinds ? copy_value_kinds(profile, &ours) : check_value_kind(ours.kind, method);
-    return emi_profile_finish(profile, status, out);
-}
-
-em_value_site *em_profile_value_site(const em_profile *profile, uint32_t key)
-{
-    if (!profile || profile->type != EM_PROFILE_VALUE) {
-        emi_set_error("not a value profile");
-        return NULL;
-    }
-    size_t rank = emi_profile_rank(profile, key);
-    if (rank >= emi_profile_key_count(profile)) {
-        emi_set_error("method %s has no value site with key %u", profile->method->name, key);
-        return NULL;
-    }
-    return (em_value_site *)emi_profile_cell(profile, rank);
-}
 
 static void restart_countdown(em_value_site *in_lane, uint32_t pace, uint64_t skipped,
                               uint64_t carried)
@@ -68,17 +12,17 @@ static void restart_countdown(em_value_site *in_lane, uint32_t pace, uint64_t sk
     __atomic_store_n(&in_lane->countdown, (int32_t)skipped, __ATOMIC_RELAXED);
 }
 
-static inline bool try_lock_site(const emi_store *store, emi_cell *ledger, uint64_t *state)
+static inline bool try_lock_site(const emi_store *store, emi_cell *common, uint64_t *state)
 {
-    uint64_t seen = emi_peek(ledger), locked = emi_site_locked(store, seen);
+    uint64_t seen = emi_peek(common), locked = emi_site_locked(store, seen);
     *state = emi_site_unlocked(seen);
-    return seen != locked && atomic_compare_exchange_strong(ledger, &seen, locked);
+    return seen != locked && atomic_compare_exchange_strong(common, &seen, locked);
 }
 
-static void unlock_site(emi_cell *ledger, uint64_t state)
+static void unlock_site(emi_cell *common, uint64_t state)
 {
-    /* Pairs with try_lock_site(), and with the loads of the state in value_read.c. */
-    atomic_store_explicit(ledger, state, memory_order_release);
+    /* Pairs with try_lock_site(), and with the loads of the state in read.c. */
+    atomic_store_explicit(common, state, memory_order_release);
 }
 
 /* Needs the site's lock, and returns its new state. */
@@ -93,14 +37,14 @@ __attribute__((noinline)) static uint64_t empty_site(emi_cell *cell, uint64_t st
 }
 
 /* Gives a site its table; returns the state unchanged if it cannot. */
-static uint64_t widen_site(emi_store *store, const emi_cell *ledger, uint64_t state)
+static uint64_t widen_site(emi_store *store, const emi_cell *common, uint64_t state)
 {
     emi_value_table *table = emi_table_take(&store->tables);
     if (!table)
         return state;
     emi_poke(&table->recorded, state >> EMI_SITE_COUNT_SHIFT);
     if (!(state & EMI_SITE_VALUE_DIED))
-        emi_table_add(table, emi_peek(emi_second_word(ledger)), state >> EMI_SITE_COUNT_SHIFT);
+        emi_table_add(table, emi_peek(emi_second_word(common)), state >> EMI_SITE_COUNT_SHIFT);
     return (uintptr_t)table | EMI_SITE_HAS_TABLE;
 }
 
@@ -119,21 +63,21 @@ static bool is_backlog(uint64_t weight, uint64_t recorded)
 /* Returns the sum of the site's weights, or 0 if it could not take this one. */
 static uint64_t record_sample(emi_store *store, emi_cell *cell, uint64_t value, uint64_t weight)
 {
-    emi_cell *ledger = emi_ledger(cell);
+    emi_cell *common = emi_common(cell);
     uint64_t state, recorded = 0;
-    if (!try_lock_site(store, ledger, &state))
+    if (!try_lock_site(store, common, &state))
         return 0;
     if (emi_site_note(cell) & EMI_NOTE_RESET)
         state = empty_site(cell, state);
     if (!(state & EMI_SITE_HAS_TABLE)) {
         if (state == 0)
-            emi_poke(emi_second_word(ledger), value);
-        if (emi_peek(emi_second_word(ledger)) == value && !(state & EMI_SITE_VALUE_DIED) &&
+            emi_poke(emi_second_word(common), value);
+        if (emi_peek(emi_second_word(common)) == value && !(state & EMI_SITE_VALUE_DIED) &&
             (weight <= EMI_SMALL_BACKLOG || !is_backlog(weight, state >> EMI_SITE_COUNT_SHIFT))) {
             state += weight << EMI_SITE_COUNT_SHIFT;
             recorded = state >> EMI_SITE_COUNT_SHIFT;
         } else {
-            state = widen_site(store, ledger, state);
+            state = widen_site(store, common, state);
         }
     }
     emi_value_table *table = emi_site_table(state);
@@ -148,7 +92,7 @@ static uint64_t record_sample(emi_store *store, emi_cell *cell, uint64_t value, 
         recorded += weight;
         emi_poke(&table->recorded, recorded);
     }
-    unlock_site(ledger, state);
+    unlock_site(common, state);
     return recorded;
 }
 
@@ -175,7 +119,7 @@ static uint64_t pace_interval(uint32_t pace)
 void em_value_trip(em_value_site *site, em_lane lane, uint64_t value)
 {
     emi_cell *cell = (emi_cell *)site;
-    const emi_block *block = emi_block_of(cell);
+    const emi_cell_block *block = emi_block_of(cell);
     emi_store *store = block->collector->store;
     emi_chunk_mark(block->chunk, (size_t)lane / EMI_LANE_STRIDE);
     bool frozen = atomic_load_explicit(&store->frozen, memory_order_relaxed);
@@ -203,10 +147,10 @@ void emi_values_reset_locked(em_profile *profile)
     for (size_t i = 0; i < emi_profile_key_count(profile); i++) {
         emi_cell *cell = emi_profile_cell(profile, i);
         uint64_t state;
-        if (try_lock_site(profile->collector->store, emi_ledger(cell), &state)) {
+        if (try_lock_site(profile->collector->store, emi_common(cell), &state)) {
             if (emi_site_note(cell))
                 *emi_second_word(cell) = 0;
-            unlock_site(emi_ledger(cell), empty_site(cell, state));
+            unlock_site(emi_common(cell), empty_site(cell, state));
         } else {
             emi_block_of(cell)->has_notes = true;
             *emi_second_word(cell) = EMI_NOTE_RESET;
@@ -221,7 +165,7 @@ void emi_values_reset_locked(em_profile *profile)
 void emi_values_free_locked(em_profile *profile)
 {
     for (size_t i = 0; i < emi_profile_key_count(profile); i++) {
-        uint64_t state = emi_site_unlocked(*emi_ledger(emi_profile_cell(profile, i)));
+        uint64_t state = emi_site_unlocked(*emi_common(emi_profile_cell(profile, i)));
         if (emi_site_table(state))
             emi_table_give_back(&profile->collector->store->tables, emi_site_table(state));
     }
@@ -247,16 +191,16 @@ static void visit_profile_values(em_profile *profile, void *visit)
 {
     for (size_t i = 0; i < emi_profile_key_count(profile); i++) {
         em_value_kind kind = emi_profile_kind(profile, i);
-        emi_cell *ledger = emi_ledger(emi_profile_cell(profile, i));
-        uint64_t state = kind == EM_VALUE_INTEGER ? 0 : emi_site_unlocked(*ledger);
+        emi_cell *common = emi_common(emi_profile_cell(profile, i));
+        uint64_t state = kind == EM_VALUE_INTEGER ? 0 : emi_site_unlocked(*common);
         emi_value_table *table = emi_site_table(state);
         for (size_t row = 0; table && row < EM_MAX_VALUES; row++)
             if (emi_peek(&table->counts[row]) > emi_peek(&table->errors[row]) &&
                 !visit_value_word(visit, kind, &table->values[row]))
                 emi_table_vacate(table, row);
         if (!table && state >> EMI_SITE_COUNT_SHIFT && !(state & EMI_SITE_VALUE_DIED) &&
-            !visit_value_word(visit, kind, emi_second_word(ledger)))
-            *ledger |= EMI_SITE_VALUE_DIED;
+            !visit_value_word(visit, kind, emi_second_word(common)))
+            *common |= EMI_SITE_VALUE_DIED;
     }
 }
 
@@ -285,7 +229,7 @@ void emi_store_visit_values(emi_store *store,
     value_visit context = {visit, host};
     emi_mutex_lock(&store->lock);
     for (em_collector *collector = store->collectors; collector; collector = collector->next) {
-        emi_block *block = collector->type == EM_PROFILE_VALUE ? collector->heap.newest : NULL;
+        emi_cell_block *block = collector->type == EM_PROFILE_VALUE ? collector->heap.newest : NULL;
         for (; block; block = block->older)
             emi_block_each_locked(block, visit_profile_values, &context);
     }

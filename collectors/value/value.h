@@ -1,7 +1,8 @@
 /* Value sites.
  *
- * In each lane a site is a countdown. Its ledger holds a state word and a value: while the site has
- * seen one value, they are that value and its count, and after that the state points to a table.
+ * In each lane a site is a countdown. Its two common words are a state and a value: while the site
+ * has seen one value, they are that value and its count, and after that the state points to a
+ * table.
  *
  * The state's lowest bit is a lock, which is only ever tried: if it is taken, the lane carries its
  * events over to its next sample, so the total stays exact. Readers write nothing. A locked state
@@ -24,7 +25,7 @@ enum {
     EMI_SITE_COUNT_SHIFT = 3,
     EMI_SITE_PROCESS_SHIFT = 56,
 
-    EMI_NOTE_RESET = 1, /* the ledger is of an earlier generation */
+    EMI_NOTE_RESET = 1, /* the common words are of an earlier generation */
     EMI_NOTE_BACKLOG_SHIFT = 1,
 
     /* A lane's `interval` holds its pace in the top byte, and below that a number of events. */

@@ -1,5 +1,5 @@
 /* Probes for AArch64, in the same order as those for x86-64. */
-#include "jit_iface/emit/emit.h"
+#include "jit_iface/emit/assembly.h"
 
 #define A64_BRANCH_REACH (UINT64_C(1) << 20)
 #define A64_JUMP_REACH (UINT64_C(1) << 27)

@@ -1,5 +1,5 @@
 /* Checks a request for a probe, has a back end assemble it, and copies it into the buffers. */
-#include "jit_iface/emit/emit.h"
+#include "jit_iface/emit/assembly.h"
 
 #include "base/error.h"
 #include "jit_iface/emit/stubs.h"

@@ -1,6 +1,6 @@
 /* Probes for x86-64. In order: borrow registers, save the flags, test the skip byte, update the
  * lane's copy, branch to the slow path, and undo the first two. */
-#include "jit_iface/emit/emit.h"
+#include "jit_iface/emit/assembly.h"
 
 #define X86_REACH (UINT64_C(1) << 31)
 

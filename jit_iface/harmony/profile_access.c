@@ -182,7 +182,7 @@ static void table_sync_callback(Method_Profile_Handle mph)
         emi_profile_report(mph);
 }
 
-static uint32_t table_threshold(PC_Handle pc, em_profile_type type, emi_role role)
+static uint32_t table_threshold(PC_Handle pc, em_profile_type type, emi_counter_role role)
 {
     return table_collector_is(pc, type) ? (uint32_t)emi_min(pc->thresholds[role], UINT32_MAX) : 0;
 }

@@ -330,9 +330,10 @@ static void address_space_follows_the_live_counters(void)
         for (size_t method = 0; method < 200; method++)
             emi_profiles_free(&bare->methods[method * 7 % 200]);
         size_t blocks = 0;
-        for (const emi_block *block = bare->edge->heap.newest; block; block = block->older)
+        for (const emi_cell_block *block = bare->edge->heap.newest; block; block = block->older)
             blocks++;
-        for (const emi_block *block = bare->module.store->spares.first; block; block = block->older)
+        for (const emi_cell_block *block = bare->module.store->spares.first; block;
+             block = block->older)
             blocks++;
         CHECK_EQ(blocks, EMI_CHUNK_BLOCKS);
     }

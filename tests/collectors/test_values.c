@@ -138,7 +138,7 @@ static void freeze(bool frozen)
 /* As a thread does that is preempted in the slow path. */
 static void hold_site(bool held)
 {
-    emi_cell *state = emi_ledger((emi_cell *)em_profile_value_site(profile, 0));
+    emi_cell *state = emi_common((emi_cell *)em_profile_value_site(profile, 0));
     *state = held ? emi_site_locked(bare->module.store, *state) : emi_site_unlocked(*state);
 }
 
@@ -191,7 +191,7 @@ Test(values, a_reset_neither_waits_for_a_held_site_nor_takes_its_lock)
 {
     record(0, 'A', 10), record(0, 'B', 10);
     hold_site(true);
-    const emi_cell *state = emi_ledger((emi_cell *)em_profile_value_site(profile, 0));
+    const emi_cell *state = emi_common((emi_cell *)em_profile_value_site(profile, 0));
     uint64_t held = *state;
     cr_assert_eq(em_profile_reset(profile), EM_OK);
     cr_assert(*state == held && read_site(0)->total == 0);

@@ -1,6 +1,6 @@
 /* What the two probe emitters share. A probe is assembled aside, and copied out only if it fits. */
-#ifndef EMI_JIT_IFACE_EMIT_EMIT_H
-#define EMI_JIT_IFACE_EMIT_EMIT_H
+#ifndef EMI_JIT_IFACE_EMIT_ASSEMBLY_H
+#define EMI_JIT_IFACE_EMIT_ASSEMBLY_H
 
 #include <em/emit.h>
 

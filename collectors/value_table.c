@@ -1,6 +1,6 @@
 /* Why the pool needs no lock: a table joins the free list by a compare-and-swap, and leaves it only
  * when a thread takes the whole list. So no thread follows a link that another may be changing. */
-#include "collectors/value/table.h"
+#include "collectors/value_table.h"
 
 #include "base/arith.h"
 #include "base/os.h"

@@ -1,4 +1,4 @@
-/* Stores and collectors. */
+/* Creating, freezing, forking and destroying stores and their collectors. */
 #include "collectors/store.h"
 
 #include "base/alloc.h"
@@ -155,12 +155,4 @@ uint64_t emi_store_crossings(emi_store *store)
     uint64_t crossings = store->crossings;
     emi_mutex_unlock(&store->lock);
     return crossings;
-}
-
-void emi_block_each_locked(const emi_block *block,
-                           void (*visit)(em_profile *profile, void *context), void *context)
-{
-    for (const emi_run *run = block->runs, *end = run + block->run_count; run < end; run++)
-        if (run->in_use && run->first_index == 0)
-            visit(run->owner, context);
 }

@@ -1,4 +1,4 @@
-/* Entry-backedge and edge profiles: which key gets which counter. */
+/* Creating each type of profile: which key gets which counter or value site. */
 #include "base/alloc.h"
 #include "base/call.h"
 #include "base/error.h"
@@ -195,4 +195,56 @@ em_counter *em_profile_counter(const em_profile *profile, uint32_t key)
     }
     uint32_t index = emi_profile_key_cell(profile, rank);
     return index >= EMI_UNCOUNTED ? NULL : (em_counter *)emi_profile_cell(profile, index);
+}
+
+static em_status check_value_kind(em_value_kind kind, const em_method *method)
+{
+    if ((unsigned)kind > EM_VALUE_OBJECT)
+        return emi_fail(EM_ERR_ARGUMENT, "method %s: %d is not a kind of value", method->name,
+                        (int)kind);
+    return EM_OK;
+}
+
+static em_status copy_value_kinds(em_profile *profile, const em_value_desc *desc)
+{
+    uint8_t *kinds = emi_new(&profile->collector->store->allocator, uint8_t, desc->count);
+    profile->layout->kinds = kinds;
+    em_status status = kinds ? EM_OK : EM_ERR_MEMORY;
+    for (size_t i = 0; status == EM_OK && i < desc->count; i++) {
+        status = check_value_kind(desc->kinds[i], profile->method);
+        kinds[desc->keys ? emi_profile_rank(profile, desc->keys[i]) : i] = (uint8_t)desc->kinds[i];
+    }
+    return status;
+}
+
+em_status em_value_create(em_collector *collector, em_method *method, const em_value_desc *desc,
+                          em_profile **out)
+{
+    EMI_CALL;
+    em_value_desc ours;
+    em_profile *profile;
+    em_status status = emi_profile_check_arguments(collector, EM_PROFILE_VALUE, method, out);
+    if (status == EM_OK)
+        status = emi_read_sized(&ours, sizeof ours, desc, "em_value_desc");
+    if (status == EM_OK)
+        status = emi_profile_begin(collector, method, ours.keys, ours.count, ours.kinds, &profile);
+    if (status != EM_OK)
+        return status;
+    profile->kind = ours.kind;
+    status = ours.kinds ? copy_value_kinds(profile, &ours) : check_value_kind(ours.kind, method);
+    return emi_profile_finish(profile, status, out);
+}
+
+em_value_site *em_profile_value_site(const em_profile *profile, uint32_t key)
+{
+    if (!profile || profile->type != EM_PROFILE_VALUE) {
+        emi_set_error("not a value profile");
+        return NULL;
+    }
+    size_t rank = emi_profile_rank(profile, key);
+    if (rank >= emi_profile_key_count(profile)) {
+        emi_set_error("method %s has no value site with key %u", profile->method->name, key);
+        return NULL;
+    }
+    return (em_value_site *)emi_profile_cell(profile, rank);
 }
