@@ -28,7 +28,7 @@ enum {
     RECENT_NS = 50 * 1000 * 1000
 };
 
-static _Thread_local uint64_t bulk_began_ns __attribute__((tls_model("initial-exec")));
+static _Thread_local uint64_t bulk_began_ns;
 
 static char *chunk_lane(const emi_chunk *chunk, size_t lane)
 {

@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "base/call.h"
 #include "base/error.h"
+#include "base/executable.h"
 #include "base/file.h"
 
 #include <errno.h>
@@ -15,7 +16,7 @@
 #include <time.h>
 #include <unistd.h>
 
-_Thread_local em_lane emi_lane_word __attribute__((tls_model("initial-exec")));
+_Thread_local em_lane emi_lane_word;
 
 /* In one word, so that no lane is claimed just as it is given up. */
 typedef struct lane_extent {
@@ -187,9 +188,10 @@ em_lane em_lane_current(void)
     return emi_lane_is_private(lane) ? lane : claim_lane();
 }
 
-intptr_t em_lane_word_offset(void)
+bool emi_lane_word_is_fixed(void)
 {
-    return (intptr_t)&emi_lane_word - (intptr_t)__builtin_thread_pointer();
+    const bool *volatile linked = &emi_lane_word_linked; /* an amalgamation knows, and would warn */
+    return linked || emi_in_executable();
 }
 
 em_status em_lane_install_gs(void)

@@ -48,7 +48,18 @@ static inline bool emi_lane_is_private(em_lane lane)
     return lane >= (em_lane)EMI_FIRST_PRIVATE_LANE * EMI_LANE_STRIDE;
 }
 
-extern _Thread_local em_lane emi_lane_word __attribute__((tls_model("initial-exec")));
+extern _Thread_local em_lane emi_lane_word;
+
+/* Defined beside em_lane_word_offset(), so its address is NULL unless that has been linked. */
+extern const bool emi_lane_word_linked __attribute__((weak, visibility("hidden")));
+
+/* Whether the word's offset is the same in every thread. */
+bool emi_lane_word_is_fixed(void);
+
+static inline intptr_t emi_lane_word_offset(void)
+{
+    return (intptr_t)&emi_lane_word - (intptr_t)__builtin_thread_pointer();
+}
 
 /* Moves the calling thread from an overflow lane to a private one, if one has come free. */
 void emi_lane_leave_overflow(void);

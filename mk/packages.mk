@@ -10,7 +10,7 @@ DEMO_PACKAGES += $(BUILD_PACKAGES) clang-19 duktape-dev
 
 TEST_PACKAGES += $(DEMO_PACKAGES) libcriterion-dev libclang-rt-19-dev g++
 TEST_PACKAGES += csmith libcsmith-dev
-TEST_PACKAGES += libgc-dev ldc
+TEST_PACKAGES += libgc-dev ldc rustc
 TEST_PACKAGES += babeltrace2 gdb linux-perf lcov llvm-19
 TEST_PACKAGES += cmake git pkgconf groff-base
 TEST_PACKAGES += jq golang-go lld chromium-headless-shell

@@ -14,8 +14,7 @@
 /* It looks busy, which sends em_event_deliver() to the slow path. */
 static emi_reader no_reader = {.delivery.now = 1};
 
-_Thread_local em_delivery *em_this_delivery __attribute__((tls_model("initial-exec"))) =
-    &no_reader.delivery;
+_Thread_local em_delivery *em_this_delivery = &no_reader.delivery;
 
 static _Atomic uint64_t current_epoch = 1;
 static emi_sparse all_readers;

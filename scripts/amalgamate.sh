@@ -44,7 +44,8 @@ BEGIN {
 
     output = folder "/em.c"
     print banner "Compile as C11; link with -pthread -lm. */" >output
-    print "#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n#include \"em.h\"" >output
+    print "#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif" >output
+    print "#define EM_INLINE EM_API extern inline\n#include \"em.h\"" >output
     for (i = 1; i < ARGC; i++)
         expand(ARGV[i])
 }' "$@"

@@ -75,7 +75,7 @@ struct emi_access_log {
 static _Thread_local struct {
     uint32_t suppressed; /* by the host */
     uint32_t naming;     /* the guard against re-entry */
-} access_thread __attribute__((tls_model("initial-exec")));
+} access_thread;
 
 void em_access_suppress(void)
 {

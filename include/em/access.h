@@ -58,7 +58,7 @@ EM_API void em_access_enable_all(em_manager *manager, bool enabled);
 EM_API void em_access_record(em_access_kind *kind, const void *subject, em_access_mode mode);
 
 /* While the kind is off, one load and one branch. */
-static inline void em_access_log(em_access_kind *kind, const void *subject, em_access_mode mode)
+EM_INLINE void em_access_log(em_access_kind *kind, const void *subject, em_access_mode mode)
 {
     if (__builtin_expect(__atomic_load_n(&kind->enabled, __ATOMIC_RELAXED) != 0, 0))
         em_access_record(kind, subject, mode);

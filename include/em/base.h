@@ -14,6 +14,23 @@
 
 #define EM_API __attribute__((visibility("default")))
 
+/* Marks an inline function that libem also exports, for languages that cannot read this header. */
+#ifndef EM_INLINE
+#define EM_INLINE static inline
+#endif
+
+/* For the inline functions: a cast that is quiet in C++ too, and the `type` at a byte offset. */
+#ifdef __cplusplus
+#define EM_CAST(type, value) static_cast<type>(value)
+#else
+#define EM_CAST(type, value) ((type)(value))
+#endif
+#define EM_AT(type, base, offset) \
+    EM_CAST(type *, EM_CAST(void *, EM_CAST(char *, EM_CAST(void *, base)) + (offset)))
+#define EM_CONST_AT(type, base, offset) \
+    EM_CAST(const type *,               \
+            EM_CAST(const void *, EM_CAST(const char *, EM_CAST(const void *, base)) + (offset)))
+
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -257,25 +257,25 @@ typedef struct em_delivery {
     uint64_t now, next;
 } em_delivery;
 
-EM_API __attribute__((tls_model("initial-exec"))) extern __thread em_delivery *em_this_delivery;
+EM_API extern __thread em_delivery *em_this_delivery;
 
 /* One load. Generated code may test the word itself. */
-static inline bool em_event_on(const em_observer *observer, em_event_kind kind)
+EM_INLINE bool em_event_on(const em_observer *observer, em_event_kind kind)
 {
-    return __atomic_load_n((const uint64_t *)observer + kind, __ATOMIC_RELAXED) != 0;
+    return __atomic_load_n(EM_CONST_AT(uint64_t, observer, 0) + kind, __ATOMIC_RELAXED) != 0;
 }
 
-__attribute__((always_inline)) static inline void em_delivery_end(em_delivery *const *delivery)
+__attribute__((always_inline)) EM_INLINE void em_delivery_end(em_delivery *const *delivery)
 {
     __atomic_store_n(&(*delivery)->now, 0, __ATOMIC_RELEASE);
 }
 
 /* em_observer_raise(), unchecked: two plain stores around one indirect call. A detach supplies the
  * fence between the first store and the load after it. */
-__attribute__((always_inline)) static inline void em_event_deliver(em_observer *observer,
-                                                                   const em_event *event)
+__attribute__((always_inline)) EM_INLINE void em_event_deliver(em_observer *observer,
+                                                               const em_event *event)
 {
-    const uint64_t *word = (const uint64_t *)observer + event->kind;
+    const uint64_t *word = EM_CONST_AT(uint64_t, observer, 0) + event->kind;
     em_delivery *delivery = em_this_delivery;
     if (__builtin_expect(__atomic_load_n(&delivery->now, __ATOMIC_RELAXED) != 0, 0)) {
         em_observer_raise(observer, event); /* the thread's first event, or a nested one */
@@ -285,22 +285,22 @@ __attribute__((always_inline)) static inline void em_event_deliver(em_observer *
     __atomic_store_n(&delivery->now, __atomic_load_n(&delivery->next, __ATOMIC_ACQUIRE),
                      __ATOMIC_RELEASE);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    uint32_t offset = (uint32_t)__atomic_load_n(word, __ATOMIC_ACQUIRE);
-    const em_listener *listener = (const em_listener *)((const char *)observer + offset);
+    uint32_t offset = EM_CAST(uint32_t, __atomic_load_n(word, __ATOMIC_ACQUIRE));
+    const em_listener *listener = EM_CONST_AT(em_listener, observer, offset);
     if (__builtin_expect(offset != 0, 1))
         __atomic_load_n(&listener->callback, __ATOMIC_ACQUIRE)(listener->state, event);
 }
 
-#define EM_EVENT_ROW(KIND, name, member, level, keywords)                                          \
-    __attribute__((always_inline)) static inline void em_raise_##name(em_observer *observer,       \
-                                                                      em_##member##_event payload) \
-    {                                                                                              \
-        if (__builtin_expect(em_event_on(observer, EM_EVENT_##KIND), 0)) {                         \
-            em_event event;                                                                        \
-            event.kind = EM_EVENT_##KIND;                                                          \
-            event.member = payload;                                                                \
-            em_event_deliver(observer, &event);                                                    \
-        }                                                                                          \
+#define EM_EVENT_ROW(KIND, name, member, level, keywords)                                      \
+    __attribute__((always_inline)) EM_INLINE void em_raise_##name(em_observer *observer,       \
+                                                                  em_##member##_event payload) \
+    {                                                                                          \
+        if (__builtin_expect(em_event_on(observer, EM_EVENT_##KIND), 0)) {                     \
+            em_event event;                                                                    \
+            event.kind = EM_EVENT_##KIND;                                                      \
+            event.member = payload;                                                            \
+            em_event_deliver(observer, &event);                                                \
+        }                                                                                      \
     }
 EM_EVENT_TABLE(EM_EVENT_ROW)
 #undef EM_EVENT_ROW

@@ -134,20 +134,20 @@ EM_API void em_method_cool(em_method *method);
 enum { EM_TICK_TRIP = 100 }; /* so also the least threshold that a tick can have */
 
 /* One load, add, compare and store. */
-static inline bool em_tick16(int16_t *ticks, uint16_t weight)
+EM_INLINE bool em_tick16(int16_t *ticks, uint16_t weight)
 {
     int32_t sum = __atomic_load_n(ticks, __ATOMIC_RELAXED) + weight;
     bool tripped = __builtin_expect(sum >= EM_TICK_TRIP, 0);
-    __atomic_store_n(ticks, (int16_t)(tripped && sum > INT16_MAX ? INT16_MAX : sum),
+    __atomic_store_n(ticks, EM_CAST(int16_t, tripped &&sum > INT16_MAX ? INT16_MAX : sum),
                      __ATOMIC_RELAXED);
     return tripped;
 }
 
-static inline bool em_tick32(int32_t *ticks, uint32_t weight)
+EM_INLINE bool em_tick32(int32_t *ticks, uint32_t weight)
 {
-    int64_t sum = (int64_t)__atomic_load_n(ticks, __ATOMIC_RELAXED) + weight;
+    int64_t sum = EM_CAST(int64_t, __atomic_load_n(ticks, __ATOMIC_RELAXED)) + weight;
     bool tripped = __builtin_expect(sum >= EM_TICK_TRIP, 0);
-    __atomic_store_n(ticks, (int32_t)(tripped && sum > INT32_MAX ? INT32_MAX : sum),
+    __atomic_store_n(ticks, EM_CAST(int32_t, tripped &&sum > INT32_MAX ? INT32_MAX : sum),
                      __ATOMIC_RELAXED);
     return tripped;
 }

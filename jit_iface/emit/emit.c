@@ -2,6 +2,7 @@
 #include "jit_iface/emit/assembly.h"
 
 #include "base/error.h"
+#include "collectors/lanes.h"
 #include "jit_iface/emit/stubs.h"
 
 #include <string.h>
@@ -40,7 +41,10 @@ static em_status find_lane_word(em_emitter *options)
     if (options->arch != EMI_HOST_ARCH)
         return emi_fail(EM_ERR_UNSUPPORTED, "a thread-local lane needs a lane_offset in code for "
                                             "another architecture");
-    options->lane_offset = (int32_t)em_lane_word_offset();
+    if (!emi_lane_word_is_fixed())
+        return emi_fail(EM_ERR_UNSUPPORTED, "in a plug-in that links libem.a, a thread-local lane "
+                                            "needs a lane_offset, such as em_lane_word_offset()");
+    options->lane_offset = (int32_t)emi_lane_word_offset();
     return EM_OK;
 }
 

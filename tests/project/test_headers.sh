@@ -13,7 +13,7 @@ compiles() {
 }
 
 exports_are_the_declared_functions() {
-    "$CC" -E -P -Iinclude include/em/em.h | tr '\n' ' ' |
+    "$CC" -E -P -DEM_INLINE=EM_API -Iinclude include/em/em.h | tr '\n' ' ' |
         grep -oP 'visibility\("default"\)\)\)(?:__attribute__\(\(.*?\)\)\)?|[^;(])*?\b\Kem_\w+(?= *[(;[])' |
         sort -u >"$scratch/declared"
     nm -D --defined-only "$BUILD"/lib/libem*.so | grep -oP ' [A-Z] \Kem_\w+' | sort -u >"$scratch/exported"
@@ -27,8 +27,14 @@ static_names_have_the_prefix() {
         awk 'NF == 3 && $3 !~ /^(emi?_|__jit_debug_|DW\.ref\.)/ {print $3}')" ""
 }
 
+# The exported copies of inline functions are made from the headers' own text.
+functions_of() {
+    nm -D --defined-only "$@" | grep -oP ' T \Kem_\w+' | sort -u |
+        comm -23 - <(nm --defined-only "$BUILD/obj/jit_iface/exported.o" | grep -oP ' T \Kem_\w+' | sort)
+}
+
 tests_name_every_public_function() {
-    same "$(nm -D --defined-only "$BUILD"/lib/libem*.so | grep -oP ' T \Kem_\w+' | sort -u |
+    same "$(functions_of "$BUILD"/lib/libem*.so |
         comm -23 - <(grep -rhoE '\bem_\w+' tests | sort -u))" ""
 }
 
@@ -36,12 +42,12 @@ tests_name_every_public_function() {
 the_disturbed_host_makes_every_call() {
     local pure='em_(advise|emit|lane|policy|snapshot|status|text)_|em_access_(suppress|resume)'
     pure+='|em_saved_(\w+_count|access_at|duration_ns|find|runs|site_name|symbol)'
-    same "$(nm -D --defined-only "$BUILD/lib/libem.so" | grep -oP ' T \Kem_\w+' | grep -vE "^($pure)" | sort |
+    same "$(functions_of "$BUILD/lib/libem.so" | grep -vE "^($pure)" |
         comm -23 - <(nm -u "$BUILD/obj/tests/support/every_call.o" | grep -oP 'em_\w+' | sort))" ""
 }
 
 the_manual_names_every_public_function() {
-    same "$(nm -D --defined-only "$BUILD"/lib/libem*.so | grep -oP ' T \K(?!em_raise_)em_\w+' | sort -u |
+    same "$(functions_of "$BUILD"/lib/libem*.so |
         comm -23 - <(grep -ohE '\bem_\w+' docs/*.md | sort -u))" ""
 }
 
@@ -58,12 +64,14 @@ the_manual_names_every_header_and_limit() {
         grep . | "$CC" -Iinclude -include em/em.h -fsyntax-only -x c -
 }
 
+strict=(-Wold-style-cast -Wcast-qual)
 for path in include/em/*.h; do
     header=${path#include/}
     check "$header as C11" compiles "$header" "$CC" -x c -std=c11
-    check "$header as C++11" compiles "$header" "$CXX" -x c++ -std=c++11
-    check "$header as C++20, with clang" compiles "$header" "$CLANG" -x c++ -std=c++20
+    check "$header as C++11" compiles "$header" "$CXX" -x c++ -std=c++11 "${strict[@]}" -Wcast-align=strict
+    check "$header as C++20, with clang" compiles "$header" "$CLANG" -x c++ -std=c++20 "${strict[@]}" -Wcast-align
 done
+check "every inline function is exported" fails grep -n 'static inline.*(' include/em/*.h
 check "exports" exports_are_the_declared_functions
 check "tests" tests_name_every_public_function
 check "disturbed calls" the_disturbed_host_makes_every_call
