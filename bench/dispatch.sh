@@ -6,6 +6,7 @@
 set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/.."
+. bench/support/rows.sh
 
 BUILD=$(realpath "${BUILD:-build}")
 work=$BUILD/dispatch
@@ -35,10 +36,7 @@ median() {
 
 # row CASE UNIT OURS PEER_NAME PEER [GOAL CONDITION]: the figures are awk expressions.
 row() {
-    awk -v name="$1" -v unit="$2" -v peer_name="$4" -v goal="${6:--}" "BEGIN {
-        ours = $3; peer = $5; OFS = \"\t\"
-        verdict = goal == \"-\" ? \"-\" : (${7:-0}) ? \"met\" : \"missed\"
-        print \"row\", \"Dispatch kernel\", name, unit, ours, peer_name, peer, goal, verdict }"
+    table_row "Dispatch kernel" "$@"
 }
 
 java=(java -cp "$work")
@@ -66,7 +64,7 @@ for peer in clang GCC HotSpot; do
 done
 row "2 threads" ns "$ours_two" "libem, 1 thread" "$ours_one" "within 1.1x" 'ours <= 1.1 * peer'
 row "2 threads" ns "$ours_two" "no probes at all" "$plain_two"
-row "counts, 2 threads" "% kept" "100 * $counted / (2 * 5.5 * $iterations)" - '"-"' 100% 'ours == 100'
+row "counts, 2 threads" "% kept" "100 * $counted / (2 * 5.5 * $iterations)" '' '' 100% 'ours == 100'
 
 em_run=("$BUILD/bin/em-run" --no-tier-up "$BUILD/workloads/dispatch.bc")
 run_one=$(median "${em_run[@]}" 1)
