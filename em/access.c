@@ -1,10 +1,10 @@
 /* A manager's access log, which is made when the first kind is declared. */
 #include "collectors/access/access.h"
-#include "base/call.h"
-
 #include "base/alloc.h"
+#include "base/call.h"
 #include "base/error.h"
-#include "em/persist/save.h"
+#include "collectors/saved/saved.h"
+#include "em/lifecycle.h"
 
 typedef struct access_plugin {
     emi_plugin plugin;
@@ -15,6 +15,11 @@ typedef struct access_plugin {
 static void access_plugin_fork(emi_plugin *plugin, em_fork_phase phase)
 {
     emi_access_fork(((access_plugin *)plugin)->log, phase);
+}
+
+static em_status access_plugin_capture(emi_plugin *plugin, em_saved *saved)
+{
+    return emi_access_collect(((access_plugin *)plugin)->log, saved);
 }
 
 static void access_plugin_destroy(emi_plugin *plugin)
@@ -32,14 +37,16 @@ static emi_access_log *access_log_of(em_manager *manager)
 
 static em_status access_log_attach(em_manager *manager)
 {
-    const em_allocator *allocator = emi_manager_host(manager)->allocator;
+    const em_allocator *allocator = &manager->allocator;
     access_plugin *ours = emi_new(allocator, access_plugin, 1);
     if (!ours ||
         emi_access_create(allocator, em_manager_frozen_flag(manager), &ours->log) != EM_OK) {
         emi_free(allocator, ours);
         return EM_ERR_MEMORY;
     }
-    ours->plugin = (emi_plugin){.fork = access_plugin_fork, .destroy = access_plugin_destroy};
+    ours->plugin = (emi_plugin){.capture = access_plugin_capture,
+                                .fork = access_plugin_fork,
+                                .destroy = access_plugin_destroy};
     ours->allocator = allocator;
     if (emi_manager_attach(manager, &ours->plugin) != &ours->plugin)
         access_plugin_destroy(&ours->plugin);
@@ -79,12 +86,6 @@ size_t em_access_flush(em_manager *manager)
     return log ? emi_access_flush(log) : 0;
 }
 
-em_status emi_access_add_logged(em_manager *manager, em_saved *saved)
-{
-    emi_access_log *log = access_log_of(manager);
-    return log ? emi_access_collect(log, saved) : EM_OK;
-}
-
 static void destroy_visited(em_saved **saved)
 {
     em_saved_destroy(*saved);
@@ -97,9 +98,9 @@ em_status em_access_visit(em_manager *manager,
     if (!manager || !visit)
         return emi_fail_null();
     __attribute__((cleanup(destroy_visited))) em_saved *saved = NULL;
-    em_status status = emi_saved_create(emi_manager_host(manager)->allocator, &saved);
-    if (status == EM_OK)
-        status = emi_access_add_logged(manager, saved);
+    em_status status = emi_saved_create(&manager->allocator, &saved);
+    if (status == EM_OK && access_log_of(manager))
+        status = emi_access_collect(access_log_of(manager), saved);
     em_access_count count;
     for (size_t i = 0; status == EM_OK && em_saved_access_at(saved, i, &count); i++)
         visit(context, &count);

@@ -1,24 +1,10 @@
-/* The host's demands on one method: its code, a tier, an invalidation. */
+#include "em/control.h"
 #include "base/error.h"
-#include "em/core.h"
-
-#include <utlist.h>
-
-void *em_method_entry(const em_method *method)
-{
-    return method ? __atomic_load_n(&emi_method_of(method)->entry, __ATOMIC_ACQUIRE) : NULL;
-}
-
-void *const *em_method_entry_slot(const em_method *method)
-{
-    return method ? &emi_method_of(method)->entry : NULL;
-}
-
-uint32_t em_method_tier(const em_method *method)
-{
-    uint8_t tier = method ? emi_method_of(method)->tier : EMI_NO_TIER;
-    return tier == EMI_NO_TIER ? EM_TIER_NONE : tier;
-}
+#include "em/compile.h"
+#include "em/core/guard.h"
+#include "em/core/queue.h"
+#include "em/core/state.h"
+#include "em/notice.h"
 
 static em_manager *control_lock(const em_method *method)
 {
@@ -33,7 +19,7 @@ void *em_method_site_entry(em_method *method, uint32_t site)
     if (!method || site == EM_SITE_NONE)
         return em_method_entry(method);
     em_manager *manager = control_lock(method);
-    const emi_version *best = emi_best_version(emi_method_of(method)->life, site);
+    const emi_version *best = emi_best_version(emi_method_of(method)->tiering, site);
     void *code = best && !emi_method_of(method)->unloaded ? best->code : NULL;
     emi_unlock(manager);
     return code;
@@ -75,7 +61,7 @@ static bool control_may_deadlock_locked(const em_manager *manager, em_job *job, 
             *taken = job;
         if (pthread_equal(job->thread, pthread_self()))
             return true;
-        const emi_waiter *waiter = manager->waiters;
+        const emi_waiter *waiter = manager->queue->waiters;
         while (waiter && !pthread_equal(waiter->thread, job->thread))
             waiter = waiter->next;
         job = waiter ? emi_job_find_locked(waiter->method, EM_SITE_NONE, waiter->tier, waiter->tier)
@@ -84,16 +70,16 @@ static bool control_may_deadlock_locked(const em_manager *manager, em_job *job, 
     return false;
 }
 
-/* Lets go of the lock. Every notice has been delivered, so no callback runs meanwhile. */
+/* Releases the lock. Every notice has been delivered, so no callback runs meanwhile. */
 static void control_await_locked(em_manager *manager, const emi_method *method, uint32_t tier)
 {
     emi_waiter self = {.thread = pthread_self(), .method = method, .tier = tier};
-    LL_PREPEND(manager->waiters, &self);
+    LL_PREPEND(manager->queue->waiters, &self);
     emi_wait_locked(manager, &manager->changed, EM_FOREVER, EMI_OPEN_SIGNALS);
-    LL_DELETE(manager->waiters, &self);
+    LL_DELETE(manager->queue->waiters, &self);
 }
 
-/* Lets go of the lock. Returns false if the job can never end while this thread waits. A taken job
+/* Releases the lock. Returns false if the job can never end while this thread waits. A taken job
  * may or may not, so it is cancelled, and whoever needs it compiles for itself. */
 static bool control_make_way_locked(em_manager *manager, em_job *job)
 {
@@ -111,7 +97,7 @@ static bool control_make_way_locked(em_manager *manager, em_job *job)
     return taken != NULL;
 }
 
-/* Gets the tier on this thread. Lets go of the lock. */
+/* Gets the tier on this thread. Releases the lock. */
 static em_status control_demand_locked(emi_method *method, uint32_t tier, bool first)
 {
     em_manager *manager = emi_manager_of(method);
@@ -133,7 +119,7 @@ static em_status control_demand_locked(emi_method *method, uint32_t tier, bool f
             job = emi_job_create_locked(method, tier, NULL, first ? "the first call" : "a request");
         if (!job)
             return emi_fail_memory();
-        emi_queue_rerank(&manager->queue, job, EMI_RANK_URGENT, job->priority, true);
+        emi_queue_rerank(manager->queue, job, EMI_RANK_URGENT, job->priority, true);
         job->first = first;
         emi_job_begin_locked(job);
         status = emi_job_run_locked(job, NULL);
@@ -208,9 +194,9 @@ static em_status control_queue_locked(emi_method *method, uint32_t tier, emi_ran
     em_job *job = found ? found : emi_job_create_locked(method, tier, NULL, cause);
     if (!job)
         return emi_fail_memory();
-    emi_queue_rerank(&emi_manager_of(method)->queue, job, rank, found ? job->priority : priority,
+    emi_queue_rerank(emi_manager_of(method)->queue, job, rank, found ? job->priority : priority,
                      true);
-    job->kept = true;
+    job->requeues = true;
     if (!found)
         emi_job_submit_locked(job);
     return EM_OK;
@@ -264,7 +250,7 @@ em_status em_method_force(em_method *public_method, uint32_t tier)
         tier != emi_chain_ground(emi_chain_locked(method)) &&
         !emi_tier_is_open_locked(method, tier))
         status = control_refuse_tier(method, tier);
-    if (status == EM_OK && !emi_life_locked(method))
+    if (status == EM_OK && !emi_tiering_locked(method))
         status = EM_ERR_MEMORY;
     if (status == EM_OK)
         emi_method_hold_locked(method, tier);
@@ -274,20 +260,6 @@ em_status em_method_force(em_method *public_method, uint32_t tier)
     return status;
 }
 
-/* Keeps the guard that has most of the misses, if one has, by letting the others cancel it out. */
-static void control_count_misses(emi_version *version, uint32_t guard, uint32_t misses)
-{
-    version->misses += misses;
-    if (guard == version->guard) {
-        version->guard_lead += misses;
-    } else if (misses <= version->guard_lead) {
-        version->guard_lead -= misses;
-    } else {
-        version->guard = guard;
-        version->guard_lead = misses - version->guard_lead;
-    }
-}
-
 bool em_method_guard_failed(em_method *public_method, uint32_t id, uint32_t site, uint32_t misses)
 {
     EMI_CALL;
@@ -295,23 +267,13 @@ bool em_method_guard_failed(em_method *public_method, uint32_t id, uint32_t site
         return false;
     emi_method *method = emi_method_of(public_method);
     em_manager *manager = control_lock(public_method);
-    emi_life *life = method->unloaded ? NULL : emi_life_locked(method);
-    emi_version *version = life ? life->versions : NULL;
+    emi_tiering *tiering = method->unloaded ? NULL : emi_tiering_locked(method);
+    emi_version *version = tiering ? tiering->versions : NULL;
     while (version && !emi_version_is_named(version, id))
         version = version->next;
-    bool invalid = method->unloaded || (life && !version);
-    if (version) {
-        uint64_t now_ns = emi_manager_age_ns(manager);
-        uint64_t decay_ns = emi_whole_setting_locked(manager, EMI_SET_DECAY);
-        if (decay_ns && now_ns - version->misses_since_ns >= decay_ns) {
-            version->misses = version->guard_lead = 0;
-            version->misses_since_ns = now_ns;
-        }
-        life->lasting = true;
-        control_count_misses(version, site, misses);
-        if (version->misses >= emi_whole_setting_locked(manager, EMI_SET_DEOPT_MISSES))
-            invalid = emi_invalidate_locked(method, id, version->guard, "a guard kept failing");
-    }
+    bool invalid = method->unloaded || (tiering && !version);
+    if (version && emi_guard_missed_locked(version, site, misses))
+        invalid = emi_invalidate_locked(method, id, version->guard, "a guard kept failing");
     emi_unlock(manager);
     return invalid;
 }
@@ -325,10 +287,10 @@ em_status em_method_invalidate(em_method *public_method, uint32_t version, uint3
     emi_method *method = emi_method_of(public_method);
     em_manager *manager = control_lock(public_method);
     em_status status = EM_OK;
-    if (version > (method->life ? method->life->last_version : method->entry != NULL)) {
+    if (version > (method->tiering ? method->tiering->last_version : method->entry != NULL)) {
         status = emi_fail(EM_ERR_ARGUMENT, "%s never had a version %u", method->name, version);
-    } else if (!method->unloaded && (method->life || version == 1)) {
-        if (emi_life_locked(method))
+    } else if (!method->unloaded && (method->tiering || version == 1)) {
+        if (emi_tiering_locked(method))
             emi_invalidate_locked(method, version, site, reason ? reason : "the host asked");
         else
             status = EM_ERR_MEMORY;

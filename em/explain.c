@@ -1,48 +1,12 @@
-/* A method's past and present, for whoever asks why it is where it is. */
+#include "em/explain.h"
 #include "base/error.h"
-#include "em/core.h"
+#include "em/core/history.h"
+#include "em/core/threads.h"
+#include "em/notice.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
-
-/* Without memory, the record is lost and nothing else. */
-void emi_history_add_locked(emi_method *method, em_history record, const char *reason)
-{
-    enum { KEPT_OLDEST = EM_MAX_HISTORY / 2 };
-    emi_life *life = method->life;
-    life->lasting = true;
-    if (life->history_count == EM_MAX_HISTORY)
-        memmove(life->history + KEPT_OLDEST, life->history + KEPT_OLDEST + 1,
-                (--life->history_count - KEPT_OLDEST) * sizeof record);
-    em_history *history = emi_grow(&emi_manager_of(method)->allocator, life->history,
-                                   &life->history_capacity, life->history_count + 1, sizeof record);
-    if (!history)
-        return;
-    em_text_escape(record.reason, sizeof record.reason, reason);
-    life->history = history;
-    history[life->history_count++] = record;
-}
-
-static size_t explain_history_locked(const emi_method *method, em_history *history)
-{
-    size_t count = method->life ? method->life->history_count : 0;
-    if (count)
-        memcpy(history, method->life->history, count * sizeof *history);
-    return count;
-}
-
-size_t em_method_history(em_method *public_method, em_history history[EM_MAX_HISTORY])
-{
-    EMI_CALL;
-    if (!public_method || !history)
-        return 0;
-    const emi_method *method = emi_method_of(public_method);
-    emi_lock(emi_manager_of(method));
-    size_t count = explain_history_locked(method, history);
-    emi_unlock(emi_manager_of(method));
-    return count;
-}
 
 __attribute__((format(printf, 2, 3))) static void explain_say(em_explanation *out,
                                                               const char *format, ...)
@@ -76,7 +40,7 @@ static bool explain_counts_locked(const emi_method *method, em_explanation *out)
             return true;
         }
     }
-    for (const emi_gauge *gauge = method->life ? method->life->gauges : NULL; gauge;
+    for (const emi_gauge *gauge = method->tiering ? method->tiering->gauges : NULL; gauge;
          gauge = gauge->next) {
         if (gauge->profile || gauge->site != EM_SITE_NONE)
             continue;
@@ -93,7 +57,8 @@ static bool explain_counts_locked(const emi_method *method, em_explanation *out)
 static const em_job *explain_job_locked(const emi_method *method)
 {
     const em_job *best = NULL;
-    for (const em_job *job = method->life ? method->life->jobs : NULL; job; job = job->sibling)
+    for (const em_job *job = method->tiering ? method->tiering->jobs : NULL; job;
+         job = job->sibling)
         if (!job->cancelled && (!best || job->site == EM_SITE_NONE))
             best = job;
     return best;
@@ -108,7 +73,7 @@ static const char *explain_obstacle_locked(const emi_method *method, const em_ex
         return "profiling is frozen";
     if (out->next_tier != EM_TIER_NONE)
         return NULL;
-    if (method->life && method->life->ceiling != EM_TIER_NONE)
+    if (method->tiering && method->tiering->ceiling != EM_TIER_NONE)
         return "it was forced to this tier";
     for (uint32_t tier = out->tier + 1; tier < emi_chain_locked(method)->count; tier++)
         if (emi_tier_is_open_locked(method, tier))
@@ -128,14 +93,14 @@ typedef struct explain_facts {
 /* Takes no account of a stop or an unloading. */
 static explain_facts explain_figures_locked(const emi_method *method, em_explanation *out)
 {
-    const emi_life *life = method->life;
+    const emi_tiering *tiering = method->tiering;
     uint32_t tiers = emi_chain_locked(method)->count;
     *out = (em_explanation){.size = sizeof *out,
                             .tier = em_method_tier(&method->base),
                             .next_tier = emi_next_tier_locked(method, NULL),
-                            .failures = life ? life->setbacks.failures : 0,
-                            .deopts = life ? life->deopts : 0,
-                            .hot_ns = life ? life->hot_ns : 0};
+                            .failures = tiering ? tiering->setbacks.failures : 0,
+                            .deopts = tiering ? tiering->deopts : 0,
+                            .hot_ns = tiering ? tiering->hot_ns : 0};
     explain_facts facts = {explain_job_locked(method), NULL, explain_counts_locked(method, out)};
     if (facts.job) {
         out->state = facts.job->state == EMI_JOB_RUNNING ? EM_STATE_COMPILING : EM_STATE_QUEUED;
@@ -162,8 +127,8 @@ static void explain_waiting_locked(const em_job *job, em_explanation *out)
         return;
     explain_say(out, ", in place %u", out->queue_place);
     if (manager->stats.paused)
-        explain_say(out, "; the manager is paused: %s", manager->pause_reason);
-    else if (manager->short_of_threads && !manager->worker_count)
+        explain_say(out, "; the manager is paused: %s", manager->threads->pause_reason);
+    else if (manager->threads->short_of_threads && !manager->threads->worker_count)
         explain_say(out, "; the system refused to start a worker");
     else if (!emi_has_workers_locked(manager))
         explain_say(out, "; there are no workers, so it waits for em_manager_poll()");
@@ -202,11 +167,11 @@ static void explain_words_locked(const emi_method *method, explain_facts facts, 
         explain_say(out, "it has no profile with a trigger, so only ticks, samples or a request "
                          "can promote it");
 
-    const emi_life *life = method->life;
+    const emi_tiering *tiering = method->tiering;
     if (out->failures || out->deopts)
         explain_say(out, "; failures %u, invalidations %u", out->failures, out->deopts);
     const em_history *last =
-        life && life->history_count ? &life->history[life->history_count - 1] : NULL;
+        tiering && tiering->history_count ? &tiering->history[tiering->history_count - 1] : NULL;
     if (last && last->kind != EM_HISTORY_COMPILED)
         explain_say(out, "; last setback: %s", last->reason);
 }
@@ -224,7 +189,7 @@ em_status em_method_explain(em_method *public_method, em_explanation *out)
     if (method->unloaded) {
         whole.state = EM_STATE_UNLOADED;
     } else if (facts.job && whole.state == EM_STATE_QUEUED) {
-        whole.queue_place = (uint32_t)emi_queue_place(&manager->queue, facts.job);
+        whole.queue_place = (uint32_t)emi_queue_place(manager->queue, facts.job);
     } else if (manager->stopped && !facts.job && whole.state != EM_STATE_FINAL) {
         whole.state = EM_STATE_BLOCKED;
         facts.obstacle = "the manager has stopped";
@@ -234,20 +199,20 @@ em_status em_method_explain(em_method *public_method, em_explanation *out)
     return emi_write_sized(out, &whole, sizeof whole, "em_explanation");
 }
 
-void emi_method_story(const em_method *public_method, emi_story *story)
+void emi_method_outcome(const em_method *public_method, emi_outcome *outcome)
 {
     const emi_method *method = emi_method_of(public_method);
-    em_explanation *end = &story->end;
+    em_explanation *end = &outcome->end;
     emi_lock(emi_manager_of(method));
-    const emi_life *life = method->life;
+    const emi_tiering *tiering = method->tiering;
     explain_facts facts = explain_figures_locked(method, end);
-    if (life && life->cut_tier && end->state != EM_STATE_FINAL) {
+    if (tiering && tiering->cut_tier && end->state != EM_STATE_FINAL) {
         end->state = EM_STATE_QUEUED;
-        end->next_tier = life->cut_tier;
+        end->next_tier = tiering->cut_tier;
     }
     if (end->state == EM_STATE_BLOCKED)
         explain_say(end, "%s", facts.obstacle);
-    story->wanted_tier = life ? life->wanted_tier : 0;
-    story->history_count = explain_history_locked(method, story->history);
+    outcome->wanted_tier = tiering ? tiering->wanted_tier : 0;
+    outcome->history_count = emi_history_copy_locked(method, outcome->history);
     emi_unlock(emi_manager_of(method));
 }

@@ -1,60 +1,41 @@
-/* Tells the host, its JITs and the observer what the state machine did, with no lock held.
- *
- * A thread posts notices while it holds the lock, and claims them all before it lets go, so a call
- * returns only after its own effects have been told. A notice pins its method. */
-#include "em/core.h"
-
-#include <utlist.h>
-
-static void notice_offer_locked(em_manager *manager, emi_notice *notice)
-{
-    notice->later = NULL;
-    *manager->unclaimed_end = notice;
-    manager->unclaimed_end = &notice->later;
-}
-
-void emi_post_locked(em_manager *manager, emi_notice *notice, emi_notice_kind kind)
-{
-    notice->kind = kind;
-    notice->events_raised = 0;
-    DL_APPEND(manager->notices, notice);
-    notice_offer_locked(manager, notice);
-}
+#include "em/notice.h"
+#include "em/core/state.h"
+#include "em/core/threads.h"
 
 void emi_notices_adopt_locked(em_manager *manager)
 {
-    for (emi_notice *notice = manager->notices; notice; notice = notice->next) {
-        emi_life *life = notice->method->life;
-        if (life->installing) {
-            life->entry_changed |= life->installing_site == EM_SITE_NONE;
-            emi_gauge *gauge = life->gauges;
-            while (gauge && gauge->site != life->installing_site)
+    for (emi_notice *notice = manager->outbox.notices; notice; notice = notice->next) {
+        emi_tiering *tiering = notice->method->tiering;
+        if (tiering->installing) {
+            tiering->entry_changed |= tiering->installing_site == EM_SITE_NONE;
+            emi_gauge *gauge = tiering->gauges;
+            while (gauge && gauge->site != tiering->installing_site)
                 gauge = gauge->next;
             if (gauge && gauge->site != EM_SITE_NONE)
                 gauge->code_changed = true;
         }
-        life->installing = false;
-        notice_offer_locked(manager, notice);
+        tiering->installing = false;
+        emi_outbox_offer(&manager->outbox, notice);
     }
 }
 
 /* A worker that is woken under the lock would only go back to sleep on it. */
 static void notice_let_go(em_manager *manager)
 {
-    size_t wakeups = manager->wakeups;
-    manager->wakeups = 0;
+    size_t wakeups = manager->outbox.wakeups;
+    manager->outbox.wakeups = 0;
     emi_mutex_unlock(&manager->lock);
     if (wakeups == 1)
-        emi_cond_signal(&manager->work);
+        emi_cond_signal(&manager->threads->work);
     else if (wakeups)
-        emi_cond_broadcast(&manager->work);
+        emi_cond_broadcast(&manager->threads->work);
 }
 
 /* Whoever wakes delivers the notices that this thread leaves. */
 void emi_unlock_unwinding(em_manager *manager)
 {
     emi_cond_broadcast(&manager->changed);
-    emi_cond_broadcast(&manager->work);
+    emi_cond_broadcast(&manager->threads->work);
     emi_mutex_unlock(&manager->lock);
 }
 
@@ -93,14 +74,14 @@ void emi_job_announce(em_job *job, bool begun)
         em_raise_compile_begun(observer, notice_compile_event(job, job->begun_ns));
 }
 
-static bool notice_next_change_locked(emi_life *life, uint32_t *site)
+static bool notice_next_change_locked(emi_tiering *tiering, uint32_t *site)
 {
     *site = EM_SITE_NONE;
-    if (life->entry_changed) {
-        life->entry_changed = false;
+    if (tiering->entry_changed) {
+        tiering->entry_changed = false;
         return true;
     }
-    for (emi_gauge *gauge = life->gauges; gauge; gauge = gauge->next) {
+    for (emi_gauge *gauge = tiering->gauges; gauge; gauge = gauge->next) {
         if (gauge->code_changed) {
             gauge->code_changed = false;
             *site = gauge->site;
@@ -114,7 +95,7 @@ static void notice_install_unwound(void *argument)
 {
     emi_method *method = argument;
     emi_mutex_regain(&emi_manager_of(method)->lock);
-    method->life->installing = false;
+    method->tiering->installing = false;
     emi_unlock_unwinding(emi_manager_of(method));
 }
 
@@ -122,23 +103,24 @@ static void notice_install_unwound(void *argument)
  * never put back code that has since been given up. */
 static void notice_install_locked(em_manager *manager, emi_method *method)
 {
-    emi_life *life = method->life;
-    if (life->installing)
+    emi_tiering *tiering = method->tiering;
+    if (tiering->installing)
         return;
-    life->installing = true;
+    tiering->installing = true;
     uint32_t site;
-    while (manager->host.install && !method->unloaded && notice_next_change_locked(life, &site)) {
-        const emi_version *best = emi_best_version(life, site);
+    while (manager->host.install && !method->unloaded &&
+           notice_next_change_locked(tiering, &site)) {
+        const emi_version *best = emi_best_version(tiering, site);
         void *code = best ? best->code : NULL;
-        life->installing_site = site;
+        tiering->installing_site = site;
         notice_let_go(manager);
         pthread_cleanup_push(notice_install_unwound, method);
         manager->host.install(manager->host.context, &method->base, site, code);
         pthread_cleanup_pop(false);
         emi_lock(manager);
     }
-    life->installing = false;
-    emi_versions_retire_locked(method);
+    tiering->installing = false;
+    emi_versions_retire_locked(method, NULL);
 }
 
 static void notice_job_new_locked(em_manager *manager, em_job *job)
@@ -146,7 +128,7 @@ static void notice_job_new_locked(em_manager *manager, em_job *job)
     notice_let_go(manager);
     emi_job_announce(job, false);
     emi_lock(manager);
-    DL_DELETE(manager->notices, &job->notice);
+    DL_DELETE(manager->outbox.notices, &job->notice);
 }
 
 static void notice_job_ended_locked(em_manager *manager, em_job *job)
@@ -175,7 +157,7 @@ static void notice_job_ended_locked(em_manager *manager, em_job *job)
                              (em_tier_event){method, event.jit, job->from_tier, job->tier, 0,
                                              job->cause, event.time_ns});
     emi_lock(manager);
-    DL_DELETE(manager->notices, &job->notice);
+    DL_DELETE(manager->outbox.notices, &job->notice);
 }
 
 static void notice_invalidated_locked(em_manager *manager, emi_version *version)
@@ -200,17 +182,15 @@ static void notice_invalidated_locked(em_manager *manager, emi_version *version)
         em_raise_tier_change(manager->observer, event);
     }
     emi_lock(manager);
-    DL_DELETE(manager->notices, &version->notice);
-    version->state = EMI_VERSION_TOLD;
-    if (!method->life->installing)
-        emi_versions_retire_locked(method);
+    DL_DELETE(manager->outbox.notices, &version->notice);
+    emi_versions_retire_locked(method, version);
 }
 
 static void notice_manager_locked(em_manager *manager)
 {
-    bool pause_changed = manager->pause_changed, paused = manager->stats.paused;
-    em_runtime_event event = {manager->pause_reason};
-    *(pause_changed ? &manager->pause_changed : &manager->host_wakeup) = false;
+    bool pause_changed = manager->outbox.pause_changed, paused = manager->stats.paused;
+    em_runtime_event event = {manager->threads->pause_reason};
+    *(pause_changed ? &manager->outbox.pause_changed : &manager->outbox.host_wakeup) = false;
     notice_let_go(manager);
     if (!pause_changed)
         manager->host.wake(manager->host.context);
@@ -232,10 +212,10 @@ static void notice_round_unwound(void *argument)
     notice_round *round = argument;
     emi_mutex_regain(&round->manager->lock);
     if (round->present)
-        notice_offer_locked(round->manager, round->present);
+        emi_outbox_offer(&round->manager->outbox, round->present);
     for (emi_notice *notice = round->waiting, *later; notice; notice = later) {
         later = notice->later;
-        notice_offer_locked(round->manager, notice);
+        emi_outbox_offer(&round->manager->outbox, notice);
     }
     emi_unlock_unwinding(round->manager);
 }
@@ -244,13 +224,13 @@ static void notice_round_unwound(void *argument)
 static bool notice_deliver_one_locked(notice_round *round)
 {
     em_manager *manager = round->manager;
-    if (manager->unclaimed) {
-        *round->end = manager->unclaimed;
-        round->end = manager->unclaimed_end;
-        manager->unclaimed = NULL;
-        manager->unclaimed_end = &manager->unclaimed;
+    if (manager->outbox.unclaimed) {
+        *round->end = manager->outbox.unclaimed;
+        round->end = manager->outbox.unclaimed_end;
+        manager->outbox.unclaimed = NULL;
+        manager->outbox.unclaimed_end = &manager->outbox.unclaimed;
     }
-    if (manager->host_wakeup || manager->pause_changed) {
+    if (manager->outbox.host_wakeup || manager->outbox.pause_changed) {
         notice_manager_locked(manager);
         return true;
     }
@@ -277,7 +257,8 @@ static bool notice_deliver_one_locked(notice_round *round)
 
 bool emi_deliver_locked(em_manager *manager)
 {
-    if (!manager->unclaimed && !manager->host_wakeup && !manager->pause_changed)
+    if (!manager->outbox.unclaimed && !manager->outbox.host_wakeup &&
+        !manager->outbox.pause_changed)
         return false;
     notice_round round = {.manager = manager, .end = &round.waiting};
     pthread_cleanup_push(notice_round_unwound, &round);
@@ -298,9 +279,9 @@ bool emi_wait_locked(em_manager *manager, emi_cond *cond, uint64_t deadline_ns, 
 {
     if (emi_deliver_locked(manager))
         return true;
-    if (manager->wakeups)
-        emi_cond_broadcast(&manager->work);
-    manager->wakeups = 0;
+    if (manager->outbox.wakeups)
+        emi_cond_broadcast(&manager->threads->work);
+    manager->outbox.wakeups = 0;
     return emi_cond_wait(cond, &manager->lock, deadline_ns, opening);
 }
 

@@ -1,10 +1,14 @@
 /* Heat that no profile counted: samples, and the host's own counters. */
-#include "em/core.h"
+#include "em/core/method_table.h"
+#include "em/core/state.h"
+#include "em/heat.h"
+#include "em/notice.h"
+#include "em/registry.h"
 
 #include <errno.h>
 #include <math.h>
 
-/* With `sync`, may compile, and so let go of the lock. */
+/* With `sync`, may compile, and so release the lock. */
 static void ticks_add_locked(emi_method *method, emi_gauge *gauge, uint64_t ticks, bool sync)
 {
     uint64_t *total = gauge->site == EM_SITE_NONE ? &gauge->entries : &gauge->backedges;
@@ -25,11 +29,12 @@ void em_method_heat(em_method *public_method, uint64_t heat)
     emi_method *method = emi_method_of(public_method);
     em_manager *manager = emi_manager_of(method);
     emi_lock(manager);
-    emi_gauge *gauge =
-        ticks_are_wanted_locked(method) ? emi_gauge_locked(method, NULL, EM_SITE_NONE) : NULL;
+    emi_gauge *gauge = ticks_are_wanted_locked(method) && emi_tiering_locked(method)
+                           ? emi_gauge_locked(method, NULL, EM_SITE_NONE)
+                           : NULL;
     if (gauge) {
         /* Unlike counts, this heat is known to be new. */
-        emi_heat_decay_locked(manager, gauge, emi_manager_age_ns(manager));
+        emi_gauge_decay_locked(manager, gauge, emi_manager_age_ns(manager));
         ticks_add_locked(method, gauge, heat, false);
     }
     emi_unlock(manager);
@@ -42,8 +47,15 @@ void em_method_cool(em_method *public_method)
         return;
     emi_method *method = emi_method_of(public_method);
     emi_lock(emi_manager_of(method));
-    if (method->life)
-        emi_heat_cool_locked(method);
+    for (emi_gauge *gauge = method->tiering ? method->tiering->gauges : NULL; gauge;
+         gauge = gauge->next) {
+        if (isinf(gauge->wait))
+            continue;
+        em_job *job = emi_job_find_locked(method, gauge->site, 0, EM_MAX_TIERS);
+        if (job && job->state == EMI_JOB_QUEUED && !job->requested)
+            emi_job_withdraw_locked(job);
+        emi_gauge_start_over_locked(method, gauge);
+    }
     emi_unlock(emi_manager_of(method));
 }
 
@@ -52,7 +64,7 @@ void em_method_cool(em_method *public_method)
 static int32_t ticks_wait_locked(const emi_method *method, const emi_gauge *gauge)
 {
     enum { LONGEST = EM_TICK_TRIP - INT16_MIN };
-    if (gauge->site != EM_SITE_NONE && emi_best_version(method->life, gauge->site))
+    if (gauge->site != EM_SITE_NONE && emi_best_version(method->tiering, gauge->site))
         return 1; /* each pass through the site is to find the code */
     double wait = emi_job_find_locked(method, gauge->site, 0, EM_MAX_TIERS) ? 0.25 : gauge->wait;
     if (!ticks_are_wanted_locked(method) || isinf(wait))
@@ -62,7 +74,7 @@ static int32_t ticks_wait_locked(const emi_method *method, const emi_gauge *gaug
     return (int32_t)emi_min(emi_heat_to_count(wait, gauge->unit), LONGEST);
 }
 
-/* Lets go of the lock if the method is new. */
+/* Releases the lock if the method is new. */
 static emi_method *ticks_method_locked(em_manager *manager, const em_method_desc *desc)
 {
     emi_method *method = emi_method_find_locked(manager, desc->handle);
@@ -85,7 +97,8 @@ static void *ticks_trip(em_manager *manager, const em_method_desc *desc, uint32_
     int saved_errno = errno;
     emi_lock(manager);
     emi_method *method = ticks_method_locked(manager, desc);
-    emi_gauge *gauge = method ? emi_gauge_locked(method, NULL, site) : NULL;
+    emi_gauge *gauge =
+        method && emi_tiering_locked(method) ? emi_gauge_locked(method, NULL, site) : NULL;
     const emi_version *best = NULL;
     if (gauge) {
         /* Below the trip, another thread got here first and has the ticks. */
@@ -95,7 +108,7 @@ static void *ticks_trip(em_manager *manager, const em_method_desc *desc, uint32_
             ticks_add_locked(method, gauge, (uint64_t)gained,
                              emi_setting_locked(manager, EMI_SET_SYNC) != 0);
         *ticks = gauge->ticks_from = EM_TICK_TRIP - ticks_wait_locked(method, gauge);
-        best = emi_best_version(method->life, site);
+        best = emi_best_version(method->tiering, site);
     }
     void *code = best ? best->code : NULL;
     emi_unlock(manager);

@@ -1,8 +1,11 @@
-/* From a running manager to a saved profile. */
+#include "em/persist/capture.h"
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
-#include "em/persist/save.h"
+#include "em/core/plugin.h"
+#include "em/persist/fork.h"
+#include "em/persist/warm.h"
+#include "em/registry.h"
 
 #include <inttypes.h>
 
@@ -10,13 +13,14 @@ typedef struct capture_walk {
     em_manager *manager;
     const emi_inheritance *inheritance; /* or NULL */
     const emi_warm *warm;               /* or NULL */
-    emi_packer story;
+    emi_packer outcome;
     em_snapshot *snapshot; /* whose values the host is naming */
 
     /* Only for a whole capture. */
     em_saved *saved;
     emi_packer record;
     bool *relied_on; /* by loaded record */
+    em_status (*add_freed)(em_manager *manager, em_saved *saved, uint64_t *count);
     bool has_freed;
     uint64_t freed_count;
     em_status status;
@@ -25,7 +29,7 @@ typedef struct capture_walk {
 static em_status capture_begin(capture_walk *walk, em_manager *manager)
 {
     *walk = (capture_walk){.manager = manager, .warm = emi_warm_of(manager)};
-    walk->story.allocator = walk->record.allocator = emi_manager_host(manager)->allocator;
+    walk->outcome.allocator = walk->record.allocator = &manager->allocator;
     return emi_inheritance_of(manager, &walk->inheritance);
 }
 
@@ -33,26 +37,26 @@ static void capture_end(capture_walk *walk)
 {
     em_snapshot_release(walk->snapshot);
     em_saved_destroy(walk->saved);
-    emi_free(walk->story.allocator, walk->story.bytes);
-    emi_free(walk->story.allocator, walk->record.bytes);
-    emi_free(walk->story.allocator, walk->relied_on);
+    emi_free(walk->outcome.allocator, walk->outcome.bytes);
+    emi_free(walk->outcome.allocator, walk->record.bytes);
+    emi_free(walk->outcome.allocator, walk->relied_on);
 }
 
 static emi_method_record capture_head(capture_walk *walk, const em_method *method,
-                                      const emi_story *story)
+                                      const emi_outcome *outcome)
 {
-    uint32_t tier = story->end.tier == EM_TIER_NONE ? 0 : story->end.tier;
+    uint32_t tier = outcome->end.tier == EM_TIER_NONE ? 0 : outcome->end.tier;
     emi_method_record head = {
         .key = {method->module->name, method->name, emi_record_checksum(method)},
         .size = em_method_size(method),
         .tier = tier,
-        .warm_tier = (uint32_t)emi_max(tier, story->wanted_tier),
+        .warm_tier = (uint32_t)emi_max(tier, outcome->wanted_tier),
         .runs = 1,
-        .hot_runs = tier || story->wanted_tier || story->end.hot_ns,
-        .hot_at_ns = story->end.hot_ns,
+        .hot_runs = tier || outcome->wanted_tier || outcome->end.hot_ns,
+        .hot_at_ns = outcome->end.hot_ns,
     };
     emi_warm_match match;
-    if (walk->warm && emi_warm_find(walk->warm, method, story, &match)) {
+    if (walk->warm && emi_warm_find(walk->warm, method, outcome, &match)) {
         /* Being queued at the start says nothing of when it was needed. */
         if (head.hot_runs && match.record.hot_runs)
             head.hot_at_ns = match.record.hot_at_ns;
@@ -74,21 +78,21 @@ static em_status capture_pack(capture_walk *walk, const em_method *method, emi_p
                             EMI_SAVED_MAX_PARTS);
         profiles[count++] = each;
     }
-    emi_story story;
-    emi_method_story(method, &story);
-    emi_method_record head = capture_head(walk, method, &story);
-    if (!count && !story.history_count && !head.hot_runs && !story.end.entries)
+    emi_outcome outcome;
+    emi_method_outcome(method, &outcome);
+    emi_method_record head = capture_head(walk, method, &outcome);
+    if (!count && !outcome.history_count && !head.hot_runs && !outcome.end.entries)
         return EM_OK;
 
-    walk->story.length = 0;
-    emi_story_pack(&walk->story, &story.end, story.history, story.history_count);
-    head.story = emi_packed(&walk->story);
-    bool ticks_only = !count && story.end.entries;
+    walk->outcome.length = 0;
+    emi_story_pack(&walk->outcome, &outcome.end, outcome.history, outcome.history_count);
+    head.story = emi_packed(&walk->outcome);
+    bool ticks_only = !count && outcome.end.entries;
     head.part_count = count + ticks_only;
     emi_method_record_pack(out, &head);
     if (ticks_only) {
         em_snapshot ticks = {.entries =
-                                 emi_own_ticks(walk->inheritance, method, story.end.entries)};
+                                 emi_own_ticks(walk->inheritance, method, outcome.end.entries)};
         emi_part_pack(out, &ticks, NULL, NULL);
     }
     while (count--) {
@@ -100,7 +104,7 @@ static em_status capture_pack(capture_walk *walk, const em_method *method, emi_p
         em_snapshot_release(walk->snapshot);
         walk->snapshot = NULL;
     }
-    return out->failed || walk->story.failed ? EM_ERR_MEMORY : EM_OK;
+    return out->failed || walk->outcome.failed ? EM_ERR_MEMORY : EM_OK;
 }
 
 em_status emi_capture_pack(em_manager *manager, const em_method *method, emi_packer *out)
@@ -139,7 +143,7 @@ em_status emi_capture_add(em_saved *saved, const em_method *method, emi_span rec
 static void capture_add_freed(capture_walk *walk)
 {
     if (!walk->has_freed && walk->status == EM_OK)
-        walk->status = emi_autosave_add_freed(walk->manager, walk->saved, &walk->freed_count);
+        walk->status = walk->add_freed(walk->manager, walk->saved, &walk->freed_count);
     walk->has_freed = true;
 }
 
@@ -147,9 +151,8 @@ static bool capture_visit(void *context, em_method *method)
 {
     capture_walk *walk = context;
     capture_add_freed(walk);
-    const _Atomic uint64_t *word = emi_method_kept(method);
-    uint64_t kept = word ? *word : 0;
-    if (kept && kept <= walk->freed_count)
+    uint64_t saved_as = emi_method_of(method)->unloaded ? emi_method_of(method)->dead.saved_as : 0;
+    if (saved_as && saved_as <= walk->freed_count)
         return walk->status == EM_OK;
     walk->record.length = 0;
     if (walk->status == EM_OK)
@@ -228,12 +231,15 @@ static em_status capture_all(capture_walk *walk)
     capture_add_freed(walk);
     if (status == EM_OK)
         status = walk->status;
-    if (status == EM_OK)
-        status = emi_access_add_logged(walk->manager, walk->saved);
+    for (emi_plugin *plugin = walk->manager->plugins; plugin; plugin = plugin->next)
+        if (plugin->capture && status == EM_OK)
+            status = plugin->capture(plugin, walk->saved);
     return status == EM_OK && hands_on ? capture_hand_on(walk) : status;
 }
 
-em_status em_saved_capture(em_manager *manager, em_saved **out)
+em_status emi_capture(em_manager *manager,
+                      em_status (*add_freed)(em_manager *manager, em_saved *saved, uint64_t *count),
+                      em_saved **out)
 {
     EMI_CALL;
     if (out)
@@ -242,6 +248,7 @@ em_status em_saved_capture(em_manager *manager, em_saved **out)
         return emi_fail_null();
     __attribute__((cleanup(capture_end))) capture_walk walk;
     em_status status = capture_begin(&walk, manager);
+    walk.add_freed = add_freed;
     if (status == EM_OK)
         status = emi_saved_create(walk.record.allocator, &walk.saved);
     if (status == EM_OK)

@@ -1,10 +1,14 @@
 /* A forked child saves only what it counted itself, so that merging its file with its parent's
  * counts earlier events once. Zeroing its counters would copy their pages and delay its compiles;
  * instead it keeps their values at the fork, packed, and subtracts them when it saves. */
+#include "em/persist/fork.h"
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
-#include "em/persist/save.h"
+#include "collectors/saved/saved.h"
+#include "em/explain.h"
+#include "em/lifecycle.h"
+#include "em/registry.h"
 
 #include <stdlib.h>
 
@@ -90,10 +94,10 @@ static bool inheritance_visit(void *context, em_method *method)
     emi_inheritance *inheritance = context;
     const em_profile *profile = emi_profile_first(method);
     if (!profile) {
-        emi_story story;
-        emi_method_story(method, &story);
+        emi_outcome outcome;
+        emi_method_outcome(method, &outcome);
         inherited_profile ticks = {.ordinal = em_method_ordinal(method),
-                                   .ticks = story.end.entries};
+                                   .ticks = outcome.end.entries};
         if (ticks.ticks)
             inheritance_append(inheritance, ticks);
     }
@@ -102,16 +106,35 @@ static bool inheritance_visit(void *context, em_method *method)
     return !inheritance->incomplete;
 }
 
-void emi_save_forked(em_manager *manager)
+static inherited_profile *inheritance_find(const emi_inheritance *inheritance,
+                                           inherited_profile wanted)
+{
+    if (!inheritance || !inheritance->count)
+        return NULL;
+    return bsearch(&wanted, inheritance->profiles, inheritance->count, sizeof wanted,
+                   inherited_compare);
+}
+
+/* A reset leaves nothing of the parent's to subtract. */
+static void inheritance_resetting(emi_plugin *inheritance, const em_profile *profile)
+{
+    inherited_profile *found =
+        inheritance_find((emi_inheritance *)inheritance, inherited_identity(profile));
+    if (found)
+        found->was_reset = true;
+}
+
+static void inheritance_attach(em_manager *manager)
 {
     EMI_BULK_READ;
-    const em_allocator *allocator = emi_manager_host(manager)->allocator;
+    const em_allocator *allocator = &manager->allocator;
     emi_inheritance *inheritance =
         (emi_inheritance *)emi_manager_plugin(manager, inheritance_destroy);
     if (!inheritance) {
         inheritance = emi_new(allocator, emi_inheritance, 1);
         if (!inheritance)
             return;
+        inheritance->plugin.resetting = inheritance_resetting;
         inheritance->plugin.destroy = inheritance_destroy;
         inheritance->parts.allocator = allocator;
         emi_manager_attach(manager, &inheritance->plugin);
@@ -126,31 +149,19 @@ void emi_save_forked(em_manager *manager)
               inherited_compare);
 }
 
+/* A child may first ask to save long after the fork, so this cannot wait to be called. */
+__attribute__((constructor(101))) static void inheritance_offer(void)
+{
+    emi_child_plugin = inheritance_attach;
+}
+
 em_status emi_inheritance_of(em_manager *manager, const emi_inheritance **out)
 {
     *out = (const emi_inheritance *)emi_manager_plugin(manager, inheritance_destroy);
-    if (*out ? (*out)->incomplete : emi_manager_was_forked(manager))
+    if (*out ? (*out)->incomplete : manager->forked)
         return emi_fail(EM_ERR_MEMORY, "out of memory at the fork, so that this process cannot "
                                        "tell its own counts from its parent's");
     return EM_OK;
-}
-
-static inherited_profile *inheritance_find(const emi_inheritance *inheritance,
-                                           inherited_profile wanted)
-{
-    if (!inheritance || !inheritance->count)
-        return NULL;
-    return bsearch(&wanted, inheritance->profiles, inheritance->count, sizeof wanted,
-                   inherited_compare);
-}
-
-void emi_save_resetting(em_manager *manager, const em_profile *profile)
-{
-    emi_plugin *inheritance = emi_manager_plugin(manager, inheritance_destroy);
-    inherited_profile *found =
-        inheritance_find((emi_inheritance *)inheritance, inherited_identity(profile));
-    if (found)
-        found->was_reset = true;
 }
 
 uint64_t emi_own_ticks(const emi_inheritance *inheritance, const em_method *method, uint64_t ticks)

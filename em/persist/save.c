@@ -1,9 +1,10 @@
 /* When profiles are saved, and where. */
-#include "em/persist/save.h"
-
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/replace.h"
+#include "em/core/method.h"
+#include "em/lifecycle.h"
+#include "em/persist/capture.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -20,7 +21,7 @@ typedef struct autosave {
     emi_mutex freed_lock;
     em_saved *freed;
     _Atomic uint64_t lost; /* reclaimed methods that there was no room for */
-    uint64_t kept;         /* methods that were ever added to it */
+    uint64_t added;        /* methods that were ever added to it */
 
     /* Captures are numbered, so that a slow save never replaces a later one. */
     _Atomic uint64_t begun;
@@ -51,12 +52,32 @@ static void autosave_destroy(emi_plugin *plugin)
     autosave_leave_exit_list(saver);
     emi_exit_writer_remove();
     em_saved_destroy(saver->freed);
-    emi_free(emi_manager_host(saver->manager)->allocator, saver);
+    emi_free(&saver->manager->allocator, saver);
 }
 
 static autosave *autosave_of(em_manager *manager)
 {
     return (autosave *)emi_manager_plugin(manager, autosave_destroy);
+}
+
+static em_status autosave_add_freed(em_manager *manager, em_saved *saved, uint64_t *count)
+{
+    autosave *saver = autosave_of(manager);
+    if (!saver)
+        return EM_OK;
+    em_status status = EM_OK;
+    emi_mutex_lock(&saver->freed_lock);
+    const emi_record_table *freed = &saver->freed->methods;
+    for (size_t i = 0; i < freed->count && status == EM_OK; i++)
+        status = emi_saved_add_method(saved, emi_record_span(&freed->records[i]), 1);
+    *count = saver->added;
+    emi_mutex_unlock(&saver->freed_lock);
+    return status;
+}
+
+em_status em_saved_capture(em_manager *manager, em_saved **out)
+{
+    return emi_capture(manager, autosave_add_freed, out);
 }
 
 /* For a save that has written its file. */
@@ -172,9 +193,9 @@ static void autosave_reclaiming(emi_plugin *plugin, em_method *method)
 {
     EMI_CALL;
     autosave *saver = (autosave *)plugin;
-    __attribute__((cleanup(autosave_free_record))) emi_packer record = {
-        .allocator = emi_manager_host(saver->manager)->allocator};
-    if (*emi_method_kept(method))
+    __attribute__((cleanup(autosave_free_record)))
+    emi_packer record = {.allocator = &saver->manager->allocator};
+    if (emi_method_of(method)->dead.saved_as)
         return;
     em_status status = emi_capture_pack(saver->manager, method, &record);
     emi_mutex_lock(&saver->freed_lock);
@@ -183,23 +204,8 @@ static void autosave_reclaiming(emi_plugin *plugin, em_method *method)
                      ? emi_capture_add(saver->freed, method, emi_packed(&record))
                      : EM_ERR_LIMIT;
     saver->lost += status != EM_OK;
-    *emi_method_kept(method) = ++saver->kept;
+    emi_method_of(method)->dead.saved_as = ++saver->added;
     emi_mutex_unlock(&saver->freed_lock);
-}
-
-em_status emi_autosave_add_freed(em_manager *manager, em_saved *saved, uint64_t *count)
-{
-    autosave *saver = autosave_of(manager);
-    if (!saver)
-        return EM_OK;
-    em_status status = EM_OK;
-    emi_mutex_lock(&saver->freed_lock);
-    const emi_record_table *freed = &saver->freed->methods;
-    for (size_t i = 0; i < freed->count && status == EM_OK; i++)
-        status = emi_saved_add_method(saved, emi_record_span(&freed->records[i]), 1);
-    *count = saver->kept;
-    emi_mutex_unlock(&saver->freed_lock);
-    return status;
 }
 
 static void autosave_fork(emi_plugin *plugin, em_fork_phase phase)
@@ -224,7 +230,7 @@ static em_status autosave_start(autosave *saver, const em_autosave_desc *desc)
 {
     em_status status = emi_family_file_prepare(&saver->file, desc->path);
     if (status == EM_OK)
-        status = emi_saved_create(emi_manager_host(saver->manager)->allocator, &saver->freed);
+        status = emi_saved_create(&saver->manager->allocator, &saver->freed);
     if (status == EM_OK && desc->at_exit)
         status = autosave_hook_exit();
     if (status == EM_OK && desc->period_ms)
@@ -249,7 +255,7 @@ em_status em_manager_autosave(em_manager *manager, const em_autosave_desc *desc)
         return status;
     if (!manager || !whole.path)
         return emi_fail_null();
-    autosave *saver = emi_new(emi_manager_host(manager)->allocator, autosave, 1);
+    autosave *saver = emi_new(&manager->allocator, autosave, 1);
     if (!saver)
         return EM_ERR_MEMORY;
     saver->plugin = (emi_plugin){.reclaiming = autosave_reclaiming,

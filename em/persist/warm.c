@@ -5,7 +5,8 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
-#include "collectors/store.h"
+#include "em/control.h"
+#include "em/lifecycle.h"
 
 /* A merged profile's method is worth compiling ahead if it was hot in one of this many runs. */
 enum { WARM_RUNS_PER_HOT_RUN = 4 };
@@ -22,7 +23,7 @@ static void warm_destroy(emi_plugin *plugin)
 {
     emi_warm *warm = (emi_warm *)plugin;
     em_saved_destroy(warm->saved);
-    emi_free(emi_manager_host(warm->manager)->allocator, warm);
+    emi_free(&warm->manager->allocator, warm);
 }
 
 emi_warm *emi_warm_of(em_manager *manager)
@@ -44,7 +45,7 @@ uint32_t emi_record_checksum(const em_method *method)
 {
     uint32_t own = em_method_checksum(method), of_edges = 0;
     for (em_profile *live = emi_profile_first(method); live; live = emi_profile_next(live))
-        of_edges = live->type == EM_PROFILE_EDGE ? live->checksum : of_edges;
+        emi_profile_edge_checksum(live, &of_edges);
     return own ? own : of_edges;
 }
 
@@ -54,9 +55,11 @@ static bool warm_edges_differ(const emi_method_record *record, const em_method *
     bool compared = false;
     for (em_profile *live = emi_profile_first(method); live; live = emi_profile_next(live)) {
         emi_span parts = record->parts;
-        for (size_t i = 0; live->type == EM_PROFILE_EDGE && i < record->part_count; i++) {
+        uint32_t checksum;
+        bool has_edges = emi_profile_edge_checksum(live, &checksum);
+        for (size_t i = 0; has_edges && i < record->part_count; i++) {
             emi_part_summary part = emi_part_measure(emi_part_unpack(&parts));
-            if (part.type == EM_PROFILE_EDGE && part.checksum == live->checksum)
+            if (part.type == EM_PROFILE_EDGE && part.checksum == checksum)
                 return false;
             compared |= part.type == EM_PROFILE_EDGE;
         }
@@ -110,21 +113,21 @@ em_status em_method_check_saved(const em_method *method)
 
 /* Counts that reach a threshold are all that a cold start would have had, and a failed guard shows
  * that the program no longer does what was saved. */
-static bool warm_has_learned_better(const emi_story *story)
+static bool warm_has_learned_better(const emi_outcome *outcome)
 {
-    const em_explanation *end = &story->end;
-    for (size_t i = 0; i < story->history_count; i++)
-        if (story->history[i].kind == EM_HISTORY_INVALIDATED &&
-            story->history[i].site != EM_SITE_NONE)
+    const em_explanation *end = &outcome->end;
+    for (size_t i = 0; i < outcome->history_count; i++)
+        if (outcome->history[i].kind == EM_HISTORY_INVALIDATED &&
+            outcome->history[i].site != EM_SITE_NONE)
             return true;
     return (end->entry_threshold && end->entries >= end->entry_threshold) ||
            (end->backedge_threshold && end->backedges >= end->backedge_threshold);
 }
 
-bool emi_warm_find(const emi_warm *warm, const em_method *method, const emi_story *story,
+bool emi_warm_find(const emi_warm *warm, const em_method *method, const emi_outcome *outcome,
                    emi_warm_match *match)
 {
-    match->relied_on = !warm_has_learned_better(story);
+    match->relied_on = !warm_has_learned_better(outcome);
     return warm_look_up(warm, method, match) == WARM_FITS;
 }
 
@@ -132,9 +135,9 @@ static bool warm_relies_on(const emi_warm *warm, const em_method *method, emi_wa
 {
     if (warm_look_up(warm, method, match) != WARM_FITS)
         return false;
-    emi_story story;
-    emi_method_story(method, &story);
-    return !warm_has_learned_better(&story);
+    emi_outcome outcome;
+    emi_method_outcome(method, &outcome);
+    return !warm_has_learned_better(&outcome);
 }
 
 static void warm_reclaiming(emi_plugin *plugin, em_method *method)
@@ -211,7 +214,7 @@ static void warm_release(void *snapshot)
 static em_snapshot *warm_sum(const emi_warm *warm, const em_snapshot *saved,
                              const em_snapshot *live)
 {
-    const em_host *host = emi_manager_host(warm->manager);
+    const em_host *host = &warm->manager->host;
     emi_snapshot_sizes sizes = saved->sizes;
     sizes.values = sizes.value_sites * EM_MAX_VALUES;
     em_snapshot *sum = emi_snapshot_new(host->allocator, sizes);
@@ -223,7 +226,7 @@ static em_snapshot *warm_sum(const emi_warm *warm, const em_snapshot *saved,
         memcpy(sum->file, saved->file, sizes.file);
     warm_add_counts(sum, saved);
     warm_add_counts(sum, live);
-    emi_snapshot_track(sum, emi_manager_store(warm->manager));
+    emi_snapshot_track(sum, warm->manager->store);
     pthread_cleanup_push(warm_release, sum);
     for (size_t i = 0; i < sizes.value_sites; i++) {
         em_value_count *room = sum->values + i * EM_MAX_VALUES;
@@ -283,7 +286,7 @@ em_status em_manager_load(em_manager *manager, const char *path)
     EMI_CALL;
     if (!manager || !path)
         return emi_fail_null();
-    const em_allocator *allocator = emi_manager_host(manager)->allocator;
+    const em_allocator *allocator = &manager->allocator;
     em_saved *saved;
     em_status status = em_saved_read(allocator, path, &saved);
     if (status != EM_OK)

@@ -4,7 +4,7 @@
 #define EMI_EM_PERSIST_WARM_H
 
 #include "collectors/saved/saved.h"
-#include "em/plugin.h"
+#include "em/explain.h"
 
 typedef struct emi_warm emi_warm;
 
@@ -22,7 +22,7 @@ emi_warm *emi_warm_of(em_manager *manager);
 const em_saved *emi_warm_saved(const emi_warm *warm);
 
 /* False if the method has no loaded record, or one for another body. */
-bool emi_warm_find(const emi_warm *warm, const em_method *method, const emi_story *story,
+bool emi_warm_find(const emi_warm *warm, const em_method *method, const emi_outcome *outcome,
                    emi_warm_match *match);
 
 /* Whether a method that has since been freed relied on this record to the end. */

@@ -1,5 +1,5 @@
-/* The built-in policies. They read nothing but their input. */
-#include "em/core.h"
+#include "em/policy/policy.h"
+#include "base/arith.h"
 
 #include <math.h>
 

@@ -1,15 +1,17 @@
 /* Reads KEY=VALUE text into the table of settings. */
+#include "base/alloc.h"
+#include "base/arith.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "em/core.h"
+#include "em/settings/filter.h"
+#include "em/settings/table.h"
 
 #include <errno.h>
 #include <locale.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
-
-enum { SETTINGS_KEY_BYTES = 64, SETTINGS_FILE_BYTES = 1 << 20, SETTINGS_QUOTED_BYTES = 80 };
 
 #define SETTINGS_LARGEST 9007199254740992.0 /* 2^53: a double holds every integer up to it */
 
@@ -99,20 +101,20 @@ static em_status settings_read_number(const em_setting *row, const char *text, d
             return emi_fail(EM_ERR_FORMAT,
                             "'%.*s' is ambiguous for %s: its point may mark thousands, so write "
                             "%.0f%s or %.*f%s",
-                            SETTINGS_QUOTED_BYTES, text, row->key, written * 1000, end,
+                            EMI_SETTINGS_QUOTED_BYTES, text, row->key, written * 1000, end,
                             written == floor(written) ? 0 : 4, written, end);
         valid = valid && (row->type != EM_SETTING_INTEGER || *number == floor(*number));
     }
     if (!valid)
         return emi_fail(EM_ERR_FORMAT, "%s takes %s, not '%.*s'", row->key, kinds[row->type],
-                        SETTINGS_QUOTED_BYTES, text);
+                        EMI_SETTINGS_QUOTED_BYTES, text);
     if (vanishes)
         return emi_fail(EM_ERR_FORMAT, "'%.*s' is too small for %s to tell from 0",
-                        SETTINGS_QUOTED_BYTES, text, row->key);
+                        EMI_SETTINGS_QUOTED_BYTES, text, row->key);
     if (*number < row->low || *number > high) {
         const char *unit = row->type == EM_SETTING_DURATION ? "ns" : "";
         return emi_fail(EM_ERR_FORMAT, "%s goes from %.16g%s to %.16g%s, not to '%.*s'", row->key,
-                        row->low, unit, high, unit, SETTINGS_QUOTED_BYTES, text);
+                        row->low, unit, high, unit, EMI_SETTINGS_QUOTED_BYTES, text);
     }
     return EM_OK;
 }
@@ -125,7 +127,7 @@ static em_status settings_read_value(const em_setting *row, const char *text, do
     return row->type == EM_SETTING_TEXT ? EM_OK : settings_read_number(row, text, number);
 }
 
-static emi_setting_value *settings_find(const emi_settings *settings, const char *key)
+emi_setting_value *emi_settings_find(const emi_settings *settings, const char *key)
 {
     for (size_t i = 0; i < settings->count; i++)
         if (strcasecmp(settings->values[i].row->key, key) == 0)
@@ -138,10 +140,10 @@ static size_t settings_distance(const char *typed, const char *key)
 {
     if (*typed && strcasestr(key, typed))
         return 1;
-    size_t length = strlen(key), row[SETTINGS_KEY_BYTES + 1];
+    size_t length = strlen(key), row[EMI_SETTINGS_KEY_BYTES + 1];
     for (size_t j = 0; j <= length; j++)
         row[j] = j;
-    for (size_t i = 0; typed[i] && i < SETTINGS_KEY_BYTES; i++) {
+    for (size_t i = 0; typed[i] && i < EMI_SETTINGS_KEY_BYTES; i++) {
         size_t diagonal = row[0]++;
         for (size_t j = 1; j <= length; j++) {
             size_t replaced = diagonal + (strncasecmp(typed + i, key + j - 1, 1) != 0);
@@ -152,7 +154,7 @@ static size_t settings_distance(const char *typed, const char *key)
     return row[length];
 }
 
-static em_status settings_refuse_key(const emi_settings *settings, const char *typed)
+em_status emi_settings_refuse_key(const emi_settings *settings, const char *typed)
 {
     const char *nearest = "";
     size_t least = SIZE_MAX;
@@ -164,11 +166,11 @@ static em_status settings_refuse_key(const emi_settings *settings, const char *t
         }
     }
     return emi_fail(EM_ERR_NOT_FOUND, "unknown setting '%.*s'; the nearest is '%s'",
-                    SETTINGS_QUOTED_BYTES, typed, nearest);
+                    EMI_SETTINGS_QUOTED_BYTES, typed, nearest);
 }
 
-static em_status settings_add(emi_settings *settings, const em_allocator *allocator,
-                              const em_setting *table, size_t count)
+em_status emi_settings_add(emi_settings *settings, const em_allocator *allocator,
+                           const em_setting *table, size_t count)
 {
     emi_settings more = *settings;
     more.values = emi_grow(allocator, more.values, &more.capacity, emi_add_sat(more.count, count),
@@ -177,12 +179,12 @@ static em_status settings_add(emi_settings *settings, const em_allocator *alloca
         return emi_fail_memory();
     *settings = more;
     for (const em_setting *row = table; row < table + count; row++) {
-        if (!row->key || !*row->key || strlen(row->key) > SETTINGS_KEY_BYTES || !row->initial ||
+        if (!row->key || !*row->key || strlen(row->key) > EMI_SETTINGS_KEY_BYTES || !row->initial ||
             !row->help || (unsigned)row->type > EM_SETTING_TEXT)
             return emi_fail(EM_ERR_ARGUMENT,
                             "setting %td needs a key of 1 to %d bytes, a type, a value and help",
-                            row - table, SETTINGS_KEY_BYTES);
-        if (settings_find(&more, row->key))
+                            row - table, EMI_SETTINGS_KEY_BYTES);
+        if (emi_settings_find(&more, row->key))
             return emi_fail(EM_ERR_EXISTS, "the setting %s is already defined", row->key);
         emi_setting_value *value = &more.values[more.count++];
         *value = (emi_setting_value){.row = row};
@@ -195,8 +197,8 @@ static em_status settings_add(emi_settings *settings, const em_allocator *alloca
 
 em_status emi_settings_init(emi_settings *settings, const em_allocator *allocator)
 {
-    return settings_add(settings, allocator, settings_table,
-                        sizeof settings_table / sizeof *settings_table);
+    return emi_settings_add(settings, allocator, settings_table,
+                            sizeof settings_table / sizeof *settings_table);
 }
 
 void emi_settings_free(emi_settings *settings, const em_allocator *allocator)
@@ -204,17 +206,6 @@ void emi_settings_free(emi_settings *settings, const em_allocator *allocator)
     for (size_t i = 0; i < settings->count; i++)
         emi_free(allocator, settings->values[i].text);
     emi_free(allocator, settings->values);
-}
-
-em_status em_settings_define(em_manager *manager, const em_setting *table, size_t count)
-{
-    EMI_CALL;
-    if (!manager || !table)
-        return emi_fail_null();
-    emi_lock(manager);
-    em_status status = settings_add(&manager->settings, &manager->allocator, table, count);
-    emi_unlock(manager);
-    return status;
 }
 
 /* Takes spaces, no-break spaces and one pair of quotes off both ends. */
@@ -241,12 +232,12 @@ static em_status settings_read_line(emi_settings *staged, char *line)
             *mark = '\0';
     while (line && *(line = settings_trim(line))) {
         char *key = strsep(&line, "=");
-        emi_setting_value *value = settings_find(staged, key = settings_trim(key));
+        emi_setting_value *value = emi_settings_find(staged, key = settings_trim(key));
         if (!line)
-            return emi_fail(EM_ERR_FORMAT, "expected KEY=VALUE, not '%.*s'", SETTINGS_QUOTED_BYTES,
-                            key);
+            return emi_fail(EM_ERR_FORMAT, "expected KEY=VALUE, not '%.*s'",
+                            EMI_SETTINGS_QUOTED_BYTES, key);
         if (!value)
-            return settings_refuse_key(staged, key);
+            return emi_settings_refuse_key(staged, key);
         value->text = settings_trim(strsep(&line, value->row->type == EM_SETTING_TEXT ? "" : ","));
         em_status status = settings_read_value(value->row, value->text, &value->number);
         if (status != EM_OK)
@@ -255,7 +246,7 @@ static em_status settings_read_line(emi_settings *staged, char *line)
     return EM_OK;
 }
 
-static em_status settings_read_lines(emi_settings *staged, char *text, const char *path)
+em_status emi_settings_read_lines(emi_settings *staged, char *text, const char *path)
 {
     bool numbered = path || strpbrk(text, "\r\n");
     for (size_t number = 1; *text; number++) {
@@ -274,8 +265,8 @@ static em_status settings_read_lines(emi_settings *staged, char *text, const cha
 }
 
 /* Gives each staged text a copy of its own, and then swaps it for the old one. */
-static em_status settings_commit(emi_settings *settings, emi_settings *staged,
-                                 const em_allocator *allocator)
+em_status emi_settings_commit(emi_settings *settings, emi_settings *staged,
+                              const em_allocator *allocator)
 {
     bool copied = true;
     for (size_t i = 0; i < staged->count; i++)
@@ -292,127 +283,22 @@ static em_status settings_commit(emi_settings *settings, emi_settings *staged,
     return copied ? EM_OK : emi_fail_memory();
 }
 
-/* Whether a staged key can change when a method is due, which takes a look at every method. */
-static bool settings_steer(const emi_settings *staged)
-{
-    for (size_t id = 0; id < sizeof settings_table / sizeof *settings_table; id++)
-        if (staged->values[id].text && id != EMI_SET_WORKERS && id != EMI_SET_SCAN_PERIOD &&
-            id != EMI_SET_SCAN_BUDGET)
-            return true;
-    return false;
-}
-
-/* Cuts `text` up, and frees it. */
-static em_status settings_apply(em_manager *manager, char *text, const char *path)
-{
-    const em_allocator *allocator = &manager->allocator;
-    emi_lock(manager);
-    emi_settings *settings = &manager->settings;
-    emi_settings staged = {emi_new(allocator, emi_setting_value, settings->count), 0, 0};
-    for (; staged.values && staged.count < settings->count; staged.count++)
-        staged.values[staged.count].row = settings->values[staged.count].row;
-    em_status status = staged.values ? settings_read_lines(&staged, text, path) : EM_ERR_MEMORY;
-    bool steers = status == EM_OK && settings_steer(&staged);
-    if (status == EM_OK && staged.values[EMI_SET_WORKERS].text)
-        status = emi_threads_start_locked(manager, (uint64_t)staged.values[EMI_SET_WORKERS].number,
-                                          false);
-    if (status == EM_OK)
-        status = settings_commit(settings, &staged, allocator);
-    emi_free(allocator, staged.values);
-    emi_free(allocator, text);
-    if (status == EM_OK)
-        emi_settings_apply_locked(manager);
-    emi_unlock(manager);
-    if (status == EM_OK && steers)
-        emi_steering_apply(manager);
-    return status;
-}
-
-em_status em_settings_set(em_manager *manager, const char *text)
-{
-    EMI_CALL;
-    if (!manager || !text)
-        return emi_fail_null();
-    char *copy = emi_strdup(&manager->allocator, text);
-    return copy ? settings_apply(manager, copy, NULL) : EM_ERR_MEMORY;
-}
-
-static em_status settings_read_file(const char *path, char *text)
+em_status emi_settings_read_file(const char *path, char *text)
 {
     EMI_HIGH_DESCRIPTORS;
     FILE *file = fopen(path, "re");
     if (!file)
         return emi_fail(errno == ENOENT ? EM_ERR_NOT_FOUND : EM_ERR_SYSTEM, "cannot open %s: %m",
                         path);
-    size_t bytes = fread(text, 1, SETTINGS_FILE_BYTES + 1, file);
+    size_t bytes = fread(text, 1, EMI_SETTINGS_FILE_BYTES + 1, file);
     em_status status = EM_OK;
     if (ferror(file))
         status = emi_fail(EM_ERR_SYSTEM, "cannot read %s: %m", path);
-    else if (bytes > SETTINGS_FILE_BYTES)
+    else if (bytes > EMI_SETTINGS_FILE_BYTES)
         status = emi_fail(EM_ERR_LIMIT, "%s is over the 1 MiB that settings may take", path);
     else if (strlen(text) < bytes)
         status =
             emi_fail(EM_ERR_FORMAT, "%s holds zero bytes: if it is UTF-16, save it as UTF-8", path);
     fclose(file);
     return status;
-}
-
-em_status em_settings_load(em_manager *manager, const char *path)
-{
-    EMI_CALL;
-    if (!manager || !path)
-        return emi_fail_null();
-    char *text = emi_new(&manager->allocator, char, SETTINGS_FILE_BYTES + 1);
-    em_status status = text ? settings_read_file(path, text) : EM_ERR_MEMORY;
-    if (status == EM_OK)
-        return settings_apply(manager, text, path);
-    emi_free(&manager->allocator, text);
-    return status;
-}
-
-/* The row is NULL for an unknown key. */
-static emi_setting_value settings_get(em_manager *manager, const char *key)
-{
-    EMI_CALL;
-    emi_setting_value copy = {NULL, NAN, NULL};
-    if (!manager || !key) {
-        (void)emi_fail_null();
-        return copy;
-    }
-    emi_lock(manager);
-    const emi_setting_value *value = settings_find(&manager->settings, key);
-    if (value)
-        copy = *value;
-    else
-        settings_refuse_key(&manager->settings, key);
-    emi_unlock(manager);
-    return copy;
-}
-
-double em_settings_number(em_manager *manager, const char *key)
-{
-    return settings_get(manager, key).number;
-}
-
-const char *em_settings_text(em_manager *manager, const char *key)
-{
-    emi_setting_value value = settings_get(manager, key);
-    return value.row ? emi_setting_text(&value) : NULL;
-}
-
-em_status em_settings_help(em_manager *manager, FILE *stream)
-{
-    EMI_CALL;
-    if (!manager || !stream)
-        return emi_fail_null();
-    EMI_QUIET_WRITES;
-    for (size_t i = 0; i < manager->settings.count; i++) {
-        const emi_setting_value *value = &manager->settings.values[i];
-        char shown[SETTINGS_QUOTED_BYTES], pair[SETTINGS_KEY_BYTES + sizeof shown + 1];
-        em_text_escape(shown, sizeof shown, emi_setting_text(value));
-        snprintf(pair, sizeof pair, "%s=%s", value->row->key, shown);
-        if (fprintf(stream, "  %-24s  %s\n", pair, value->row->help) < 0)
-            return emi_fail(EM_ERR_SYSTEM, "cannot write the settings: %m");
-    }
-    return fflush(stream) ? emi_fail(EM_ERR_SYSTEM, "cannot write the settings: %m") : EM_OK;
 }

@@ -52,6 +52,7 @@ typedef enum emi_setting_id {
 #define EMI_SETTING_ROW(NAME, ...) EMI_SET_##NAME,
     EMI_SETTINGS_TABLE(EMI_SETTING_ROW)
 #undef EMI_SETTING_ROW
+        EMI_SETTING_COUNT
 } emi_setting_id;
 
 typedef struct emi_setting_value {
@@ -66,8 +67,22 @@ typedef struct emi_settings {
     size_t count, capacity;
 } emi_settings;
 
+enum {
+    EMI_SETTINGS_KEY_BYTES = 64,
+    EMI_SETTINGS_FILE_BYTES = 1 << 20,
+    EMI_SETTINGS_QUOTED_BYTES = 80
+};
+
 em_status emi_settings_init(emi_settings *settings, const em_allocator *allocator);
 void emi_settings_free(emi_settings *settings, const em_allocator *allocator);
+em_status emi_settings_add(emi_settings *settings, const em_allocator *allocator,
+                           const em_setting *table, size_t count);
+emi_setting_value *emi_settings_find(const emi_settings *settings, const char *key);
+em_status emi_settings_refuse_key(const emi_settings *settings, const char *typed);
+em_status emi_settings_read_lines(emi_settings *staged, char *text, const char *path);
+em_status emi_settings_commit(emi_settings *settings, emi_settings *staged,
+                              const em_allocator *allocator);
+em_status emi_settings_read_file(const char *path, char *text);
 
 static inline const char *emi_setting_text(const emi_setting_value *value)
 {

@@ -7,7 +7,7 @@
 #include "base/os.h"
 #include "collectors/trigger.h"
 #include "collectors/value/value.h"
-#include "em/plugin.h"
+#include "em/heat.h"
 
 static EM_PCTYPE table_pc_type(EM_Handle em, PC_Handle pc)
 {

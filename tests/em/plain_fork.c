@@ -1,6 +1,7 @@
 /* A child carries on with its parent's compiles, and a frozen one writes no profile page. */
 #include "collectors/store.h"
-#include "em/core.h"
+#include "em/core/threads.h"
+#include "em/lifecycle.h"
 #include "tests/em/gate.h"
 
 #include <sys/mman.h>
@@ -47,7 +48,7 @@ static void expect_no_thread_yet(emi_plugin *plugin, em_fork_phase phase)
     if (phase != EM_FORK_CHILD)
         return;
     CHECK_OK(em_settings_set(manager, "workers=1"));
-    CHECK_EQ(manager->live_threads, 0);
+    CHECK_EQ(manager->threads->live_threads, 0);
 }
 
 static void a_child_compiles_what_was_being_compiled(em_trigger trigger)
@@ -82,7 +83,7 @@ static void a_child_hears_of_crossings_that_were_on_their_way(void)
     mock_host *host = mock_host_create(&(mock_options){.threshold = 10, .osr = true});
     mock_method *f = mock_add(host, "f", 0, NULL);
     f->counts[0]->alarm = f->counts[0]->layout->sites[0].alarm = EMI_SILENT;
-    emi_manager_store(host->manager)->crossings += 2;
+    host->manager->store->crossings += 2;
     mock_call(f, 10);
     mock_loop(f, 0, 10);
     CHECK_EQ(mock_stats(host).crossings, 0);

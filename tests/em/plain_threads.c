@@ -1,7 +1,7 @@
 /* Workers, the scanner, the host's own threads, and stopping. Each race is forced: a callback holds
  * one thread inside libem until the others have got there too, so a race that cannot happen is a
  * failure at the deadline. */
-#include "em/core.h"
+#include "em/core/threads.h"
 #include "tests/em/gate.h"
 
 #include <dirent.h>
@@ -18,7 +18,7 @@ static int count_waiters(em_manager *manager)
 {
     int count = 0;
     emi_lock(manager);
-    for (const emi_waiter *waiter = manager->waiters; waiter; waiter = waiter->next)
+    for (const emi_waiter *waiter = manager->queue->waiters; waiter; waiter = waiter->next)
         count++;
     emi_mutex_unlock(&manager->lock);
     return count;
@@ -143,11 +143,11 @@ static void a_crowd_loses_no_count_and_makes_one_request(void)
 
 static sem_t next_to_trip;
 
-/* A trip that finds no method lets go of the lock to register one, and delivers any news first. */
+/* A trip that finds no method releases the lock to register one, and delivers any news first. */
 static void let_the_next_trip(mock_host *host)
 {
     emi_lock(host->manager);
-    host->manager->pause_changed = true;
+    host->manager->outbox.pause_changed = true;
     emi_mutex_unlock(&host->manager->lock);
     sem_post(&next_to_trip);
 }
@@ -408,7 +408,7 @@ static void host_threads_share_the_queue_and_a_pause_holds_workers(void)
     queue_idle_jobs(host, all, JOBS);
     CHECK_OK(em_settings_set(host->manager, "workers=3")); /* each looks at the queue first */
     mock_settle(host);
-    AWAIT(host->manager->work.sleepers == 3);
+    AWAIT(host->manager->threads->work.sleepers == 3);
     CHECK_EQ(host->attempts, JOBS);
     overlaps = 0;
     em_manager_resume(host->manager);

@@ -1,6 +1,5 @@
 /* Registering, unloading, reclaiming, garbage collection and bad arguments. */
 #include "base/arith.h"
-#include "em/core.h"
 #include "tests/support/mock_host.h"
 #include "tests/support/test_allocator.h"
 
@@ -160,29 +159,6 @@ Test(lifetimes, handles_of_any_spacing_are_found_as_the_table_grows_and_empties)
     }
     cr_assert_eq(host->events[EM_EVENT_START], 1);
     mock_host_destroy(host);
-}
-
-Test(lifetimes, chains_stay_short_and_buckets_are_given_back_whatever_the_spacing)
-{
-    enum { METHODS = 20000 };
-    for (uintptr_t step = 1; step <= 1 << 20; step *= 2) {
-        em_manager *manager;
-        cr_assert_eq(em_manager_create(NULL, &manager), EM_OK);
-        for (uintptr_t n = 1; n <= METHODS; n++) {
-            em_method_desc desc = {.size = offsetof(em_method_desc, name), (void *)(n * step)};
-            em_method_register(manager, &desc, NULL);
-        }
-        const UT_hash_table *table = manager->methods->hh.tbl;
-        uint64_t company = 0;
-        for (unsigned i = 0; i < table->num_buckets; i++)
-            company += (uint64_t)table->buckets[i].count * table->buckets[i].count;
-        cr_assert(table->num_items == METHODS && company / METHODS < 5, "spacing %zu", step);
-        for (uintptr_t n = 2; n <= METHODS; n++)
-            em_method_unload(em_method_find(manager, (void *)(n * step)));
-        cr_assert(table->num_items == 1 && table->num_buckets == HASH_INITIAL_NUM_BUCKETS);
-        cr_assert(em_method_find(manager, (void *)step));
-        em_manager_destroy(manager);
-    }
 }
 
 static bool unload_each(void *context, em_method *method)

@@ -1,5 +1,6 @@
 /* What is compiled, when, and in what order. */
-#include "em/core.h"
+#include "em/explain.h"
+#include "em/workers.h"
 #include "tests/support/mock_host.h"
 
 #include <criterion/criterion.h>
@@ -293,9 +294,9 @@ Test(policy, explain_gives_the_counts_the_threshold_and_the_next_trigger)
                                            "workers, so it waits for em_manager_poll()");
     em_manager_stop(host->manager);
     cr_assert_str_eq(mock_explain(f).text, "tier 0: the manager has stopped");
-    emi_story story;
-    emi_method_story(f->method, &story);
-    cr_assert(story.end.state == EM_STATE_QUEUED && story.wanted_tier == 1);
+    emi_outcome outcome;
+    emi_method_outcome(f->method, &outcome);
+    cr_assert(outcome.end.state == EM_STATE_QUEUED && outcome.wanted_tier == 1);
     mock_host_destroy(host);
 }
 
@@ -353,25 +354,25 @@ static uint64_t run_under_stress(const char *settings, em_stats *stats)
 {
     mock_host *host = mock_host_create(&(mock_options){
         .settings = settings, .tiers = 3, .compiles_tier_0 = true, .trigger = EM_TRIGGER_SYNC});
-    uint64_t story = 0;
+    uint64_t outcome = 0;
     for (int i = 0; i < 100; i++) {
         mock_method *f = mock_add(host, "f", 0, NULL);
         mock_call(f, 500);
         cr_assert_not_null(mock_entry(f));
-        story = story * 31 + (uint64_t)f->attempts;
+        outcome = outcome * 31 + (uint64_t)f->attempts;
     }
     *stats = mock_stats(host);
     mock_host_destroy(host);
-    return story;
+    return outcome;
 }
 
 Test(policy, stress_promotes_early_fails_and_invalidates_as_its_seed_says)
 {
     em_stats stats;
-    uint64_t story = run_under_stress("stress=on, stress.seed=7", &stats);
+    uint64_t outcome = run_under_stress("stress=on, stress.seed=7", &stats);
     cr_assert(stats.compiled > 300 && stats.failed > 10 && stats.invalidated > 10);
-    cr_assert_eq(run_under_stress("stress=on, stress.seed=7", &stats), story);
-    cr_assert_neq(run_under_stress("stress=on, stress.seed=8", &stats), story);
+    cr_assert_eq(run_under_stress("stress=on, stress.seed=7", &stats), outcome);
+    cr_assert_neq(run_under_stress("stress=on, stress.seed=8", &stats), outcome);
     run_under_stress("", &stats);
     cr_assert(stats.compiled == 100 && stats.failed + stats.invalidated == 0);
 }

@@ -1,10 +1,11 @@
 /* Filters: rules such as "-name=test_* +size=..500", read straight from their text. */
+#include "em/settings/filter.h"
 #include "base/error.h"
-#include "em/core.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 enum { FILTER_RULE_BYTES = 1024 };
@@ -79,22 +80,21 @@ em_status emi_filter_check(const char *filter)
     return status == EM_ERR_NOT_FOUND ? EM_OK : status;
 }
 
-static bool filter_matches(const filter_rule *rule, const emi_method *method)
+static bool filter_matches(const filter_rule *rule, const em_method *method, uint32_t ordinal)
 {
     if (rule->field <= FILTER_MODULE)
         return fnmatch(rule->pattern,
-                       rule->field == FILTER_NAME ? method->name : method->base.module->name,
-                       0) == 0;
-    uint64_t number = rule->field == FILTER_SIZE ? method->base.size : method->ordinal;
+                       rule->field == FILTER_NAME ? method->name : method->module->name, 0) == 0;
+    uint64_t number = rule->field == FILTER_SIZE ? method->size : ordinal;
     return number >= rule->low && number <= rule->high;
 }
 
-bool emi_filter_accepts(const char *filter, const emi_method *method)
+bool emi_filter_accepts(const char *filter, const em_method *method, uint32_t ordinal)
 {
     filter_rule rule;
     bool otherwise = true;
     while (*filter && filter_read_rule(&filter, &rule) == EM_OK) {
-        if (filter_matches(&rule, method))
+        if (filter_matches(&rule, method, ordinal))
             return rule.accepts;
         otherwise &= !rule.accepts;
     }

@@ -1,7 +1,5 @@
-/* The compile queue: two binary heaps of jobs, each of which knows its places. */
-#include "em/core.h"
-
-typedef enum queue_order { QUEUE_BEST_ON_TOP, QUEUE_WORST_ON_TOP } queue_order;
+#include "em/core/queue.h"
+#include "base/heap.h"
 
 static bool queue_precedes(const em_job *a, const em_job *b)
 {
@@ -12,37 +10,41 @@ static bool queue_precedes(const em_job *a, const em_job *b)
     return a->sequence < b->sequence;
 }
 
-static bool queue_is_above(queue_order order, const em_job *a, const em_job *b)
+static bool queue_is_better(const void *a, const void *b)
 {
-    return order == QUEUE_BEST_ON_TOP ? queue_precedes(a, b) : queue_precedes(b, a);
+    return queue_precedes(*(em_job *const *)a, *(em_job *const *)b);
 }
 
-static void queue_put(emi_job_heap *heap, queue_order order, size_t place, em_job *job)
+static bool queue_is_worse(const void *a, const void *b)
 {
-    heap->jobs[place] = job;
-    job->places[order] = place;
+    return queue_is_better(b, a);
 }
 
-/* Fills the hole at `place`, moving `job` up or down to where it belongs. */
-static void queue_settle(emi_job_heap *heap, queue_order order, size_t place, em_job *job)
+static void queue_placed_in_all(void *job, size_t place)
 {
-    em_job **jobs = heap->jobs;
-    for (; place && queue_is_above(order, job, jobs[(place - 1) / 2]); place = (place - 1) / 2)
-        queue_put(heap, order, place, jobs[(place - 1) / 2]);
-    for (size_t child; (child = 2 * place + 1) < heap->count; place = child) {
-        child += child + 1 < heap->count && queue_is_above(order, jobs[child + 1], jobs[child]);
-        if (!queue_is_above(order, jobs[child], job))
-            break;
-        queue_put(heap, order, place, jobs[child]);
-    }
-    queue_put(heap, order, place, job);
+    (*(em_job **)job)->places[0] = place;
 }
 
-static void queue_take_out(emi_job_heap *heap, queue_order order, const em_job *job)
+static void queue_placed_in_droppable(void *job, size_t place)
 {
-    em_job *last = heap->jobs[--heap->count];
-    if (last != job)
-        queue_settle(heap, order, job->places[order], last);
+    (*(em_job **)job)->places[1] = place;
+}
+
+static const emi_heap_order queue_best_first = {sizeof(em_job *), queue_is_better,
+                                                queue_placed_in_all};
+static const emi_heap_order queue_worst_first = {sizeof(em_job *), queue_is_worse,
+                                                 queue_placed_in_droppable};
+
+static inline void queue_add(emi_job_heap *heap, const emi_heap_order *order, em_job *job)
+{
+    heap->count++;
+    emi_heap_fill(order, heap->jobs, heap->count, heap->count - 1, &job);
+}
+
+static inline void queue_take_out(emi_job_heap *heap, const emi_heap_order *order, size_t place)
+{
+    heap->count--;
+    emi_heap_fill(order, heap->jobs, heap->count, place, &heap->jobs[heap->count]);
 }
 
 static bool queue_grow(emi_job_heap *heap, const em_allocator *allocator, size_t count)
@@ -67,16 +69,16 @@ void emi_queue_free(emi_queue *queue, const em_allocator *allocator)
 
 void emi_queue_push(emi_queue *queue, em_job *job)
 {
-    queue_settle(&queue->all, QUEUE_BEST_ON_TOP, queue->all.count++, job);
+    queue_add(&queue->all, &queue_best_first, job);
     if (!job->requested)
-        queue_settle(&queue->droppable, QUEUE_WORST_ON_TOP, queue->droppable.count++, job);
+        queue_add(&queue->droppable, &queue_worst_first, job);
 }
 
 void emi_queue_remove(emi_queue *queue, em_job *job)
 {
-    queue_take_out(&queue->all, QUEUE_BEST_ON_TOP, job);
+    queue_take_out(&queue->all, &queue_best_first, job->places[0]);
     if (!job->requested)
-        queue_take_out(&queue->droppable, QUEUE_WORST_ON_TOP, job);
+        queue_take_out(&queue->droppable, &queue_worst_first, job->places[1]);
 }
 
 /* The job may be in any state. Its rank only rises, and it stays requested once it is. */

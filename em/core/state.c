@@ -1,16 +1,9 @@
-/* The state machine. Every change of a method's tier, code, jobs or setbacks is made here, under
- * the lock, and nothing here calls out.
- *
- *     job       NEW --> QUEUED <--> RUNNING --> ENDED, and to ENDED from the first two if cancelled
- *     version   VALID --> INVALID --> TOLD --> retired --> discarded
- *     method    its tier and entry are those of its best valid version, or else its chain's ground
- *
- * A method has at most one job that is not cancelled for each tier and site. A running job is only
- * flagged when it is cancelled, and the thread that has it ends it, so each job ends once. */
-#include "em/core.h"
+#include "em/core/state.h"
+#include "em/core/guard.h"
+#include "em/core/history.h"
+#include "em/core/threads.h"
 
 #include <stdio.h>
-#include <utlist.h>
 
 static double state_draw_jitter_locked(em_manager *manager)
 {
@@ -23,61 +16,50 @@ static bool state_stress_strikes_locked(em_manager *manager, uint64_t one_in)
            emi_random_below(&manager->random, one_in) == 0;
 }
 
-/* A method without a life can only have its first code, as version 1. */
-emi_life *emi_life_locked(emi_method *method)
+emi_tiering *emi_tiering_locked(emi_method *method)
 {
-    if (method->life)
-        return method->life;
+    if (method->tiering)
+        return method->tiering;
     em_manager *manager = emi_manager_of(method);
-    emi_life *life = emi_new(&manager->allocator, emi_life, 1);
-    if (life && method->entry) {
+    emi_tiering *tiering = emi_new(&manager->allocator, emi_tiering, 1);
+    if (tiering && method->entry) {
         emi_version *first = emi_new(&manager->allocator, emi_version, 1);
         if (!first) {
-            emi_free(&manager->allocator, life);
+            emi_free(&manager->allocator, tiering);
             return NULL;
         }
         *first = (emi_version){.notice.method = method,
                                .jit = emi_chain_locked(method)->jits[0],
                                .code = method->entry,
-                               .id = ++life->last_version,
+                               .id = ++tiering->last_version,
                                .site = EM_SITE_NONE};
-        DL_APPEND(life->versions, first);
+        DL_APPEND(tiering->versions, first);
     }
-    if (life) {
-        life->ceiling = EM_TIER_NONE;
-        life->jitter = state_draw_jitter_locked(manager);
+    if (tiering) {
+        tiering->ceiling = EM_TIER_NONE;
+        tiering->jitter = state_draw_jitter_locked(manager);
     }
-    return method->life = life;
+    return method->tiering = tiering;
 }
 
-void emi_life_free(emi_method *method)
+void emi_tiering_free(emi_method *method)
 {
     const em_allocator *allocator = &emi_manager_of(method)->allocator;
-    emi_life *life = method->life;
-    if (!life)
+    emi_tiering *tiering = method->tiering;
+    if (!tiering)
         return;
-    for (emi_version *version = life->versions, *next; version; version = next) {
+    for (emi_version *version = tiering->versions, *next; version; version = next) {
         next = version->next;
         emi_free(allocator, version);
     }
-    for (emi_gauge *gauge = life->gauges, *next; gauge; gauge = next) {
+    for (emi_gauge *gauge = tiering->gauges, *next; gauge; gauge = next) {
         next = gauge->next;
         emi_free(allocator, gauge);
     }
-    emi_free(allocator, life->traps);
-    emi_free(allocator, life->history);
-    emi_free(allocator, life);
-    method->life = NULL;
-}
-
-emi_version *emi_best_version(const emi_life *life, uint32_t site)
-{
-    emi_version *best = NULL;
-    for (emi_version *version = life ? life->versions : NULL; version; version = version->next)
-        if (version->state == EMI_VERSION_VALID && version->site == site &&
-            (!best || version->tier >= best->tier))
-            best = version;
-    return best;
+    emi_free(allocator, tiering->traps);
+    emi_free(allocator, tiering->history);
+    emi_free(allocator, tiering);
+    method->tiering = NULL;
 }
 
 /* Makes the entry, or a site, lead to the best code that it now has. */
@@ -87,7 +69,7 @@ static void state_publish_locked(emi_method *method, uint32_t site)
         emi_site_refresh_locked(method, site);
         return;
     }
-    const emi_version *best = emi_best_version(method->life, site);
+    const emi_version *best = emi_best_version(method->tiering, site);
     uint8_t tier = best ? (uint8_t)best->tier : emi_chain_ground(emi_chain_locked(method));
     void *code = best ? best->code : NULL;
     if (tier == method->tier && code == method->entry)
@@ -95,28 +77,20 @@ static void state_publish_locked(emi_method *method, uint32_t site)
     /* Pairs with the acquire load in em_method_entry(). */
     __atomic_store_n(&method->entry, code, __ATOMIC_RELEASE);
     method->tier = tier;
-    method->life->entry_changed = true;
-    emi_heat_restart_locked(method, site);
+    method->tiering->entry_changed = true;
+    emi_gauges_restart_locked(method, site);
 }
 
 /* ---- Jobs ---- */
 
-em_job *emi_job_find_locked(const emi_method *method, uint32_t site, uint32_t low, uint32_t high)
-{
-    for (em_job *job = method->life ? method->life->jobs : NULL; job; job = job->sibling)
-        if (job->site == site && job->tier >= low && job->tier <= high && !job->cancelled)
-            return job;
-    return NULL;
-}
-
-/* The caller submits or begins it before it lets go of the lock. */
+/* The caller submits or begins it before it releases the lock. */
 em_job *emi_job_create_locked(emi_method *method, uint32_t tier, emi_gauge *gauge,
                               const char *cause)
 {
     em_manager *manager = emi_manager_of(method);
     const em_allocator *allocator = &manager->allocator;
-    emi_life *life = emi_life_locked(method);
-    if (!life || !emi_queue_reserve(&manager->queue, allocator, manager->live_jobs + 1))
+    emi_tiering *tiering = emi_tiering_locked(method);
+    if (!tiering || !emi_queue_reserve(manager->queue, allocator, manager->queue->live_jobs + 1))
         return NULL;
     em_job *job = emi_new(allocator, em_job, 1);
     if (!job)
@@ -130,7 +104,7 @@ em_job *emi_job_create_locked(emi_method *method, uint32_t tier, emi_gauge *gaug
     job->jit = emi_chain_locked(method)->jits[tier];
     job->tier = job->from_tier = tier;
     job->site = gauge ? gauge->site : EM_SITE_NONE;
-    job->version_id = ++life->last_version;
+    job->version_id = ++tiering->last_version;
     job->gauge = gauge;
     job->thread = pthread_self();
     job->sequence = manager->stats.requested++;
@@ -141,13 +115,13 @@ em_job *emi_job_create_locked(emi_method *method, uint32_t tier, emi_gauge *gaug
         job->entries = gauge->entries;
         job->backedges = gauge->backedges;
     }
-    if (!life->hot_ns && (tier || gauge))
-        life->hot_ns = emi_max(job->created_ns, 1);
-    if (job->site == EM_SITE_NONE && tier > life->wanted_tier)
-        life->wanted_tier = (uint8_t)tier;
-    LL_PREPEND2(life->jobs, job, sibling);
-    life->pins++;
-    manager->live_jobs++;
+    if (!tiering->hot_ns && (tier || gauge))
+        tiering->hot_ns = emi_max(job->created_ns, 1);
+    if (job->site == EM_SITE_NONE && tier > tiering->wanted_tier)
+        tiering->wanted_tier = (uint8_t)tier;
+    LL_PREPEND2(tiering->jobs, job, sibling);
+    tiering->pins++;
+    manager->queue->live_jobs++;
     return job;
 }
 
@@ -155,24 +129,24 @@ em_job *emi_job_create_locked(emi_method *method, uint32_t tier, emi_gauge *gaug
 void emi_job_submit_locked(em_job *job)
 {
     em_manager *manager = job->jit->manager;
-    job->kept = true;
+    job->requeues = true;
     job->announced =
         !em_event_on(manager->observer, EM_EVENT_COMPILE_QUEUED) && !job->jit->desc.profile_ready;
     if (job->announced)
         emi_job_enqueue_locked(job);
     else
-        emi_post_locked(manager, &job->notice, EMI_NOTICE_JOB_NEW);
+        emi_outbox_post(&manager->outbox, &job->notice, EMI_NOTICE_JOB_NEW);
 }
 
 static void state_detach_locked(em_job *job)
 {
     em_manager *manager = job->jit->manager;
     if (job->state == EMI_JOB_QUEUED)
-        emi_queue_remove(&manager->queue, job);
+        emi_queue_remove(manager->queue, job);
     if (job->state == EMI_JOB_RUNNING) {
         if (manager->stats.running == 1)
-            manager->busy_ns = emi_busy_ns_locked(manager, job->ended_ns);
-        DL_DELETE(manager->running, job);
+            manager->queue->busy_ns = emi_busy_ns_locked(manager, job->ended_ns);
+        DL_DELETE(manager->queue->running, job);
         manager->stats.running--;
         em_snapshot_release(job->snapshot);
         job->snapshot = NULL;
@@ -186,10 +160,10 @@ static void state_end_locked(em_job *job, uint64_t *tally)
     if (job->state != EMI_JOB_RUNNING)
         job->begun_ns = job->ended_ns = emi_manager_age_ns(manager);
     state_detach_locked(job);
-    LL_DELETE2(job->notice.method->life->jobs, job, sibling);
+    LL_DELETE2(job->notice.method->tiering->jobs, job, sibling);
     job->state = EMI_JOB_ENDED;
     ++*tally;
-    emi_post_locked(manager, &job->notice, EMI_NOTICE_JOB_ENDED);
+    emi_outbox_post(&manager->outbox, &job->notice, EMI_NOTICE_JOB_ENDED);
 }
 
 static void state_end_cancelled_locked(em_job *job)
@@ -211,7 +185,7 @@ void emi_job_enqueue_locked(em_job *job)
     state_detach_locked(job);
     job->taken = false;
     job->state = EMI_JOB_QUEUED;
-    emi_queue_push(&manager->queue, job);
+    emi_queue_push(manager->queue, job);
     emi_workers_wake_locked(manager, 1);
 }
 
@@ -221,9 +195,9 @@ void emi_job_cancel_locked(em_job *job, const char *reason)
         return;
     job->cancelled_for = reason;
     job->cancelled = true;
-    job->notice.method->life->lasting = true; /* so that its version is not issued again */
+    job->notice.method->tiering->permanent = true; /* so that its version is not issued again */
     if (job->jit->manager->stopped && job->tier)
-        job->notice.method->life->cut_tier = (uint8_t)job->tier;
+        job->notice.method->tiering->cut_tier = (uint8_t)job->tier;
     if (job->state == EMI_JOB_QUEUED)
         state_end_cancelled_locked(job);
 }
@@ -232,17 +206,17 @@ void emi_job_cancel_locked(em_job *job, const char *reason)
 void emi_job_withdraw_locked(em_job *job)
 {
     emi_method *method = job->notice.method;
-    if (job->site == EM_SITE_NONE && job->tier == method->life->wanted_tier) {
-        method->life->wanted_tier--;
-        if (!method->life->wanted_tier)
-            method->life->hot_ns = 0;
+    if (job->site == EM_SITE_NONE && job->tier == method->tiering->wanted_tier) {
+        method->tiering->wanted_tier--;
+        if (!method->tiering->wanted_tier)
+            method->tiering->hot_ns = 0;
     }
     emi_job_cancel_locked(job, "the method was cooled");
 }
 
 static void state_cancel_jobs_locked(emi_method *method, uint32_t low, const char *reason)
 {
-    for (em_job *job = method->life->jobs, *next; job; job = next) {
+    for (em_job *job = method->tiering->jobs, *next; job; job = next) {
         next = job->sibling;
         if (job->tier >= low)
             emi_job_cancel_locked(job, reason);
@@ -260,16 +234,16 @@ void emi_job_begin_locked(em_job *job)
     job->status = EM_OK;
     job->sabotaged = job->rank == EMI_RANK_HOT && !job->requested && !job->first &&
                      state_stress_strikes_locked(manager, FAIL_ONE_IN);
-    if (!manager->running)
-        manager->busy_since_ns = job->begun_ns;
-    DL_APPEND(manager->running, job);
+    if (!manager->queue->running)
+        manager->queue->busy_since_ns = job->begun_ns;
+    DL_APPEND(manager->queue->running, job);
     manager->stats.running++;
 }
 
 void emi_job_put_back_locked(em_job *job)
 {
     job->ended_ns = emi_manager_age_ns(job->jit->manager);
-    if (!job->kept)
+    if (!job->requeues)
         emi_job_cancel_locked(job, "it was put back");
     emi_job_enqueue_locked(job);
 }
@@ -290,7 +264,8 @@ static void state_record_locked(const em_job *job, em_history_kind kind, const c
 
 static emi_setbacks *state_setbacks_of(const em_job *job)
 {
-    return job->site == EM_SITE_NONE ? &job->notice.method->life->setbacks : &job->gauge->setbacks;
+    return job->site == EM_SITE_NONE ? &job->notice.method->tiering->setbacks
+                                     : &job->gauge->setbacks;
 }
 
 static void state_fail_locked(em_job *job)
@@ -302,8 +277,8 @@ static void state_fail_locked(em_job *job)
         state_setbacks_of(job)->barred |= UINT64_C(1) << job->tier;
     if (job->failure == EM_FAILURE_PASSING && !was_a_guess) {
         state_setbacks_of(job)->failures++;
-        method->life->jitter = state_draw_jitter_locked(manager);
-        emi_heat_restart_locked(method, job->site);
+        method->tiering->jitter = state_draw_jitter_locked(manager);
+        emi_gauges_restart_locked(method, job->site);
     }
     state_record_locked(job, EM_HISTORY_FAILED, job->reason);
     state_end_locked(job, &manager->stats.failed);
@@ -317,12 +292,12 @@ static void state_stress_code_locked(emi_method *method)
     emi_method *victims[] = {manager->stress_victim, method};
     manager->stress_victim = method;
     for (size_t i = 0; i < 2; i++) {
-        const emi_life *life = victims[i] ? victims[i]->life : NULL;
-        if (!life || life->deopts >= MOST_PER_METHOD ||
+        const emi_tiering *tiering = victims[i] ? victims[i]->tiering : NULL;
+        if (!tiering || tiering->deopts >= MOST_PER_METHOD ||
             !state_stress_strikes_locked(manager, ONE_IN))
             continue;
         bool can_fall_back = emi_chain_ground(emi_chain_locked(victims[i])) == 0;
-        for (const emi_version *version = life->versions; version; version = version->next)
+        for (const emi_version *version = tiering->versions; version; version = version->next)
             can_fall_back |= version->state == EMI_VERSION_VALID && version->tier == 0 &&
                              version->site == EM_SITE_NONE;
         if (can_fall_back)
@@ -333,7 +308,7 @@ static void state_stress_code_locked(emi_method *method)
 static void state_install_locked(em_job *job, void *code)
 {
     emi_method *method = job->notice.method;
-    emi_life *life = method->life;
+    emi_tiering *tiering = method->tiering;
     emi_version *version = job->version;
     job->version = NULL;
     *version = (emi_version){.notice.method = method,
@@ -344,9 +319,9 @@ static void state_install_locked(em_job *job, void *code)
                              .site = job->site,
                              .installed_ns = job->ended_ns,
                              .misses_since_ns = job->ended_ns};
-    DL_APPEND(life->versions, version);
+    DL_APPEND(tiering->versions, version);
     state_setbacks_of(job)->failures = 0;
-    life->lasting |= version->id != 1;
+    tiering->permanent |= version->id != 1;
     if (job->tier || job->gauge)
         state_record_locked(job, EM_HISTORY_COMPILED, job->cause);
 
@@ -356,7 +331,7 @@ static void state_install_locked(em_job *job, void *code)
         job->from_tier = before;
     state_end_locked(job, &job->jit->manager->stats.compiled);
 
-    for (em_job *other = life->jobs, *next; other; other = next) {
+    for (em_job *other = tiering->jobs, *next; other; other = next) {
         next = other->sibling;
         if (other->site == job->site && other->tier < job->tier && other->state != EMI_JOB_RUNNING)
             emi_job_cancel_locked(other, "a higher tier came first");
@@ -382,7 +357,7 @@ void emi_job_complete_locked(em_job *job, void *code)
     } else if (job->failure == EM_FAILURE_NO_SPACE) {
         if (!manager->stats.paused) /* or the host would not hear that it has one more to resume */
             emi_pause_locked(manager, true, "the code cache is full");
-        if (job->kept && !code)
+        if (job->requeues && !code)
             emi_job_enqueue_locked(job);
         else
             state_fail_locked(job);
@@ -391,16 +366,16 @@ void emi_job_complete_locked(em_job *job, void *code)
     }
 }
 
-/* The job's end has been told. */
+/* The job's end has been announced. */
 void emi_job_release_locked(em_job *job)
 {
     em_manager *manager = job->jit->manager;
     emi_method *method = job->notice.method;
     emi_free(&manager->allocator, job->version);
     emi_free(&manager->allocator, job);
-    manager->live_jobs--;
-    if (--method->life->pins == 0 && !method->life->lasting)
-        emi_life_free(method);
+    manager->queue->live_jobs--;
+    if (--method->tiering->pins == 0 && !method->tiering->permanent)
+        emi_tiering_free(method);
     emi_cond_broadcast(&manager->changed);
 }
 
@@ -423,9 +398,9 @@ static void state_give_up_locked(emi_version *version, uint32_t guard, const cha
                                         .site = guard,
                                         .time_ns = version->invalidated_ns},
                            reason);
-    method->life->pins++;
+    method->tiering->pins++;
     manager->stats.invalidated++;
-    emi_post_locked(manager, &version->notice, EMI_NOTICE_INVALIDATED);
+    emi_outbox_post(&manager->outbox, &version->notice, EMI_NOTICE_INVALIDATED);
 }
 
 /* Only time that compiled code survived earns forgiveness. Time spent backing off does not, or a
@@ -434,38 +409,19 @@ static void state_blame_locked(emi_method *method, uint32_t guard, uint64_t surv
 {
     enum { ALL_BITS = 31 };
     em_manager *manager = emi_manager_of(method);
-    emi_life *life = method->life;
+    emi_tiering *tiering = method->tiering;
     uint64_t forgive_ns = emi_whole_setting_locked(manager, EMI_SET_DEOPT_FORGIVE);
     uint64_t halvings = forgive_ns ? emi_min(survived_ns / forgive_ns, ALL_BITS) : 0;
-    life->deopts = (life->deopts >> halvings) + 1;
-    life->jitter = state_draw_jitter_locked(manager);
-
-    size_t kept = 0;
-    bool known = guard == EM_SITE_NONE;
-    for (size_t i = 0; i < life->trap_count; i++) {
-        emi_trap trap = life->traps[i];
-        trap.count = (trap.count >> halvings) + (trap.guard == guard);
-        known |= trap.guard == guard;
-        if (trap.count)
-            life->traps[kept++] = trap;
-    }
-    life->trap_count = kept;
-    if (known)
-        return;
-    /* Without memory, the limit for the whole method still ends a loop. */
-    emi_trap *traps =
-        emi_grow(&manager->allocator, life->traps, &life->trap_capacity, kept + 1, sizeof *traps);
-    if (traps) {
-        life->traps = traps;
-        traps[life->trap_count++] = (emi_trap){guard, 1};
-    }
+    tiering->deopts = (tiering->deopts >> halvings) + 1;
+    tiering->jitter = state_draw_jitter_locked(manager);
+    emi_guard_blame_locked(method, guard, halvings);
 }
 
 /* Heat would ask again by itself, but a request in the queue is made only once. */
 static void state_renew_request_locked(const em_job *cancelled)
 {
     emi_method *method = cancelled->notice.method;
-    if (!cancelled->requested || !cancelled->kept)
+    if (!cancelled->requested || !cancelled->requeues)
         return;
     bool tries_again = cancelled->tries + 1 < EMI_MOST_TRIES;
     em_job *job = tries_again ? emi_job_create_locked(method, cancelled->tier, cancelled->gauge,
@@ -478,15 +434,15 @@ static void state_renew_request_locked(const em_job *cancelled)
         return;
     }
     job->tries = cancelled->tries + 1;
-    emi_queue_rerank(&job->jit->manager->queue, job, cancelled->rank, cancelled->priority, true);
+    emi_queue_rerank(job->jit->manager->queue, job, cancelled->rank, cancelled->priority, true);
     emi_job_submit_locked(job);
 }
 
-/* The method has a life. Returns whether any code was given up. */
+/* The method has its `tiering`. Returns whether any code was given up. */
 bool emi_invalidate_locked(emi_method *method, uint32_t id, uint32_t guard, const char *reason)
 {
-    emi_life *life = method->life;
-    for (em_job *job = life->jobs; job; job = job->sibling) {
+    emi_tiering *tiering = method->tiering;
+    for (em_job *job = tiering->jobs; job; job = job->sibling) {
         if (job->state == EMI_JOB_RUNNING && !job->cancelled &&
             (id ? job->version_id == id : job->tier > 0)) {
             emi_job_cancel_locked(job, "what it assumed was invalidated");
@@ -495,7 +451,7 @@ bool emi_invalidate_locked(emi_method *method, uint32_t id, uint32_t guard, cons
     }
 
     const emi_version *newest = NULL;
-    for (emi_version *version = life->versions; version; version = version->next) {
+    for (emi_version *version = tiering->versions; version; version = version->next) {
         if (emi_version_is_named(version, id)) {
             state_give_up_locked(version, guard, reason);
             newest = version;
@@ -507,54 +463,71 @@ bool emi_invalidate_locked(emi_method *method, uint32_t id, uint32_t guard, cons
     if (guard == EM_SITE_NONE)
         return true;
     /* What the old profile asked for would be compiled from it, or from an empty one. */
-    for (em_job *job = life->jobs, *next; job; job = next) {
+    for (em_job *job = tiering->jobs, *next; job; job = next) {
         next = job->sibling;
         if (job->gauge && !job->requested && !job->first)
             emi_job_cancel_locked(job, "the method is being profiled afresh");
     }
-    emi_heat_reprofile_locked(method);
+    emi_gauges_reprofile_locked(method);
     return true;
 }
 
-/* The host has heard of the method's present code, so a mark taken from now on covers the old. */
-void emi_versions_retire_locked(emi_method *method)
+/* `told` is NULL, or a version whose invalidation has just been announced. Once the host has also
+ * installed the method's present code, a mark taken from then on covers the old. */
+void emi_versions_retire_locked(emi_method *method, emi_version *told)
 {
     em_manager *manager = emi_manager_of(method);
-    for (emi_version *version = method->life->versions, *next; version; version = next) {
+    if (told)
+        told->state = EMI_VERSION_TOLD;
+    if (method->tiering->installing)
+        return;
+    for (emi_version *version = method->tiering->versions, *next; version; version = next) {
         next = version->next;
         if (version->state != EMI_VERSION_TOLD)
             continue;
         if (method->unloaded) { /* it goes with its method */
             version->state = EMI_VERSION_ORPHANED;
-            method->life->pins--;
+            method->tiering->pins--;
             continue;
         }
-        DL_DELETE(method->life->versions, version);
-        version->mark = ++manager->last_mark;
-        DL_APPEND(manager->retired, version);
+        DL_DELETE(method->tiering->versions, version);
+        version->mark = ++manager->retired->last_mark;
+        DL_APPEND(manager->retired->versions, version);
         manager->stats.unreclaimed++;
     }
 }
 
+void emi_version_free_locked(emi_version *version)
+{
+    version->notice.method->tiering->pins--;
+    emi_free(&version->jit->manager->allocator, version);
+}
+
 /* ---- The method as a whole ---- */
+
+void emi_method_begin_locked(emi_method *method)
+{
+    method->chain = emi_chain_choose_locked(method, 0);
+    atomic_init(&method->tier, emi_chain_ground(emi_chain_locked(method)));
+}
 
 /* The ceiling or the policy may have changed. */
 void emi_method_review_locked(emi_method *method)
 {
-    if (!method->life)
+    if (!method->tiering)
         return;
-    if (method->life->jobs)
+    if (method->tiering->jobs)
         state_cancel_jobs_locked(method, emi_ceiling_locked(method) + 1,
                                  "the method is held in a lower tier");
-    emi_heat_review_locked(method);
+    emi_gauges_review_locked(method);
 }
 
-/* The method has a life. */
+/* The method has its `tiering`. */
 void emi_method_hold_locked(emi_method *method, uint32_t ceiling)
 {
-    method->life->ceiling = ceiling;
-    method->life->lasting = true;
-    for (emi_version *version = method->life->versions; version; version = version->next)
+    method->tiering->ceiling = ceiling;
+    method->tiering->permanent = true;
+    for (emi_version *version = method->tiering->versions; version; version = version->next)
         if (version->state == EMI_VERSION_VALID && version->tier > ceiling)
             state_give_up_locked(version, EM_SITE_NONE, "forced to a lower tier");
     emi_method_review_locked(method);
@@ -566,9 +539,9 @@ bool emi_method_fall_through_locked(emi_method *method)
     uint8_t chain = method->chain ? emi_chain_choose_locked(method, method->chain) : 0;
     if (!chain)
         return false;
-    if (method->life) {
+    if (method->tiering) {
         state_cancel_jobs_locked(method, 0, "the method moved to another chain");
-        method->life->setbacks = (emi_setbacks){0};
+        method->tiering->setbacks = (emi_setbacks){0};
     }
     method->chain = chain;
     method->tier = emi_chain_ground(emi_chain_locked(method));
@@ -581,7 +554,7 @@ void emi_method_end_locked(emi_method *method)
     method->unloaded = true;
     if (manager->stress_victim == method)
         manager->stress_victim = NULL;
-    if (method->life)
+    if (method->tiering)
         state_cancel_jobs_locked(method, 0, "the method was unloaded");
     emi_profiles_retire(&method->base);
 }

@@ -1,10 +1,25 @@
-/* A manager's own life: creation, pausing, freezing, forking, stopping and destruction. */
+#include "em/lifecycle.h"
 #include "base/error.h"
-#include "em/core.h"
-#include "em/persist/save.h"
+#include "em/configure.h"
+#include "em/core/method_table.h"
+#include "em/core/state.h"
+#include "em/core/threads.h"
+#include "em/notice.h"
+#include "em/reclaim.h"
+#include "em/registry.h"
+#include "em/workers.h"
 #include "observe/hooks.h"
 
-#include <utlist.h>
+typedef struct manager_parts {
+    em_manager manager;
+    emi_chains chains;
+    emi_method_table table;
+    emi_retired retired;
+    emi_queue queue;
+    emi_threads threads;
+} manager_parts;
+
+void (*emi_child_plugin)(em_manager *manager);
 
 static uint64_t manager_monotonic_ns(void *context)
 {
@@ -14,30 +29,12 @@ static uint64_t manager_monotonic_ns(void *context)
 
 static void manager_amend(em_manager *manager, const em_method *method, em_snapshot **snapshot)
 {
-    for (emi_plugin *plugin = manager->plugins; plugin; plugin = plugin->next)
-        if (plugin->amend)
-            plugin->amend(plugin, method, snapshot);
+    EMI_PLUGINS_TELL(manager, amend, method, snapshot);
 }
 
-void emi_settings_apply_locked(em_manager *manager)
+static void manager_resetting(em_manager *manager, const em_profile *profile)
 {
-    enum { STRESS_THRESHOLD = 8 };
-    uint64_t seed = emi_whole_setting_locked(manager, EMI_SET_STRESS_SEED);
-    if (seed != manager->seed)
-        manager->random = manager->seed = seed;
-    if (emi_setting_locked(manager, EMI_SET_STRESS) != 0) {
-        manager->thresholds.entry = 1 + emi_random_below(&seed, STRESS_THRESHOLD);
-        manager->thresholds.backedge = 1 + emi_random_below(&seed, STRESS_THRESHOLD);
-        manager->thresholds.site = 1 + emi_random_below(&seed, STRESS_THRESHOLD);
-    } else {
-        manager->thresholds.entry = emi_whole_setting_locked(manager, EMI_SET_THRESHOLD_ENTRY);
-        manager->thresholds.backedge =
-            emi_whole_setting_locked(manager, EMI_SET_THRESHOLD_BACKEDGE);
-        manager->thresholds.site = emi_whole_setting_locked(manager, EMI_SET_THRESHOLD_SITE);
-    }
-    emi_workers_wake_locked(manager, manager->queue.all.count);
-    emi_scanner_start_locked(manager);
-    emi_cond_broadcast(&manager->changed); /* with no workers left, a waiter must compile */
+    EMI_PLUGINS_TELL(manager, resetting, profile);
 }
 
 static void manager_free(em_manager *manager)
@@ -49,7 +46,7 @@ static void manager_free(em_manager *manager)
         emi_store_destroy(manager->store);
     emi_chains_free(manager);
     emi_settings_free(&manager->settings, &allocator);
-    emi_queue_free(&manager->queue, &allocator);
+    emi_queue_free(manager->queue, &allocator);
     emi_free(&allocator, manager);
 }
 
@@ -62,7 +59,7 @@ static em_status manager_build(em_manager *manager, const char *settings)
                              .name_site = host->name_site,
                              .manager = manager,
                              .amend = manager_amend,
-                             .resetting = emi_save_resetting};
+                             .resetting = manager_resetting};
     em_status status = emi_settings_init(&manager->settings, &manager->allocator);
     if (status == EM_OK)
         status = em_observer_create(&manager->allocator, &manager->observer);
@@ -70,8 +67,8 @@ static em_status manager_build(em_manager *manager, const char *settings)
         status = emi_store_create(&manager->allocator, &hooks, &manager->store);
     if (status != EM_OK)
         return status;
-    manager->own_module = emi_module_new(manager, "", NULL);
-    if (!manager->own_module)
+    manager->table->own_module = emi_module_new(manager, "", NULL);
+    if (!manager->table->own_module)
         return EM_ERR_MEMORY;
     emi_observer_set_heat(manager->observer, em_method_heat);
     return em_settings_set(manager, settings ? settings : "");
@@ -90,17 +87,25 @@ em_status em_manager_create(const em_host *host, em_manager **out)
         status = emi_allocator_init(&allocator, whole.allocator);
     if (status != EM_OK)
         return status;
-    em_manager *manager = emi_new(&allocator, em_manager, 1);
-    if (!manager)
+    manager_parts *parts = emi_new(&allocator, manager_parts, 1);
+    if (!parts)
         return EM_ERR_MEMORY;
+    em_manager *manager = &parts->manager;
+    manager->chains = &parts->chains;
+    manager->table = &parts->table;
+    manager->retired = &parts->retired;
+    manager->queue = &parts->queue;
+    manager->threads = &parts->threads;
+    manager->threads->run_worker = emi_worker_run;
+    manager->threads->run_scanner = emi_scanner_run;
     manager->allocator = allocator;
     manager->host = whole;
     manager->host.allocator = &manager->allocator;
     manager->host.settings = NULL;
     manager->host.now_ns = whole.now_ns ? whole.now_ns : manager_monotonic_ns;
     manager->created_ns = manager->host.now_ns(whole.context);
-    manager->chains[0] = &manager->all;
-    manager->unclaimed_end = &manager->unclaimed;
+    manager->chains->list[0] = &manager->chains->all;
+    manager->outbox.unclaimed_end = &manager->outbox.unclaimed;
     emi_mutex_init(&manager->lock);
 
     status = manager_build(manager, whole.settings);
@@ -122,24 +127,13 @@ em_observer *em_manager_observer(const em_manager *manager)
     return manager ? manager->observer : NULL;
 }
 
-const em_host *emi_manager_host(const em_manager *manager)
+em_status emi_manager_start_scanner(em_manager *manager)
 {
-    return &manager->host;
-}
-
-emi_store *emi_manager_store(const em_manager *manager)
-{
-    return manager->store;
-}
-
-uint64_t emi_manager_age_ns(const em_manager *manager)
-{
-    return emi_sub_sat(manager->host.now_ns(manager->host.context), manager->created_ns);
-}
-
-bool emi_manager_was_forked(const em_manager *manager)
-{
-    return manager->forked;
+    emi_lock(manager);
+    em_status status =
+        emi_threads_start_locked(manager, emi_whole_setting_locked(manager, EMI_SET_WORKERS), true);
+    emi_unlock(manager);
+    return status;
 }
 
 emi_plugin *emi_manager_attach(em_manager *manager, emi_plugin *plugin)
@@ -156,14 +150,6 @@ emi_plugin *emi_manager_attach(em_manager *manager, emi_plugin *plugin)
     return twin ? twin : plugin;
 }
 
-emi_plugin *emi_manager_plugin(em_manager *manager, void (*destroy)(emi_plugin *plugin))
-{
-    emi_plugin *plugin = manager->plugins;
-    while (plugin && plugin->destroy != destroy)
-        plugin = plugin->next;
-    return plugin;
-}
-
 em_status em_manager_stats(em_manager *manager, em_stats *out)
 {
     EMI_CALL;
@@ -171,22 +157,10 @@ em_status em_manager_stats(em_manager *manager, em_stats *out)
         return emi_fail_null();
     emi_lock(manager);
     em_stats stats = manager->stats;
-    stats.methods = HASH_COUNT(manager->methods);
-    stats.queued = manager->queue.all.count;
+    stats.methods = HASH_COUNT(manager->table->methods);
+    stats.queued = manager->queue->all.count;
     emi_unlock(manager);
     return emi_write_sized(out, &stats, sizeof stats, "em_stats");
-}
-
-void emi_pause_locked(em_manager *manager, bool paused, const char *reason)
-{
-    manager->pauses = paused ? manager->pauses + 1 : emi_sub_sat(manager->pauses, 1);
-    if (manager->stats.paused == (manager->pauses > 0))
-        return;
-    manager->stats.paused = paused;
-    manager->pause_changed = true;
-    manager->pause_reason = reason;
-    emi_workers_wake_locked(manager, manager->queue.all.count);
-    emi_cond_broadcast(&manager->changed);
 }
 
 static void manager_set_paused(em_manager *manager, bool paused)
@@ -233,7 +207,7 @@ void em_manager_freeze(em_manager *manager, bool frozen)
         emi_store_freeze(manager->store, true);
     emi_unlock(manager);
     if (thaws)
-        emi_steering_apply(manager);
+        emi_settings_spread(manager);
 }
 
 const uint8_t *em_manager_frozen_flag(const em_manager *manager)
@@ -246,9 +220,7 @@ static void manager_tell_fork(em_manager *manager, em_fork_phase phase)
 {
     if (phase != EM_FORK_PREPARE)
         em_observer_fork(manager->observer, phase);
-    for (emi_plugin *plugin = manager->plugins; plugin; plugin = plugin->next)
-        if (plugin->fork)
-            plugin->fork(plugin, phase);
+    EMI_PLUGINS_TELL(manager, fork, phase);
     if (phase == EM_FORK_PREPARE)
         em_observer_fork(manager->observer, phase);
 }
@@ -258,20 +230,20 @@ static void manager_tell_fork(em_manager *manager, em_fork_phase phase)
 static void manager_inherit_locked(em_manager *manager)
 {
     emi_notices_adopt_locked(manager);
-    for (em_job *job = manager->running, *next; job; job = next) {
+    for (em_job *job = manager->queue->running, *next; job; job = next) {
         next = job->next;
         if (!pthread_equal(job->thread, pthread_self()))
             emi_job_put_back_locked(job);
     }
     uint64_t claimed = emi_store_crossings(manager->store);
     if (manager->crossings_heard != claimed && !manager->frozen) {
-        for (emi_method *method = manager->methods; method; method = method->hh.next)
-            emi_heat_recover_locked(method);
+        for (emi_method *method = manager->table->methods; method; method = method->hh.next)
+            emi_gauges_recover_locked(method);
         manager->crossings_heard = claimed;
     }
-    manager->inheriting = false;
-    if (manager->queue.all.count)
-        emi_workers_wake_locked(manager, manager->queue.all.count);
+    manager->threads->inheriting = false;
+    if (manager->queue->all.count)
+        emi_workers_wake_locked(manager, manager->queue->all.count);
     emi_scanner_start_locked(manager);
 }
 
@@ -288,27 +260,30 @@ void em_manager_fork(em_manager *manager, em_fork_phase phase)
     bool in_child = phase == EM_FORK_CHILD;
     emi_store_fork_finish(manager->store, in_child);
     if (in_child) {
-        manager->worker_count = manager->busy_workers = manager->live_threads = 0;
-        manager->walkers = manager->freers = 0;
-        for (emi_method *method = manager->reclaimed; method; method = method->dead.next)
+        manager->threads->worker_count = manager->threads->busy_workers =
+            manager->threads->live_threads = 0;
+        manager->retired->walkers = manager->retired->freers = 0;
+        for (emi_method *method = manager->retired->reclaimed; method; method = method->next)
             method->dead.telling = false;
-        manager->waiters = NULL;
-        manager->cursors = NULL;
-        manager->forked = manager->inheriting = true;
-        manager->has_scanner = manager->scanning = manager->in_periodic = false;
+        manager->queue->waiters = NULL;
+        manager->table->cursors = NULL;
+        manager->forked = manager->threads->inheriting = true;
+        manager->threads->has_scanner = manager->threads->scanning = manager->threads->in_periodic =
+            false;
     }
     emi_mutex_unlock(&manager->lock);
     manager_tell_fork(manager, phase);
     if (in_child) {
         EMI_CALL;
-        emi_save_forked(manager);
+        if (emi_child_plugin)
+            emi_child_plugin(manager);
         emi_lock(manager);
         manager_inherit_locked(manager);
-        bool half_steered = manager->steerers;
-        manager->steerers = 0;
+        bool half_configured = manager->configuring;
+        manager->configuring = 0;
         emi_unlock(manager);
-        if (half_steered)
-            emi_steering_apply(manager);
+        if (half_configured)
+            emi_settings_spread(manager);
     }
 }
 
@@ -320,13 +295,13 @@ void em_manager_stop(em_manager *manager)
         return;
     emi_lock(manager);
     manager->stopped = true;
-    while (manager->queue.all.count)
-        emi_job_cancel_locked(manager->queue.all.jobs[manager->queue.all.count - 1], reason);
-    for (em_job *job = manager->running; job; job = job->next)
+    while (manager->queue->all.count)
+        emi_job_cancel_locked(manager->queue->all.jobs[manager->queue->all.count - 1], reason);
+    for (em_job *job = manager->queue->running; job; job = job->next)
         if (!job->first)
             emi_job_cancel_locked(job, reason);
-    emi_cond_broadcast(&manager->work);
-    emi_cond_broadcast(&manager->timer);
+    emi_cond_broadcast(&manager->threads->work);
+    emi_cond_broadcast(&manager->threads->timer);
     emi_unlock(manager);
 }
 

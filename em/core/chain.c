@@ -1,136 +1,13 @@
-/* Collectors, JITs and chains, and which tier a method may go to next. */
+#include "em/core/chain.h"
 #include "base/error.h"
-#include "em/core.h"
-
-#include <utlist.h>
-
-static emi_thresholds chain_thresholds_locked(const em_manager *manager, emi_thresholds own)
-{
-    const emi_thresholds *common = &manager->thresholds;
-    if (emi_setting_locked(manager, EMI_SET_STRESS) != 0)
-        return *common;
-    return (emi_thresholds){own.entry ? own.entry : common->entry,
-                            own.backedge ? own.backedge : common->backedge,
-                            own.site ? own.site : common->site};
-}
+#include "em/core/method_table.h"
+#include "em/settings/filter.h"
 
 emi_thresholds emi_thresholds_of(const em_collector *collector)
 {
     em_collector_desc desc = {.size = sizeof desc};
     em_collector_describe(collector, &desc);
     return (emi_thresholds){desc.entry_threshold, desc.backedge_threshold, desc.site_threshold};
-}
-
-/* Lets go of the lock, since the store visits every counter. Two threads may therefore write in
- * either order, and each looks again afterwards. */
-static void chain_steer_store_locked(em_manager *manager)
-{
-    for (emi_collector_record *record = manager->collectors; record;) {
-        emi_thresholds now = chain_thresholds_locked(manager, record->own);
-        emi_thresholds before = emi_thresholds_of(record->collector);
-        if (memcmp(&now, &before, sizeof now) == 0) {
-            record = record->next;
-            continue;
-        }
-        emi_unlock(manager);
-        emi_collector_set_thresholds(record->collector, now.entry, now.backedge, now.site);
-        emi_lock(manager);
-    }
-    while (manager->frozen !=
-           !!__atomic_load_n(em_manager_frozen_flag(manager), __ATOMIC_RELAXED)) {
-        bool frozen = manager->frozen;
-        emi_unlock(manager);
-        emi_store_freeze(manager->store, frozen);
-        emi_lock(manager);
-    }
-}
-
-static void chain_steering_end(void *argument)
-{
-    em_manager *manager = argument;
-    emi_mutex_regain(&manager->lock);
-    manager->steerers--;
-    emi_mutex_unlock(&manager->lock);
-}
-
-/* Brings every collector and method into line with the settings, and with a thaw. */
-void emi_steering_apply(em_manager *manager)
-{
-    emi_lock(manager);
-    manager->steerers++;
-    pthread_cleanup_push(chain_steering_end, manager);
-    chain_steer_store_locked(manager);
-    emi_methods_review_locked(manager);
-    emi_scanner_start_locked(manager);
-    emi_sweep_locked(manager);
-    emi_unlock(manager);
-    pthread_cleanup_pop(true);
-}
-
-em_status em_collector_create(em_manager *manager, const em_collector_desc *desc,
-                              em_collector **out)
-{
-    EMI_CALL;
-    if (out)
-        *out = NULL;
-    if (!manager || !out)
-        return emi_fail_null();
-    em_collector_desc whole;
-    em_status status = emi_read_sized(&whole, sizeof whole, desc, "em_collector_desc");
-    if (status != EM_OK)
-        return status;
-    if (whole.type < EM_PROFILE_ENTRY_BACKEDGE || whole.type > EM_PROFILE_VALUE)
-        return emi_fail(EM_ERR_ARGUMENT, "%d is not a type of profile", (int)whole.type);
-    if ((unsigned)whole.trigger > EM_TRIGGER_NONE)
-        return emi_fail(EM_ERR_ARGUMENT, "%d is not a trigger", (int)whole.trigger);
-    emi_collector_record *record = emi_new(&manager->allocator, emi_collector_record, 1);
-    if (!record)
-        return EM_ERR_MEMORY;
-    record->own =
-        (emi_thresholds){whole.entry_threshold, whole.backedge_threshold, whole.site_threshold};
-
-    emi_lock(manager);
-    emi_thresholds now = chain_thresholds_locked(manager, record->own);
-    whole.entry_threshold = now.entry;
-    whole.backedge_threshold = now.backedge;
-    whole.site_threshold = now.site;
-    bool scanned = whole.trigger == EM_TRIGGER_ASYNC && whole.type != EM_PROFILE_VALUE;
-    if (scanned)
-        status = emi_threads_start_locked(manager,
-                                          emi_whole_setting_locked(manager, EMI_SET_WORKERS), true);
-    if (status == EM_OK)
-        status = emi_collector_create(manager->store, &whole, emi_on_crossing, manager, out);
-    if (status == EM_OK) {
-        record->collector = *out;
-        LL_PREPEND(manager->collectors, record);
-        manager->has_async |= scanned;
-        emi_scanner_start_locked(manager);
-    } else {
-        emi_free(&manager->allocator, record);
-    }
-    emi_unlock(manager);
-    return status;
-}
-
-static em_manager *chain_manager_of(const em_collector *collector)
-{
-    return emi_store_hooks_of(emi_collector_store(collector))->manager;
-}
-
-em_status em_collector_set_thresholds(em_collector *collector, uint64_t entry, uint64_t backedge,
-                                      uint64_t site)
-{
-    EMI_CALL;
-    if (!collector)
-        return emi_fail_null();
-    em_manager *manager = chain_manager_of(collector);
-    emi_lock(manager);
-    for (emi_collector_record *record = manager->collectors; record; record = record->next)
-        if (record->collector == collector)
-            record->own = (emi_thresholds){entry, backedge, site};
-    emi_unlock(manager);
-    emi_steering_apply(manager);
-    return EM_OK;
 }
 
 static em_collector *chain_collector_of_type(em_collector *const *collectors, em_profile_type type)
@@ -150,7 +27,7 @@ static em_status chain_check_collectors(const em_manager *manager, em_collector 
         em_collector_desc desc = {.size = sizeof desc};
         if (!collectors[i])
             continue;
-        if (chain_manager_of(collectors[i]) != manager)
+        if (emi_collector_manager(collectors[i]) != manager)
             return emi_fail(EM_ERR_ARGUMENT, "a JIT names a collector of another manager");
         em_collector_describe(collectors[i], &desc);
         if (chain_collector_of_type(collectors, desc.type) != collectors[i])
@@ -162,7 +39,7 @@ static em_status chain_check_collectors(const em_manager *manager, em_collector 
 static em_status chain_check_room_locked(const em_manager *manager, const char *what, size_t count,
                                          size_t limit)
 {
-    if (manager->registered)
+    if (manager->table->registered)
         return emi_fail(EM_ERR_STATE, "%s must be added before the first method", what);
     return count < limit ? EM_OK : emi_fail(EM_ERR_LIMIT, "a manager takes %zu %s", limit, what);
 }
@@ -192,10 +69,10 @@ em_status em_jit_register(em_manager *manager, const em_jit_desc *desc, em_jit *
     jit->manager = manager;
 
     emi_lock(manager);
-    status = chain_check_room_locked(manager, "JITs", manager->all.count, EM_MAX_TIERS);
+    status = chain_check_room_locked(manager, "JITs", manager->chains->all.count, EM_MAX_TIERS);
     if (status == EM_OK)
-        manager->all.jits[manager->all.count++] = jit;
-    emi_unlock(manager);
+        manager->chains->all.jits[manager->chains->all.count++] = jit;
+    emi_mutex_unlock(&manager->lock);
     if (status != EM_OK)
         emi_free(&manager->allocator, jit);
     else if (out)
@@ -231,12 +108,12 @@ em_status em_chain_add(em_manager *manager, em_jit *const *jits, size_t count, c
     memcpy(chain->jits, jits, count * sizeof(em_jit *));
 
     emi_lock(manager);
-    status = chain_check_room_locked(manager, "chains", manager->chain_count, EM_MAX_CHAINS);
+    status = chain_check_room_locked(manager, "chains", manager->chains->count, EM_MAX_CHAINS);
     if (status == EM_OK) {
-        manager->chains[0] = &empty;
-        manager->chains[++manager->chain_count] = chain;
+        manager->chains->list[0] = &empty;
+        manager->chains->list[++manager->chains->count] = chain;
     }
-    emi_unlock(manager);
+    emi_mutex_unlock(&manager->lock);
     if (status != EM_OK)
         emi_free(&manager->allocator, chain);
     return status;
@@ -244,14 +121,14 @@ em_status em_chain_add(em_manager *manager, em_jit *const *jits, size_t count, c
 
 void emi_chains_free(em_manager *manager)
 {
-    for (emi_collector_record *record; (record = manager->collectors);) {
-        manager->collectors = record->next;
+    for (emi_collector_record *record; (record = manager->chains->collectors);) {
+        manager->chains->collectors = record->next;
         emi_free(&manager->allocator, record);
     }
-    for (uint32_t i = 1; i <= manager->chain_count; i++)
-        emi_free(&manager->allocator, manager->chains[i]);
-    for (uint32_t i = 0; i < manager->all.count; i++)
-        emi_free(&manager->allocator, manager->all.jits[i]);
+    for (uint32_t i = 1; i <= manager->chains->count; i++)
+        emi_free(&manager->allocator, manager->chains->list[i]);
+    for (uint32_t i = 0; i < manager->chains->all.count; i++)
+        emi_free(&manager->allocator, manager->chains->all.jits[i]);
 }
 
 em_collector *em_jit_collector(const em_jit *jit, em_profile_type type, em_role role)
@@ -279,8 +156,8 @@ em_status em_jit_snapshot(const em_jit *jit, const em_method *method, em_snapsho
 uint8_t emi_chain_choose_locked(const emi_method *method, uint32_t after)
 {
     const em_manager *manager = emi_manager_of(method);
-    for (uint32_t i = after + 1; i <= manager->chain_count; i++)
-        if (emi_filter_accepts(manager->chains[i]->filter, method))
+    for (uint32_t i = after + 1; i <= manager->chains->count; i++)
+        if (emi_filter_accepts(manager->chains->list[i]->filter, &method->base, method->ordinal))
             return (uint8_t)i;
     return 0;
 }
@@ -294,22 +171,22 @@ uint32_t emi_settings_ceiling_locked(const emi_method *method)
 {
     const em_manager *manager = emi_manager_of(method);
     const char *filter = emi_setting_text(&manager->settings.values[EMI_SET_TIER_FILTER]);
-    return emi_filter_accepts(filter, method)
+    return emi_filter_accepts(filter, &method->base, method->ordinal)
                ? (uint32_t)emi_setting_locked(manager, EMI_SET_TIER_MAX)
                : 0;
 }
 
 uint32_t emi_ceiling_locked(const emi_method *method)
 {
-    bool forced = method->life && method->life->ceiling != EM_TIER_NONE;
-    return forced ? method->life->ceiling : emi_settings_ceiling_locked(method);
+    bool forced = method->tiering && method->tiering->ceiling != EM_TIER_NONE;
+    return forced ? method->tiering->ceiling : emi_settings_ceiling_locked(method);
 }
 
 bool emi_tier_is_open_locked(const emi_method *method, uint32_t tier)
 {
     const emi_chain *chain = emi_chain_locked(method);
     return tier < chain->count && chain->jits[tier]->desc.compile &&
-           !(method->life && method->life->setbacks.barred >> tier & 1);
+           !(method->tiering && method->tiering->setbacks.barred >> tier & 1);
 }
 
 /* A bit for each tier whose code counts in the profile. */
@@ -349,14 +226,14 @@ uint32_t emi_site_floor_locked(const emi_method *method, const em_profile *profi
     return highest + !chain->jits[highest]->desc.side_exits;
 }
 
-uint32_t emi_site_tier_locked(const emi_method *method, const emi_gauge *gauge)
+uint32_t emi_site_tier_locked(const emi_method *method, const em_profile *profile, uint64_t barred)
 {
     const emi_chain *chain = emi_chain_locked(method);
     uint32_t ceiling = emi_ceiling_locked(method);
-    for (uint32_t tier = emi_site_floor_locked(method, gauge->profile);
+    for (uint32_t tier = emi_site_floor_locked(method, profile);
          tier <= ceiling && tier < chain->count; tier++) {
         const em_jit_desc *jit = &chain->jits[tier]->desc;
-        if (jit->osr && jit->compile && !(gauge->setbacks.barred >> tier & 1))
+        if (jit->osr && jit->compile && !(barred >> tier & 1))
             return tier;
     }
     return EM_TIER_NONE;

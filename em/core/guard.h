@@ -1,0 +1,14 @@
+/* Which guards of a method have failed, and so where its next code may speculate. */
+#ifndef EMI_EM_CORE_GUARD_H
+#define EMI_EM_CORE_GUARD_H
+
+#include "em/core/method.h"
+
+/* Counts misses, and returns whether the version has had too many. `version->guard` is the cause.
+ */
+bool emi_guard_missed_locked(emi_version *version, uint32_t guard, uint32_t misses);
+
+/* Counts an invalidation against a guard, after halving earlier ones so many times. */
+void emi_guard_blame_locked(emi_method *method, uint32_t guard, uint64_t halvings);
+
+#endif

@@ -1,0 +1,86 @@
+#include "em/core/method_table.h"
+
+emi_method *emi_method_find_locked(em_manager *manager, const void *handle)
+{
+    emi_method *method;
+    HASH_FIND_PTR(manager->table->methods, &handle, method);
+    return method;
+}
+
+bool emi_table_add_locked(em_manager *manager, emi_method *method)
+{
+    const em_allocator *allocator = &manager->allocator;
+    HASH_ADD_PTR(manager->table->methods, base.handle, method);
+    if (emi_hash_added(method))
+        DL_APPEND(((emi_module *)method->base.module)->methods, method);
+    return emi_hash_added(method);
+}
+
+void emi_table_remove_locked(em_manager *manager, emi_method *method)
+{
+    const em_allocator *allocator = &manager->allocator;
+    for (emi_cursor *cursor = manager->table->cursors; cursor; cursor = cursor->next)
+        if (cursor->at == method)
+            cursor->at = method->hh.next;
+    DL_DELETE(((emi_module *)method->base.module)->methods, method);
+    HASH_DEL(manager->table->methods, method);
+}
+
+/* The methods that await a reclaim are indexed only when somebody asks for one. */
+typedef struct emi_tombstone {
+    UT_hash_handle hh;
+    emi_method *method;
+} emi_tombstone;
+
+void emi_table_forget_dead_locked(em_manager *manager, emi_method *method)
+{
+    const em_allocator *allocator = &manager->allocator;
+    emi_tombstone *tombstone = method->dead.tombstone;
+    if (!tombstone)
+        return;
+    HASH_DEL(manager->table->tombstones, tombstone);
+    emi_free(allocator, tombstone);
+    method->dead.tombstone = NULL;
+}
+
+static emi_method *table_entombed_locked(const em_manager *manager, const void *handle)
+{
+    emi_tombstone *found;
+    HASH_FIND(hh, manager->table->tombstones, &handle, sizeof handle, found);
+    return found ? found->method : NULL;
+}
+
+static bool table_entomb_locked(em_manager *manager, emi_method *method)
+{
+    const em_allocator *allocator = &manager->allocator;
+    emi_method *older = table_entombed_locked(manager, method->base.handle);
+    if (older)
+        emi_table_forget_dead_locked(manager, older);
+    emi_tombstone *tombstone = emi_new(allocator, emi_tombstone, 1);
+    if (!tombstone)
+        return false;
+    tombstone->method = method;
+    HASH_ADD_KEYPTR(hh, manager->table->tombstones, &method->base.handle, sizeof(void *),
+                    tombstone);
+    if (!emi_hash_added(tombstone)) {
+        emi_free(allocator, tombstone);
+        return false;
+    }
+    method->dead.tombstone = tombstone;
+    manager->table->entombed_mark = method->dead.mark;
+    return true;
+}
+
+emi_method *emi_table_find_dead_locked(em_manager *manager, const void *handle)
+{
+    emi_method *first = manager->retired->methods, *fresh = NULL;
+    while (fresh != first &&
+           (fresh ? fresh : first)->prev->dead.mark > manager->table->entombed_mark)
+        fresh = (fresh ? fresh : first)->prev;
+    while (fresh && table_entomb_locked(manager, fresh))
+        fresh = fresh->next;
+    emi_method *found = table_entombed_locked(manager, handle);
+    for (; fresh; fresh = fresh->next) /* there was no memory for these */
+        found = fresh->base.handle == handle ? fresh : found;
+    return found;
+}

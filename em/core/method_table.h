@@ -1,0 +1,31 @@
+/* The loaded methods, by the host's handle and in order of registration. */
+#ifndef EMI_EM_CORE_METHOD_TABLE_H
+#define EMI_EM_CORE_METHOD_TABLE_H
+
+#include "em/core/method.h"
+
+/* On the stack of a thread that goes through the loaded methods, and releases the lock. */
+typedef struct emi_cursor {
+    struct emi_cursor *next;
+    em_manager *manager;
+    emi_method *at;
+} emi_cursor;
+
+typedef struct emi_method_table {
+    emi_method *methods;
+    emi_module *modules, *own_module; /* the last is for methods that were given none */
+    emi_cursor *cursors;
+    uint64_t registered;
+    struct emi_tombstone *tombstones;
+    uint64_t entombed_mark;
+} emi_method_table;
+
+emi_method *emi_method_find_locked(em_manager *manager, const void *handle);
+bool emi_table_add_locked(em_manager *manager, emi_method *method); /* false without memory */
+void emi_table_remove_locked(em_manager *manager, emi_method *method);
+
+/* The newest method with the handle that is unloaded and not yet reclaimed. */
+emi_method *emi_table_find_dead_locked(em_manager *manager, const void *handle);
+void emi_table_forget_dead_locked(em_manager *manager, emi_method *method);
+
+#endif

@@ -1,0 +1,33 @@
+/* Starts, wakes, pauses and joins the workers and the scanner. workers.c has what they do. */
+#ifndef EMI_EM_CORE_THREADS_H
+#define EMI_EM_CORE_THREADS_H
+
+#include "base/os.h"
+#include "em/core/queue.h"
+
+typedef struct emi_threads {
+    void *(*run_worker)(void *manager), *(*run_scanner)(void *manager); /* immutable */
+    emi_cond work;                                                      /* for workers */
+    emi_cond timer;                                                     /* for the scanner */
+    pthread_t workers[EMI_MAX_WORKERS], scanner;
+    size_t worker_count, busy_workers, live_threads;
+    size_t pauses; /* that are yet to be resumed */
+    const char *pause_reason;
+    bool short_of_threads; /* the system refused one, and there was no caller to tell */
+    bool inheriting; /* a new child has jobs of threads that are gone, and starts none of its own */
+    bool has_async, has_scanner, scanner_news, scanning, in_periodic;
+} emi_threads;
+
+static inline bool emi_has_workers_locked(const em_manager *manager)
+{
+    return manager->threads->worker_count && emi_whole_setting_locked(manager, EMI_SET_WORKERS);
+}
+
+em_status emi_threads_start_locked(em_manager *manager, uint64_t workers, bool with_scanner);
+void emi_workers_wake_locked(em_manager *manager, size_t jobs);
+void emi_scanner_start_locked(em_manager *manager);
+void emi_pause_locked(em_manager *manager, bool paused, const char *reason);
+uint32_t emi_compilers_locked(const em_manager *manager);
+void emi_threads_join(em_manager *manager);
+
+#endif

@@ -1,0 +1,17 @@
+/* The counts that a forked child began with, which are its parent's to save. */
+#ifndef EMI_EM_PERSIST_FORK_H
+#define EMI_EM_PERSIST_FORK_H
+
+#include "em/core/manager.h"
+
+typedef struct emi_inheritance emi_inheritance;
+
+/* `*out` is NULL if there has been no fork. Fails if there was no memory at the fork. */
+em_status emi_inheritance_of(em_manager *manager, const emi_inheritance **out);
+
+/* Takes an unamended snapshot of one profile, less what `inheritance` holds of it, if anything. */
+em_status emi_own_snapshot(const emi_inheritance *inheritance, const em_profile *profile,
+                           em_snapshot **out);
+uint64_t emi_own_ticks(const emi_inheritance *inheritance, const em_method *method, uint64_t ticks);
+
+#endif
