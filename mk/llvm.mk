@@ -11,19 +11,35 @@ $(BUILD)/tidy/tests/programs/%.cpp.ok: LINT_FLAGS += -std=c++20
 # archives, if they are installed. `make LLVM_ARCHIVES=` gives a far smaller program.
 LLVM_ARCHIVES := $(if $(SAN),,$(shell $(LLVM_CONFIG) --link-static --libfiles \
 	x86 passes bitreader bitwriter 2>/dev/null))
+
+# The program and its libraries would find the symbols of any shared library that em-run needs, such
+# as zlib's crc32(). $(call archive_or,NAME,SHARED) prefers an archive, whose symbols can be hidden.
+archive_or = $(or $(realpath $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a))),$(2))
 # Its locks are wrapped, so that fork() need not wait for it; see jit_iface/llvm/runtime/fork_gate.c.
 LLVM_LOCKS := pthread_mutex_lock pthread_mutex_unlock pthread_rwlock_rdlock pthread_rwlock_wrlock \
 	pthread_rwlock_unlock pthread_once __cxa_guard_acquire __cxa_guard_release
-STATIC_LLVM := $(LLVM_LOCKS:%=-Xlinker --wrap=%) -Wl,--gc-sections,--exclude-libs,ALL $(LLVM_ARCHIVES) -l:libz.so.1 -l:libzstd.so.1
+STATIC_LLVM := $(LLVM_LOCKS:%=-Xlinker --wrap=%) -Wl,--gc-sections,--exclude-libs,ALL $(LLVM_ARCHIVES) \
+	$(call archive_or,z,-l:libz.so.1) $(call archive_or,zstd,-l:libzstd.so.1)
 
-# jemalloc serves libem alone. It is linked after the C and C++ libraries, so that the program has the
-# malloc and the operator new of its native build.
+# jemalloc serves libem alone, so that the program has the malloc and the operator new of its native
+# build. Its archive is cut down to the functions that libem calls; its shared library comes last.
+JEMALLOC_ARCHIVE := $(if $(JEMALLOC_LIBS),$(call archive_or,jemalloc_pic))
+JEMALLOC_CALLS := mallocx dallocx mallctl
+PRIVATE_JEMALLOC := $(if $(JEMALLOC_ARCHIVE),$(BUILD)/obj/private-jemalloc.a)
+$(BUILD)/obj/private-jemalloc.a: $(JEMALLOC_ARCHIVE)
+	@mkdir -p $(@D)
+	$(LD) -r $(JEMALLOC_CALLS:%=-u %) $< -o $(@:.a=.o)
+	objcopy --strip-debug $(JEMALLOC_CALLS:%=--keep-global-symbol=%) $(@:.a=.o)
+	$(AR) rcs $@ $(@:.a=.o)
+
 RUN_LIBS := -Wl,--wrap=pthread_create $(if $(LLVM_ARCHIVES),$(STATIC_LLVM),$(LLVM_LIBS)) \
-	-Wl,--push-state,--no-as-needed -lc -lm -l:libstdc++.so.6 -Wl,--pop-state $(JEMALLOC_LIBS)
+	-Wl,--push-state,--no-as-needed -lc -lm -l:libstdc++.so.6 -Wl,--pop-state \
+	$(if $(PRIVATE_JEMALLOC),-Xlinker --exclude-libs=private-jemalloc.a,$(JEMALLOC_LIBS))
 $(BUILD)/obj/tools/em-run/%.o: EM_CFLAGS += $(JEMALLOC_CFLAGS)
 
 # Profiler modules that em-run loads call libem, so it exports all of it.
-$(BUILD)/bin/em-run: $(call objects,tools/em-run/*.c) $(LLVM_PART) $(CORE) $(JEMALLOC_ADAPTER)
+$(BUILD)/bin/em-run: $(call objects,tools/em-run/*.c) $(LLVM_PART) $(CORE) $(JEMALLOC_ADAPTER) \
+		$(PRIVATE_JEMALLOC)
 	$(call link,-rdynamic $(RUN_LIBS))
 
 $(BUILD)/tests/em-run/settle.so: $(BUILD)/obj/tests/em-run/settle.o

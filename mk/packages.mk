@@ -2,7 +2,7 @@
 
 # Every product.
 BUILD_PACKAGES += gcc libc6-dev uthash-dev
-BUILD_PACKAGES += llvm-19-dev
+BUILD_PACKAGES += llvm-19-dev libzstd-dev
 BUILD_PACKAGES += libjemalloc-dev
 BUILD_PACKAGES += libjansson-dev libprotobuf-c-dev protobuf-c-compiler zlib1g-dev
 

@@ -133,22 +133,20 @@ the_streams_and_the_name_are_the_programs() {
 
 libraries_go_by_the_names_that_a_linker_takes() {
     same "$(em-run -lm -l c -lpthread -ldl -lrt -lstdc++ -l z -l:libz.so.1 hello.bc)" hello
-    # LLVM has loaded zlib, which has a crc32 too.
+    # The shared LLVM loads zlib, which has a crc32 too.
     "$CLANG" -w -shared -fPIC -x c - -o libown.so <<<'int crc32(void) {return 0;} int other;'
     program own 'int crc32(long, char *, int); int main(void) {return crc32(1, "x", 1) != 0;}'
     LD_LIBRARY_PATH=. em-run -l own own.bc
     em-run -l ./libown.so own.bc
 }
 
-jemalloc_serves_libem_and_not_the_program() {
+the_program_keeps_the_malloc_of_libc() {
     need "$BUILD/lib/libem-jemalloc.a"
     program arena '#include <malloc.h>
-        int mallctl(const char *, void *, size_t *, void *, size_t);
         int main(void) {
-            size_t before = mallinfo2().hblkhd, used = 0, bytes = sizeof used;
+            size_t before = mallinfo2().hblkhd;
             void *volatile memory = malloc(64 << 20);
-            mallctl("thread.allocated", &used, &bytes, 0, 0);
-            return mallinfo2().hblkhd == before || used < 10000 || used > 32 << 20;
+            return mallinfo2().hblkhd == before;
         }'
     em-run arena.bc
 }
@@ -164,5 +162,5 @@ run a_full_disk_is_reported
 run help_lists_every_option_and_setting
 run the_streams_and_the_name_are_the_programs
 run libraries_go_by_the_names_that_a_linker_takes
-run jemalloc_serves_libem_and_not_the_program
+run the_program_keeps_the_malloc_of_libc
 finish

@@ -10,7 +10,7 @@ bitcode ends -g && "$CLANG" ends.bc -o ends || exit
 # program NAME SOURCE [FLAG]...: makes NAME.bc, and NAME to compare it with.
 program() {
     "$CLANG" -w "${@:3}" -emit-llvm -c -x c - -o "$1.bc" <<<"$2"
-    "$CLANG" -w "${@:3}" "$1.bc" -o "$1"
+    "$CLANG" -w "$1.bc" "${@:3}" -o "$1"
 }
 
 # outcome COMMAND...: its output, and its status or signal, which a shell cannot tell apart.
@@ -145,6 +145,150 @@ an_overflow_in_tier_0_says_so() {
     same "$(outcome em-run deep.bc null)" "ended with 11"
 }
 
+an_overflow_in_optimised_code_says_so() {
+    unsanitized "a sanitizer reports faults itself"
+    program deeper 'void settle(void);
+        long dive(long depth) {volatile long kept = depth; return depth ? dive(depth - 1) ^ kept : 0;}
+        long (*volatile start)(long) = dive;
+        int main(void) {
+            for (int i = 0; i < 100000; i++) start(3);
+            settle();
+            return start(-1);
+        }' -shared -fPIC
+    same "$(outcome em-run --module "$settle" -l "$settle" deeper.bc)" \
+        $'em-run: stack overflow in dive, in tier 1\nended with 11'
+}
+
+# as_native NAME [ARG]...: the program succeeds, and prints the same under em-run.
+as_native() {
+    local wanted
+    wanted=$(outcome "./$1" "${@:2}")
+    same "${wanted##*ended with }" 0
+    same "$(outcome em-run ${library:+-l "$library"} "$1.bc" "${@:2}")" "$wanted"
+}
+
+a_handler_uses_a_signal_stack_only_if_the_program_set_one() {
+    unsanitized "a sanitizer has signal stacks of its own"
+    program stacks '#include <pthread.h>
+        #include <signal.h>
+        #include <stdio.h>
+        char own[1 << 18], *volatile seen;
+        void note(int number) {seen = __builtin_frame_address(0);}
+        void *show(void *unused) {
+            struct sigaction action;
+            sigaction(SIGUSR1, 0, &action);
+            raise(SIGUSR1);
+            printf("%d %d %d\n", (char *)&action - seen + 0UL < 1 << 15, seen - own + 0UL < sizeof own,
+                   !!(action.sa_flags & SA_ONSTACK));
+        }
+        void show_both(void) {pthread_t t; show(0), pthread_create(&t, 0, show, 0), pthread_join(t, 0);}
+        int main(void) {
+            sigaction(SIGUSR1, &(struct sigaction){.sa_handler = note, .sa_flags = SA_ONSTACK}, 0);
+            show_both();
+            sigaltstack(&(stack_t){own, 0, sizeof own}, 0);
+            show_both();
+        }'
+    as_native stacks
+}
+
+a_thread_has_its_thread_locals_from_the_start() {
+    "$CLANG" -shared -fPIC -x c - -o liblocal.so <<<'__thread char theirs[1 << 16];'
+    program locals '#define _GNU_SOURCE
+        #include <link.h>
+        #include <pthread.h>
+        __thread char own[1 << 16];
+        extern __thread char theirs[];
+        int lacks(struct dl_phdr_info *object, size_t size, void *unused) {
+            for (int i = 0; i < object->dlpi_phnum; i++)
+                if (object->dlpi_phdr[i].p_type == PT_TLS && !object->dlpi_tls_data) return 1;
+            return 0;
+        }
+        void *run(void *unused) {return (void *)(long)dl_iterate_phdr(lacks, 0);}
+        int main(void) {
+            pthread_t thread;
+            void *result;
+            pthread_create(&thread, 0, run, 0), pthread_join(thread, &result);
+            return result || *own || *theirs;
+        }' ./liblocal.so
+    library=./liblocal.so as_native locals
+}
+
+libraries_use_the_variables_that_the_program_defines() {
+    "$CLANG" -shared -fPIC -Wl,-z,now -x c - -o libshared.so <<<'const int fixed = 1; int table[2];
+        int *second = table + 1;
+        int sum(void) {return *(const volatile int *)&fixed + *second;}'
+    program shared '#include <argp.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        int optind = 1, table[2] = {0, 20}, sum(void);
+        const int fixed = 3;
+        char *optarg;
+        const char *argp_program_version = "tool 1.0";
+        int main(int n, char **words) {
+            getopt(3, words, "a:");
+            printf("%s %d %d\n", optarg, optind, sum());
+            argp_parse(&(struct argp){0}, 2, words + 2, 0, 0, 0);
+            return 1;
+        }' ./libshared.so
+    library=./libshared.so as_native shared -a file --version
+}
+
+the_libraries_of_em_run_are_hidden() {
+    readelf -d "$BUILD/bin/em-run" >needed
+    ! grep -q libLLVM needed || { echo "the shared LLVM brings its libraries" && exit 77; }
+    program hidden '#include <dlfcn.h>
+        #include <stdio.h>
+        int compress(void) {}
+        int main(int n, char **words) {
+            while (*++words) printf("%d\n", !dlsym(0, *words));
+            return dlsym(dlopen(0, RTLD_NOW), "compress") != compress;
+        }' -rdynamic
+    as_native hidden sdallocx mallocx mallctl crc32 ZSTD_isError
+}
+
+a_limit_that_the_program_sets_is_for_its_own_memory() {
+    unsanitized "a sanitizer needs more memory"
+    program capped '#include <stdio.h>
+        #include <stdlib.h>
+        #include <sys/resource.h>
+        #include <unistd.h>
+        int main(int n, char **words) {
+            int resource = words[1][1] == 118 ? RLIMIT_AS : RLIMIT_DATA;
+            struct rlimit limit = {100 << 20, 120 << 20};
+            setrlimit(resource, &limit), getrlimit(resource, &limit);
+            printf("%lu %lu %d", limit.rlim_cur, limit.rlim_max, !malloc(50 << 20));
+            printf(" %d\n", !malloc(200 << 20)), fflush(stdout);
+            execl("/bin/sh", "sh", "-c", "ulimit $0", words[1], NULL);
+        }'
+    as_native capped -v
+    as_native capped -d
+}
+
+# The daemon holds the pipe open, so the shell waits for it.
+a_daemon_leaves_a_profile_on_each_side() {
+    program detached 'void work(void) {} int daemon(int, int), getsid(int), getpid(void), puts(char *);
+        int main(void) {work(); daemon(0, 1); work(), work(); if (getsid(0) == getpid()) puts("alone");}'
+    same "$(em-run --save detached.emp detached.bc)" alone
+    same "$(calls_of_work detached.emp) $(calls_of_work detached.emp.*)" "1 2"
+}
+
+a_run_goes_on_as_before_after_a_failed_exec() {
+    program retry 'int execl(char *, char *, ...); void settle(void); void work(void) {}
+        int main(int n, char **words) {
+            execl(words[1], "", 0L);
+            for (int i = 0; i < 100000; i++) work();
+            settle();
+        }' -g -shared -fPIC
+    echo '#!/no/such/shell' >script
+    echo 'of no known format' >unknown
+    chmod +x script unknown
+    for file in unknown script; do
+        tiered --log --module coverage:out=retry.info retry.bc "./$file" 2>log
+        has log '^em: compile .* tier=1'
+    done
+    has retry.info '^FNDA:100000,work'
+}
+
 as_many_threads_start_under_a_limit_on_data() {
     unsanitized "a sanitizer needs more memory"
     program many '#include <pthread.h>
@@ -176,5 +320,13 @@ run a_signal_that_was_ignored_at_the_start_stays_ignored
 run constructors_of_libraries_get_the_programs_arguments
 run fast_math_flushes_to_zero
 run an_overflow_in_tier_0_says_so
+run an_overflow_in_optimised_code_says_so
+run a_handler_uses_a_signal_stack_only_if_the_program_set_one
+run a_thread_has_its_thread_locals_from_the_start
+run libraries_use_the_variables_that_the_program_defines
+run the_libraries_of_em_run_are_hidden
+run a_limit_that_the_program_sets_is_for_its_own_memory
+run a_daemon_leaves_a_profile_on_each_side
+run a_run_goes_on_as_before_after_a_failed_exec
 run as_many_threads_start_under_a_limit_on_data
 finish

@@ -1,9 +1,12 @@
 #include "ending.h"
 
 #include "libc.h"
+#include "memory_limits.h"
 #include "messages.h"
 #include "signals.h"
 #include "writer.h"
+
+#include "base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -101,6 +104,28 @@ EM_API void _Exit(int status)
     _exit(status);
 }
 
+/* libc's own ends the parent without calling _exit() by name. */
+EM_API int daemon(int keeps_folder, int keeps_streams)
+{
+    pid_t child = fork();
+    if (child > 0)
+        _exit(0);
+    if (child < 0 || setsid() < 0)
+        return -1;
+    if (!keeps_folder)
+        (void)!chdir("/");
+    if (keeps_streams)
+        return 0;
+    int null = open("/dev/null", O_RDWR); // NOLINT(android-cloexec-open): it may be a stream itself
+    if (null < 0)
+        return -1;
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        dup2(null, stream);
+    if (null > STDERR_FILENO)
+        close(null);
+    return 0;
+}
+
 /* glibc gives its handlers the status as well. */
 int __cxa_at_quick_exit(void (*handler)(void *, int), void *library);
 
@@ -150,11 +175,28 @@ static bool writes_at_exec(void)
     return has_writer() && (getpid() == first_process || clock() > CLOCKS_PER_SEC / 10);
 }
 
+/* A script whose interpreter is missing cannot start either. */
+static bool lacks_interpreter(int folder, const char *path)
+{
+    char line[256] = ""; /* as much as the kernel reads */
+    int file = emi_open(folder, path, O_RDONLY, 0);
+    if (file < 0)
+        return false;
+    bool is_script = read(file, line, sizeof line - 1) > 2 && strncmp(line, "#!", 2) == 0;
+    close(file);
+    char *name = line + 2 + strspn(line + 2, " \t");
+    name[strcspn(name, " \t\n")] = '\0';
+    return is_script && *name && faccessat(AT_FDCWD, name, X_OK, AT_EACCESS) != 0;
+}
+
+/* Profilers report only once, so it matters to foresee an exec that will fail. */
 static bool is_executable(int folder, const char *path)
 {
     struct stat file;
-    return fstatat(folder, path, &file, AT_EMPTY_PATH) == 0 && S_ISREG(file.st_mode) &&
-           file.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH);
+    if (fstatat(folder, path, &file, AT_EMPTY_PATH) != 0 || !S_ISREG(file.st_mode))
+        return false;
+    return !*path ||
+           (faccessat(folder, path, X_OK, AT_EACCESS) == 0 && !lacks_interpreter(folder, path));
 }
 
 static bool is_on_path(const char *name)
@@ -174,38 +216,42 @@ static bool is_on_path(const char *name)
     }
 }
 
-static void write_before_exec(void)
+static void prepare_exec(bool writes)
 {
-    conclude(await_files(AT_EXEC, for_sudden_end));
+    if (writes)
+        conclude(await_files(AT_EXEC, for_sudden_end));
+    lower_limits_for_exec();
+}
+
+static int after_failed_exec(int result)
+{
+    raise_limits_after_exec();
+    return result;
 }
 
 EM_API int execve(const char *path, char *const words[], char *const environment[])
 {
-    if (writes_at_exec() && is_executable(AT_FDCWD, path))
-        write_before_exec();
-    return libc()->execve(path, words, environment);
+    prepare_exec(writes_at_exec() && is_executable(AT_FDCWD, path));
+    return after_failed_exec(libc()->execve(path, words, environment));
 }
 
 EM_API int execvpe(const char *name, char *const words[], char *const environment[])
 {
-    if (writes_at_exec() && is_on_path(name))
-        write_before_exec();
-    return libc()->execvpe(name, words, environment);
+    prepare_exec(writes_at_exec() && is_on_path(name));
+    return after_failed_exec(libc()->execvpe(name, words, environment));
 }
 
 EM_API int execveat(int folder, const char *path, char *const words[], char *const environment[],
                     int flags)
 {
-    if (writes_at_exec() && is_executable(folder, path))
-        write_before_exec();
-    return libc()->execveat(folder, path, words, environment, flags);
+    prepare_exec(writes_at_exec() && is_executable(folder, path));
+    return after_failed_exec(libc()->execveat(folder, path, words, environment, flags));
 }
 
 EM_API int fexecve(int file, char *const words[], char *const environment[])
 {
-    if (writes_at_exec() && is_executable(file, ""))
-        write_before_exec();
-    return libc()->fexecve(file, words, environment);
+    prepare_exec(writes_at_exec() && is_executable(file, ""));
+    return after_failed_exec(libc()->fexecve(file, words, environment));
 }
 
 EM_API int execv(const char *path, char *const words[])

@@ -71,10 +71,9 @@ static void explain_overflow(uintptr_t address, const greg_t *registers)
     uintptr_t top = (uintptr_t)registers[REG_RSP] - RED_ZONE_BYTES;
     em_code code = {.size = sizeof code};
     if (address - top < MOST_FRAME_BYTES && !is_readable(top) &&
-        find_innermost_code((uintptr_t)registers[REG_RIP], address, &code) && code.tier == 0)
-        say("em-run",
-            "stack overflow in %s, in tier 0, where frames are larger than when optimised",
-            em_method_name(code.method));
+        find_innermost_code((uintptr_t)registers[REG_RIP], address, &code))
+        say("em-run", "stack overflow in %s, in tier %u%s", em_method_name(code.method),
+            (unsigned)code.tier, code.tier ? "" : ", where frames are larger than when optimised");
 }
 
 /* A fault happens again when this returns, and then ends the process as it would have. */

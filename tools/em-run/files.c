@@ -5,6 +5,7 @@
 #include "base/call.h"
 #include "base/replace.h"
 
+#include <em/observer.h>
 #include <em/saved.h>
 
 #include <stdlib.h>
@@ -14,7 +15,7 @@
 static em_llvm *engine;
 static file_options files;
 static emi_family_file profile, values;
-static bool replaces_loaded, is_shut_down;
+static bool replaces_loaded;
 static pid_t first_process;
 
 static bool is_same_file(const char *a, const char *b)
@@ -125,15 +126,16 @@ static bool is_due(const char *option, const emi_family_file *file, occasion now
     return option && (now != AT_INTERVAL || !emi_replace_is_stream(file->path));
 }
 
-/* Shutting down ends all optimising, so an exec, which may fail, does it only for the profilers. */
+/* Shutting down ends all optimising, so an exec, which may fail, ends only the profilers. */
 bool write_files(occasion now)
 {
     em_manager *manager = em_llvm_manager(engine);
     bool is_first = getpid() == first_process;
     bool listed = !is_first || !is_due(files.values, &values, now) || write_values();
     em_status status = EM_OK;
-    if (!is_shut_down && (now == AT_END || (now == AT_EXEC && files.has_modules))) {
-        is_shut_down = true;
+    bool reported = now != AT_EXEC || !files.has_modules ||
+                    succeeded(em_observer_shutdown(em_manager_observer(manager)));
+    if (now == AT_END) {
         status = em_manager_shutdown(manager, 0);
         status = status == EM_ERR_BUSY ? EM_OK : status;
     } else if (is_due(files.save, &profile, now)) {
@@ -143,5 +145,5 @@ bool write_files(occasion now)
         return false;
     if (files.caching && is_first && now != AT_INTERVAL)
         save_cache();
-    return listed;
+    return listed && reported;
 }

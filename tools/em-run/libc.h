@@ -7,6 +7,16 @@
 #include <signal.h>
 #include <unistd.h>
 
+/* For a function that the sanitizers call as they start. With no_sanitize alone, clang still traces
+ * its entry. */
+#if __has_attribute(disable_sanitizer_instrumentation)
+#define UNSANITIZED                                   \
+    __attribute__((disable_sanitizer_instrumentation, \
+                   no_sanitize("address", "thread", "undefined")))
+#else
+#define UNSANITIZED __attribute__((no_sanitize("address", "thread", "undefined")))
+#endif
+
 #define LIBC_FUNCTIONS(X) \
     X(_exit) X(execve) X(execveat) X(execvpe) X(fexecve) X(pthread_create) X(sigaction) X(signal)
 

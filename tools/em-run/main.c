@@ -14,6 +14,7 @@
 #include "ending.h"
 #include "faults.h"
 #include "files.h"
+#include "libraries.h"
 #include "messages.h"
 #include "operators.h"
 #include "process.h"
@@ -62,6 +63,7 @@ static void die(const char *reason)
 static void before_constructors(em_llvm *linked)
 {
     adopt_operators(linked);
+    adopt_libraries(linked);
     log_cache();
     if (has_files())
         watch_for_ending(save_period_ns);

@@ -60,10 +60,7 @@ static void run_one_shot(int number, siginfo_t *info, void *context)
     one_shots[number](number, info, context);
 }
 
-/* ---- In place of libc's ---- */
-
-EM_API int sigaction(int number, const struct sigaction *restrict action,
-                     struct sigaction *restrict old)
+static int set_action(int number, const struct sigaction *action, struct sigaction *old)
 {
     if (!has_stand_in(number))
         return libc()->sigaction(number, action, old);
@@ -87,6 +84,58 @@ EM_API int sigaction(int number, const struct sigaction *restrict action,
     return result;
 }
 
+/* ---- SA_ONSTACK ---- */
+
+static atomic_bool stacks_allowed;
+static atomic_bool is_withheld[NSIG];
+
+static bool note_withheld(int number, bool withheld)
+{
+    return number > 0 && number < NSIG && atomic_exchange(&is_withheld[number], withheld);
+}
+
+static void grant_stack(int number)
+{
+    struct sigaction action;
+    if (note_withheld(number, false) && libc()->sigaction(number, NULL, &action) == 0) {
+        action.sa_flags |= SA_ONSTACK;
+        libc()->sigaction(number, &action, NULL);
+    }
+}
+
+UNSANITIZED void allow_signal_stacks(void)
+{
+    stacks_allowed = true;
+    for (int number = 1; number < NSIG; number++)
+        if (is_withheld[number])
+            grant_stack(number);
+}
+
+bool are_signal_stacks_allowed(void)
+{
+    return stacks_allowed;
+}
+
+/* ---- In place of libc's ---- */
+
+EM_API int sigaction(int number, const struct sigaction *restrict action,
+                     struct sigaction *restrict old)
+{
+    bool withholds = action && action->sa_flags & SA_ONSTACK && !stacks_allowed;
+    struct sigaction plain;
+    if (withholds) {
+        plain = *action;
+        plain.sa_flags &= ~SA_ONSTACK;
+    }
+    if (set_action(number, withholds ? &plain : action, old) != 0)
+        return -1;
+    if ((action ? note_withheld(number, withholds) : is_withheld[number]) && old)
+        old->sa_flags |= SA_ONSTACK;
+    if (withholds && stacks_allowed) /* by another thread, meanwhile */
+        grant_stack(number);
+    return 0;
+}
+
 static sighandler_t set_handler(int number, sighandler_t handler, unsigned flags)
 {
     struct sigaction old, action = {.sa_handler = handler, .sa_flags = (int)flags};
@@ -96,6 +145,7 @@ static sighandler_t set_handler(int number, sighandler_t handler, unsigned flags
 /* libc's own sets a handler, because it remembers siginterrupt(). */
 EM_API sighandler_t signal(int number, sighandler_t handler)
 {
+    note_withheld(number, false);
     if (!has_stand_in(number))
         return libc()->signal(number, handler);
     if (handler == SIG_DFL)

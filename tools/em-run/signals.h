@@ -4,6 +4,7 @@
 #define EM_RUN_SIGNALS_H
 
 #include <signal.h>
+#include <stdbool.h>
 
 typedef void signal_handler(int number, siginfo_t *info, void *context);
 
@@ -14,5 +15,11 @@ void stand_in_for_default(int number, signal_handler *handler);
 void restore_default(int number);
 
 _Noreturn void die_by_signal(int number);
+
+/* em-run gives threads a signal stack, which the program's handlers must not run on. So their
+ * SA_ONSTACK is withheld until the program sets a stack of its own, and calls the first of these.
+ * Its threads get none of em-run's after that. */
+void allow_signal_stacks(void);
+bool are_signal_stacks_allowed(void);
 
 #endif

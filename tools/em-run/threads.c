@@ -1,7 +1,9 @@
 #include "threads.h"
 
 #include "libc.h"
+#include "libraries.h"
 #include "messages.h"
+#include "signals.h"
 
 #include "base/os.h"
 
@@ -83,7 +85,8 @@ static _Thread_local void *signal_stack;
 static void add_signal_stack(void)
 {
     stack_t stack;
-    if (syscall(SYS_sigaltstack, NULL, &stack) != 0 || !(stack.ss_flags & SS_DISABLE))
+    if ((!in_libem_thread() && are_signal_stacks_allowed()) ||
+        syscall(SYS_sigaltstack, NULL, &stack) != 0 || !(stack.ss_flags & SS_DISABLE))
         return;
     void *pages = mmap(NULL, SIGNAL_STACK_BYTES, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_GROWSDOWN, -1, 0);
@@ -104,14 +107,11 @@ static void remove_signal_stack(void)
     signal_stack = NULL;
 }
 
-/* The sanitizers call it as they start. With no_sanitize alone, clang still traces its entry. */
-#if __has_attribute(disable_sanitizer_instrumentation)
-__attribute__((disable_sanitizer_instrumentation))
-#endif
-EM_API __attribute__((no_sanitize("address", "thread", "undefined"))) int
-sigaltstack(const stack_t *restrict stack, stack_t *restrict old)
+EM_API UNSANITIZED int sigaltstack(const stack_t *restrict stack, stack_t *restrict old)
 {
     int result = (int)syscall(SYS_sigaltstack, stack, old);
+    if (result == 0 && stack && !(stack->ss_flags & SS_DISABLE))
+        allow_signal_stacks();
     if (result == 0 && old && signal_stack && old->ss_sp == signal_stack)
         *old = (stack_t){.ss_flags = SS_DISABLE};
     return result;
@@ -177,6 +177,8 @@ static void *run_thread(void *given)
     if (own.for_libem) {
         fesetenv(FE_DFL_ENV);
         count_as_stack();
+    } else {
+        allocate_thread_locals();
     }
     is_libems = own.for_libem;
     emi_pages_unmap(given, sizeof own);
