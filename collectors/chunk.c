@@ -36,16 +36,23 @@ static char *chunk_lane(const emi_chunk *chunk, size_t lane)
 }
 
 /* The pages begin closed, or mlockall() in the host would make every one of them resident. */
-static void *map_sparse(size_t bytes)
+static emi_chunk *map_sparse(size_t lanes)
 {
-    void *pages = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (pages == MAP_FAILED)
+    size_t bytes = FRONT_BYTES + lanes * EMI_LANE_STRIDE;
+    emi_chunk *chunk =
+        mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (chunk == MAP_FAILED)
         return NULL;
-    munlock(pages, bytes);
-    madvise(pages, bytes, MADV_NOHUGEPAGE);
-    if (mprotect(pages, bytes, PROT_READ | PROT_WRITE) == 0)
-        return pages;
-    munmap(pages, bytes);
+    munlock(chunk, bytes);
+    madvise(chunk, bytes, MADV_NOHUGEPAGE);
+    if (mprotect(chunk, FRONT_BYTES, PROT_READ | PROT_WRITE) == 0) {
+        chunk->cells = (char *)chunk + FRONT_BYTES - (uintptr_t)chunk % EMI_BLOCK_BYTES;
+        chunk->pages.start = chunk->cells;
+        chunk->pages.lanes = lanes;
+        if (emi_lane_pages_add(&chunk->pages))
+            return chunk;
+    }
+    munmap(chunk, bytes);
     return NULL;
 }
 
@@ -55,12 +62,10 @@ emi_chunk *emi_chunk_map(void)
     size_t lanes;
     do {
         lanes = emi_lanes_capacity();
-        chunk = map_sparse(FRONT_BYTES + lanes * EMI_LANE_STRIDE);
+        chunk = map_sparse(lanes);
     } while (!chunk && (emi_lanes_shrink() || emi_lanes_capacity() < lanes));
     if (!chunk)
         return NULL;
-    chunk->cells = (char *)chunk + FRONT_BYTES - (uintptr_t)chunk % EMI_BLOCK_BYTES;
-    chunk->lanes = lanes;
     chunk->written[0] = 1;
     chunk->releases = emi_lanes_releases();
     /* A core dump that goes to a pipe would spell out all the zeros. */
@@ -71,7 +76,8 @@ emi_chunk *emi_chunk_map(void)
 
 void emi_chunk_unmap(emi_chunk *chunk)
 {
-    munmap(chunk, FRONT_BYTES + chunk->lanes * EMI_LANE_STRIDE);
+    emi_lane_pages_remove(&chunk->pages);
+    munmap(chunk, FRONT_BYTES + chunk->pages.lanes * EMI_LANE_STRIDE);
 }
 
 void emi_chunk_discard(emi_chunk *chunk, char *block_cells)
@@ -85,7 +91,8 @@ void emi_chunk_discard(emi_chunk *chunk, char *block_cells)
 
 void emi_chunk_wipe(emi_chunk *chunk)
 {
-    madvise(chunk->cells - EMI_LANE_STRIDE, (1 + chunk->lanes) * EMI_LANE_STRIDE, MADV_DONTNEED);
+    madvise(chunk->cells - EMI_LANE_STRIDE, (1 + chunk->pages.lanes) * EMI_LANE_STRIDE,
+            MADV_DONTNEED);
 }
 
 void emi_chunk_marked(const emi_chunk *chunk, emi_lane_set *out)

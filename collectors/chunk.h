@@ -18,8 +18,8 @@
 enum { EMI_BLOCK_BYTES = 64 * 1024, EMI_CHUNK_BLOCKS = EMI_LANE_STRIDE / EMI_BLOCK_BYTES };
 
 typedef struct emi_chunk {
-    char *cells;                              /* immutable; lane 0, aligned to a block */
-    size_t lanes;                             /* immutable */
+    char *cells; /* immutable; lane 0, aligned to a block */
+    emi_lane_pages pages;
     _Atomic uint64_t written[EMI_LANE_WORDS]; /* only grows; may hold a lane that is all zero */
     _Atomic uint64_t releases;    /* `written` is right about the lanes given up until then */
     _Atomic uint64_t surveyed_ns; /* and about all that was written before this time */

@@ -87,7 +87,10 @@ static void create_lane_table(void)
 {
     EMI_CALL;
     int saved_errno = errno;
-    lane_table.extent = (lane_extent){1, (uint16_t)(EMI_FIRST_PRIVATE_LANE + affordable_lanes())};
+    size_t capacity = EMI_FIRST_PRIVATE_LANE + affordable_lanes();
+    if (capacity < EMI_LANES) /* memory is limited, and may be gone when a thread needs its lane */
+        emi_lane_pages_open(capacity);
+    lane_table.extent = (lane_extent){1, (uint16_t)capacity};
     lane_table.has_exit_key = pthread_key_create(&lane_table.exit_key, release_lane_at_exit) == 0;
     errno = saved_errno;
 }
@@ -118,10 +121,12 @@ bool emi_lanes_shrink(void)
     return less.capacity < extent.capacity;
 }
 
-/* False if the lane is past the capacity. */
+/* False if the lane is past the capacity, or its pages cannot be opened. */
 static bool extend_lanes_to(size_t lane)
 {
     lane_extent extent = lane_table.extent;
+    if (lane >= extent.capacity || !emi_lane_pages_open(lane + 1))
+        return false;
     while (extent.used <= lane && lane < extent.capacity) {
         lane_extent more = {(uint16_t)(lane + 1), extent.capacity};
         if (atomic_compare_exchange_weak(&lane_table.extent, &extent, more))

@@ -3,12 +3,13 @@
 #ifndef EMI_COLLECTORS_LANES_H
 #define EMI_COLLECTORS_LANES_H
 
+#include "collectors/lane_pages.h"
+
 #include <em/probe.h>
 
 /* Lane 0 is the bare address. The overflow lanes follow, for the threads that find every private
  * lane taken, so a private lane never has two writers. */
 enum {
-    EMI_LANE_STRIDE = 256 * 1024,
     EMI_FIRST_PRIVATE_LANE = 9,
     EMI_LEAST_PRIVATE_LANES = 64, /* however short address space is */
     EMI_LANES = EMI_FIRST_PRIVATE_LANE + EM_LANE_COUNT,

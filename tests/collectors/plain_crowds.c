@@ -6,8 +6,11 @@
 #include "tests/support/bare_store.h"
 #include "tests/support/check.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <semaphore.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -339,6 +342,22 @@ static void address_space_follows_the_live_counters(void)
     }
 }
 
+/* mlockall() makes resident all that is accessible. A system call cannot read the rest. */
+static void lanes_that_nobody_claimed_are_inaccessible(void)
+{
+    em_lane_current();
+    emi_chunk *chunk = emi_chunk_map();
+    CHECK(chunk);
+    size_t accessible = 0;
+    for (size_t lane = 0; lane < chunk->pages.lanes; lane++)
+        accessible +=
+            syscall(SYS_faccessat, AT_FDCWD, chunk->cells + lane * EMI_LANE_STRIDE, F_OK) == 0 ||
+            errno != EFAULT;
+    CHECK(accessible >= emi_lanes_used());
+    CHECK(accessible <= 2 * emi_lanes_used() || emi_lanes_capacity() < EMI_LANES);
+    emi_chunk_unmap(chunk);
+}
+
 int main(void)
 {
     void (*const cases[])(void) = {
@@ -352,6 +371,7 @@ int main(void)
         a_refused_chunk_makes_do_with_fewer_lanes,
         value_bounds_hold_for_a_pool_of_short_runs,
         address_space_follows_the_live_counters,
+        lanes_that_nobody_claimed_are_inaccessible,
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         pid_t child = fork();
