@@ -2,6 +2,7 @@
 # What an event costs, beside the real Mono's profiler API and the real LTTng-UST. Each figure is the
 # best of several runs, taken in turn with the peer's. `make bench-events` builds the programs.
 set -euo pipefail
+. bench/support/rows.sh
 
 : "${BUILD:=build}"
 programs=$BUILD/bench/events
@@ -15,12 +16,7 @@ least() {
 
 # row CASE OURS [PEER_NAME PEER]
 row() {
-    if (($# == 2)); then
-        printf 'row\tEvents\t%s\tns\t%s\t-\t-\t-\t-\n' "$1" "$2"
-    else
-        printf 'row\tEvents\t%s\tns\t%s\t%s\t%s\thalf of the peer\t%s\n' "$@" \
-            "$(awk -v ours="$2" -v peer="$4" 'BEGIN {print 2 * ours <= peer ? "met" : "missed"}')"
-    fi
+    table_row Events "$1" ns "${@:2}" ${3:+"half of the peer" '2 * ours <= peer'}
 }
 
 beside_mono() {

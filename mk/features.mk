@@ -19,4 +19,4 @@ HAVE_PROTOBUF_C := $(call have_headers,protobuf-c/protobuf-c.h)
 HAVE_ZLIB := $(call have_headers,zlib.h)
 HAVE_CRITERION := $(call have_headers,criterion/types.h)
 
-CORE_ONLY := HAVE_LLVM= HAVE_JEMALLOC= HAVE_JANSSON=
+CORE_ONLY := HAVE_LLVM= HAVE_JEMALLOC= HAVE_JANSSON= HAVE_POSTGRES=

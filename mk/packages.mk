@@ -11,6 +11,7 @@ DEMO_PACKAGES += $(BUILD_PACKAGES) clang-19 duktape-dev
 TEST_PACKAGES += $(DEMO_PACKAGES) libcriterion-dev libclang-rt-19-dev g++
 TEST_PACKAGES += csmith libcsmith-dev
 TEST_PACKAGES += libgc-dev ldc rustc
+TEST_PACKAGES += postgresql-15 postgresql-server-dev-15
 TEST_PACKAGES += babeltrace2 gdb linux-perf lcov llvm-19
 TEST_PACKAGES += cmake git pkgconf groff-base
 TEST_PACKAGES += jq golang-go lld chromium-headless-shell
@@ -23,6 +24,7 @@ APPLICATIONS_PACKAGES += $(DEMO_PACKAGES) llvm-19 llvm-19-linker-tools tcl xz-ut
 
 BENCH_PACKAGES += $(CORPUS_PACKAGES) libclang-rt-19-dev gnuplot-nox
 BENCH_PACKAGES += default-jdk-headless
+BENCH_PACKAGES += postgresql-15 postgresql-server-dev-15
 BENCH_PACKAGES += mono-runtime mono-mcs libmono-2.0-dev liblttng-ust-dev lttng-tools
 BENCH_PACKAGES += chromium-headless-shell
 
