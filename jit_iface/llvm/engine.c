@@ -1,9 +1,16 @@
 /* The public functions of <em/llvm.h>. */
-#include "jit_iface/llvm/ir/compiler.h"
-
 #include "base/alloc.h"
 #include "base/call.h"
 #include "base/file.h"
+#include "jit_iface/llvm/baseline/predict.h"
+#include "jit_iface/llvm/cache/units.h"
+#include "jit_iface/llvm/host.h"
+#include "jit_iface/llvm/load/load.h"
+#include "jit_iface/llvm/memory/libraries.h"
+#include "jit_iface/llvm/memory/memory.h"
+#include "jit_iface/llvm/runtime/runtime.h"
+#include "jit_iface/llvm/threads/threads.h"
+#include "jit_iface/llvm/tiers.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitWriter.h>
@@ -25,15 +32,29 @@ em_status em_llvm_create(const em_llvm_desc *desc, em_llvm **out)
         status = emi_allocator_init(&allocator, given.allocator);
     if (status != EM_OK)
         return status;
-    em_llvm *engine = emi_new(&allocator, em_llvm, 1);
-    if (!engine)
+    struct {
+        em_llvm engine;
+        emi_threads threads;
+        emi_libraries libraries;
+        emi_compilers compilers;
+        emi_predictions predictions;
+    } *parts = emi_alloc(&allocator, 1, sizeof *parts);
+    if (!parts)
         return EM_ERR_MEMORY;
-    engine->allocator = allocator;
-    engine->pool.allocator = &engine->allocator;
-    engine->fatal = given.fatal;
-    engine->linked = given.linked;
+    em_llvm *engine = &parts->engine;
+    *engine = (em_llvm){.allocator = allocator,
+                        .fatal = given.fatal,
+                        .linked = given.linked,
+                        .threads = &parts->threads,
+                        .libraries = &parts->libraries,
+                        .compilers = &parts->compilers,
+                        .predictions = &parts->predictions,
+                        .pool = {.allocator = &engine->allocator}};
+    parts->threads.first_call = emi_serve_first_call;
+    parts->threads.compile_likely = emi_compile_likely;
+    emi_mutex_init(&engine->lock);
     emi_threads_init(engine);
-    status = emi_tiers_create(engine);
+    status = emi_host_create(engine);
     if (status != EM_OK) {
         em_llvm_destroy(engine);
         return status;
@@ -54,9 +75,9 @@ em_status em_llvm_define(em_llvm *llvm, const char *name, void *address)
     EMI_CALL;
     if (!llvm || !name || !address)
         return emi_fail_null();
-    if (llvm->bitcode)
+    if (llvm->first)
         return emi_fail(EM_ERR_STATE, "symbols are defined before the module is loaded");
-    if (emi_symbol_find(llvm, name))
+    if (emi_names_find(llvm->names, name))
         return emi_fail(EM_ERR_EXISTS, "%s is already defined", name);
     jmp_buf escape;
     if (setjmp(escape)) {
@@ -65,20 +86,18 @@ em_status em_llvm_define(em_llvm *llvm, const char *name, void *address)
     }
     emi_engine_lock(llvm, &(emi_pool){.escape = &escape});
     emi_symbol *symbol = emi_take(&llvm->pool, emi_symbol, 1);
-    *symbol = (emi_symbol){.engine = llvm,
-                           .name = emi_pool_print(&llvm->pool, "%s", name),
-                           .address = address,
-                           .index = EMI_NONE};
-    em_status status = emi_symbol_add(llvm, symbol);
+    *symbol = (emi_symbol){
+        .name = emi_pool_print(&llvm->pool, "%s", name), .address = address, .index = EMI_NONE};
+    emi_names_add(&llvm->names, &llvm->pool, symbol);
     emi_engine_unlock(llvm);
-    return status;
+    return EM_OK;
 }
 
 em_status em_llvm_set_arguments(em_llvm *llvm, char **argv)
 {
     if (!llvm || !argv)
         return emi_fail_null();
-    if (llvm->bitcode)
+    if (llvm->first)
         return emi_fail(EM_ERR_STATE, "arguments are set before the module is loaded");
     llvm->arguments = argv;
     return EM_OK;
@@ -91,24 +110,41 @@ static bool is_bitcode(const char *start, size_t bytes)
 }
 
 /* Bodies are read for as long as the program runs, so the bytes are ours: a file may change. */
-static em_status load_buffer(em_llvm *engine, LLVMMemoryBufferRef buffer)
+static em_status load_bitcode(em_llvm *engine, const char *start, size_t bytes)
 {
-    const char *start = LLVMGetBufferStart(buffer);
-    size_t bytes = engine->bitcode_bytes = LLVMGetBufferSize(buffer);
-    bool bitcode = is_bitcode(start, bytes);
-    engine->bitcode = bitcode ? emi_new(&engine->allocator, char, bytes) : NULL;
-    if (engine->bitcode)
-        memcpy(engine->bitcode, start, bytes);
-    LLVMDisposeMemoryBuffer(buffer);
-    if (!bitcode)
+    if (!is_bitcode(start, bytes))
         return emi_fail(EM_ERR_FORMAT,
                         "not LLVM bitcode, which clang -c -emit-llvm makes from source");
-    return engine->bitcode ? emi_load(engine) : EM_ERR_MEMORY;
+    struct {
+        em_llvm_module module;
+        emi_memory memory;
+    } *parts = emi_alloc(&engine->allocator, 1, sizeof *parts);
+    if (!parts)
+        return EM_ERR_MEMORY;
+    em_llvm_module *module = engine->first = &parts->module;
+    *module = (em_llvm_module){.engine = engine,
+                               .bitcode = emi_new(&engine->allocator, char, bytes),
+                               .bitcode_bytes = bytes,
+                               .memory = &parts->memory,
+                               .pool = {.allocator = &engine->allocator}};
+    if (!module->bitcode)
+        return EM_ERR_MEMORY;
+    memcpy(module->bitcode, start, bytes);
+    emi_host_read_options(engine);
+    em_status status = em_module_register(engine->manager, "llvm", module, &module->methods);
+    return status == EM_OK ? emi_load(module) : status;
+}
+
+static em_status load_buffer(em_llvm *engine, LLVMMemoryBufferRef buffer)
+{
+    em_status status = load_bitcode(engine, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+    LLVMDisposeMemoryBuffer(buffer);
+    return status;
 }
 
 static em_status check_load(const em_llvm *engine)
 {
-    return engine->bitcode ? emi_fail(EM_ERR_STATE, "an engine loads only one module") : EM_OK;
+    return engine->first ? emi_fail(EM_ERR_STATE, "an engine loads only one module") : EM_OK;
 }
 
 static bool read_file(const char *path, LLVMMemoryBufferRef *buffer, char **message)
@@ -157,7 +193,8 @@ em_status em_llvm_lookup(em_llvm *llvm, const char *name, void **address)
         *address = NULL;
     if (!llvm || !name || !address)
         return emi_fail_null();
-    const emi_symbol *symbol = llvm->loaded ? emi_symbol_find(llvm, name) : NULL;
+    const emi_symbol *symbol =
+        llvm->first && llvm->first->loaded ? emi_names_find(llvm->first->names, name) : NULL;
     if (symbol && symbol->defined) {
         emi_tls_index index = emi_tls_of(symbol);
         *address = symbol->thread_local ? __tls_get_addr(&index) : symbol->address;
@@ -194,17 +231,25 @@ void em_llvm_destroy(em_llvm *llvm)
 {
     if (!llvm)
         return;
-    emi_run_exit_handlers(llvm);
+    em_llvm_module *module = llvm->first;
+    if (module)
+        emi_run_exit_handlers(module);
     EMI_CALL;
     emi_threads_stop(llvm);
     em_manager_destroy(llvm->manager);
     emi_compilers_release(llvm);
-    emi_kept_release(llvm);
-    emi_runtime_stop(llvm);
-    emi_symbols_release(llvm);
-    emi_memory_release(llvm);
     em_allocator allocator = llvm->allocator;
+    if (module) {
+        emi_units_release(module);
+        emi_runtime_stop(module);
+        emi_names_clear(&module->names, &allocator);
+        emi_memory_release(module);
+        emi_pool_clear(&module->pool);
+        emi_free(&allocator, module->bitcode);
+        emi_free(&allocator, module);
+    }
+    emi_names_clear(&llvm->names, &allocator);
+    emi_pool_clear(&llvm->pool);
     emi_free(&allocator, llvm->cache);
-    emi_free(&allocator, llvm->bitcode);
     emi_free(&allocator, llvm);
 }

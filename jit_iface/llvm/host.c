@@ -1,7 +1,8 @@
-/* The engine as a host of libem: its policy, callbacks and settings, and its manager. */
-#include "jit_iface/llvm/engine.h"
+#include "jit_iface/llvm/host.h"
 
 #include "base/cpus.h"
+#include "jit_iface/llvm/memory/stubs.h"
+#include "jit_iface/llvm/tiers.h"
 
 #include <em/sampling.h>
 
@@ -48,7 +49,8 @@ static bool name_value(void *context, em_value_kind kind, uint64_t value, char *
 {
     if (kind != EM_VALUE_TARGET)
         return false;
-    const emi_routine *routine = emi_routine_at(context, value);
+    const em_llvm *engine = context;
+    const emi_routine *routine = engine->first ? emi_routine_at(engine->first, value) : NULL;
     Dl_info library;
     if (!routine && !(dladdr((void *)value, &library) && (uintptr_t)library.dli_saddr == value &&
                       library.dli_sname))
@@ -59,7 +61,10 @@ static bool name_value(void *context, em_value_kind kind, uint64_t value, char *
 
 static bool resolve_value(void *context, em_value_kind kind, const char *name, uint64_t *value)
 {
-    const emi_symbol *symbol = kind == EM_VALUE_TARGET ? emi_symbol_find(context, name) : NULL;
+    const em_llvm *engine = context;
+    const emi_symbol *symbol = kind == EM_VALUE_TARGET && engine->first
+                                   ? emi_names_find(engine->first->names, name)
+                                   : NULL;
     if (symbol)
         *value = (uintptr_t)symbol->address;
     return symbol;
@@ -92,7 +97,7 @@ static const em_setting settings[] = {
      "Use a spare core to compile likely callees before their first call."},
 };
 
-void emi_tiers_read_options(em_llvm *engine)
+void emi_host_read_options(em_llvm *engine)
 {
     em_manager *manager = engine->manager;
     em_observer *observer = em_manager_observer(manager);
@@ -105,15 +110,15 @@ void emi_tiers_read_options(em_llvm *engine)
         .outlining = em_settings_number(manager, "llvm.outline") != 0,
         .osr = promotes && em_settings_number(manager, "llvm.osr") != 0,
         .spare_cores = spare_cores,
-        .foresight = spare_cores && em_settings_number(manager, "llvm.foresight") != 0,
+        .predicting = spare_cores && em_settings_number(manager, "llvm.foresight") != 0,
         .verify = em_settings_number(manager, "stress") != 0,
         .exact_entries = !promotes,
-        .lines = engine->has_debug_info && em_event_on(observer, EM_EVENT_CODE_LOAD),
+        .lines = em_event_on(observer, EM_EVENT_CODE_LOAD),
         .frame_pointers =
             em_sampling_enabled(observer) || em_event_on(observer, EM_EVENT_CODE_LOAD)};
 }
 
-em_status emi_tiers_create(em_llvm *engine)
+em_status emi_host_create(em_llvm *engine)
 {
     unsigned workers = engine->options.spare_cores = emi_cpu_count() - 1;
     char defaults[160];
@@ -148,6 +153,5 @@ em_status emi_tiers_create(em_llvm *engine)
                                           .uses = {engine->edges, engine->values}, .osr = true}};
     for (size_t tier = 0; tier < EMI_TIERS && status == EM_OK; tier++)
         status = em_jit_register(engine->manager, &jits[tier], &engine->jits[tier]);
-    return status == EM_OK ? em_module_register(engine->manager, "llvm", engine, &engine->module)
-                           : status;
+    return status;
 }

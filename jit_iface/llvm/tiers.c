@@ -1,11 +1,13 @@
-/* The two JITs: which jobs each takes into a unit, and first calls. */
-#include "jit_iface/llvm/ir/body.h"
+#include "jit_iface/llvm/tiers.h"
 
-#include "base/file.h"
 #include "base/os.h"
-
-#include <stdlib.h>
-#include <unistd.h>
+#include "jit_iface/llvm/baseline/baseline.h"
+#include "jit_iface/llvm/baseline/predict.h"
+#include "jit_iface/llvm/cache/units.h"
+#include "jit_iface/llvm/link/link.h"
+#include "jit_iface/llvm/optimize/optimize.h"
+#include "jit_iface/llvm/optimize/passes.h"
+#include "jit_iface/llvm/threads/threads.h"
 
 enum { MOST_JOBS = 32 };
 enum { FULL_BASELINE_BATCH = 300, FULL_OPTIMIZED_BATCH = 100 }; /* in instructions */
@@ -72,7 +74,7 @@ static bool take_baseline_job(batch *jobs, emi_guess guess)
 }
 
 /* A callee that is all but certain joins the batch; a likely one is left to the spare core. */
-static void foresee_calls(emi_compiler *compiler, const emi_body *body, batch *jobs, size_t index,
+static void predict_calls(emi_compiler *compiler, const emi_body *body, batch *jobs, size_t index,
                           bool room)
 {
     static const float certain = 0.9F;
@@ -80,11 +82,11 @@ static void foresee_calls(emi_compiler *compiler, const emi_body *body, batch *j
     for (uint32_t i = 0; i < callees.count; i++) {
         if (room && has_room(jobs) && callees.items[i].chance >= certain)
             take_baseline_job(jobs, callees.items[i]);
-        else if (compiler->engine->options.foresight)
+        else if (compiler->engine->options.predicting)
             emi_guess_push(compiler, callees.items[i]);
     }
-    if (compiler->engine->options.foresight && !jobs->guessing)
-        sem_post(&compiler->engine->likely_waiting);
+    if (compiler->engine->options.predicting && !jobs->guessing)
+        sem_post(&compiler->engine->threads->likely_waiting);
 }
 
 static bool take_likely(em_llvm *engine, batch *jobs)
@@ -99,12 +101,12 @@ static void compile_baseline_batch(emi_compiler *compiler, void *context)
 {
     batch *jobs = context;
     emi_unit unit;
-    emi_unit_begin(&unit, compiler, EMI_BASELINE);
+    emi_unit_begin(&unit, compiler, emi_module_of(routine_of(jobs->jobs[0])), EMI_BASELINE);
     uint32_t size = 0;
     for (size_t i = 0; i < jobs->count; i++) {
         const emi_body *body = emi_body_of(compiler, routine_of(jobs->jobs[i]));
         size += body->size;
-        foresee_calls(compiler, body, jobs, i, size < FULL_BASELINE_BATCH);
+        predict_calls(compiler, body, jobs, i, size < FULL_BASELINE_BATCH);
         emi_emit_baseline(&unit, body);
         if (jobs->guessing && i + 1 == jobs->count && size < FULL_BASELINE_BATCH)
             take_likely(compiler->engine, jobs);
@@ -128,7 +130,7 @@ void *emi_compile_baseline(void *context, em_job *job)
 bool emi_compile_likely(em_llvm *engine)
 {
     batch jobs = {.guessing = true};
-    if (engine->compiling[EMI_OPTIMIZED] >= engine->options.spare_cores ||
+    if (engine->threads->compiling[EMI_OPTIMIZED] >= engine->options.spare_cores ||
         !take_likely(engine, &jobs))
         return false;
     void *code = run_batch(engine, EMI_BASELINE, compile_baseline_batch, &jobs);
@@ -136,21 +138,11 @@ bool emi_compile_likely(em_llvm *engine)
     return true;
 }
 
-void emi_engine_die(const em_llvm *engine)
-{
-    if (engine->fatal)
-        engine->fatal(em_last_error());
-    const char *const line[] = {"libem-llvm: ", em_last_error(), "\n"};
-    for (size_t i = 0; i < sizeof line / sizeof *line; i++)
-        emi_write(STDERR_FILENO, line[i], strlen(line[i]));
-    abort();
-}
-
 /* A region gets its method only now, since most are never called. */
-static void serve_first_call(emi_errand *errand)
+void emi_serve_first_call(emi_task *task)
 {
-    emi_routine *routine = (emi_routine *)errand;
-    em_llvm *engine = routine->symbol->engine;
+    emi_routine *routine = (emi_routine *)task;
+    em_llvm *engine = routine->symbol->module->engine;
     if (atomic_load(&routine->runnable))
         return;
     routine->reached_ns = emi_now_ns();
@@ -168,34 +160,13 @@ static void serve_first_call(emi_errand *errand)
     }
 }
 
-emi_routine *emi_routine_create_locked(emi_symbol *symbol, uint8_t *stub)
-{
-    emi_routine *routine = emi_take(&symbol->engine->pool, emi_routine, 1);
-    routine->first_call.run = serve_first_call;
-    routine->symbol = symbol;
-    routine->regions.pool = &symbol->engine->pool;
-    symbol->routine = routine;
-    emi_stub_init(routine, stub);
-    return routine;
-}
-
-em_status emi_routine_register(emi_routine *routine)
-{
-    em_llvm *engine = routine->symbol->engine;
-    em_method_desc desc = {.size = sizeof desc,
-                           .handle = routine,
-                           .name = routine->symbol->name,
-                           .module = engine->module};
-    return em_method_register(engine->manager, &desc, &routine->method);
-}
-
 /* ---- The optimising tier ---- */
 
 static void compile_optimized_batch(emi_compiler *compiler, void *context)
 {
     batch *jobs = context;
     emi_unit unit;
-    emi_unit_begin(&unit, compiler, EMI_OPTIMIZED);
+    emi_unit_begin(&unit, compiler, emi_module_of(routine_of(jobs->jobs[0])), EMI_OPTIMIZED);
     uint32_t size = 0;
     for (size_t i = 0; i < jobs->count; i++) {
         size += emi_emit_optimized(&unit, jobs->jobs[i]);
@@ -208,7 +179,7 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
     emi_verify(compiler);
     emi_optimize(&unit);
     link_batch(&unit, jobs);
-    emi_unit_keep(&unit);
+    emi_units_add(&unit);
     /* They went on heating up during the compile. */
     for (uint32_t i = 0; i < unit.absorbed.count; i++)
         em_method_cool(unit.absorbed.items[i]->method);
@@ -216,10 +187,10 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
 
 void *emi_compile_optimized(void *context, em_job *job)
 {
-    emi_offer *offer = routine_of(job)->offer;
-    if (offer) {
-        offer->version = em_job_version(job);
-        return offer->code;
+    emi_routine *routine = routine_of(job);
+    if (routine->offered) {
+        routine->offered_version = em_job_version(job);
+        return routine->offered;
     }
     batch jobs = {.jobs = {job}, .count = 1};
     return run_batch(context, EMI_OPTIMIZED, compile_optimized_batch, &jobs);

@@ -1,9 +1,6 @@
-/* Tier 0: a body with the probes of <em/probe.h>.
- *
- * The probes only count and a scan finds what is hot, so nothing here waits or allocates in a
- * signal handler. Each loop that can be entered has a gate after its phis, which counts, and leaves
- * for optimised code once there is some. In the profile's graph the gate is a block of its own. */
-#include "jit_iface/llvm/ir/body.h"
+#include "jit_iface/llvm/baseline/baseline.h"
+
+#include "jit_iface/llvm/ir/frames.h"
 
 typedef struct baseline {
     emi_copy copy;
@@ -17,7 +14,7 @@ typedef struct baseline {
 
 /* ---- Profiles ---- */
 
-static bool ends_in(const emi_block *block, LLVMOpcode opcode)
+static bool ends_in(const emi_basic_block *block, LLVMOpcode opcode)
 {
     return LLVMGetInstructionOpcode(LLVMGetBasicBlockTerminator(block->ref)) == opcode;
 }
@@ -25,7 +22,7 @@ static bool ends_in(const emi_block *block, LLVMOpcode opcode)
 /* An unwind edge cannot carry code. A landing pad counts itself, on behalf of its first edge. */
 static em_flow_edge describe_edge(const emi_body *body, uint32_t from, uint32_t to)
 {
-    const emi_block *source = &body->graph.blocks[from], *target = &body->graph.blocks[to];
+    const emi_basic_block *source = &body->graph.blocks[from], *target = &body->graph.blocks[to];
     uint32_t loop = body->facts[to].loop;
     uint32_t depth = source->depth < target->depth ? source->depth : target->depth;
     bool needs_block = source->successors.count > 1 && target->predecessors.count > 1;
@@ -45,13 +42,11 @@ static em_flow_edge describe_edge(const emi_body *body, uint32_t from, uint32_t 
 static const char *file_of_body(emi_compiler *compiler, const emi_body *body)
 {
     const emi_graph *graph = &body->graph;
-    const emi_routine *routine = body->routine;
-    while (routine->parent)
-        routine = routine->parent;
+    const emi_routine *routine = emi_function_of(body->routine);
     em_line own, place;
     const char *first = NULL;
     bool declared =
-        emi_place_of(&compiler->scratch, compiler->globals[routine->symbol->index], &own);
+        emi_place_of(&compiler->scratch, emi_global_of(compiler, routine->symbol), &own);
     for (uint32_t b = 0; b < graph->count; b++) {
         EMI_EACH_INSTRUCTION (each, graph->blocks[b].ref) {
             if (!emi_place_of(&compiler->scratch, each, &place))
@@ -118,7 +113,7 @@ static em_profile *edge_profile(emi_compiler *compiler, const emi_body *body)
                          .edges = edges,
                          .block_count = graph->count + body->loops.count,
                          .lists_every_exit = !body->leaves_at_calls};
-    if (compiler->engine->has_debug_info)
+    if (emi_module_of(body->routine)->has_debug_info)
         describe_lines(compiler, body, &desc);
     require_profile(compiler, em_edge_create(collector, body->routine->method, &desc, &profile));
     return profile;
@@ -166,9 +161,9 @@ static void count_entry(baseline *tier)
     emi_compiler *compiler = tier->compiler;
     em_counter *entry = em_profile_entry(tier->edges);
     LLVMValueRef stub =
-        emi_unit_function(tier->copy.unit, &compiler->engine->lane,
+        emi_unit_function(tier->copy.unit, &tier->copy.unit->owner->lane,
                           LLVMFunctionType(compiler->i64, NULL, 0, false), "nounwind");
-    tier->lane = emi_call(compiler, compiler->i64, stub, NULL, 0);
+    tier->lane = emi_build_call(compiler, compiler->i64, stub, NULL, 0);
     LLVMValueRef base =
         LLVMBuildAdd(compiler->builder, tier->lane, emi_word(compiler, (uintptr_t)entry), "");
     tier->base = LLVMBuildIntToPtr(compiler->builder, base, compiler->pointer, "");
@@ -218,8 +213,8 @@ static void emit_gate(baseline *tier, uint32_t number)
     LLVMValueRef *arguments = emi_take(&compiler->scratch, LLVMValueRef, live->count);
     for (uint32_t i = 0; i < live->count; i++)
         arguments[i] = emi_copy_value(&tier->copy, live->items[i]);
-    LLVMValueRef call =
-        emi_call(compiler, emi_result_type(tier->copy.function), code, arguments, live->count);
+    LLVMValueRef call = emi_build_call(compiler, emi_result_type(tier->copy.function), code,
+                                       arguments, live->count);
     LLVMSetTailCall(call, tier->body->makes_tail_calls && !tier->body->has_locals);
     emi_return(compiler, call);
     emi_copy_move_to(&tier->copy, rest);
@@ -258,7 +253,7 @@ static bool divide_by_shifting(emi_copy *copy, LLVMValueRef division)
 static void emit_terminator(baseline *tier, LLVMValueRef terminator)
 {
     emi_copy *copy = &tier->copy;
-    const emi_block *blocks = copy->graph->blocks, *block = &blocks[copy->block];
+    const emi_basic_block *blocks = copy->graph->blocks, *block = &blocks[copy->block];
     LLVMBasicBlockRef here = LLVMGetInsertBlock(tier->compiler->builder);
     LLVMBasicBlockRef *targets =
         emi_take(&tier->compiler->scratch, LLVMBasicBlockRef, block->successors.count);
@@ -293,7 +288,7 @@ static void emit_terminator(baseline *tier, LLVMValueRef terminator)
 static void emit_tail_call(baseline *tier, LLVMValueRef call)
 {
     emi_compiler *compiler = tier->compiler;
-    const emi_block *block = &tier->copy.graph->blocks[tier->copy.block];
+    const emi_basic_block *block = &tier->copy.graph->blocks[tier->copy.block];
     if (block->successors.count && compiler->engine->options.edges)
         count(tier, em_profile_counter(tier->edges, block->first_edge));
     LLVMValueRef result = emi_copy_instruction(&tier->copy, call);

@@ -1,13 +1,11 @@
-/* The code cache: a file of kept units for each engine identity and saved profile.
- *
- * Profiles travel between machines and people, so they hold no code. These files are executed, so
- * they stay in a folder that only their user can reach. A file is a digest of its key and the rest;
- * its generation, which counts the saves that have handed its code on; and the pack. */
-#include "jit_iface/llvm/cache/folder.h"
+#include "jit_iface/llvm/cache/cache.h"
 
 #include "base/alloc.h"
 #include "base/call.h"
 #include "base/replace.h"
+#include "jit_iface/llvm/cache/folder.h"
+#include "jit_iface/llvm/cache/units.h"
+#include "jit_iface/llvm/threads/threads.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,9 +18,9 @@ enum { MOST_GENERATIONS = 8 };
 /* Immutable once the module is loaded. */
 typedef struct emi_cache {
     char folder[PATH_MAX];
-    bool warm;             /* there is a `profile` */
-    emi_digest profile;    /* that was loaded */
-    emi_digest identity;   /* the engine's */
+    bool warm;          /* there is a `profile` */
+    emi_digest profile; /* that was loaded */
+    emi_cached_module module;
     emi_digest restored;   /* the start of the file that was read */
     uint64_t generation;   /* of that file, from 1; or 0 */
     size_t functions;      /* from that file */
@@ -47,9 +45,9 @@ static emi_digest digest_of(const emi_digest *key, emi_span bytes)
 
 static void name_file(const emi_cache *cache, const emi_digest *profile, cache_file *file)
 {
-    file->key = digest_of(&cache->identity,
+    file->key = digest_of(&cache->module.identity,
                           (emi_span){profile->bytes, profile->bytes + sizeof profile->bytes});
-    emi_cache_folder_name(cache->folder, &cache->identity, &file->key, file->path);
+    emi_cache_folder_name(cache->folder, &cache->module.identity, &file->key, file->path);
 }
 
 /* A pipe could not be read a second time. */
@@ -86,7 +84,7 @@ em_status em_llvm_cache_open(em_llvm *llvm, const char *folder, const char *prof
     EMI_CALL;
     if (!llvm)
         return emi_fail_null();
-    if (llvm->bitcode || llvm->cache)
+    if (llvm->first || llvm->cache)
         return emi_fail(EM_ERR_STATE, "the code cache is opened once, before the module is loaded");
     emi_cache *cache = emi_new(&llvm->allocator, emi_cache, 1);
     if (!cache)
@@ -120,17 +118,18 @@ static void restore_file(emi_compiler *compiler, void *context)
     if (!headed || memcmp(whole.at, &digest, sizeof digest) != 0)
         emi_abandon(&compiler->scratch, EM_ERR_FORMAT, "%s is damaged", file.path);
     cache->generation = emi_unpack_number(&pack);
-    cache->functions = emi_kept_restore(compiler, pack);
+    cache->functions = emi_units_restore(compiler, compiler->engine->first, pack);
     cache->restored = digest;
     utimensat(AT_FDCWD, file.path, NULL, 0);
 }
 
-void emi_cache_restore(em_llvm *engine)
+void emi_cache_restore(em_llvm_module *module)
 {
+    em_llvm *engine = module->engine;
     emi_cache *cache = engine->cache;
-    em_status status = emi_identify(engine, &cache->identity);
-    engine->keeps_code = status == EM_OK;
-    if (!engine->keeps_code)
+    em_status status = emi_identify(module, &cache->module.identity);
+    module->cached = status == EM_OK ? &cache->module : NULL;
+    if (!module->cached)
         note_outcome(cache, status);
     else if (cache->warm)
         note_outcome(cache, emi_with_compiler(engine, EMI_BASELINE, restore_file, cache));
@@ -140,7 +139,8 @@ static em_status check_open(const em_llvm *engine)
 {
     if (!engine->cache)
         return emi_fail(EM_ERR_STATE, "the code cache is not open");
-    return engine->loaded ? EM_OK : emi_fail(EM_ERR_STATE, "no module is loaded");
+    return engine->first && engine->first->loaded ? EM_OK
+                                                  : emi_fail(EM_ERR_STATE, "no module is loaded");
 }
 
 em_status em_llvm_cache_restored(const em_llvm *llvm, size_t *functions)
@@ -157,16 +157,16 @@ em_status em_llvm_cache_restored(const em_llvm *llvm, size_t *functions)
 
 /* ---- Saving ----
  *
- * It is an errand, since the caller may be in exit(), in a signal handler or on a small stack. */
+ * It is a task, since the caller may be in exit(), in a signal handler or on a small stack. */
 
-typedef struct save_errand {
-    emi_errand errand; /* first, so that the errand leads here */
+typedef struct save_task {
+    emi_task task; /* first, so that the task leads here */
     em_llvm *engine;
     const char *profile;
     sem_t done;
     em_status status;
     char reason[512];
-} save_errand;
+} save_task;
 
 static em_status write_file(const em_llvm *engine, const emi_digest *profile, emi_packer *out)
 {
@@ -193,15 +193,15 @@ static em_status save_code(em_llvm *engine, const char *profile)
     emi_packer out = {.allocator = &engine->allocator};
     emi_pack_bytes(&out, &(emi_digest){0}, sizeof(emi_digest));
     emi_pack_number(&out, generation);
-    if (emi_kept_pack(engine, !profile, &out))
+    if (emi_units_pack(engine->first, !profile, &out))
         status = out.failed ? EM_ERR_MEMORY : write_file(engine, &filed_under, &out);
     emi_free(out.allocator, out.bytes);
     return status;
 }
 
-static void run_save(emi_errand *errand)
+static void run_save(emi_task *task)
 {
-    save_errand *save = (save_errand *)errand;
+    save_task *save = (save_task *)task;
     save->status = save_code(save->engine, save->profile);
     snprintf(save->reason, sizeof save->reason, "%s", em_last_error());
     sem_post(&save->done);
@@ -214,15 +214,15 @@ em_status em_llvm_cache_save(em_llvm *llvm, const char *profile)
     if (status != EM_OK)
         return status;
     const emi_cache *cache = llvm->cache;
-    if (!llvm->keeps_code)
+    if (!llvm->first->cached)
         return emi_fail(cache->status, "%s", cache->reason);
     if (!profile && !cache->warm)
         return emi_fail(EM_ERR_ARGUMENT, "no profile was loaded to file the code under");
-    if (atomic_load(&llvm->stopping))
+    if (atomic_load(&llvm->threads->stopping))
         return save_code(llvm, profile);
-    save_errand save = {.errand = {run_save}, .engine = llvm, .profile = profile};
+    save_task save = {.task = {run_save}, .engine = llvm, .profile = profile};
     sem_init(&save.done, 0, 0);
-    emi_errand_post(llvm, &save.errand);
+    emi_task_post(llvm, &save.task);
     while (sem_wait(&save.done) != 0 && errno == EINTR)
         continue;
     sem_destroy(&save.done);

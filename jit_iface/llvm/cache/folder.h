@@ -2,7 +2,7 @@
 #ifndef EMI_LLVM_CACHE_FOLDER_H
 #define EMI_LLVM_CACHE_FOLDER_H
 
-#include "jit_iface/llvm/ir/compiler.h"
+#include "jit_iface/llvm/cache/identity.h"
 
 #include <limits.h>
 

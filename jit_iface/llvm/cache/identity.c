@@ -1,6 +1,7 @@
-/* An engine's identity: a digest of all that its optimised code depends on, but for the profile.
- * Code from an engine with the same identity is right in this one. */
+#include "jit_iface/llvm/cache/identity.h"
+
 #include "jit_iface/llvm/ir/compiler.h"
+#include "jit_iface/llvm/memory/memory.h"
 
 #include <link.h>
 
@@ -56,19 +57,24 @@ static bool add_build(llvm_blake3_hasher *hasher, const void *inside)
     return search.id.at;
 }
 
-static void add_settings(llvm_blake3_hasher *hasher, const em_llvm *engine)
+static void add_settings(llvm_blake3_hasher *hasher, const em_llvm_module *module)
 {
-    const emi_options *options = &engine->options;
-    const bool switches[] = {
-        options->edges,     options->values,         options->inlining,
-        options->outlining, options->exact_entries,  options->verify,
-        options->lines,     options->frame_pointers, engine->image.tls_from_thread != 0};
+    const emi_options *options = &module->engine->options;
+    const bool switches[] = {options->edges,
+                             options->values,
+                             options->inlining,
+                             options->outlining,
+                             options->exact_entries,
+                             options->verify,
+                             options->lines && module->has_debug_info,
+                             options->frame_pointers,
+                             module->memory->image.tls_from_thread != 0};
     add(hasher, switches, sizeof switches);
-    const char *filter = em_settings_text(engine->manager, "tier.filter");
+    const char *filter = em_settings_text(module->engine->manager, "tier.filter");
     add(hasher, filter, strlen(filter));
 }
 
-em_status emi_identify(const em_llvm *engine, emi_digest *identity)
+em_status emi_identify(const em_llvm_module *module, emi_digest *identity)
 {
     static const char inside_libem_llvm;
     llvm_blake3_hasher hasher;
@@ -76,10 +82,10 @@ em_status emi_identify(const em_llvm *engine, emi_digest *identity)
     if (!add_build(&hasher, &inside_libem_llvm) || !add_build(&hasher, emi_inside_llvm()))
         return emi_fail(EM_ERR_UNSUPPORTED, "libem-llvm or LLVM was linked without --build-id");
     add(&hasher, emi_host_features(), strlen(emi_host_features()));
-    add_settings(&hasher, engine);
-    add(&hasher, engine->bitcode, engine->bitcode_bytes);
-    for (uint32_t i = 0; i < engine->symbol_count; i++) {
-        const emi_symbol *symbol = &engine->symbols[i];
+    add_settings(&hasher, module);
+    add(&hasher, module->bitcode, module->bitcode_bytes);
+    for (uint32_t i = 0; i < module->symbol_count; i++) {
+        const emi_symbol *symbol = &module->symbols[i];
         if (symbol->routine && (symbol->routine->calls || symbol->routine->covered))
             return emi_fail(EM_ERR_UNSUPPORTED,
                             "code that reports calls or coverage serves only one run");

@@ -4,6 +4,12 @@
  * passes only on whole modules. It is only ever copied. */
 #include "jit_iface/llvm/ir/body.h"
 
+#include "jit_iface/llvm/ir/coverage.h"
+#include "jit_iface/llvm/ir/frames.h"
+#include "jit_iface/llvm/ir/region.h"
+#include "jit_iface/llvm/ir/target.h"
+#include "jit_iface/llvm/ir/trivial.h"
+
 #include <llvm-c/DebugInfo.h>
 
 /* Branches do not become selects yet, since only a profile tells which are predictable. */
@@ -38,12 +44,26 @@ LLVMValueRef emi_add_inlinee(emi_compiler *compiler, LLVMModuleRef module, const
     return function;
 }
 
-emi_routine *emi_marked_entry(const emi_compiler *compiler, LLVMValueRef instruction)
+/* Call targets are profiled under the name of the function that makes the call. */
+static bool calls_indirectly(const emi_body *body)
 {
-    if (!LLVMIsACallInst(instruction) || LLVMGetCalledValue(instruction) != compiler->entered)
+    for (uint32_t i = 0; i < body->sites.count; i++)
+        if (body->sites.items[i].kind == EM_VALUE_TARGET)
+            return true;
+    return false;
+}
+
+/* The routine's body if it belongs inside that of `caller`, or else NULL. */
+static const emi_body *trivial_body(emi_compiler *compiler, emi_routine *routine,
+                                    LLVMValueRef caller)
+{
+    enum { MOST_SIZE = 20, MOST_MARKS = 64 }; /* marks have no size, and double with each layer */
+    if (!emi_may_be_trivial(compiler, routine))
         return NULL;
-    return compiler->engine->symbols[LLVMConstIntGetZExtValue(LLVMGetOperand(instruction, 0))]
-        .routine;
+    const emi_body *body = emi_body_of(compiler, routine);
+    bool trivial = body->size <= MOST_SIZE && body->marks <= MOST_MARKS && !body->loops.count &&
+                   !calls_indirectly(body) && emi_suits_caller(body, caller);
+    return trivial || emi_must_be_inlined(compiler, routine) ? body : NULL;
 }
 
 static LLVMValueRef copy_inlinee(emi_compiler *compiler, LLVMModuleRef module, const emi_body *body)
@@ -64,15 +84,15 @@ static bool prepare_inlining(emi_compiler *compiler, LLVMValueRef function, cons
     for (uint32_t i = 0; i < calls->count; i++) {
         LLVMValueRef call = calls->items[i];
         emi_routine *callee = emi_direct_callee(compiler, call);
-        const emi_body *body = emi_trivial_body(compiler, callee, function);
+        const emi_body *body = trivial_body(compiler, callee, function);
         if (!body || !emi_can_inline(call, body))
             continue;
         if (!emi_map_get(&inlinees, callee))
             emi_map_put(&inlinees, callee, copy_inlinee(compiler, module, body));
         emi_set_callee(call, emi_map_get(&inlinees, callee));
-        LLVMValueRef index = LLVMConstInt(compiler->i32, callee->symbol->index, false);
+        LLVMValueRef marked = emi_word(compiler, (uintptr_t)callee);
         LLVMPositionBuilderBefore(compiler->builder, call);
-        emi_call(compiler, compiler->nothing, compiler->entered, &index, 1);
+        emi_build_call(compiler, compiler->nothing, compiler->entered, &marked, 1);
     }
     return inlinees.count;
 }
@@ -80,7 +100,7 @@ static bool prepare_inlining(emi_compiler *compiler, LLVMValueRef function, cons
 /* ---- From the source ---- */
 
 /* LLVM may turn code into a call of these, but not of the module's own: that may be the caller. */
-static void forbid_replaced_builtins(const em_llvm *engine, LLVMValueRef function)
+static void forbid_replaced_builtins(const em_llvm_module *module, LLVMValueRef function)
 {
 #define NO(name) {#name, "no-builtin-" #name}
     static const struct {
@@ -90,7 +110,7 @@ static void forbid_replaced_builtins(const em_llvm *engine, LLVMValueRef functio
                     NO(putchar), NO(fputs),  NO(fputc),   NO(fwrite)};
 #undef NO
     for (size_t i = 0; i < sizeof builtins / sizeof *builtins; i++) {
-        const emi_symbol *own = emi_symbol_find(engine, builtins[i].name);
+        const emi_symbol *own = emi_names_find(module->names, builtins[i].name);
         if (own && own->defined && !own->local)
             LLVMAddTargetDependentFunctionAttr(function, builtins[i].attribute, "");
     }
@@ -210,7 +230,7 @@ static void clean_up(source_copy *source, bool optimized)
                     : "");
     emi_run_passes(compiler, LLVMGetGlobalParent(function), EMI_BASELINE, passes);
     if (recursive)
-        LLVMReplaceAllUsesWith(function, compiler->globals[routine->symbol->index]);
+        LLVMReplaceAllUsesWith(function, emi_global_of(compiler, routine->symbol));
     if (inlining)
         emi_choose_features(compiler, function); /* it has other calls now */
     if (!emi_must_be_inlined(compiler, routine)) /* or its callers' features decide */
@@ -220,7 +240,7 @@ static void clean_up(source_copy *source, bool optimized)
 static LLVMValueRef clean_up_source(emi_compiler *compiler, LLVMModuleRef module,
                                     const emi_routine *routine)
 {
-    LLVMValueRef original = compiler->globals[routine->symbol->index];
+    LLVMValueRef original = emi_global_of(compiler, routine->symbol);
     emi_read_function(compiler, original);
     emi_graph graph;
     emi_graph_build(&graph, original, &compiler->scratch, &compiler->scratch);
@@ -237,7 +257,7 @@ static LLVMValueRef clean_up_source(emi_compiler *compiler, LLVMModuleRef module
     if (source.returns_twice && !optimized)
         keep_locals_in_memory(function);
     choose_attributes(compiler, function);
-    forbid_replaced_builtins(compiler->engine, function);
+    forbid_replaced_builtins(emi_module_of(routine), function);
     clean_up(&source, optimized);
     return function;
 }
@@ -258,15 +278,15 @@ static const char *name_site(emi_compiler *compiler, emi_pool *pool, const emi_s
 
 static void share_shape(emi_compiler *compiler, const emi_body *body)
 {
-    em_llvm *engine = compiler->engine;
     emi_routine *routine = body->routine;
-    emi_engine_lock(engine, &compiler->scratch);
+    em_llvm_module *module = emi_module_of(routine);
+    emi_module_lock(module, &compiler->scratch);
     bool first = !routine->site_names;
     if (first) {
-        const char **names = emi_take(&engine->pool, const char *, body->sites.count);
+        const char **names = emi_take(&module->pool, const char *, body->sites.count);
         for (uint32_t i = 0; i < body->sites.count; i++)
-            names[i] = name_site(compiler, &engine->pool, &body->sites.items[i]);
-        routine->loop_entries = emi_take(&engine->pool, _Atomic(void *), body->loops.count);
+            names[i] = name_site(compiler, &module->pool, &body->sites.items[i]);
+        routine->loop_entries = emi_take(&module->pool, _Atomic(void *), body->loops.count);
         routine->edge_count = body->graph.edge_count;
         routine->loop_count = body->loops.count;
         routine->site_count = body->sites.count;
@@ -274,7 +294,7 @@ static void share_shape(emi_compiler *compiler, const emi_body *body)
     }
     if (!routine->checksum)
         routine->checksum = body->checksum;
-    emi_engine_unlock(engine);
+    emi_engine_unlock(module->engine);
     if (first && !em_method_size(routine->method))
         em_method_set_body(routine->method, body->size, 0);
     if (routine->checksum != body->checksum)
@@ -284,18 +304,19 @@ static void share_shape(emi_compiler *compiler, const emi_body *body)
 
 const emi_body *emi_body_of(emi_compiler *compiler, emi_routine *routine)
 {
-    emi_body *body = emi_map_get(&compiler->bodies, routine);
+    emi_source *source = emi_source_of(compiler, emi_module_of(routine));
+    emi_body *body = emi_map_get(&source->bodies, routine);
     if (body)
         return body;
     body = emi_take(&compiler->lasting, emi_body, 1);
     body->routine = routine;
-    emi_map_put(&compiler->bodies, routine, body);
-    emi_append(&compiler->lasting, &compiler->body_modules, NULL);
-    LLVMModuleRef module = emi_module_create(compiler);
-    compiler->body_modules.items[compiler->body_modules.count - 1] = module;
+    emi_map_put(&source->bodies, routine, body);
+    LLVMModuleRef module = emi_ir_create_lasting(compiler);
     emi_survey(compiler, body,
-               routine->parent ? emi_region_extract(compiler, module, routine)
-                               : clean_up_source(compiler, module, routine));
+               routine->parent
+                   ? emi_region_extract(compiler, module, emi_body_of(compiler, routine->parent),
+                                        routine->root)
+                   : clean_up_source(compiler, module, routine));
     share_shape(compiler, body);
     return body;
 }

@@ -1,8 +1,8 @@
-/* Compilers: LLVM contexts, each with a copy of the module whose functions are read on demand. */
-#include "jit_iface/llvm/ir/ir.h"
+#include "jit_iface/llvm/ir/compiler.h"
 
 #include "base/alloc.h"
-#include "jit_iface/llvm/runtime/fork_gate.h"
+#include "jit_iface/llvm/threads/fork_gate.h"
+#include "jit_iface/llvm/threads/threads.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitReader.h>
@@ -68,30 +68,30 @@ static LLVMTargetMachineRef machine_for(emi_compiler *compiler, emi_tier tier, b
 
 static const struct {
     const char *name;
-    emi_role role;
+    emi_intrinsic role;
 } intrinsic_roles[] = {
-    {"llvm.lifetime.start", EMI_ROLE_LIFETIME},
-    {"llvm.lifetime.end", EMI_ROLE_LIFETIME},
-    {"llvm.dbg.declare", EMI_ROLE_DROPPED},
-    {"llvm.dbg.value", EMI_ROLE_DROPPED},
-    {"llvm.dbg.assign", EMI_ROLE_DROPPED},
-    {"llvm.dbg.label", EMI_ROLE_DROPPED},
-    {"llvm.expect", EMI_ROLE_EXPECT},
-    {"llvm.expect.with.probability", EMI_ROLE_EXPECT},
-    {"llvm.fmuladd", EMI_ROLE_MULTIPLY_ADD},
-    {"llvm.memcpy", EMI_ROLE_MEMORY},
-    {"llvm.memmove", EMI_ROLE_MEMORY},
-    {"llvm.memset", EMI_ROLE_MEMORY},
-    {"llvm.stacksave", EMI_ROLE_STACK_SAVE},
-    {"llvm.stackrestore", EMI_ROLE_STACK_RESTORE},
-    {"llvm.eh.typeid.for", EMI_ROLE_TYPE_ID},
-    {"llvm.va_start", EMI_ROLE_OWN_FRAME},
-    {"llvm.returnaddress", EMI_ROLE_OWN_FRAME},
-    {"llvm.addressofreturnaddress", EMI_ROLE_OWN_FRAME},
-    {"llvm.frameaddress", EMI_ROLE_OWN_FRAME},
-    {"llvm.localescape", EMI_ROLE_OWN_FRAME},
-    {"llvm.eh.sjlj.setjmp", EMI_ROLE_OWN_FRAME},
-    {"llvm.eh.dwarf.cfa", EMI_ROLE_OWN_FRAME},
+    {"llvm.lifetime.start", EMI_INTRINSIC_LIFETIME},
+    {"llvm.lifetime.end", EMI_INTRINSIC_LIFETIME},
+    {"llvm.dbg.declare", EMI_INTRINSIC_DROPPED},
+    {"llvm.dbg.value", EMI_INTRINSIC_DROPPED},
+    {"llvm.dbg.assign", EMI_INTRINSIC_DROPPED},
+    {"llvm.dbg.label", EMI_INTRINSIC_DROPPED},
+    {"llvm.expect", EMI_INTRINSIC_EXPECT},
+    {"llvm.expect.with.probability", EMI_INTRINSIC_EXPECT},
+    {"llvm.fmuladd", EMI_INTRINSIC_MULTIPLY_ADD},
+    {"llvm.memcpy", EMI_INTRINSIC_MEMORY},
+    {"llvm.memmove", EMI_INTRINSIC_MEMORY},
+    {"llvm.memset", EMI_INTRINSIC_MEMORY},
+    {"llvm.stacksave", EMI_INTRINSIC_STACK_SAVE},
+    {"llvm.stackrestore", EMI_INTRINSIC_STACK_RESTORE},
+    {"llvm.eh.typeid.for", EMI_INTRINSIC_TYPE_ID},
+    {"llvm.va_start", EMI_INTRINSIC_OWN_FRAME},
+    {"llvm.returnaddress", EMI_INTRINSIC_OWN_FRAME},
+    {"llvm.addressofreturnaddress", EMI_INTRINSIC_OWN_FRAME},
+    {"llvm.frameaddress", EMI_INTRINSIC_OWN_FRAME},
+    {"llvm.localescape", EMI_INTRINSIC_OWN_FRAME},
+    {"llvm.eh.sjlj.setjmp", EMI_INTRINSIC_OWN_FRAME},
+    {"llvm.eh.dwarf.cfa", EMI_INTRINSIC_OWN_FRAME},
 };
 
 static void learn_roles(emi_compiler *compiler)
@@ -106,25 +106,25 @@ static void learn_roles(emi_compiler *compiler)
     compiler->roles = emi_take(&compiler->lasting, uint8_t, compiler->role_count);
     for (size_t i = 0; i < COUNT; i++)
         compiler->roles[ids[i]] = (uint8_t)intrinsic_roles[i].role;
-    compiler->roles[0] = EMI_ROLE_PLAIN;
+    compiler->roles[0] = EMI_INTRINSIC_OTHER;
 }
 
-emi_role emi_role_of(const emi_compiler *compiler, LLVMValueRef instruction)
+emi_intrinsic emi_intrinsic_of(const emi_compiler *compiler, LLVMValueRef instruction)
 {
     if (!LLVMIsACallInst(instruction))
-        return EMI_ROLE_PLAIN;
+        return EMI_INTRINSIC_OTHER;
     unsigned id = LLVMGetIntrinsicID(LLVMGetCalledValue(instruction));
-    return id < compiler->role_count ? compiler->roles[id] : EMI_ROLE_PLAIN;
+    return id < compiler->role_count ? compiler->roles[id] : EMI_INTRINSIC_OTHER;
 }
 
-bool emi_call_fits(const emi_compiler *compiler, LLVMValueRef call, const emi_routine *callee)
+bool emi_call_fits(emi_compiler *compiler, LLVMValueRef call, const emi_routine *callee)
 {
-    LLVMValueRef function = compiler->globals[callee->symbol->index];
+    LLVMValueRef function = emi_global_of(compiler, callee->symbol);
     return LLVMGetCalledFunctionType(call) == LLVMGlobalGetValueType(function) &&
            LLVMGetInstructionCallConv(call) == LLVMGetFunctionCallConv(function);
 }
 
-emi_routine *emi_direct_callee(const emi_compiler *compiler, LLVMValueRef instruction)
+emi_routine *emi_direct_callee(emi_compiler *compiler, LLVMValueRef instruction)
 {
     if (!emi_is_call(instruction))
         return NULL;
@@ -170,59 +170,66 @@ void emi_each_global(LLVMModuleRef module, void (*visit)(void *context, LLVMValu
 
 static void index_global(void *context, LLVMValueRef global)
 {
-    emi_compiler *compiler = context;
-    size_t index = compiler->symbols.count;
-    compiler->globals[index] = global;
-    emi_map_put(&compiler->symbols, global, &compiler->engine->symbols[index]);
+    emi_source *source = context;
+    emi_map_put(&source->compiler->symbols, global, &source->module->symbols[source->global_count]);
+    source->globals[source->global_count++] = global;
 }
 
-void emi_compiler_index(emi_compiler *compiler)
+void emi_source_index(emi_source *source)
 {
-    enum { INACCESSIBLE_MEMORY_ONLY = 3 << 2 }; /* as LLVM's MemoryEffects packs it */
-    uint32_t count = compiler->engine->symbol_count;
-    compiler->globals = emi_take(&compiler->lasting, LLVMValueRef, count);
-    compiler->verdicts = emi_take(&compiler->lasting, uint8_t, count);
-    emi_map_reserve(&compiler->symbols, count);
-    emi_each_global(compiler->source, index_global, compiler);
-    LLVMTypeRef marker = LLVMFunctionType(compiler->nothing, &compiler->i32, 1, false);
-    compiler->entered = LLVMAddFunction(compiler->source, "em.entered", marker);
-    emi_add_attribute(compiler, compiler->entered, "nounwind");
-    emi_add_attribute(compiler, compiler->entered, "willreturn");
-    LLVMAddAttributeAtIndex(compiler->entered, EMI_FUNCTION_INDEX,
-                            emi_attribute(compiler, "memory", INACCESSIBLE_MEMORY_ONLY));
+    emi_compiler *compiler = source->compiler;
+    uint32_t count = source->module->symbol_count;
+    source->globals = emi_take(&compiler->lasting, LLVMValueRef, count);
+    source->verdicts = emi_take(&compiler->lasting, uint8_t, count);
+    emi_map_reserve(&compiler->symbols, compiler->symbols.count + count);
+    emi_each_global(source->ir, index_global, source);
 }
 
 /* The C API reads a body only on the way to running passes over it, so this runs none. */
 void emi_read_function(emi_compiler *compiler, LLVMValueRef function)
 {
-    LLVMRunFunctionPassManager(compiler->reader, function);
+    const emi_source *source = emi_map_get(&compiler->source_of, LLVMGetGlobalParent(function));
+    LLVMRunFunctionPassManager(source->reader, function);
 }
 
-LLVMModuleRef emi_module_create(emi_compiler *compiler)
+LLVMModuleRef emi_ir_create(emi_compiler *compiler)
 {
     LLVMModuleRef module = LLVMModuleCreateWithNameInContext("", compiler->context);
     LLVMSetTarget(module, TRIPLE);
-    LLVMSetModuleDataLayout(module, LLVMGetModuleDataLayout(compiler->source));
+    LLVMSetModuleDataLayout(module, compiler->layout);
     return module;
 }
 
-static void read_source(emi_compiler *compiler)
+LLVMModuleRef emi_ir_create_lasting(emi_compiler *compiler)
 {
-    const em_llvm *engine = compiler->engine;
+    emi_append(&compiler->lasting, &compiler->own_modules, NULL);
+    return compiler->own_modules.items[compiler->own_modules.count - 1] = emi_ir_create(compiler);
+}
+
+emi_source *emi_source_of(emi_compiler *compiler, em_llvm_module *module)
+{
+    emi_source *source = emi_map_get(&compiler->source_of, module);
+    if (source)
+        return source;
+    source = emi_take(&compiler->lasting, emi_source, 1);
+    *source = (emi_source){compiler, module, .bodies = {.pool = &compiler->lasting}};
+    emi_append(&compiler->lasting, &compiler->sources, source);
     LLVMMemoryBufferRef bitcode =
-        LLVMCreateMemoryBufferWithMemoryRange(engine->bitcode, engine->bitcode_bytes, "", false);
-    if (LLVMGetBitcodeModuleInContext2(compiler->context, bitcode, &compiler->source))
+        LLVMCreateMemoryBufferWithMemoryRange(module->bitcode, module->bitcode_bytes, "", false);
+    if (LLVMGetBitcodeModuleInContext2(compiler->context, bitcode, &source->ir))
         emi_abandon(&compiler->scratch, EM_ERR_FORMAT, "invalid bitcode: %s", compiler->diagnostic);
-    const char *triple = LLVMGetTarget(compiler->source);
+    const char *triple = LLVMGetTarget(source->ir);
     if (*triple &&
         (strncmp(triple, "x86_64-", 7) != 0 || !strstr(triple, "-linux") || strstr(triple, "x32")))
         emi_abandon(&compiler->scratch, EM_ERR_UNSUPPORTED, "the bitcode is for %s, not for %s",
                     triple, TRIPLE);
-    LLVMTargetDataRef layout =
-        LLVMCreateTargetDataLayout(machine_for(compiler, EMI_BASELINE, false));
-    LLVMSetModuleDataLayout(compiler->source, layout);
-    LLVMDisposeTargetData(layout);
-    compiler->reader = LLVMCreateFunctionPassManagerForModule(compiler->source);
+    LLVMSetModuleDataLayout(source->ir, compiler->layout);
+    source->reader = LLVMCreateFunctionPassManagerForModule(source->ir);
+    emi_map_put(&compiler->source_of, module, source);
+    emi_map_put(&compiler->source_of, source->ir, source);
+    if (module->symbols)
+        emi_source_index(source);
+    return source;
 }
 
 /* ---- Passes and code generation ---- */
@@ -285,6 +292,17 @@ void emi_generate_object(emi_compiler *compiler, emi_tier tier, bool position_in
 
 /* ---- Lifetime ---- */
 
+static void declare_entry_marker(emi_compiler *compiler)
+{
+    enum { INACCESSIBLE_MEMORY_ONLY = 3 << 2 }; /* as LLVM's MemoryEffects packs it */
+    LLVMTypeRef marker = LLVMFunctionType(compiler->nothing, &compiler->i64, 1, false);
+    compiler->entered = LLVMAddFunction(emi_ir_create_lasting(compiler), "em.entered", marker);
+    emi_add_attribute(compiler, compiler->entered, "nounwind");
+    emi_add_attribute(compiler, compiler->entered, "willreturn");
+    LLVMAddAttributeAtIndex(compiler->entered, EMI_FUNCTION_INDEX,
+                            emi_attribute(compiler, "memory", INACCESSIBLE_MEMORY_ONLY));
+}
+
 static void start_compiler(emi_compiler *compiler)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -304,22 +322,24 @@ static void start_compiler(emi_compiler *compiler)
     compiler->always_inline = emi_attribute_kind("alwaysinline");
     compiler->returns_twice = emi_attribute_kind("returns_twice");
     learn_roles(compiler);
-    read_source(compiler);
-    if (compiler->engine->symbols)
-        emi_compiler_index(compiler);
+    compiler->layout = LLVMCreateTargetDataLayout(machine_for(compiler, EMI_BASELINE, false));
+    declare_entry_marker(compiler);
 }
 
 static void destroy_compiler(emi_compiler *compiler)
 {
-    for (uint32_t i = compiler->body_modules.count; i--;)
-        LLVMDisposeModule(compiler->body_modules.items[i]);
+    for (uint32_t i = compiler->own_modules.count; i--;)
+        LLVMDisposeModule(compiler->own_modules.items[i]);
     for (size_t tier = 0; tier < EMI_TIERS; tier++)
         for (size_t i = 0; i < 2; i++)
             LLVMDisposeTargetMachine(compiler->machines[tier][i]);
-    LLVMDisposePassManager(compiler->reader);
+    LLVMDisposeTargetData(compiler->layout);
     LLVMDisposePassBuilderOptions(compiler->pass_options);
     LLVMDisposeBuilder(compiler->builder);
-    LLVMDisposeModule(compiler->source);
+    for (uint32_t i = 0; i < compiler->sources.count; i++) {
+        LLVMDisposePassManager(compiler->sources.items[i]->reader);
+        LLVMDisposeModule(compiler->sources.items[i]->ir);
+    }
     LLVMContextDispose(compiler->context);
     emi_pool_clear(&compiler->lasting);
     emi_free(&compiler->engine->allocator, compiler);
@@ -328,9 +348,9 @@ static void destroy_compiler(emi_compiler *compiler)
 static emi_compiler *take_compiler(em_llvm *engine, emi_tier tier)
 {
     emi_engine_lock(engine, NULL);
-    emi_compiler *compiler = engine->idle[tier];
+    emi_compiler *compiler = engine->compilers->idle[tier];
     if (compiler)
-        engine->idle[tier] = compiler->next;
+        engine->compilers->idle[tier] = compiler->next;
     emi_engine_unlock(engine);
     if (compiler)
         return compiler;
@@ -340,7 +360,7 @@ static emi_compiler *take_compiler(em_llvm *engine, emi_tier tier)
     compiler->engine = engine;
     compiler->lasting = (emi_pool){.allocator = &engine->allocator, .escape = &compiler->escape};
     compiler->scratch = compiler->lasting;
-    compiler->symbols.pool = compiler->labels.pool = compiler->bodies.pool = &compiler->lasting;
+    compiler->symbols.pool = compiler->labels.pool = compiler->source_of.pool = &compiler->lasting;
     return compiler;
 }
 
@@ -373,20 +393,20 @@ static void end_compile(emi_compiler *compiler)
 em_status emi_with_compiler(em_llvm *engine, emi_tier tier, emi_work *work, void *context)
 {
     emi_forks_hold();
-    engine->compiling[tier]++;
+    engine->threads->compiling[tier]++;
     emi_compiler *compiler = take_compiler(engine, tier);
     em_status status = compiler ? attempt(compiler, work, context) : EM_ERR_MEMORY;
     if (compiler)
         end_compile(compiler);
     if (status == EM_OK) {
         emi_engine_lock(engine, NULL);
-        compiler->next = engine->idle[tier];
-        engine->idle[tier] = compiler;
+        compiler->next = engine->compilers->idle[tier];
+        engine->compilers->idle[tier] = compiler;
         emi_engine_unlock(engine);
     } else if (compiler) {
         destroy_compiler(compiler); /* it may hold half of something */
     }
-    engine->compiling[tier]--;
+    engine->threads->compiling[tier]--;
     emi_forks_release();
     return status;
 }
@@ -394,9 +414,9 @@ em_status emi_with_compiler(em_llvm *engine, emi_tier tier, emi_work *work, void
 void emi_compilers_release(em_llvm *engine)
 {
     for (size_t tier = 0; tier < EMI_TIERS; tier++) {
-        while (engine->idle[tier]) {
-            emi_compiler *compiler = engine->idle[tier];
-            engine->idle[tier] = compiler->next;
+        while (engine->compilers->idle[tier]) {
+            emi_compiler *compiler = engine->compilers->idle[tier];
+            engine->compilers->idle[tier] = compiler->next;
             destroy_compiler(compiler);
         }
     }

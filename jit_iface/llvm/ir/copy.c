@@ -1,45 +1,8 @@
 #include "jit_iface/llvm/ir/copy.h"
 
+#include "jit_iface/llvm/ir/frames.h"
+
 #include <llvm-c/DebugInfo.h>
-
-/* ---- Attributes ---- */
-
-/* Of a function's own enumerated attributes, only these hold for any part of it. */
-static bool suits_fragment(LLVMAttributeRef attribute)
-{
-    static const char *const kept[] = {
-        "nounwind", "uwtable", "strictfp", "null_pointer_is_valid", "noimplicitfloat", "noredzone"};
-    for (size_t i = 0; i < sizeof kept / sizeof *kept; i++)
-        if (LLVMGetEnumAttributeKind(attribute) == emi_attribute_kind(kept[i]))
-            return true;
-    return false;
-}
-
-static void copy_attributes_at(emi_compiler *compiler, LLVMValueRef to, LLVMValueRef from,
-                               LLVMAttributeIndex index, emi_attribute_use use)
-{
-    unsigned count = LLVMGetAttributeCountAtIndex(from, index);
-    if (!count)
-        return;
-    LLVMAttributeRef *attributes = emi_take(&compiler->scratch, LLVMAttributeRef, count);
-    LLVMGetAttributesAtIndex(from, index, attributes);
-    for (unsigned i = 0; i < count; i++) {
-        bool text = LLVMIsStringAttribute(attributes[i]);
-        if (text ? use != EMI_DECLARATION : use != EMI_FRAGMENT || suits_fragment(attributes[i]))
-            LLVMAddAttributeAtIndex(to, index, attributes[i]);
-    }
-}
-
-void emi_copy_attributes(emi_compiler *compiler, LLVMValueRef to, LLVMValueRef from,
-                         emi_attribute_use use)
-{
-    copy_attributes_at(compiler, to, from, EMI_FUNCTION_INDEX, use);
-    if (use == EMI_FRAGMENT)
-        return;
-    LLVMSetFunctionCallConv(to, LLVMGetFunctionCallConv(from));
-    for (unsigned i = 0; i <= LLVMCountParams(from); i++)
-        copy_attributes_at(compiler, to, from, i, use);
-}
 
 void emi_copy_header(emi_copy *copy, emi_attribute_use use)
 {
@@ -136,12 +99,12 @@ LLVMValueRef emi_copy_value(emi_copy *copy, LLVMValueRef value)
 
 LLVMValueRef emi_copy_instruction(emi_copy *copy, LLVMValueRef instruction)
 {
-    emi_role role = emi_role_of(copy->compiler, instruction);
-    if (role == EMI_ROLE_EXPECT)
+    emi_intrinsic role = emi_intrinsic_of(copy->compiler, instruction);
+    if (role == EMI_INTRINSIC_EXPECT)
         emi_map_put(&copy->values, instruction,
                     emi_copy_value(copy, LLVMGetOperand(instruction, 0)));
-    if (role == EMI_ROLE_EXPECT || role == EMI_ROLE_DROPPED ||
-        (role == EMI_ROLE_LIFETIME && !copy->keeps_lifetimes))
+    if (role == EMI_INTRINSIC_EXPECT || role == EMI_INTRINSIC_DROPPED ||
+        (role == EMI_INTRINSIC_LIFETIME && !copy->keeps_lifetimes))
         return NULL;
     LLVMValueRef clone = LLVMInstructionClone(instruction);
     LLVMInsertIntoBuilder(copy->compiler->builder, clone);

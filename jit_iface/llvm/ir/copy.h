@@ -6,7 +6,7 @@
 #ifndef EMI_LLVM_IR_COPY_H
 #define EMI_LLVM_IR_COPY_H
 
-#include "jit_iface/llvm/ir/ir.h"
+#include "jit_iface/llvm/ir/unit.h"
 
 typedef struct emi_copy {
     emi_compiler *compiler;
@@ -19,10 +19,6 @@ typedef struct emi_copy {
     uint32_t block;             /* that is being copied */
     bool keeps_lifetimes;
 } emi_copy;
-
-/* Whether so much of a frame may be saved, if locals with separate lifetimes share their places,
- * that it is worth keeping those lifetimes and using the optimising code generator in tier 0. */
-bool emi_shares_slots(const emi_compiler *compiler, LLVMValueRef function);
 
 /* Makes an empty block for each one that is `wanted`; NULL wants all. */
 void emi_copy_begin(emi_copy *copy, emi_compiler *compiler, emi_unit *unit, const emi_graph *graph,
@@ -46,15 +42,6 @@ void emi_copy_finish(emi_copy *copy);
 
 /* Copies every block as it is, and finishes. */
 void emi_copy_blocks(emi_copy *copy);
-
-typedef enum emi_attribute_use {
-    EMI_DECLARATION, /* what callers may assume */
-    EMI_DEFINITION,  /* all of them */
-    EMI_FRAGMENT     /* for a part of the function, with other parameters */
-} emi_attribute_use;
-
-void emi_copy_attributes(emi_compiler *compiler, LLVMValueRef to, LLVMValueRef from,
-                         emi_attribute_use use);
 
 /* Gives the copy the original's attributes and personality, and in a definition its parameters. */
 void emi_copy_header(emi_copy *copy, emi_attribute_use use);

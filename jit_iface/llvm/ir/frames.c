@@ -1,6 +1,4 @@
-/* Keeping the stack as shallow as -O2 would, in every tier: recursion that it turns into a loop,
- * calls that it turns into jumps, and arrays that it puts in one place. */
-#include "jit_iface/llvm/ir/body.h"
+#include "jit_iface/llvm/ir/frames.h"
 
 bool emi_aim_recursion(emi_compiler *compiler, const emi_routine *routine, LLVMValueRef function,
                        const emi_values *calls)
@@ -32,7 +30,7 @@ static bool only_returns(LLVMBasicBlockRef block, LLVMBasicBlockRef from, LLVMVa
     return false;
 }
 
-LLVMValueRef emi_tail_call_of(const emi_compiler *compiler, LLVMBasicBlockRef block)
+LLVMValueRef emi_tail_call_of(emi_compiler *compiler, LLVMBasicBlockRef block)
 {
     LLVMValueRef last = LLVMGetLastInstruction(block), call = LLVMGetPreviousInstruction(last);
     if (!LLVMIsACallInst(call) || LLVMGetTailCallKind(call) != LLVMTailCallKindTail)
@@ -51,7 +49,7 @@ LLVMValueRef emi_tail_call_of(const emi_compiler *compiler, LLVMBasicBlockRef bl
 static bool has_lifetime(const emi_compiler *compiler, LLVMValueRef local)
 {
     for (LLVMUseRef use = LLVMGetFirstUse(local); use; use = LLVMGetNextUse(use))
-        if (emi_role_of(compiler, LLVMGetUser(use)) == EMI_ROLE_LIFETIME)
+        if (emi_intrinsic_of(compiler, LLVMGetUser(use)) == EMI_INTRINSIC_LIFETIME)
             return true;
     return false;
 }
@@ -62,8 +60,7 @@ bool emi_shares_slots(const emi_compiler *compiler, LLVMValueRef function)
     uint64_t total = 0, largest = 0;
     for (LLVMValueRef each = LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function));
          LLVMIsAAllocaInst(each); each = LLVMGetNextInstruction(each)) {
-        uint64_t bytes = LLVMABISizeOfType(LLVMGetModuleDataLayout(compiler->source),
-                                           LLVMGetAllocatedType(each));
+        uint64_t bytes = LLVMABISizeOfType(compiler->layout, LLVMGetAllocatedType(each));
         if (bytes < LEAST_LOCAL_BYTES || !has_lifetime(compiler, each))
             continue;
         total += bytes;

@@ -15,7 +15,7 @@ static visit begin_visit(emi_graph *graph, LLVMBasicBlockRef block)
 static void number_blocks(emi_graph *graph, emi_pool *pool, emi_pool *scratch)
 {
     uint32_t most = LLVMCountBasicBlocks(graph->function), depth = 0, left = most;
-    emi_block *blocks = emi_take(pool, emi_block, most);
+    emi_basic_block *blocks = emi_take(pool, emi_basic_block, most);
     visit *stack = emi_take(scratch, visit, most);
     emi_map_reserve(&graph->numbers, most);
     stack[depth++] = begin_visit(graph, LLVMGetEntryBasicBlock(graph->function));
@@ -42,7 +42,7 @@ void emi_graph_build(emi_graph *graph, LLVMValueRef function, emi_pool *pool, em
     *graph = (emi_graph){.function = function, .numbers = {.pool = pool}};
     number_blocks(graph, pool, scratch);
     for (uint32_t b = 0; b < graph->count; b++) {
-        emi_block *block = &graph->blocks[b];
+        emi_basic_block *block = &graph->blocks[b];
         LLVMValueRef terminator = LLVMGetBasicBlockTerminator(block->ref);
         block->first_edge = graph->edge_count;
         for (unsigned i = 0, count = LLVMGetNumSuccessors(terminator); i < count; i++) {
@@ -57,7 +57,7 @@ void emi_graph_build(emi_graph *graph, LLVMValueRef function, emi_pool *pool, em
     }
 }
 
-static uint32_t common_dominator(const emi_block *blocks, uint32_t a, uint32_t b)
+static uint32_t common_dominator(const emi_basic_block *blocks, uint32_t a, uint32_t b)
 {
     while (a != b) {
         if (a > b)
@@ -72,7 +72,7 @@ static uint32_t common_dominator(const emi_block *blocks, uint32_t a, uint32_t b
  * block's first one already has a dominator. Taking the last first walks up a chain only once. */
 static void find_dominators(emi_graph *graph)
 {
-    emi_block *blocks = graph->blocks;
+    emi_basic_block *blocks = graph->blocks;
     for (uint32_t b = 1; b < graph->count; b++)
         blocks[b].dominator = EMI_NONE;
     for (bool changed = true; changed;) {
@@ -94,7 +94,7 @@ static void find_dominators(emi_graph *graph)
 
 static void order_dominator_tree(emi_graph *graph, emi_pool *scratch)
 {
-    emi_block *blocks = graph->blocks;
+    emi_basic_block *blocks = graph->blocks;
     uint32_t *placed = emi_take(scratch, uint32_t, graph->count);
     for (uint32_t b = graph->count; b--;) {
         blocks[b].reach++;
@@ -111,7 +111,7 @@ static void order_dominator_tree(emi_graph *graph, emi_pool *scratch)
 /* Walks back from the latches of `header`. Inner loops are known already, and are stepped over. */
 static void gather_loop(emi_graph *graph, uint32_t header, emi_numbers *work, emi_pool *scratch)
 {
-    emi_block *blocks = graph->blocks;
+    emi_basic_block *blocks = graph->blocks;
     for (uint32_t i = 0; i < blocks[header].predecessors.count; i++)
         if (emi_dominates(graph, header, blocks[header].predecessors.items[i]))
             emi_append(scratch, work, blocks[header].predecessors.items[i]);
@@ -135,7 +135,7 @@ static void gather_loop(emi_graph *graph, uint32_t header, emi_numbers *work, em
 
 void emi_graph_analyse(emi_graph *graph, emi_pool *scratch)
 {
-    emi_block *blocks = graph->blocks;
+    emi_basic_block *blocks = graph->blocks;
     find_dominators(graph);
     order_dominator_tree(graph, scratch);
     for (uint32_t b = 0; b < graph->count; b++)

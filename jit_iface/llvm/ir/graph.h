@@ -2,14 +2,14 @@
 #ifndef EMI_LLVM_IR_GRAPH_H
 #define EMI_LLVM_IR_GRAPH_H
 
-#include "jit_iface/llvm/ir/pool.h"
+#include "jit_iface/llvm/state/pool.h"
 
 #include <llvm-c/Core.h>
 
 typedef EMI_LIST(LLVMValueRef) emi_values;
 typedef EMI_LIST(uint32_t) emi_numbers;
 
-typedef struct emi_block {
+typedef struct emi_basic_block {
     LLVMBasicBlockRef ref;
     emi_numbers successors, predecessors; /* each block once, however many edges lead there */
     uint32_t first_edge;                  /* the number of the edge to its first successor */
@@ -19,11 +19,11 @@ typedef struct emi_block {
     uint32_t loop;         /* the header of its innermost loop, itself if it is one, or EMI_NONE */
     uint32_t outer;        /* in a header: the header of the enclosing loop, or EMI_NONE */
     uint32_t depth;        /* of loops */
-} emi_block;
+} emi_basic_block;
 
 typedef struct emi_graph {
     LLVMValueRef function;
-    emi_block *blocks;
+    emi_basic_block *blocks;
     uint32_t count, edge_count;
     emi_map numbers; /* from LLVMBasicBlockRef */
 } emi_graph;
@@ -50,7 +50,7 @@ static inline uint32_t emi_block_number(const emi_graph *graph, LLVMBasicBlockRe
     return emi_map_number(&graph->numbers, block);
 }
 
-static inline uint32_t emi_block_of(const emi_graph *graph, LLVMValueRef instruction)
+static inline uint32_t emi_instruction_block(const emi_graph *graph, LLVMValueRef instruction)
 {
     return emi_block_number(graph, LLVMGetInstructionParent(instruction));
 }

@@ -4,10 +4,6 @@
 
 #include "jit_iface/llvm/ir/compiler.h"
 
-#include <string.h>
-
-#define EMI_FUNCTION_INDEX ((LLVMAttributeIndex)LLVMAttributeFunctionIndex)
-
 static inline LLVMValueRef emi_word(const emi_compiler *compiler, uint64_t value)
 {
     return LLVMConstInt(compiler->i64, value, false);
@@ -24,12 +20,6 @@ static inline LLVMValueRef emi_offset(const emi_compiler *compiler, LLVMValueRef
     return LLVMBuildGEP2(compiler->builder, compiler->i8, base, &bytes, 1, "");
 }
 
-static inline bool emi_is_call(LLVMValueRef instruction)
-{
-    LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
-    return opcode == LLVMCall || opcode == LLVMInvoke;
-}
-
 static inline bool emi_returns_twice(const emi_compiler *compiler, LLVMValueRef call)
 {
     return LLVMGetCallSiteEnumAttribute(call, EMI_FUNCTION_INDEX, compiler->returns_twice);
@@ -40,26 +30,9 @@ static inline bool emi_is_forced_tail_call(LLVMValueRef value)
     return LLVMIsACallInst(value) && LLVMGetTailCallKind(value) == LLVMTailCallKindMustTail;
 }
 
-static inline unsigned emi_attribute_kind(const char *name)
-{
-    return LLVMGetEnumAttributeKindForName(name, strlen(name));
-}
-
 static inline bool emi_has_attribute(LLVMValueRef function, const char *name)
 {
     return LLVMGetEnumAttributeAtIndex(function, EMI_FUNCTION_INDEX, emi_attribute_kind(name));
-}
-
-static inline LLVMAttributeRef emi_attribute(const emi_compiler *compiler, const char *name,
-                                             uint64_t value)
-{
-    return LLVMCreateEnumAttribute(compiler->context, emi_attribute_kind(name), value);
-}
-
-static inline void emi_add_attribute(const emi_compiler *compiler, LLVMValueRef function,
-                                     const char *name)
-{
-    LLVMAddAttributeAtIndex(function, EMI_FUNCTION_INDEX, emi_attribute(compiler, name, 0));
 }
 
 static inline void emi_remove_attribute(LLVMValueRef function, const char *name)
@@ -87,8 +60,9 @@ static inline LLVMTypeRef emi_result_type(LLVMValueRef function)
     return LLVMGetReturnType(LLVMGlobalGetValueType(function));
 }
 
-static inline LLVMValueRef emi_call(emi_compiler *compiler, LLVMTypeRef result, LLVMValueRef callee,
-                                    LLVMValueRef *arguments, uint32_t count)
+static inline LLVMValueRef emi_build_call(emi_compiler *compiler, LLVMTypeRef result,
+                                          LLVMValueRef callee, LLVMValueRef *arguments,
+                                          uint32_t count)
 {
     return LLVMBuildCall2(compiler->builder, emi_function_type(compiler, result, arguments, count),
                           callee, arguments, count, "");
@@ -100,7 +74,7 @@ static inline LLVMValueRef emi_call_helper(emi_compiler *compiler, LLVMTypeRef r
                                            uint32_t count)
 {
     LLVMValueRef call =
-        emi_call(compiler, result, emi_address(compiler, (void *)helper), arguments, count);
+        emi_build_call(compiler, result, emi_address(compiler, (void *)helper), arguments, count);
     LLVMAddCallSiteAttribute(call, EMI_FUNCTION_INDEX, emi_attribute(compiler, "nounwind", 0));
     return call;
 }
@@ -114,9 +88,29 @@ static inline void emi_return(const emi_compiler *compiler, LLVMValueRef value)
         LLVMBuildRetVoid(compiler->builder);
 }
 
+static inline void emi_set_callee(LLVMValueRef call, LLVMValueRef callee)
+{
+    LLVMSetOperand(call, (unsigned)LLVMGetNumOperands(call) - 1, callee);
+}
+
 static inline void emi_add_incoming(LLVMValueRef phi, LLVMValueRef value, LLVMBasicBlockRef from)
 {
     LLVMAddIncoming(phi, &value, &from, 1);
 }
+
+typedef enum emi_attribute_use {
+    EMI_DECLARATION, /* what callers may assume */
+    EMI_DEFINITION,  /* all of them */
+    EMI_FRAGMENT     /* for a part of the function, with other parameters */
+} emi_attribute_use;
+
+void emi_copy_attributes(emi_compiler *compiler, LLVMValueRef to, LLVMValueRef from,
+                         emi_attribute_use use);
+
+/* Where an instruction or function came from; false without debug information. */
+bool emi_place_of(emi_pool *pool, LLVMValueRef value, em_line *place);
+
+void emi_set_weights(emi_compiler *compiler, LLVMValueRef branch, const uint32_t *weights,
+                     unsigned count);
 
 #endif

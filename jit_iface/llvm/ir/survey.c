@@ -1,7 +1,8 @@
-/* Reading a body: its sizes, value sites and loops, and what keeps a block in its own frame. */
-#include "jit_iface/llvm/ir/body.h"
+#include "jit_iface/llvm/ir/survey.h"
 
 #include "base/arith.h"
+#include "jit_iface/llvm/ir/frames.h"
+#include "jit_iface/llvm/ir/trivial.h"
 
 #include <stdlib.h>
 
@@ -54,6 +55,13 @@ emi_arrivals emi_arrivals_between(const emi_body *body, LLVMValueRef phi, uint32
 
 /* ---- Instructions ---- */
 
+emi_routine *emi_marked_entry(const emi_compiler *compiler, LLVMValueRef instruction)
+{
+    if (!LLVMIsACallInst(instruction) || LLVMGetCalledValue(instruction) != compiler->entered)
+        return NULL;
+    return (emi_routine *)LLVMConstIntGetZExtValue(LLVMGetOperand(instruction, 0));
+}
+
 static void note_site(emi_compiler *compiler, emi_body *body, LLVMValueRef instruction,
                       unsigned operand, em_value_kind kind)
 {
@@ -83,21 +91,21 @@ static bool may_leave_at(LLVMValueRef call)
 static void survey_call(emi_compiler *compiler, emi_body *body, emi_block_facts *facts,
                         LLVMValueRef call)
 {
-    emi_role role = emi_role_of(compiler, call);
+    emi_intrinsic role = emi_intrinsic_of(compiler, call);
     bool twice = emi_returns_twice(compiler, call);
-    bool own_frame = role == EMI_ROLE_OWN_FRAME || emi_is_forced_tail_call(call);
+    bool own_frame = role == EMI_INTRINSIC_OWN_FRAME || emi_is_forced_tail_call(call);
     /* An always_inline function that asks about its frame means that of its caller. */
     body->inlinable &= !twice && !emi_is_forced_tail_call(call) &&
                        (!own_frame || emi_must_be_inlined(compiler, body->routine));
-    facts->pinned |= twice || own_frame || role == EMI_ROLE_STACK_SAVE ||
-                     role == EMI_ROLE_STACK_RESTORE || role == EMI_ROLE_TYPE_ID;
+    facts->pinned |= twice || own_frame || role == EMI_INTRINSIC_STACK_SAVE ||
+                     role == EMI_INTRINSIC_STACK_RESTORE || role == EMI_INTRINSIC_TYPE_ID;
     body->leaves_at_calls = body->leaves_at_calls || may_leave_at(call);
-    facts->tests_selector |= role == EMI_ROLE_TYPE_ID;
+    facts->tests_selector |= role == EMI_INTRINSIC_TYPE_ID;
     /* A loop entry saves its own stack pointer in place of one that it can see was saved. */
-    facts->needs_frame |=
-        own_frame || (role == EMI_ROLE_STACK_RESTORE &&
-                      emi_role_of(compiler, LLVMGetOperand(call, 0)) != EMI_ROLE_STACK_SAVE);
-    if (role == EMI_ROLE_MEMORY)
+    facts->needs_frame |= own_frame || (role == EMI_INTRINSIC_STACK_RESTORE &&
+                                        emi_intrinsic_of(compiler, LLVMGetOperand(call, 0)) !=
+                                            EMI_INTRINSIC_STACK_SAVE);
+    if (role == EMI_INTRINSIC_MEMORY)
         note_site(compiler, body, call, 2, EM_VALUE_INTEGER);
     else if (!twice && !own_frame)
         note_site(compiler, body, call, (unsigned)LLVMGetNumOperands(call) - 1, EM_VALUE_TARGET);
@@ -113,14 +121,13 @@ static uint32_t survey_instruction(emi_compiler *compiler, emi_body *body, emi_b
     case LLVMCall:
         body->marks += emi_marked_entry(compiler, instruction) != NULL;
         facts->pinned |=
-            body->shares_slots && emi_role_of(compiler, instruction) == EMI_ROLE_LIFETIME;
+            body->shares_slots && emi_intrinsic_of(compiler, instruction) == EMI_INTRINSIC_LIFETIME;
         if (emi_marked_entry(compiler, instruction) || emi_is_hint(compiler, instruction))
             return 0;
         survey_call(compiler, body, facts, instruction);
         return 1 + (uint32_t)LLVMGetNumOperands(instruction) / 2;
     case LLVMAlloca:
-        body->local_bytes += LLVMABISizeOfType(LLVMGetModuleDataLayout(compiler->source),
-                                               LLVMGetAllocatedType(instruction));
+        body->local_bytes += LLVMABISizeOfType(compiler->layout, LLVMGetAllocatedType(instruction));
         facts->pinned = body->has_locals = true;
         return 1;
     case LLVMCallBr:
@@ -154,7 +161,7 @@ static uint32_t survey_instruction(emi_compiler *compiler, emi_body *body, emi_b
 
 static uint64_t survey_block(emi_compiler *compiler, emi_body *body, uint32_t b, uint64_t hash)
 {
-    const emi_block *block = &body->graph.blocks[b];
+    const emi_basic_block *block = &body->graph.blocks[b];
     emi_block_facts *facts = &body->facts[b];
     EMI_EACH_INSTRUCTION (each, block->ref) {
         facts->size += survey_instruction(compiler, body, facts, each);
@@ -244,7 +251,7 @@ static void need_frame(emi_compiler *compiler, emi_body *body, emi_numbers *work
 static void spread_back(emi_compiler *compiler, emi_body *body, emi_numbers *work, bool past_pads)
 {
     while (work->count) {
-        const emi_block *block = &body->graph.blocks[work->items[--work->count]];
+        const emi_basic_block *block = &body->graph.blocks[work->items[--work->count]];
         if (past_pads || !emi_is_landing_pad(block->ref))
             for (uint32_t i = 0; i < block->predecessors.count; i++)
                 need_frame(compiler, body, work, block->predecessors.items[i]);

@@ -1,6 +1,4 @@
-/* What a body's instruction set may change, which is its speed and nothing else: neither how it
- * passes values to other functions, nor how it rounds from one tier to the next. */
-#include "jit_iface/llvm/ir/body.h"
+#include "jit_iface/llvm/ir/target.h"
 
 #include <llvm-c/DebugInfo.h>
 
@@ -24,7 +22,7 @@ static bool has_wide_vector(const emi_compiler *compiler, LLVMTypeRef type)
     switch (LLVMGetTypeKind(type)) {
     case LLVMVectorTypeKind:
         return LLVMGetVectorSize(type) > SSE_BYTES ||
-               LLVMStoreSizeOfType(LLVMGetModuleDataLayout(compiler->source), type) > SSE_BYTES;
+               LLVMStoreSizeOfType(compiler->layout, type) > SSE_BYTES;
     case LLVMArrayTypeKind:
         return has_wide_vector(compiler, LLVMGetElementType(type));
     case LLVMStructTypeKind:
@@ -162,7 +160,7 @@ static void fuse(emi_compiler *compiler, LLVMValueRef sum)
     LLVMValueRef fused = LLVMGetIntrinsicDeclaration(
         LLVMGetGlobalParent(LLVMGetBasicBlockParent(LLVMGetInstructionParent(sum))),
         LLVMLookupIntrinsicID(intrinsic, sizeof intrinsic - 1), &type, 1);
-    replace(sum, emi_call(compiler, type, fused, operands, 3));
+    replace(sum, emi_build_call(compiler, type, fused, operands, 3));
     LLVMInstructionEraseFromParent(product);
 }
 
@@ -181,7 +179,7 @@ void emi_settle_contraction(emi_compiler *compiler, LLVMValueRef function)
             if (fusable && (opcode == LLVMFAdd || opcode == LLVMFSub) && may_contract(each))
                 fuse(compiler, each);
             else if (!fusable && opcode == LLVMCall &&
-                     emi_role_of(compiler, each) == EMI_ROLE_MULTIPLY_ADD)
+                     emi_intrinsic_of(compiler, each) == EMI_INTRINSIC_MULTIPLY_ADD)
                 split(compiler, each);
         }
     }

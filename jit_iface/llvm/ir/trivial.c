@@ -1,27 +1,13 @@
-/* Trivial functions: declared inline, and no bigger than a few calls. They are inlined into bodies,
- * so that C++'s layers of accessors are never compiled, probed or queued by themselves.
- *
- * Every compiler must decide alike, in whatever order it meets the functions. So one that leads to
- * recursion is ruled out from the source alone, before any body is made. */
-#include "jit_iface/llvm/ir/body.h"
+#include "jit_iface/llvm/ir/trivial.h"
 
-enum {
-    MOST_SOURCE_INSTRUCTIONS = 80, /* of which most only move locals about */
-    MOST_SIZE = 20,
-    MOST_MARKS = 64 /* these have no size, and can double with each layer */
-};
+enum { MOST_SOURCE_INSTRUCTIONS = 80 }; /* of which most only move locals about */
 
 typedef enum verdict { UNKNOWN, UNSUITED, RECURSIVE, SUITED } verdict;
 
-static LLVMValueRef source_of(const emi_compiler *compiler, const emi_routine *routine)
-{
-    return compiler->globals[routine->symbol->index];
-}
-
-bool emi_must_be_inlined(const emi_compiler *compiler, const emi_routine *routine)
+bool emi_must_be_inlined(emi_compiler *compiler, const emi_routine *routine)
 {
     return !routine->parent &&
-           LLVMGetEnumAttributeAtIndex(source_of(compiler, routine), EMI_FUNCTION_INDEX,
+           LLVMGetEnumAttributeAtIndex(emi_global_of(compiler, routine->symbol), EMI_FUNCTION_INDEX,
                                        compiler->always_inline);
 }
 
@@ -46,7 +32,7 @@ static bool is_short(emi_compiler *compiler, LLVMValueRef function)
 
 static emi_routines direct_callees(emi_compiler *compiler, const emi_routine *routine)
 {
-    LLVMValueRef function = source_of(compiler, routine);
+    LLVMValueRef function = emi_global_of(compiler, routine->symbol);
     emi_read_function(compiler, function);
     emi_routines callees = {0};
     for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
@@ -62,10 +48,11 @@ static emi_routines direct_callees(emi_compiler *compiler, const emi_routine *ro
 
 static verdict judge(emi_compiler *compiler, const emi_routine *routine)
 {
-    uint8_t *known = &compiler->verdicts[routine->symbol->index];
+    uint8_t *known =
+        &emi_source_of(compiler, emi_module_of(routine))->verdicts[routine->symbol->index];
     if (*known != UNKNOWN)
         return *known;
-    LLVMValueRef function = source_of(compiler, routine);
+    LLVMValueRef function = emi_global_of(compiler, routine->symbol);
     if (!emi_must_be_inlined(compiler, routine) &&
         (!is_declared_inline(function) || emi_has_attribute(function, "noinline") ||
          !is_short(compiler, function)))
@@ -100,23 +87,8 @@ static bool contains_itself(emi_compiler *compiler, const emi_routine *routine)
            must_reach(compiler, routine, routine, &(emi_map){.pool = &compiler->scratch});
 }
 
-/* Call targets are profiled under the name of the function that makes the call. */
-static bool calls_indirectly(const emi_body *body)
+bool emi_may_be_trivial(emi_compiler *compiler, const emi_routine *routine)
 {
-    for (uint32_t i = 0; i < body->sites.count; i++)
-        if (body->sites.items[i].kind == EM_VALUE_TARGET)
-            return true;
-    return false;
-}
-
-const emi_body *emi_trivial_body(emi_compiler *compiler, emi_routine *routine, LLVMValueRef caller)
-{
-    if (emi_must_be_inlined(compiler, routine))
-        return contains_itself(compiler, routine) ? NULL : emi_body_of(compiler, routine);
-    if (judge(compiler, routine) != SUITED)
-        return NULL;
-    const emi_body *body = emi_body_of(compiler, routine);
-    bool trivial = body->size <= MOST_SIZE && body->marks <= MOST_MARKS && !body->loops.count &&
-                   !calls_indirectly(body);
-    return trivial && emi_suits_caller(body, caller) ? body : NULL;
+    return emi_must_be_inlined(compiler, routine) ? !contains_itself(compiler, routine)
+                                                  : judge(compiler, routine) == SUITED;
 }

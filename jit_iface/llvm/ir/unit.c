@@ -1,14 +1,16 @@
-/* Units: declaring the module's globals in them, and rebuilding the constants that name those. */
-#include "jit_iface/llvm/ir/copy.h"
+#include "jit_iface/llvm/ir/unit.h"
+
+#include "jit_iface/llvm/memory/memory.h"
 
 /* The optimiser is shown a constant's value unless it is built of more parts than this. */
 enum { MOST_VISIBLE_PARTS = 256 };
 
-void emi_unit_begin(emi_unit *unit, emi_compiler *compiler, emi_tier tier)
+void emi_unit_begin(emi_unit *unit, emi_compiler *compiler, em_llvm_module *owner, emi_tier tier)
 {
     emi_pool *pool = &compiler->scratch;
-    compiler->module = emi_module_create(compiler);
+    compiler->module = emi_ir_create(compiler);
     *unit = (emi_unit){.compiler = compiler,
+                       .owner = owner,
                        .pool = pool,
                        .module = compiler->module,
                        .tier = tier,
@@ -65,7 +67,7 @@ static LLVMValueRef declare_variable(emi_unit *unit, emi_symbol *symbol, LLVMVal
     LLVMSetAlignment(variable, LLVMGetAlignment(source));
     LLVMSetGlobalConstant(variable, LLVMIsGlobalConstant(source));
     LLVMSetThreadLocal(variable, symbol->thread_local);
-    if (symbol->thread_local && symbol->defined && symbol->engine->image.tls_from_thread)
+    if (symbol->thread_local && symbol->defined && symbol->module->memory->image.tls_from_thread)
         LLVMSetThreadLocalMode(variable, LLVMLocalExecTLSModel);
     else
         unit->position_independent |= symbol->thread_local;
@@ -118,7 +120,7 @@ LLVMValueRef emi_unit_product(emi_unit *unit, emi_routine *routine, uint32_t sit
 
 void emi_unit_define_variable(emi_unit *unit, emi_symbol *symbol)
 {
-    LLVMValueRef source = unit->compiler->globals[symbol->index];
+    LLVMValueRef source = emi_global_of(unit->compiler, symbol);
     LLVMValueRef variable = emi_unit_constant(unit, source);
     LLVMSetVisibility(variable, LLVMHiddenVisibility);
     LLVMSetInitializer(variable, emi_unit_constant(unit, LLVMGetInitializer(source)));

@@ -1,8 +1,9 @@
-/* Loads the ELF object that LLVM generates for a unit.
- *
- * LLVM's own linkers cannot tell us where the calls are, which is what lets a call go straight to
- * its callee's present code, and they cost more than a small function's compile. */
-#include "jit_iface/llvm/ir/compiler.h"
+#include "jit_iface/llvm/link/link.h"
+
+#include "jit_iface/llvm/link/lines.h"
+#include "jit_iface/llvm/memory/libraries.h"
+#include "jit_iface/llvm/memory/stubs.h"
+#include "jit_iface/llvm/runtime/runtime.h"
 
 #include <elf.h>
 #include <stdlib.h>
@@ -27,7 +28,7 @@ typedef enum area { IN_CODE, IN_DATA, IN_TLS, AREAS } area;
 
 typedef struct linker {
     emi_unit *unit;
-    em_llvm *engine;
+    em_llvm_module *module;
     const uint8_t *file;
     const Elf64_Shdr *sections;
     size_t section_count;
@@ -185,7 +186,9 @@ static emi_symbol *symbol_named(const linker *link, const char *name)
     uint32_t number = number_in(name, EMI_SYMBOL_PREFIX, link->unit->symbols.count);
     if (number != EMI_NONE)
         return link->unit->symbols.items[number];
-    emi_symbol *symbol = emi_symbol_find(link->engine, name);
+    emi_symbol *symbol = emi_names_find(link->module->names, name);
+    if (!symbol)
+        symbol = emi_names_find(link->module->engine->names, name);
     return symbol && !symbol->local ? symbol : NULL;
 }
 
@@ -194,9 +197,9 @@ static void import_symbol(linker *link, const char *name, linked_symbol *linked)
     if (strcmp(name, "_GLOBAL_OFFSET_TABLE_") == 0)
         return;
     const emi_symbol *symbol = symbol_named(link, name);
-    const void *address = symbol ? symbol->address : emi_runtime_symbol_locked(link->engine, name);
+    const void *address = symbol ? symbol->address : emi_runtime_symbol_locked(link->module, name);
     if (!symbol && !address)
-        address = emi_find_late(link->engine, name);
+        address = emi_find_late(link->module->engine, name);
     if (!address && !(symbol && symbol->weak))
         emi_abandon(link->unit->pool, EM_ERR_NOT_FOUND, "undefined symbol %s",
                     symbol ? symbol->name : name);
@@ -269,7 +272,7 @@ static void relocate(const linker *link, const Elf64_Rela *entry, uint8_t *place
     const linked_symbol *symbol = &link->linked[ELF64_R_SYM(entry->r_info)];
     uintptr_t addend = (uintptr_t)entry->r_addend, value = symbol->address + addend;
     const emi_symbol *own = symbol->symbol && symbol->symbol->defined ? symbol->symbol : NULL;
-    const emi_image *data = &link->engine->image;
+    const emi_image *data = &link->module->memory->image;
     switch (ELF64_R_TYPE(entry->r_info)) {
     case R_X86_64_PC64:
         value -= (uintptr_t)place;
@@ -362,9 +365,7 @@ static void index_frames(const linker *link, emi_span table)
 /* The function that a product is a version or a part of, if that is exported; otherwise "". */
 static const char *public_name(const emi_product *product)
 {
-    const emi_routine *routine = product->routine;
-    while (routine->parent)
-        routine = routine->parent;
+    const emi_routine *routine = emi_function_of(product->routine);
     return routine->symbol->exported ? routine->symbol->name : "";
 }
 
@@ -383,18 +384,18 @@ void emi_unit_measure(emi_unit *unit, emi_image_plan *plan)
 void emi_unit_place(emi_unit *unit)
 {
     enum { MARKS = 2 };
-    em_llvm *engine = unit->compiler->engine;
-    linker link = {.unit = unit, .engine = engine, .file = unit->object.at};
+    em_llvm_module *module = unit->owner;
+    linker link = {.unit = unit, .module = module, .file = unit->object.at};
     lay_out(&link);
     size_t bytes = link.extents[IN_CODE].bytes + link.extents[IN_CODE].alignment;
     for (uint32_t i = 0; i < unit->products.count; i++)
         bytes += strlen(public_name(&unit->products.items[i])) + 1;
     if (unit->products.count)
-        emi_engine_lock_with_room(engine, unit->pool, unit->tier, bytes,
+        emi_module_lock_with_room(module, unit->pool, unit->tier, bytes,
                                   MARKS + link.frame_count + unit->products.count);
     else
-        emi_engine_lock(engine, unit->pool);
-    link.image = engine->filling;
+        emi_module_lock(module, unit->pool);
+    link.image = module->memory->filling;
     import_symbols(&link); /* first, as it may make stubs, and frames are indexed in order */
     place_sections(&link);
     define_symbols(&link);
@@ -407,9 +408,9 @@ void emi_unit_place(emi_unit *unit)
             emi_image_name(link.image, unit->tier, public_name(product), product->code,
                            product->bytes);
         for (uint32_t k = 0; k < product->regions.count; k++)
-            emi_append(&engine->pool, &product->regions.items[k]->users, product->routine);
+            emi_append(&module->pool, &product->regions.items[k]->users, product->routine);
     }
-    emi_engine_unlock(engine);
+    emi_engine_unlock(module->engine);
     emi_announce(unit, find_section(&link, ".text").at, unwind_table,
                  find_section(&link, ".debug_line"));
 }
@@ -437,7 +438,7 @@ void emi_unit_generate(emi_unit *unit)
 {
     emi_compiler *compiler = unit->compiler;
     anchor_landing_pads(unit);
-    if (compiler->engine->options.lines && unit->products.count)
+    if (compiler->engine->options.lines && unit->owner->has_debug_info && unit->products.count)
         emi_lines_prepare(unit);
     emi_generate_object(compiler, unit->tier, unit->position_independent);
     unit->object = emi_buffer_span(compiler->object);

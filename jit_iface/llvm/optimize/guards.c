@@ -1,11 +1,9 @@
-/* Value speculation: a copy of an instruction for each likely value of one operand, behind a test.
- *
- * The original follows the tests, so a miss is only slower. Where the profile promised next to no
- * misses they are counted, and if they come thick and fast the method is profiled again. */
-#include "jit_iface/llvm/ir/body.h"
+#include "jit_iface/llvm/optimize/guards.h"
 
 #include "base/arith.h"
 #include "base/os.h"
+#include "jit_iface/llvm/memory/stubs.h"
+#include "jit_iface/llvm/threads/threads.h"
 
 enum {
     LEAST_EVENTS = 16, /* at a site, to believe its profile */
@@ -25,14 +23,14 @@ static uint32_t key_of(const em_method *root, const emi_routine *owner, uint32_t
            1U << 30;
 }
 
-static void report_misses(emi_errand *errand)
+static void report_misses(emi_task *task)
 {
     static const char reason[] = "a guard keeps missing";
-    const emi_watch *guard = (emi_watch *)errand;
+    const emi_watch *guard = (emi_watch *)task;
     if (guard->owner != guard->root) {
         em_method_invalidate(guard->owner->method, EM_VERSION_ALL, guard->site, reason);
         em_profile_reset(
-            em_profile_find(guard->owner->symbol->engine->values, guard->owner->method));
+            em_profile_find(guard->owner->symbol->module->engine->values, guard->owner->method));
     }
     em_method_invalidate(guard->root->method, guard->version,
                          key_of(guard->root->method, guard->owner, guard->site), reason);
@@ -50,19 +48,19 @@ static void note_miss(emi_watch *guard)
     uint64_t now = emi_now_ns(), before = atomic_exchange(&guard->since_ns, now);
     if (misses && now - before < (uint64_t)MISS_BATCH * TOLERABLE_NS_PER_MISS &&
         !atomic_exchange(&guard->reported, true))
-        emi_errand_post(guard->root->symbol->engine, &guard->report);
+        emi_task_post(guard->root->symbol->module->engine, &guard->report);
 }
 
 emi_watch *emi_watch_create(emi_compiler *compiler, emi_routine *root, emi_routine *owner,
                             uint32_t site)
 {
-    em_llvm *engine = compiler->engine;
-    emi_engine_lock(engine, &compiler->scratch);
-    emi_watch *guard = emi_take(&engine->pool, emi_watch, 1);
-    void *call = emi_bind_argument_locked(engine, (void (*)(void))note_miss, 0, guard);
-    emi_engine_unlock(engine);
+    em_llvm_module *module = emi_module_of(root);
+    emi_module_lock(module, &compiler->scratch);
+    emi_watch *guard = emi_take(&module->pool, emi_watch, 1);
+    void *call = emi_bind_argument_locked(module, (void (*)(void))note_miss, 0, guard);
+    emi_engine_unlock(module->engine);
     *guard = (emi_watch){.report = {report_misses},
-                         .symbol = {.engine = engine,
+                         .symbol = {.module = module,
                                     .name = "em.miss",
                                     .address = call,
                                     .watch = guard,
@@ -83,20 +81,7 @@ static void emit_watch(emi_copy *copy, em_job *job, emi_routine *owner, uint32_t
     LLVMValueRef call =
         emi_unit_function(copy->unit, &guard->symbol,
                           LLVMFunctionType(compiler->nothing, NULL, 0, false), "nounwind");
-    emi_call(compiler, compiler->nothing, call, NULL, 0);
-}
-
-void emi_set_weights(emi_compiler *compiler, LLVMValueRef branch, const uint32_t *weights,
-                     unsigned count)
-{
-    static const char name[] = "branch_weights";
-    LLVMMetadataRef *parts = emi_take(&compiler->scratch, LLVMMetadataRef, count + 1);
-    parts[0] = LLVMMDStringInContext2(compiler->context, name, sizeof name - 1);
-    for (unsigned i = 0; i < count; i++)
-        parts[i + 1] = LLVMValueAsMetadata(LLVMConstInt(compiler->i32, weights[i], false));
-    LLVMMetadataRef node = LLVMMDNodeInContext2(compiler->context, parts, count + 1);
-    LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(compiler->context, "prof", 4),
-                    LLVMMetadataAsValue(compiler->context, node));
+    emi_build_call(compiler, compiler->nothing, call, NULL, 0);
 }
 
 /* The constant to put in place of the site's operand, or NULL if `seen` is not worth one. */
@@ -105,9 +90,9 @@ static LLVMValueRef constant_for(emi_copy *copy, const emi_site *site, const em_
 {
     emi_compiler *compiler = copy->compiler;
     if (site->kind == EM_VALUE_TARGET) {
-        emi_routine *target = guarded->target = emi_routine_at(compiler->engine, seen->value);
+        emi_routine *target = guarded->target = emi_routine_at(copy->unit->owner, seen->value);
         return target && emi_call_fits(compiler, site->instruction, target)
-                   ? emi_unit_constant(copy->unit, compiler->globals[target->symbol->index])
+                   ? emi_unit_constant(copy->unit, emi_global_of(compiler, target->symbol))
                    : NULL;
     }
     bool helps =
@@ -139,7 +124,7 @@ static void keep_apart(emi_copy *copy, LLVMValueRef fallback)
     LLVMValueRef marker = LLVMGetIntrinsicDeclaration(
         copy->unit->module, LLVMLookupIntrinsicID(name, sizeof name - 1), NULL, 0);
     LLVMPositionBuilderBefore(copy->compiler->builder, LLVMGetNextInstruction(fallback));
-    emi_call(copy->compiler, copy->compiler->nothing, marker, NULL, 0);
+    emi_build_call(copy->compiler, copy->compiler->nothing, marker, NULL, 0);
 }
 
 size_t emi_emit_guards(emi_copy *copy, em_job *job, const emi_body *body, uint32_t number,

@@ -1,9 +1,4 @@
-/* On-stack replacement: a copy of a body that starts at a loop, with the live values as arguments.
- * Tier 0 calls it and returns its result, so locals stay where they are, in tier 0's frame.
- *
- * Jumping straight into an inner loop would turn the nest inside out, and spoil the loop passes.
- * The copy comes in through each enclosing header instead, where a flag sends it on to the next. */
-#include "jit_iface/llvm/ir/body.h"
+#include "jit_iface/llvm/optimize/loop_entry.h"
 
 /* The header just inside `outer` on the way to `target`; for EMI_NONE, the outermost. */
 static uint32_t next_header(const emi_graph *graph, uint32_t outer, uint32_t target)
@@ -17,8 +12,7 @@ static uint32_t next_header(const emi_graph *graph, uint32_t outer, uint32_t tar
 static void describe_local(emi_copy *copy, unsigned parameter, LLVMValueRef local)
 {
     emi_compiler *compiler = copy->compiler;
-    uint64_t bytes =
-        LLVMABISizeOfType(LLVMGetModuleDataLayout(compiler->source), LLVMGetAllocatedType(local));
+    uint64_t bytes = LLVMABISizeOfType(compiler->layout, LLVMGetAllocatedType(local));
     LLVMAddAttributeAtIndex(copy->function, parameter + 1,
                             emi_attribute(compiler, "align", LLVMGetAlignment(local)));
     LLVMValueRef count = LLVMIsAConstantInt(LLVMGetOperand(local, 0));
@@ -42,7 +36,7 @@ void emi_loop_entry_begin(emi_loop_entry *entry, emi_copy *copy, const emi_loop 
         if (LLVMIsAAllocaInst(live))
             describe_local(copy, i, live);
         /* Restoring tier 0's stack pointer would free this frame. */
-        if (emi_role_of(compiler, live) == EMI_ROLE_STACK_SAVE)
+        if (emi_intrinsic_of(compiler, live) == EMI_INTRINSIC_STACK_SAVE)
             argument = emi_copy_instruction(copy, live);
         emi_map_put(&entry->arguments, live, argument);
         emi_map_put(&copy->values, live, argument); /* until its definition is copied, if it is */
@@ -154,7 +148,7 @@ void emi_loop_entry_finish(emi_loop_entry *entry)
     for (uint32_t i = 0; i < entry->loop->live.count; i++) {
         LLVMValueRef live = entry->loop->live.items[i], ours = emi_copy_value(copy, live);
         LLVMValueRef argument = emi_map_get(&entry->arguments, live);
-        if (ours != argument && emi_block_of(copy->graph, live) != entry->loop->header)
+        if (ours != argument && emi_instruction_block(copy->graph, live) != entry->loop->header)
             merge_definitions(copy, ours, argument);
     }
 }

@@ -1,8 +1,8 @@
-/* The optimising tier: a body's hot blocks, with its profile, its guards and its hot callees.
- *
- * The inlining is decided here, from the top down and by the counts, and LLVM only carries it out.
- * So the optimiser sees each instruction once, and none that did not run. */
-#include "jit_iface/llvm/ir/body.h"
+#include "jit_iface/llvm/optimize/optimize.h"
+
+#include "jit_iface/llvm/ir/region.h"
+#include "jit_iface/llvm/optimize/guards.h"
+#include "jit_iface/llvm/optimize/loop_entry.h"
 
 #include <math.h>
 
@@ -31,9 +31,9 @@ typedef struct plan {
     const em_edge_count *edges; /* or NULL without a profile */
     double *counts;             /* by block */
     double busiest;
-    bool *kept;           /* by block: it is copied */
+    bool *copied;         /* by block */
     emi_region **regions; /* by block: the region that it is the root of, or NULL */
-    uint32_t size;        /* of what is kept */
+    uint32_t size;        /* of what is copied */
     uint32_t out_bytes;
     double inlined; /* its entries that the root now takes care of */
 } plan;
@@ -106,13 +106,13 @@ static void choose_blocks(optimizer *tier, plan *plan, const emi_loop *loop)
     emi_pool *pool = tier->unit->pool;
     const bool *warm = find_warm_blocks(tier, plan, loop ? loop->header : 0);
     const bool *reachable = loop ? emi_graph_reachable(&body->graph, loop->header, pool) : NULL;
-    plan->kept = emi_take(pool, bool, body->graph.count);
+    plan->copied = emi_take(pool, bool, body->graph.count);
     plan->regions = emi_take(pool, emi_region *, body->graph.count);
     for (uint32_t order = 0; order < body->graph.count; order++) {
         uint32_t b = body->by_order[order];
         if (reachable && !reachable[b])
             continue;
-        plan->kept[b] = true;
+        plan->copied[b] = true;
         uint32_t size = body->facts[b].size;
         if (!warm[b]) {
             emi_region *region = emi_take(pool, emi_region, 1);
@@ -166,7 +166,7 @@ static void weigh_branch(optimizer *tier, const instance *self, LLVMValueRef ori
                          LLVMValueRef branch)
 {
     const emi_graph *graph = self->copy.graph;
-    const emi_block *block = &graph->blocks[self->copy.block];
+    const emi_basic_block *block = &graph->blocks[self->copy.block];
     uint32_t edges = block->successors.count;
     if (!self->plan->edges || edges < 2 || self->plan->counts[self->copy.block] == 0 ||
         !(LLVMIsABranchInst(branch) || LLVMIsASwitchInst(branch)))
@@ -250,14 +250,14 @@ static void copy_body(optimizer *tier, instance *self, LLVMValueRef function, co
     const plan *plan = self->plan;
     emi_loop_entry entry;
     emi_copy_begin(&self->copy, tier->compiler, tier->unit, &plan->body->graph, function,
-                   plan->kept);
+                   plan->copied);
     emi_copy_header(&self->copy, loop ? EMI_FRAGMENT : EMI_DEFINITION);
     if (loop)
         emi_loop_entry_begin(&entry, &self->copy, loop);
     for (uint32_t b = 0; b < plan->body->graph.count; b++) {
-        if (!plan->kept[b])
+        if (!plan->copied[b])
             continue;
-        const emi_block *block = &plan->body->graph.blocks[b];
+        const emi_basic_block *block = &plan->body->graph.blocks[b];
         tier->unit->loops |= block->loop == b &&
                              plan->counts[b] > (double)LEAST_TRIPS * plan->counts[block->dominator];
         LLVMValueRef first = emi_copy_enter(&self->copy, b);

@@ -1,5 +1,4 @@
-/* What LLVM is asked to do with a unit of the optimising tier. */
-#include "jit_iface/llvm/ir/body.h"
+#include "jit_iface/llvm/optimize/passes.h"
 
 /* ---- Short copies ----
  *

@@ -1,12 +1,14 @@
-/* What a linker and a C runtime would give the module: exit handlers, and a few symbols. */
-#include "jit_iface/llvm/engine.h"
+#include "jit_iface/llvm/runtime/runtime.h"
+
+#include "jit_iface/llvm/memory/stubs.h"
+#include "jit_iface/llvm/threads/threads.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* ---- Destructors of thread-locals ---- */
 
-/* libc calls a destructor when its thread ends, which may be after the engine has gone. So these
+/* libc calls a destructor when its thread ends, which may be after the module has gone. So these
  * two are from malloc, and not from the engine's allocator. */
 typedef struct emi_destructor_owner {
     atomic_size_t references;
@@ -48,43 +50,44 @@ static void end_thread_destructor(void *value)
 int __cxa_thread_atexit_impl(void (*function)(void *), void *argument, void *handle);
 extern void *__dso_handle;
 
-static int register_thread_destructor(void (*function)(void *), void *object, em_llvm *engine)
+static int register_thread_destructor(void (*function)(void *), void *object,
+                                      em_llvm_module *module)
 {
     thread_destructor *destructor = malloc(sizeof *destructor);
     if (!destructor)
         return -1;
-    *destructor = (thread_destructor){function, object, engine->destructors, newest_destructor};
-    engine->destructors->references++;
+    *destructor = (thread_destructor){function, object, module->destructors, newest_destructor};
+    module->destructors->references++;
     newest_destructor = destructor;
     return __cxa_thread_atexit_impl(end_thread_destructor, destructor, &__dso_handle);
 }
 
 /* A destructor may register another, which is then the newest. */
-static void destroy_thread_locals(const em_llvm *engine)
+static void destroy_thread_locals(const em_llvm_module *module)
 {
     for (thread_destructor *each = newest_destructor; each;) {
-        bool due = each->function && each->owner == engine->destructors;
+        bool due = each->function && each->owner == module->destructors;
         if (due)
             run_destructor(each);
         each = due ? newest_destructor : each->older;
     }
 }
 
-em_status emi_runtime_start(em_llvm *engine)
+em_status emi_runtime_start(em_llvm_module *module)
 {
-    engine->destructors = malloc(sizeof *engine->destructors);
-    if (!engine->destructors)
+    module->destructors = malloc(sizeof *module->destructors);
+    if (!module->destructors)
         return emi_fail_memory();
-    *engine->destructors = (emi_destructor_owner){.references = 1};
+    *module->destructors = (emi_destructor_owner){.references = 1};
     return EM_OK;
 }
 
-void emi_runtime_stop(em_llvm *engine)
+void emi_runtime_stop(em_llvm_module *module)
 {
-    if (!engine->destructors)
+    if (!module->destructors)
         return;
-    engine->destructors->gone = true;
-    release_owner(engine->destructors);
+    module->destructors->gone = true;
+    release_owner(module->destructors);
 }
 
 /* ---- Exit. To libc the module is a shared object. ---- */
@@ -95,48 +98,48 @@ int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)
                       void *handle);
 void __cxa_finalize(void *handle);
 
-static void *handle_of(const em_llvm *engine)
+static void *handle_of(const em_llvm_module *module)
 {
-    return engine->miss; /* any address of its own, within reach of its code */
+    return module->miss; /* any address of its own, within reach of its code */
 }
 
-void emi_at_exit(em_llvm *engine, void (*function)(void *), void *argument)
+void emi_at_exit(em_llvm_module *module, void (*function)(void *), void *argument)
 {
-    __cxa_atexit(function, argument, handle_of(engine));
+    __cxa_atexit(function, argument, handle_of(module));
 }
 
-void emi_run_exit_handlers(em_llvm *engine)
+void emi_run_exit_handlers(em_llvm_module *module)
 {
-    destroy_thread_locals(engine);
-    if (handle_of(engine))
-        __cxa_finalize(handle_of(engine));
+    destroy_thread_locals(module);
+    if (handle_of(module))
+        __cxa_finalize(handle_of(module));
 }
 
 /* exit() destroys LLVM's statics in among the module's handlers, so those go first, and then the
  * compiles have to end. The host gets no turn, so this also writes profiles and reports. */
-static void exit_in_order(int status, em_llvm *engine)
+static void exit_in_order(int status, em_llvm_module *module)
 {
-    emi_run_exit_handlers(engine);
-    em_manager_shutdown(engine->manager, EM_FOREVER);
-    emi_threads_stop(engine);
+    emi_run_exit_handlers(module);
+    em_manager_shutdown(module->engine->manager, EM_FOREVER);
+    emi_threads_stop(module->engine);
     exit(status);
 }
 
 /* ---- Symbols ---- */
 
-static int register_at_exit(void (*function)(void *), em_llvm *engine)
+static int register_at_exit(void (*function)(void *), em_llvm_module *module)
 {
-    return __cxa_atexit(function, NULL, handle_of(engine));
+    return __cxa_atexit(function, NULL, handle_of(module));
 }
 
 extern char __cpu_model[], __cpu_features2[];
 int __cpu_indicator_init(void);
 
-/* No shared library exports most of these, and the rest have to know the engine. */
-void *emi_runtime_symbol_locked(em_llvm *engine, const char *name)
+/* No shared library exports most of these, and the rest have to know the module. */
+void *emi_runtime_symbol_locked(em_llvm_module *module, const char *name)
 {
     typedef void (*function)(void);
-    const emi_image *image = &engine->image;
+    const emi_image *image = &module->memory->image;
     const struct {
         const char *name;
         function code;
@@ -144,12 +147,12 @@ void *emi_runtime_symbol_locked(em_llvm *engine, const char *name)
         void *data;
     } own[] = {
         {"_Fork", (function)emi_fork_without_handlers, 0, NULL},
-        {"__dso_handle", NULL, 0, handle_of(engine)},
-        {"atexit", (function)register_at_exit, 1, engine},
-        {"at_quick_exit", (function)__cxa_at_quick_exit, 1, handle_of(engine)},
-        {"pthread_atfork", (function)__register_atfork, 3, handle_of(engine)},
-        {"__cxa_thread_atexit", (function)register_thread_destructor, 2, engine},
-        {"exit", (function)exit_in_order, 1, engine},
+        {"__dso_handle", NULL, 0, handle_of(module)},
+        {"atexit", (function)register_at_exit, 1, module},
+        {"at_quick_exit", (function)__cxa_at_quick_exit, 1, handle_of(module)},
+        {"pthread_atfork", (function)__register_atfork, 3, handle_of(module)},
+        {"__cxa_thread_atexit", (function)register_thread_destructor, 2, module},
+        {"exit", (function)exit_in_order, 1, module},
         {"__tls_get_addr", (function)__tls_get_addr, 0, NULL},
         {"__cpu_indicator_init", (function)__cpu_indicator_init, 0, NULL},
         {"__cpu_model", NULL, 0, __cpu_model},
@@ -171,7 +174,7 @@ void *emi_runtime_symbol_locked(em_llvm *engine, const char *name)
         if (strcmp(name, own[i].name) != 0)
             continue;
         if (own[i].position)
-            return emi_bind_argument_locked(engine, own[i].code, own[i].position, own[i].data);
+            return emi_bind_argument_locked(module, own[i].code, own[i].position, own[i].data);
         return own[i].code ? (void *)(uintptr_t)own[i].code : own[i].data;
     }
     return NULL;

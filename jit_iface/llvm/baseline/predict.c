@@ -1,0 +1,88 @@
+#include "jit_iface/llvm/baseline/predict.h"
+
+static const float least_chance = 0.1F;
+
+/* Guesses how likely each block is to run at some time, from the shape of the graph alone. */
+static float *guess_chances(emi_compiler *compiler, const emi_graph *graph)
+{
+    float *chances = emi_take(&compiler->scratch, float, graph->count);
+    bool *doomed = emi_take(&compiler->scratch, bool, graph->count);
+    for (uint32_t b = graph->count; b--;) {
+        const emi_basic_block *block = &graph->blocks[b];
+        doomed[b] = !LLVMIsAReturnInst(LLVMGetBasicBlockTerminator(block->ref));
+        for (uint32_t i = 0; i < block->successors.count; i++)
+            doomed[b] &= doomed[block->successors.items[i]];
+        doomed[b] |= emi_is_landing_pad(block->ref);
+    }
+    chances[0] = 1;
+    for (uint32_t b = 0; b < graph->count; b++) {
+        const emi_numbers *next = &graph->blocks[b].successors;
+        uint32_t ways = 0;
+        for (uint32_t i = 0; i < next->count; i++)
+            ways += doomed[next->items[i]] == doomed[b];
+        /* A branch that runs many times is likely to go each way. */
+        float chance = chances[b] * (ways < 2                 ? 1
+                                     : graph->blocks[b].depth ? 0.8F
+                                     : ways > 2               ? 0.35F
+                                                              : 0.55F);
+        for (uint32_t i = 0; i < next->count; i++) {
+            uint32_t to = next->items[i];
+            if (to > b && doomed[to] == doomed[b])
+                chances[to] = chances[to] + chance > chances[graph->blocks[to].dominator]
+                                  ? chances[graph->blocks[to].dominator]
+                                  : chances[to] + chance;
+        }
+    }
+    return chances;
+}
+
+emi_guesses emi_guess_callees(emi_compiler *compiler, const emi_body *body, float chance)
+{
+    const float *chances = guess_chances(compiler, &body->graph);
+    emi_guesses guesses = {0};
+    for (uint32_t b = 0; b < body->graph.count; b++) {
+        if (chances[b] * chance < least_chance)
+            continue;
+        EMI_EACH_INSTRUCTION (each, body->graph.blocks[b].ref) {
+            emi_routine *callee = emi_direct_callee(compiler, each);
+            if (callee && !atomic_load(&callee->runnable))
+                emi_append(&compiler->scratch, &guesses, {callee, chances[b] * chance});
+        }
+    }
+    return guesses;
+}
+
+/* ---- engine->predictions->likely is a binary heap, with the best guess first ---- */
+
+void emi_guess_push(emi_compiler *compiler, emi_guess guess)
+{
+    em_llvm *engine = compiler->engine;
+    emi_engine_lock(engine, &compiler->scratch);
+    emi_append(&engine->pool, &engine->predictions->likely, guess);
+    emi_guess *heap = engine->predictions->likely.items;
+    uint32_t at = engine->predictions->likely.count - 1;
+    for (; at && heap[(at - 1) / 2].chance < guess.chance; at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
+    heap[at] = guess;
+    emi_engine_unlock(engine);
+}
+
+emi_guess emi_guess_pop(em_llvm *engine)
+{
+    emi_guess best = {0};
+    emi_engine_lock(engine, NULL);
+    if (engine->predictions->likely.count) {
+        emi_guess *heap = engine->predictions->likely.items;
+        uint32_t count = --engine->predictions->likely.count, at = 0;
+        best = heap[0];
+        for (uint32_t child; (child = 2 * at + 1) < count; at = child) {
+            child += child + 1 < count && heap[child + 1].chance > heap[child].chance;
+            if (heap[child].chance <= heap[count].chance)
+                break;
+            heap[at] = heap[child];
+        }
+        heap[at] = heap[count];
+    }
+    emi_engine_unlock(engine);
+    return best;
+}

@@ -1,0 +1,328 @@
+#include "jit_iface/llvm/ir/region.h"
+
+#include "base/os.h"
+#include "jit_iface/llvm/memory/stubs.h"
+
+static bool inside(const emi_region *region, uint32_t block)
+{
+    return block != EMI_NONE && emi_dominates(&region->body->graph, region->root, block);
+}
+
+static bool defined_inside(const emi_region *region, LLVMValueRef value)
+{
+    return LLVMIsAInstruction(value) &&
+           inside(region, emi_instruction_block(&region->body->graph, value));
+}
+
+static emi_arrivals from_inside(const emi_region *region, LLVMValueRef phi)
+{
+    const emi_basic_block *root = &region->body->graph.blocks[region->root];
+    return emi_arrivals_between(region->body, phi, root->order, root->order + root->reach);
+}
+
+/* What an exit's phi gets whichever way the region is left, if the caller knows that; or NULL. */
+static LLVMValueRef known_outside(const emi_region *region, LLVMValueRef phi)
+{
+    emi_arrivals arrivals = from_inside(region, phi);
+    LLVMValueRef known = arrivals.items[0].value;
+    for (uint32_t i = 1; i < arrivals.count; i++)
+        if (arrivals.items[i].value != known)
+            return NULL;
+    return defined_inside(region, known) ? NULL : known;
+}
+
+static uint32_t slot_bytes(const emi_compiler *compiler, LLVMTypeRef type)
+{
+    return ((uint32_t)LLVMABISizeOfType(compiler->layout, type) + 7) & ~7U;
+}
+
+static uint32_t block_at(const emi_region *region, uint32_t i)
+{
+    return region->body->by_order[region->body->graph.blocks[region->root].order + i];
+}
+
+static uint32_t block_count(const emi_region *region)
+{
+    return region->body->graph.blocks[region->root].reach;
+}
+
+/* ---- Inputs and exits ---- */
+
+typedef struct region_survey {
+    emi_compiler *compiler;
+    emi_region *region;
+    emi_map seen; /* inputs, and the blocks of exits */
+} region_survey;
+
+static bool first_sight(region_survey *survey, const void *key)
+{
+    size_t before = survey->seen.count;
+    emi_map_put(&survey->seen, key, NULL);
+    return survey->seen.count != before;
+}
+
+static void note_use(region_survey *survey, LLVMValueRef value)
+{
+    bool local = LLVMIsAArgument(value) || LLVMIsAInstruction(value);
+    if (local && !defined_inside(survey->region, value) && first_sight(survey, value))
+        emi_append(&survey->compiler->scratch, &survey->region->inputs, value);
+}
+
+static void note_phi(region_survey *survey, LLVMValueRef phi)
+{
+    emi_arrivals arrivals = from_inside(survey->region, phi);
+    for (uint32_t i = 0; i < arrivals.count; i++)
+        note_use(survey, arrivals.items[i].value);
+}
+
+static void note_exit(region_survey *survey, uint32_t target)
+{
+    emi_region *region = survey->region;
+    const emi_graph *graph = &region->body->graph;
+    if (!first_sight(survey, target == EMI_NONE ? (void *)region : graph->blocks[target].ref))
+        return;
+    emi_append(&survey->compiler->scratch, &region->exits, target);
+    uint32_t bytes = 0;
+    if (target != EMI_NONE) {
+        EMI_EACH_PHI (phi, graph->blocks[target].ref) {
+            if (known_outside(region, phi))
+                continue;
+            note_phi(survey, phi);
+            region->outputs++;
+            bytes += slot_bytes(survey->compiler, LLVMTypeOf(phi));
+        }
+    } else if (emi_result_type(graph->function) != survey->compiler->nothing) {
+        bytes = slot_bytes(survey->compiler, emi_result_type(graph->function));
+    }
+    region->out_bytes = bytes > region->out_bytes ? bytes : region->out_bytes;
+}
+
+void emi_region_survey(emi_compiler *compiler, emi_region *region, const emi_body *body,
+                       uint32_t root)
+{
+    *region = (emi_region){.body = body, .root = root};
+    region_survey survey = {compiler, region, {.pool = &compiler->scratch}};
+    EMI_EACH_PHI (phi, body->graph.blocks[root].ref)
+        emi_append(&compiler->scratch, &region->inputs, phi);
+    for (uint32_t i = 0; i < block_count(region); i++) {
+        const emi_basic_block *block = &body->graph.blocks[block_at(region, i)];
+        region->size += body->facts[block_at(region, i)].size;
+        EMI_EACH_INSTRUCTION (each, block->ref) {
+            if (LLVMIsAPHINode(each))
+                note_phi(&survey, each);
+            else
+                for (int k = 0, count = LLVMGetNumOperands(each); k < count; k++)
+                    note_use(&survey, LLVMGetOperand(each, (unsigned)k));
+            if (LLVMIsAReturnInst(each))
+                note_exit(&survey, EMI_NONE);
+        }
+        for (uint32_t k = 0; k < block->successors.count; k++)
+            if (!inside(region, block->successors.items[k]))
+                note_exit(&survey, block->successors.items[k]);
+    }
+}
+
+static LLVMTypeRef type_of(emi_compiler *compiler, const emi_region *region)
+{
+    uint32_t count = region->inputs.count;
+    LLVMTypeRef *types = emi_take(&compiler->scratch, LLVMTypeRef, count + 1);
+    for (uint32_t i = 0; i < count; i++)
+        types[i] = LLVMTypeOf(region->inputs.items[i]);
+    types[count] = compiler->pointer;
+    return LLVMFunctionType(compiler->i32, types, count + 1, false);
+}
+
+/* The place of the next output, of type `type`. */
+static LLVMValueRef next_slot(emi_compiler *compiler, LLVMValueRef out, uint32_t *offset,
+                              LLVMTypeRef type)
+{
+    LLVMValueRef slot = *offset ? emi_offset(compiler, out, emi_word(compiler, *offset)) : out;
+    *offset += slot_bytes(compiler, type);
+    return slot;
+}
+
+/* ---- The region's own function ---- */
+
+static void write_output(emi_copy *copy, uint32_t *offset, LLVMValueRef value)
+{
+    LLVMValueRef slot =
+        next_slot(copy->compiler, LLVMGetLastParam(copy->function), offset, LLVMTypeOf(value));
+    LLVMSetAlignment(LLVMBuildStore(copy->compiler->builder, emi_copy_value(copy, value), slot), 8);
+}
+
+static void return_exit(emi_copy *copy, const emi_region *region, uint32_t target)
+{
+    uint32_t exit = 0;
+    while (exit + 1 < region->exits.count && region->exits.items[exit] != target)
+        exit++;
+    LLVMBuildRet(copy->compiler->builder, LLVMConstInt(copy->compiler->i32, exit, false));
+}
+
+static void leave_to(emi_copy *copy, const emi_region *region, uint32_t target)
+{
+    uint32_t offset = 0, order = copy->graph->blocks[copy->block].order;
+    EMI_EACH_PHI (phi, copy->graph->blocks[target].ref) {
+        if (known_outside(region, phi))
+            continue;
+        write_output(copy, &offset,
+                     emi_arrivals_between(region->body, phi, order, order + 1).items[0].value);
+    }
+    return_exit(copy, region, target);
+}
+
+static void extract_terminator(emi_copy *copy, const emi_region *region, LLVMValueRef terminator)
+{
+    if (LLVMIsAReturnInst(terminator)) {
+        if (LLVMGetNumOperands(terminator))
+            write_output(copy, &(uint32_t){0}, LLVMGetOperand(terminator, 0));
+        return_exit(copy, region, EMI_NONE);
+        return;
+    }
+    const emi_numbers *successors = &copy->graph->blocks[copy->block].successors;
+    for (uint32_t i = 0; i < successors->count; i++)
+        if (!inside(region, successors->items[i]))
+            copy->targets[successors->items[i]] = emi_copy_foreign(copy);
+    emi_copy_instruction(copy, terminator);
+    for (uint32_t i = 0; i < successors->count; i++) {
+        uint32_t target = successors->items[i];
+        if (inside(region, target))
+            continue;
+        emi_copy_move_to(copy, copy->targets[target]);
+        copy->targets[target] = NULL;
+        leave_to(copy, region, target);
+    }
+}
+
+LLVMValueRef emi_region_extract(emi_compiler *compiler, LLVMModuleRef module,
+                                const emi_body *parent, uint32_t root)
+{
+    emi_region region;
+    emi_region_survey(compiler, &region, parent, root);
+    LLVMValueRef function = LLVMAddFunction(module, "em.body", type_of(compiler, &region));
+    LLVMBasicBlockRef entry = LLVMAppendBasicBlockInContext(compiler->context, function, "");
+    bool *wanted = emi_take(&compiler->scratch, bool, parent->graph.count);
+    for (uint32_t i = 0; i < block_count(&region); i++)
+        wanted[block_at(&region, i)] = true;
+
+    emi_copy copy;
+    emi_copy_begin(&copy, compiler, NULL, &parent->graph, function, wanted);
+    emi_copy_attributes(compiler, function, parent->graph.function, EMI_FRAGMENT);
+    for (uint32_t i = 0; i < region.inputs.count; i++)
+        emi_map_put(&copy.values, region.inputs.items[i], LLVMGetParam(function, i));
+    emi_copy_move_to(&copy, entry);
+    LLVMBuildBr(compiler->builder, copy.targets[region.root]);
+    for (uint32_t i = 0; i < block_count(&region); i++) {
+        LLVMValueRef each = emi_copy_enter(&copy, block_at(&region, i));
+        for (; LLVMGetNextInstruction(each); each = LLVMGetNextInstruction(each))
+            emi_copy_instruction(&copy, each);
+        extract_terminator(&copy, &region, each);
+    }
+    unsigned input = 0;
+    EMI_EACH_PHI (phi, copy.targets[region.root])
+        emi_add_incoming(phi, LLVMGetParam(function, input++), entry);
+    emi_copy_finish(&copy);
+    return function;
+}
+
+/* ---- Its caller ---- */
+
+emi_routine *emi_region_routine(emi_compiler *compiler, emi_routine *parent, uint32_t root)
+{
+    em_llvm_module *module = emi_module_of(parent);
+    const void *key = (void *)((uintptr_t)root + 1);
+    emi_module_lock(module, &compiler->scratch);
+    emi_routine *routine = emi_map_get(&parent->regions, key);
+    if (!routine) {
+        emi_symbol *symbol = emi_take(&module->pool, emi_symbol, 1);
+        *symbol = (emi_symbol){.module = module, .index = EMI_NONE, .defined = true, .local = true};
+        symbol->name = emi_pool_print(&module->pool, "%s.cold.%u", parent->symbol->name, root);
+        routine = emi_routine_create_locked(
+            symbol, emi_code_take_locked(module, EMI_OPTIMIZED, EMI_STUB_BYTES, EMI_STUB_BYTES));
+        routine->parent = parent;
+        routine->root = root;
+        emi_map_put(&parent->regions, key, routine);
+    }
+    emi_engine_unlock(module->engine);
+    return routine;
+}
+
+static LLVMValueRef read_output(emi_compiler *compiler, LLVMValueRef out, uint32_t *offset,
+                                LLVMTypeRef type)
+{
+    LLVMValueRef value =
+        LLVMBuildLoad2(compiler->builder, type, next_slot(compiler, out, offset, type), "");
+    LLVMSetAlignment(value, 8);
+    return value;
+}
+
+static void resume_at(emi_copy *copy, const emi_region *region, uint32_t target, LLVMValueRef out)
+{
+    emi_compiler *compiler = copy->compiler;
+    uint32_t offset = 0;
+    if (target == EMI_NONE) {
+        LLVMTypeRef type = emi_result_type(copy->function);
+        emi_return(compiler,
+                   type == compiler->nothing ? NULL : read_output(compiler, out, &offset, type));
+        return;
+    }
+    EMI_EACH_PHI (phi, copy->graph->blocks[target].ref) {
+        LLVMValueRef known = known_outside(region, phi);
+        LLVMValueRef value = known ? emi_copy_value(copy, known)
+                                   : read_output(compiler, out, &offset, LLVMTypeOf(phi));
+        emi_add_incoming(emi_copy_value(copy, phi), value, LLVMGetInsertBlock(compiler->builder));
+    }
+    LLVMBuildBr(compiler->builder, copy->targets[target]);
+}
+
+void emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out)
+{
+    emi_compiler *compiler = copy->compiler;
+    uint32_t count = region->inputs.count;
+    LLVMValueRef *arguments = emi_take(&compiler->scratch, LLVMValueRef, count + 1);
+    for (uint32_t i = 0; i < count; i++)
+        arguments[i] = emi_copy_value(copy, region->inputs.items[i]);
+    arguments[count] = region->out_bytes ? out : LLVMGetUndef(compiler->pointer);
+    emi_product *user = emi_unit_last_product(copy->unit);
+    emi_routine *routine = emi_region_routine(compiler, region->body->routine, region->root);
+    emi_append(&compiler->scratch, &user->regions, routine);
+    LLVMValueRef callee =
+        emi_unit_function(copy->unit, routine->symbol, type_of(compiler, region), "cold");
+    emi_copy_move_to(copy, copy->targets[region->root]);
+    LLVMValueRef exit = emi_build_call(compiler, compiler->i32, callee, arguments, count + 1);
+    LLVMAddCallSiteAttribute(exit, count + 1, emi_attribute(compiler, "nocapture", 0));
+    if (!region->exits.count)
+        LLVMBuildUnreachable(compiler->builder);
+
+    LLVMValueRef choice = NULL;
+    for (uint32_t i = 0; i < region->exits.count; i++) {
+        LLVMBasicBlockRef block = emi_copy_foreign(copy);
+        if (choice)
+            LLVMAddCase(choice, LLVMConstInt(compiler->i32, i, false), block);
+        else
+            choice = LLVMBuildSwitch(compiler->builder, exit, block, region->exits.count - 1);
+        emi_copy_move_to(copy, block);
+        resume_at(copy, region, region->exits.items[i], out);
+    }
+}
+
+/* The parent's counts grow while it is back in tier 0, so the next compile keeps these blocks. */
+void emi_region_review(emi_routine *region)
+{
+    enum { TOLERABLE_NS_PER_CALL = 1000 };
+    static const char reason[] = "its cold code got hot";
+    em_llvm *engine = region->symbol->module->engine;
+    const em_profile *profile =
+        em_profile_find(engine->edges, region->method); /* not a saved one */
+    uint64_t calls = profile ? em_counter_total(em_profile_entry(profile)) : 0;
+    if (calls <= (emi_now_ns() - region->reached_ns) / TOLERABLE_NS_PER_CALL)
+        return;
+    emi_engine_lock(engine, NULL);
+    emi_routine **users = region->users.items;
+    uint32_t count = region->users.count;
+    memset(&region->users, 0, sizeof region->users);
+    emi_engine_unlock(engine);
+    for (uint32_t i = 0; i < count; i++)
+        em_method_invalidate(users[i]->method, EM_VERSION_ALL, EM_SITE_NONE, reason);
+    if (count)
+        em_method_invalidate(region->parent->method, EM_VERSION_ALL, EM_SITE_NONE, reason);
+}

@@ -1,0 +1,58 @@
+/* Units: declaring modules' globals in them, and rebuilding the constants that name those. */
+#ifndef EMI_LLVM_IR_UNIT_H
+#define EMI_LLVM_IR_UNIT_H
+
+#include "jit_iface/llvm/ir/ir.h"
+
+/* A function that the unit compiles. */
+typedef struct emi_product {
+    emi_routine *routine;
+    uint32_t site;        /* of a loop entry, or EM_SITE_NONE */
+    emi_routines regions; /* that it calls, each perhaps more than once */
+    LLVMValueRef function;
+    uint8_t *code; /* once linked, as is `bytes` */
+    size_t bytes;
+} emi_product;
+
+typedef struct emi_unit {
+    emi_compiler *compiler;
+    em_llvm_module *owner; /* of every product */
+    emi_pool *pool;
+    LLVMModuleRef module;
+    emi_tier tier;
+    bool position_independent;  /* it refers to thread-locals or exception types */
+    bool loops;                 /* it has one that is worth the loop passes */
+    unsigned initializer_depth; /* of constants that are being shown to the optimiser */
+    emi_map constants;          /* from the source's to ours */
+    emi_map declarations;       /* from symbol */
+    EMI_LIST(emi_symbol *) symbols;
+    EMI_LIST(emi_product) products;
+    emi_routines absorbed;    /* callees that are inlined for much of their use */
+    EMI_LIST(em_line) places; /* with line tables: what each line number in the unit stands for */
+    emi_span object;          /* once generated; aligned */
+} emi_unit;
+
+/* In the object, our symbols and products go by these prefixes and their number in the unit. */
+#define EMI_SYMBOL_PREFIX "em.s"
+#define EMI_PRODUCT_PREFIX "em.p"
+
+void emi_unit_begin(emi_unit *unit, emi_compiler *compiler, em_llvm_module *owner, emi_tier tier);
+LLVMValueRef emi_unit_constant(emi_unit *unit, LLVMValueRef constant);
+
+/* Declares a function that is ours and not the source's, with one attribute. */
+LLVMValueRef emi_unit_function(emi_unit *unit, emi_symbol *symbol, LLVMTypeRef type,
+                               const char *attribute);
+
+LLVMValueRef emi_unit_product(emi_unit *unit, emi_routine *routine, uint32_t site,
+                              LLVMTypeRef type);
+void emi_unit_define_variable(emi_unit *unit, emi_symbol *symbol);
+
+static inline emi_product *emi_unit_last_product(emi_unit *unit) /* the one being built */
+{
+    return &unit->products.items[unit->products.count - 1];
+}
+
+/* The number that stands for a block's address, which is the same in every tier. */
+uint32_t emi_label_number(emi_compiler *compiler, LLVMBasicBlockRef block);
+
+#endif

@@ -1,0 +1,198 @@
+#include "jit_iface/llvm/memory/libraries.h"
+
+#include "base/call.h"
+
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+#include <limits.h>
+#include <string.h>
+
+enum { HIGHEST_SONAME = 99 };
+
+/* libNAME.so may be missing, or a linker script, where the library itself is installed. */
+static void *open_library(const char *name)
+{
+    bool is_file = name[0] == ':' || strchr(name, '/');
+    char file[PATH_MAX];
+    snprintf(file, sizeof file, is_file ? "%s" : "lib%s.so", name + (name[0] == ':'));
+    void *library = dlopen(file, RTLD_LAZY | RTLD_GLOBAL);
+    if (!library)
+        emi_set_error("cannot load library %s: %s", name, dlerror());
+    for (int version = HIGHEST_SONAME; !library && !is_file && version >= 0; version--) {
+        snprintf(file, sizeof file, "lib%s.so.%d", name, version);
+        library = dlopen(file, RTLD_LAZY | RTLD_GLOBAL);
+    }
+    return library;
+}
+
+static bool is_in_runtime(void *address)
+{
+    Dl_info place;
+    return dladdr(address, &place) &&
+           (strstr(place.dli_fname, "/libc.so") || strstr(place.dli_fname, "/libstdc++.so"));
+}
+
+static bool has_other_heap(void *handle)
+{
+    void *own = dlsym(handle, "malloc");
+    return own && own != dlsym(RTLD_DEFAULT, "malloc") && !is_in_runtime(own);
+}
+
+/* Takes over `handle`, which is NULL if the library could not be opened. */
+static em_status add_library(em_llvm *engine, void *handle)
+{
+    if (!handle)
+        return EM_ERR_NOT_FOUND;
+    struct link_map *map;
+    dlinfo(handle, RTLD_DI_LINKMAP, (void *)&map);
+    jmp_buf escape;
+    if (setjmp(escape)) {
+        emi_engine_unlock(engine);
+        return EM_ERR_MEMORY;
+    }
+    emi_engine_lock(engine, &(emi_pool){.escape = &escape});
+    emi_append(&engine->pool, &engine->libraries->list, {handle, map});
+    emi_engine_unlock(engine);
+    return EM_OK;
+}
+
+em_status em_llvm_add_library(em_llvm *llvm, const char *name)
+{
+    if (!llvm || !name)
+        return emi_fail_null();
+    if (llvm->first)
+        return emi_fail(EM_ERR_STATE, "libraries are added before the module is loaded");
+    void *handle = open_library(name); /* its constructors are not ours to guard */
+    EMI_CALL;
+    if (handle && has_other_heap(handle))
+        return emi_fail(EM_ERR_UNSUPPORTED,
+                        "library %s replaces malloc, which it can do only through LD_PRELOAD",
+                        name);
+    return add_library(llvm, handle);
+}
+
+em_status emi_add_runtime_libraries(em_llvm *engine)
+{
+    static const char *const names[] = {":" LIBM_SO, ":" LIBGCC_S_SO, ":" LIBC_SO};
+    engine->libraries->added = engine->libraries->list.count;
+    em_status status = EM_OK;
+    for (size_t i = 0; i < sizeof names / sizeof *names && status == EM_OK; i++)
+        status = add_library(engine, open_library(names[i]));
+    return status;
+}
+
+/* ---- Searching without the loader's lock ---- */
+
+static const void *dynamic_table(const struct link_map *object, Elf64_Sxword tag)
+{
+    for (const Elf64_Dyn *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag) /* the loader has relocated it, except in the kernel's object */
+            return entry->d_un.d_ptr >= object->l_addr ? (const void *)entry->d_un.d_ptr : NULL;
+    return NULL;
+}
+
+/* A function or plain variable that the object itself defines, in its default version. */
+static void *find_in_object(const struct link_map *object, const char *name)
+{
+    enum { HIDDEN_VERSION = 0x8000 };
+    const struct {
+        uint32_t bucket_count, first_symbol, filter_words, filter_shift;
+        uint64_t filter[];
+    } *table = dynamic_table(object, DT_GNU_HASH);
+    const Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
+    const Elf64_Versym *versions = dynamic_table(object, DT_VERSYM);
+    const char *names = dynamic_table(object, DT_STRTAB);
+    if (!table || !table->bucket_count || !symbols || !names)
+        return NULL;
+    uint32_t hash = 5381;
+    for (const char *letter = name; *letter; letter++)
+        hash = hash * 33 + (uint8_t)*letter;
+    const uint32_t *buckets = (const void *)(table->filter + table->filter_words);
+    const uint32_t *chains = buckets + table->bucket_count;
+    for (uint32_t i = buckets[hash % table->bucket_count]; i;
+         i = chains[i - table->first_symbol] & 1 ? 0 : i + 1) {
+        const Elf64_Sym *symbol = &symbols[i];
+        unsigned type = ELF64_ST_TYPE(symbol->st_info);
+        if (symbol->st_shndx == SHN_UNDEF || type == STT_TLS ||
+            (versions && versions[i] & HIDDEN_VERSION) ||
+            strcmp(names + symbol->st_name, name) != 0)
+            continue;
+        uintptr_t address = object->l_addr + symbol->st_value;
+        return type == STT_GNU_IFUNC ? ((void *(*)(void))address)() : (void *)address;
+    }
+    return NULL;
+}
+
+static const struct link_map *c_library(const em_llvm *engine)
+{
+    return engine->libraries->list.items[engine->libraries->list.count - 1].map;
+}
+
+static const struct link_map *executable(const em_llvm *engine)
+{
+    const struct link_map *object = c_library(engine);
+    while (object->l_prev)
+        object = object->l_prev;
+    return object;
+}
+
+/* What was loaded before libc, and so may replace its functions, is never unloaded. */
+void *emi_find_late(const em_llvm *engine, const char *name)
+{
+    void *found = NULL;
+    for (const struct link_map *object = executable(engine); !found && object != c_library(engine);
+         object = object->l_next)
+        found = find_in_object(object, name);
+    for (uint32_t i = 0; !found && i < engine->libraries->list.count; i++)
+        found = find_in_object(engine->libraries->list.items[i].map, name);
+    return found ? found : dlsym(RTLD_DEFAULT, name);
+}
+
+/* ---- Searching at the load ---- */
+
+/* A library that was asked for comes before those that LLVM happens to load, such as zlib. But the
+ * process has one malloc, so the symbols of the C and C++ libraries are left as they are. */
+static void *find_in_libraries(const em_llvm *engine, const char *name)
+{
+    void *found = dlsym(RTLD_DEFAULT, name);
+    for (uint32_t i = 0; found && i < engine->libraries->added; i++) {
+        void *own = dlsym(engine->libraries->list.items[i].handle, name);
+        if (own)
+            return own == found || is_in_runtime(own) || is_in_runtime(found) ? found : own;
+    }
+    return found;
+}
+
+static bool is_linked_with(const em_llvm *engine, const char *name)
+{
+    for (uint32_t i = 0; i < engine->libraries->list.count; i++)
+        if (dlsym(engine->libraries->list.items[i].handle, name))
+            return true;
+    return find_in_object(executable(engine), name);
+}
+
+/* `context` is a symbol whose address is this thread's copy of a library's thread-local. */
+static int locate_thread_local(struct dl_phdr_info *object, size_t size, void *context)
+{
+    (void)size;
+    emi_symbol *symbol = context;
+    uintptr_t offset = (uintptr_t)symbol->address - (uintptr_t)object->dlpi_tls_data;
+    for (size_t i = 0; object->dlpi_tls_data && i < object->dlpi_phnum; i++)
+        if (object->dlpi_phdr[i].p_type == PT_TLS && offset < object->dlpi_phdr[i].p_memsz)
+            symbol->tls = (emi_tls_index){object->dlpi_tls_modid, offset};
+    return symbol->tls.module != 0;
+}
+
+/* A program tests a weak symbol to learn what it was linked with, which the host's libraries are no
+ * part of. */
+em_status emi_symbol_import(emi_symbol *symbol)
+{
+    const em_llvm *engine = symbol->module->engine;
+    if (!symbol->address &&
+        (!symbol->weak || !symbol->module->is_program || is_linked_with(engine, symbol->name)))
+        symbol->address = find_in_libraries(engine, symbol->name);
+    if (symbol->thread_local && symbol->address && !dl_iterate_phdr(locate_thread_local, symbol))
+        return emi_fail(EM_ERR_UNSUPPORTED, "%s is thread-local in the module, but not outside it",
+                        symbol->name);
+    return EM_OK;
+}

@@ -1,0 +1,147 @@
+#include "jit_iface/llvm/memory/stubs.h"
+
+#include "jit_iface/emit/stubs.h"
+#include "jit_iface/llvm/threads/threads.h"
+
+#include <string.h>
+
+enum { FETCH_BYTES = 16, JUMP = 0xe9, JUMP_BYTES = 5 };
+
+/* Entered from a stub in place of the routine in r11. Keeps every register that may hold an
+ * argument while it waits for the code, and returns to the stub. */
+__attribute__((visibility("hidden"))) void emi_llvm_miss(void);
+__attribute__((visibility("hidden"), used)) void *emi_llvm_wait(emi_routine *routine);
+__attribute__((visibility("hidden"), used)) _Atomic uintptr_t emi_llvm_call_stub;
+__asm__(".text\n"
+        ".globl emi_llvm_miss\n"
+        ".hidden emi_llvm_miss\n"
+        ".type emi_llvm_miss, @function\n"
+        "emi_llvm_miss:\n"
+        "    .cfi_startproc\n"
+        "    push %rax\n"
+        "    .cfi_adjust_cfa_offset 8\n"
+        "    lea emi_llvm_wait(%rip), %rax\n"
+        "    .irp r, rax, rax, r11\n"
+        "    push %\\r\n"
+        "    .cfi_adjust_cfa_offset 8\n"
+        "    .endr\n"
+        "    call *emi_llvm_call_stub(%rip)\n"
+        "    .cfi_adjust_cfa_offset -24\n"
+        "    mov %rax, %r11\n"
+        "    pop %rax\n"
+        "    .cfi_adjust_cfa_offset -8\n"
+        "    jmp *%r11\n"
+        "    .cfi_endproc\n"
+        ".size emi_llvm_miss, . - emi_llvm_miss\n");
+
+void *emi_llvm_wait(emi_routine *routine)
+{
+    emi_routine_await(routine);
+    return routine->stub;
+}
+
+/* One store, whatever its alignment. */
+static void aim(uint8_t *displacement, const void *target)
+{
+    int32_t distance = (int32_t)((intptr_t)target - (intptr_t)(displacement + sizeof distance));
+    __asm__ volatile("movl %1, (%0)" : : "r"(displacement), "r"(distance) : "memory");
+}
+
+static uint8_t *put(uint8_t *at, const char *opcode, uintptr_t operand)
+{
+    memcpy(at, opcode, 2);
+    memcpy(at + 2, &operand, sizeof operand);
+    return at + 2 + sizeof operand;
+}
+
+static void put_far_jump(uint8_t *at, void (*target)(void))
+{
+    static const uint8_t jump[] = {0xff, 0x25, 0, 0, 0, 0}; /* jmp [rip] */
+    memcpy(at, jump, sizeof jump);
+    memcpy(at + sizeof jump, (const void *)&target, sizeof target);
+}
+
+/* Does what em_lane_current() does, but within reach of a direct call. */
+static void create_lane_stub_locked(em_llvm_module *module)
+{
+    static const uint8_t load[] = {0x64, 0x48, 0x8b, 0x04, 0x25}; /* mov rax, fs:[offset] */
+    static const uint8_t claimed[] = {0x48, 0x85, 0xc0,           /* test rax, rax */
+                                      0x74, 0x01,                 /* jz past the return */
+                                      0xc3};
+    int32_t offset = (int32_t)em_lane_word_offset();
+    uint8_t *code = emi_code_take_locked(module, EMI_BASELINE, EMI_STUB_BYTES, EMI_STUB_BYTES);
+    uint8_t *at = mempcpy(mempcpy(code, load, sizeof load), &offset, sizeof offset);
+    put_far_jump(mempcpy(at, claimed, sizeof claimed), (void (*)(void))em_lane_current);
+    module->lane = (emi_symbol){
+        .module = module, .name = "em.lane", .address = code, .index = EMI_NONE, .defined = true};
+}
+
+void emi_stubs_create_locked(em_llvm_module *module)
+{
+    emi_llvm_call_stub = emi_call_stub();
+    create_lane_stub_locked(module);
+    size_t bytes = module->stub_bytes + EMI_STUB_BYTES;
+    /* A host built with -fsanitize=function reads the bytes before each function that it calls. */
+    module->stubs = EMI_STUB_BYTES + emi_code_take_locked(module, EMI_BASELINE,
+                                                          EMI_STUB_BYTES + bytes, EMI_STUB_BYTES);
+    module->miss = module->stubs + bytes - EMI_STUB_BYTES;
+    put_far_jump(module->miss, emi_llvm_miss);
+}
+
+emi_routine *emi_routine_create_locked(emi_symbol *symbol, uint8_t *stub)
+{
+    em_llvm_module *module = symbol->module;
+    emi_routine *routine = symbol->routine = emi_take(&module->pool, emi_routine, 1);
+    routine->first_call.run = module->engine->threads->first_call;
+    routine->symbol = symbol;
+    routine->regions.pool = &module->pool;
+    routine->stub = symbol->address = stub;
+    stub[0] = JUMP; /* jmp code, at first the next instruction */
+    uint8_t *at = put(stub + JUMP_BYTES, "\x49\xbb", (uintptr_t)routine); /* mov r11, routine */
+    at[0] = JUMP;                                                         /* jmp miss */
+    aim(at + 1, module->miss);
+    return routine;
+}
+
+emi_routine *emi_routine_at(const em_llvm_module *module, uint64_t address)
+{
+    uint64_t offset = address - (uintptr_t)module->stubs;
+    uintptr_t routine = 0;
+    if (offset % EMI_STUB_BYTES == 0 && offset < module->stub_bytes &&
+        module->stubs[offset] == JUMP)
+        memcpy(&routine, module->stubs + offset + JUMP_BYTES + 2, sizeof routine); /* r11's */
+    return (emi_routine *)routine;
+}
+
+void emi_routine_install(emi_routine *routine, void *code)
+{
+    em_llvm *engine = routine->symbol->module->engine;
+    emi_engine_lock(engine, NULL);
+    routine->code = code;
+    void *target = code ? code : routine->stub + JUMP_BYTES;
+    aim(routine->stub + 1, target);
+    for (uint32_t i = 0; i < routine->direct_calls.count; i++)
+        aim(routine->direct_calls.items[i], target);
+    atomic_store(&routine->runnable, code != NULL);
+    emi_engine_unlock(engine);
+    emi_routine_wake(routine);
+}
+
+void emi_routine_link_call_locked(emi_routine *callee, uint8_t *displacement)
+{
+    if ((uintptr_t)displacement % FETCH_BYTES <= FETCH_BYTES - sizeof(int32_t)) {
+        emi_append(&callee->symbol->module->pool, &callee->direct_calls, displacement);
+        aim(displacement, callee->code ? callee->code : callee->stub);
+    } else {
+        aim(displacement, callee->stub);
+    }
+}
+
+void *emi_bind_argument_locked(em_llvm_module *module, void (*function)(void), unsigned position,
+                               void *context)
+{
+    static const char *const moves[] = {"\x48\xbf", "\x48\xbe", "\x48\xba", "\x48\xb9"};
+    uint8_t *code = emi_code_take_locked(module, EMI_BASELINE, EMI_STUB_BYTES, EMI_STUB_BYTES);
+    put_far_jump(put(code, moves[position], (uintptr_t)context), function); /* mov rdi..rcx */
+    return code;
+}

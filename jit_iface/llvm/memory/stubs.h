@@ -1,0 +1,32 @@
+/* A routine's stub, and the direct calls that bypass it.
+ *
+ * Running code is changed only by one 4-byte store to the displacement of a jump or call, inside an
+ * aligned 16 bytes. A processor fetches those together, so it sees the old target or the new one,
+ * and both work: code is never freed while the engine lives. */
+#ifndef EMI_LLVM_MEMORY_STUBS_H
+#define EMI_LLVM_MEMORY_STUBS_H
+
+#include "jit_iface/llvm/memory/memory.h"
+
+enum { EMI_STUB_BYTES = 32 };
+
+void emi_stubs_create_locked(em_llvm_module *module);
+
+/* Makes the routine of a function or a region. Its first call posts a task that runs
+ * engine->threads->first_call. */
+emi_routine *emi_routine_create_locked(emi_symbol *symbol, uint8_t *stub);
+
+/* NULL unless `address` is the stub of one of the module's functions. */
+emi_routine *emi_routine_at(const em_llvm_module *module, uint64_t address);
+
+/* Points the stub and the direct calls at `code`; NULL makes the next call ask for a compile. */
+void emi_routine_install(emi_routine *routine, void *code);
+
+/* Fills the displacement of a call of `callee`, in code that does not run yet. */
+void emi_routine_link_call_locked(emi_routine *callee, uint8_t *displacement);
+
+/* Makes code that calls `function` with `context` as its argument number `position`, from 0. */
+void *emi_bind_argument_locked(em_llvm_module *module, void (*function)(void), unsigned position,
+                               void *context);
+
+#endif

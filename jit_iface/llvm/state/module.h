@@ -1,0 +1,115 @@
+/* A loaded module, with its symbols and routines. */
+#ifndef EMI_LLVM_STATE_MODULE_H
+#define EMI_LLVM_STATE_MODULE_H
+
+#include "jit_iface/llvm/state/engine.h"
+
+#include <stdatomic.h>
+
+typedef struct emi_routine emi_routine;
+typedef EMI_LIST(emi_routine *) emi_routines;
+
+/* The argument of __tls_get_addr(). */
+typedef struct emi_tls_index {
+    uintptr_t module, offset;
+} emi_tls_index;
+
+void *__tls_get_addr(const emi_tls_index *index);
+
+/* A global of the module, or something outside it that a unit refers to. Immutable once loaded. */
+typedef struct emi_symbol {
+    em_llvm_module *module; /* NULL if the host defines it */
+    const char *name;
+    void *address;           /* of a thread-local, only whether it was found */
+    emi_routine *routine;    /* NULL unless the module has its code */
+    struct emi_watch *watch; /* NULL unless it is the call that counts a guard's misses */
+    uint32_t index;          /* among the module's globals, or EMI_NONE */
+    bool defined, local, weak, thread_local;
+    bool given, exported; /* by the host, and to dlsym() */
+    emi_tls_index tls;    /* with module 0 if the module defines it */
+} emi_symbol;
+
+/* Work that a program thread leaves for one of ours, because it may be in a signal handler. */
+typedef struct emi_task {
+    void (*run)(struct emi_task *task);
+} emi_task;
+
+struct emi_routine {
+    emi_task first_call; /* first, so that the task leads to the routine */
+    emi_symbol *symbol;  /* immutable, as is the rest of this group */
+    em_method *method;
+    uint8_t *stub;
+    emi_routine *parent; /* of a region, */
+    uint32_t root;       /* and its first block there */
+    unsigned calls;      /* EM_CALLS_* */
+    bool covered;
+
+    /* Set once, under engine->lock, by the first compiler to make the body. The code cache may
+     * give the checksum before that. */
+    uint32_t checksum, edge_count, loop_count;
+    _Atomic(void *) *loop_entries; /* where tier 0 looks for code to leave each loop to */
+    emi_map regions;               /* engine->lock; from root + 1 */
+    emi_routines users;            /* engine->lock; of a region: whose optimised code calls it */
+    _Atomic uint64_t reached_ns;   /* when it was first called */
+    const char **site_names;       /* engine->lock; by value site */
+    uint32_t site_count;
+
+    void *offered;             /* code from the cache, for the next optimising job to return */
+    uint32_t offered_version;  /* of that job */
+    const void *restored_code; /* from the code cache; set during the load */
+
+    void *code;                       /* engine->lock */
+    EMI_LIST(uint8_t *) direct_calls; /* engine->lock; displacements that follow `code` */
+    atomic_bool runnable;             /* `code` is not NULL */
+    atomic_bool starved;              /* its last failure in tier 0 was for lack of memory */
+    _Atomic uint32_t wakes;           /* a futex, which counts the changes of `code` */
+};
+
+struct em_llvm_module {
+    em_llvm *engine; /* immutable once it is loaded, down to `pool` */
+    em_module *methods;
+    char *bitcode;
+    size_t bitcode_bytes;
+    emi_symbol *symbols;
+    uint32_t symbol_count;
+    struct emi_name *names;
+    bool loaded, has_debug_info;
+    bool is_program; /* it defines main */
+
+    /* Set by stubs.c. */
+    size_t stub_bytes;
+    uint8_t *stubs;  /* of its functions, each aligned as it asks */
+    uint8_t *miss;   /* where the stubs of routines without code lead */
+    emi_symbol lane; /* code that returns the thread's lane */
+
+    /* Each of these belongs to the file that declares its type. */
+    struct emi_memory *memory;
+    struct emi_destructor_owner *destructors;
+    struct emi_cached_module *cached; /* or NULL */
+
+    emi_pool pool; /* engine->lock; see emi_module_lock() */
+};
+
+static inline em_llvm_module *emi_module_of(const emi_routine *routine)
+{
+    return routine->symbol->module;
+}
+
+/* The routine itself, or the function that a region is part of. */
+static inline const emi_routine *emi_function_of(const emi_routine *routine)
+{
+    return routine->parent ? emi_function_of(routine->parent) : routine;
+}
+
+/* As emi_engine_lock(), but it lends the module's pool as well. */
+void emi_module_lock(em_llvm_module *module, const emi_pool *borrower);
+
+/* Tables of symbols by name. An entry is taken from `pool`. */
+emi_symbol *emi_names_find(struct emi_name *names, const char *name);
+void emi_names_add(struct emi_name **names, emi_pool *pool, emi_symbol *symbol);
+void emi_names_clear(struct emi_name **names, const em_allocator *allocator);
+
+/* Registers the routine's method with the manager. */
+em_status emi_routine_register(emi_routine *routine);
+
+#endif
