@@ -131,7 +131,7 @@ static em_status load_bitcode(em_llvm *engine, const char *start, size_t bytes)
         return EM_ERR_MEMORY;
     memcpy(module->bitcode, start, bytes);
     emi_host_read_options(engine);
-    em_status status = em_module_register(engine->manager, "llvm", module, &module->methods);
+    em_status status = em_module_register(engine->manager, "llvm", engine, &module->methods);
     return status == EM_OK ? emi_load(module) : status;
 }
 

@@ -1,5 +1,7 @@
 #include "jit_iface/llvm/baseline/predict.h"
 
+#include "base/heap.h"
+
 static const float least_chance = 0.1F;
 
 /* Guesses how likely each block is to run at some time, from the shape of the graph alone. */
@@ -52,36 +54,32 @@ emi_guesses emi_guess_callees(emi_compiler *compiler, const emi_body *body, floa
     return guesses;
 }
 
-/* ---- engine->predictions->likely is a binary heap, with the best guess first ---- */
+static bool is_likelier(const void *guess, const void *other)
+{
+    return ((const emi_guess *)guess)->chance > ((const emi_guess *)other)->chance;
+}
+
+static const emi_heap_order by_chance = {sizeof(emi_guess), is_likelier, NULL};
 
 void emi_guess_push(emi_compiler *compiler, emi_guess guess)
 {
     em_llvm *engine = compiler->engine;
+    emi_guesses *heap = &engine->predictions->likely;
     emi_engine_lock(engine, &compiler->scratch);
-    emi_append(&engine->pool, &engine->predictions->likely, guess);
-    emi_guess *heap = engine->predictions->likely.items;
-    uint32_t at = engine->predictions->likely.count - 1;
-    for (; at && heap[(at - 1) / 2].chance < guess.chance; at = (at - 1) / 2)
-        heap[at] = heap[(at - 1) / 2];
-    heap[at] = guess;
+    emi_append(&engine->pool, heap, guess);
+    emi_heap_fill(&by_chance, heap->items, heap->count, heap->count - 1, &guess);
     emi_engine_unlock(engine);
 }
 
 emi_guess emi_guess_pop(em_llvm *engine)
 {
+    emi_guesses *heap = &engine->predictions->likely;
     emi_guess best = {0};
     emi_engine_lock(engine, NULL);
-    if (engine->predictions->likely.count) {
-        emi_guess *heap = engine->predictions->likely.items;
-        uint32_t count = --engine->predictions->likely.count, at = 0;
-        best = heap[0];
-        for (uint32_t child; (child = 2 * at + 1) < count; at = child) {
-            child += child + 1 < count && heap[child + 1].chance > heap[child].chance;
-            if (heap[child].chance <= heap[count].chance)
-                break;
-            heap[at] = heap[child];
-        }
-        heap[at] = heap[count];
+    if (heap->count) {
+        best = heap->items[0];
+        heap->count--;
+        emi_heap_fill(&by_chance, heap->items, heap->count, 0, &heap->items[heap->count]);
     }
     emi_engine_unlock(engine);
     return best;

@@ -12,7 +12,7 @@ typedef struct emi_guess {
 typedef EMI_LIST(emi_guess) emi_guesses;
 
 typedef struct emi_predictions {
-    emi_guesses likely; /* engine->lock */
+    emi_guesses likely; /* engine->lock; a heap */
 } emi_predictions;
 
 /* The callees without code that may run, given the `chance` that the body does. */
