@@ -8,6 +8,7 @@
 #include <em/emit.h>
 #include <em/events.h>
 #include <em/flow.h>
+#include <em/inline.h>
 #include <em/manager.h>
 #include <em/method.h>
 #include <em/observer.h>
