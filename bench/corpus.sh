@@ -29,7 +29,6 @@ declare -A cases=(
 tuned=(duktape-mixed duktape-simulate image json tiles)
 held_out=(font toml) # never look at these while tuning
 strategies=(mcjit-O0 lli orc-lazy opt-lli)
-like_em_run=glibc.malloc.mmap_threshold=1048576:glibc.malloc.trim_threshold=2097152
 declare -A opt_seconds
 
 # choose CASE LENGTH: sets name, length, rounds, program and arguments.
@@ -44,11 +43,6 @@ choose() {
     long) rounds=$((rounds * 10)) ;;
     *) die "unknown length '$length'; use short, medium or long" ;;
     esac
-}
-
-die() {
-    echo "corpus: $*" >&2
-    exit 1
 }
 
 build() {
@@ -81,11 +75,6 @@ run() {
     else
         cmp "$run.out" "$native.out"
     fi >&2 || die "$run does not agree with native code"
-}
-
-# Of an odd number of lines.
-median() {
-    sort -g | awk '{lines[NR] = $0} END {print lines[(NR + 1) / 2]}'
 }
 
 # median_seconds COUNT LABEL HOW [OPTION]...

@@ -12,6 +12,8 @@ endef
 $(eval $(call workload_rules,bench/workloads/%.c))
 $(eval $(call workload_rules,bench/corpus/%.c,bench/corpus/driver.h))
 $(eval $(call workload_rules,bench/corpus/%.cpp,bench/corpus/driver.h))
+$(eval $(call workload_rules,bench/small/%.c,bench/corpus/driver.h bench/small/small.h))
+$(eval $(call workload_rules,bench/small/%.cpp,bench/corpus/driver.h bench/small/small.h))
 
 $(BUILD)/workloads/%.native: $(BUILD)/workloads/%.bc
 	$(CLANG) -O2 $< -Wl,--as-needed -lstdc++ -lm -o $@

@@ -48,10 +48,15 @@ static inline void paint(unsigned char *pixels, int width, int height, uint64_t 
     }
 }
 
-static inline int run_rounds(int argc, char **argv, uint64_t (*one_round)(uint64_t number))
+static inline uint64_t rounds_asked(int argc, char **argv)
 {
     require(argc == 2, "find the number of rounds");
-    uint64_t rounds = strtoull(argv[1], NULL, 10), checksum = 0;
+    return strtoull(argv[1], NULL, 10);
+}
+
+static inline int run_rounds(int argc, char **argv, uint64_t (*one_round)(uint64_t number))
+{
+    uint64_t rounds = rounds_asked(argc, argv), checksum = 0;
     for (uint64_t i = 0; i < rounds; i++) {
         checksum = mix(checksum, one_round(i));
         if (!lap(checksum))

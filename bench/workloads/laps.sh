@@ -4,6 +4,20 @@
 
 export LC_ALL=C
 
+# GLIBC_TUNABLES that give another program em-run's thresholds for malloc.
+# shellcheck disable=SC2034
+like_em_run=glibc.malloc.mmap_threshold=1048576:glibc.malloc.trim_threshold=2097152
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+# Of an odd number of lines.
+median() {
+    sort -g | awk '{lines[NR] = $0} END {print lines[(NR + 1) / 2]}'
+}
+
 # timed RUN COMMAND...
 timed() {
     local began=$EPOCHREALTIME
