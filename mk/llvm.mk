@@ -15,10 +15,7 @@ LLVM_ARCHIVES := $(if $(SAN),,$(shell $(LLVM_CONFIG) --link-static --libfiles \
 # The program and its libraries would find the symbols of any shared library that em-run needs, such
 # as zlib's crc32(). $(call archive_or,NAME,SHARED) prefers an archive, whose symbols can be hidden.
 archive_or = $(or $(realpath $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a))),$(2))
-# Its locks are wrapped, so that fork() need not wait for it; see jit_iface/llvm/threads/fork_gate.c.
-LLVM_LOCKS := pthread_mutex_lock pthread_mutex_unlock pthread_rwlock_rdlock pthread_rwlock_wrlock \
-	pthread_rwlock_unlock pthread_once __cxa_guard_acquire __cxa_guard_release
-STATIC_LLVM := $(LLVM_LOCKS:%=-Xlinker --wrap=%) -Wl,--gc-sections,--exclude-libs,ALL $(LLVM_ARCHIVES) \
+STATIC_LLVM := -Wl,--gc-sections,--exclude-libs,ALL $(LLVM_ARCHIVES) \
 	$(call archive_or,z,-l:libz.so.1) $(call archive_or,zstd,-l:libzstd.so.1)
 
 # jemalloc serves libem alone, so that the program has the malloc and the operator new of its native

@@ -28,10 +28,32 @@ a_child_of_the_bare_system_call_says_so() {
     has errors '^em-run: cannot compile fresh: .* no compiler thread'
 }
 
-a_fork_does_not_wait_for_a_compile() {
-    [[ $(ldd "$BUILD/bin/em-run") != *libLLVM* ]] || { echo "LLVM is a shared library" && return 77; }
+a_fork_waits_for_a_compile() {
     mkfifo pipe
     exits 7 timeout 20 em-run first_calls.bc compile
+}
+
+# in_constructor BODY: runs it in a function that a library's constructor is the first to call.
+in_constructor() {
+    "$CLANG" -shared -fPIC -x c - -o libstarts.so <<<'void hello(void);
+        __attribute__((constructor)) static void start(void) {hello();}'
+    "$CLANG" -w -emit-llvm -c -x c - -o starts.bc <<<"#include <dlfcn.h>
+        __int128 wide;
+        void hello(void) {$1}
+        int main(void) {return dlopen(\"./libstarts.so\", RTLD_NOW) ? wide : 2;}"
+    timeout 60 em-run starts.bc
+}
+
+wide_atomics_need_no_library_named() {
+    exits 7 in_constructor '__atomic_fetch_add(&wide, 7, __ATOMIC_SEQ_CST);'
+}
+
+a_first_call_that_needs_the_lock_of_the_loader_says_so() {
+    local body
+    for body in '__asm__("call missing");' '__asm__(".skip 3000000, 0x90");'; do
+        fails in_constructor "$body" 2>errors
+        has errors '^em-run: cannot compile hello: .* inside the dynamic loader'
+    done
 }
 
 # A run that gets by returns 2, and the dynamic loader refuses with 127.
@@ -78,7 +100,9 @@ run calls_that_never_come_back_invent_no_counts
 run a_handler_that_interrupted_malloc_runs
 run a_handler_that_holds_the_only_arena_says_so
 run a_child_of_the_bare_system_call_says_so
-run a_fork_does_not_wait_for_a_compile
+run a_fork_waits_for_a_compile
+run wide_atomics_need_no_library_named
+run a_first_call_that_needs_the_lock_of_the_loader_says_so
 run too_little_address_space_is_named
 run damaged_bitcode_is_refused_in_one_line
 finish

@@ -267,9 +267,7 @@ void emi_verify(emi_compiler *compiler)
 void emi_run_passes(emi_compiler *compiler, LLVMModuleRef module, emi_tier tier, const char *passes)
 {
     LLVMTargetMachineRef machine = machine_for(compiler, tier, false);
-    emi_long_call_begin();
     LLVMErrorRef error = LLVMRunPasses(module, passes, machine, compiler->pass_options);
-    emi_long_call_end();
     if (error) {
         char *message = LLVMGetErrorMessage(error);
         snprintf(compiler->diagnostic, sizeof compiler->diagnostic, "%s", message);
@@ -283,10 +281,8 @@ void emi_generate_object(emi_compiler *compiler, emi_tier tier, bool position_in
     char *message = NULL;
     LLVMTargetMachineRef machine =
         machine_for(compiler, compiler->shares_slots ? EMI_OPTIMIZED : tier, position_independent);
-    emi_long_call_begin();
     bool failed = LLVMTargetMachineEmitToMemoryBuffer(machine, compiler->module, LLVMObjectFile,
                                                       &message, &compiler->object);
-    emi_long_call_end();
     note_message(compiler, failed, message);
 }
 

@@ -75,7 +75,9 @@ em_status emi_add_runtime_libraries(em_llvm *engine)
 {
     static const char *const names[] = {":" LIBM_SO, ":" LIBGCC_S_SO, ":" LIBC_SO};
     engine->libraries->added = engine->libraries->list.count;
-    em_status status = EM_OK;
+    /* The code generator calls it for wide atomics. Most modules do without, if it is missing. */
+    void *atomics = dlopen("libatomic.so.1", RTLD_LAZY | RTLD_GLOBAL);
+    em_status status = atomics ? add_library(engine, atomics) : EM_OK;
     for (size_t i = 0; i < sizeof names / sizeof *names && status == EM_OK; i++)
         status = add_library(engine, open_library(names[i]));
     return status;

@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <gnu/libc-version.h>
+#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -38,21 +39,45 @@ static bool is_malloc_lock(uintptr_t address)
             address >= (uintptr_t)libc.dlfo_map_start && address < (uintptr_t)libc.dlfo_map_end);
 }
 
-/* The kernel gives the number of the system call that a thread sleeps in, and its arguments. */
-static bool waits_for_malloc(int tasks, const char *thread)
+/* Its recursive mutexes are among the dynamic loader's own data, and record their owner. */
+static bool is_own_loader_lock(uintptr_t address)
 {
-    char text[48] = "";
-    if (strlen(thread) + sizeof "/syscall" > sizeof text)
-        return false;
-    strcpy(stpcpy(text, thread), "/syscall"); // NOLINT(clang-analyzer-security.insecureAPI.strcpy)
-    int file = emi_open(tasks, text, O_RDONLY, 0);
-    if (file < 0)
-        return false;
-    ssize_t length = read(file, text, sizeof text - 1);
-    close(file);
+    struct dl_find_object loader;
+    return _dl_find_object((void *)address, &loader) == 0 &&
+           loader.dlfo_link_map->l_addr == _r_debug.r_ldbase &&
+           ((const pthread_mutex_t *)address)->__data.__owner == gettid();
+}
+
+enum { TEXT_BYTES = 48 };
+
+/* Gives the start of a file in the thread's folder of /proc, or "". */
+static void read_about(int tasks, const char *thread, const char *name, char text[TEXT_BYTES])
+{
+    ssize_t length = 0;
+    if (strlen(thread) + strlen(name) < TEXT_BYTES) {
+        stpcpy(stpcpy(text, thread), name);
+        int file = emi_open(tasks, text, O_RDONLY, 0);
+        if (file >= 0) {
+            length = read(file, text, TEXT_BYTES - 1);
+            close(file);
+        }
+    }
     text[length > 0 ? length : 0] = '\0';
-    char *rest;
-    return strtol(text, &rest, 10) == SYS_futex && is_malloc_lock(strtoul(rest, NULL, 16));
+}
+
+/* The kernel gives the number of the system call that a thread sleeps in, and its arguments. */
+static uintptr_t awaited_futex(int tasks, const char *thread)
+{
+    char text[TEXT_BYTES], *rest;
+    read_about(tasks, thread, "/syscall", text);
+    return strtol(text, &rest, 10) == SYS_futex ? strtoul(rest, NULL, 16) : 0;
+}
+
+static bool is_libem_thread(int tasks, const char *thread)
+{
+    char name[TEXT_BYTES];
+    read_about(tasks, thread, "/comm", name);
+    return strncmp(name, "em-", 3) == 0;
 }
 
 static uint64_t read_clock(clockid_t clock)
@@ -62,38 +87,54 @@ static uint64_t read_clock(clockid_t clock)
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-/* The processor time of the threads that wait for malloc, or 0 if none does. */
-static uint64_t time_of_malloc_waiters(void)
+static uint64_t cpu_ns_of(pthread_t thread)
+{
+    clockid_t clock;
+    return pthread_getcpuclockid(thread, &clock) == 0 ? read_clock(clock) : 0;
+}
+
+typedef struct waiters {
+    uint64_t in_malloc; /* the processor time of the threads that wait for it, or 0 if none does */
+    bool for_loader;    /* one of libem's waits for the loader's lock, which this thread holds */
+} waiters;
+
+static waiters find_waiters(void)
 {
     enum { CLOCK_KIND_BITS = 3, THREAD_CPU_CLOCK = 6 }; /* the kernel's encoding */
+    waiters found = {0};
     int tasks = emi_open(AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY, 0);
     if (tasks < 0)
-        return 0;
-    uint64_t total = 0;
+        return found;
     _Alignas(struct dirent64) char entries[sizeof(struct dirent64)];
     for (ssize_t bytes; (bytes = getdents64(tasks, entries, sizeof entries)) > 0;) {
         for (ssize_t at = 0; at < bytes;) {
             const struct dirent64 *entry = (void *)(entries + at);
             unsigned thread = (unsigned)strtoul(entry->d_name, NULL, 10);
-            if (thread && waits_for_malloc(tasks, entry->d_name))
-                total += read_clock((clockid_t)(~thread << CLOCK_KIND_BITS | THREAD_CPU_CLOCK));
+            uintptr_t futex = thread ? awaited_futex(tasks, entry->d_name) : 0;
+            if (futex && is_malloc_lock(futex))
+                found.in_malloc +=
+                    read_clock((clockid_t)(~thread << CLOCK_KIND_BITS | THREAD_CPU_CLOCK));
+            else if (futex && is_own_loader_lock(futex))
+                found.for_loader |= is_libem_thread(tasks, entry->d_name);
             at += entry->d_reclen;
         }
     }
     close(tasks);
-    return total;
+    return found;
 }
 
 /* Outside a handler the lock is likely to be another thread's, which gets time to let go. */
-const char *emi_stall_check(emi_stall *stall, pthread_t server)
+const char *emi_stall_check(emi_stall *stall, pthread_t server, pthread_t predictor)
 {
-    enum { CHECKS_IN_HANDLER = 2, CHECKS = 120 };
-    clockid_t clock;
-    if (pthread_getcpuclockid(server, &clock) != 0)
-        return NULL;
-    uint64_t in_malloc = time_of_malloc_waiters(), cpu_ns = read_clock(clock) + in_malloc;
+    enum { CHECKS_IN_HANDLER = 2, CHECKS_IN_LOADER = 4, CHECKS = 120 };
+    waiters found = find_waiters();
+    uint64_t in_malloc = found.in_malloc;
+    uint64_t cpu_ns = cpu_ns_of(server) + cpu_ns_of(predictor) + in_malloc;
     stall->checks = cpu_ns == stall->cpu_ns ? stall->checks + 1 : 0;
     stall->cpu_ns = cpu_ns;
+    if (found.for_loader && stall->checks >= CHECKS_IN_LOADER)
+        return "its first call is inside the dynamic loader, as in a library's constructor, and "
+               "the compiler needs the loader's lock";
     if ((!in_malloc && !emi_mutexes_held()) || stall->checks < CHECKS_IN_HANDLER)
         return NULL;
     if (seems_in_handler())

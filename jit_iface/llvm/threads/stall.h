@@ -1,5 +1,5 @@
-/* Telling a first call that takes long from one that can never end, because its own thread was
- * interrupted with a lock that the compile needs. It is safe in a signal handler. */
+/* Telling a first call that takes long from one that can never end, because its own thread
+ * holds a lock that the compile needs. It is safe in a signal handler. */
 #ifndef EMI_LLVM_THREADS_STALL_H
 #define EMI_LLVM_THREADS_STALL_H
 
@@ -15,7 +15,8 @@ typedef struct emi_stall {
     unsigned checks; /* since that changed */
 } emi_stall;
 
-/* Call at each EMI_STALL_CHECK_NS of a wait for `server`. Gives NULL, or why it will never end. */
-const char *emi_stall_check(emi_stall *stall, pthread_t server);
+/* Call at each EMI_STALL_CHECK_NS of a wait for the two threads that compile first calls, which may
+ * be the same. Gives NULL, or why the wait will never end. */
+const char *emi_stall_check(emi_stall *stall, pthread_t server, pthread_t predictor);
 
 #endif

@@ -51,14 +51,15 @@ static _Noreturn void give_up(const emi_routine *routine, const char *why)
 static void sleep_until_woken(emi_routine *routine, uint32_t seen)
 {
     emi_stall stall = {0};
-    const em_llvm *engine = routine->symbol->module->engine;
+    const emi_threads *threads = routine->symbol->module->engine->threads;
     const struct timespec period = {.tv_nsec = EMI_STALL_CHECK_NS};
     while (syscall(SYS_futex, &routine->wakes, FUTEX_WAIT_PRIVATE, seen, &period, NULL, 0) != 0 &&
            errno == ETIMEDOUT) {
         int state;
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+        pthread_t predictor = threads->predicting ? threads->predictor : threads->server;
         const char *why =
-            engine->threads->serving ? emi_stall_check(&stall, engine->threads->server) : NULL;
+            threads->serving ? emi_stall_check(&stall, threads->server, predictor) : NULL;
         if (why)
             give_up(routine, why);
         pthread_setcancelstate(state, NULL);
@@ -144,33 +145,26 @@ static em_llvm *engines;          /* engines_lock */
 static sigset_t mask_before_fork; /* engines_lock */
 
 /* Signals wait, because a handler might need a compile. */
-static void stop_for_fork(bool long_calls)
+static void prepare_fork(void)
 {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
     emi_mutex_lock(&engines_lock);
     mask_before_fork = before;
-    emi_fork_gate_close(long_calls);
+    emi_fork_gate_close();
     for (em_llvm *engine = engines; engine; engine = engine->threads->next) {
         em_manager_fork(engine->manager, EM_FORK_PREPARE);
         emi_engine_lock(engine, NULL);
     }
 }
 
-static void prepare_fork(void)
-{
-    stop_for_fork(false);
-}
-
 static void finish_fork(em_fork_phase phase)
 {
     bool in_child = phase == EM_FORK_CHILD;
-    emi_fork_gate_open(in_child);
+    emi_fork_gate_open();
     for (em_llvm *engine = engines; engine; engine = engine->threads->next) {
         if (in_child) {
-            for (size_t tier = 0; tier < EMI_TIERS; tier++)
-                engine->threads->compiling[tier] = 0;
             sem_init(&engine->threads->tasks_waiting, 0, 0);
             sem_init(&engine->threads->likely_waiting, 0, 0);
         }
@@ -216,7 +210,7 @@ pid_t emi_fork_without_handlers(void)
     _Unwind_Backtrace(look_for_signal, &in_handler);
     if (in_handler || *home != getpid())
         return _Fork();
-    stop_for_fork(true);
+    prepare_fork();
     pid_t child = _Fork();
     int saved = errno;
     finish_fork(child == 0 ? EM_FORK_CHILD : EM_FORK_PARENT);

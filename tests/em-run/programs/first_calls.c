@@ -4,6 +4,8 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -52,6 +54,23 @@ static int inside_malloc(void)
     return answer;
 }
 
+static atomic_int writer = -1;
+static atomic_bool is_watching, is_closed;
+
+/* Lets the compile end once the main thread sleeps, which it should be doing inside fork(). */
+static void *close_pipe(void *unused)
+{
+    is_watching = true;
+    for (char text[512] = ""; !strstr(text, ") S ");) {
+        int file = writer < 0 ? -1 : open("/proc/self/stat", O_RDONLY);
+        (void)!read(file, text, sizeof text - 1);
+        close(file);
+    }
+    is_closed = true;
+    close(writer);
+    return unused;
+}
+
 int main(int count, char **words)
 {
     if (count != 2)
@@ -59,18 +78,18 @@ int main(int count, char **words)
     if (strcmp(words[1], "malloc") == 0)
         return inside_malloc();
     pthread_t thread;
-    int writer = -1, status = -1;
-    if (strcmp(words[1], "compile") == 0) {
+    bool compiles = strcmp(words[1], "compile") == 0;
+    if (compiles) {
+        pthread_create(&thread, NULL, close_pipe, NULL);
+        while (!is_watching)
+            sched_yield();
         pthread_create(&thread, NULL, slow, NULL);
         writer = open("pipe", O_WRONLY);
     }
-    pid_t child = writer >= 0 ? fork() : (pid_t)syscall(SYS_fork);
+    pid_t child = compiles ? fork() : (pid_t)syscall(SYS_fork);
     if (child == 0)
-        _exit(unforeseen());
+        _exit(compiles && !is_closed ? 3 : unforeseen());
+    int status = -1;
     waitpid(child, &status, 0);
-    if (writer >= 0) {
-        close(writer);
-        pthread_join(thread, NULL);
-    }
     return WEXITSTATUS(status);
 }
