@@ -16,7 +16,8 @@
 
 #define SAVED_MAGIC "\211EMPF\r\n\032" /* as in PNG, a copy in text mode changes it */
 
-enum { SAVED_VERSION = 1 };
+/* Version 1 is version 2 without sections. */
+enum { SAVED_VERSION = 2 };
 
 /* Little-endian. */
 typedef struct saved_header {
@@ -50,7 +51,8 @@ em_status emi_saved_encode(const em_saved *saved, emi_packer *out)
 {
     saved_header header = {SAVED_MAGIC, htole32(SAVED_VERSION), 0, 0};
     size_t most = sizeof header + (size_t)5 * EMI_NUMBER_BYTES +
-                  saved_table_bytes(&saved->methods) + saved_table_bytes(&saved->accesses);
+                  saved_table_bytes(&saved->methods) + saved_table_bytes(&saved->accesses) +
+                  saved->sections.length;
     if (most > EMI_SAVED_MAX_BYTES)
         return emi_fail(EM_ERR_LIMIT, "a saved profile must be under 4 GiB");
     emi_pack_grow(out, most);
@@ -59,6 +61,8 @@ em_status emi_saved_encode(const em_saved *saved, emi_packer *out)
     emi_pack_number(out, saved->duration_ns);
     saved_table_pack(out, &saved->methods);
     saved_table_pack(out, &saved->accesses);
+    if (saved->sections.length)
+        emi_pack_bytes(out, saved->sections.bytes, saved->sections.length);
     if (out->failed)
         return EM_ERR_MEMORY;
     header.crc = htole32(emi_crc32(0, out->bytes + sizeof header, out->length - sizeof header));
@@ -96,8 +100,8 @@ static em_status saved_header_read(const void *bytes, size_t size, saved_header 
     header->version = le32toh(header->version);
     header->crc = le32toh(header->crc);
     header->length = le64toh(header->length);
-    if (header->version != SAVED_VERSION)
-        return emi_fail(EM_ERR_MISMATCH, "format version %" PRIu32 ", and this libem reads %d",
+    if (header->version < 1 || header->version > SAVED_VERSION)
+        return emi_fail(EM_ERR_MISMATCH, "format version %" PRIu32 ", and this libem reads 1 to %d",
                         header->version, SAVED_VERSION);
     if (header->length > EMI_SAVED_MAX_BYTES)
         return emi_fail(EM_ERR_LIMIT, "damaged or too big: its header gives a length over 4 GiB");
@@ -123,7 +127,8 @@ static bool saved_access_valid(emi_span record, uint64_t *latest_order)
     return in_order && emi_span_done(record);
 }
 
-static em_status saved_table_unpack(em_saved *saved, emi_record_table *table, emi_span *in)
+static em_status saved_table_unpack(em_saved *saved, emi_record_table *table, emi_span *in,
+                                    bool with_sections)
 {
     enum { SMALLEST_RECORD = 7 };
     bool of_methods = table == &saved->methods;
@@ -135,7 +140,7 @@ static em_status saved_table_unpack(em_saved *saved, emi_record_table *table, em
     uint64_t latest_order = 0;
     for (size_t i = 0; i < count && status == EM_OK; i++) {
         emi_span record = emi_unpack_block(in), rest = record;
-        if (!(of_methods ? emi_method_record_valid(record)
+        if (!(of_methods ? emi_method_record_valid(record, with_sections)
                          : saved_access_valid(record, &latest_order)))
             return emi_fail(EM_ERR_FORMAT, "malformed: %s %zu is not valid", noun, i);
         emi_record_place place = emi_records_find(table, emi_record_key_unpack(&rest));
@@ -155,11 +160,14 @@ static em_status saved_unpack(em_saved *saved, const saved_header *header)
         return emi_fail(EM_ERR_FORMAT, "damaged: its checksum is wrong");
     saved->runs = emi_unpack_number(&in);
     saved->duration_ns = emi_unpack_number(&in);
-    em_status status = saved_table_unpack(saved, &saved->methods, &in);
+    bool with_sections = header->version > 1;
+    em_status status = saved_table_unpack(saved, &saved->methods, &in, with_sections);
     if (status == EM_OK)
-        status = saved_table_unpack(saved, &saved->accesses, &in);
-    if (status == EM_OK && !emi_span_done(in))
-        return emi_fail(EM_ERR_FORMAT, "malformed: bytes follow the last record");
+        status = saved_table_unpack(saved, &saved->accesses, &in, false);
+    if (status == EM_OK && !(with_sections ? emi_sections_valid(in) : emi_span_done(in)))
+        return emi_fail(EM_ERR_FORMAT,
+                        "malformed: bytes follow the last record that are no valid section");
+    saved->sections = (emi_record){(uint8_t *)in.at, (uint32_t)emi_span_length(in), 0};
     return status;
 }
 

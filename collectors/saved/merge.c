@@ -133,14 +133,22 @@ static em_status merge_methods(emi_packer *out, const emi_record *record, emi_sp
             emi_pack_block(out, mine[i].values);
         }
     }
+    emi_sections_merge(out, emi_method_record_sections(&ours), emi_method_record_sections(&theirs),
+                       weight, sum.story.at == ours.story.at ? EMI_LIST_OURS : EMI_LIST_THEIRS);
     return EM_OK;
+}
+
+static emi_packer *merge_scratch(em_saved *saved)
+{
+    saved->scratch.length = 0;
+    saved->scratch.failed = false;
+    return &saved->scratch;
 }
 
 static em_status merge_locate(em_saved *saved, emi_record_table *table, emi_record_key key,
                               emi_record_place *place)
 {
-    saved->scratch.length = 0;
-    saved->scratch.failed = false;
+    merge_scratch(saved);
     em_status status = emi_records_reserve(&saved->allocator, table, table->count + 1);
     if (status == EM_OK)
         *place = emi_records_find(table, key);
@@ -170,6 +178,17 @@ em_status emi_saved_add_method(em_saved *saved, emi_span record, uint64_t weight
         record = emi_packed(&saved->scratch);
     }
     return status == EM_OK ? merge_store(saved, &saved->methods, place, record) : status;
+}
+
+em_status emi_saved_add_sections(em_saved *saved, emi_span sections, uint64_t weight,
+                                 emi_list_choice choice)
+{
+    if (!emi_span_length(sections))
+        return EM_OK;
+    emi_packer *sum = merge_scratch(saved);
+    emi_sections_merge(sum, emi_record_span(&saved->sections), sections, weight, choice);
+    return sum->failed ? EM_ERR_MEMORY
+                       : emi_record_assign(&saved->allocator, &saved->sections, emi_packed(sum));
 }
 
 em_status emi_saved_add_access(em_saved *saved, const em_access_count *count)
@@ -249,6 +268,9 @@ static em_status merge_file(em_saved *sum, em_saved_input file)
     status = emi_records_reserve(&sum->allocator, &sum->methods, more->methods.count);
     for (size_t i = 0; i < more->methods.count && status == EM_OK; i++)
         status = emi_saved_add_method(sum, emi_record_span(&more->methods.records[i]), file.weight);
+    if (status == EM_OK)
+        status = emi_saved_add_sections(sum, emi_record_span(&more->sections), file.weight,
+                                        EMI_LIST_LONGER);
     em_access_count count;
     for (size_t i = 0; status == EM_OK && em_saved_access_at(more, i, &count); i++) {
         count.reads = emi_mul_sat(count.reads, file.weight);

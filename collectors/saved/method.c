@@ -47,6 +47,14 @@ emi_method_record emi_method_record_unpack(emi_span record)
                                hot_runs, hot_at_ns, story, part_count, record};
 }
 
+emi_span emi_method_record_sections(const emi_method_record *record)
+{
+    emi_span rest = record->parts;
+    for (size_t i = 0; i < record->part_count; i++)
+        emi_part_unpack(&rest);
+    return rest;
+}
+
 void emi_method_record_pack(emi_packer *out, const emi_method_record *record)
 {
     emi_record_key_pack(out, record->key);
@@ -106,7 +114,7 @@ static bool story_unpack(emi_span story, em_saved_method *method, em_history *hi
     return emi_span_done(story);
 }
 
-bool emi_method_record_valid(emi_span record)
+bool emi_method_record_valid(emi_span record, bool with_sections)
 {
     emi_method_record method = emi_method_record_unpack(record);
     emi_part_summary summary;
@@ -115,8 +123,8 @@ bool emi_method_record_valid(emi_span record)
             return false;
     em_saved_method shown;
     em_history history[EM_MAX_HISTORY];
-    return emi_span_done(method.parts) && method.hot_runs <= method.runs &&
-           story_unpack(method.story, &shown, history);
+    return (with_sections ? emi_sections_valid(method.parts) : emi_span_done(method.parts)) &&
+           method.hot_runs <= method.runs && story_unpack(method.story, &shown, history);
 }
 
 typedef struct chosen_part {
@@ -279,4 +287,17 @@ const char *em_saved_site_name(const em_saved_method *method, uint32_t key)
     const opened_method *opened = (const opened_method *)method;
     const char *name = opened->site_names[site - method->snapshot->value_sites];
     return *name ? name : NULL;
+}
+
+bool em_saved_rows(const em_saved *saved, size_t index, const char *section, em_rows *rows)
+{
+    emi_span sections = {0};
+    if (section && saved && index == EM_SAVED_WHOLE) {
+        sections = emi_record_span(&saved->sections);
+    } else if (section && saved && index < saved->methods.count) {
+        emi_method_record record =
+            emi_method_record_unpack(emi_record_span(&saved->methods.records[index]));
+        sections = emi_method_record_sections(&record);
+    }
+    return rows && emi_sections_find(sections, section, rows);
 }

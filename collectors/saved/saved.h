@@ -6,6 +6,7 @@
 
 #include "base/packed.h"
 #include "collectors/collector.h"
+#include "collectors/saved/section.h"
 #include "collectors/snapshot.h"
 
 #include <em/saved.h>
@@ -50,8 +51,9 @@ struct em_saved {
     em_allocator allocator;
     uint64_t runs, duration_ns;
     emi_record_table methods, accesses;
-    uint8_t *image;     /* the file, if it came from one */
-    emi_packer scratch; /* for the record that is being merged */
+    emi_record sections; /* of the whole profile */
+    uint8_t *image;      /* the file, if it came from one */
+    emi_packer scratch;  /* for the record that is being merged */
 };
 
 /* Where a key is in a table, or would go. */
@@ -79,7 +81,8 @@ static inline emi_record_key emi_record_key_unpack(emi_span *record)
 
 static inline emi_span emi_record_span(const emi_record *record)
 {
-    return (emi_span){record->bytes, record->bytes + record->length};
+    return record->bytes ? (emi_span){record->bytes, record->bytes + record->length}
+                         : (emi_span){0};
 }
 
 /* Makes room for `count` records in all. Places found earlier are then void. */
@@ -99,16 +102,18 @@ typedef struct emi_method_record {
     uint64_t runs, hot_runs, hot_at_ns;
     emi_span story; /* how the method ended, and its history */
     size_t part_count;
-    emi_span parts;
+    emi_span parts; /* and then the sections */
 } emi_method_record;
 
 emi_method_record emi_method_record_unpack(emi_span record);
 
-/* The caller packs `part_count` parts next. */
+emi_span emi_method_record_sections(const emi_method_record *record);
+
+/* The caller packs `part_count` parts next, and then any sections. */
 void emi_method_record_pack(emi_packer *out, const emi_method_record *record);
 void emi_story_pack(emi_packer *out, const em_explanation *end, const em_history *history,
                     size_t count);
-bool emi_method_record_valid(emi_span record);
+bool emi_method_record_valid(emi_span record, bool with_sections);
 
 /* Decodes the busiest part of each type into one snapshot, preferring the edge profile that has
  * `*checksum` if that is given. A named value is the address of its name. NULL without memory. */
@@ -198,6 +203,8 @@ void emi_site_values_show(const emi_site_values *site, em_value_counts *out, em_
 /* ---- Adding up: merge.c. After a failure, `saved` is still valid. ---- */
 
 em_status emi_saved_add_method(em_saved *saved, emi_span record, uint64_t weight);
+em_status emi_saved_add_sections(em_saved *saved, emi_span sections, uint64_t weight,
+                                 emi_list_choice choice);
 em_status emi_saved_add_access(em_saved *saved, const em_access_count *count);
 
 /* Puts the subjects in order of first touch. None can be added afterwards. */

@@ -49,6 +49,8 @@ void em_saved_destroy(em_saved *saved)
         return;
     em_allocator allocator = saved->allocator;
     emi_saved_clear(saved);
+    if (saved->sections.room)
+        emi_free(&allocator, saved->sections.bytes);
     emi_free(&allocator, saved->image);
     emi_free(&allocator, saved->scratch.bytes);
     emi_free(&allocator, saved);

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "em/core/plugin.h"
 #include "em/persist/fork.h"
+#include "em/persist/sections.h"
 #include "em/persist/warm.h"
 #include "em/registry.h"
 
@@ -14,6 +15,7 @@ typedef struct capture_walk {
     const emi_inheritance *inheritance; /* or NULL */
     const emi_warm *warm;               /* or NULL */
     emi_packer outcome;
+    emi_sections sections;
     em_snapshot *snapshot; /* whose values the host is naming */
 
     /* Only for a whole capture. */
@@ -30,6 +32,7 @@ static em_status capture_begin(capture_walk *walk, em_manager *manager)
 {
     *walk = (capture_walk){.manager = manager, .warm = emi_warm_of(manager)};
     walk->outcome.allocator = walk->record.allocator = &manager->allocator;
+    walk->sections.fields.allocator = &manager->allocator;
     return emi_inheritance_of(manager, &walk->inheritance);
 }
 
@@ -37,6 +40,7 @@ static void capture_end(capture_walk *walk)
 {
     em_snapshot_release(walk->snapshot);
     em_saved_destroy(walk->saved);
+    emi_sections_free(&walk->sections);
     emi_free(walk->outcome.allocator, walk->outcome.bytes);
     emi_free(walk->outcome.allocator, walk->record.bytes);
     emi_free(walk->outcome.allocator, walk->relied_on);
@@ -81,8 +85,10 @@ static em_status capture_pack(capture_walk *walk, const em_method *method, emi_p
     emi_outcome outcome;
     emi_method_outcome(method, &outcome);
     emi_method_record head = capture_head(walk, method, &outcome);
-    if (!count && !outcome.history_count && !head.hot_runs && !outcome.end.entries)
-        return EM_OK;
+    emi_gather_method_sections(method, &walk->sections);
+    if (!count && !outcome.history_count && !head.hot_runs && !outcome.end.entries &&
+        !walk->sections.count)
+        return walk->sections.fields.failed ? EM_ERR_MEMORY : EM_OK;
 
     walk->outcome.length = 0;
     emi_story_pack(&walk->outcome, &outcome.end, outcome.history, outcome.history_count);
@@ -104,6 +110,7 @@ static em_status capture_pack(capture_walk *walk, const em_method *method, emi_p
         em_snapshot_release(walk->snapshot);
         walk->snapshot = NULL;
     }
+    emi_own_sections_pack(walk->inheritance, method, &walk->sections, out);
     return out->failed || walk->outcome.failed ? EM_ERR_MEMORY : EM_OK;
 }
 
@@ -205,14 +212,27 @@ static em_status capture_hand_on_methods(const capture_walk *walk)
 
 static em_status capture_hand_on(const capture_walk *walk)
 {
+    const em_saved *loaded = emi_warm_saved(walk->warm);
     em_status status = capture_hand_on_methods(walk);
+    if (status == EM_OK && walk->saved->runs > 1)
+        status = emi_saved_add_sections(walk->saved, emi_record_span(&loaded->sections), 1,
+                                        EMI_LIST_OURS);
     if (em_saved_access_count(walk->saved))
         return status;
-    const em_saved *loaded = emi_warm_saved(walk->warm);
     em_access_count count;
     for (size_t i = 0; status == EM_OK && em_saved_access_at(loaded, i, &count); i++)
         status = emi_saved_add_access(walk->saved, &count);
     return status;
+}
+
+static em_status capture_run_sections(capture_walk *walk)
+{
+    emi_gather_run_sections(walk->manager, &walk->sections);
+    walk->record.length = 0;
+    emi_own_sections_pack(walk->inheritance, NULL, &walk->sections, &walk->record);
+    return walk->record.failed
+               ? EM_ERR_MEMORY
+               : emi_saved_add_sections(walk->saved, emi_packed(&walk->record), 1, EMI_LIST_THEIRS);
 }
 
 static em_status capture_all(capture_walk *walk)
@@ -231,6 +251,8 @@ static em_status capture_all(capture_walk *walk)
     capture_add_freed(walk);
     if (status == EM_OK)
         status = walk->status;
+    if (status == EM_OK)
+        status = capture_run_sections(walk);
     for (emi_plugin *plugin = walk->manager->plugins; plugin; plugin = plugin->next)
         if (plugin->capture && status == EM_OK)
             status = plugin->capture(plugin, walk->saved);

@@ -6,18 +6,22 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "collectors/saved/saved.h"
+#include "em/core/method.h"
 #include "em/explain.h"
 #include "em/lifecycle.h"
+#include "em/persist/sections.h"
 #include "em/registry.h"
 
 #include <stdlib.h>
 
+static const char inherited_sections;
+
 typedef struct inherited_profile {
-    uint32_t ordinal;              /* of its method; unlike an address, never reused */
-    atomic_bool was_reset;         /* since the fork */
-    const em_collector *collector; /* NULL for the method's ticks */
+    uint32_t ordinal;      /* of its method; unlike an address, never reused */
+    atomic_bool was_reset; /* since the fork */
+    const void *collector; /* NULL for the method's ticks, or `inherited_sections` */
     union {
-        size_t offset; /* of its part */
+        size_t offset; /* of its part, or of a block of sections */
         uint64_t ticks;
     };
 } inherited_profile;
@@ -89,6 +93,33 @@ static void inheritance_add_profile(emi_inheritance *inheritance, const em_profi
     em_snapshot_release(snapshot);
 }
 
+/* `method` is NULL for the sections of the whole run. */
+static inherited_profile inherited_sections_of(const em_method *method)
+{
+    return (inherited_profile){.ordinal = method ? em_method_ordinal(method) : UINT32_MAX,
+                               .collector = &inherited_sections};
+}
+
+static void inheritance_add_sections(emi_inheritance *inheritance, em_manager *manager,
+                                     const em_method *method)
+{
+    emi_sections sections = {.fields.allocator = &manager->allocator};
+    if (method)
+        emi_gather_method_sections(method, &sections);
+    else
+        emi_gather_run_sections(manager, &sections);
+    inheritance->incomplete |= sections.fields.failed;
+    if (sections.count) {
+        inherited_profile inherited = inherited_sections_of(method);
+        inherited.offset = inheritance->parts.length;
+        inheritance_append(inheritance, inherited);
+        size_t start = emi_pack_open(&inheritance->parts);
+        emi_sections_pack(&sections, &inheritance->parts);
+        emi_pack_close(&inheritance->parts, start);
+    }
+    emi_sections_free(&sections);
+}
+
 static bool inheritance_visit(void *context, em_method *method)
 {
     emi_inheritance *inheritance = context;
@@ -103,6 +134,7 @@ static bool inheritance_visit(void *context, em_method *method)
     }
     for (; profile; profile = emi_profile_next(profile))
         inheritance_add_profile(inheritance, profile);
+    inheritance_add_sections(inheritance, emi_manager_of(emi_method_of(method)), method);
     return !inheritance->incomplete;
 }
 
@@ -141,6 +173,7 @@ static void inheritance_attach(em_manager *manager)
     }
     inheritance->count = inheritance->parts.length = 0;
     inheritance->incomplete = inheritance->parts.failed = false;
+    inheritance_add_sections(inheritance, manager, NULL);
     if (emi_method_each(manager, true, inheritance_visit, inheritance) != EM_OK ||
         inheritance->parts.failed)
         inheritance->incomplete = true;
@@ -169,6 +202,24 @@ uint64_t emi_own_ticks(const emi_inheritance *inheritance, const em_method *meth
     const inherited_profile *found =
         inheritance_find(inheritance, (inherited_profile){.ordinal = em_method_ordinal(method)});
     return emi_sub_sat(ticks, found ? found->ticks : 0);
+}
+
+void emi_own_sections_pack(const emi_inheritance *inheritance, const em_method *method,
+                           emi_sections *sections, emi_packer *out)
+{
+    const inherited_profile *found = inheritance_find(inheritance, inherited_sections_of(method));
+    if (!found) {
+        emi_sections_pack(sections, out);
+        return;
+    }
+    emi_packer now = {.allocator = out->allocator};
+    emi_sections_pack(sections, &now);
+    emi_span earlier = emi_packed(&inheritance->parts);
+    earlier.at += found->offset;
+    out->failed |= now.failed;
+    if (!now.failed)
+        emi_sections_subtract(out, emi_packed(&now), emi_unpack_block(&earlier));
+    emi_free(now.allocator, now.bytes);
 }
 
 static void inherited_subtract(em_snapshot *now, const em_snapshot *then)

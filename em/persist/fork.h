@@ -2,6 +2,7 @@
 #ifndef EMI_EM_PERSIST_FORK_H
 #define EMI_EM_PERSIST_FORK_H
 
+#include "collectors/saved/section.h"
 #include "em/core/manager.h"
 
 typedef struct emi_inheritance emi_inheritance;
@@ -13,5 +14,9 @@ em_status emi_inheritance_of(em_manager *manager, const emi_inheritance **out);
 em_status emi_own_snapshot(const emi_inheritance *inheritance, const em_profile *profile,
                            em_snapshot **out);
 uint64_t emi_own_ticks(const emi_inheritance *inheritance, const em_method *method, uint64_t ticks);
+
+/* The same for the sections that were gathered of a method, or with NULL of the whole run. */
+void emi_own_sections_pack(const emi_inheritance *inheritance, const em_method *method,
+                           emi_sections *sections, emi_packer *out);
 
 #endif

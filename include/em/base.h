@@ -25,11 +25,13 @@
 #else
 #define EM_CAST(type, value) ((type)(value))
 #endif
+// NOLINTBEGIN(bugprone-casting-through-void,bugprone-macro-parentheses)
 #define EM_AT(type, base, offset) \
     EM_CAST(type *, EM_CAST(void *, EM_CAST(char *, EM_CAST(void *, base)) + (offset)))
 #define EM_CONST_AT(type, base, offset) \
     EM_CAST(const type *,               \
             EM_CAST(const void *, EM_CAST(const char *, EM_CAST(const void *, base)) + (offset)))
+// NOLINTEND(bugprone-casting-through-void,bugprone-macro-parentheses)
 
 #ifdef __cplusplus
 extern "C" {

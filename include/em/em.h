@@ -18,6 +18,7 @@
 #include <em/profiler_module.h>
 #include <em/sampling.h>
 #include <em/saved.h>
+#include <em/sections.h>
 #include <em/snapshot.h>
 #include <em/trace.h>
 

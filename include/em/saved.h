@@ -7,14 +7,13 @@
 #define EM_SAVED_H
 
 #include <em/access.h>
+#include <em/sections.h>
 #include <em/snapshot.h>
 #include <em/tiering.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-typedef struct em_saved em_saved;
 
 /* Saving and warm start */
 

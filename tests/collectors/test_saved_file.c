@@ -48,8 +48,10 @@ Test(saved_file, version_1_reads_as_it_was_written)
     cr_assert(!strcmp(count.kind, "table") && !strcmp(count.name, "second"));
 
     CHECK_OK(em_saved_write(view.saved, saved_path("copy")));
-    cr_assert(saved_same_bytes(FIXTURE, saved_path("copy")));
-    cr_assert(saved_same_bytes(FIXTURE, saved_merge("alone", FIXTURE, NULL)));
+    file.bytes[8] = 2; /* nothing else changes */
+    saved_spill(saved_path("renumbered"), file.bytes, file.size);
+    cr_assert(saved_same_bytes(saved_path("renumbered"), saved_path("copy")));
+    cr_assert(saved_same_bytes(saved_path("renumbered"), saved_merge("alone", FIXTURE, NULL)));
     saved_view_close(view);
 }
 

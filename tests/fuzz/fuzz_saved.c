@@ -25,14 +25,33 @@ static void inspect_snapshot(const em_saved_method *method, const em_snapshot *s
     }
 }
 
+/* Every row of every section can be read through the public calls, and ends where the section does.
+ */
+static void inspect_sections(const em_saved *saved, size_t index, emi_span sections)
+{
+    while (sections.at != sections.end) {
+        const char *name = emi_unpack_text(&sections);
+        emi_span block = emi_unpack_block(&sections);
+        em_rows rows;
+        CHECK(em_saved_rows(saved, index, name, &rows) && em_rows_next(&rows));
+        while (em_rows_next(&rows)) {
+        }
+        CHECK(rows.at == block.end);
+    }
+}
+
 static void inspect(const em_saved *saved)
 {
+    inspect_sections(saved, EM_SAVED_WHOLE, emi_record_span(&saved->sections));
     for (size_t i = 0, found; i < em_saved_method_count(saved); i++) {
         em_saved_method *method;
         CHECK_OK(em_saved_method_open(saved, i, &method));
         CHECK(em_saved_find(saved, method->module, method->name, method->checksum, &found));
         CHECK_EQ(found, i);
         inspect_snapshot(method, method->snapshot);
+        emi_method_record record =
+            emi_method_record_unpack(emi_record_span(&saved->methods.records[i]));
+        inspect_sections(saved, i, emi_method_record_sections(&record));
         for (size_t k = 0; k < method->part_count; k++) {
             em_saved_part part;
             CHECK_OK(em_saved_part_take(method, k, &part));
@@ -59,6 +78,9 @@ static void merge_records(const em_saved *saved)
             emi_saved_add_method(sum, emi_packed(&bytes), i % 2 && saved->runs ? saved->runs : 1);
         CHECK(status == EM_OK || status == EM_ERR_LIMIT);
     }
+    for (uint64_t weight = 1; weight < 3; weight++)
+        CHECK_OK(emi_saved_add_sections(sum, emi_record_span(&saved->sections), weight,
+                                        EMI_LIST_LONGER));
     bytes.length = 0;
     CHECK_OK(emi_saved_encode(sum, &bytes));
     CHECK_OK(em_saved_decode(NULL, bytes.bytes, bytes.length, &again));
@@ -77,6 +99,7 @@ static void try_file(const uint8_t *file, size_t size)
     merge_records(saved);
     emi_packer copy = {.allocator = &saved->allocator};
     CHECK_OK(emi_saved_encode(saved, &copy));
+    copy.bytes[8] = file[8]; /* it is written as the latest version */
     CHECK(emi_span_equal(emi_packed(&copy), (emi_span){file, file + size}));
     emi_free(copy.allocator, copy.bytes);
     em_saved_destroy(saved);

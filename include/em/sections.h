@@ -1,0 +1,64 @@
+/* The sections of a saved profile: small tables that belong to one method, or to the whole profile.
+ *
+ * A section's name is a tag, a colon, and one letter for each column. The letters say how to merge
+ * it, so a reader can skip, check and merge a section that it does not know.
+ *
+ *   k  K     a number or a text that is part of the row's key; keys come first
+ *   +  >  <  a number that merges as the weighted sum, the greatest, or the least
+ *   T        a text; a merge keeps the one that sorts last
+ *   n  t     a number or a text of a list, which has no other kind of column. A list keeps the
+ *            order of its rows, and a merge keeps one run's list whole */
+#ifndef EM_SECTIONS_H
+#define EM_SECTIONS_H
+
+#include <em/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct em_saved em_saved;
+
+/* ---- Sections of a method ---- */
+
+/* For each loop site that got code of its own: its key, the highest tier, the runs in which it did,
+ * and the earliest time at which it did. */
+#define EM_SECTION_LOOPS "loops:k>+<"
+
+/* ---- Sections of the whole profile ---- */
+
+/* The sum of the runs' durations, in nanoseconds. */
+#define EM_SECTION_DURATION "duration:+"
+
+/* ---- Reading ---- */
+
+enum { EM_MAX_COLUMNS = 16 };
+
+#define EM_SAVED_WHOLE SIZE_MAX /* in place of a method's index */
+
+typedef struct em_row_field {
+    uint64_t number;  /* 0 in a text column */
+    const char *text; /* NULL in a number column */
+} em_row_field;
+
+/* A place in a section. It has no size field, and will not grow. */
+typedef struct em_rows {
+    em_row_field row[EM_MAX_COLUMNS]; /* the latest that em_rows_next() gave */
+    const char *columns;              /* the rest is libem's */
+    const uint8_t *at, *end;
+} em_rows;
+
+/* Finds a section, such as EM_SECTION_LOOPS, of the method at `index` or of the whole profile. Then
+ * each em_rows_next() fills `rows->row`, in order of key. Neither allocates.
+ * Owner:   text is `saved`'s, and lives as long as it does.
+ * Threads: any.
+ * Errors:  false if there is no such section, which then reads as empty; false past the last row.
+ */
+EM_API bool em_saved_rows(const em_saved *saved, size_t index, const char *section, em_rows *rows);
+EM_API bool em_rows_next(em_rows *rows);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
