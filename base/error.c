@@ -1,6 +1,6 @@
 #include "base/error.h"
 
-#include "base/os.h"
+#include "base/pages.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -29,23 +28,6 @@ uint64_t emi_thread_cpu_ns(void)
     return read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
-void *emi_pages_map(size_t bytes)
-{
-    int saved_errno = errno;
-    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (pages != MAP_FAILED)
-        madvise(pages, bytes, MADV_NOHUGEPAGE); /* fails only where there are no huge pages */
-    errno = saved_errno;
-    return pages == MAP_FAILED ? NULL : pages;
-}
-
-void emi_pages_unmap(void *pages, size_t bytes)
-{
-    if (pages)
-        munmap(pages, bytes);
-}
-
 em_status emi_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                            void *argument)
 {
@@ -63,8 +45,25 @@ em_status emi_thread_start(pthread_t *thread, const char *name, void *(*run)(voi
     return EM_OK;
 }
 
-/* The kernel's numbers, since musl has no <linux/futex.h>. Both are private to the process. */
-enum { FUTEX_WAKE_OURS = 129, FUTEX_WAIT_OURS_UNTIL = 137 };
+int emi_thread_id(void)
+{
+    return gettid();
+}
+
+bool emi_thread_has_ended(int id)
+{
+    return id && syscall(SYS_tgkill, getpid(), id, 0) != 0 && errno == ESRCH;
+}
+
+/* The kernel's numbers, since musl has no <linux/...> headers. All act on this process alone. */
+enum { FUTEX_WAKE_OURS = 129, FUTEX_WAIT_OURS_UNTIL = 137, FENCE_OURS = 8, FENCE_REGISTER = 16 };
+
+em_status emi_fence_all_threads(void)
+{
+    if (syscall(SYS_membarrier, FENCE_REGISTER, 0, 0) || syscall(SYS_membarrier, FENCE_OURS, 0, 0))
+        return emi_fail(EM_ERR_SYSTEM, "membarrier: %s", strerror(errno));
+    return EM_OK;
+}
 
 /* A bare system call notices only asynchronous cancellation. That can strike at any instruction, so
  * this function stays apart from those that have something to clean up. */

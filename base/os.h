@@ -1,24 +1,27 @@
-/* Clocks, pages and threads. */
+/* Clocks and threads. */
 #ifndef EMI_BASE_OS_H
 #define EMI_BASE_OS_H
 
-#include <em/base.h>
+#include "base/pages.h"
 
 #include <pthread.h>
 
 uint64_t emi_now_ns(void);        /* CLOCK_MONOTONIC */
 uint64_t emi_thread_cpu_ns(void); /* CPU time of the calling thread */
 
-/* Zeroed pages, resident only once written and never huge; NULL on failure. Both functions are safe
- * in a signal handler, and keep errno. */
-void *emi_pages_map(size_t bytes);
-void emi_pages_unmap(void *pages, size_t bytes);
-
 /* Starts a named thread that takes none of the host's signals. Faults stay open: the host's
  * compiler may run here, and a blocked fault would end the process without reaching the host's
  * handler. */
 em_status emi_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                            void *argument);
+
+/* The kernel's number for the calling thread, and whether such a thread has ended. Both are safe in
+ * a signal handler. */
+int emi_thread_id(void);
+bool emi_thread_has_ended(int id);
+
+/* Makes every thread of the process execute a memory barrier. */
+em_status emi_fence_all_threads(void);
 
 /* Sleeps while `*word` is `seen`, and may return early. Returns false at the deadline, which is on
  * the clock of emi_now_ns() or is UINT64_MAX. It is a cancellation point. Both functions are safe

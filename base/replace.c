@@ -86,7 +86,7 @@ static int replacement_begin(replacement *job, const char *path)
     if (error)
         return error;
 
-    uint64_t seed = emi_now_ns() ^ (uint64_t)gettid() << 40;
+    uint64_t seed = emi_now_ns() ^ (uint64_t)emi_thread_id() << 40;
     do {
         snprintf(job->draft, sizeof job->draft, "%.*s.em-%016llx.tmp",
                  (int)folder_length(job->target), job->target,

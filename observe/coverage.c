@@ -1,4 +1,6 @@
 /* Coverage counters, and the answers that filters gave. observer->lock protects all of it. */
+#include "observe/coverage.h"
+
 #include "base/error.h"
 #include "base/hash.h"
 #include "observe/lines.h"
@@ -27,6 +29,39 @@ static emi_coverage *find_coverage(em_observer *observer, em_method *method)
     return coverage;
 }
 
+static void restart_coverage(em_observer *observer)
+{
+    for (emi_coverage *coverage = observer->coverages; coverage; coverage = coverage->hh.next) {
+        coverage->asked = coverage->answered;
+        if (coverage->counters)
+            memset(coverage->counters, 0, coverage->counter_count * sizeof(uint64_t));
+    }
+}
+
+static void forget_coverage(em_observer *observer, em_method *method)
+{
+    const em_allocator *allocator = &observer->allocator;
+    emi_mutex_lock(&observer->lock);
+    while (emi_visits_wait_locked(observer, method)) /* readers can still find it */
+        continue;
+    emi_coverage *coverage = find_coverage(observer, method);
+    if (coverage) {
+        HASH_DEL(observer->coverages, coverage);
+        emi_free(allocator, coverage->counters);
+        emi_free(allocator, coverage);
+    }
+    emi_mutex_unlock(&observer->lock);
+}
+
+static void free_coverage(em_observer *observer)
+{
+    while (observer->coverages)
+        forget_coverage(observer, observer->coverages->method);
+}
+
+static const emi_service coverage_service = {
+    .forget = forget_coverage, .restart = restart_coverage, .free = free_coverage};
+
 static emi_coverage *ensure_coverage(em_observer *observer, em_method *method)
 {
     const em_allocator *allocator = &observer->allocator;
@@ -37,6 +72,7 @@ static emi_coverage *ensure_coverage(em_observer *observer, em_method *method)
     if (!coverage)
         return NULL;
     coverage->method = method;
+    observer->services[EMI_COVERAGE] = &coverage_service;
     HASH_ADD_PTR(observer->coverages, method, coverage);
     if (emi_hash_added(coverage))
         return coverage;
@@ -201,34 +237,4 @@ void emi_coverage_collect(em_observer *observer, em_method *method, em_coverage_
                           void *state)
 {
     read_coverage(observer, method, true, visit, state);
-}
-
-void emi_coverage_restart(em_observer *observer)
-{
-    for (emi_coverage *coverage = observer->coverages; coverage; coverage = coverage->hh.next) {
-        coverage->asked = coverage->answered;
-        if (coverage->counters)
-            memset(coverage->counters, 0, coverage->counter_count * sizeof(uint64_t));
-    }
-}
-
-void emi_coverage_forget(em_observer *observer, em_method *method)
-{
-    const em_allocator *allocator = &observer->allocator;
-    emi_mutex_lock(&observer->lock);
-    while (emi_visits_wait_locked(observer, method)) /* readers can still find it */
-        continue;
-    emi_coverage *coverage = find_coverage(observer, method);
-    if (coverage) {
-        HASH_DEL(observer->coverages, coverage);
-        emi_free(allocator, coverage->counters);
-        emi_free(allocator, coverage);
-    }
-    emi_mutex_unlock(&observer->lock);
-}
-
-void emi_coverage_free(em_observer *observer)
-{
-    while (observer->coverages)
-        emi_coverage_forget(observer, observer->coverages->method);
 }

@@ -1,11 +1,11 @@
-/* The observer's life, and the delivery of events. */
+/* The observer's creation and end, and the delivery of events. */
 #include "observe/observer.h"
 
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/method.h"
+#include "observe/hooks.h"
 #include "observe/readers.h"
-#include "observe/sampling/sampler.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -132,9 +132,9 @@ em_status em_observer_shutdown(em_observer *observer)
     observer->shut_down = true;
     /* A callback cannot wait for the sampler's thread, which may be waiting for it, or be it. */
     if (emi_is_reading())
-        em_sampling_flush(observer, NULL);
+        emi_serve(observer, EMI_SAMPLER, flush);
     else
-        emi_sampler_stop(observer, NULL);
+        emi_serve(observer, EMI_SAMPLER, stop, NULL);
     emi_mutex_lock(&observer->lock);
     tell_of_shutdown_locked(observer);
     status = observer->failure;
@@ -149,23 +149,10 @@ void em_observer_destroy(em_observer *observer)
     EMI_CALL;
     if (!observer || emi_check_uninterrupted() != EM_OK)
         return;
-    emi_sampler_stop(observer, NULL); /* even if exit() has interrupted a callback */
+    emi_serve(observer, EMI_SAMPLER, stop, NULL); /* even if exit() has interrupted a callback */
     em_observer_shutdown(observer);
-    for (unsigned i = 0; i < EM_MAX_PROFILERS; i++)
-        if (observer->profilers[i].observer)
-            emi_profiler_clear(&observer->profilers[i]);
-    for (unsigned i = 0; i < EM_MAX_PROFILERS; i++) {
-        em_profiler *profiler = &observer->profilers[i];
-        em_profiler_desc desc = profiler->desc;
-        profiler->desc.release = NULL; /* if it throws, the host may destroy again */
-        if (profiler->observer && desc.release)
-            desc.release(desc.state);
-    }
-    emi_sampler_free(observer);
-    emi_loader_free(observer);
-    emi_record_types_free(observer);
-    emi_coverage_free(observer);
-    emi_ranges_free(&observer->ranges);
+    for (unsigned id = 0; id < EMI_SERVICE_COUNT; id++)
+        emi_serve(observer, id, free);
     em_allocator allocator = observer->allocator;
     emi_free(&allocator, observer);
 }
@@ -176,11 +163,11 @@ static void tell_of_fork(em_observer *observer, em_fork_phase phase)
     if (phase == EM_FORK_CHILD) {
         observer->visits = NULL; /* of threads that the child does not have */
         observer->failure = EM_OK;
-        emi_coverage_restart(observer);
+        emi_serve(observer, EMI_COVERAGE, restart);
     }
     em_raise_fork(observer, (em_fork_event){phase});
     if (phase == EM_FORK_CHILD)
-        emi_sampler_restart(observer);
+        emi_serve(observer, EMI_SAMPLER, restart);
 }
 
 /* The locks outlast the call, so they are taken outside EMI_CALL. */
@@ -238,10 +225,13 @@ void emi_observer_remove_module(em_observer *observer, em_module *module)
 void emi_observer_forget_method(em_observer *observer, em_method *method)
 {
     EMI_CALL;
-    emi_sampler_drain(observer);
-    emi_code_forget(observer, method);
+    emi_serve(observer, EMI_SAMPLER, flush);
+    emi_serve(observer, EMI_CODE_MAP, forget, method);
+    emi_mutex_lock(&observer->lock);
+    emi_visits_wait_locked(observer, method);
+    emi_mutex_unlock(&observer->lock);
     em_raise_method_unload(observer, (em_method_event){method});
-    emi_coverage_forget(observer, method);
+    emi_serve(observer, EMI_COVERAGE, forget, method);
 }
 
 void emi_observer_set_heat(em_observer *observer, emi_heat_fn *heat)

@@ -1,52 +1,9 @@
 /* Profilers: attaching, subscribing, catching up, and their filters. */
 #include "base/error.h"
 #include "base/method.h"
+#include "observe/codemap/ranges.h"
 #include "observe/observer.h"
 #include "observe/readers.h"
-#include "observe/sampling/sampler.h"
-
-static em_status attach_locked(em_observer *observer, const em_profiler_desc *desc,
-                               em_profiler **out)
-{
-    if (observer->shut_down)
-        return emi_fail(EM_ERR_STATE, "the observer has shut down");
-    if (desc->allocations && observer->allocations_refused)
-        return emi_fail(EM_ERR_STATE, "too late for allocation events: code has been compiled "
-                                      "without them; attach the profiler at start-up");
-    for (unsigned i = 0; i < EM_MAX_PROFILERS; i++) {
-        em_profiler *profiler = &observer->profilers[i];
-        if (profiler->observer)
-            continue;
-        profiler->desc = *desc;
-        for (unsigned kind = 0; kind < EM_EVENT_COUNT; kind++)
-            profiler->listeners[kind].state = desc->state;
-        profiler->keywords.level = profiler->keywords.ignored = profiler->keywords.required = 0;
-        profiler->observer = observer;
-        observer->attached |= profiler->bit;
-        observer->allocations_enabled |= desc->allocations;
-        *out = profiler;
-        return EM_OK;
-    }
-    return emi_fail(EM_ERR_LIMIT, "an observer has room for %d profilers", EM_MAX_PROFILERS);
-}
-
-em_status em_profiler_attach(em_observer *observer, const em_profiler_desc *desc, em_profiler **out)
-{
-    EMI_CALL;
-    if (out)
-        *out = NULL;
-    if (!observer || !out)
-        return emi_fail_null();
-    em_profiler_desc ours;
-    em_status status = emi_read_sized(&ours, sizeof ours, desc, "em_profiler_desc");
-    if (status != EM_OK)
-        return status;
-    emi_readers_init();
-    emi_mutex_lock(&observer->lock);
-    status = attach_locked(observer, &ours, out);
-    emi_mutex_unlock(&observer->lock);
-    return status;
-}
 
 static uint64_t route_to(const em_observer *observer, uint32_t audience, em_event_kind kind)
 {
@@ -74,7 +31,8 @@ static void set_listener(em_profiler *profiler, em_event_kind kind, em_event_fn 
         (ours ? emi_exit_writer_add : emi_exit_writer_remove)();
 }
 
-void emi_profiler_clear(em_profiler *profiler)
+/* Some callbacks may still be running. */
+static void clear_callbacks(em_profiler *profiler)
 {
     for (unsigned kind = 0; kind < EM_EVENT_COUNT; kind++)
         set_listener(profiler, (em_event_kind)kind, NULL);
@@ -82,9 +40,69 @@ void emi_profiler_clear(em_profiler *profiler)
     profiler->coverage_filter = NULL;
 }
 
+static void release_profilers(em_observer *observer)
+{
+    for (unsigned i = 0; i < EM_MAX_PROFILERS; i++)
+        if (observer->profilers[i].observer)
+            clear_callbacks(&observer->profilers[i]);
+    for (unsigned i = 0; i < EM_MAX_PROFILERS; i++) {
+        em_profiler *profiler = &observer->profilers[i];
+        em_profiler_desc desc = profiler->desc;
+        profiler->desc.release = NULL; /* if it throws, the host may destroy again */
+        if (profiler->observer && desc.release)
+            desc.release(desc.state);
+    }
+}
+
+static const emi_service profiler_service = {.free = release_profilers};
+
+static em_status attach_locked(em_observer *observer, const em_profiler_desc *desc,
+                               em_profiler **out)
+{
+    if (observer->shut_down)
+        return emi_fail(EM_ERR_STATE, "the observer has shut down");
+    if (desc->allocations && observer->allocations_refused)
+        return emi_fail(EM_ERR_STATE, "too late for allocation events: code has been compiled "
+                                      "without them; attach the profiler at start-up");
+    for (unsigned i = 0; i < EM_MAX_PROFILERS; i++) {
+        em_profiler *profiler = &observer->profilers[i];
+        if (profiler->observer)
+            continue;
+        profiler->desc = *desc;
+        for (unsigned kind = 0; kind < EM_EVENT_COUNT; kind++)
+            profiler->listeners[kind].state = desc->state;
+        profiler->keywords.level = profiler->keywords.ignored = profiler->keywords.required = 0;
+        profiler->observer = observer;
+        observer->services[EMI_PROFILERS] = &profiler_service;
+        observer->attached |= profiler->bit;
+        observer->allocations_enabled |= desc->allocations;
+        *out = profiler;
+        return EM_OK;
+    }
+    return emi_fail(EM_ERR_LIMIT, "an observer has room for %d profilers", EM_MAX_PROFILERS);
+}
+
+em_status em_profiler_attach(em_observer *observer, const em_profiler_desc *desc, em_profiler **out)
+{
+    EMI_CALL;
+    if (out)
+        *out = NULL;
+    if (!observer || !out)
+        return emi_fail_null();
+    em_profiler_desc ours;
+    em_status status = emi_read_sized(&ours, sizeof ours, desc, "em_profiler_desc");
+    if (status != EM_OK)
+        return status;
+    emi_readers_init();
+    emi_mutex_lock(&observer->lock);
+    status = attach_locked(observer, &ours, out);
+    emi_mutex_unlock(&observer->lock);
+    return status;
+}
+
 static em_status silence_profiler(em_profiler *profiler)
 {
-    emi_profiler_clear(profiler);
+    clear_callbacks(profiler);
     return emi_readers_wait();
 }
 
@@ -109,7 +127,7 @@ em_status em_profiler_detach(em_profiler *profiler)
     em_status status = emi_check_uninterrupted();
     if (status != EM_OK)
         return status;
-    emi_sampler_stop(observer, profiler);
+    emi_serve(observer, EMI_SAMPLER, stop, profiler);
     observer->attached &= ~profiler->bit;
     /* Twice, since a callback that was running the first time may have set another. */
     status = silence_profiler(profiler);

@@ -1,15 +1,9 @@
 #include "observe/readers.h"
 
-#include "base/error.h"
 #include "base/os.h"
 
 #include <errno.h>
-#include <linux/membarrier.h>
-#include <signal.h>
-#include <string.h>
-#include <sys/syscall.h>
 #include <time.h>
-#include <unistd.h>
 
 /* It looks busy, which sends em_event_deliver() to the slow path. */
 static emi_reader no_reader = {.delivery.now = 1};
@@ -38,11 +32,6 @@ static void refresh_reader(emi_reader *reader)
     __atomic_store_n(&reader->delivery.next, current_epoch, __ATOMIC_RELEASE);
 }
 
-static bool thread_is_dead(int thread)
-{
-    return thread && tgkill(getpid(), thread, 0) != 0 && errno == ESRCH;
-}
-
 /* The next sweep waits until the records have doubled, so a claim costs O(1) system calls. */
 static void sweep_readers(uint32_t used)
 {
@@ -51,7 +40,7 @@ static void sweep_readers(uint32_t used)
         emi_reader *reader = reader_at(i);
         int thread = reader->thread;
         /* Loading the epoch pairs with the dead thread's last store, and so acquires its items. */
-        if (thread_is_dead(thread) && reader_epoch(reader) == 0)
+        if (emi_thread_has_ended(thread) && reader_epoch(reader) == 0)
             atomic_compare_exchange_strong(&reader->thread, &thread, 0);
         else
             live++;
@@ -78,7 +67,7 @@ static emi_reader *claim_reader_below(uint32_t limit, int thread)
 
 __attribute__((cold)) static emi_reader *claim_reader(void)
 {
-    int saved_errno = errno, thread = gettid();
+    int saved_errno = errno, thread = emi_thread_id();
     emi_reader *reader = claim_reader_below(readers_sweep_at, thread);
     if (!reader) {
         sweep_readers(all_readers.used);
@@ -94,7 +83,7 @@ static void keep_only_this_reader(void)
 {
     for (uint32_t i = 0; i < all_readers.used; i++) {
         emi_reader *reader = reader_at(i);
-        reader->thread = reader == emi_this_reader() ? gettid() : 0;
+        reader->thread = reader == emi_this_reader() ? emi_thread_id() : 0;
         if (reader != emi_this_reader())
             reader->delivery.now = 0;
     }
@@ -146,7 +135,7 @@ static bool reader_is_behind(emi_reader *reader, uint64_t epoch)
         return false;
     bool seen_before = __atomic_load_n(&reader->delivery.next, __ATOMIC_RELAXED) > began;
     refresh_reader(reader);
-    if (!seen_before || !thread_is_dead(reader->thread))
+    if (!seen_before || !emi_thread_has_ended(reader->thread))
         return true;
     /* It ended in a callback, under a caller that was compiled without cleanups. */
     __atomic_compare_exchange_n(&reader->delivery.now, &began, 0, false, __ATOMIC_SEQ_CST,
@@ -162,17 +151,12 @@ bool emi_epoch_passed(uint64_t epoch)
     return true;
 }
 
-static bool ask_membarrier(int command)
-{
-    return syscall(SYS_membarrier, command, 0, 0) == 0;
-}
-
 em_status emi_readers_wait(void)
 {
     uint64_t epoch = emi_epoch_advance();
-    if (!ask_membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) ||
-        !ask_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
-        return emi_fail(EM_ERR_SYSTEM, "membarrier: %s", strerror(errno));
+    em_status status = emi_fence_all_threads();
+    if (status != EM_OK)
+        return status;
     for (uint32_t i = 0; i < all_readers.used; i++) {
         emi_reader *reader = reader_at(i);
         while (reader_is_behind(reader, epoch))

@@ -46,7 +46,8 @@ typedef struct emi_keyed_slot {
     _Atomic uint64_t key, word;
 } emi_keyed_slot;
 
-/* A word for each key other than 0. */
+/* A word for each key other than 0. uthash cannot serve here, since the tracer and the call
+ * profiler add keys from many threads at once and from signal handlers. */
 typedef struct emi_keyed {
     _Atomic(char *) levels[EMI_KEYED_LEVELS];
 } emi_keyed;

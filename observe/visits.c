@@ -1,6 +1,6 @@
 #include "observe/visits.h"
 
-#include "observe/observer.h"
+#include "observe/state.h"
 
 #include <utlist.h>
 

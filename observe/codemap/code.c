@@ -2,10 +2,10 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/method.h"
+#include "observe/codemap/ranges.h"
 #include "observe/lines.h"
 #include "observe/observer.h"
 #include "observe/readers.h"
-#include "observe/sampling/sampler.h"
 
 #include <em/method.h>
 
@@ -93,6 +93,29 @@ static void announce_code_locked(em_observer *observer, em_event_kind kind, emi_
     emi_observer_raise_to(observer, audience, &(em_event){.kind = kind, .code = {&range->code}});
 }
 
+static void remove_code_locked(em_observer *observer, emi_range *range)
+{
+    if (range->code.method)
+        unlink_from_method_locked(range);
+    emi_ranges_remove(&observer->ranges, range);
+    announce_code_locked(observer, EM_EVENT_CODE_UNLOAD, range);
+}
+
+static void forget_code(em_observer *observer, em_method *method)
+{
+    emi_mutex_lock(&observer->lock);
+    while (method->code)
+        remove_code_locked(observer, method->code);
+    emi_mutex_unlock(&observer->lock);
+}
+
+static void free_code_map(em_observer *observer)
+{
+    emi_ranges_free(&observer->ranges);
+}
+
+static const emi_service code_service = {.forget = forget_code, .free = free_code_map};
+
 em_status em_code_register(em_observer *observer, const em_code *code)
 {
     EMI_CALL;
@@ -110,6 +133,8 @@ em_status em_code_register(em_observer *observer, const em_code *code)
     emi_readers_init();
 
     emi_mutex_lock(&observer->lock);
+    if (!observer->services[EMI_CODE_MAP])
+        observer->services[EMI_CODE_MAP] = &code_service;
     range->code.id = emi_observer_next_id();
     status = emi_ranges_insert(&observer->ranges, range);
     if (status != EM_OK) {
@@ -124,20 +149,12 @@ em_status em_code_register(em_observer *observer, const em_code *code)
     return EM_OK;
 }
 
-static void remove_code_locked(em_observer *observer, emi_range *range)
-{
-    if (range->code.method)
-        unlink_from_method_locked(range);
-    emi_ranges_remove(&observer->ranges, range);
-    announce_code_locked(observer, EM_EVENT_CODE_UNLOAD, range);
-}
-
 em_status em_code_unregister(em_observer *observer, const void *start)
 {
     EMI_CALL;
     if (!observer)
         return emi_fail_null();
-    emi_sampler_drain(observer);
+    emi_serve(observer, EMI_SAMPLER, flush);
     emi_mutex_lock(&observer->lock);
     emi_range *range = emi_ranges_find(&observer->ranges, (uintptr_t)start);
     bool found = range && range->code.start == start;
@@ -145,15 +162,6 @@ em_status em_code_unregister(em_observer *observer, const void *start)
         remove_code_locked(observer, range);
     emi_mutex_unlock(&observer->lock);
     return found ? EM_OK : emi_fail(EM_ERR_NOT_FOUND, "no registered code begins at %p", start);
-}
-
-void emi_code_forget(em_observer *observer, em_method *method)
-{
-    emi_mutex_lock(&observer->lock);
-    while (method->code)
-        remove_code_locked(observer, method->code);
-    emi_visits_wait_locked(observer, method);
-    emi_mutex_unlock(&observer->lock);
 }
 
 bool em_code_find(em_observer *observer, const void *address, em_code *out)

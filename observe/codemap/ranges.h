@@ -2,9 +2,7 @@
 #ifndef EMI_OBSERVE_CODEMAP_RANGES_H
 #define EMI_OBSERVE_CODEMAP_RANGES_H
 
-#include <em/code.h>
-
-#include <stdatomic.h>
+#include "observe/state.h"
 
 /* The head of every block that readers may still see after it has left the tree. */
 typedef struct emi_retired {
@@ -19,18 +17,6 @@ typedef struct emi_range {
     em_code code;     /* immutable */
     struct emi_range *next_of_method, **link_of_method; /* observer->lock */
 } emi_range;
-
-/* All but `root` belongs to the writer. Zero, with an allocator, is the empty map. */
-typedef struct emi_ranges {
-    const em_allocator *allocator;
-    _Atomic(struct emi_range_node *) root;
-    emi_retired *spare; /* nodes ready for reuse */
-    size_t spare_count;
-    emi_retired *fresh; /* retired since `waiting_epoch` */
-    size_t fresh_count;
-    emi_retired *waiting; /* free once `waiting_epoch` has passed */
-    uint64_t waiting_epoch;
-} emi_ranges;
 
 /* The map owns `range` on success. */
 em_status emi_ranges_insert(emi_ranges *ranges, emi_range *range);

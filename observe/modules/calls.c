@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/os.h"
-#include "observe/modules/bundled.h"
+#include "observe/agent.h"
 #include "observe/readers.h"
 
 #include <em/method.h>

@@ -4,7 +4,7 @@
  * Naming native code is slow and takes the loader's lock, so a stack keeps such a frame as a mark
  * and an address until the file is written. */
 #include "base/error.h"
-#include "observe/modules/bundled.h"
+#include "observe/agent.h"
 #include "observe/modules/tally.h"
 
 #include <em/method.h>

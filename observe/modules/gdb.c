@@ -2,7 +2,7 @@
  * breakpoint on another to hear when the list changes. */
 #include "base/error.h"
 #include "base/hash.h"
-#include "observe/modules/bundled.h"
+#include "observe/agent.h"
 #include "observe/modules/executable.h"
 #include "observe/modules/symfile.h"
 

@@ -3,7 +3,8 @@
  * observer->reports protects its state. */
 #include "base/error.h"
 #include "base/tracefile.h"
-#include "observe/modules/bundled.h"
+#include "observe/agent.h"
+#include "observe/coverage.h"
 #include "observe/modules/tally.h"
 
 #include <em/method.h>

@@ -2,7 +2,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "observe/modules/bundled.h"
+#include "observe/agent.h"
 #include "observe/observer.h"
 
 #include <em/profiler_module.h>
@@ -35,6 +35,18 @@ static em_status refuse_for_loadable(em_status status, const char *reason)
 static const em_profiler_api loader_api = {.refuse = refuse_for_loadable,
                                            EM_PROFILER_FUNCTIONS(LOADER_API_ENTRY)};
 
+static void free_loadables(em_observer *observer)
+{
+    for (emi_loadable *entry = observer->loadables, *next; entry; entry = next) {
+        next = entry->next;
+        if (entry->library)
+            dlclose(entry->library);
+        emi_free(&observer->allocator, entry);
+    }
+}
+
+static const emi_service loader_service = {.free = free_loadables};
+
 static emi_loadable *find_loadable_locked(em_observer *observer, const char *name)
 {
     emi_loadable *known = observer->loadables;
@@ -54,6 +66,7 @@ static emi_loadable *remember_loadable(em_observer *observer, const emi_loadable
         *added = *entry;
         added->next = observer->loadables;
         observer->loadables = added;
+        observer->services[EMI_LOADER] = &loader_service;
     }
     emi_mutex_unlock(&observer->lock);
     *is_new = added != NULL;
@@ -190,14 +203,4 @@ em_status em_observer_load(em_observer *observer, const char *description)
     emi_loadable *entry;
     em_status status = resolve_loadable(observer, name, &entry);
     return status == EM_OK ? start_loadable(observer, entry, args) : status;
-}
-
-void emi_loader_free(em_observer *observer)
-{
-    for (emi_loadable *entry = observer->loadables, *next; entry; entry = next) {
-        next = entry->next;
-        if (entry->library)
-            dlclose(entry->library);
-        emi_free(&observer->allocator, entry);
-    }
 }

@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/os.h"
+#include "observe/agent.h"
 #include "observe/descriptor.h"
-#include "observe/modules/bundled.h"
 #include "observe/modules/machine.h"
 
 #include <dirent.h>

@@ -1,11 +1,11 @@
 /* Sampling: a kernel timer for each thread, and one thread of ours that looks for new threads and
  * delivers what the handler has captured. observer->lock protects the settings and the timers. */
-#include "observe/sampling/sampler.h"
-
 #include "base/error.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/os.h"
+#include "observe/codemap/ranges.h"
+#include "observe/hooks.h"
 #include "observe/observer.h"
 #include "observe/readers.h"
 #include "observe/sampling/capture.h"
@@ -77,7 +77,7 @@ static void heat_innermost_method(em_observer *observer, const em_sample_event *
     }
 }
 
-void emi_sampler_drain(em_observer *observer)
+static void drain_samples(em_observer *observer)
 {
     emi_sampler *sampler = observer->sampler;
     emi_stack stack;
@@ -100,7 +100,7 @@ void emi_sampler_drain(em_observer *observer)
 /* A callback does not wait for other threads' deliveries, which may be waiting for it. */
 static void deliver_all_samples(em_observer *observer)
 {
-    emi_sampler_drain(observer);
+    drain_samples(observer);
     emi_mutex_lock(&observer->lock);
     if (observer->sampler && !emi_is_reading())
         emi_visits_wait_locked(observer, observer->sampler);
@@ -217,7 +217,7 @@ static void *run_sampler(void *argument)
             emi_observer_fail(observer, status, em_last_error());
             reported = true;
         }
-        emi_sampler_drain(observer);
+        drain_samples(observer);
         emi_mutex_lock(&observer->lock);
     }
     emi_mutex_unlock(&observer->lock);
@@ -231,6 +231,64 @@ static em_status start_sampler_thread_locked(em_observer *observer)
     sampler->has_thread = status == EM_OK;
     return status;
 }
+
+static void disown_sampler(void *argument)
+{
+    em_observer *observer = argument;
+    emi_mutex_lock(&observer->lock);
+    observer->sampler->owner = NULL;
+    observer->sampler->stopping = false;
+    emi_mutex_unlock(&observer->lock);
+}
+
+static void stop_sampler(em_observer *observer, const em_profiler *owner)
+{
+    emi_mutex_lock(&observer->lock);
+    emi_sampler *sampler = observer->sampler;
+    bool stop = sampler->owner && !sampler->stopping && (!owner || owner == sampler->owner);
+    if (stop) {
+        sampler->stopping = true;
+        sampler->settings = (em_sampling){0};
+        drop_all_timers_locked(observer, true);
+        emi_cond_signal(&sampler->wake);
+    }
+    emi_mutex_unlock(&observer->lock);
+    if (!stop)
+        return;
+    if (sampler->has_thread)
+        pthread_join(sampler->thread, NULL);
+    emi_capture_stop(&sampler->capture);
+    pthread_cleanup_push(disown_sampler, observer);
+    deliver_all_samples(observer);
+    pthread_cleanup_pop(true);
+}
+
+static void restart_sampler(em_observer *observer)
+{
+    emi_sampler *sampler = observer->sampler;
+    if (!sampler->owner)
+        return;
+    emi_capture_reset(&sampler->capture);
+    emi_mutex_lock(&observer->lock);
+    sampler->stopping = false;
+    drop_all_timers_locked(observer, false);
+    em_status status = start_sampler_thread_locked(observer);
+    if (status == EM_OK)
+        status = follow_threads_locked(observer);
+    emi_mutex_unlock(&observer->lock);
+    if (status != EM_OK)
+        emi_observer_fail(observer, status, em_last_error());
+}
+
+static void free_sampler(em_observer *observer)
+{
+    emi_sampler *sampler = observer->sampler;
+    emi_capture_free(&sampler->capture);
+    emi_free(&observer->allocator, sampler);
+}
+
+static const emi_service sampler_service = {
+    .stop = stop_sampler, .flush = drain_samples, .restart = restart_sampler, .free = free_sampler};
 
 static em_status own_sampler_locked(em_observer *observer, const em_profiler *profiler, int signal)
 {
@@ -248,6 +306,7 @@ static em_status own_sampler_locked(em_observer *observer, const em_profiler *pr
         sampler->capture.observer = observer;
         sampler->random = emi_now_ns();
         observer->sampler = sampler;
+        observer->services[EMI_SAMPLER] = &sampler_service;
     }
     em_status status = emi_capture_start(&sampler->capture, signal ? signal : SIGPROF);
     if (status != EM_OK)
@@ -344,62 +403,4 @@ em_status em_sampling_set_walker(em_observer *observer, em_walk_fn *walk, void *
     }
     emi_mutex_unlock(&observer->lock);
     return first ? EM_OK : emi_fail(EM_ERR_EXISTS, "the observer already has a stack walker");
-}
-
-static void disown_sampler(void *argument)
-{
-    em_observer *observer = argument;
-    emi_mutex_lock(&observer->lock);
-    observer->sampler->owner = NULL;
-    observer->sampler->stopping = false;
-    emi_mutex_unlock(&observer->lock);
-}
-
-void emi_sampler_stop(em_observer *observer, const em_profiler *owner)
-{
-    emi_mutex_lock(&observer->lock);
-    emi_sampler *sampler = observer->sampler;
-    bool stop =
-        sampler && sampler->owner && !sampler->stopping && (!owner || owner == sampler->owner);
-    if (stop) {
-        sampler->stopping = true;
-        sampler->settings = (em_sampling){0};
-        drop_all_timers_locked(observer, true);
-        emi_cond_signal(&sampler->wake);
-    }
-    emi_mutex_unlock(&observer->lock);
-    if (!stop)
-        return;
-    if (sampler->has_thread)
-        pthread_join(sampler->thread, NULL);
-    emi_capture_stop(&sampler->capture);
-    pthread_cleanup_push(disown_sampler, observer);
-    deliver_all_samples(observer);
-    pthread_cleanup_pop(true);
-}
-
-void emi_sampler_restart(em_observer *observer)
-{
-    emi_sampler *sampler = observer->sampler;
-    if (!sampler || !sampler->owner)
-        return;
-    emi_capture_reset(&sampler->capture);
-    emi_mutex_lock(&observer->lock);
-    sampler->stopping = false;
-    drop_all_timers_locked(observer, false);
-    em_status status = start_sampler_thread_locked(observer);
-    if (status == EM_OK)
-        status = follow_threads_locked(observer);
-    emi_mutex_unlock(&observer->lock);
-    if (status != EM_OK)
-        emi_observer_fail(observer, status, em_last_error());
-}
-
-void emi_sampler_free(em_observer *observer)
-{
-    emi_sampler *sampler = observer->sampler;
-    if (!sampler)
-        return;
-    emi_capture_free(&sampler->capture);
-    emi_free(&observer->allocator, sampler);
 }

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/os.h"
-#include "observe/modules/bundled.h"
+#include "observe/agent.h"
 #include "observe/readers.h"
 
 #include <errno.h>

@@ -12,6 +12,16 @@ typedef struct emi_record_type {
     em_field fields[];
 } emi_record_type;
 
+static void free_record_types(em_observer *observer)
+{
+    for (emi_record_type *type = observer->record_types, *next; type; type = next) {
+        next = type->next;
+        emi_free(&observer->allocator, type);
+    }
+}
+
+static const emi_service record_service = {.free = free_record_types};
+
 static em_status check_record_name(const char *name)
 {
     enum { LONGEST = 100 };
@@ -97,6 +107,7 @@ static em_status add_record_type_locked(em_observer *observer, emi_record_type *
         if (strcmp(known->type.name, added->type.name) == 0)
             return emi_fail(EM_ERR_EXISTS, "there is already a record named %s", known->type.name);
     observer->record_types = added;
+    observer->services[EMI_RECORDS] = &record_service;
     return EM_OK;
 }
 
@@ -135,12 +146,4 @@ bool em_records_wanted(em_observer *observer, const em_record_type *type)
                               type->keywords))
             return true;
     return false;
-}
-
-void emi_record_types_free(em_observer *observer)
-{
-    for (emi_record_type *type = observer->record_types, *next; type; type = next) {
-        next = type->next;
-        emi_free(&observer->allocator, type);
-    }
 }

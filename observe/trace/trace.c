@@ -1,6 +1,6 @@
 /* A trace as a profiler: which events it takes, how it starts and ends, and the trace module. */
 #include "base/error.h"
-#include "observe/modules/bundled.h"
+#include "observe/agent.h"
 #include "observe/readers.h"
 #include "observe/trace/encode.h"
 

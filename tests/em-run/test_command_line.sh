@@ -138,6 +138,10 @@ libraries_go_by_the_names_that_a_linker_takes() {
     program own 'int crc32(long, char *, int); int main(void) {return crc32(1, "x", 1) != 0;}'
     LD_LIBRARY_PATH=. em-run -l own own.bc
     em-run -l ./libown.so own.bc
+    mv libown.so libown.so.250
+    echo 'not a library' >libown.so.251
+    "$CLANG" -shared -fPIC -x c - -o libown.so.3 <<<'int crc32(void) {return 1;}'
+    LD_LIBRARY_PATH=. em-run -l own own.bc
 }
 
 the_program_keeps_the_malloc_of_libc() {

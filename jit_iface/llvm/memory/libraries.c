@@ -1,4 +1,5 @@
 #include "jit_iface/llvm/memory/libraries.h"
+#include "jit_iface/llvm/memory/soname.h"
 
 #include "base/call.h"
 
@@ -6,8 +7,6 @@
 #include <gnu/lib-names.h>
 #include <limits.h>
 #include <string.h>
-
-enum { HIGHEST_SONAME = 99 };
 
 /* libNAME.so may be missing, or a linker script, where the library itself is installed. */
 static void *open_library(const char *name)
@@ -18,11 +17,7 @@ static void *open_library(const char *name)
     void *library = dlopen(file, RTLD_LAZY | RTLD_GLOBAL);
     if (!library)
         emi_set_error("cannot load library %s: %s", name, dlerror());
-    for (int version = HIGHEST_SONAME; !library && !is_file && version >= 0; version--) {
-        snprintf(file, sizeof file, "lib%s.so.%d", name, version);
-        library = dlopen(file, RTLD_LAZY | RTLD_GLOBAL);
-    }
-    return library;
+    return library || is_file ? library : emi_open_newest(name, RTLD_LAZY | RTLD_GLOBAL);
 }
 
 static bool is_in_runtime(void *address)

@@ -1,4 +1,4 @@
-#include "observe/modules/bundled.h"
+#include "observe/agent.h"
 
 #include "base/alloc.h"
 #include "base/error.h"

@@ -1,6 +1,6 @@
-/* The profiler modules that come with libem, and what they share. */
-#ifndef EMI_OBSERVE_MODULES_BUNDLED_H
-#define EMI_OBSERVE_MODULES_BUNDLED_H
+/* What the agents share. An agent is a profiler module that comes with libem. */
+#ifndef EMI_OBSERVE_AGENT_H
+#define EMI_OBSERVE_AGENT_H
 
 #include "base/print.h"
 #include "base/replace.h"

@@ -1,0 +1,12 @@
+/* Memory that comes straight from the system. */
+#ifndef EMI_BASE_PAGES_H
+#define EMI_BASE_PAGES_H
+
+#include <em/base.h>
+
+/* Zeroed pages, resident only once written and never huge; NULL on failure. Both functions are safe
+ * in a signal handler, and keep errno. */
+void *emi_pages_map(size_t bytes);
+void emi_pages_unmap(void *pages, size_t bytes);
+
+#endif
