@@ -20,6 +20,9 @@ typedef struct emi_store_hooks {
     em_manager *manager;
     void (*amend)(em_manager *manager, const em_method *method, em_snapshot **snapshot);
 
+    /* Optional: hears of a new profile. No lock is held. */
+    void (*profiled)(em_manager *manager, em_profile *profile);
+
     /* Optional: hears that a profile is about to be reset. The store's lock is held. */
     void (*resetting)(em_manager *manager, const em_profile *profile);
 } emi_store_hooks;
@@ -104,6 +107,9 @@ void emi_profile_fire(const em_profile *profile);
 /* Arms what has fired and still has no code, to fire at its next count: the loop sites, and the
  * profile itself if `whole`. */
 void emi_profile_wake(em_profile *profile, bool whole);
+
+/* Whether the profile has a trigger, and a loop site with this key unless that is EM_SITE_NONE. */
+bool emi_profile_can_cross(const em_profile *profile, uint32_t key);
 
 void emi_site_arm(em_profile *profile, uint32_t key, uint64_t more);
 

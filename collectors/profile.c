@@ -183,11 +183,15 @@ em_status emi_profile_finish(em_profile *profile, em_status status, em_profile *
             *out = em_profile_find(profile->collector, profile->method);
         emi_mutex_unlock(&profile->collector->store->lock);
     }
-    if (status == EM_OK)
-        *out = profile;
-    else
+    if (status != EM_OK) {
         free_profile_memory(profile);
-    return status;
+        return status;
+    }
+    *out = profile;
+    const emi_store_hooks *hooks = &profile->collector->store->hooks;
+    if (hooks->profiled)
+        hooks->profiled(hooks->manager, profile);
+    return EM_OK;
 }
 
 em_profile *emi_profile_first(const em_method *method)

@@ -15,6 +15,8 @@
 #include "base/arith.h"
 #include "base/call.h"
 
+#include <em/policy.h>
+
 #include <errno.h>
 
 typedef struct counter_view {
@@ -311,6 +313,12 @@ static size_t site_cell_index(const em_profile *profile, uint32_t key)
     size_t rank = emi_profile_rank(profile, key);
     size_t index = rank < emi_profile_key_count(profile) ? emi_profile_key_cell(profile, rank) : 0;
     return index <= emi_profile_site_count(profile) ? index : 0;
+}
+
+bool emi_profile_can_cross(const em_profile *profile, uint32_t key)
+{
+    return profile->collector->trigger != EM_TRIGGER_NONE &&
+           (key == EM_SITE_NONE || site_cell_index(profile, key));
 }
 
 void emi_site_arm(em_profile *profile, uint32_t key, uint64_t more)

@@ -15,4 +15,22 @@ typedef struct emi_outcome {
 
 void emi_method_outcome(const em_method *method, emi_outcome *outcome);
 
+/* Whether there is any sign that the method was called. */
+static inline bool emi_outcome_ran(const emi_outcome *outcome)
+{
+    for (size_t i = 0; i < outcome->history_count; i++)
+        if (outcome->history[i].entries || outcome->history[i].backedges)
+            return true;
+    return outcome->end.entries || outcome->end.backedges || outcome->end.deopts;
+}
+
+static inline bool emi_outcome_guard_failed(const emi_outcome *outcome)
+{
+    for (size_t i = 0; i < outcome->history_count; i++)
+        if (outcome->history[i].kind == EM_HISTORY_INVALIDATED &&
+            outcome->history[i].site != EM_SITE_NONE)
+            return true;
+    return false;
+}
+
 #endif

@@ -81,8 +81,9 @@ static em_job *heat_decide_locked(emi_method *method, emi_gauge *gauge, uint32_t
     }
     em_job *job = emi_job_find_locked(method, gauge->site, tier, EM_MAX_TIERS);
     em_decision decision = heat_ask_locked(method, gauge, tier, job);
-    if (last_word && isfinite(decision.wait))
+    if ((last_word || gauge->was_hot) && isfinite(decision.wait))
         decision.wait = 0;
+    gauge->was_hot = false;
     if (!job && decision.wait > 0) {
         emi_gauge_arm_locked(method, gauge, decision.wait);
         return NULL;
@@ -92,6 +93,8 @@ static em_job *heat_decide_locked(emi_method *method, emi_gauge *gauge, uint32_t
         const char *cause = heat_cause(gauge, emi_gauge_thresholds_locked(method, gauge->profile));
         job = emi_job_create_locked(method, tier, gauge, cause);
         *made = job != NULL;
+        if (job && !gauge->hot_ns)
+            gauge->hot_ns = emi_max(job->created_ns, 1);
     }
     if (job) {
         job->active_busy_ns = emi_busy_ns_locked(manager, gauge->crossed_ns);

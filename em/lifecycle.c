@@ -32,6 +32,11 @@ static void manager_amend(em_manager *manager, const em_method *method, em_snaps
     EMI_PLUGINS_TELL(manager, amend, method, snapshot);
 }
 
+static void manager_profiled(em_manager *manager, em_profile *profile)
+{
+    EMI_PLUGINS_TELL(manager, profiled, profile);
+}
+
 static void manager_resetting(em_manager *manager, const em_profile *profile)
 {
     EMI_PLUGINS_TELL(manager, resetting, profile);
@@ -58,6 +63,7 @@ static em_status manager_build(em_manager *manager, const char *settings)
                              .name_value = host->name_value,
                              .name_site = host->name_site,
                              .manager = manager,
+                             .profiled = manager_profiled,
                              .amend = manager_amend,
                              .resetting = manager_resetting};
     em_status status = emi_settings_init(&manager->settings, &manager->allocator);

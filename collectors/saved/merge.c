@@ -109,7 +109,7 @@ static emi_method_record merge_heads(const emi_method_record *ours, const emi_me
 }
 
 static em_status merge_methods(emi_packer *out, const emi_record *record, emi_span more,
-                               uint64_t weight)
+                               uint64_t weight, bool earlier)
 {
     emi_method_record ours = {0}, theirs = emi_method_record_unpack(more);
     if (record)
@@ -134,7 +134,8 @@ static em_status merge_methods(emi_packer *out, const emi_record *record, emi_sp
         }
     }
     emi_sections_merge(out, emi_method_record_sections(&ours), emi_method_record_sections(&theirs),
-                       weight, sum.story.at == ours.story.at ? EMI_LIST_OURS : EMI_LIST_THEIRS);
+                       weight,
+                       earlier || sum.story.at == ours.story.at ? EMI_LIST_OURS : EMI_LIST_THEIRS);
     return EM_OK;
 }
 
@@ -168,16 +169,26 @@ static em_status merge_store(em_saved *saved, emi_record_table *table, emi_recor
     return status;
 }
 
-em_status emi_saved_add_method(em_saved *saved, emi_span record, uint64_t weight)
+static em_status merge_record(em_saved *saved, emi_span record, uint64_t weight, bool earlier)
 {
     emi_span rest = record;
     emi_record_place place;
     em_status status = merge_locate(saved, &saved->methods, emi_record_key_unpack(&rest), &place);
     if (status == EM_OK && (place.exact || weight != 1)) {
-        status = merge_methods(&saved->scratch, place.exact, record, weight);
+        status = merge_methods(&saved->scratch, place.exact, record, weight, earlier);
         record = emi_packed(&saved->scratch);
     }
     return status == EM_OK ? merge_store(saved, &saved->methods, place, record) : status;
+}
+
+em_status emi_saved_add_method(em_saved *saved, emi_span record, uint64_t weight)
+{
+    return merge_record(saved, record, weight, false);
+}
+
+em_status emi_saved_add_earlier(em_saved *saved, emi_span record)
+{
+    return merge_record(saved, record, 1, true);
 }
 
 em_status emi_saved_add_sections(em_saved *saved, emi_span sections, uint64_t weight,

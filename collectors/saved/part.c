@@ -124,7 +124,7 @@ void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profil
 {
     size_t start = emi_pack_open(out);
     emi_pack_number(out, profile ? profile->type : EM_PROFILE_ENTRY_BACKEDGE);
-    emi_pack_text(out, profile ? profile->collector->name : "ticks");
+    emi_pack_text(out, profile ? profile->collector->name : EMI_TICKS_PART);
     part_pack_shape(out, snapshot, hooks != NULL);
     emi_pack_close(out, start);
 

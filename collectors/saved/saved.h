@@ -137,6 +137,8 @@ typedef struct emi_part_summary {
     uint64_t activity; /* entries, backedges and value events together */
 } emi_part_summary;
 
+#define EMI_TICKS_PART "ticks" /* in place of a collector's name */
+
 /* Packs a snapshot of `profile`, or if that is NULL, of a method's ticks. Reaches the host's
  * namers; with no `hooks`, every value is packed as an integer. */
 void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profile *profile,
@@ -203,6 +205,10 @@ void emi_site_values_show(const emi_site_values *site, em_value_counts *out, em_
 /* ---- Adding up: merge.c. After a failure, `saved` is still valid. ---- */
 
 em_status emi_saved_add_method(em_saved *saved, emi_span record, uint64_t weight);
+
+/* The same for a record of earlier runs, whose lists give way to those that `saved` has. */
+em_status emi_saved_add_earlier(em_saved *saved, emi_span record);
+
 em_status emi_saved_add_sections(em_saved *saved, emi_span sections, uint64_t weight,
                                  emi_list_choice choice);
 em_status emi_saved_add_access(em_saved *saved, const em_access_count *count);

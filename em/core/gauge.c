@@ -109,6 +109,7 @@ double emi_gauge_catch_up_locked(const emi_method *method, emi_gauge *gauge,
 void emi_gauge_start_over_locked(emi_method *method, emi_gauge *gauge)
 {
     gauge->heat = gauge->work = 0;
+    gauge->hot_ns = 0;
     gauge->decayed_ns = gauge->crossed_ns = emi_manager_age_ns(emi_manager_of(method));
     if (!gauge->profile) {
         gauge->entries = gauge->backedges = 0;

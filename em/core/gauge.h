@@ -16,9 +16,11 @@ typedef struct emi_gauge {
     double wait;   /* that it is armed with */
     uint64_t entries, backedges; /* at the last crossing */
     uint64_t crossed_ns, decayed_ns;
+    uint64_t hot_ns;       /* when it first asked for the code that it has or awaits, or 0 */
     int32_t ticks_from;    /* what the host's counter was last wound back to */
     emi_setbacks setbacks; /* of a site */
     bool last_word;        /* its latest crossing may not be reported again, so it cannot wait */
+    bool was_hot;          /* in earlier runs, so its next crossing need not wait */
     bool looping;          /* one of the method's loops is hot */
     bool code_changed;     /* the site's code, and the host has not yet been told */
 } emi_gauge;

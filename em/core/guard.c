@@ -31,7 +31,6 @@ bool emi_guard_missed_locked(emi_version *version, uint32_t guard, uint32_t miss
 
 void emi_guard_blame_locked(emi_method *method, uint32_t guard, uint64_t halvings)
 {
-    em_manager *manager = emi_manager_of(method);
     emi_tiering *tiering = method->tiering;
     size_t kept = 0;
     bool known = guard == EM_SITE_NONE;
@@ -43,14 +42,23 @@ void emi_guard_blame_locked(emi_method *method, uint32_t guard, uint64_t halving
             tiering->traps[kept++] = trap;
     }
     tiering->trap_count = kept;
-    if (known)
-        return;
+    if (!known)
+        emi_guard_restore_locked(method, guard, 1);
+}
+
+void emi_guard_restore_locked(emi_method *method, uint32_t guard, uint32_t count)
+{
+    emi_tiering *tiering = method->tiering;
+    for (size_t i = 0; i < tiering->trap_count; i++)
+        if (tiering->traps[i].guard == guard)
+            return;
     /* Without memory, the limit for the whole method still ends a loop. */
-    emi_trap *traps = emi_grow(&manager->allocator, tiering->traps, &tiering->trap_capacity,
-                               kept + 1, sizeof *traps);
+    emi_trap *traps = emi_grow(&emi_manager_of(method)->allocator, tiering->traps,
+                               &tiering->trap_capacity, tiering->trap_count + 1, sizeof *traps);
     if (traps) {
         tiering->traps = traps;
-        traps[tiering->trap_count++] = (emi_trap){guard, 1};
+        traps[tiering->trap_count++] = (emi_trap){guard, count};
+        tiering->permanent = true;
     }
 }
 

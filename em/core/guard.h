@@ -11,4 +11,7 @@ bool emi_guard_missed_locked(emi_version *version, uint32_t guard, uint32_t miss
 /* Counts an invalidation against a guard, after halving earlier ones so many times. */
 void emi_guard_blame_locked(emi_method *method, uint32_t guard, uint64_t halvings);
 
+/* Counts the invalidations of earlier runs against a guard, unless it has some of its own. */
+void emi_guard_restore_locked(emi_method *method, uint32_t guard, uint32_t count);
+
 #endif

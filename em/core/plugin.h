@@ -17,7 +17,8 @@ struct emi_plugin {
      * call is cut short, it is made again. */
     void (*reclaiming)(emi_plugin *plugin, em_method *method);
 
-    /* As the store's hooks of these names. The store's lock is held in the second. */
+    /* As the store's hooks of these names. The store's lock is held in the last. */
+    void (*profiled)(emi_plugin *plugin, em_profile *profile);
     void (*amend)(emi_plugin *plugin, const em_method *method, em_snapshot **snapshot);
     void (*resetting)(emi_plugin *plugin, const em_profile *profile);
 

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "em/core/plugin.h"
 #include "em/persist/fork.h"
+#include "em/persist/restore.h"
 #include "em/persist/sections.h"
 #include "em/persist/warm.h"
 #include "em/registry.h"
@@ -66,6 +67,7 @@ static emi_method_record capture_head(capture_walk *walk, const em_method *metho
             head.hot_at_ns = match.record.hot_at_ns;
         /* A body that was never read is taken to be the saved one, so the two share a record. */
         head.key.checksum = match.record.key.checksum;
+        emi_gather_ages(&match.record, outcome, &walk->sections);
         if (walk->relied_on)
             walk->relied_on[match.index] |= match.relied_on;
     }
@@ -173,7 +175,7 @@ static em_status capture_hand_on_record(em_saved *saved, const em_saved *loaded,
 {
     saved->runs = emi_add_sat(loaded->runs, 1);
     em_status status =
-        emi_saved_add_method(saved, emi_record_span(&loaded->methods.records[index]), 1);
+        emi_saved_add_earlier(saved, emi_record_span(&loaded->methods.records[index]));
     return status == EM_ERR_LIMIT ? EM_OK : status; /* an old record must not cost this run's */
 }
 

@@ -1,15 +1,24 @@
 #include "em/persist/sections.h"
 
-#include "em/core/method.h"
+#include "em/core/gauge.h"
 
 static void gather_loops_locked(const emi_method *method, emi_sections *sections)
 {
-    for (const emi_version *version = method->tiering->versions; version; version = version->next)
-        if (version->site != EM_SITE_NONE &&
-            version == emi_best_version(method->tiering, version->site))
-            EMI_SECTION_ADD(sections, EM_SECTION_LOOPS, {.number = version->site},
-                            {.number = version->tier}, {.number = 1},
-                            {.number = version->installed_ns});
+    for (const emi_gauge *gauge = method->tiering->gauges; gauge; gauge = gauge->next) {
+        if (gauge->site == EM_SITE_NONE || !gauge->hot_ns)
+            continue;
+        const emi_version *code = emi_best_version(method->tiering, gauge->site);
+        EMI_SECTION_ADD(sections, EM_SECTION_LOOPS, {.number = gauge->site},
+                        {.number = code ? code->tier : 0}, {.number = 1},
+                        {.number = gauge->hot_ns});
+    }
+}
+
+static void gather_traps_locked(const emi_tiering *tiering, emi_sections *sections)
+{
+    for (size_t i = 0; i < tiering->trap_count; i++)
+        EMI_SECTION_ADD(sections, EM_SECTION_TRAPS, {.number = tiering->traps[i].guard},
+                        {.number = tiering->traps[i].count});
 }
 
 void emi_gather_method_sections(const em_method *public_method, emi_sections *sections)
@@ -18,6 +27,7 @@ void emi_gather_method_sections(const em_method *public_method, emi_sections *se
     emi_lock(emi_manager_of(method));
     if (method->tiering) {
         gather_loops_locked(method, sections);
+        gather_traps_locked(method->tiering, sections);
     }
     emi_mutex_unlock(&emi_manager_of(method)->lock);
 }

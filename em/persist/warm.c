@@ -5,11 +5,8 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
-#include "em/control.h"
 #include "em/lifecycle.h"
-
-/* A merged profile's method is worth compiling ahead if it was hot in one of this many runs. */
-enum { WARM_RUNS_PER_HOT_RUN = 4 };
+#include "em/persist/restore.h"
 
 /* Immutable, but for the flags. */
 struct emi_warm {
@@ -116,11 +113,8 @@ em_status em_method_check_saved(const em_method *method)
 static bool warm_has_learned_better(const emi_outcome *outcome)
 {
     const em_explanation *end = &outcome->end;
-    for (size_t i = 0; i < outcome->history_count; i++)
-        if (outcome->history[i].kind == EM_HISTORY_INVALIDATED &&
-            outcome->history[i].site != EM_SITE_NONE)
-            return true;
-    return (end->entry_threshold && end->entries >= end->entry_threshold) ||
+    return emi_outcome_guard_failed(outcome) ||
+           (end->entry_threshold && end->entries >= end->entry_threshold) ||
            (end->backedge_threshold && end->backedges >= end->backedge_threshold);
 }
 
@@ -264,15 +258,21 @@ static void warm_amend(emi_plugin *plugin, const em_method *method, em_snapshot 
     }
 }
 
-/* A refusal leaves the method to tier up by itself. */
+static void warm_profiled(emi_plugin *plugin, em_profile *profile)
+{
+    emi_warm_match match;
+    if (warm_look_up((const emi_warm *)plugin, emi_profile_method(profile), &match) == WARM_FITS)
+        emi_restore_profile(profile, &match.record);
+}
+
 static void warm_registered(emi_plugin *plugin, em_method *method)
 {
     emi_warm_match match;
     if (warm_look_up((const emi_warm *)plugin, method, &match) != WARM_FITS)
         return;
-    const emi_method_record *record = &match.record;
-    if (record->warm_tier && emi_mul_sat(record->hot_runs, WARM_RUNS_PER_HOT_RUN) >= record->runs)
-        emi_method_request_warm(method, record->warm_tier, record->hot_at_ns);
+    emi_restore_method(method, &match.record);
+    for (em_profile *each = emi_profile_first(method); each; each = emi_profile_next(each))
+        emi_restore_profile(each, &match.record);
 }
 
 static bool warm_visit(void *context, em_method *method)
@@ -298,6 +298,7 @@ em_status em_manager_load(em_manager *manager, const char *path)
         return EM_ERR_MEMORY;
     }
     warm->plugin = (emi_plugin){.registered = warm_registered,
+                                .profiled = warm_profiled,
                                 .reclaiming = warm_reclaiming,
                                 .amend = warm_amend,
                                 .destroy = warm_destroy};

@@ -21,9 +21,17 @@ typedef struct em_saved em_saved;
 
 /* ---- Sections of a method ---- */
 
-/* For each loop site that got code of its own: its key, the highest tier, the runs in which it did,
- * and the earliest time at which it did. */
+/* For each loop site that became hot: its key, the highest tier of its own code or 0, the runs in
+ * which it was hot, and the earliest time at which it was. */
 #define EM_SECTION_LOOPS "loops:k>+<"
+
+/* For each guard that has invalidated code: its key, and the invalidations that count against it.
+ */
+#define EM_SECTION_TRAPS "traps:k>"
+
+/* One row, from a warm start: for how many runs in a row the method has shown no sign of being
+ * called, and for how many none of its guards has failed. Both are 0 without it. */
+#define EM_SECTION_AGES "ages:nn"
 
 /* ---- Sections of the whole profile ---- */
 
