@@ -248,6 +248,7 @@ the_libraries_of_em_run_are_hidden() {
 
 a_limit_that_the_program_sets_is_for_its_own_memory() {
     unsanitized "a sanitizer needs more memory"
+    # shellcheck disable=SC2016 # the variable is for the program's shell
     program capped '#include <stdio.h>
         #include <stdlib.h>
         #include <sys/resource.h>

@@ -67,7 +67,8 @@ static void rebind_variables(const struct dl_phdr_info *object, const program *o
     const Elf64_Rela *entries = (void *)dynamic_entry(object, DT_RELA);
     const Elf64_Sym *symbols = (void *)dynamic_entry(object, DT_SYMTAB);
     const char *names = (void *)dynamic_entry(object, DT_STRTAB);
-    size_t count = entries && symbols ? dynamic_entry(object, DT_RELASZ) / sizeof *entries : 0;
+    size_t count =
+        entries && symbols && names ? dynamic_entry(object, DT_RELASZ) / sizeof *entries : 0;
     for (size_t i = dynamic_entry(object, DT_RELACOUNT); i < count; i++) {
         const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(entries[i].r_info)];
         const char *name = names + symbol->st_name;
