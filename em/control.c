@@ -287,13 +287,15 @@ em_status em_method_invalidate(em_method *public_method, uint32_t version, uint3
     emi_method *method = emi_method_of(public_method);
     em_manager *manager = control_lock(public_method);
     em_status status = EM_OK;
+    bool changed = version == EM_VERSION_ALL && site == EM_SITE_NONE;
     if (version > (method->tiering ? method->tiering->last_version : method->entry != NULL)) {
         status = emi_fail(EM_ERR_ARGUMENT, "%s never had a version %u", method->name, version);
-    } else if (!method->unloaded && (method->tiering || version == 1)) {
-        if (emi_tiering_locked(method))
+    } else if (!method->unloaded && (method->tiering || version == 1 || changed)) {
+        status = emi_tiering_locked(method) ? EM_OK : EM_ERR_MEMORY;
+        if (status == EM_OK)
             emi_invalidate_locked(method, version, site, reason ? reason : "the host asked");
-        else
-            status = EM_ERR_MEMORY;
+        if (status == EM_OK && changed)
+            emi_invalidate_copies_locked(method, 0, "invalidated");
     }
     emi_unlock(manager);
     return status;

@@ -229,8 +229,24 @@ void emi_methods_review_locked(em_manager *manager)
     LL_DELETE(manager->table->cursors, &cursor);
 }
 
-static void registry_unload_locked(em_manager *manager, emi_method *method)
+static void registry_leave_origin_locked(emi_method *context)
 {
+    emi_tiering *tiering = context->tiering;
+    LL_DELETE2(tiering->origin->tiering->contexts, context, tiering->next_context);
+    emi_manager_of(context)->context_size -= tiering->context_size;
+    tiering->origin = NULL;
+}
+
+void emi_method_unload_locked(emi_method *method)
+{
+    em_manager *manager = emi_manager_of(method);
+    if (method->tiering) {
+        emi_invalidate_copies_locked(method, 0, "unloaded");
+        while (method->tiering->contexts)
+            emi_method_unload_locked(method->tiering->contexts);
+        if (method->tiering->origin)
+            registry_leave_origin_locked(method);
+    }
     emi_table_remove_locked(manager, method);
     method->dead.mark = ++manager->retired->last_mark;
     atomic_init(&method->dead.saved_as, 0);
@@ -253,7 +269,7 @@ em_status em_method_unload(em_method *public_method)
     if (method->unloaded)
         status = emi_fail(EM_ERR_STATE, "%s is already unloaded", method->name);
     else
-        registry_unload_locked(manager, method);
+        emi_method_unload_locked(method);
     emi_unlock(manager);
     return status;
 }
@@ -271,7 +287,7 @@ static void registry_module_unload_end(void *argument)
     em_manager *manager = module->manager;
     emi_mutex_regain(&manager->lock);
     while (module->methods)
-        registry_unload_locked(manager, module->methods);
+        emi_method_unload_locked(module->methods);
     if (module->mark == UINT64_MAX)
         registry_module_mark_locked(module);
     emi_module_release_locked(module);
@@ -297,7 +313,7 @@ em_status em_module_unload(em_module *public_module)
     module->holds++;
     pthread_cleanup_push(registry_module_unload_end, module);
     for (emi_stint stint = {0}; module->methods; emi_give_way_locked(manager, &stint))
-        registry_unload_locked(manager, module->methods);
+        emi_method_unload_locked(module->methods);
     registry_module_mark_locked(module);
     emi_unlock(manager);
     emi_observer_remove_module(manager->observer, public_module);

@@ -14,4 +14,6 @@ em_status emi_method_each(em_manager *manager, bool with_unloaded,
 
 void emi_methods_review_locked(em_manager *manager); /* releases the lock */
 
+void emi_method_unload_locked(emi_method *method);
+
 #endif

@@ -47,15 +47,7 @@ void em_method_cool(em_method *public_method)
         return;
     emi_method *method = emi_method_of(public_method);
     emi_lock(emi_manager_of(method));
-    for (emi_gauge *gauge = method->tiering ? method->tiering->gauges : NULL; gauge;
-         gauge = gauge->next) {
-        if (isinf(gauge->wait))
-            continue;
-        em_job *job = emi_job_find_locked(method, gauge->site, 0, EM_MAX_TIERS);
-        if (job && job->state == EMI_JOB_QUEUED && !job->requested)
-            emi_job_withdraw_locked(job);
-        emi_gauge_start_over_locked(method, gauge);
-    }
+    emi_method_cool_locked(method);
     emi_unlock(emi_manager_of(method));
 }
 

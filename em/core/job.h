@@ -33,6 +33,7 @@ struct em_job {
     uint64_t sequence;
     size_t places[2];        /* in the queue's heaps */
     uint64_t active_busy_ns; /* emi_busy_ns_locked() at its last crossing */
+    uint64_t changes_before; /* manager->changes when it began */
     bool requested;          /* by the host, so never dropped */
     bool requeues;           /* it belongs in the queue if it is put back */
     bool first;              /* the method cannot run without it */

@@ -44,6 +44,8 @@ struct em_manager {
     uint64_t random, seed;
     emi_method *stress_victim;
     uint64_t crossings_heard; /* of those that the store has claimed */
+    uint64_t changes;         /* of methods, that made their inlined copies stale */
+    uint64_t context_size;    /* of the loaded contexts, in all */
     size_t configuring;       /* threads in emi_settings_spread() */
     bool forked;              /* this process is a child; written while it has one thread */
     bool stopped, frozen, shut_down;

@@ -89,6 +89,12 @@ typedef struct emi_tiering {
     emi_trap *traps; /* guard.c */
     size_t trap_count, trap_capacity;
 
+    struct emi_inlining *inliners, *inlinees; /* inlining.c: its copies, and those in its code */
+    uint64_t changed_at;               /* manager->changes, when its copies last went stale */
+    emi_method *contexts;              /* the loaded ones that were split from it */
+    emi_method *origin, *next_context; /* in a context, while it is loaded; */
+    uint64_t context_size;             /* and what it takes of the budget */
+
     bool entry_changed;       /* notice.c has yet to tell the host */
     bool installing;          /* a thread is in the host's `install`, */
     uint32_t installing_site; /* for this site */

@@ -1,8 +1,10 @@
 #include "em/core/state.h"
 #include "em/core/guard.h"
 #include "em/core/history.h"
+#include "em/core/inlining.h"
 #include "em/core/threads.h"
 
+#include <math.h>
 #include <stdio.h>
 
 static double state_draw_jitter_locked(em_manager *manager)
@@ -160,6 +162,8 @@ static void state_end_locked(em_job *job, uint64_t *tally)
     if (job->state != EMI_JOB_RUNNING)
         job->begun_ns = job->ended_ns = emi_manager_age_ns(manager);
     state_detach_locked(job);
+    if (job->version) /* it was not installed */
+        emi_inlinings_drop_locked(job->notice.method, job->version_id);
     LL_DELETE2(job->notice.method->tiering->jobs, job, sibling);
     job->state = EMI_JOB_ENDED;
     ++*tally;
@@ -214,6 +218,27 @@ void emi_job_withdraw_locked(em_job *job)
     emi_job_cancel_locked(job, "the method was cooled");
 }
 
+void emi_method_cool_locked(emi_method *method)
+{
+    for (emi_gauge *gauge = method->tiering ? method->tiering->gauges : NULL; gauge;
+         gauge = gauge->next) {
+        if (isinf(gauge->wait))
+            continue;
+        em_job *job = emi_job_find_locked(method, gauge->site, 0, EM_MAX_TIERS);
+        if (job && job->state == EMI_JOB_QUEUED && !job->requested)
+            emi_job_withdraw_locked(job);
+        emi_gauge_start_over_locked(method, gauge);
+    }
+}
+
+void emi_cool_absorbed_locked(const emi_method *caller, uint32_t version)
+{
+    static const double absorbed_share = 0.2; /* of its entries, that make its heat out of date */
+    for (const emi_inlining *link = caller->tiering->inlinees; link; link = link->sibling)
+        if (link->version == version && link->share > absorbed_share)
+            emi_method_cool_locked(link->callee);
+}
+
 static void state_cancel_jobs_locked(emi_method *method, uint32_t low, const char *reason)
 {
     for (em_job *job = method->tiering->jobs, *next; job; job = next) {
@@ -236,6 +261,7 @@ void emi_job_begin_locked(em_job *job)
                      state_stress_strikes_locked(manager, FAIL_ONE_IN);
     if (!manager->queue->running)
         manager->queue->busy_since_ns = job->begun_ns;
+    job->changes_before = manager->changes;
     DL_APPEND(manager->queue->running, job);
     manager->stats.running++;
 }
@@ -330,6 +356,7 @@ static void state_install_locked(em_job *job, void *code)
     if (em_method_tier(&method->base) != before)
         job->from_tier = before;
     state_end_locked(job, &job->jit->manager->stats.compiled);
+    emi_cool_absorbed_locked(method, version->id); /* they went on heating up during the compile */
 
     for (em_job *other = tiering->jobs, *next; other; other = next) {
         next = other->sibling;
@@ -386,6 +413,7 @@ static void state_give_up_locked(emi_version *version, uint32_t guard, const cha
     emi_method *method = version->notice.method;
     em_manager *manager = emi_manager_of(method);
     version->state = EMI_VERSION_INVALID;
+    emi_inlinings_drop_locked(method, version->id);
     version->guard = guard;
     version->invalidated_ns = emi_manager_age_ns(manager);
     em_text_escape(version->reason, sizeof version->reason, reason);
@@ -438,8 +466,9 @@ static void state_renew_request_locked(const em_job *cancelled)
     emi_job_submit_locked(job);
 }
 
-/* The method has its `tiering`. Returns whether any code was given up. */
-bool emi_invalidate_locked(emi_method *method, uint32_t id, uint32_t guard, const char *reason)
+/* Returns the newest version that it gave up, or NULL. */
+static const emi_version *state_withdraw_code_locked(emi_method *method, uint32_t id,
+                                                     uint32_t guard, const char *reason)
 {
     emi_tiering *tiering = method->tiering;
     for (em_job *job = tiering->jobs; job; job = job->sibling) {
@@ -457,19 +486,47 @@ bool emi_invalidate_locked(emi_method *method, uint32_t id, uint32_t guard, cons
             newest = version;
         }
     }
+    return newest;
+}
+
+/* The method has its `tiering`. Returns whether any code was given up. */
+bool emi_invalidate_locked(emi_method *method, uint32_t id, uint32_t guard, const char *reason)
+{
+    const emi_version *newest = state_withdraw_code_locked(method, id, guard, reason);
     if (!newest)
         return false;
     state_blame_locked(method, guard, newest->invalidated_ns - newest->installed_ns);
     if (guard == EM_SITE_NONE)
         return true;
     /* What the old profile asked for would be compiled from it, or from an empty one. */
-    for (em_job *job = tiering->jobs, *next; job; job = next) {
+    for (em_job *job = method->tiering->jobs, *next; job; job = next) {
         next = job->sibling;
         if (job->gauge && !job->requested && !job->first)
             emi_job_cancel_locked(job, "the method is being profiled afresh");
     }
     emi_gauges_reprofile_locked(method);
     return true;
+}
+
+void emi_invalidate_copies_locked(emi_method *method, uint32_t low, const char *what_happened)
+{
+    emi_tiering *tiering = method->tiering;
+    char reason[sizeof((emi_version){0}.reason)];
+    snprintf(reason, sizeof reason, "it inlined %.32s, which was %s", method->name, what_happened);
+    tiering->changed_at = ++emi_manager_of(method)->changes;
+    tiering->permanent = true;
+    emi_inlining *spared = NULL; /* the last link that stays, since others go as callers fall */
+    for (emi_inlining *link; (link = spared ? spared->next : tiering->inliners);) {
+        emi_method *caller = link->caller;
+        uint32_t version = link->version;
+        if (link->tier < low) {
+            spared = link;
+            continue;
+        }
+        if (!((emi_module *)caller->base.module)->mark) /* or it is about to be unloaded too */
+            state_withdraw_code_locked(caller, version, EM_SITE_NONE, reason);
+        emi_inlinings_drop_locked(caller, version);
+    }
 }
 
 /* `told` is NULL, or a version whose invalidation has just been announced. Once the host has also
@@ -530,6 +587,8 @@ void emi_method_hold_locked(emi_method *method, uint32_t ceiling)
     for (emi_version *version = method->tiering->versions; version; version = version->next)
         if (version->state == EMI_VERSION_VALID && version->tier > ceiling)
             state_give_up_locked(version, EM_SITE_NONE, "forced to a lower tier");
+    if (ceiling != EM_TIER_NONE)
+        emi_invalidate_copies_locked(method, ceiling + 1, "forced to a lower tier");
     emi_method_review_locked(method);
 }
 
@@ -554,7 +613,9 @@ void emi_method_end_locked(emi_method *method)
     method->unloaded = true;
     if (manager->stress_victim == method)
         manager->stress_victim = NULL;
-    if (method->tiering)
+    if (method->tiering) {
         state_cancel_jobs_locked(method, 0, "the method was unloaded");
+        emi_inlinings_drop_locked(method, EM_VERSION_ALL);
+    }
     emi_profiles_retire(&method->base);
 }

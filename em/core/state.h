@@ -28,10 +28,19 @@ void emi_job_cancel_locked(em_job *job, const char *reason);
 void emi_job_release_locked(em_job *job);
 
 bool emi_invalidate_locked(emi_method *method, uint32_t id, uint32_t guard, const char *reason);
+
+/* Gives up the code, of tier `low` or above, that inlined the method, which has its `tiering`.
+ * That is no fault of the callers', so they do not back off. */
+void emi_invalidate_copies_locked(emi_method *method, uint32_t low, const char *what_happened);
+
+/* Cools the callees of which that version, or its compile, takes over much of the use. */
+void emi_cool_absorbed_locked(const emi_method *caller, uint32_t version);
+
 void emi_versions_retire_locked(emi_method *method, emi_version *told);
 void emi_version_free_locked(emi_version *version);
 
 void emi_method_begin_locked(emi_method *method);
+void emi_method_cool_locked(emi_method *method);
 void emi_method_review_locked(emi_method *method);
 void emi_method_hold_locked(emi_method *method, uint32_t ceiling);
 bool emi_method_fall_through_locked(emi_method *method);

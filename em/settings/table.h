@@ -36,6 +36,8 @@
       "Invalidations of one method that end all its speculation.")                          \
     X(DEOPT_FORGIVE, "deopt.forgive", DURATION, "10min", 0, 0,                              \
       "Code that lasts this long halves its method's invalidations; 0 for never.")          \
+    X(CONTEXT_BUDGET, "context.budget", INTEGER, "20000", 0, 4294967295.0,                  \
+      "The total size of the methods that may be profiled apart for a caller.")             \
     X(SCAN_PERIOD, "scan.period", DURATION, "1ms", 1e4, 3.6e12,                             \
       "The shortest time between scans of async collectors.")                               \
     X(SCAN_BUDGET, "scan.budget", REAL, "0.01", 1e-4, 1,                                    \

@@ -80,7 +80,7 @@ typedef struct em_plan_options {
     uint32_t split_budget;   /* the sizes of the callees to split, in all; the default is none */
 
     /* The method that `call` reaches if its target is `value`, or NULL if there is none or the call
-     * does not suit it. Without this, a target's value is its em_method. */
+     * does not suit it. Without this, a target's value is its method's handle. */
     em_method *(*method_of)(void *context, const em_call *call, uint64_t value);
     void *context;
 } em_plan_options;
@@ -96,7 +96,8 @@ typedef enum em_verdict {
     EM_VERDICT_TOO_DEEP,
     EM_VERDICT_RECURSIVE,
     EM_VERDICT_OVER_BUDGET,
-    EM_VERDICT_SPLIT /* call a context from em_method_split() instead, to profile this call apart */
+    EM_VERDICT_SPLIT, /* profile this call apart: call a context from em_method_split() */
+    EM_VERDICT_HELD   /* the callee is forced below the job's tier, or is unloaded */
 } em_verdict;
 
 /* The root, or one target of one call in an inlined copy of a body. */
@@ -145,6 +146,31 @@ EM_API const em_plan_node *em_plan_next(const em_plan_node *node);
 
 /* A verdict in a few words, such as "too large". */
 EM_API const char *em_verdict_name(em_verdict verdict);
+
+/* ---- In a compile. Threads: as in <em/job.h>. ---- */
+
+/* As em_plan_create(), for the job's method. The plan also refuses callees that are held in a lower
+ * tier, splits only what the setting `context.budget` has room for, and by default uses the
+ * manager's allocator. It is destroyed before the job ends. */
+EM_API em_status em_job_plan(em_job *job, const em_plan_options *options, em_plan **out);
+
+/* Record that the job's code holds a copy of each callee that the plan inlines, or of one callee.
+ * The code is then invalidated when such a callee is unloaded, forced below the job's tier, or
+ * invalidated with EM_VERSION_ALL and no site. If that has happened since the job began, the job is
+ * cancelled. A callee that the plan takes much of the use of is cooled, as by em_method_cool().
+ * Owner:   unchanged.
+ * Errors:  EM_ERR_ARGUMENT; EM_ERR_MEMORY, after which the job has failed. */
+EM_API em_status em_job_follow_plan(em_job *job, const em_plan *plan);
+EM_API em_status em_job_inline(em_job *job, em_method *callee);
+
+/* Registers a context: a second method with the body of `method`, for the one call that has `key`
+ * in `caller`. It is named METHOD@CALLER:KEY, and is profiled, compiled and saved like any other.
+ * The host makes that call go to it, and describes it as the callee from then on.
+ * Owner:   the manager. It is in the module of `method`, and is unloaded with `method`.
+ * Threads: any.
+ * Errors:  those of em_method_register(); EM_ERR_LIMIT (`context.budget`). `*out` is then NULL. */
+EM_API em_status em_method_split(em_method *method, const em_method *caller, uint32_t key,
+                                 void *handle, em_method **out);
 
 #ifdef __cplusplus
 }

@@ -176,11 +176,12 @@ EM_API bool em_method_guard_failed(em_method *method, uint32_t version, uint32_t
                                    uint32_t misses);
 
 /* Invalidates a version now; a second report of it does nothing. With a `site`, the method is
- * profiled afresh, and the site is held against it. `reason` may be NULL.
+ * profiled afresh, and the site is held against it. With EM_VERSION_ALL and no site, the code that
+ * inlined the method is invalidated too (see <em/inline.h>). `reason` may be NULL.
  * Owner:   the code is discarded after a later em_manager_reclaim().
  * Threads: any.
- * Errors:  EM_ERR_ARGUMENT (as for a version that it never had); EM_ERR_MEMORY only for a method's
- *          first code. */
+ * Errors:  EM_ERR_ARGUMENT (as for a version that it never had); EM_ERR_MEMORY only for a method
+ *          that has no code but its first. */
 EM_API em_status em_method_invalidate(em_method *method, uint32_t version, uint32_t site,
                                       const char *reason);
 

@@ -50,7 +50,7 @@ static em_call *call(int caller, int callee, double count)
 
 static uint64_t value_of(int number)
 {
-    return (uintptr_t)program[number].method;
+    return (uintptr_t)em_method_handle(program[number].method);
 }
 
 static em_status try_plan(em_plan_options options)

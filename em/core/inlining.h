@@ -1,0 +1,22 @@
+/* The record of which versions of code hold copies of which methods. */
+#ifndef EMI_EM_CORE_INLINING_H
+#define EMI_EM_CORE_INLINING_H
+
+#include "em/core/job.h"
+
+/* It lasts while the caller's version is being compiled or is valid. Both have their `tiering`. */
+typedef struct emi_inlining {
+    emi_method *caller, *callee;
+    uint32_t version, tier;           /* the caller's */
+    double share;                     /* of the callee's entries, that this version takes over */
+    struct emi_inlining *prev, *next; /* among the callee's, newest first */
+    struct emi_inlining *sibling;     /* among the caller's */
+} emi_inlining;
+
+/* Records that the job inlines `callee`, which has its `tiering`. NULL without memory. */
+emi_inlining *emi_inlining_add_locked(const em_job *job, emi_method *callee);
+
+/* Forgets what one version of `caller` inlined, or with EM_VERSION_ALL what each did. */
+void emi_inlinings_drop_locked(emi_method *caller, uint32_t version);
+
+#endif

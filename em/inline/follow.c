@@ -1,0 +1,181 @@
+/* Plans and jobs: what a compile may inline, the record of what it did, and contexts. */
+#include "base/error.h"
+#include "em/core/inlining.h"
+#include "em/core/state.h"
+#include "em/inline/plan.h"
+#include "em/notice.h"
+#include "em/registry.h"
+
+static bool follow_is_barred_locked(const em_job *job, const emi_method *callee)
+{
+    return callee->unloaded || (callee->tiering && callee->tiering->ceiling < job->tier);
+}
+
+static emi_method *follow_origin_locked(const emi_method *method)
+{
+    return method->tiering ? method->tiering->origin : NULL;
+}
+
+static bool follow_allows(const em_job *job, const em_method *public_callee)
+{
+    const emi_method *callee = emi_method_of(public_callee);
+    emi_lock(job->jit->manager);
+    bool barred = follow_is_barred_locked(job, callee);
+    emi_mutex_unlock(&job->jit->manager->lock);
+    return !barred;
+}
+
+static uint64_t follow_context_room_locked(const em_manager *manager)
+{
+    return emi_sub_sat(emi_whole_setting_locked(manager, EMI_SET_CONTEXT_BUDGET),
+                       manager->context_size);
+}
+
+em_status em_job_plan(em_job *job, const em_plan_options *options, em_plan **out)
+{
+    EMI_CALL;
+    if (!job)
+        return em_plan_create(NULL, options, out);
+    em_manager *manager = job->jit->manager;
+    emi_lock(manager);
+    emi_plan_limits limits = {&manager->allocator, follow_context_room_locked(manager),
+                              follow_allows, job};
+    emi_mutex_unlock(&manager->lock);
+    return emi_plan_create(em_job_method(job), options, &limits, out);
+}
+
+/* A callee that changed after the job began may have been read before it changed. */
+static em_status follow_link_locked(em_job *job, emi_method *callee, double share)
+{
+    if (callee == job->notice.method || job->cancelled)
+        return EM_OK;
+    if (emi_manager_of(callee) != job->jit->manager)
+        return emi_fail(EM_ERR_ARGUMENT, "%s has another manager", callee->name);
+    if (follow_is_barred_locked(job, callee) ||
+        (callee->tiering && callee->tiering->changed_at > job->changes_before)) {
+        emi_invalidate_locked(job->notice.method, job->version_id, EM_SITE_NONE, "");
+        return EM_OK;
+    }
+    emi_inlining *link = emi_tiering_locked(callee) ? emi_inlining_add_locked(job, callee) : NULL;
+    if (!link) {
+        em_job_fail(job, EM_FAILURE_PASSING, "no memory to record what it inlined");
+        return job->status = EM_ERR_MEMORY;
+    }
+    link->share += share;
+    return EM_OK;
+}
+
+em_status em_job_inline(em_job *job, em_method *callee)
+{
+    EMI_CALL;
+    if (!job || !callee)
+        return emi_fail_null();
+    emi_lock(job->jit->manager);
+    em_status status = follow_link_locked(job, emi_method_of(callee), 0);
+    emi_unlock(job->jit->manager);
+    return status;
+}
+
+/* A call of a context stands for one of its origin, so it is as good as a copy of that. */
+static em_status follow_node_locked(em_job *job, const em_plan_node *node)
+{
+    emi_method *method = emi_method_of(node->method);
+    emi_method *origin = method ? follow_origin_locked(method) : NULL;
+    em_status status = origin ? follow_link_locked(job, origin, 0) : EM_OK;
+    if (status == EM_OK && (node->body || node->verdict == EM_VERDICT_SPLIT))
+        status = follow_link_locked(job, method, node->scale);
+    return status;
+}
+
+em_status em_job_follow_plan(em_job *job, const em_plan *plan)
+{
+    EMI_CALL;
+    const em_plan_node *node = em_plan_root(plan);
+    if (!job || !node || node->method != em_job_method(job))
+        return emi_fail(EM_ERR_ARGUMENT, "a job can follow only a complete plan for its method");
+    em_status status = EM_OK;
+    emi_lock(job->jit->manager);
+    for (; node && status == EM_OK; node = em_plan_next(node))
+        status = follow_node_locked(job, node);
+    emi_cool_absorbed_locked(job->notice.method, job->version_id);
+    emi_unlock(job->jit->manager);
+    return status;
+}
+
+/* ---- Contexts ---- */
+
+static em_status follow_reserve_locked(emi_method *origin, uint64_t size)
+{
+    em_manager *manager = emi_manager_of(origin);
+    if (follow_origin_locked(origin))
+        return emi_fail(EM_ERR_ARGUMENT, "%s is a context itself", origin->name);
+    if (size > follow_context_room_locked(manager))
+        return emi_fail(EM_ERR_LIMIT, "a context of %s would pass context.budget", origin->name);
+    manager->context_size += size;
+    return EM_OK;
+}
+
+static em_status follow_register(em_method *origin, const em_method *caller, uint32_t key,
+                                 void *handle, em_method **out)
+{
+    em_manager *manager = emi_manager_of(emi_method_of(origin));
+    size_t name_bytes = strlen(origin->name) + strlen(caller->name) + sizeof "@:4294967295";
+    char *name = emi_alloc(&manager->allocator, name_bytes, 1);
+    if (!name)
+        return EM_ERR_MEMORY;
+    snprintf(name, name_bytes, "%s@%s:%u", origin->name, caller->name, key);
+    em_method_desc desc = {sizeof desc,
+                           handle,
+                           name,
+                           origin->module,
+                           em_method_size(origin),
+                           em_method_checksum(origin)};
+    em_status status = emi_method_register(manager, &desc, false, out);
+    emi_free(&manager->allocator, name);
+    return status;
+}
+
+static em_status follow_adopt_locked(emi_method *context, emi_method *origin, uint64_t size)
+{
+    if (context->unloaded || origin->unloaded || !emi_tiering_locked(origin) ||
+        !emi_tiering_locked(context)) {
+        bool starved = !context->unloaded && !origin->unloaded;
+        if (!context->unloaded)
+            emi_method_unload_locked(context);
+        return starved ? EM_ERR_MEMORY
+                       : emi_fail(EM_ERR_STATE, "%s has been unloaded", origin->name);
+    }
+    context->tiering->context_size = size;
+    context->tiering->origin = origin;
+    LL_PREPEND2(origin->tiering->contexts, context, tiering->next_context);
+    origin->tiering->permanent = context->tiering->permanent = true;
+    return EM_OK;
+}
+
+em_status em_method_split(em_method *method, const em_method *caller, uint32_t key, void *handle,
+                          em_method **out)
+{
+    EMI_CALL;
+    if (out)
+        *out = NULL;
+    if (!method || !caller || !out)
+        return emi_fail_null();
+    emi_method *origin = emi_method_of(method);
+    em_manager *manager = emi_manager_of(origin);
+    uint64_t size = emi_max(em_method_size(method), 1);
+    emi_lock(manager);
+    em_status status = follow_reserve_locked(origin, size);
+    emi_unlock(manager);
+    if (status != EM_OK)
+        return status;
+    status = follow_register(method, caller, key, handle, out);
+    emi_lock(manager);
+    if (status == EM_OK)
+        status = follow_adopt_locked(emi_method_of(*out), origin, size);
+    if (status != EM_OK) {
+        manager->context_size -= size;
+        *out = NULL;
+    }
+    emi_unlock(manager);
+    return status;
+}

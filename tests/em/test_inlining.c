@@ -1,0 +1,144 @@
+/* What becomes of code that inlined a method, and of contexts. */
+#include "tests/support/mock_host.h"
+
+#include <criterion/criterion.h>
+
+static mock_host *host;
+static mock_method *caller, *callee;
+static em_method *called; /* by the caller, as its compile describes it */
+static em_verdict verdict;
+static void (*meanwhile)(void);
+
+static bool inline_by_plan(mock_host *unused, em_job *job)
+{
+    (void)unused;
+    if (em_job_method(job) != caller->method)
+        return true;
+    em_call call = {.count = 100, .callee = called};
+    em_plan *plan;
+    cr_assert_eq(em_job_plan(job, NULL, &plan), EM_OK);
+    for (em_method *method; (method = em_plan_wanted(plan));)
+        em_plan_describe(plan, &(em_body){sizeof(em_body), 10, 100, .calls = &call,
+                                          .call_count = method == caller->method});
+    if (meanwhile)
+        meanwhile();
+    verdict = em_plan_root(plan)->calls[0]->verdict;
+    cr_assert_eq(em_job_follow_plan(job, plan), EM_OK);
+    em_plan_destroy(plan);
+    return true;
+}
+
+static void set_up(void)
+{
+    host = mock_host_create(&(mock_options){
+        .threshold = 100, .in_compile = inline_by_plan, .settings = "context.budget=25"});
+    caller = mock_add(host, "caller", 10, NULL);
+    callee = mock_add(host, "callee", 10, NULL);
+    called = callee->method;
+}
+
+static void tear_down(void)
+{
+    mock_host_destroy(host);
+}
+
+TestSuite(inlining, .init = set_up, .fini = tear_down);
+
+static void compile_caller(void)
+{
+    cr_assert_eq(em_method_request(caller->method, 1, EM_URGENCY_NOW), EM_OK);
+    cr_assert_eq(mock_tier(caller), 1);
+}
+
+static void invalidate_callee(void)
+{
+    meanwhile = NULL;
+    cr_assert_eq(em_method_invalidate(callee->method, EM_VERSION_ALL, EM_SITE_NONE, NULL), EM_OK);
+}
+
+Test(inlining, invalidating_a_callee_invalidates_the_caller_and_says_why)
+{
+    compile_caller();
+    invalidate_callee();
+    cr_assert_eq(mock_tier(caller), 0);
+    em_history history[EM_MAX_HISTORY];
+    cr_assert_eq(em_method_history(caller->method, history), 2);
+    cr_assert_str_eq(history[1].reason, "it inlined callee, which was invalidated");
+    cr_assert_eq(mock_explain(caller).deopts, 0);
+}
+
+Test(inlining, a_failed_guard_in_the_callees_own_code_spares_the_caller)
+{
+    cr_assert_eq(em_method_request(callee->method, 1, EM_URGENCY_NOW), EM_OK);
+    compile_caller();
+    em_method_invalidate(callee->method, EM_VERSION_ALL, MOCK_GUARD, NULL);
+    cr_assert(mock_tier(callee) == 0 && mock_tier(caller) == 1);
+}
+
+Test(inlining, a_callee_that_is_forced_down_is_not_inlined_until_it_is_let_go)
+{
+    compile_caller();
+    cr_assert_eq(em_method_force(callee->method, 1), EM_OK);
+    cr_assert_eq(mock_tier(caller), 1);
+    cr_assert_eq(em_method_force(callee->method, 0), EM_OK);
+    cr_assert_eq(mock_tier(caller), 0);
+    compile_caller();
+    cr_assert_eq(verdict, EM_VERDICT_HELD);
+    invalidate_callee();
+    cr_assert_eq(mock_tier(caller), 1);
+}
+
+Test(inlining, either_may_be_unloaded_and_reclaimed_first)
+{
+    compile_caller();
+    em_method_unload(callee->method);
+    cr_assert_eq(mock_tier(caller), 0);
+    em_manager_reclaim(host->manager, EM_MARK_NOW);
+
+    callee = mock_add(host, "callee", 10, NULL);
+    called = callee->method;
+    compile_caller();
+    em_method_unload(caller->method);
+    em_manager_reclaim(host->manager, EM_MARK_NOW);
+    invalidate_callee();
+    cr_assert_eq(mock_stats(host).invalidated, 1);
+}
+
+Test(inlining, a_callee_that_changes_during_the_compile_has_it_made_again)
+{
+    meanwhile = invalidate_callee;
+    compile_caller();
+    cr_assert_eq(caller->attempts, 2);
+    cr_assert_eq(mock_stats(host).cancelled, 1);
+}
+
+Test(inlining, an_absorbed_callee_loses_its_waiting_job)
+{
+    mock_call(callee, 100);
+    cr_assert_eq(mock_explain(callee).state, EM_STATE_QUEUED);
+    compile_caller();
+    mock_settle(host);
+    cr_assert_eq(callee->attempts, 0);
+}
+
+Test(inlining, contexts_are_named_bounded_and_go_with_their_origin)
+{
+    static char handles[3];
+    em_method *refused;
+    cr_assert_eq(em_method_split(callee->method, caller->method, 7, &handles[0], &called), EM_OK);
+    cr_assert_str_eq(em_method_name(called), "callee@caller:7");
+    cr_assert_eq(em_method_split(called, caller->method, 1, &handles[1], &refused),
+                 EM_ERR_ARGUMENT);
+    cr_assert_eq(em_method_split(callee->method, caller->method, 8, &handles[1], &called), EM_OK);
+    cr_assert_eq(em_method_split(callee->method, caller->method, 9, &handles[2], &refused),
+                 EM_ERR_LIMIT);
+    cr_assert(!refused && !em_method_find(host->manager, &handles[2]));
+
+    compile_caller();
+    invalidate_callee();
+    cr_assert_eq(mock_tier(caller), 0);
+    em_method_unload(callee->method);
+    cr_assert(!em_method_find(host->manager, &handles[0]) &&
+              !em_method_find(host->manager, &handles[1]));
+    cr_assert_eq(em_method_split(caller->method, caller->method, 0, &handles[2], &called), EM_OK);
+}
