@@ -37,6 +37,9 @@ static bool explain_counts_locked(const emi_method *method, em_explanation *out)
             out->next_tier = emi_next_tier_locked(method, profile);
             if (!emi_profile_due(profile, &out->due_entries, &out->due_backedges))
                 out->due_entries = out->due_backedges = 0;
+            /* The total includes the loop sites, which have thresholds of their own. */
+            if (out->due_backedges <= out->backedges)
+                out->due_backedges = 0;
             return true;
         }
     }
@@ -134,15 +137,37 @@ static void explain_waiting_locked(const em_job *job, em_explanation *out)
         explain_say(out, "; there are no workers, so it waits for em_manager_poll()");
 }
 
-static void explain_counting(em_explanation *out)
+/* The best code for any of the method's loop sites, if it is of a higher tier than the method. */
+static const emi_version *explain_loop_code_locked(const emi_method *method, uint32_t tier)
 {
+    const emi_version *best = NULL;
+    for (const emi_version *version = method->tiering ? method->tiering->versions : NULL; version;
+         version = version->next)
+        if (version->state == EMI_VERSION_VALID && version->site != EM_SITE_NONE &&
+            version->tier > (best ? best->tier : tier))
+            best = version;
+    return best;
+}
+
+static void explain_counting_locked(const emi_method *method, em_explanation *out)
+{
+    const emi_version *loop = explain_loop_code_locked(method, out->tier);
+    bool past_threshold = (out->entry_threshold && out->entries >= out->entry_threshold) ||
+                          (out->backedge_threshold && out->backedges >= out->backedge_threshold);
+    if (loop)
+        explain_say(out, "its loop at site %u has code in tier %u, and the rest is ", loop->site,
+                    loop->tier);
     explain_say(out, "%s for tier %u, with %" PRIu64 " entries and %" PRIu64 " backedges",
-                out->state == EM_STATE_COUNTING ? "not yet hot enough" : "backing off",
+                out->state != EM_STATE_COUNTING ? "backing off"
+                : loop                          ? "waiting to be called again"
+                : past_threshold                ? "past its threshold, but not yet chosen"
+                                                : "not yet hot enough",
                 out->next_tier, out->entries, out->backedges);
     if (out->due_entries)
         explain_say(out, "; next looked at after %" PRIu64 " entries", out->due_entries);
     if (out->due_backedges)
-        explain_say(out, " or %" PRIu64 " backedges", out->due_backedges);
+        explain_say(out, "%s %" PRIu64 " backedges",
+                    out->due_entries ? " or" : "; next looked at after", out->due_backedges);
 }
 
 static void explain_words_locked(const emi_method *method, explain_facts facts, em_explanation *out)
@@ -162,7 +187,7 @@ static void explain_words_locked(const emi_method *method, explain_facts facts, 
     else if (out->tier == EM_TIER_NONE)
         explain_say(out, "it waits for em_method_prepare()");
     else if (facts.counted)
-        explain_counting(out);
+        explain_counting_locked(method, out);
     else
         explain_say(out, "it has no profile with a trigger, so only ticks, samples or a request "
                          "can promote it");

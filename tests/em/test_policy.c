@@ -287,8 +287,9 @@ Test(policy, explain_gives_the_counts_the_threshold_and_the_next_trigger)
     mock_call(f, 130);
     em_explanation why = mock_explain(f);
     cr_assert(why.entries == 130 && why.entry_threshold == 100 && why.next_tier == 1);
-    cr_assert_str_eq(why.text, "tier 0: not yet hot enough for tier 1, with 130 entries and 0 "
-                               "backedges; next looked at after 200 entries or 100 backedges");
+    cr_assert_str_eq(why.text, "tier 0: past its threshold, but not yet chosen for tier 1, with "
+                               "130 entries and 0 backedges; next looked at after 200 entries or "
+                               "100 backedges");
     mock_call(f, 70);
     cr_assert_str_eq(mock_explain(f).text, "tier 0: queued for tier 1, in place 1; there are no "
                                            "workers, so it waits for em_manager_poll()");

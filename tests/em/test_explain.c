@@ -1,0 +1,43 @@
+/* What em_method_explain() says must be true. */
+#include "tests/support/mock_host.h"
+
+#include <criterion/criterion.h>
+
+#include <string.h>
+
+static void expect_words(mock_method *method, const char *present, const char *absent)
+{
+    em_explanation why = mock_explain(method);
+    cr_assert(strstr(why.text, present) && !strstr(why.text, absent), "%s", why.text);
+    cr_assert(!why.due_entries || why.due_entries > why.entries, "%s", why.text);
+    cr_assert(!why.due_backedges || why.due_backedges > why.backedges, "%s", why.text);
+}
+
+Test(explain, a_method_whose_loop_has_code_is_not_called_cold)
+{
+    mock_host *host = mock_host_create(&(mock_options){.threshold = 100, .osr = true});
+    mock_method *method = mock_add(host, "main", 10, NULL);
+    mock_call(method, 1);
+    mock_loop(method, 2, 5000);
+    expect_words(method, "queued for tier 1 at site 2", "hot enough");
+    mock_settle(host);
+    expect_words(method, "its loop at site 2 has code in tier 1", "hot enough");
+    mock_host_destroy(host);
+}
+
+static em_decision put_off(void *host, const em_policy_input *input)
+{
+    (void)host, (void)input;
+    return (em_decision){.wait = 3};
+}
+
+Test(explain, a_method_that_the_policy_puts_off_is_not_called_cold)
+{
+    mock_host *host = mock_host_create(&(mock_options){.threshold = 100, .policy = put_off});
+    mock_method *method = mock_add(host, "f", 10, NULL);
+    mock_call(method, 99);
+    expect_words(method, "not yet hot enough", "past its threshold");
+    mock_call(method, 1000);
+    expect_words(method, "past its threshold", "hot enough");
+    mock_host_destroy(host);
+}
