@@ -16,6 +16,7 @@ endif
 HAVE_JEMALLOC := $(call have_headers,jemalloc/jemalloc.h)
 HAVE_JANSSON := $(call have_headers,jansson.h)
 HAVE_PROTOBUF_C := $(call have_headers,protobuf-c/protobuf-c.h)
+HAVE_LIBIBERTY := $(call have_headers,libiberty/demangle.h)
 HAVE_ZLIB := $(call have_headers,zlib.h)
 HAVE_CRITERION := $(call have_headers,criterion/types.h)
 

@@ -4,7 +4,7 @@
 BUILD_PACKAGES += gcc libc6-dev uthash-dev
 BUILD_PACKAGES += llvm-19-dev libzstd-dev
 BUILD_PACKAGES += libjemalloc-dev
-BUILD_PACKAGES += libjansson-dev libprotobuf-c-dev protobuf-c-compiler zlib1g-dev
+BUILD_PACKAGES += libjansson-dev libprotobuf-c-dev protobuf-c-compiler zlib1g-dev libiberty-dev
 
 DEMO_PACKAGES += $(BUILD_PACKAGES) clang-19 duktape-dev
 

@@ -4,6 +4,7 @@ ifeq ($(HAVE_JANSSON)$(HAVE_PROTOBUF_C)$(HAVE_ZLIB)$(call have_program,protoc-c)
 PROF := $(BUILD)/bin/em-prof
 PROF_SAMPLE := $(BUILD)/tests/em-prof/sample
 PPROF_CODE := $(BUILD)/generated/pprof.pb-c
+DEMANGLE_CFLAGS := $(if $(HAVE_LIBIBERTY),-DHAVE_LIBIBERTY)
 
 $(PPROF_CODE).c $(PPROF_CODE).h &: tools/em-prof/pprof.proto
 	@mkdir -p $(@D)
@@ -15,10 +16,11 @@ $(PPROF_CODE).o: $(PPROF_CODE).c
 $(BUILD)/obj/tools/em-prof/pprof.o: $(PPROF_CODE).h
 $(BUILD)/obj/tools/em-prof/pprof.o: EM_CFLAGS += -isystem $(BUILD)/generated
 $(BUILD)/obj/tools/em-prof/main.o: EM_CFLAGS += $(JEMALLOC_CFLAGS)
+$(BUILD)/obj/tools/em-prof/symbol.o: EM_CFLAGS += $(DEMANGLE_CFLAGS)
 $(BUILD)/obj/tools/em-prof/report.o: $(wildcard tools/em-prof/page/*)
 
 $(PROF): $(call objects,tools/em-prof/*.c) $(PPROF_CODE).o $(JEMALLOC_ADAPTER) $(LIBEM)
-	$(call link,-ljansson -lprotobuf-c -lz -lresolv $(JEMALLOC_LIBS))
+	$(call link,-ljansson -lprotobuf-c -lz -lresolv $(if $(HAVE_LIBIBERTY),-liberty) $(JEMALLOC_LIBS))
 
 $(PROF_SAMPLE): $(call objects,tests/em-prof/sample.c) $(LIBEM)
 	$(call link)
@@ -28,7 +30,7 @@ INSTALL_PROGRAMS += $(PROF)
 TEST_NEEDS += $(PROF_SAMPLE)
 BENCH_PROGRAMS += $(PROF) $(PROF_SAMPLE)
 TESTS_address += tests/em-prof/test_commands.sh tests/em-prof/test_export.sh
-LINT_FLAGS += -isystem $(BUILD)/generated
+LINT_FLAGS += -isystem $(BUILD)/generated $(DEMANGLE_CFLAGS)
 LINT_NEEDS += $(PPROF_CODE).h
 else
 UNBUILT += tools/em-prof/% tests/em-prof/%

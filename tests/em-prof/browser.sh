@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# browser.sh REPORT SCRIPT CALL: opens a report in headless Chromium, with SCRIPT added to the page,
+# browser.sh REPORT SCRIPT CALL [FLAG]...: opens a report in headless Chromium, with SCRIPT added to the page,
 # and prints what the JavaScript expression CALL gives or throws. $CHROMIUM names the browser.
 set -euo pipefail
 
@@ -22,7 +22,7 @@ END
 } >"$folder/page.html"
 
 flags=(--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
-    --disable-component-update --disable-sync --user-data-dir="$folder/user" "--window-size=1400,900")
+    --disable-component-update --disable-sync --user-data-dir="$folder/user" "--window-size=1400,900" "${@:4}")
 [[ $EUID != 0 ]] || flags+=(--no-sandbox) # it does not start as root otherwise
 "${CHROMIUM:-chromium-headless-shell}" "${flags[@]}" --dump-dom "file://$folder/page.html" 2>"$folder/log" |
     sed -n '/^<html[^>]*>answer: /,$ { s/^<html[^>]*>answer: //; s/<\/html>$//; p }'

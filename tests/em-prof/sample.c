@@ -1,7 +1,7 @@
 /* Saves profiles with known contents, by driving a real manager on a fake clock.
  *
  *     sample story|later|hostile|huge|untidy|empty FILE
- *     sample nameless FILE
+ *     sample nameless|mangled|verdicts|restless FILE
  *     sample lazy FILE CHECKSUM
  *     sample many FILE METHODS SEED
  */
@@ -80,8 +80,9 @@ static void start(void)
     check(em_collector_create(manager, &desc, &values));
     check(em_jit_register(
         manager, &(em_jit_desc){.size = sizeof(em_jit_desc), .generates = {edges, values}}, NULL));
-    check(em_jit_register(manager, &(em_jit_desc){.size = sizeof(em_jit_desc), .compile = compile},
-                          NULL));
+    check(em_jit_register(
+        manager, &(em_jit_desc){.size = sizeof(em_jit_desc), .compile = compile, .osr = true},
+        NULL));
 }
 
 static em_module *add_module(const char *name)
@@ -302,6 +303,53 @@ static void call_the_nameless(void)
     record(add_sites(add_method(NULL, "caller", 1)), 0, (uintptr_t)"", 100);
 }
 
+static void use_mangled_names(void)
+{
+    static const char *const names[] = {
+        "_ZN3geo4areaEi", "_ZN3geo4areaEd", "_ZN4core3fmt5write17h0123456789abcdefE",
+        "_RNvNtCs1234_7mycrate5parse5token",
+        ("_ZNSt6vectorINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEESaIS5_EE9push_"
+         "backERKS5_"),
+        "_Znot_mangled",
+        /* Each argument is a pair of the one before, so this stands for a terabyte. */
+        ("_Z1f1PIiiES_IS0_S0_ES_IS1_S1_ES_IS2_S2_ES_IS3_S3_ES_IS4_S4_ES_IS5_S5_ES_IS6_S6_ES_IS7_S7_"
+         "E"
+         "S_IS8_S8_ES_IS9_S9_ES_ISA_SA_ES_ISB_SB_ES_ISC_SC_ES_ISD_SD_ES_ISE_SE_ES_ISF_SF_E"
+         "S_ISG_SG_ES_ISH_SH_ES_ISI_SI_ES_ISJ_SJ_ES_ISK_SK_ES_ISL_SL_ES_ISM_SM_ES_ISN_SN_E"
+         "S_ISO_SO_ES_ISP_SP_ES_ISQ_SQ_ES_ISR_SR_ES_ISS_SS_ES_IST_ST_ES_ISU_SU_ES_ISV_SV_E")};
+    site_name = "call at shapes.cpp:3";
+    for (uint32_t i = 0; i < LENGTH(names); i++) {
+        em_method *method = add_method(NULL, names[i], 1);
+        add_loop(method, "src/shapes.cpp", 1, 1, 100 - i, 5, 5);
+        record(add_sites(method), 0, (uintptr_t)names[0], 100 - i);
+    }
+}
+
+/* Methods that are easily described wrongly. */
+static void invite_wrong_verdicts(void)
+{
+    em_method *method = add_method(NULL, "spins", 1);
+    add_loop(method, "app.c", 10, 1, 1, 1000000, 0);
+    em_method_desc same = {.size = sizeof same, .handle = em_method_handle(method)};
+    em_tick32_trip(manager, &same, 4, &(int32_t){INT32_MAX});
+    em_manager_poll(manager, 1);
+    em_method_cool(method); /* withdraws the job for the whole method, which ticks also make */
+    method = add_method(NULL, "ahead", 2);
+    add_loop(method, "app.c", 20, 1, 0, 0, 0);
+    check(em_method_request(method, 1, EM_URGENCY_IDLE));
+}
+
+/* More events than a history keeps, in a method with a graph too large for its frame. */
+static void never_settle(void)
+{
+    em_method *method = add_method(NULL, "restless", 1);
+    for (int i = 0; i < 10; i++) {
+        promote(method);
+        check(em_method_invalidate(method, EM_VERSION_ALL, (uint32_t)i, "another shape"));
+    }
+    add_loop(method, "app.c", 10, 12, 1, 900, 0);
+}
+
 /* Methods of 7 to 27 edges and 4 value sites, with long-tailed heat. One in 20 is promoted. */
 static void make_many(size_t count, unsigned seed)
 {
@@ -343,6 +391,12 @@ int main(int argc, char **argv)
         be_untidy();
     else if (strcmp(scenario, "nameless") == 0)
         call_the_nameless();
+    else if (strcmp(scenario, "mangled") == 0)
+        use_mangled_names();
+    else if (strcmp(scenario, "verdicts") == 0)
+        invite_wrong_verdicts();
+    else if (strcmp(scenario, "restless") == 0)
+        never_settle();
     else if (strcmp(scenario, "lazy") == 0 && argc == 4)
         end_while_queued((uint32_t)strtoul(argv[3], NULL, 10));
     else if (strcmp(scenario, "many") == 0 && argc == 5)

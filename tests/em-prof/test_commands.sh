@@ -94,13 +94,67 @@ explain_tells_the_story() {
     same "$(ask '.methods[].verdict' explain --name disp story.emprof)" \
         '"It ended in tier 1, the last of its chain."'
     ask '.methods[].verdict' explain parse story.emprof >out
-    has out 'not hot enough for the next, with 100 entries and 400 backedges. It was next due at'
+    has out 'did not find it worth the next, with 100 entries and 400 backedges. It was next due at'
     ask '.methods[].verdict' explain parse_asm story.emprof >out
     has out 'blocked'
     has out 'inline assembly'
     refused 1 "'pars' matches 2 methods" explain pars story.emprof
     same "$(ask '.methods | length' explain twin hostile.emprof)" 2
     same "$(ask '.methods[0].entries' explain 'bad\xff\xc0utf\xed\xa0\x80' hostile.emprof)" 106
+}
+
+verdicts_are_true() {
+    sample verdicts verdicts.emprof
+    same "$(ask '.methods[].verdict' explain spins verdicts.emprof)" \
+        '"It ended in tier 0: it was called only once. Its hot loop at app.c:11 had code of its own in tier 1."'
+    em-prof explain ahead verdicts.emprof >out
+    has out 'no probe saw it run'
+    fails grep -w hot out
+    same "$(ask '[.waiting, .queued]' summary verdicts.emprof)" '[0,[]]'
+}
+
+names_are_demangled_and_shortened() {
+    need /usr/include/libiberty/demangle.h
+    sample mangled mangled.emprof
+    timeout 20 em-prof methods mangled.emprof >out
+    has out ' geo::area(int)'
+    has out ' core::fmt::write'
+    has out ' mycrate::parse::token'
+    has out ' std::vector<...>::push_back'
+    has out ' _Znot_mangled'
+    (($(wc -L <out) < 140))
+    em-prof values mangled.emprof >out
+    has out '* geo::area(int)'
+    same "$(ask '[.methods[].name]' methods --name 'GEO::a' mangled.emprof)" '["_ZN3geo4areaEi","_ZN3geo4areaEd"]'
+    same "$(ask .total methods --name '*::parse::*' mangled.emprof)" 1
+    same "$(ask '[.methods[].demangled]' explain 'geo::area(double)' mangled.emprof)" '["geo::area(double)"]'
+    same "$(ask '[.methods[].entries]' explain 'std::vector<...>::push_back' mangled.emprof)" '[96]'
+    refused 1 'geo::area(int); geo::area(double)' explain geo::area mangled.emprof
+}
+
+loops_and_sites_quote_their_source() {
+    mkdir -p quoted/src quoted/.private && cd quoted
+    sample mangled mangled.emprof
+    em-prof explain _ZN3geo4areaEi mangled.emprof >out
+    has out '5 4 shapes.cpp:2'
+    printf 'int area(int n) {\n\twhile (n--)\r\n    each(\033n);\n' >src/shapes.cpp
+    em-prof explain _ZN3geo4areaEi mangled.emprof >out
+    harmless out
+    has out '5 4 shapes.cpp:2 while (n--)'
+    has out ' each(\x1bn);'
+    same "$(ask '.sites[0] | [.file, .line, .source]' values mangled.emprof)" '["src/shapes.cpp",3,"each(\\x1bn);"]'
+    same "$(ask '.sites[0].source' values --no-source mangled.emprof)" null
+    mv src/shapes.cpp .private/key
+    ln -s ../.private/key src/shapes.cpp
+    same "$(ask '.sites[0].source' values mangled.emprof)" null
+    install -m 600 .private/key ../secret
+    ln -sf ../../secret src/shapes.cpp
+    same "$(ask '.sites[0].source' values mangled.emprof)" null
+    chmod 644 ../secret
+    same "$(ask '.sites[0].source != null' values mangled.emprof)" true
+    rm src/shapes.cpp
+    mkfifo src/shapes.cpp
+    timeout 20 em-prof values mangled.emprof
 }
 
 diff_finds_what_moved() {
@@ -128,7 +182,7 @@ summary_lists_what_was_left_in_the_queue() {
     same "$(ask '[.waiting, .queued[].name]' summary lazy.emprof)" '[1,"late"]'
     em-prof explain late lazy.emprof >out
     has out 'still in the queue'
-    has out '5 4 late.c:14 -> 11'
+    has out '5 4 late.c:11'
 }
 
 a_longer_run_of_the_same_is_no_different() {
@@ -296,7 +350,8 @@ help_and_version() {
 for name in summary_adds_up methods_are_ranked top_is_a_prefix_of_all names_filter tables_are_aligned \
     sites_are_classed_and_ranked_by_gain edges_give_branch_shares explain_tells_the_story \
     a_checksum_may_come_with_the_edges summary_lists_what_was_left_in_the_queue \
-    a_site_with_no_named_value_is_not_megamorphic \
+    a_site_with_no_named_value_is_not_megamorphic verdicts_are_true \
+    names_are_demangled_and_shortened loops_and_sites_quote_their_source \
     diff_finds_what_moved a_longer_run_of_the_same_is_no_different \
     merge_weighs_and_names_a_damaged_input a_profile_round_trips order_lists_what_ran \
     hostile_names_stay_text counts_near_the_limit_do_not_wrap an_empty_profile_is_an_answer \

@@ -1,7 +1,5 @@
 #include "analysis.h"
 
-#include <fnmatch.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,9 +24,9 @@ digest digest_of(const em_saved_method *method, size_t index)
                      .backedges = em_snapshot_backedges(method->snapshot),
                      .size = method->size,
                      .tier = method->tier,
+                     .precision = method->tier ? COUNTS_PARTIAL : COUNTS_EXACT,
                      .hot = method->hot_runs > 0,
-                     .waiting =
-                         method->state == EM_STATE_QUEUED || method->state == EM_STATE_COMPILING};
+                     .history_cut = method->history_count == EM_MAX_HISTORY};
     size_t count;
     const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
     result.work = count ? 0 : emi_add_sat(result.entries, result.backedges);
@@ -43,8 +41,22 @@ digest digest_of(const em_saved_method *method, size_t index)
             result.deopts++;
         else
             result.compiles++;
+        if (event->kind == EM_HISTORY_COMPILED && event->tier)
+            result.precision = COUNTS_PARTIAL;
     }
+    result.hot &= has_run(&result) || result.tier; /* a warm start also asks for what never runs */
+    result.waiting =
+        result.hot && (method->state == EM_STATE_QUEUED || method->state == EM_STATE_COMPILING);
     return result;
+}
+
+source_place place_of_loop(const em_saved_method *method, uint32_t key)
+{
+    size_t count;
+    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
+    const em_edge_count *back = count ? em_snapshot_edge(method->snapshot, key) : NULL;
+    uint32_t head = back && back->to != EM_FLOW_EXIT ? blocks[back->to].line : 0;
+    return (source_place){method->file, head || !back ? head : blocks[back->from].line};
 }
 
 uint32_t first_line_of(const em_saved_method *method)
@@ -104,6 +116,7 @@ site site_of(const em_saved_method *method, const em_value_counts *counts)
     site result = {.module = method->module,
                    .method = method->name,
                    .name = em_saved_site_name(method, counts->key),
+                   .file = method->file,
                    .key = counts->key,
                    .kind = counts->kind,
                    .class = site_class_of(counts),
@@ -135,13 +148,15 @@ const char *site_kind_text(em_value_kind kind)
 
 const char *site_text(const site *at)
 {
-    return formatted("#%" PRIu32 "%s%s", at->key, at->name ? " " : "", at->name ? at->name : "");
+    return JOINED("#", number_text(at->key), at->name ? " " : "", at->name ? at->name : "");
 }
 
 const char *value_text(const site *at, size_t place)
 {
-    return at->symbols[place] ? at->symbols[place]
-                              : formatted("%" PRId64, (int64_t)at->top[place].value);
+    uint64_t number = at->top[place].value;
+    return at->symbols[place]   ? at->symbols[place]
+           : number > INT64_MAX ? JOINED("-", number_text(-number))
+                                : number_text(number);
 }
 
 void offer_sites(ranking *sites, const em_saved_method *method, size_t index)
@@ -163,19 +178,6 @@ void offer_sites(ranking *sites, const em_saved_method *method, size_t index)
 
 /* Profiles */
 
-/* A name may be given as it is, or as em-prof prints it. */
-static bool is_named(const char *name, const char *pattern)
-{
-    return strcmp(name, pattern) == 0 || strcmp(escaped(name), pattern) == 0;
-}
-
-static bool matches(const char *name, const char *pattern)
-{
-    return !pattern || strcasestr(name, pattern) ||
-           (escaped(name) != name && strcasestr(escaped(name), pattern)) ||
-           (strpbrk(pattern, "*?[") && fnmatch(pattern, name, FNM_CASEFOLD) == 0);
-}
-
 static em_saved_method *open_record(const em_saved *saved, size_t index)
 {
     em_saved_method *method;
@@ -193,6 +195,23 @@ static void keep_exact_matches(profile *source, const char *name)
         source->methods.count = kept;
 }
 
+static bool passes(const digest *method, filter wanted)
+{
+    return (!wanted.name || name_matches(method->name, wanted.name)) &&
+           (!wanted.module || name_matches(method->module, wanted.module));
+}
+
+static void conclude_filter(profile *source, filter wanted)
+{
+    if (!source->methods.count && !wanted.may_pass_none && (wanted.name || wanted.module))
+        fail("none of the profile's %s methods matches%s%s",
+             count_text(em_saved_method_count(source->saved)),
+             wanted.name ? formatted(" the name '%s'", wanted.name) : "",
+             wanted.module ? formatted(" in a module '%s'", wanted.module) : "");
+    if (wanted.name && wanted.prefer_exact)
+        keep_exact_matches(source, wanted.name);
+}
+
 profile profile_scan(em_saved *saved, filter wanted, method_visitor *visit, void *context)
 {
     profile result = {.saved = saved};
@@ -203,22 +222,34 @@ profile profile_scan(em_saved *saved, filter wanted, method_visitor *visit, void
         em_saved_method *method = open_record(saved, i);
         digest found = digest_of(method, i);
         result.work += (double)found.work;
+        result.time_ns += (double)found.time_ns;
         first_module = first_module ? first_module : found.module;
-        result.many_modules |= strcmp(first_module, found.module) != 0;
-        if (matches(found.name, wanted.name) && matches(found.module, wanted.module)) {
+        result.many_modules = result.many_modules || strcmp(first_module, found.module) != 0;
+        if (passes(&found, wanted)) {
             PUSH(result.methods, found);
             if (visit)
-                visit(context, method, i);
+                visit(context, method, &found);
         }
         em_saved_method_close(method);
     }
-    if (!result.methods.count && !wanted.may_pass_none && (wanted.name || wanted.module))
-        fail("none of the profile's %s methods matches%s%s", count_text(count),
-             wanted.name ? formatted(" the name '%s'", wanted.name) : "",
-             wanted.module ? formatted(" in a module '%s'", wanted.module) : "");
-    if (wanted.name && wanted.prefer_exact)
-        keep_exact_matches(&result, wanted.name);
+    conclude_filter(&result, wanted);
     return result;
+}
+
+void profile_filter(profile *source, filter wanted)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < source->methods.count; i++)
+        if (passes(&source->methods.items[i], wanted))
+            source->methods.items[kept++] = source->methods.items[i];
+    source->methods.count = kept;
+    conclude_filter(source, wanted);
+}
+
+double share_in(const profile *source, const digest *method)
+{
+    return source->time_ns > 0 ? (double)method->time_ns / source->time_ns
+                               : share_of((double)method->work, source->work);
 }
 
 void profile_free(profile *source)
@@ -236,6 +267,16 @@ em_saved_method *profile_open(const profile *source, size_t place)
 double by_work(const digest *method)
 {
     return (double)method->work;
+}
+
+double by_time(const digest *method)
+{
+    return method->time_ns ? (double)method->time_ns : by_work(method) * 0x1p-65;
+}
+
+double by_setbacks(const digest *method)
+{
+    return (double)method->deopts + (double)method->failures;
 }
 
 void profile_rank(profile *source, double (*score)(const digest *), size_t top)
@@ -274,18 +315,6 @@ bool *profile_homonyms(const profile *source)
     free(first_with_name.items);
     names_free(&seen);
     return homonyms;
-}
-
-size_t function_name_length(const char *name)
-{
-    static const char mark[] = ".cold.";
-    for (size_t length = strlen(name), end = length;; length = end -= strlen(mark)) {
-        while (end && name[end - 1] >= '0' && name[end - 1] <= '9')
-            end--;
-        if (end == length || end <= strlen(mark) ||
-            strncmp(name + end - strlen(mark), mark, strlen(mark)) != 0)
-            return length;
-    }
 }
 
 const char *unique_name(const digest *method, bool homonym)

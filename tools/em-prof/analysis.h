@@ -3,12 +3,20 @@
 #define PROF_ANALYSIS_H
 
 #include "ranking.h"
-#include "sheet.h"
+#include "source.h"
+#include "symbol.h"
 
 #include <em/manager.h>
 #include <em/saved.h>
 
 /* Methods */
+
+/* How far a method's counts can be trusted. */
+typedef enum precision {
+    COUNTS_EXACT,
+    COUNTS_ESTIMATED,
+    COUNTS_PARTIAL /* it went on in code that does not count */
+} precision;
 
 /* What is kept of each method once its record is closed. The text is the saved profile's. */
 typedef struct digest {
@@ -17,17 +25,27 @@ typedef struct digest {
     const char *file; /* or NULL */
     uint64_t entries, backedges;
     uint64_t work; /* blocks run; without a graph, entries and backedges */
-    uint64_t compile_ns;
+    uint64_t time_ns, compile_ns;
     uint32_t size, tier;
     uint32_t compiles, failures, deopts;
+    precision precision;
     bool hot;
-    bool waiting; /* for a compile, when it was saved */
+    bool history_cut; /* or may have been */
+    bool waiting;     /* for a compile, when it was saved */
 } digest;
 
 digest digest_of(const em_saved_method *method, size_t index);
 
+static inline bool has_run(const digest *method)
+{
+    return method->work || method->time_ns;
+}
+
 /* Whatever their checksum. */
 const em_edge_count *edges_of(const em_saved_method *method, size_t *count);
+
+/* Where the loop or side exit `key` is: the line that its edge leads to. Its line may be 0. */
+source_place place_of_loop(const em_saved_method *method, uint32_t key);
 
 /* The line of the first block that has one, or 0. */
 uint32_t first_line_of(const em_saved_method *method);
@@ -45,7 +63,7 @@ typedef enum site_class { SITE_UNUSED, SITE_MONO, SITE_POLY, SITE_MEGA, SITE_UNK
 typedef struct site {
     size_t method_index;
     const char *module, *method;
-    const char *name; /* or NULL */
+    const char *name, *file; /* its own, and its method's; either may be NULL */
     uint32_t key;
     em_value_kind kind;
     site_class class;
@@ -77,30 +95,33 @@ typedef struct filter {
 typedef struct profile {
     em_saved *saved;
     VECTOR(digest) methods; /* those that pass the filter, in the file's order */
-    double work;            /* of every method, filtered or not */
+    double work, time_ns;   /* of every method, filtered or not */
     bool many_modules;
 } profile;
 
-typedef void method_visitor(void *context, const em_saved_method *method, size_t index);
+typedef void method_visitor(void *context, const em_saved_method *method, const digest *totals);
 
 /* Takes over `saved`, and shows `visit`, which may be NULL, each method that passes the filter.
  * Unless told otherwise, fails if a filter passes none. */
 profile profile_scan(em_saved *saved, filter wanted, method_visitor *visit, void *context);
+void profile_filter(profile *source, filter wanted);
 void profile_free(profile *source);
+
+/* The method's share of the time, or if the profile has none, of the work. */
+double share_in(const profile *source, const digest *method);
 
 /* Opens the record of `source->methods.items[place]`, and shows progress. */
 em_saved_method *profile_open(const profile *source, size_t place);
 
 /* Moves the `top` highest-scoring methods to the front, in order, and drops the rest. */
 void profile_rank(profile *source, double (*score)(const digest *), size_t top);
+double by_setbacks(const digest *method);
 double by_work(const digest *method);
+double by_time(const digest *method); /* and without time, by work */
 
 /* For formats that know only a name: says of each method whether its name is in several modules,
  * and so needs qualifying. The caller frees the array. */
 bool *profile_homonyms(const profile *source);
-
-/* Leaves off each ".cold.N" at the end, which names a part that a compiler has split off. */
-size_t function_name_length(const char *name);
 
 /* "module;name" for a homonym, "(unnamed)" for no name. Raw, and temporary. */
 const char *unique_name(const digest *method, bool homonym);

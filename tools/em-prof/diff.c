@@ -31,7 +31,7 @@ typedef struct comparison {
     ranking methods, values;
 } comparison;
 
-static void visit_for_totals(void *context, const em_saved_method *method, size_t index)
+static void visit_for_totals(void *context, const em_saved_method *method, const digest *own)
 {
     side *totals = context;
     size_t count;
@@ -41,7 +41,7 @@ static void visit_for_totals(void *context, const em_saved_method *method, size_
     const em_value_counts *sites = em_snapshot_values(method->snapshot, &count);
     for (size_t i = 0; i < count; i++)
         totals->events += (double)sites[i].total;
-    totals->work += (double)digest_of(method, index).work;
+    totals->work += (double)own->work;
 }
 
 static double work_share(const comparison *both, const method_move *move, int which)
@@ -243,7 +243,7 @@ static void show_method_moves(sheet *page, comparison *both)
         SHEET_ROW(page, CHANGE(after - before), SHARE(before), SHARE(after),
                   old ? COUNT(old->work) : NONE, new ? COUNT(new->work) : NONE,
                   old ? NUMBER(old->tier) : NONE, new ? NUMBER(new->tier) : NONE,
-                  TONED(note, TONE_WARY), TEXT(either->module), TEXT(either->name));
+                  TONED(note, TONE_WARY), TEXT(either->module), NAME(either->name));
     }
 }
 
@@ -260,8 +260,8 @@ static void show_value_moves(sheet *page, comparison *both)
         const value_move *move = ranking_at(&both->values, i);
         const site *at = &move->at;
         SHEET_ROW(page, CHANGE(move->shares[NEW] - move->shares[OLD]), SHARE(move->shares[OLD]),
-                  SHARE(move->shares[NEW]), COUNT(move->events), TEXT(at->module), TEXT(at->method),
-                  NUMBER(at->key), TEXT(site_text(at)), TEXT(value_text(at, move->place)));
+                  SHARE(move->shares[NEW]), COUNT(move->events), TEXT(at->module), NAME(at->method),
+                  NUMBER(at->key), TEXT(site_text(at)), NAME(value_text(at, move->place)));
     }
 }
 

@@ -9,7 +9,9 @@ static void show_identity(sheet *page, const profile *source, const em_saved_met
                           const digest *totals)
 {
     uint32_t line = first_line_of(method);
-    sheet_fact(page, NULL, "Method", TONED(method->name, TONE_BOLD));
+    sheet_fact(page, NULL, "Method", TONED(full_name(method->name), TONE_BOLD));
+    sheet_fact(page, NULL, "Symbol",
+               full_name(method->name) != method->name ? TEXT(method->name) : NONE);
     sheet_fact(page, NULL, "Module", *method->module ? TEXT(method->module) : NONE);
     sheet_fact(page, NULL, "Source",
                !totals->file ? NONE
@@ -52,7 +54,8 @@ static void show_history(sheet *page, const em_saved_method *method)
 
 static void show_loops(sheet *page, const em_saved_method *method, size_t top)
 {
-    static const column columns[] = {{NULL, "COUNT"}, {NULL, "SITE"}, {NULL, "SOURCE"}};
+    static const column columns[] = {
+        {NULL, "COUNT"}, {NULL, "SITE"}, {NULL, "PLACE"}, {NULL, "SOURCE"}};
     size_t count;
     const em_site_count *loops = em_snapshot_sites(method->snapshot, &count);
     ranking best = RANKING(em_site_count, top);
@@ -65,9 +68,9 @@ static void show_loops(sheet *page, const em_saved_method *method, size_t top)
     count = ranking_sort(&best);
     for (size_t i = 0; i < count; i++) {
         const em_site_count *loop = ranking_at(&best, i);
-        const em_edge_count *counts = em_snapshot_edge(method->snapshot, loop->key);
-        edge back = counts ? edge_of(method, counts) : (edge){0};
-        SHEET_ROW(page, COUNT(loop->count), NUMBER(loop->key), TEXT(source_text(&back)));
+        source_place place = place_of_loop(method, loop->key);
+        SHEET_ROW(page, COUNT(loop->count), NUMBER(loop->key), TEXT(place_text(place)),
+                  TONED(source_line(place), TONE_DIM));
     }
     ranking_free(&best);
 }
@@ -94,13 +97,13 @@ static void refuse_ambiguity(const profile *source, const char *pattern)
     enum { LISTED = 5 };
     const digest *methods = source->methods.items;
     size_t count = source->methods.count, same = 1;
-    while (same < count && strcmp(methods[same].name, methods[0].name) == 0)
+    while (same < count && strcmp(full_name(methods[same].name), full_name(methods[0].name)) == 0)
         same++;
     if (same == count)
         return;
-    const char *list = methods[0].name;
+    const char *list = full_name(methods[0].name);
     for (size_t i = 1; i < count && i < LISTED; i++)
-        list = formatted("%s, %s", list, methods[i].name);
+        list = formatted("%s; %s", list, full_name(methods[i].name));
     fail("'%s' matches %s methods; give the whole name. The hottest: %s", pattern,
          count_text(count), list);
 }
@@ -111,14 +114,14 @@ void run_explain(const request *asked, FILE *out)
     wanted.prefer_exact = true;
     profile source =
         profile_scan(read_inputs(asked->inputs, asked->input_count), wanted, NULL, NULL);
-    profile_rank(&source, by_work, SIZE_MAX);
+    profile_rank(&source, by_time, SIZE_MAX);
     refuse_ambiguity(&source, wanted.name);
     sheet *page = sheet_open(out, asked->json);
     sheet_table(page, "methods", NULL, NULL, 0);
     for (size_t i = 0; i < source.methods.count; i++) {
         em_saved_method *method = profile_open(&source, i);
         if (asked->json)
-            encode_method(sheet_json_row(page), method);
+            encode_method(sheet_json_row(page), method, true);
         else
             tell(page, &source, method, &source.methods.items[i], asked->top);
         em_saved_method_close(method);

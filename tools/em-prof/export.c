@@ -245,7 +245,7 @@ static void write_everything(const profile *source, FILE *out)
     sheet_table(page, "methods", NULL, NULL, 0);
     for (size_t i = 0; i < source->methods.count; i++) {
         em_saved_method *method = profile_open(source, i);
-        encode_method(sheet_json_row(page), method);
+        encode_method(sheet_json_row(page), method, false);
         em_saved_method_close(method);
     }
     sheet_table(page, "accesses", NULL, access_columns, LENGTH(access_columns));
@@ -269,7 +269,7 @@ void run_export(const request *asked, FILE *out)
     profile source =
         profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter, NULL, NULL);
     if (asked->top != SIZE_MAX)
-        profile_rank(&source, by_work, asked->top);
+        profile_rank(&source, by_time, asked->top);
     writers[format](&source, out);
     profile_free(&source);
 }

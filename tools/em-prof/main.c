@@ -35,7 +35,8 @@ static const char help[] =
     "\n"
     "Options:\n"
     "  -n, --name=PATTERN    only methods whose name contains PATTERN, in either\n"
-    "                        case, or matches it as a shell wildcard\n"
+    "                        case, or matches it as a shell wildcard;\n"
+    "                        C++ and Rust names match mangled or not\n"
     "  -m, --module=PATTERN  the same, for their module\n"
     "  -t, --top=N           only the first N rows, or all for 0; tables show 20\n"
     "  -j, --json            print JSON in place of tables\n"
@@ -44,6 +45,7 @@ static const char help[] =
     "  -f, --format=FORMAT   for export: proftext, json, pprof or lcov;\n"
     "                        for order: lld (the default), gold or ld\n"
     "  -k, --kind=KIND       for order: the access log's data of KIND, by first touch\n"
+    "      --no-source       do not quote the program's source files\n"
     "  -w, --weight=N        multiply the counts of the FILEs after it by N\n"
     "  -o, --output=FILE     write to FILE, which is replaced only on success\n"
     "  -h, --help            print this help\n"
@@ -70,7 +72,7 @@ static const char help[] =
 typedef struct command {
     const char *name;
     void (*run)(const request *asked, FILE *out); /* NULL for merge, which libem writes */
-    const char *options;                          /* the letters that it takes, besides o and w */
+    const char *options; /* the letters that it takes, besides o, w and S */
     size_t top;
 } command;
 
@@ -81,13 +83,19 @@ static const command commands[] = {
     {"merge", NULL, "", SIZE_MAX},           {"order", run_order, "nmtfk", SIZE_MAX},
     {"report", run_report, "nmt", SIZE_MAX}, {"export", run_export, "nmtf", SIZE_MAX}};
 
-static const struct option options[] = {
-    {"name", required_argument, NULL, 'n'},   {"module", required_argument, NULL, 'm'},
-    {"top", required_argument, NULL, 't'},    {"json", no_argument, NULL, 'j'},
-    {"sort", required_argument, NULL, 's'},   {"format", required_argument, NULL, 'f'},
-    {"kind", required_argument, NULL, 'k'},   {"weight", required_argument, NULL, 'w'},
-    {"output", required_argument, NULL, 'o'}, {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},      {0}};
+static const struct option options[] = {{"name", required_argument, NULL, 'n'},
+                                        {"module", required_argument, NULL, 'm'},
+                                        {"top", required_argument, NULL, 't'},
+                                        {"json", no_argument, NULL, 'j'},
+                                        {"sort", required_argument, NULL, 's'},
+                                        {"format", required_argument, NULL, 'f'},
+                                        {"kind", required_argument, NULL, 'k'},
+                                        {"weight", required_argument, NULL, 'w'},
+                                        {"output", required_argument, NULL, 'o'},
+                                        {"help", no_argument, NULL, 'h'},
+                                        {"no-source", no_argument, NULL, 'S'},
+                                        {"version", no_argument, NULL, 'V'},
+                                        {0}};
 
 static uint64_t parse_number(const char *option, const char *text, uint64_t least)
 {
@@ -171,6 +179,9 @@ static void take_option(parser *line, int letter, const char *word)
     case 'o':
         asked->output = optarg;
         break;
+    case 'S':
+        sources_disable();
+        break;
     case 'h':
         print_and_exit(help);
     case 'V':
@@ -190,7 +201,7 @@ static void complete(parser *line)
     if (!chosen)
         fail_usage("no command given");
     for (const struct option *each = options; each->name; each++)
-        if (line->given[each->val] && !strchr("ow", each->val) &&
+        if (line->given[each->val] && !strchr("owS", each->val) &&
             !strchr(chosen->options, each->val))
             fail_usage("%s does not take --%s", chosen->name, each->name);
     if (line->weight_unused)

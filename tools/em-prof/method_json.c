@@ -20,10 +20,17 @@ static void encode_count_if(encoder *json, const char *key, bool present, uint64
         encode_null(json, key);
 }
 
-void encode_site_members(encoder *json, const site *at)
+void encode_site_members(encoder *json, const site *at, bool with_source)
 {
+    source_place place = place_of_site(at->name, at->file);
     encode_count(json, "key", at->key);
     encode_text(json, "name", at->name);
+    if (place.line) {
+        encode_text(json, "file", place.file);
+        encode_count(json, "line", place.line);
+        if (with_source)
+            encode_text(json, "source", source_line(place));
+    }
     encode_text(json, "kind", site_kind_text(at->kind));
     encode_text(json, "class", site_class_text(at->class));
     encode_count(json, "total", at->total);
@@ -33,7 +40,10 @@ void encode_site_members(encoder *json, const site *at)
     encode_open(json, "values", '[');
     for (size_t i = 0; i < at->count; i++) {
         encode_open(json, NULL, '{');
-        encode_text(json, "value", value_text(at, i));
+        const char *value = value_text(at, i), *brief = short_name(value);
+        encode_text(json, "value", value);
+        if (brief != value)
+            encode_text(json, "short", brief);
         encode_count(json, "count", at->top[i].count);
         encode_count(json, "low", at->top[i].low);
         encode_count(json, "high", at->top[i].high);
@@ -84,13 +94,47 @@ static void encode_graph(encoder *json, const em_saved_method *method)
     encode_close(json, '}');
 }
 
-static void encode_sites(encoder *json, const em_saved_method *method)
+/* The text of its loops' lines and of its hottest blocks', by line. */
+static void encode_source(encoder *json, const em_saved_method *method)
+{
+    enum { MOST = 24 };
+    size_t loop_count, block_count;
+    const em_site_count *loops = em_snapshot_sites(method->snapshot, &loop_count);
+    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &block_count);
+    bool at_hand = source_is_at_hand(method->file);
+    ranking hottest = RANKING(uint32_t, MOST);
+    for (size_t i = 0; at_hand && i < block_count; i++) {
+        uint32_t *room = blocks[i].count ? ranking_offer(&hottest, (double)blocks[i].count) : NULL;
+        if (room)
+            *room = blocks[i].line;
+    }
+    names seen = {0};
+    size_t count = ranking_sort(&hottest);
+    encode_open(json, "source", '{');
+    for (size_t i = 0; at_hand && i < count + loop_count; i++) {
+        uint32_t line = i < count ? *(const uint32_t *)ranking_at(&hottest, i)
+                                  : place_of_loop(method, loops[i - count].key).line;
+        const char *text = source_line((source_place){method->file, line});
+        size_t known = seen.count;
+        if (text && names_number(&seen, number_text(line)) == known)
+            encode_text(json, number_text(line), text);
+    }
+    encode_close(json, '}');
+    names_free(&seen);
+    ranking_free(&hottest);
+}
+
+static void encode_sites(encoder *json, const em_saved_method *method, bool with_source)
 {
     size_t count;
     const em_site_count *loops = em_snapshot_sites(method->snapshot, &count);
     encode_open(json, "loops", '{');
     ENCODE_COLUMN(json, "key", loops, count, key);
     ENCODE_COLUMN(json, "count", loops, count, count);
+    encode_open(json, "line", '[');
+    for (size_t i = 0; i < count; i++)
+        encode_count(json, NULL, place_of_loop(method, loops[i].key).line);
+    encode_close(json, ']');
     encode_close(json, '}');
 
     const em_value_counts *all = em_snapshot_values(method->snapshot, &count);
@@ -98,17 +142,20 @@ static void encode_sites(encoder *json, const em_saved_method *method)
     for (size_t i = 0; i < count; i++) {
         site each = site_of(method, &all[i]);
         encode_open(json, NULL, '{');
-        encode_site_members(json, &each);
+        encode_site_members(json, &each, with_source);
         encode_close(json, '}');
     }
     encode_close(json, ']');
 }
 
-void encode_method(encoder *json, const em_saved_method *method)
+void encode_method(encoder *json, const em_saved_method *method, bool with_source)
 {
+    static const char *const precisions[] = {"exact", "estimated", "partial"};
+    const char *full = full_name(method->name);
     digest totals = digest_of(method, 0);
     encode_open(json, NULL, '{');
     encode_text(json, "name", method->name);
+    encode_text(json, "demangled", full != method->name ? full : NULL);
     encode_text(json, "module", method->module);
     encode_text(json, "file", method->file);
     encode_count(json, "size", method->size);
@@ -120,11 +167,15 @@ void encode_method(encoder *json, const em_saved_method *method)
     encode_count(json, "entries", totals.entries);
     encode_count(json, "backedges", totals.backedges);
     encode_count(json, "work", totals.work);
+    encode_text(json, "counts", precisions[totals.precision]);
     encode_flag(json, "approximate", em_snapshot_is_approximate(method->snapshot));
     encode_text(json, "state", state_text(method->state));
     encode_text(json, "verdict", verdict_of(method));
+    encode_flag(json, "history_cut", totals.history_cut);
     encode_history(json, method);
     encode_graph(json, method);
-    encode_sites(json, method);
+    encode_sites(json, method, with_source);
+    if (with_source)
+        encode_source(json, method);
     encode_close(json, '}');
 }

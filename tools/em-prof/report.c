@@ -3,6 +3,8 @@
  * The index of every method is plain JSON, read at once. The rest is deflated in chunks that the
  * page opens when a method is chosen, which is what keeps a large profile small and quick to show.
  */
+#include "census.h"
+#include "findings.h"
 #include "prof.h"
 
 #include <resolv.h>
@@ -21,6 +23,7 @@ EMBED(report_css, "page/report.css");
 EMBED(report_common_js, "page/common.js");
 EMBED(report_timeline_js, "page/timeline.js");
 EMBED(report_graph_js, "page/graph.js");
+EMBED(report_details_js, "page/details.js");
 EMBED(report_js, "page/report.js");
 
 enum { CHUNK_BYTES = 1 << 18, LISTED_SITES = 10000 };
@@ -68,7 +71,7 @@ static void write_chunk(report_writer *writer, size_t next_start)
 
 static void add_details(report_writer *writer, const em_saved_method *method, size_t place)
 {
-    encode_method(&writer->chunk, method);
+    encode_method(&writer->chunk, method, true);
     encode_line(&writer->chunk, false);
     offer_sites(&writer->sites, method, place);
     for (size_t i = 0; i < method->history_count; i++) {
@@ -81,13 +84,23 @@ static void add_details(report_writer *writer, const em_saved_method *method, si
 }
 
 /* The order of the fields is that of `methods` in report.js. */
-static encoder encode_index(const profile *source)
+static void write_index(const profile *source, FILE *out)
 {
-    encoder json = {0};
+    encoder json = {0}, files = {0};
+    names paths = {0};
     encode_open(&json, NULL, '[');
+    encode_open(&files, NULL, '[');
     for (size_t i = 0; i < source->methods.count; i++) {
         const digest *method = &source->methods.items[i];
-        const uint64_t fields[] = {method->work,
+        const char *path = method->file ? method->file : "";
+        size_t known = paths.count, file = names_number(&paths, path);
+        if (file == known)
+            encode_text(&files, NULL, path);
+        const char *brief = short_name(method->name), *full = full_name(method->name);
+        const uint64_t fields[] = {file,
+                                   method->precision,
+                                   method->time_ns,
+                                   method->work,
                                    method->entries,
                                    method->tier,
                                    method->compile_ns,
@@ -97,12 +110,17 @@ static encoder encode_index(const profile *source)
         encode_open(&json, NULL, '[');
         encode_text(&json, NULL, method->name);
         encode_text(&json, NULL, source->many_modules ? method->module : "");
+        encode_text(&json, NULL, brief != method->name ? brief : "");
+        encode_text(&json, NULL, full != method->name ? full : "");
         for (size_t k = 0; k < LENGTH(fields); k++)
             encode_count(&json, NULL, fields[k]);
         encode_close(&json, ']');
     }
     encode_close(&json, ']');
-    return json;
+    encode_close(&files, ']');
+    write_data("methods", json, out);
+    write_data("files", files, out);
+    names_free(&paths);
 }
 
 static encoder encode_best_sites(ranking *sites)
@@ -115,10 +133,11 @@ static encoder encode_best_sites(ranking *sites)
         encode_open(&json, NULL, '{');
         encode_count(&json, "method", at->method_index);
         encode_count(&json, "key", at->key);
+        encode_text(&json, "site", at->name);
         encode_text(&json, "class", site_class_text(at->class));
         encode_count(&json, "gain", at->gain);
         encode_count(&json, "total", at->total);
-        encode_text(&json, "value", at->count ? value_text(at, 0) : "");
+        encode_text(&json, "value", at->count ? short_name(value_text(at, 0)) : "");
         encode_count(&json, "count", at->top[0].count);
         encode_close(&json, '}');
     }
@@ -126,23 +145,80 @@ static encoder encode_best_sites(ranking *sites)
     return json;
 }
 
-static encoder encode_facts(const request *asked, const profile *source, size_t site_count)
+static void encode_notices(encoder *json, const request *asked, const profile *listed,
+                           const census *all)
 {
-    encoder json = {0};
-    encode_open(&json, NULL, '{');
-    encode_text(&json, "title", inputs_text(asked));
-    encode_count(&json, "runs", em_saved_runs(source->saved));
-    encode_count(&json, "duration_ns", em_saved_duration_ns(source->saved));
-    encode_real(&json, "work", source->work);
-    encode_count(&json, "sites", site_count);
-    encode_close(&json, '}');
-    return json;
+    size_t methods = em_saved_method_count(listed->saved);
+    filter wanted = asked->filter;
+    encode_open(json, "notices", '[');
+    if (listed->methods.count < methods)
+        encode_text(
+            json, NULL,
+            formatted("This report is filtered%s%s%s: its lists and timeline show %s of the "
+                      "%s methods. The totals and shares are the whole run's.",
+                      wanted.name ? JOINED(" by the name '", wanted.name, "'") : "",
+                      wanted.module ? JOINED(" by the module '", wanted.module, "'") : "",
+                      listed->methods.count == asked->top ? " to the hottest" : "",
+                      count_text(listed->methods.count), count_text(methods)));
+    if (all->cut_histories)
+        encode_text(json, NULL,
+                    formatted("The history of %s of the methods keeps only its first and last "
+                              "events, so the timeline may lack some.",
+                              count_text(all->cut_histories)));
+    if (em_saved_runs(listed->saved) > 1)
+        encode_text(json, NULL,
+                    "Several runs were added up. Each method's history is that of one.");
+    if (all->approximate)
+        encode_text(json, NULL, "Threads outnumbered the lanes, so counts may be low.");
+    encode_close(json, ']');
 }
 
-static void write_profile(const request *asked, const profile *source, FILE *out)
+static void encode_findings(encoder *json, const profile *listed, const findings *found)
+{
+    encode_open(json, "findings", '[');
+    for (const finding *each = found->items; each < found->items + found->count; each++) {
+        size_t place = each->method.name ? 0 : listed->methods.count;
+        while (place < listed->methods.count &&
+               listed->methods.items[place].index != each->method.index)
+            place++;
+        encode_open(json, NULL, '{');
+        encode_text(json, "what", each->what);
+        encode_text(json, "advice", each->advice);
+        if (place < listed->methods.count)
+            encode_count(json, "method", place);
+        else
+            encode_null(json, "method");
+        encode_close(json, '}');
+    }
+    encode_close(json, ']');
+}
+
+static void encode_totals(encoder *json, const profile *source, census *all)
+{
+    uint64_t compiles = 0, failures = 0, deopts = 0;
+    for (size_t tier = 0; tier < EM_MAX_TIERS; tier++) {
+        compiles += tier ? all->tiers[tier].compiles : 0;
+        failures += all->tiers[tier].failures;
+        deopts += all->tiers[tier].deopts;
+    }
+    encode_count(json, "runs", em_saved_runs(source->saved));
+    encode_count(json, "duration_ns", em_saved_duration_ns(source->saved));
+    encode_real(json, "work", source->work);
+    encode_real(json, "time_ns", source->time_ns);
+    encode_count(json, "methods", em_saved_method_count(source->saved));
+    encode_count(json, "promoted", all->promoted);
+    encode_count(json, "compiles", compiles);
+    encode_count(json, "failures", failures);
+    encode_count(json, "deopts", deopts);
+    encode_count(json, "busy_ns", census_busy_ns(all, 0, EM_MAX_TIERS - 1));
+    encode_flag(json, "totals_partial", all->cut_histories > 0);
+}
+
+/* Returns how many value sites ran. */
+static size_t write_methods(const profile *source, FILE *out)
 {
     report_writer writer = {.out = out, .sites = RANKING(site, LISTED_SITES)};
-    write_data("methods", encode_index(source), out);
+    write_index(source, out);
     encode_open(&writer.events, NULL, '[');
     for (size_t i = 0; i < source->methods.count; i++) {
         em_saved_method *method = profile_open(source, i);
@@ -152,24 +228,38 @@ static void write_profile(const request *asked, const profile *source, FILE *out
             write_chunk(&writer, i + 1);
     }
     encode_close(&writer.events, ']');
-    write_data("facts", encode_facts(asked, source, writer.sites.offered), out);
     write_data("events", writer.events, out);
     write_data("sites", encode_best_sites(&writer.sites), out);
     ranking_free(&writer.sites);
     free(writer.chunk.text.items);
+    return writer.sites.offered;
 }
 
 void run_report(const request *asked, FILE *out)
 {
     refuse_terminal(out, "a report");
-    profile source =
-        profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter, NULL, NULL);
-    profile_rank(&source, by_work, asked->top);
+    census all = {.sites = RANKING(site, 1)};
+    profile source = profile_scan(read_inputs(asked->inputs, asked->input_count), (filter){0},
+                                  census_visit, &all);
+    findings found = findings_of(&source, &all);
+    profile_filter(&source, asked->filter);
+    profile_rank(&source, by_time, asked->top);
+
     const char *head_end = strstr(report_html, "</head>");
     fprintf(out, "%.*s<style>\n%s</style>\n%s", (int)(head_end - report_html), report_html,
             report_css, head_end);
-    write_profile(asked, &source, out);
-    fprintf(out, "<script>\n%s%s%s%s</script>\n", report_common_js, report_graph_js,
-            report_timeline_js, report_js);
+    encoder facts = {0};
+    encode_open(&facts, NULL, '{');
+    encode_count(&facts, "sites", write_methods(&source, out));
+    encode_text(&facts, "title", inputs_text(asked));
+    encode_totals(&facts, &source, &all);
+    encode_notices(&facts, asked, &source, &all);
+    encode_findings(&facts, &source, &found);
+    encode_close(&facts, '}');
+    write_data("facts", facts, out);
+    fprintf(out, "<script>\n%s%s%s%s%s</script>\n", report_common_js, report_graph_js,
+            report_timeline_js, report_details_js, report_js);
+    findings_free(&found);
+    census_free(&all);
     profile_free(&source);
 }

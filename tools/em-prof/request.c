@@ -31,3 +31,23 @@ const char *inputs_text(const request *asked)
     return asked->input_count == 1 ? first
                                    : formatted("%s and %zu more", first, asked->input_count - 1);
 }
+
+cell count_if_any(const request *asked, uint64_t count)
+{
+    return count || asked->json ? COUNT(count) : NONE;
+}
+
+cell time_if_any(const request *asked, uint64_t ns)
+{
+    return ns || asked->json ? TIME(ns) : NONE;
+}
+
+void note_rest(sheet *page, size_t shown, size_t all, const char *things)
+{
+    if (!all)
+        sheet_note(page, TONE_PLAIN, formatted("No %s.", things));
+    else if (shown < all)
+        sheet_note(page, TONE_DIM,
+                   formatted("%s of %s %s; --top 0 shows all.", count_text(shown), count_text(all),
+                             things));
+}

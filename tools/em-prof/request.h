@@ -3,6 +3,7 @@
 #define PROF_REQUEST_H
 
 #include "analysis.h"
+#include "sheet.h"
 
 typedef struct request {
     em_saved_input *inputs;
@@ -22,5 +23,12 @@ em_saved *read_inputs(const em_saved_input *inputs, size_t count);
 
 /* The inputs' file names, for a heading. Temporary. */
 const char *inputs_text(const request *asked);
+
+/* A zero is blank in a table, and 0 in JSON. */
+cell count_if_any(const request *asked, uint64_t count);
+cell time_if_any(const request *asked, uint64_t ns);
+
+/* Says that a table has no rows, or that --top has left some out. */
+void note_rest(sheet *page, size_t shown, size_t all, const char *things);
 
 #endif

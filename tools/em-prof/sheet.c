@@ -1,5 +1,7 @@
 #include "sheet.h"
 
+#include "symbol.h"
+
 #include <langinfo.h>
 #include <locale.h>
 #include <math.h>
@@ -12,7 +14,7 @@ enum {
     MAX_COLUMNS = 20,
     BAR_WIDTH = 10,
     SHARE_WIDTH = 6,
-    WIDEST_PADDING = 56, /* a longer name pushes its own row along, not every row */
+    WIDEST_PADDING = 64, /* a longer name pushes its own row along, not every row */
     NOTE_WIDTH = 96
 };
 
@@ -48,6 +50,7 @@ static void encode_cell(encoder *json, const char *key, cell value)
 {
     switch (value.kind) {
     case CELL_TEXT:
+    case CELL_NAME:
         encode_text(json, key, value.text);
         break;
     case CELL_COUNT:
@@ -105,7 +108,10 @@ static const char *cell_text(const sheet *page, cell value)
 {
     switch (value.kind) {
     case CELL_TEXT:
+    case CELL_REMARK:
         return value.text ? escaped(value.text) : "";
+    case CELL_NAME:
+        return escaped(short_name(value.text));
     case CELL_COUNT:
         return count_text(value.count);
     case CELL_NUMBER:
@@ -146,6 +152,7 @@ static void write_toned(const sheet *page, tone how, const char *text)
 
 static void begin_paragraph(sheet *page)
 {
+    progress(NULL, 0, 0);
     if (page->started)
         fputc('\n', page->out);
     page->started = true;
@@ -161,10 +168,13 @@ static layout lay_out(const sheet *page, size_t index)
     layout result = {0};
     for (size_t row = 1; row <= page->rows; row++) {
         const held_cell *held = &page->cells.items[row * page->column_count + index];
+        if (held->kind == CELL_REMARK)
+            continue;
         size_t width = held->width < WIDEST_PADDING ? held->width : WIDEST_PADDING;
         result.width = width > result.width ? width : result.width;
         result.right |= held->kind != CELL_NONE && held->kind != CELL_TEXT &&
-                        held->kind != CELL_BAR && page->columns != fact_columns;
+                        held->kind != CELL_NAME && held->kind != CELL_BAR &&
+                        page->columns != fact_columns;
     }
     size_t title = page->cells.items[index].width;
     if (result.width && title > result.width)
@@ -195,7 +205,6 @@ static void write_text_table(sheet *page)
     layout layouts[MAX_COLUMNS];
     for (size_t i = 0; i < page->column_count; i++)
         layouts[i] = lay_out(page, i);
-    progress(NULL, 0, 0);
     begin_paragraph(page);
     if (page->heading) {
         write_toned(page, TONE_BOLD, escaped(page->heading));
@@ -314,23 +323,48 @@ void sheet_row(sheet *page, const cell *cells, size_t count)
         page->rows++;
 }
 
+void sheet_remark(sheet *page, size_t column, const char *text)
+{
+    cell cells[MAX_COLUMNS] = {0};
+    cells[column] = (cell){.kind = CELL_REMARK, .tone = TONE_DIM, .text = text};
+    if (!page->json)
+        sheet_row(page, cells, column + 1);
+}
+
+static void write_wrapped(const sheet *page, tone how, const char *raw, int indent)
+{
+    char *copy = allocated(strdup(escaped(raw))), *line = copy, *space = NULL;
+    for (char *at = copy; *at; at++) {
+        space = *at == ' ' ? at : space;
+        if (at - line >= NOTE_WIDTH - indent && space && space > line) {
+            *space = '\0';
+            write_toned(page, how, line);
+            fprintf(page->out, "\n%*s", indent, "");
+            line = space + 1;
+        }
+    }
+    write_toned(page, how, line);
+    fputc('\n', page->out);
+    free(copy);
+}
+
 void sheet_note(sheet *page, tone how, const char *text)
 {
     if (page->json)
         return;
-    char *copy = allocated(strdup(escaped(text)));
+    char *copy = allocated(strdup(text)); /* it may be temporary */
     end_table(page);
-    progress(NULL, 0, 0);
     begin_paragraph(page);
-    char *line = copy, *space = NULL;
-    for (char *at = copy; *at; at++) {
-        space = *at == ' ' ? at : space;
-        if (at - line >= NOTE_WIDTH && space && space > line) {
-            *space = '\n';
-            line = space;
-        }
-    }
-    write_toned(page, how, copy);
-    fputc('\n', page->out);
+    write_wrapped(page, how, copy, 0);
     free(copy);
+}
+
+void sheet_item(sheet *page, size_t number, const char *text, const char *more)
+{
+    end_table(page);
+    begin_paragraph(page);
+    int indent = fprintf(page->out, "%zu. ", number);
+    write_wrapped(page, TONE_BOLD, text, indent);
+    fprintf(page->out, "%*s", indent, "");
+    write_wrapped(page, TONE_PLAIN, more, indent);
 }

@@ -7,13 +7,15 @@
 typedef enum cell_kind {
     CELL_NONE, /* blank; null in JSON */
     CELL_TEXT,
+    CELL_NAME, /* a symbol: demangled and shortened in text */
     CELL_COUNT,
     CELL_NUMBER, /* a key, a line or a tier: no separators */
     CELL_TIME,   /* nanoseconds */
     CELL_SHARE,  /* a fraction; a percentage in text */
     CELL_BAR,    /* the same, with a bar */
     CELL_CHANGE, /* a signed fraction; percentage points in text */
-    CELL_FLAG    /* only for JSON */
+    CELL_FLAG,   /* only for JSON */
+    CELL_REMARK  /* see sheet_remark() */
 } cell_kind;
 
 typedef enum tone {
@@ -39,6 +41,7 @@ typedef struct cell {
 #define NONE ((cell){.kind = CELL_NONE})
 #define TONED(value, how) ((cell){.kind = CELL_TEXT, .tone = (how), .text = (value)})
 #define TEXT(value) TONED(value, TONE_PLAIN)
+#define NAME(value) ((cell){.kind = CELL_NAME, .text = (value)})
 #define COUNT(value) ((cell){.kind = CELL_COUNT, .count = (value)})
 #define NUMBER(value) ((cell){.kind = CELL_NUMBER, .count = (value)})
 #define TIME(value) ((cell){.kind = CELL_TIME, .count = (value)})
@@ -66,6 +69,9 @@ void sheet_table(sheet *page, const char *key, const char *heading, const column
                  size_t count);
 void sheet_row(sheet *page, const cell *cells, size_t count);
 
+/* A line of text under the last row, which starts in `column` and runs across the later ones. */
+void sheet_remark(sheet *page, size_t column, const char *text);
+
 /* For a table whose JSON has a shape of its own: the caller encodes one value for each row. */
 bool sheet_is_json(const sheet *page);
 encoder *sheet_json_row(sheet *page);
@@ -75,5 +81,8 @@ encoder *sheet_json_row(sheet *page);
 
 /* A paragraph that only text has. */
 void sheet_note(sheet *page, tone how, const char *text);
+
+/* The same, numbered, with a second part below it. Not for JSON. */
+void sheet_item(sheet *page, size_t number, const char *text, const char *more);
 
 #endif

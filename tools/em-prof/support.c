@@ -4,7 +4,6 @@
 #include "base/replace.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -113,6 +112,17 @@ const char *formatted(const char *format, ...)
     return text;
 }
 
+const char *joined(const char *const *pieces)
+{
+    size_t length = 0;
+    for (size_t i = 0; pieces[i]; i++)
+        length += strlen(pieces[i]);
+    char *text = temporary(length + 1), *end = text;
+    for (*end = '\0'; *pieces; pieces++)
+        end = stpcpy(end, *pieces);
+    return text;
+}
+
 const char *escaped(const char *text)
 {
     const char *plain = text;
@@ -180,7 +190,9 @@ const char *share_text(double share)
     if (share >= 0.9995 && share < 1)
         return ">99.9%";
     uint64_t tenths = (uint64_t)(share * 2000 + 1) / 2;
-    return formatted("%" PRIu64 ".%" PRIu64 "%%", tenths / 10, tenths % 10);
+    char *end = temporary(DECIMAL_DIGITS + sizeof ".0%") + DECIMAL_DIGITS;
+    memcpy(end, (char[]){'.', (char)('0' + tenths % 10), '%', '\0'}, sizeof ".0%");
+    return decimal(end, tenths / 10);
 }
 
 struct name_entry {

@@ -48,6 +48,10 @@ enum { TEMPORARIES = 128 };
 char *temporary(size_t bytes);
 PRINTF_LIKE(1) const char *formatted(const char *format, ...);
 
+/* Far quicker than formatted("%s%s"). */
+#define JOINED(...) joined((const char *const[]){__VA_ARGS__, NULL})
+const char *joined(const char *const *pieces);
+
 /* `text` with controls and invalid UTF-8 as \xNN. The result is `text` itself, or temporary. */
 const char *escaped(const char *text);
 

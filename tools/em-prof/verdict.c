@@ -17,40 +17,65 @@ static const char *times_text(uint32_t count)
     return count == 1 ? "once" : count == 2 ? "twice" : formatted("%" PRIu32 " times", count);
 }
 
-static const char *due_text(const em_saved_method *method)
+/* A count that has been passed was one counter's, and the total is of several. */
+static const char *due_text(const em_saved_method *method, const digest *totals)
 {
-    const char *entries = count_text(method->due_entries);
-    const char *backedges = count_text(method->due_backedges);
-    if (method->due_entries && method->due_backedges)
-        return formatted(" It was next due at %s entries or %s backedges.", entries, backedges);
-    if (method->due_entries)
-        return formatted(" It was next due at %s entries.", entries);
-    return method->due_backedges ? formatted(" It was next due at %s backedges.", backedges) : "";
+    bool by_entries = method->due_entries > totals->entries;
+    bool by_backedges = method->due_backedges > totals->backedges;
+    if (!by_entries && !by_backedges)
+        return "";
+    return JOINED(" It was next due at ",
+                  by_entries ? JOINED(count_text(method->due_entries), " entries") : "",
+                  by_entries && by_backedges ? " or " : "",
+                  by_backedges ? JOINED(count_text(method->due_backedges), " backedges") : "", ".");
+}
+
+/* The compile that gave one of its loops better code than the method has, if that was kept. */
+static const em_history *loop_code_of(const em_saved_method *method)
+{
+    for (size_t i = method->history_count; i-- > 0;) {
+        const em_history *event = &method->history[i];
+        if (event->kind == EM_HISTORY_INVALIDATED)
+            break;
+        if (event_kind_of(event) == EVENT_LOOP && event->tier > method->tier)
+            return event;
+    }
+    return NULL;
+}
+
+static const char *counting_text(const em_saved_method *method, const digest *totals)
+{
+    if (loop_code_of(method))
+        return totals->entries <= method->runs ? ": it was called only once."
+                                               : ", and had not been compiled as a whole.";
+    return formatted(": the policy did not find it worth the next, with %s entries and %s "
+                     "backedges%s.%s",
+                     count_text(totals->entries), count_text(totals->backedges),
+                     method->runs > 1 ? JOINED(" in ", count_text(method->runs), " runs") : "",
+                     due_text(method, totals));
 }
 
 static const char *outcome_text(const em_saved_method *method, const digest *totals)
 {
+    bool ran = has_run(totals);
     switch (method->state) {
     case EM_STATE_FINAL:
         return ", the last of its chain.";
     case EM_STATE_QUEUED:
-        return ": it was hot, and still in the queue when the profile was saved.";
     case EM_STATE_COMPILING:
-        return ": it was hot, and being compiled when the profile was saved.";
+        if (!ran)
+            return ": no probe saw it run. A compile had been asked for ahead of its first call.";
+        return JOINED(totals->hot ? ": it was hot, and " : ", and was ",
+                      method->state == EM_STATE_QUEUED ? "still in the queue" : "being compiled",
+                      " when the profile was saved.");
     case EM_STATE_UNLOADED:
         return ", and was unloaded.";
     case EM_STATE_BLOCKED:
-        return formatted(", blocked%s%s.", *method->obstacle ? ": " : "", method->obstacle);
+        return JOINED(", blocked", *method->obstacle ? ": " : "", method->obstacle, ".");
     case EM_STATE_BACKING_OFF:
-        return formatted(", waiting longer after a setback.%s", due_text(method));
+        return JOINED(", waiting longer after a setback.", due_text(method, totals));
     default:
-        if (!totals->work && !method->history_count)
-            return ": no probe saw it run.";
-        return formatted(": it was not hot enough for the next, with %s entries and %s "
-                         "backedges%s.%s",
-                         count_text(totals->entries), count_text(totals->backedges),
-                         method->runs > 1 ? formatted(" in %s runs", count_text(method->runs)) : "",
-                         due_text(method));
+        return ran ? counting_text(method, totals) : ": no probe saw it run.";
     }
 }
 
@@ -72,13 +97,12 @@ static const char *setback_text(const em_saved_method *method, em_history_kind k
 
 static const char *loop_text(const em_saved_method *method)
 {
-    for (size_t i = method->history_count; i-- > 0;) {
-        const em_history *event = &method->history[i];
-        if (event_kind_of(event) == EVENT_LOOP && event->tier > method->tier)
-            return formatted(" Its loop at site %" PRIu32 " reached tier %" PRIu32 ".", event->site,
-                             event->tier);
-    }
-    return "";
+    const em_history *event = loop_code_of(method);
+    if (!event)
+        return "";
+    const char *place = place_text(place_of_loop(method, event->site));
+    return formatted(" Its hot loop at %s%s had code of its own in tier %" PRIu32 ".",
+                     place ? "" : "site ", place ? place : number_text(event->site), event->tier);
 }
 
 const char *verdict_of(const em_saved_method *method)

@@ -40,3 +40,18 @@ const meter = (share, length = share) =>
 
 const factList = pairs =>
   pairs.map(([label, value]) => html("div", {}, html("dt", {}, label), html("dd", {}, value)));
+
+// The sign before a count, by how it was got.
+const MARKS = {exact: "", estimated: "≈", partial: "≥"};
+
+// Gives a button for each [label, key, action], and lets the keys do the same while `target` has
+// the focus.
+function toolButtons(target, tools) {
+  target.addEventListener("keydown", event => {
+    const tool = tools.find(([, keys]) => keys.includes(event.key));
+    if (!tool || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    tool[2]();
+  });
+  return tools.map(([label, , action]) => html("button", {onclick: action}, label));
+}

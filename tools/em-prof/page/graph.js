@@ -145,11 +145,23 @@ function drawLink({from, to, count, skips, path}, heatOf) {
   return svg("g", {},
     svg("title", {}, skips ? "through blocks that are not shown"
                            : `block ${from.block} to ${to.block}: ${countText(count)}`),
-    svg("path", {d: shape, class: count ? "edge" : "edge faint",
+    svg("path", {d: shape, class: count ? "edge" : skips ? "edge skips" : "edge untaken",
                  style: count ? `stroke: ${colour}; stroke-width: ${1 + 2 * heatOf(count)}` : null}),
     svg("path", {d: head, style: `fill: ${colour}`}));
 }
 
+// The blocks of the loop that went round most often. If none did, the hottest block.
+function hotLoopOf(nodes, links, counts) {
+  const back = links.filter(link => link.count && link.from.place >= link.to.place)
+    .sort((a, b) => b.count - a.count)[0];
+  if (!back) return {body: [nodes.reduce((a, b) => counts[b.block] > counts[a.block] ? b : a)]};
+  const body = new Set([back.to, back.from]);
+  for (const {from, to, count} of [...links].sort((a, b) => b.to.place - a.to.place))
+    if (count && body.has(to) && from.place >= back.to.place && from.place < to.place) body.add(from);
+  return {body: [...body], isLoop: true};
+}
+
+// Gives the picture, its size, and the area of its hot loop.
 function drawGraph(method, limit) {
   const counts = method.blocks.count, lines = method.blocks.line;
   const edges = method.edges.from
@@ -158,17 +170,59 @@ function drawGraph(method, limit) {
   const {nodes, links} = pruneGraph(counts, edges, limit);
   const {width, height} = layOutGraph(nodes, links);
   const most = counts.reduce((a, b) => Math.max(a, b), 1), heatOf = count => Math.sqrt(count / most);
+  const {body, isLoop} = hotLoopOf(nodes, links, counts), inLoop = new Set(isLoop ? body : []);
   const boxes = nodes.map(node => {
     const count = counts[node.block], line = lines[node.block], top = topOf(node);
     const name = node.block ? "block " + node.block : "entry";
-    return svg("g", {class: "block"},
-      svg("title", {}, `${name}${line ? ", line " + line : ""}: ${countText(count)}`),
+    return svg("g", {class: inLoop.has(node) ? "block in-loop" : "block"},
+      svg("title", {}, `${name}${line ? ", line " + line : ""}: ${countText(count)}\n` +
+                       (method.source[line] ?? "")),
       svg("rect", {x: node.x - BOX.width / 2, y: top, width: BOX.width, height: BOX.height, rx: 6,
-                   style: `fill: ${heatColour(0.9 * heatOf(count))}`, opacity: count ? 1 : 0.5}),
+                   style: `fill: ${heatColour(0.9 * heatOf(count))}`}),
       svg("text", {x: node.x, y: top + 12}, line && node.block ? "line " + line : name),
-      svg("text", {x: node.x, y: top + 25, "font-weight": 600}, shortText(count)));
+      svg("text", {x: node.x, y: top + 25, "font-weight": 600}, MARKS[method.counts] + shortText(count)));
   });
-  return svg("svg", {viewBox: `0 0 ${width} ${height}`, role: "img",
-                     style: `width: 100%; max-width: ${width}px; min-width: ${0.7 * width}px`},
-             links.map(link => drawLink(link, heatOf)), boxes);
+  const xs = body.map(node => node.x), ys = body.map(topOf);
+  const hot = {left: Math.min(...xs) - BOX.width, right: Math.max(...xs) + BOX.width,
+               top: Math.min(...ys) - BOX.gap, bottom: Math.max(...ys) + BOX.pitch, x: xs[0]};
+  const picture = svg("svg", {viewBox: `0 0 ${width} ${height}`, role: "img"},
+                      links.map(link => drawLink(link, heatOf)), boxes);
+  return {picture, width, height, hot};
+}
+
+// A frame that scrolls and zooms. Call show() once it is on the page.
+function makeGraphView(method) {
+  const READABLE = 0.8, TALLEST = 420;
+  const frame = html("div", {class: "graph", tabindex: 0, "aria-label": "Control-flow graph"});
+  let graph, scale = 1;
+  const scaleToFit = (width, height) => Math.min(frame.clientWidth / width, TALLEST / height, 1);
+
+  function look(wanted, x, y) {
+    scale = Math.min(Math.max(wanted, scaleToFit(graph.width, graph.height)), 3);
+    graph.picture.style.width = Math.floor(graph.width * scale) + "px";
+    frame.scrollTo(x * scale - frame.clientWidth / 2, y * scale - frame.clientHeight / 2);
+  }
+
+  // A loop that is too large to read whole is shown from its head.
+  function lookAtLoop() {
+    const {left, right, top, bottom, x} = graph.hot, fitting = scaleToFit(right - left, bottom - top);
+    if (fitting >= READABLE) look(fitting, (left + right) / 2, (top + bottom) / 2);
+    else look(READABLE, x, top + Math.min(bottom - top, TALLEST / READABLE) / 2);
+  }
+
+  const zoom = factor => () => look(
+    scale * factor, Math.min((frame.scrollLeft + frame.clientWidth / 2) / scale,
+                             graph.width - Math.min(frame.clientWidth / scale, graph.width) / 2),
+    (frame.scrollTop + frame.clientHeight / 2) / scale);
+  return {
+    frame,
+    buttons: toolButtons(frame, [
+      ["Zoom in", ["+", "="], zoom(1.4)], ["Zoom out", ["-"], zoom(1 / 1.4)],
+      ["Fit", ["0"], zoom(0)], ["Hot loop", [], lookAtLoop]]),
+    show(limit) {
+      graph = drawGraph(method, limit);
+      frame.replaceChildren(graph.picture);
+      lookAtLoop();
+    },
+  };
 }

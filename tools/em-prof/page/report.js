@@ -1,232 +1,213 @@
-// The lists, and the details of the chosen method. Only the rows in view exist as elements.
+// The page's head, its lists and its address. Only the rows in view exist as elements.
 
-const facts = data("facts");
+const facts = data("facts"), files = data("files");
 const methods = data("methods")
-  .map(([name, module, work, entries, tier, compile, setbacks, waiting], id) =>
-    ({id, name, module, work, entries, tier, compile, setbacks, waiting}));
+  .map(([symbol, module, short, full, file, counts, time, work, entries, tier, compile, setbacks,
+         waiting], id) =>
+    ({id, symbol, module, name: short || symbol, full: full || symbol, file: files[file],
+      mark: Object.values(MARKS)[counts], time, work, entries, tier, compile, setbacks, waiting}));
 const sites = data("sites").map(site =>
   ({...site, id: site.method, name: methods[site.method].name, share: site.count / site.total}));
 
-// Details
-
-const chunks = [...document.querySelectorAll("script[data-first]")];
-let opened = {};
-
-async function loadMethod(id) {
-  const chunk = chunks.findLast(each => Number(each.dataset.first) <= id);
-  if (opened.chunk !== chunk) {
-    const bytes = Uint8Array.from(atob(chunk.textContent), letter => letter.charCodeAt(0));
-    const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
-    opened = {chunk, lines: new Response(stream).text().then(text => text.split("\n"))};
-  }
-  return JSON.parse((await opened.lines)[id - chunk.dataset.first]);
-}
-
-// Shows the first few `items` in `parent`, and gives a button that adds more.
-function paged(parent, items, first, draw) {
-  let shown = 0;
-  const show = count => {
-    parent.append(...items.slice(shown, shown += count).map(draw));
-    button.textContent = `Show more (${countText(items.length - shown)})`;
-    button.hidden = shown >= items.length;
-  };
-  const button = html("button", {class: "more", onclick: () => show(100)});
-  show(first);
-  return [parent, button];
-}
-
-function historyPart(method) {
-  const row = event => html("tr", {},
-    html("td", {}, timeText(event.at_ns)),
-    html("td", {}, tag(event.event)),
-    html("td", {}, `tier ${event.tier}` + (event.site === null ? "" : `, site ${event.site}`)),
-    html("td", {}, event.waited_ns && `queued ${timeText(event.waited_ns)}`),
-    html("td", {}, event.compile_ns && `took ${timeText(event.compile_ns)}`),
-    html("td", {class: "hint"}, event.reason));
-  return method.history.length
-    ? paged(html("table", {class: "history"}), method.history, 6, row) : [];
-}
-
-function siteCard(site, picked) {
-  const bar = (text, count, guarded, note) =>
-    html("div", {class: guarded ? "value guarded" : "value", title: `${text}: ${note}`},
-         meter(count / site.total), html("span", {class: "name"}, text));
-  return html("div", {class: picked ? "site picked" : "site"},
-    html("p", {}, html("b", {}, `#${site.key} `),
-         (site.name ?? site.kind) + " ", tag(site.class),
-         html("span", {class: "hint"}, ` ${shortText(site.total)} events`)),
-    site.values.map((each, i) => bar(each.value, each.count, i < site.guards,
-                                     `${countText(each.low)} to ${countText(each.high)} times`)),
-    site.unknown && bar("(others)", site.unknown, false, `${countText(site.unknown)} times`));
-}
-
-function sitesPart(method, key) {
-  const ran = method.sites.filter(site => site.total)
-    .sort((a, b) => (b.key === key) - (a.key === key) || b.gain - a.gain || b.total - a.total);
-  return ran.length ? [
-    html("h3", {}, "Value sites", html("span", {class: "legend hint"},
-                                       html("i", {class: "compiled"}), "worth a guard")),
-    paged(html("div", {class: "sites"}), ran, 4, site => siteCard(site, site.key === key)),
-  ].flat() : [];
-}
-
-function flowPart(method) {
-  const blocks = method.blocks.count.length, {key, count} = method.edges;
-  if (!blocks) {
-    const order = [...count.keys()].sort((a, b) => count[b] - count[a]);
-    const row = i => html("div", {class: "value"}, meter(shareOf(count[i], count[order[0]])),
-                          `edge ${key[i]}: ${countText(count[i])}`);
-    return order.length ? [html("h3", {}, "Edges, against the busiest"),
-                           ...paged(html("div", {}), order, 12, row)] : [];
-  }
-  const MOST = 1000, REPAIRED = 2, frame = html("div", {class: "graph"});
-  const limits = [...[20, 60, 200].filter(limit => limit * 1.25 < blocks), Math.min(blocks, MOST)];
-  const show = limit => frame.replaceChildren(drawGraph(method, limit));
-  show(limits[0]);
-  return [
-    html("h3", {}, "Control flow",
-      html("span", {class: "legend hint"}, "cold", html("i", {class: "heat"}), "hot"),
-      limits.length > 1 && html("select",
-        {"aria-label": "Blocks to show", onchange: event => show(Number(event.target.value))},
-        limits.map(limit => html("option", {value: limit}, limit < blocks
-          ? `Hottest ${limit} of ${countText(blocks)} blocks` : `All ${blocks} blocks`)))),
-    frame,
-    html("p", {class: "hint"}, method.edges.flags.some(flags => flags & REPAIRED) &&
-      "Some counts were raised to make the flow add up, as when calls leave part way."),
-  ];
-}
-
-let chosen = null;
-
-async function choose(item) {
-  chosen = item;
-  drawRows();
-  timeline.mark(item.id);
-  const method = await loadMethod(item.id);
-  if (chosen !== item) return;
-  history.replaceState(null, "", "#" + item.id);
-  const line = method.blocks.line.find(each => each);
-  const place = method.file ? method.file + (line ? ":" + line : "") : "";
-  byId("details").replaceChildren(
-    html("div", {}, html("h2", {class: "name"}, method.name),
-         html("p", {class: "hint"}, [method.module, place].filter(each => each).join("  ·  "))),
-    html("dl", {class: "facts"}, factList([
-      ["Share of work", shareText(shareOf(method.work, facts.work))],
-      ["Work", countText(method.work)], ["Entries", countText(method.entries)],
-      ["Size", countText(method.size)], ["Tier", String(method.tier)]])),
-    html("p", {class: "verdict"}, method.verdict),
-    ...historyPart(method), ...sitesPart(method, item.key), ...flowPart(method));
-  byId("details").scrollTop = 0;
-}
-
 // Lists
 
-const nameCell = (text, note) =>
-  html("span", {class: "name", title: text}, text, note && html("span", {class: "hint"}, " " + note));
-const number = (title, field, width, text) =>
-  ({title, field, width, number: true, optional: true,
-    draw: row => row[field] ? text(row[field]) : ""});
+const nameCell = (text, note, title = text) =>
+  html("span", {class: "name", title}, text, note && html("span", {class: "hint"}, " " + note));
+const text = (title, field, width, draw) =>
+  ({title, field, width: `minmax(0, ${width})`, style: "text", draw});
+const number = (title, field, width, draw) =>
+  ({title, field, width, style: "number", optional: true, draw: row => row[field] ? draw(row) : ""});
 
+const [measure, whole] = facts.time_ns ? ["time", facts.time_ns] : ["work", facts.work];
 const views = {
   methods: {
-    rows: methods, all: methods.length, field: "work", columns: [
-      {title: "Method", field: "name", width: "1fr", draw: row => nameCell(row.name, row.module)},
-      {title: "Share of work", field: "work", width: "116px",
-       draw: row => meter(shareOf(row.work, facts.work), shareOf(row.work, methods[0].work))},
-      number("Entries", "entries", "56px", shortText),
-      {title: "Tier", field: "tier", width: "76px", number: true,
-       draw: row => row.waiting ? tag(`${row.tier}, queued`, "waiting")
-                                : tag(String(row.tier), row.tier ? "promoted" : "")},
-      number("Compiling", "compile", "70px", timeText),
-      number("Setbacks", "setbacks", "66px", countText),
+    rows: methods, all: methods.length, usual: measure,
+    textsOf: row => [row.name, row.full, row.symbol, row.module, row.file, baseName(row.file)],
+    columns: [
+      text("Method", "name", "1fr", row => nameCell(row.name, row.module, row.full)),
+      {title: "Share of " + measure, field: measure, width: "104px",
+       draw: row => meter(shareOf(row[measure], whole), shareOf(row[measure], methods[0][measure]))},
+      number("Time", "time", "70px", row => "≈" + timeText(row.time)),
+      number("Entries", "entries", "60px", row => row.mark + shortText(row.entries)),
+      {title: "Tier", field: "tier", width: methods.some(row => row.waiting) ? "72px" : "36px",
+       style: "number", draw: row => row.waiting ? tag(`${row.tier}, queued`, "waiting")
+                                                 : tag(String(row.tier), row.tier ? "promoted" : "")},
+      number("Compiling", "compile", "70px", row => timeText(row.compile)),
+      number("Setbacks", "setbacks", "66px", row => countText(row.setbacks)),
     ].filter(column => !column.optional || methods.some(row => row[column.field])),
   },
   sites: {
-    rows: sites, all: facts.sites, field: "gain", columns: [
-      {title: "Site", field: "name", width: "1fr", draw: row => nameCell(row.name, "#" + row.key)},
-      number("Gain", "gain", "46px", shortText),
-      number("Events", "total", "52px", shortText),
-      {title: "Class", field: "class", width: "92px", draw: row => tag(row.class)},
-      {title: "Share", field: "share", width: "50px", number: true,
-       draw: row => shareText(row.share)},
-      {title: "Top value", field: "value", width: "0.8fr", draw: row => nameCell(row.value)}],
+    rows: sites, all: facts.sites, usual: "gain",
+    textsOf: row => [...views.methods.textsOf(methods[row.id]), row.value, row.site ?? ""],
+    columns: [
+      text("Site", "name", "1fr", row => nameCell(row.name, "#" + row.key)),
+      number("Gain", "gain", "52px", row => shortText(row.gain)),
+      number("Events", "total", "56px", row => shortText(row.total)),
+      {title: "Class", field: "class", width: "96px", draw: row => tag(row.class)},
+      number("Share", "share", "58px", row => shareText(row.share)),
+      text("Top value", "value", "0.8fr", row => nameCell(row.value))],
   },
 };
 
 const ROW = 26, TALLEST = 8e6; // browsers clip an element that is much taller
 const list = byId("list");
-let view = views.methods, visible = [];
+let view = null, visible = [], chosen = null;
 const rowsInView = () => Math.max(Math.floor(list.clientHeight / ROW) - 1, 1);
 const hiddenRows = () => Math.max(visible.length - rowsInView(), 0);
 const scrollRange = () => Math.max(list.scrollHeight - list.clientHeight, 1);
 const firstInView = () => Math.round(list.scrollTop / scrollRange() * hiddenRows());
 
+// A method that was chosen in one list is marked in the other too.
+const chosenPlace = () =>
+  visible.includes(chosen) ? visible.indexOf(chosen) : visible.findIndex(row => row.id === chosen?.id);
+
 function drawRows() {
   byId("list-extent").style.height = list.clientHeight + Math.min(hiddenRows() * ROW, TALLEST) + "px";
-  const first = firstInView();
+  const first = firstInView(), marked = visible[chosenPlace()];
   byId("list-rows").replaceChildren(...visible.slice(first, first + rowsInView()).map(row =>
-    html("div", {class: "row", role: "row", "aria-selected": row === chosen,
+    html("div", {class: "row", role: "row", "aria-selected": row === marked,
                  onclick: () => choose(row)},
-         view.columns.map(column => html("div", {class: column.number ? "number" : null,
-                                                 role: "gridcell"}, column.draw(row))))));
+         view.columns.map(column => html("div", {class: column.style ?? null, role: "gridcell"},
+                                         column.draw(row))))));
+}
+
+function revealChosen() {
+  const place = chosenPlace(), first = firstInView();
+  const wanted = Math.min(Math.max(first, place - rowsInView() + 1), place);
+  if (place >= 0 && wanted !== first) list.scrollTop = wanted / hiddenRows() * scrollRange();
+  drawRows();
+}
+
+async function choose(item) {
+  chosen = item;
+  revealChosen();
+  timeline.mark(item.id);
+  updateAddress();
+  const method = await loadMethod(item.id);
+  if (chosen === item) showDetails(method, item.key, facts);
+}
+
+// As on the command line, a word passes a text that contains it, or that it matches as a wildcard.
+function testFor(word) {
+  const pieces = word.split("*").map(piece => piece.replace(/[\\^$.+()[\]{}|]/g, "\\$&").replaceAll("?", "."));
+  // Each middle piece takes its first match, so that many stars cost no backtracking.
+  const middle = pieces.slice(1, -1).map((piece, i) => `(?=(.*?${piece}))(?:\\${i + 1})`).join("");
+  const wildcard = /[*?]/.test(word) &&
+    new RegExp(`^${pieces[0]}${middle}${pieces.length > 1 ? ".*" + pieces.at(-1) : ""}$`, "m");
+  return texts => texts.includes(word) || (wildcard && wildcard.test(texts));
 }
 
 function filterRows() {
-  const words = byId("search").value.toLowerCase().split(/\s+/).filter(word => word);
-  const textOf = row => row.text ??= `${row.name} ${row.module ?? row.value}`.toLowerCase();
-  const rows = view.sorted ?? view.rows;
-  visible = words.length ? rows.filter(row => words.every(word => textOf(row).includes(word))) : rows;
+  const tests = byId("search").value.toLowerCase().split(/\s+/).filter(word => word).map(testFor);
+  const textsOf = row => row.texts ??= [...new Set(view.textsOf(row))].join("\n").toLowerCase();
+  visible = tests.length ? view.sorted.filter(row => tests.every(test => test(textsOf(row))))
+                         : view.sorted;
   byId("shown").textContent =
     (visible.length < view.all ? `${countText(visible.length)} of ` : "") + countText(view.all);
   list.scrollTop = 0;
   drawRows();
+  updateAddress();
 }
 
-function sortBy(field) {
-  view.ascending = field === view.field ? !view.ascending : typeof view.rows[0]?.[field] === "string";
-  view.field = field;
-  const sign = view.ascending ? 1 : -1;
-  view.sorted =
-    [...view.rows].sort((a, b) => a[field] < b[field] ? -sign : a[field] > b[field] ? sign : 0);
-  showView(view);
-}
-
-function showView(wanted) {
-  view = wanted;
-  for (const name in views) byId(name + "-tab").ariaSelected = views[name] === view;
-  list.style.setProperty("--columns", view.columns.map(column => column.width).join(" "));
-  const direction = view.ascending ? "ascending" : "descending";
-  byId("list-head").replaceChildren(...view.columns.map(column =>
-    html("button", {class: column.number ? "number" : null, role: "columnheader",
-                    "aria-sort": column.field === view.field ? direction : null,
-                    onclick: () => sortBy(column.field)}, column.title)));
+// The headings stay as they are, so that the one that was pressed keeps the focus.
+function sortBy(field, ascending) {
+  ascending ??= field === view.field ? !view.ascending : typeof view.rows[0]?.[field] === "string";
+  const sign = ascending ? 1 : -1, isUsual = field === view.usual && !ascending;
+  Object.assign(view, {field, ascending, sorted: isUsual ? view.rows
+    : [...view.rows].sort((a, b) => a[field] < b[field] ? -sign : a[field] > b[field] ? sign : 0)});
+  view.columns.forEach((column, i) => byId("list-head").children[i].ariaSort =
+    column.field !== field ? null : ascending ? "ascending" : "descending");
   filterRows();
 }
 
-function step(event) {
-  const by = {ArrowDown: 1, ArrowUp: -1}[event.key];
-  const place = visible.indexOf(chosen) + by, first = firstInView();
-  if (!visible[place]) return;
-  event.preventDefault();
-  const wanted = Math.min(Math.max(first, place - rowsInView() + 1), place);
-  if (wanted !== first) list.scrollTop = wanted / hiddenRows() * scrollRange();
-  choose(visible[place]);
+function showView(wanted, field = wanted.field ?? wanted.usual, ascending = wanted.ascending ?? false) {
+  view = wanted;
+  for (const name in views) byId(name + "-tab").ariaSelected = views[name] === view;
+  list.style.setProperty("--columns", view.columns.map(column => column.width).join(" "));
+  byId("list-head").replaceChildren(...view.columns.map(column =>
+    html("button", {class: column.style ?? null, role: "columnheader",
+                    onclick: () => sortBy(column.field)}, column.title)));
+  sortBy(field, ascending);
+  revealChosen();
 }
 
-// Start
+function step(event) {
+  const ends = event.target === byId("search") ? {} : {Home: -Infinity, End: Infinity};
+  const by = {ArrowDown: 1, ArrowUp: -1, PageDown: rowsInView(), PageUp: -rowsInView(), ...ends}[event.key];
+  if (!by || !visible.length) return;
+  event.preventDefault();
+  choose(visible[Math.min(Math.max(chosenPlace() + by, 0), visible.length - 1)]);
+}
 
+// The address. It names the method, so it still holds in a report of another run.
+
+const namesakes = symbol => methods.filter(method => method.symbol === symbol);
+
+function writeAddress() {
+  if (!chosen) return;
+  const method = methods[chosen.id];
+  const twins = namesakes(method.symbol).filter(twin => twin.module === method.module);
+  const fields = {
+    method: method.symbol, module: method.module || null, version: twins.indexOf(method) || null,
+    site: chosen.key, list: view === views.sites ? "sites" : null, filter: byId("search").value || null,
+    sort: view.sorted === view.rows ? null : (view.ascending ? "" : "-") + view.field};
+  const given = Object.entries(fields).filter(([, value]) => value !== null && value !== undefined);
+  history.replaceState(null, "", "#" + new URLSearchParams(given));
+}
+
+// Browsers refuse a page that changes its address many times a second, as a held key would.
+let addressTimer;
+function updateAddress() {
+  clearTimeout(addressTimer);
+  addressTimer = setTimeout(writeAddress, 100);
+}
+
+function readAddress(address) {
+  const fields = new URLSearchParams(new URL(address).hash.slice(1)), sort = fields.get("sort") ?? "";
+  const wanted = fields.get("list") === "sites" ? views.sites : views.methods;
+  const column = wanted.columns.find(each => each.field === sort.replace("-", ""));
+  const named = namesakes(fields.get("method"));
+  const twins = named.filter(method => method.module === (fields.get("module") ?? ""));
+  const method = twins[Number(fields.get("version"))] ?? named[0];
+  chosen = null;
+  byId("search").value = fields.get("filter") ?? "";
+  showView(wanted, column?.field ?? wanted.usual, Boolean(column) && !sort.startsWith("-"));
+  showNotices(fields.has("method") && !method && `This report has no method ${fields.get("method")}.`);
+  const item = sites.find(site => site.id === method?.id && String(site.key) === fields.get("site")) ??
+               method ?? visible[0] ?? methods[0];
+  if (item) choose(item);
+  else byId("details").textContent = "The profile has no methods.";
+}
+
+// The head
+
+function showNotices(more) {
+  byId("notices").textContent = [...facts.notices, more].filter(notice => notice).join(" ");
+  byId("notices").hidden = !byId("notices").textContent;
+}
+
+function showHead() {
+  document.title = facts.title + " · em-prof";
+  byId("title").textContent = facts.title;
+  const mark = facts.totals_partial ? "≥" : "";
+  byId("facts").append(...factList([
+    [facts.runs > 1 ? `Longest of ${countText(facts.runs)} runs` : "Run", timeText(facts.duration_ns)],
+    ["Methods", countText(facts.methods)],
+    ["Promoted", countText(facts.promoted)],
+    ["Compiles above tier 0", mark + countText(facts.compiles)],
+    ["Compilers busy", mark + timeText(facts.busy_ns)],
+    ["Failed", mark + countText(facts.failures)],
+    ["Deoptimised", mark + countText(facts.deopts)]]));
+  byId("findings").hidden = !facts.findings.length;
+  byId("findings").firstChild.append(...facts.findings.map(({what, advice, method}) =>
+    html("li", {}, what + " ", html("span", {class: "hint"}, advice + " "),
+         method !== null && html("button", {class: "link", onclick: () => choose(methods[method])},
+                                 "Show"))));
+}
+
+showHead();
 const timeline = makeTimeline(data("events"), facts.duration_ns, id => methods[id].name,
                               id => choose(methods[id]));
-document.title = facts.title + " · em-prof";
-byId("title").textContent = facts.title;
-byId("facts").append(...factList([
-  [facts.runs > 1 ? `Longest of ${countText(facts.runs)} runs` : "Run", timeText(facts.duration_ns)],
-  ["Methods", countText(methods.length)],
-  ["Promoted", countText(methods.filter(method => method.tier).length)],
-  ["Compiles", countText(timeline.totals.compiles)],
-  ["Compilers busy", timeText(timeline.totals.ns)],
-  ["Failed or deoptimised", countText(timeline.totals.setbacks)],
-  ["Value sites", countText(facts.sites)]]));
 for (const name in views) byId(name + "-tab").onclick = () => showView(views[name]);
 byId("search").oninput = filterRows;
 list.onscroll = drawRows;
@@ -237,9 +218,5 @@ addEventListener("keydown", event => {
   event.preventDefault();
   byId("search").focus();
 });
-showView(view);
-onhashchange = () => {
-  if (methods.length) choose(methods[Number(location.hash.slice(1))] ?? methods[0]);
-  else byId("details").textContent = "The profile has no methods.";
-};
-onhashchange();
+onhashchange = event => readAddress(event.newURL);
+readAddress(location.href);

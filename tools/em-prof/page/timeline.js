@@ -3,17 +3,13 @@
 const METHOD = 0, KIND = 1, TIER = 2, END = 3, DURATION = 4, FIELDS = 5;
 
 // Gives each tier a few lanes, the highest tier first, so that compiles that overlap are side by side.
-// `busy` is the time in which any was under way: a batch of them counts once.
 function assignLanes(events) {
-  const MOST = 8, byTier = [], tiers = [], lanes = new Uint16Array(events.length / FIELDS);
+  const MOST = 5, byTier = [], tiers = [], lanes = new Uint16Array(events.length / FIELDS);
   const startOf = i => events[i + END] - events[i + DURATION];
-  let count = 0, busy = 0, reached = -Infinity;
-  const all = Array.from(lanes, (_, place) => place * FIELDS);
-  for (const i of all.sort((a, b) => startOf(a) - startOf(b))) {
-    (byTier[events[i + TIER]] ??= []).push(i);
-    busy += Math.max(events[i + END] - Math.max(startOf(i), reached), 0);
-    reached = Math.max(reached, events[i + END]);
-  }
+  let count = 0;
+  const inOrder = Array.from(lanes, (_, place) => place * FIELDS)
+    .sort((a, b) => startOf(a) - startOf(b));
+  for (const i of inOrder) (byTier[events[i + TIER]] ??= []).push(i);
   for (let tier = byTier.length - 1; tier >= 0; tier--) {
     if (!byTier[tier]) continue;
     const ends = [];
@@ -26,22 +22,22 @@ function assignLanes(events) {
     tiers.push({tier, first: count});
     count += ends.length;
   }
-  return {tiers, busy, laneCount: count, laneOf: i => lanes[i / FIELDS]};
+  return {tiers, inOrder, laneCount: count, laneOf: i => lanes[i / FIELDS]};
 }
 
 // `events` has five numbers each: method, kind, tier, end and duration, in microseconds.
 function makeTimeline(events, durationNs, nameOf, choose) {
   const KINDS = ["compiled", "loop", "failed", "deoptimised"];
-  const LEFT = 60, RIGHT = 16, LANE = 14, AXIS = 24;
+  const LEFT = 60, RIGHT = 16, LANE = 12, AXIS = 24, SHORTEST = 10;
   const canvas = byId("timeline"), tip = byId("tip"), pen = canvas.getContext("2d");
-  const {tiers, busy, laneCount, laneOf} = assignLanes(events), kinds = new Set();
+  const {tiers, inOrder, laneCount, laneOf} = assignLanes(events), kinds = new Set();
   let whole = Math.max(durationNs / 1000, 1);
   for (let i = 0; i < events.length; i += FIELDS) {
     kinds.add(KINDS[events[i + KIND]]);
     whole = Math.max(whole, events[i + END]);
   }
   for (const kind of KINDS) byId(kind + "-key").hidden = !kinds.has(kind);
-  let from = 0, to = whole, chosen = -1, drag = null, width = 0;
+  let from = 0, to = whole, chosen = -1, stepped = -1, drag = null, width = 0;
   const xOf = time => LEFT + (time - from) / (to - from) * (width - LEFT - RIGHT);
   const timeAt = x => from + (x - LEFT) / (width - LEFT - RIGHT) * (to - from);
 
@@ -59,7 +55,7 @@ function makeTimeline(events, durationNs, nameOf, choose) {
                    laneCount * LANE + 16);
     }
     pen.textAlign = "left";
-    for (const {tier, first} of tiers) pen.fillText("tier " + tier, 14, first * LANE + 11);
+    for (const {tier, first} of tiers) pen.fillText("tier " + tier, 14, first * LANE + 10);
   }
 
   function draw() {
@@ -92,8 +88,6 @@ function makeTimeline(events, durationNs, nameOf, choose) {
       pen.globalAlpha = 0.15;
       pen.fillRect(drag.start, 0, drag.end - drag.start, height - AXIS);
     }
-    byId("timeline-hint").textContent =
-      to - from < whole ? "Double-click to zoom out" : "Drag to zoom in; click to choose a method";
   }
 
   function nearest({offsetX: x, offsetY: y}) {
@@ -108,6 +102,38 @@ function makeTimeline(events, durationNs, nameOf, choose) {
     return best;
   }
 
+  function show(middle, span) {
+    span = Math.min(Math.max(span, SHORTEST), whole);
+    from = Math.min(Math.max(middle - span / 2, 0), whole - span);
+    to = from + span;
+    draw();
+  }
+
+  function describe(i, x, y) {
+    const what = ["compiled", "loop compiled", "failed", "deoptimised"][events[i + KIND]];
+    tip.hidden = false;
+    tip.textContent = `${nameOf(events[i + METHOD])}\n${what} at ` +
+      timeText(events[i + END] * 1000) +
+      (events[i + DURATION] ? `, after ${timeText(events[i + DURATION] * 1000)}` : "");
+    tip.style.left = Math.min(x + 12, innerWidth - tip.offsetWidth - 8) + "px";
+    tip.style.top = y + 16 + "px";
+  }
+
+  const zoom = factor => () => show((from + to) / 2, (to - from) * factor);
+  byId("timeline-tools").append(...toolButtons(canvas, [
+    ["Zoom in", ["+", "="], zoom(1 / 2)], ["Zoom out", ["-"], zoom(2)],
+    ["Whole run", ["0"], zoom(Infinity)]]));
+  canvas.onkeydown = event => {
+    const by = {ArrowRight: 1, ArrowLeft: -1}[event.key], i = inOrder[stepped + by];
+    if (i === undefined) return;
+    event.preventDefault();
+    stepped += by;
+    const end = events[i + END], frame = canvas.getBoundingClientRect();
+    if (end < from || end > to) show(end, to - from);
+    choose(events[i + METHOD]);
+    describe(i, frame.left + xOf(end), frame.top + (laneOf(i) + 1) * LANE);
+  };
+
   const inside = x => Math.min(Math.max(x, LEFT), width - RIGHT);
   canvas.onpointerdown = event => {
     drag = {start: inside(event.offsetX), end: inside(event.offsetX)};
@@ -120,12 +146,7 @@ function makeTimeline(events, durationNs, nameOf, choose) {
       drag.end = inside(event.offsetX);
       draw();
     } else if (i >= 0) {
-      const what = ["compiled", "loop compiled", "failed", "deoptimised"][events[i + KIND]];
-      tip.textContent = `${nameOf(events[i + METHOD])}\n${what} at ` +
-        timeText(events[i + END] * 1000) +
-        (events[i + DURATION] ? `, after ${timeText(events[i + DURATION] * 1000)}` : "");
-      tip.style.left = Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 8) + "px";
-      tip.style.top = event.clientY + 16 + "px";
+      describe(i, event.clientX, event.clientY);
     }
   };
   canvas.onpointerup = event => {
@@ -134,29 +155,22 @@ function makeTimeline(events, durationNs, nameOf, choose) {
     if (ends[1] - ends[0] <= 4) {
       const i = nearest(event);
       if (i >= 0) choose(events[i + METHOD]);
-    } else if (to - from > 10) {
+    } else if (to - from > SHORTEST) {
       [from, to] = ends.map(timeAt);
     }
     draw();
   };
-  canvas.onpointerleave = canvas.onpointercancel = () => {
+  canvas.onpointerleave = canvas.onpointercancel = canvas.onblur = () => {
     tip.hidden = true;
     drag = null;
-  };
-  canvas.ondblclick = () => {
-    [from, to] = [0, whole];
-    draw();
   };
   byId("compiles").hidden = !events.length;
   addEventListener("resize", draw);
   matchMedia("(prefers-color-scheme: dark)").onchange = draw;
   draw();
 
-  const totals = {compiles: 0, setbacks: 0, ns: busy * 1000};
-  for (let i = 0; i < events.length; i += FIELDS)
-    totals[events[i + KIND] < KINDS.indexOf("failed") ? "compiles" : "setbacks"]++;
   return {
-    totals,
+    range: () => [from, to],
     mark(method) {
       chosen = method;
       draw();

@@ -1,0 +1,38 @@
+/* A profile's totals, as the summary and the report give them. */
+#ifndef PROF_CENSUS_H
+#define PROF_CENSUS_H
+
+#include "analysis.h"
+
+typedef struct tier_totals {
+    uint64_t methods; /* that ended in it */
+    double work;      /* of those methods */
+    uint64_t compiles, failures, deopts, longest_wait_ns;
+} tier_totals;
+
+typedef struct compile_period {
+    uint64_t start_ns, end_ns;
+    uint32_t tier;
+    size_t index; /* of the method's record */
+} compile_period;
+
+/* Starts zeroed, but for `sites`. */
+typedef struct census {
+    ranking sites;
+    uint64_t classes[SITE_UNKNOWN + 1];
+    tier_totals tiers[EM_MAX_TIERS];
+    VECTOR(compile_period) compiles;
+    uint64_t entries, work;
+    uint64_t ran, promoted, waiting, cut_histories; /* methods */
+    bool approximate;
+} census;
+
+method_visitor census_visit;
+
+/* The time in which a compile for one of these tiers was under way. Each method of a batch is given
+ * the batch's whole time, so a plain sum would mislead. */
+uint64_t census_busy_ns(census *all, uint32_t lowest_tier, uint32_t highest_tier);
+
+void census_free(census *all);
+
+#endif

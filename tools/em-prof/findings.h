@@ -1,0 +1,24 @@
+/* The few things in a profile that matter most, each with what to do about it. */
+#ifndef PROF_FINDINGS_H
+#define PROF_FINDINGS_H
+
+#include "census.h"
+
+enum { MOST_FINDINGS = 4 };
+
+typedef struct finding {
+    const char *kind; /* one word, for programs */
+    double share;     /* of the time, or without time of the work, that is at stake */
+    digest method;    /* that it is mostly about; zeroed if none */
+    char *what, *advice;
+} finding;
+
+typedef struct findings {
+    size_t count;
+    finding items[MOST_FINDINGS]; /* the largest share first */
+} findings;
+
+findings findings_of(const profile *source, census *all);
+void findings_free(findings *found);
+
+#endif

@@ -1,0 +1,60 @@
+/* The methods command, and its table. */
+#include "prof.h"
+
+static double by_entries(const digest *method)
+{
+    return (double)method->entries;
+}
+
+static double by_backedges(const digest *method)
+{
+    return (double)method->backedges;
+}
+
+static double by_compile_time(const digest *method)
+{
+    return (double)method->compile_ns;
+}
+
+static double by_size(const digest *method)
+{
+    return method->size;
+}
+
+void show_methods(sheet *page, const request *asked, const profile *source, const char *key,
+                  const char *heading)
+{
+    static const column columns[] = {
+        {"share", " SHARE"},         {"work", "WORK"},     {"entries", "ENTRIES"},
+        {"backedges", "BACKEDGES"},  {"size", "SIZE"},     {"tier", "TIER"},
+        {"compile_ns", "COMPILING"}, {"deopts", "DEOPTS"}, {"failures", "FAILED"},
+        {"module", "MODULE"},        {"name", "METHOD"}};
+    sheet_table(page, key, heading, columns, LENGTH(columns));
+    for (size_t i = 0; i < source->methods.count; i++) {
+        const digest *method = &source->methods.items[i];
+        SHEET_ROW(page, BAR(share_of((double)method->work, source->work)), COUNT(method->work),
+                  COUNT(method->entries), count_if_any(asked, method->backedges),
+                  count_if_any(asked, method->size), NUMBER(method->tier),
+                  time_if_any(asked, method->compile_ns), count_if_any(asked, method->deopts),
+                  count_if_any(asked, method->failures),
+                  source->many_modules || asked->json ? TONED(method->module, TONE_DIM) : NONE,
+                  NAME(method->name));
+    }
+}
+
+void run_methods(const request *asked, FILE *out)
+{
+    static double (*const scores[])(const digest *) = {by_work,         by_entries,  by_backedges,
+                                                       by_compile_time, by_setbacks, by_size};
+    size_t key = choose("--sort", asked->sort, "work, entries, backedges, compile, deopts, size");
+    profile source =
+        profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter, NULL, NULL);
+    size_t all = source.methods.count;
+    profile_rank(&source, scores[key], asked->top);
+    sheet *page = sheet_open(out, asked->json);
+    sheet_fact(page, "total", NULL, COUNT(all));
+    show_methods(page, asked, &source, "methods", NULL);
+    note_rest(page, source.methods.count, all, "methods");
+    sheet_close(page);
+    profile_free(&source);
+}

@@ -1,0 +1,120 @@
+/* The summary command. */
+#include "census.h"
+#include "findings.h"
+#include "prof.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void show_findings(sheet *page, const profile *source, census *all)
+{
+    static const column columns[] = {
+        {"kind", NULL}, {"share", NULL}, {"method", NULL}, {"what", NULL}, {"advice", NULL}};
+    findings found = findings_of(source, all);
+    sheet_table(page, "findings", NULL, columns, LENGTH(columns));
+    for (size_t i = 0; i < found.count; i++) {
+        const finding *each = &found.items[i];
+        if (sheet_is_json(page))
+            SHEET_ROW(page, TEXT(each->kind), SHARE(each->share), TEXT(each->method.name),
+                      TEXT(each->what), TEXT(each->advice));
+        else
+            sheet_item(page, i + 1, each->what, each->advice);
+    }
+    findings_free(&found);
+}
+
+static void show_totals(sheet *page, const request *asked, const profile *source, census *all)
+{
+    size_t accesses = em_saved_access_count(source->saved);
+    sheet_fact(page, "profile", "Profile", TEXT(inputs_text(asked)));
+    sheet_fact(page, "runs", "Runs", COUNT(em_saved_runs(source->saved)));
+    sheet_fact(page, "duration_ns", "Duration", TIME(em_saved_duration_ns(source->saved)));
+    sheet_fact(page, "method_count", NULL, COUNT(source->methods.count));
+    sheet_fact(page, "ran", NULL, COUNT(all->ran));
+    sheet_fact(page, "promoted", NULL, COUNT(all->promoted));
+    sheet_fact(page, NULL, "Methods",
+               TEXT(formatted("%s, of which %s ran and %s ended above the first tier",
+                              count_text(source->methods.count), count_text(all->ran),
+                              count_text(all->promoted))));
+    sheet_fact(page, "waiting", "Still queued", count_if_any(asked, all->waiting));
+    sheet_fact(page, "entries", "Entries", COUNT(all->entries));
+    sheet_fact(page, "work", "Work", COUNT(all->work));
+    for (site_class class = SITE_MONO; class <= SITE_UNKNOWN; class ++)
+        sheet_fact(page, site_class_text(class), NULL, COUNT(all->classes[class]));
+    sheet_fact(
+        page, NULL, "Value sites",
+        TEXT(formatted("%s monomorphic, %s polymorphic, %s megamorphic",
+                       count_text(all->classes[SITE_MONO]), count_text(all->classes[SITE_POLY]),
+                       count_text(all->classes[SITE_MEGA]))));
+    sheet_fact(page, "access_subjects", "Access subjects", count_if_any(asked, accesses));
+    sheet_fact(page, "approximate", NULL, FLAG(all->approximate));
+}
+
+static void show_tiers(sheet *page, const request *asked, const profile *source, census *all)
+{
+    static const column columns[] = {{"tier", "TIER"},         {"methods", "ENDED HERE"},
+                                     {"share", " THEIR WORK"}, {"compiles", "COMPILES"},
+                                     {"busy_ns", "BUSY"},      {"longest_wait_ns", "LONGEST WAIT"},
+                                     {"failures", "FAILED"},   {"deopts", "DEOPTS"}};
+    sheet_table(page, "tiers", "Tiers", columns, LENGTH(columns));
+    for (uint32_t i = 0; i < EM_MAX_TIERS; i++) {
+        tier_totals *tier = &all->tiers[i];
+        if (tier->methods || tier->compiles || tier->failures || tier->deopts)
+            SHEET_ROW(page, NUMBER(i), COUNT(tier->methods),
+                      BAR(share_of(tier->work, source->work)), count_if_any(asked, tier->compiles),
+                      time_if_any(asked, census_busy_ns(all, i, i)),
+                      time_if_any(asked, tier->longest_wait_ns),
+                      count_if_any(asked, tier->failures), count_if_any(asked, tier->deopts));
+    }
+}
+
+static double by_work_while_waiting(const digest *method)
+{
+    return method->waiting ? by_work(method) + 1 : 0;
+}
+
+/* Ranks a copy of the methods whose score is not 0. */
+static void show_troubled(sheet *page, const request *asked, const profile *source,
+                          double (*score)(const digest *), const char *key, const char *heading)
+{
+    profile troubled = *source;
+    memset(&troubled.methods, 0, sizeof troubled.methods);
+    for (size_t i = 0; i < source->methods.count; i++)
+        if (score(&source->methods.items[i]) > 0)
+            PUSH(troubled.methods, source->methods.items[i]);
+    profile_rank(&troubled, score, asked->top);
+    show_methods(page, asked, &troubled, key, heading);
+    free(troubled.methods.items);
+}
+
+void run_summary(const request *asked, FILE *out)
+{
+    census all = {.sites = RANKING(site, asked->top)};
+    profile source = profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter,
+                                  census_visit, &all);
+    sheet *page = sheet_open(out, asked->json);
+    show_findings(page, &source, &all);
+    show_totals(page, asked, &source, &all);
+    show_tiers(page, asked, &source, &all);
+    show_troubled(page, asked, &source, by_setbacks, "setbacks",
+                  "Failed or deoptimised most often");
+    show_troubled(page, asked, &source, by_work_while_waiting, "queued",
+                  "Hot, but still waiting for a compile at the end");
+    profile_rank(&source, by_time, asked->top);
+    show_methods(page, asked, &source, "methods", "Hottest methods");
+    show_values(page, "Sites most worth specialising", &all.sites, true);
+    if (all.classes[SITE_UNKNOWN])
+        sheet_note(page, TONE_WARY,
+                   formatted("No value is known at %s of the sites: their values died, or the "
+                             "host's name_value did not name them.",
+                             count_text(all.classes[SITE_UNKNOWN])));
+    if (all.approximate)
+        sheet_note(page, TONE_WARY, "Threads outnumbered the lanes, so counts may be low.");
+    if (all.promoted)
+        sheet_note(page, TONE_DIM,
+                   "Only tiers with probes count, so promoted methods did more than is shown. For "
+                   "whole-run shares, save a run that stays instrumented (em-run --no-tier-up).");
+    sheet_close(page);
+    census_free(&all);
+    profile_free(&source);
+}

@@ -1,0 +1,76 @@
+/* The values command, and its table. */
+#include "prof.h"
+
+static void show_site(sheet *page, const site *at, bool name_method)
+{
+    enum { FEW = 4, SITE_COLUMN = 4 };
+    static const double worth_a_row = 0.01, worth_more_rows = 0.05;
+    static const tone tones[] = {TONE_DIM, TONE_GOOD, TONE_WARY, TONE_BAD, TONE_DIM};
+    double total = (double)at->total;
+    size_t shown = at->count > 0;
+    while (shown < at->count &&
+           (double)at->top[shown].count >= (shown < FEW ? worth_a_row : worth_more_rows) * total)
+        shown++;
+    uint64_t others = at->unknown;
+    for (size_t i = shown; i < at->count; i++)
+        others = emi_add_sat(others, at->top[i].count);
+
+    for (size_t i = 0; i < shown + ((double)others >= worth_a_row * total); i++) {
+        bool first = i == 0;
+        SHEET_ROW(page, first ? COUNT(at->gain) : NONE, first ? COUNT(at->total) : NONE,
+                  first ? TONED(site_class_text(at->class), tones[at->class]) : NONE,
+                  first && name_method ? TONED(short_name(at->method), TONE_BOLD) : NONE,
+                  first ? TEXT(site_text(at)) : NONE,
+                  BAR(share_of((double)(i < shown ? at->top[i].count : others), total)),
+                  i == shown       ? TONED("  (others)", TONE_DIM)
+                  : i < at->guards ? TONED(JOINED("* ", short_name(value_text(at, i))), TONE_BOLD)
+                                   : TEXT(JOINED("  ", short_name(value_text(at, i)))));
+    }
+    const char *source = source_line(place_of_site(at->name, at->file));
+    if (source)
+        sheet_remark(page, SITE_COLUMN, source);
+}
+
+void show_values(sheet *page, const char *heading, ranking *sites, bool name_methods)
+{
+    static const column columns[] = {{NULL, "GAIN"},   {NULL, "EVENTS"}, {NULL, "CLASS"},
+                                     {NULL, "METHOD"}, {NULL, "SITE"},   {NULL, " SHARE"},
+                                     {NULL, "  VALUE"}};
+    sheet_table(page, "sites", heading, columns, LENGTH(columns));
+    size_t count = ranking_sort(sites);
+    for (size_t i = 0; i < count; i++) {
+        const site *at = ranking_at(sites, i);
+        if (!sheet_is_json(page)) {
+            show_site(page, at, name_methods);
+            continue;
+        }
+        encoder *json = sheet_json_row(page);
+        encode_open(json, NULL, '{');
+        encode_text(json, "method", at->method);
+        encode_text(json, "module", at->module);
+        encode_site_members(json, at, true);
+        encode_close(json, '}');
+    }
+}
+
+static void visit_sites(void *sites, const em_saved_method *method, const digest *totals)
+{
+    offer_sites(sites, method, totals->index);
+}
+
+void run_values(const request *asked, FILE *out)
+{
+    ranking sites = RANKING(site, asked->top);
+    profile source = profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter,
+                                  visit_sites, &sites);
+    sheet *page = sheet_open(out, asked->json);
+    sheet_fact(page, "total", NULL, COUNT(sites.offered));
+    show_values(page, NULL, &sites, true);
+    if (sites.offered)
+        sheet_note(page, TONE_DIM,
+                   "* is worth a guard. GAIN is the dispatches that those guards would save.");
+    note_rest(page, sites.order.count, sites.offered, "value sites that ran");
+    sheet_close(page);
+    ranking_free(&sites);
+    profile_free(&source);
+}
