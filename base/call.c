@@ -95,6 +95,11 @@ void emi_call_end(const emi_call *call)
         pthread_setcancelstate(call_leave(), NULL);
 }
 
+emi_opening emi_opening_for_host(void)
+{
+    return this_thread_call.deferred && !emi_mutexes_held() ? EMI_OPEN_SIGNALS : EMI_OPEN_NOTHING;
+}
+
 emi_window emi_window_begin(emi_opening opening)
 {
     if (!this_thread_call.inside || opening == EMI_OPEN_NOTHING)

@@ -26,6 +26,13 @@
     __attribute__((cleanup(emi_window_end), unused)) emi_window emi_this_window = \
         emi_window_begin(opening)
 
+/* Makes a call of the host's, in which its signals arrive as usual unless a lock is held. */
+#define EMI_CALL_HOST(...)                  \
+    do {                                    \
+        EMI_WINDOW(emi_opening_for_host()); \
+        __VA_ARGS__;                        \
+    } while (0)
+
 typedef enum emi_opening {
     EMI_OPEN_NOTHING,
     EMI_OPEN_SIGNALS,
@@ -40,7 +47,7 @@ void emi_exit_writer_remove(void);
  * that a signal handler has interrupted another. */
 em_status emi_check_uninterrupted(void);
 
-/* The rest is for the two macros. */
+/* The rest is for the macros. */
 
 typedef struct emi_call {
     unsigned locks_before;
@@ -54,6 +61,7 @@ typedef struct emi_window {
 
 emi_call emi_call_begin(void);
 void emi_call_end(const emi_call *call);
+emi_opening emi_opening_for_host(void);
 emi_window emi_window_begin(emi_opening opening);
 void emi_window_end(const emi_window *window);
 

@@ -103,6 +103,6 @@ em_status em_access_visit(em_manager *manager,
         status = emi_access_collect(access_log_of(manager), saved);
     em_access_count count;
     for (size_t i = 0; status == EM_OK && em_saved_access_at(saved, i, &count); i++)
-        visit(context, &count);
+        EMI_CALL_HOST(visit(context, &count));
     return status;
 }

@@ -66,12 +66,13 @@ void emi_job_announce(em_job *job, bool begun)
     if (!job->announced) {
         job->announced = true;
         if (jit->profile_ready && job->gauge && job->gauge->profile)
-            jit->profile_ready(jit->context, &job->notice.method->base,
-                               emi_profile_collector(job->gauge->profile));
-        em_raise_compile_queued(observer, notice_compile_event(job, job->created_ns));
+            EMI_CALL_HOST(jit->profile_ready(jit->context, &job->notice.method->base,
+                                             emi_profile_collector(job->gauge->profile)));
+        EMI_CALL_HOST(
+            em_raise_compile_queued(observer, notice_compile_event(job, job->created_ns)));
     }
     if (begun)
-        em_raise_compile_begun(observer, notice_compile_event(job, job->begun_ns));
+        EMI_CALL_HOST(em_raise_compile_begun(observer, notice_compile_event(job, job->begun_ns)));
 }
 
 static bool notice_next_change_locked(emi_tiering *tiering, uint32_t *site)
@@ -115,7 +116,7 @@ static void notice_install_locked(em_manager *manager, emi_method *method)
         tiering->installing_site = site;
         notice_let_go(manager);
         pthread_cleanup_push(notice_install_unwound, method);
-        manager->host.install(manager->host.context, &method->base, site, code);
+        EMI_CALL_HOST(manager->host.install(manager->host.context, &method->base, site, code));
         pthread_cleanup_pop(false);
         emi_lock(manager);
     }
@@ -142,20 +143,20 @@ static void notice_job_ended_locked(em_manager *manager, em_job *job)
     em_compile_event event = notice_compile_event(job, job->ended_ns);
     event.compile_ns = job->ended_ns - job->begun_ns;
     if (refused && job->jit->desc.discard)
-        job->jit->desc.discard(job->jit->desc.context, method, refused);
+        EMI_CALL_HOST(job->jit->desc.discard(job->jit->desc.context, method, refused));
     if (notice_is_first_time(&job->notice, 0)) {
         em_compile_event failure = event;
         failure.status = job->status;
         failure.reason = job->reason;
         if (job->status == EM_OK)
-            em_raise_compile_done(manager->observer, event);
+            EMI_CALL_HOST(em_raise_compile_done(manager->observer, event));
         else
-            em_raise_compile_failed(manager->observer, failure);
+            EMI_CALL_HOST(em_raise_compile_failed(manager->observer, failure));
     }
     if (job->from_tier != job->tier && notice_is_first_time(&job->notice, 1))
-        em_raise_tier_change(manager->observer,
-                             (em_tier_event){method, event.jit, job->from_tier, job->tier, 0,
-                                             job->cause, event.time_ns});
+        EMI_CALL_HOST(em_raise_tier_change(
+            manager->observer, (em_tier_event){method, event.jit, job->from_tier, job->tier, 0,
+                                               job->cause, event.time_ns}));
     emi_lock(manager);
     DL_DELETE(manager->outbox.notices, &job->notice);
 }
@@ -175,11 +176,11 @@ static void notice_invalidated_locked(em_manager *manager, emi_version *version)
                            version->reason,
                            manager->created_ns + version->invalidated_ns};
     if (notice_is_first_time(&version->notice, 0))
-        em_raise_deoptimize(manager->observer, event);
+        EMI_CALL_HOST(em_raise_deoptimize(manager->observer, event));
     if (version->fell_from != version->fell_to && notice_is_first_time(&version->notice, 1)) {
         event.from = version->fell_from;
         event.jit = event.to < chain->count ? chain->jits[event.to]->name : "";
-        em_raise_tier_change(manager->observer, event);
+        EMI_CALL_HOST(em_raise_tier_change(manager->observer, event));
     }
     emi_lock(manager);
     DL_DELETE(manager->outbox.notices, &version->notice);
@@ -193,11 +194,11 @@ static void notice_manager_locked(em_manager *manager)
     *(pause_changed ? &manager->outbox.pause_changed : &manager->outbox.host_wakeup) = false;
     notice_let_go(manager);
     if (!pause_changed)
-        manager->host.wake(manager->host.context);
+        EMI_CALL_HOST(manager->host.wake(manager->host.context));
     else if (paused)
-        em_raise_pause(manager->observer, event);
+        EMI_CALL_HOST(em_raise_pause(manager->observer, event));
     else
-        em_raise_resume(manager->observer, event);
+        EMI_CALL_HOST(em_raise_resume(manager->observer, event));
     emi_lock(manager);
 }
 

@@ -17,7 +17,7 @@ void emi_module_release_locked(emi_module *module)
 static void reclaim_discard(const em_jit *jit, emi_method *method, void *code)
 {
     if (jit->desc.discard)
-        jit->desc.discard(jit->desc.context, &method->base, code);
+        EMI_CALL_HOST(jit->desc.discard(jit->desc.context, &method->base, code));
 }
 
 /* Nothing else can reach the method now, so this needs no lock. If it is cut short, the next call

@@ -198,10 +198,26 @@ em_status emi_method_each(em_manager *manager, bool with_unloaded,
     return walk.all ? EM_OK : emi_fail_memory();
 }
 
+typedef struct registry_visitor {
+    bool (*visit)(void *context, em_method *method);
+    void *context;
+} registry_visitor;
+
+static bool registry_visit_host(void *visitor, em_method *method)
+{
+    const registry_visitor *host = visitor;
+    bool more;
+    EMI_CALL_HOST(more = host->visit(host->context, method));
+    return more;
+}
+
 em_status em_method_each(em_manager *manager, bool (*visit)(void *context, em_method *method),
                          void *context)
 {
-    return manager && visit ? emi_method_each(manager, false, visit, context) : emi_fail_null();
+    if (!manager || !visit)
+        return emi_fail_null();
+    return emi_method_each(manager, false, registry_visit_host,
+                           &(registry_visitor){visit, context});
 }
 
 static void registry_review_unwound(void *argument)

@@ -1,6 +1,7 @@
 /* A callback that does not return, and exit() at an awkward moment. pthread_exit() unwinds a call
  * just as a C++ exception does. */
 #include "tests/em/gate.h"
+#include "tests/support/exit_in_handler.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -231,13 +232,6 @@ static void a_wait_can_be_cancelled(void)
     CHECK_OK(em_manager_wait(vm.manager, EM_FOREVER));
     CHECK(em_method_entry(method));
     em_manager_destroy(vm.manager);
-}
-
-/* Saving from a handler is the point here, and ThreadSanitizer would report its malloc(). */
-EM_API const char *tsan_options(void) __asm__("__tsan_default_options");
-const char *tsan_options(void)
-{
-    return "report_signal_unsafe=0";
 }
 
 static void exit_now(int number)

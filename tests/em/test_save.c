@@ -4,6 +4,7 @@
 
 #include <criterion/criterion.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -188,6 +189,34 @@ Test(save, unloaded_methods_are_counted_once)
     cr_assert_eq(saved_entries(saved_path("a"), "f"), 30);
     em_manager_destroy(host.manager);
     cr_assert_eq(saved_entries(saved_path("a"), "f"), 30);
+}
+
+static bool count_if_term_can_arrive(void *count, em_method *method)
+{
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    *(int *)count += method && !sigismember(&blocked, SIGTERM);
+    return true;
+}
+
+static void hear_if_term_can_arrive(void *count, const em_event *event)
+{
+    count_if_term_can_arrive(count, event->compile.method);
+}
+
+/* A process that a callback starts would inherit a blocked signal. */
+Test(save, at_exit_holds_back_no_signal_from_a_callback)
+{
+    int count = 0;
+    em_profiler *listener;
+    em_profiler_desc desc = {.size = sizeof desc, .state = &count};
+    CHECK_OK(em_profiler_attach(em_manager_observer(host.manager), &desc, &listener));
+    CHECK_OK(em_profiler_subscribe(listener, EM_EVENT_COMPILE_DONE, hear_if_term_can_arrive));
+    autosave_to("/dev/null", 0);
+    CHECK_OK(em_method_request(run_new("f", 1, 1), 1, EM_URGENCY_NOW));
+    CHECK_OK(em_method_each(host.manager, count_if_term_can_arrive, &count));
+    cr_assert_eq(count, 2);
+    CHECK_OK(em_profiler_detach(listener));
 }
 
 static void note_error(void *reason, const em_event *event)
