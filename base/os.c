@@ -87,3 +87,16 @@ void emi_futex_wake(_Atomic uint32_t *word, int threads)
 {
     syscall(SYS_futex, word, FUTEX_WAKE_OURS, threads);
 }
+
+em_status emi_set_gs_base(uintptr_t base)
+{
+#ifdef __x86_64__
+    enum { SET_GS_BASE = 0x1001 };
+    if (syscall(SYS_arch_prctl, SET_GS_BASE, base) != 0)
+        return emi_fail(EM_ERR_SYSTEM, "cannot set the GS base: %s", strerror(errno));
+    return EM_OK;
+#else
+    (void)base;
+    return emi_fail(EM_ERR_UNSUPPORTED, "only x86-64 has a GS base");
+#endif
+}

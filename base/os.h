@@ -23,6 +23,8 @@ bool emi_thread_has_ended(int id);
 /* Makes every thread of the process execute a memory barrier. */
 em_status emi_fence_all_threads(void);
 
+em_status emi_set_gs_base(uintptr_t base); /* of the calling thread */
+
 /* Sleeps while `*word` is `seen`, and may return early. Returns false at the deadline, which is on
  * the clock of emi_now_ns() or is UINT64_MAX. It is a cancellation point. Both functions are safe
  * in a signal handler, and keep errno. */

@@ -9,15 +9,11 @@
 
 #include "base/arith.h"
 #include "base/call.h"
-#include "base/file.h"
 #include "base/os.h"
+#include "base/page_map.h"
 #include "collectors/collector.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -39,20 +35,15 @@ static char *chunk_lane(const emi_chunk *chunk, size_t lane)
 static emi_chunk *map_sparse(size_t lanes)
 {
     size_t bytes = FRONT_BYTES + lanes * EMI_LANE_STRIDE;
-    emi_chunk *chunk =
-        mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (chunk == MAP_FAILED)
-        return NULL;
-    munlock(chunk, bytes);
-    madvise(chunk, bytes, MADV_NOHUGEPAGE);
-    if (mprotect(chunk, FRONT_BYTES, PROT_READ | PROT_WRITE) == 0) {
+    emi_chunk *chunk = emi_pages_reserve(bytes);
+    if (chunk && emi_pages_open(chunk, FRONT_BYTES)) {
         chunk->cells = (char *)chunk + FRONT_BYTES - (uintptr_t)chunk % EMI_BLOCK_BYTES;
         chunk->pages.start = chunk->cells;
         chunk->pages.lanes = lanes;
         if (emi_lane_pages_add(&chunk->pages))
             return chunk;
     }
-    munmap(chunk, bytes);
+    emi_pages_unmap(chunk, bytes);
     return NULL;
 }
 
@@ -70,29 +61,28 @@ emi_chunk *emi_chunk_map(void)
     chunk->releases = emi_lanes_releases();
     /* A core dump that goes to a pipe would spell out all the zeros. */
     size_t dumped = EMI_FIRST_PRIVATE_LANE + EMI_LEAST_PRIVATE_LANES;
-    madvise(chunk_lane(chunk, dumped), (lanes - dumped) * EMI_LANE_STRIDE, MADV_DONTDUMP);
+    emi_pages_never_dump(chunk_lane(chunk, dumped), (lanes - dumped) * EMI_LANE_STRIDE);
     return chunk;
 }
 
 void emi_chunk_unmap(emi_chunk *chunk)
 {
     emi_lane_pages_remove(&chunk->pages);
-    munmap(chunk, FRONT_BYTES + chunk->pages.lanes * EMI_LANE_STRIDE);
+    emi_pages_unmap(chunk, FRONT_BYTES + chunk->pages.lanes * EMI_LANE_STRIDE);
 }
 
 void emi_chunk_discard(emi_chunk *chunk, char *block_cells)
 {
     emi_lane_set lanes;
     emi_chunk_counted(chunk, EMI_READ_RECENT, &lanes);
-    madvise(block_cells - EMI_LANE_STRIDE, EMI_BLOCK_BYTES, MADV_DONTNEED);
+    emi_pages_zero(block_cells - EMI_LANE_STRIDE, EMI_BLOCK_BYTES);
     EMI_EACH_LANE (lane, &lanes)
-        madvise(block_cells + lane * EMI_LANE_STRIDE, EMI_BLOCK_BYTES, MADV_DONTNEED);
+        emi_pages_zero(block_cells + lane * EMI_LANE_STRIDE, EMI_BLOCK_BYTES);
 }
 
 void emi_chunk_wipe(emi_chunk *chunk)
 {
-    madvise(chunk->cells - EMI_LANE_STRIDE, (1 + chunk->pages.lanes) * EMI_LANE_STRIDE,
-            MADV_DONTNEED);
+    emi_pages_zero(chunk->cells - EMI_LANE_STRIDE, (1 + chunk->pages.lanes) * EMI_LANE_STRIDE);
 }
 
 void emi_chunk_marked(const emi_chunk *chunk, emi_lane_set *out)
@@ -102,45 +92,12 @@ void emi_chunk_marked(const emi_chunk *chunk, emi_lane_set *out)
         out->bits[word] = chunk->written[word];
 }
 
-/* PAGEMAP_SCAN, from Linux 6.7, which older headers lack. */
-typedef struct page_query {
-    uint64_t size, flags, start, end, walk_end, ranges, range_count, most_pages;
-    uint64_t inverted, all_of, any_of, reported;
-} page_query;
-
-typedef struct page_range {
-    uint64_t start, end, categories;
-} page_range;
-
-enum { PAGE_PRESENT = 8, PAGE_SWAPPED = 16, PAGE_ONLY_READ = 32, RANGES_AT_ONCE = 16 };
-
-#define PAGE_QUERY _IOWR('f', 16, page_query)
-
-/* Marks the written lanes from `first` up to `end`. False if the kernel will not say. */
-static bool ask_about_lanes(emi_chunk *chunk, int pagemap, size_t first, size_t end)
+static void mark_written(void *context, const char *start, const char *end)
 {
-    page_range ranges[RANGES_AT_ONCE] = {0};
-    page_query query = {
-        .size = sizeof query,
-        .end = (uintptr_t)chunk_lane(chunk, end),
-        .ranges = (uintptr_t)ranges,
-        .range_count = RANGES_AT_ONCE,
-        .inverted = PAGE_ONLY_READ,
-        .all_of = PAGE_ONLY_READ,
-        .any_of = PAGE_PRESENT | PAGE_SWAPPED,
-    };
-    for (long found = RANGES_AT_ONCE; found == RANGES_AT_ONCE && first < end;) {
-        query.start = (uintptr_t)chunk_lane(chunk, first);
-        found = syscall(SYS_ioctl, pagemap, PAGE_QUERY, &query);
-        if (found < 0)
-            return false;
-        for (long i = 0; i < found; i++) {
-            first = (ranges[i].start - (uintptr_t)chunk->cells) / EMI_LANE_STRIDE;
-            for (; (uintptr_t)chunk_lane(chunk, first) < ranges[i].end; first++)
-                emi_chunk_mark(chunk, first);
-        }
-    }
-    return true;
+    emi_chunk *chunk = context;
+    for (size_t lane = (size_t)(start - chunk->cells) / EMI_LANE_STRIDE;
+         chunk_lane(chunk, lane) < end; lane++)
+        emi_chunk_mark(chunk, lane);
 }
 
 /* Where the kernel does not answer, a lane that could have been written counts as written. */
@@ -153,13 +110,15 @@ static void survey_chunk(emi_chunk *chunk)
     emi_lanes_held(&held);
     size_t end = emi_lanes_used();
     emi_chunk_marked(chunk, &known);
-    int pagemap = emi_open(AT_FDCWD, "/proc/thread-self/pagemap", O_RDONLY, 0);
+    int pagemap = emi_page_map_open();
     for (size_t first = 0; first < end; first++) {
         /* The page tables of known lanes are slow to walk, so a long stretch of them is skipped. */
         size_t stop = first;
         for (size_t lane = first; lane < end && lane < stop + FEW_LANES; lane++)
             stop = emi_lane_is_in(&known, lane) ? stop : lane + 1;
-        if (stop > first && (pagemap < 0 || !ask_about_lanes(chunk, pagemap, first, stop)))
+        if (stop > first &&
+            !emi_page_map_written(pagemap, chunk_lane(chunk, first), chunk_lane(chunk, stop),
+                                  EMI_LANE_STRIDE, mark_written, chunk))
             for (size_t lane = first; lane < stop; lane++)
                 if (emi_lane_is_in(&held, lane) || emi_lane_released_at(lane) > chunk->releases)
                     emi_chunk_mark(chunk, lane);

@@ -3,12 +3,12 @@
 #include "base/arith.h"
 #include "base/call.h"
 #include "base/os.h"
+#include "base/pages.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum { LANES_OPEN_AT_FIRST = 16 };
@@ -42,7 +42,7 @@ static void unlock_pages(const sigset_t *mask)
 static bool open_pages(const emi_lane_pages *pages, size_t count)
 {
     size_t bytes = emi_min(count, pages->lanes) * EMI_LANE_STRIDE;
-    return mprotect(pages->start, bytes, PROT_READ | PROT_WRITE) == 0;
+    return emi_pages_open(pages->start, bytes);
 }
 
 bool emi_lane_pages_add(emi_lane_pages *pages)

@@ -4,15 +4,14 @@
 #include "base/call.h"
 #include "base/error.h"
 #include "base/executable.h"
-#include "base/file.h"
+#include "base/os.h"
+#include "base/page_map.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -61,25 +60,13 @@ static void release_lane_at_exit(void *round)
         release_lane(lane);
 }
 
-/* Under strict accounting, pages that are never written still use up the system's memory. */
-static bool is_overcommit_strict(void)
-{
-    char mode = 0;
-    int file = emi_open(AT_FDCWD, "/proc/sys/vm/overcommit_memory", O_RDONLY, 0);
-    if (file < 0)
-        return false;
-    bool strict = read(file, &mode, 1) == 1 && mode == '2';
-    close(file);
-    return strict;
-}
-
 /* As many as let one chunk of counters take a 256th of what the process may map. */
 static size_t affordable_lanes(void)
 {
     struct rlimit space = {RLIM_INFINITY, 0}, data = {RLIM_INFINITY, 0};
     getrlimit(RLIMIT_AS, &space);
     getrlimit(RLIMIT_DATA, &data);
-    uint64_t bytes = is_overcommit_strict() ? 0 : emi_min(space.rlim_cur, data.rlim_cur);
+    uint64_t bytes = emi_overcommit_is_strict() ? 0 : emi_min(space.rlim_cur, data.rlim_cur);
     return emi_max(EMI_LEAST_PRIVATE_LANES, emi_min(bytes / 256 / EMI_LANE_STRIDE, EM_LANE_COUNT));
 }
 
@@ -201,14 +188,7 @@ bool emi_lane_word_is_fixed(void)
 
 em_status em_lane_install_gs(void)
 {
-#ifdef __x86_64__
-    enum { SET_GS_BASE = 0x1001 };
-    if (syscall(SYS_arch_prctl, SET_GS_BASE, em_lane_current()) != 0)
-        return emi_fail(EM_ERR_SYSTEM, "cannot set the GS base: %s", strerror(errno));
-    return EM_OK;
-#else
-    return emi_fail(EM_ERR_UNSUPPORTED, "only x86-64 has a GS base");
-#endif
+    return emi_set_gs_base((uintptr_t)em_lane_current());
 }
 
 size_t emi_lanes_used(void)

@@ -63,4 +63,11 @@ check-aarch64:
 	@$(MAKE) check BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar \
 		EMULATOR='qemu-aarch64 -L /usr/aarch64-linux-gnu' $(CORE_ONLY)
 
-.PHONY: test test-programs check check-aarch64 everything lint lint-format lint-tidy lint-shell
+# The same with musl, which is given uthash and none of glibc's headers. Debian has no unwinder for it.
+check-musl:
+	@mkdir -p $(BUILD)/musl/include && ln -sf /usr/include/uthash.h /usr/include/utlist.h $(BUILD)/musl/include
+	@$(MAKE) check BUILD=$(BUILD)/musl CC=musl-gcc CPPFLAGS='-fno-exceptions -isystem $(BUILD)/musl/include' \
+		ONLY='$(or $(ONLY),$(foreach source,$(TEST_SOURCES),$(if $(filter plain_%,$(notdir $(source))),$(source))))' \
+		$(CORE_ONLY)
+
+.PHONY: test test-programs check check-aarch64 check-musl everything lint lint-format lint-tidy lint-shell

@@ -29,6 +29,7 @@ BENCH_PACKAGES += mono-runtime mono-mcs libmono-2.0-dev liblttng-ust-dev lttng-t
 BENCH_PACKAGES += chromium-headless-shell
 
 CI_PACKAGES += $(TEST_PACKAGES) $(CORPUS_PACKAGES) clang-format-19 clang-tidy-19 shellcheck
+CI_PACKAGES += musl-tools
 CI_PACKAGES += libmono-2.0-dev liblttng-ust-dev
 
 # `make packages-TEST` installs one list. What is present is found as make starts, so a goal that

@@ -16,6 +16,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifndef sigev_notify_thread_id /* glibc before 2.37 has no name for it */
+#define sigev_notify_thread_id _sigev_un._tid
+#endif
+
 enum { SAMPLER_ROUND_NS = 10000000, SAMPLER_NS_PER_SECOND = 1000000000 };
 
 typedef struct thread_timer {
@@ -128,7 +132,7 @@ static em_status add_timer_locked(em_observer *observer, int thread)
     clockid_t cpu_clock = (clockid_t)(~(unsigned)thread << 3 | 6);
     struct sigevent notice = {.sigev_notify = SIGEV_THREAD_ID,
                               .sigev_signo = sampler->capture.signal};
-    notice._sigev_un._tid = thread;
+    notice.sigev_notify_thread_id = thread;
     if (timer_create(sampler->settings.clock == EM_SAMPLE_CPU ? cpu_clock : CLOCK_MONOTONIC,
                      &notice, &timer->timer) != 0) {
         int error = errno; /* EINVAL: the thread has just ended */

@@ -62,7 +62,7 @@ static void *wait_for_ever(void *unused)
     return unused;
 }
 
-static void *exit_with_locks(void *unused)
+__attribute__((unused)) static void *exit_with_locks(void *unused)
 {
     EMI_CALL;
     emi_mutex_lock(&first);

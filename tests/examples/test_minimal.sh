@@ -8,5 +8,13 @@ only_the_hot_function_is_compiled() {
     same "$("$BUILD/bin/example-minimal")" "compiled hot"$'\n'"result $result"
 }
 
+it_links_neither_the_tracer_nor_the_agents() {
+    local names
+    names=$(nm "$BUILD/bin/example-minimal")
+    grep -q ' em_manager_create$' <<<"$names"
+    fails grep -E ' (em_trace_|em_sampling_|em_observer_load|em_saved_write|emi_agent_|emi_ctf_)' <<<"$names"
+}
+
+check "it links neither the tracer nor the agents" it_links_neither_the_tracer_nor_the_agents
 check "only the hot function is compiled" only_the_hot_function_is_compiled
 finish
