@@ -40,7 +40,8 @@ em_heat em_advise_edge(const em_snapshot *snapshot, uint32_t key)
     uint64_t entries = edge ? emi_sub_sat(snapshot->entries, snapshot->entries_without_edges) : 0;
     if (!edge || (!entries && !edge->count))
         return EM_HEAT_UNKNOWN;
-    if (!edge->count && !(edge->flags & EM_COUNT_DERIVED) && !snapshot->approximate)
+    if (!edge->count && !(edge->flags & (EM_COUNT_DERIVED | EM_COUNT_ESTIMATED)) &&
+        !snapshot->approximate)
         return EM_HEAT_NEVER;
     if ((__uint128_t)edge->count * COLD_BELOW_ONE_IN < entries)
         return EM_HEAT_COLD;

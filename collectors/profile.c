@@ -3,7 +3,6 @@
 
 #include "base/alloc.h"
 #include "base/arith.h"
-#include "base/call.h"
 #include "base/error.h"
 #include "collectors/trigger.h"
 #include "collectors/value/value.h"
@@ -235,26 +234,6 @@ em_profile *em_profile_find(const em_collector *collector, const em_method *meth
     return profile;
 }
 
-em_status em_profile_reset(em_profile *profile)
-{
-    EMI_CALL;
-    if (!profile)
-        return emi_fail_null();
-    emi_store *store = profile->collector->store;
-    em_status status = EM_OK;
-    emi_mutex_lock(&store->lock);
-    if (!store->frozen && store->hooks.resetting)
-        store->hooks.resetting(store->hooks.manager, profile);
-    if (store->frozen)
-        status = emi_fail(EM_ERR_STATE, "method %s: profiling is frozen", profile->method->name);
-    else if (profile->type == EM_PROFILE_VALUE)
-        emi_values_reset_locked(profile);
-    else
-        emi_counters_reset_locked(profile);
-    emi_mutex_unlock(&store->lock);
-    return status;
-}
-
 void emi_profiles_retire(em_method *method)
 {
     emi_mutex_lock(&method->module->store->lock);
@@ -265,10 +244,9 @@ void emi_profiles_retire(em_method *method)
     emi_mutex_unlock(&method->module->store->lock);
 }
 
-void emi_profiles_free(em_method *method)
+void emi_profiles_free_locked(em_method *method)
 {
     emi_store *store = method->module->store;
-    emi_mutex_lock(&store->lock);
     for (em_profile *profile = emi_profile_first(method), *next; profile; profile = next) {
         next = profile->next;
         emi_profile_retire_locked(profile); /* even if it is already: the scan's sums will fall */
@@ -278,5 +256,4 @@ void emi_profiles_free(em_method *method)
         free_profile_memory(profile);
     }
     method->profiles = NULL;
-    emi_mutex_unlock(&store->lock);
 }

@@ -1,4 +1,4 @@
-/* The steps that creating every type of profile shares. */
+/* The steps that creating and freeing every type of profile shares. */
 #ifndef EMI_COLLECTORS_PROFILE_H
 #define EMI_COLLECTORS_PROFILE_H
 
@@ -16,5 +16,7 @@ em_status emi_profile_begin(em_collector *collector, em_method *method, const ui
 /* If `status` is EM_OK, gives the profile its cells and attaches it to its method. Frees it on any
  * failure. */
 em_status emi_profile_finish(em_profile *profile, em_status status, em_profile **out);
+
+void emi_profiles_free_locked(em_method *method);
 
 #endif

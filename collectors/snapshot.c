@@ -8,14 +8,18 @@
 #include "collectors/store.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+static size_t snapshot_array_bytes(emi_snapshot_sizes sizes)
+{
+    return sizes.edges * sizeof(em_edge_count) + sizes.blocks * sizeof(em_block_count) +
+           sizes.sites * sizeof(em_site_count) + sizes.value_sites * sizeof(em_value_counts) +
+           sizes.values * sizeof(em_value_count) + sizes.file;
+}
 
 em_snapshot *emi_snapshot_new(const em_allocator *allocator, emi_snapshot_sizes sizes)
 {
-    size_t bytes = sizeof(em_snapshot) + sizes.edges * sizeof(em_edge_count) +
-                   sizes.blocks * sizeof(em_block_count) + sizes.sites * sizeof(em_site_count) +
-                   sizes.value_sites * sizeof(em_value_counts) +
-                   sizes.values * sizeof(em_value_count) + sizes.file;
-    em_snapshot *snapshot = emi_alloc(allocator, 1, bytes);
+    em_snapshot *snapshot = emi_alloc(allocator, 1, sizeof *snapshot + snapshot_array_bytes(sizes));
     if (!snapshot)
         return NULL;
     snapshot->allocator = allocator;
@@ -45,20 +49,57 @@ void emi_snapshot_track(em_snapshot *snapshot, emi_store *store)
     emi_mutex_unlock(&store->lock);
 }
 
+em_snapshot *emi_snapshot_copy_locked(const em_snapshot *snapshot)
+{
+    em_snapshot *copy = emi_snapshot_new(snapshot->allocator, snapshot->sizes);
+    if (!copy)
+        return NULL;
+    copy->entries = snapshot->entries;
+    copy->backedges = snapshot->backedges;
+    copy->entries_without_edges = snapshot->entries_without_edges;
+    copy->checksum = snapshot->checksum;
+    copy->has_edges = snapshot->has_edges;
+    copy->approximate = snapshot->approximate;
+    copy->estimated = snapshot->estimated;
+    memcpy(copy + 1, snapshot + 1, snapshot_array_bytes(snapshot->sizes));
+    for (size_t i = 0; i < copy->sizes.value_sites; i++)
+        copy->value_sites[i].top = copy->values + (snapshot->value_sites[i].top - snapshot->values);
+    emi_snapshot_track_locked(copy, snapshot->store);
+    return copy;
+}
+
+static void snapshot_untrack_locked(em_snapshot *snapshot)
+{
+    *(snapshot->prev ? &snapshot->prev->next : &snapshot->store->snapshots) = snapshot->next;
+    if (snapshot->next)
+        snapshot->next->prev = snapshot->prev;
+}
+
+void emi_snapshot_release_locked(em_snapshot *snapshot)
+{
+    if (!snapshot)
+        return;
+    snapshot_untrack_locked(snapshot);
+    emi_free(snapshot->allocator, snapshot);
+}
+
 void em_snapshot_release(em_snapshot *snapshot)
 {
     EMI_CALL;
     if (!snapshot)
         return;
-    emi_store *store = snapshot->store;
-    if (store) {
-        emi_mutex_lock(&store->lock);
-        *(snapshot->prev ? &snapshot->prev->next : &store->snapshots) = snapshot->next;
-        if (snapshot->next)
-            snapshot->next->prev = snapshot->prev;
-        emi_mutex_unlock(&store->lock);
+    if (snapshot->store) {
+        emi_mutex_lock(&snapshot->store->lock);
+        snapshot_untrack_locked(snapshot);
+        emi_mutex_unlock(&snapshot->store->lock);
     }
     emi_free(snapshot->allocator, snapshot);
+}
+
+void emi_snapshot_flag_edges(em_snapshot *snapshot)
+{
+    for (size_t i = 0; snapshot->estimated && i < snapshot->sizes.edges; i++)
+        snapshot->edges[i].flags |= EM_COUNT_ESTIMATED;
 }
 
 static const em_snapshot *or_empty_snapshot(const em_snapshot *snapshot)
@@ -80,6 +121,11 @@ uint64_t em_snapshot_backedges(const em_snapshot *snapshot)
 bool em_snapshot_is_approximate(const em_snapshot *snapshot)
 {
     return or_empty_snapshot(snapshot)->approximate;
+}
+
+bool em_snapshot_is_estimated(const em_snapshot *snapshot)
+{
+    return or_empty_snapshot(snapshot)->estimated;
 }
 
 uint32_t em_snapshot_checksum(const em_snapshot *snapshot)

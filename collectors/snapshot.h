@@ -23,7 +23,7 @@ struct em_snapshot {
     uint64_t entries_without_edges; /* those of `entries` that the edge profile did not see */
     uint32_t checksum;
     bool has_edges; /* there is an edge profile, even if it has no keys */
-    bool approximate;
+    bool approximate, estimated;
     em_edge_count *edges;
     em_block_count *blocks;
     em_site_count *sites;
@@ -38,6 +38,13 @@ em_snapshot *emi_snapshot_new(const em_allocator *allocator, emi_snapshot_sizes 
 /* Puts a finished snapshot in reach of the store's value visitor. */
 void emi_snapshot_track(em_snapshot *snapshot, emi_store *store);
 void emi_snapshot_track_locked(em_snapshot *snapshot, emi_store *store);
+
+/* A tracked copy of a tracked snapshot; NULL without memory. */
+em_snapshot *emi_snapshot_copy_locked(const em_snapshot *snapshot);
+void emi_snapshot_release_locked(em_snapshot *snapshot);
+
+/* Gives each edge EM_COUNT_ESTIMATED if the snapshot is `estimated`. */
+void emi_snapshot_flag_edges(em_snapshot *snapshot);
 
 /* Most frequent first, and ties by value. */
 void emi_values_sort(em_value_count *values, size_t count);

@@ -26,10 +26,11 @@ struct emi_store {
     _Atomic(em_collector *) collectors; /* oldest first; written under lock */
     emi_table_pool tables;
     emi_mutex lock;
-    emi_spares spares;      /* lock */
-    em_snapshot *snapshots; /* lock */
-    unsigned walkers;       /* lock; while there are any, no block leaves its heap */
-    uint64_t crossings;     /* lock */
+    emi_spares spares;           /* lock */
+    em_snapshot *snapshots;      /* lock */
+    struct emi_windows *windows; /* lock; by method */
+    unsigned walkers;            /* lock; while there are any, no block leaves its heap */
+    uint64_t crossings;          /* lock */
     emi_scan_state scan;
 };
 

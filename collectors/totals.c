@@ -60,6 +60,7 @@ void emi_totals_begin(emi_totals *totals, const em_profile *profile, emi_precisi
     totals->profile = profile;
     totals->precision = precision;
     totals->chunk = NULL;
+    totals->given = NULL;
     totals->first = totals->count = 0;
 }
 
@@ -79,11 +80,24 @@ static emi_cell *move_window(emi_totals *totals, size_t index)
 
 uint64_t emi_totals_at(emi_totals *totals, size_t index)
 {
+    if (totals->given)
+        return totals->given[index];
     if (index - totals->first >= totals->count) {
         const emi_cell *cells = move_window(totals, index);
         emi_cells_total(cells, totals->count, &totals->lanes, totals->window);
     }
     return totals->window[index - totals->first];
+}
+
+void emi_totals_counts(emi_totals *totals, uint64_t *entries, uint64_t *backedges)
+{
+    *entries = emi_totals_at(totals, 0);
+    *backedges = 0;
+    for (size_t i = 1, count = emi_profile_cell_count(totals->profile); i < count; i++) {
+        uint64_t total = emi_totals_at(totals, i);
+        *backedges = totals->profile->type == EM_PROFILE_EDGE ? emi_max(*backedges, total)
+                                                              : emi_add_sat(*backedges, total);
+    }
 }
 
 void emi_profile_read(const em_profile *profile, void (*read)(const em_profile *, void *),

@@ -16,12 +16,16 @@ typedef struct emi_totals {
     emi_precision precision;
     const emi_chunk *chunk; /* that `lanes` is for */
     emi_lane_set lanes;
+    const uint64_t *given; /* NULL unless the caller sets it: totals that were read before */
     size_t first, count;
     uint64_t window[EMI_GROUP_CELLS];
 } emi_totals;
 
 void emi_totals_begin(emi_totals *totals, const em_profile *profile, emi_precision precision);
 uint64_t emi_totals_at(emi_totals *totals, size_t index);
+
+/* A counting profile's entries, and its backedges as a snapshot gives them. */
+void emi_totals_counts(emi_totals *totals, uint64_t *entries, uint64_t *backedges);
 
 /* Runs `read` so that no fold or reset of the profile overlaps it. It takes the store's lock only
  * for a second try, so `read` must bear repeating. */

@@ -56,13 +56,8 @@ static void read_profile_counts(const em_profile *profile, void *out)
 {
     emi_totals totals;
     emi_totals_begin(&totals, profile, EMI_READ_EXACT);
-    profile_counts counts = {emi_totals_at(&totals, 0), 0};
-    for (size_t i = 1, count = emi_profile_cell_count(profile); i < count; i++) {
-        uint64_t total = emi_totals_at(&totals, i);
-        counts.backedges = profile->type == EM_PROFILE_EDGE ? emi_max(counts.backedges, total)
-                                                            : emi_add_sat(counts.backedges, total);
-    }
-    *(profile_counts *)out = counts;
+    profile_counts *counts = out;
+    emi_totals_counts(&totals, &counts->entries, &counts->backedges);
 }
 
 void emi_profile_counts(const em_profile *profile, uint64_t *entries, uint64_t *backedges)

@@ -181,12 +181,13 @@ em_status emi_flow_solve(em_snapshot *snapshot, const uint32_t *cells, bool cons
         .edge_count = (uint32_t)snapshot->sizes.edges,
         .outside = (uint32_t)snapshot->sizes.blocks,
     };
+    uint64_t entries = snapshot->entries - snapshot->entries_without_edges;
     bool allocated = graph.links && graph.nodes && graph.queue;
     if (allocated) {
         flow_connect(&graph, cells);
-        flow_tally(&graph, snapshot->entries);
+        flow_tally(&graph, entries);
         flow_derive(&graph);
-        flow_tally(&graph, snapshot->entries);
+        flow_tally(&graph, entries);
         if (conserved) {
             flow_repair(&graph, FLOW_IN);
             flow_repair(&graph, FLOW_OUT);

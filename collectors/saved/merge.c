@@ -26,7 +26,7 @@ static size_t merge_small_counts(uint8_t *sum, const uint8_t *ours, const uint8_
     return long_ones ? (size_t)__builtin_ctzll(long_ones) / 8 : 8;
 }
 
-/* An empty `ours` counts as zeros. */
+/* The shorter list goes on with zeros. */
 static void merge_counts(emi_packer *out, emi_span ours, emi_span theirs, uint64_t weight)
 {
     size_t start = emi_pack_open(out);
@@ -46,6 +46,7 @@ static void merge_counts(emi_packer *out, emi_span ours, emi_span theirs, uint64
         at = emi_store_number(at, emi_add_sat(emi_unpack_number(&ours), more));
     }
     out->length = (size_t)(at - out->bytes);
+    emi_pack_bytes(out, ours.at, emi_span_length(ours));
     emi_pack_close(out, start);
 }
 

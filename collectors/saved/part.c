@@ -88,6 +88,8 @@ static void part_pack_counts(emi_packer *out, const em_snapshot *snapshot)
     }
     for (size_t i = 0; i < snapshot->sizes.sites; i++)
         emi_pack_number(out, snapshot->sites[i].count);
+    if (snapshot->estimated)
+        emi_pack_number(out, 1);
 }
 
 static void part_pack_values(emi_packer *out, const em_value_counts *counts,
@@ -268,6 +270,11 @@ static part_walk part_walk_all(emi_part part, em_snapshot *snapshot, const char 
     part_walk_graph(&walk);
     part_walk_sites(&walk);
     part_walk_values(&walk);
+    bool estimated = emi_span_length(walk.counts) && emi_unpack_number(&walk.counts);
+    if (snapshot && estimated) {
+        snapshot->estimated = true;
+        emi_snapshot_flag_edges(snapshot);
+    }
     return walk;
 }
 

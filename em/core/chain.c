@@ -1,5 +1,6 @@
 #include "em/core/chain.h"
 #include "base/error.h"
+#include "collectors/windows.h"
 #include "em/core/method_table.h"
 #include "em/settings/filter.h"
 
@@ -149,8 +150,8 @@ em_status em_jit_snapshot(const em_jit *jit, const em_method *method, em_snapsho
     if (emi_manager_of(emi_method_of(method)) != jit->manager)
         return emi_fail(EM_ERR_ARGUMENT, "the JIT and the method have different managers");
     em_collector *const *uses = jit->desc.uses;
-    return emi_snapshot_take(method, uses[0] || uses[1] || uses[2] ? uses : NULL, EM_JIT_COLLECTORS,
-                             true, out);
+    return emi_snapshot_take_recent(method, uses[0] || uses[1] || uses[2] ? uses : NULL,
+                                    EM_JIT_COLLECTORS, true, out);
 }
 
 uint8_t emi_chain_choose_locked(const emi_method *method, uint32_t after)

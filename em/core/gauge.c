@@ -1,4 +1,5 @@
 #include "em/core/gauge.h"
+#include "collectors/windows.h"
 #include "em/core/chain.h"
 
 #include <math.h>
@@ -159,9 +160,7 @@ void emi_site_refresh_locked(emi_method *method, uint32_t site)
 
 void emi_gauges_reprofile_locked(emi_method *method)
 {
-    for (em_profile *profile = emi_profile_first(&method->base); profile;
-         profile = emi_profile_next(profile))
-        em_profile_reset(profile);
+    emi_profiles_renew(&method->base);
     for (emi_gauge *gauge = method->tiering->gauges; gauge; gauge = gauge->next) {
         emi_gauge_start_over_locked(method, gauge);
         if (gauge->site != EM_SITE_NONE)

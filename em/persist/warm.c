@@ -169,6 +169,7 @@ static void warm_add_counts(em_snapshot *sum, const em_snapshot *more)
         sum->entries_without_edges, more->has_edges ? more->entries_without_edges : more->entries);
     sum->backedges = emi_add_sat(sum->backedges, more->backedges);
     sum->approximate |= more->approximate;
+    sum->estimated |= more->estimated;
     for (size_t i = 0; i < more->sizes.edges; i++) {
         em_edge_count edge = more->edges[i];
         edge.flags |= sum->edges[i].flags;

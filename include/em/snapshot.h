@@ -16,8 +16,9 @@ extern "C" {
 enum { EM_MAX_VALUES = 8 }; /* that a site remembers */
 
 enum {
-    EM_COUNT_DERIVED = 1, /* worked out, not counted: a zero does not prove that it never ran */
-    EM_COUNT_REPAIRED = 2 /* raised to make the flow add up */
+    EM_COUNT_DERIVED = 1,  /* worked out, not counted: a zero does not prove that it never ran */
+    EM_COUNT_REPAIRED = 2, /* raised to make the flow add up */
+    EM_COUNT_ESTIMATED = 4 /* from samples: again, a zero proves nothing */
 };
 
 typedef struct em_edge_count {
@@ -25,7 +26,7 @@ typedef struct em_edge_count {
     uint32_t flags;
     uint32_t from, to; /* both 0 without a graph */
     uint64_t count;    /* consistent with the flow; never below `measured` */
-    uint64_t measured; /* what the counter read; 0 if derived */
+    uint64_t measured; /* what the counter read, so an estimate's sample; 0 if derived */
 } em_edge_count;
 
 typedef struct em_block_count {
@@ -53,7 +54,8 @@ typedef struct em_value_counts {
     const em_value_count *top; /* most frequent first */
 } em_value_counts;
 
-/* Sums the newest profile of each type that `method` has. It may have none.
+/* Sums the newest profile of each type that `method` has. It may have none. For a method that is
+ * watched, this covers the whole run; a compiler's snapshots have its recent behaviour instead.
  * Owner:   the caller, who releases it before the manager is destroyed. It outlives the method.
  * Threads: any, but not a signal handler. Probes may be running.
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_MEMORY; `*out` is then NULL. */
@@ -68,6 +70,10 @@ EM_API uint64_t em_snapshot_backedges(const em_snapshot *snapshot);
 /* Whether a thread counted in these profiles while it had no lane of its own, so that counts may be
  * low. A reset of the profiles ends that. */
 EM_API bool em_snapshot_is_approximate(const em_snapshot *snapshot);
+
+/* Whether the method also ran in optimised code, of which these counts have only samples. Totals
+ * are then not exact, and a zero does not prove that something never happened. */
+EM_API bool em_snapshot_is_estimated(const em_snapshot *snapshot);
 
 /* The edge profile's checksum, or 0. */
 EM_API uint32_t em_snapshot_checksum(const em_snapshot *snapshot);

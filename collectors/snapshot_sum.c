@@ -1,0 +1,91 @@
+#include "collectors/snapshot_sum.h"
+
+#include "base/arith.h"
+#include "collectors/saved/saved.h"
+
+#include <math.h>
+
+/* Halves round down, so that a decaying count reaches its floor. */
+static uint64_t sum_scaled(uint64_t count, double factor)
+{
+    if (factor == 1)
+        return count;
+    double scaled = ceil((double)count * factor - 0.5);
+    return scaled >= 0x1p64 ? UINT64_MAX : scaled > 0 ? (uint64_t)scaled : 0;
+}
+
+static void sum_count(uint64_t *sum, uint64_t count, double factor)
+{
+    *sum = emi_max(emi_add_sat(*sum, sum_scaled(count, factor)), count > 0);
+}
+
+static void sum_edges(em_snapshot *sum, const emi_addend *more)
+{
+    for (size_t i = 0; i < sum->sizes.edges; i++) {
+        em_edge_count *edge = &sum->edges[i];
+        const em_edge_count *other = &more->snapshot->edges[i];
+        sum_count(&edge->count, more->extrapolated ? other->measured : other->count, more->factor);
+        if (!more->extrapolated)
+            sum_count(&edge->measured, other->measured, more->factor);
+    }
+}
+
+static void sum_entries(em_snapshot *sum, const emi_addend *more)
+{
+    const em_snapshot *other = more->snapshot;
+    uint64_t with_edges = more->edges ? other->entries - other->entries_without_edges : 0;
+    uint64_t our_with_edges = sum->entries - sum->entries_without_edges;
+    sum_count(&our_with_edges, with_edges, more->factor);
+    sum_count(&sum->entries, more->backedges ? other->entries : with_edges, more->factor);
+    sum->entries = emi_max(sum->entries, our_with_edges);
+    sum->entries_without_edges = sum->entries - our_with_edges;
+    if (more->backedges)
+        sum_count(&sum->backedges, other->backedges, more->factor);
+}
+
+/* As for a site's unsampled events, the bounds allow for extrapolated ones to have been anything.
+ */
+static void sum_site_values(em_value_counts *sum, em_value_count *room,
+                            const em_value_counts *other, const emi_addend *more)
+{
+    emi_site_values site, scaled;
+    scaled.total = sum_scaled(other->total, more->factor);
+    scaled.count = 0;
+    for (const em_value_count *top = other->top; top < other->top + other->count; top++) {
+        emi_site_value value = {top->value, "", sum_scaled(top->count, more->factor), 0,
+                                scaled.total};
+        if (!more->extrapolated) {
+            value.low = sum_scaled(top->low, more->factor);
+            value.high = sum_scaled(top->high, more->factor);
+        }
+        if (value.count)
+            emi_site_values_put(&scaled, value);
+    }
+    emi_site_values_of(sum, &site);
+    emi_site_values_add(&site, &scaled, 1);
+    emi_site_values_show(&site, sum, room);
+}
+
+void emi_snapshot_add(em_snapshot *sum, emi_addend more)
+{
+    const em_snapshot *other = more.snapshot;
+    if (!other)
+        return;
+    more.edges &= other->has_edges && other->checksum == sum->checksum &&
+                  other->sizes.edges == sum->sizes.edges;
+    more.values &= other->sizes.value_sites == sum->sizes.value_sites;
+    sum->approximate |= other->approximate;
+    sum->estimated |=
+        more.extrapolated || (other->estimated && (more.backedges || more.edges || more.values));
+    sum_entries(sum, &more);
+    if (more.edges)
+        sum_edges(sum, &more);
+    bool sites = (more.edges || more.backedges) && sum->sizes.sites == other->sizes.sites;
+    for (size_t i = 0; sites && i < sum->sizes.sites; i++)
+        if (sum->sites[i].key == other->sites[i].key)
+            sum_count(&sum->sites[i].count, other->sites[i].count, more.factor);
+    for (size_t i = 0; more.values && i < sum->sizes.value_sites; i++)
+        if (other->value_sites[i].total && other->value_sites[i].key == sum->value_sites[i].key)
+            sum_site_values(&sum->value_sites[i], sum->values + i * EM_MAX_VALUES,
+                            &other->value_sites[i], &more);
+}

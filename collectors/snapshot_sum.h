@@ -1,0 +1,18 @@
+/* Arithmetic on snapshots of the same profiles. */
+#ifndef EMI_COLLECTORS_SNAPSHOT_SUM_H
+#define EMI_COLLECTORS_SNAPSHOT_SUM_H
+
+#include "collectors/snapshot.h"
+
+typedef struct emi_addend {
+    const em_snapshot *snapshot; /* or NULL */
+    double factor;
+    bool backedges, edges, values; /* the profiles that it shares with the sum */
+    bool extrapolated;             /* it stands for events that nobody saw */
+} emi_addend;
+
+/* Adds to a snapshot whose flow is not yet solved. An edge that has run stays above zero. Lists
+ * that differ from the sum's are left out. A tracked snapshot's values need the store's lock. */
+void emi_snapshot_add(em_snapshot *sum, emi_addend more);
+
+#endif

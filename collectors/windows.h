@@ -1,0 +1,30 @@
+/* The profiles of a method that goes on being sampled after its promotion.
+ *
+ * Its counts are cut into windows. The closed ones make up two sums: the whole run, which also has
+ * estimates for what ran unobserved, and the recent profile, in which older windows fade. A
+ * snapshot is one of those sums plus the open window. A method that never closed one has only that.
+ *
+ * These use the method's newest profile of each type. They reach no callback. */
+#ifndef EMI_COLLECTORS_WINDOWS_H
+#define EMI_COLLECTORS_WINDOWS_H
+
+#include "collectors/collector.h"
+
+/* Ends the open window, after multiplying the recent profile by `keep`, and gives the window's
+ * snapshot for the caller to release. Value sites start afresh. After EM_ERR_MEMORY or EM_ERR_STATE
+ * (frozen), the window is still open and `*window` is NULL. */
+em_status emi_window_close(em_method *method, double keep, em_snapshot **window);
+
+/* Adds `factor` times what `shape` measured to the whole run, which is an estimate from then on. */
+em_status emi_window_extrapolate(em_method *method, const em_snapshot *shape, double factor);
+
+/* As emi_snapshot_take(), for the recent profile. Once a window after the first has had counts, the
+ * method has a profile of its own behaviour now, and the amend hook is not asked. */
+em_status emi_snapshot_take_recent(const em_method *method, em_collector *const *from, size_t count,
+                                   bool amended, em_snapshot **out);
+
+/* Resets each profile, as em_profile_reset() does. But if the method has closed a window, the whole
+ * run keeps its counts. */
+void emi_profiles_renew(em_method *method);
+
+#endif
