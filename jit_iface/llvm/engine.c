@@ -11,6 +11,7 @@
 #include "jit_iface/llvm/runtime/runtime.h"
 #include "jit_iface/llvm/threads/threads.h"
 #include "jit_iface/llvm/tiers.h"
+#include "jit_iface/llvm/upkeep.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitWriter.h>
@@ -51,6 +52,7 @@ em_status em_llvm_create(const em_llvm_desc *desc, em_llvm **out)
                         .predictions = &parts->predictions,
                         .pool = {.allocator = &engine->allocator}};
     parts->threads.first_call = emi_serve_first_call;
+    parts->threads.upkeep = emi_serve_upkeep;
     parts->threads.compile_likely = emi_compile_likely;
     emi_mutex_init(&engine->lock);
     emi_threads_init(engine);

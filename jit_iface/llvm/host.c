@@ -3,6 +3,7 @@
 #include "base/cpus.h"
 #include "jit_iface/llvm/memory/stubs.h"
 #include "jit_iface/llvm/tiers.h"
+#include "jit_iface/llvm/watch/versions.h"
 
 #include <em/sampling.h>
 
@@ -34,14 +35,10 @@ static em_decision decide(void *context, const em_policy_input *input)
 static void install(void *context, em_method *method, uint32_t site, void *code)
 {
     emi_routine *routine = em_method_handle(method);
-    if (site == EM_SITE_NONE) {
+    (void)context;
+    emi_version_install(routine, site, code);
+    if (site == EM_SITE_NONE)
         emi_routine_install(routine, code);
-        return;
-    }
-    emi_engine_lock(context, NULL);
-    if (site - routine->edge_count < routine->loop_count)
-        atomic_store(&routine->loop_entries[site - routine->edge_count], code);
-    emi_engine_unlock(context);
 }
 
 static bool name_value(void *context, em_value_kind kind, uint64_t value, char *name,

@@ -7,6 +7,7 @@
 #include "jit_iface/llvm/link/link.h"
 #include "jit_iface/llvm/optimize/optimize.h"
 #include "jit_iface/llvm/optimize/passes.h"
+#include "jit_iface/llvm/optimize/watching.h"
 #include "jit_iface/llvm/threads/threads.h"
 
 enum { MOST_JOBS = 32 };
@@ -178,7 +179,9 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
     }
     emi_verify(compiler);
     emi_optimize(&unit);
+    emi_watching_prepare(&unit);
     link_batch(&unit, jobs);
+    emi_watching_begin(&unit);
     emi_units_add(&unit);
     /* They went on heating up during the compile. */
     for (uint32_t i = 0; i < unit.absorbed.count; i++)

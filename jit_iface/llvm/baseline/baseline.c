@@ -1,6 +1,9 @@
 #include "jit_iface/llvm/baseline/baseline.h"
 
 #include "jit_iface/llvm/ir/frames.h"
+#include "jit_iface/llvm/ir/loop_entry.h"
+#include "jit_iface/llvm/ir/transfer.h"
+#include "jit_iface/llvm/watch/versions.h"
 
 typedef struct baseline {
     emi_copy copy;
@@ -9,7 +12,10 @@ typedef struct baseline {
     em_profile *edges, *values;
     em_counter **at_start; /* by block: the counter of the one edge into it, or NULL */
     LLVMValueRef lane;
-    LLVMValueRef base; /* this lane's copy of the entry counter */
+    LLVMValueRef base;       /* this lane's copy of the entry counter */
+    LLVMValueRef iterations; /* a local, which counts those of all its loops; or NULL */
+    emi_exits exits;
+    emi_loop_entry *entry; /* or NULL if this is the whole function */
 } baseline;
 
 /* ---- Profiles ---- */
@@ -156,7 +162,7 @@ static void count(baseline *tier, em_counter *counter)
         add_in_lane(tier, tier->compiler->i64, counter, 1);
 }
 
-static void count_entry(baseline *tier)
+static void begin_frame(baseline *tier)
 {
     emi_compiler *compiler = tier->compiler;
     em_counter *entry = em_profile_entry(tier->edges);
@@ -167,7 +173,13 @@ static void count_entry(baseline *tier)
     LLVMValueRef base =
         LLVMBuildAdd(compiler->builder, tier->lane, emi_word(compiler, (uintptr_t)entry), "");
     tier->base = LLVMBuildIntToPtr(compiler->builder, base, compiler->pointer, "");
-    count(tier, entry);
+    if (tier->body->loops.count && compiler->engine->options.osr) {
+        LLVMValueRef next = LLVMGetNextInstruction(tier->base);
+        LLVMBasicBlockRef here = LLVMGetInsertBlock(compiler->builder);
+        tier->iterations = emi_add_local(compiler, tier->copy.function, compiler->i64);
+        LLVMPositionBuilder(compiler->builder, here, next);
+        LLVMBuildStore(compiler->builder, emi_word(compiler, 0), tier->iterations);
+    }
 }
 
 static void record_value(baseline *tier, uint32_t number)
@@ -199,24 +211,25 @@ static void emit_gate(baseline *tier, uint32_t number)
     emi_compiler *compiler = tier->compiler;
     LLVMBuilderRef builder = compiler->builder;
     count(tier, em_profile_counter(tier->edges, emi_loop_key(tier->body, number)));
-    if (!compiler->engine->options.osr)
+    if (!tier->iterations)
         return;
-    LLVMValueRef code =
-        LLVMBuildLoad2(builder, compiler->pointer,
-                       emi_address(compiler, &tier->body->routine->loop_entries[number]), "");
-    LLVMSetVolatile(code, true);
+    emi_loop_state *state = &atomic_load(&tier->body->routine->loops)[number];
+    LLVMValueRef done =
+        LLVMBuildAdd(builder, LLVMBuildLoad2(builder, compiler->i64, tier->iterations, ""),
+                     emi_word(compiler, 1), "");
+    LLVMBuildStore(builder, done, tier->iterations);
+    LLVMValueRef limit =
+        LLVMBuildLoad2(builder, compiler->i64, emi_address(compiler, &state->limit), "");
+    LLVMSetVolatile(limit, true);
     LLVMBasicBlockRef leave = emi_copy_aside(&tier->copy), rest = emi_copy_split(&tier->copy);
-    LLVMBuildCondBr(builder, LLVMBuildIsNotNull(builder, code, ""), leave, rest);
+    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntUGT, done, limit, ""), leave, rest);
 
     emi_copy_move_to(&tier->copy, leave);
-    const emi_values *live = &tier->body->loops.items[number].live;
-    LLVMValueRef *arguments = emi_take(&compiler->scratch, LLVMValueRef, live->count);
-    for (uint32_t i = 0; i < live->count; i++)
-        arguments[i] = emi_copy_value(&tier->copy, live->items[i]);
-    LLVMValueRef call = emi_build_call(compiler, emi_result_type(tier->copy.function), code,
-                                       arguments, live->count);
-    LLVMSetTailCall(call, tier->body->makes_tail_calls && !tier->body->has_locals);
-    emi_return(compiler, call);
+    const emi_loop *loop = &tier->body->loops.items[number];
+    LLVMValueRef *values = emi_take(&compiler->scratch, LLVMValueRef, loop->live.count);
+    for (uint32_t i = 0; i < loop->live.count; i++)
+        values[i] = emi_copy_value(&tier->copy, loop->live.items[i]);
+    emi_emit_exit(&tier->exits, loop, values, emi_address(compiler, &state->optimized));
     emi_copy_move_to(&tier->copy, rest);
 }
 
@@ -299,8 +312,12 @@ static void emit_block(baseline *tier, uint32_t block)
 {
     emi_compiler *compiler = tier->compiler;
     LLVMValueRef each = emi_copy_enter(&tier->copy, block);
-    if (block == 0)
-        count_entry(tier);
+    if (tier->entry)
+        emi_loop_entry_pass(tier->entry);
+    if (block == 0) {
+        begin_frame(tier);
+        count(tier, em_profile_entry(tier->edges));
+    }
     count(tier, tier->at_start[block]);
     if (tier->body->facts[block].loop != EMI_NONE)
         emit_gate(tier, tier->body->facts[block].loop);
@@ -323,25 +340,56 @@ static void emit_block(baseline *tier, uint32_t block)
     }
 }
 
-void emi_emit_baseline(emi_unit *unit, const emi_body *body)
+/* `wanted` is as for emi_copy_begin(). */
+static void begin_product(baseline *tier, emi_unit *unit, const emi_body *body, uint32_t site,
+                          const bool *wanted)
 {
     emi_compiler *compiler = unit->compiler;
-    LLVMValueRef original = body->graph.function;
-    baseline tier = {.compiler = compiler,
-                     .body = body,
-                     .edges = edge_profile(compiler, body),
-                     .values = value_profile(compiler, body),
-                     .at_start = emi_take(unit->pool, em_counter *, body->graph.count)};
-    LLVMValueRef function =
-        emi_unit_product(unit, body->routine, EM_SITE_NONE, LLVMGlobalGetValueType(original));
-    emi_copy_begin(&tier.copy, compiler, unit, &body->graph, function, NULL);
-    emi_copy_header(&tier.copy, EMI_DEFINITION);
-    compiler->shares_slots |= body->shares_slots;
-    if (emi_has_attribute(original, "naked")) {
+    bool whole = site == EM_SITE_NONE;
+    *tier = (baseline){.compiler = compiler,
+                       .body = body,
+                       .edges = edge_profile(compiler, body),
+                       .values = value_profile(compiler, body),
+                       .at_start = emi_take(unit->pool, em_counter *, body->graph.count),
+                       .exits = {&tier->copy, body, !whole}};
+    LLVMTypeRef type =
+        whole ? LLVMGlobalGetValueType(body->graph.function) : emi_loop_entry_type(compiler, body);
+    emi_copy_begin(&tier->copy, compiler, unit, &body->graph,
+                   emi_unit_product(unit, body->routine, site, type), wanted);
+    emi_copy_header(&tier->copy, whole ? EMI_DEFINITION : EMI_FRAGMENT);
+    compiler->shares_slots |= whole && body->shares_slots;
+}
+
+void emi_emit_baseline(emi_unit *unit, const emi_body *body)
+{
+    baseline tier;
+    begin_product(&tier, unit, body, EM_SITE_NONE, NULL);
+    if (emi_has_attribute(body->graph.function, "naked")) {
         emi_copy_blocks(&tier.copy); /* it has no frame for probes to use */
         return;
     }
     for (uint32_t b = 0; b < body->graph.count; b++)
         emit_block(&tier, b);
     emi_copy_finish(&tier.copy);
+}
+
+void emi_emit_probed_entry(emi_unit *unit, const emi_body *body, uint32_t loop)
+{
+    const emi_loop *start = &body->loops.items[loop];
+    const bool *wanted = emi_graph_reachable(&body->graph, start->header, unit->pool);
+    baseline tier;
+    emi_loop_entry entry;
+    begin_product(&tier, unit, body, emi_loop_key(body, loop), wanted);
+    emi_loop_entry_begin(&entry, &tier.copy, start);
+    LLVMPositionBuilderBefore(unit->compiler->builder, LLVMGetBasicBlockTerminator(entry.from));
+    begin_frame(&tier);
+    tier.entry = &entry;
+    for (uint32_t b = 0; b < body->graph.count; b++) {
+        if (!wanted[b])
+            continue;
+        emit_block(&tier, b);
+        emi_loop_entry_leave(&entry);
+    }
+    emi_copy_finish(&tier.copy);
+    emi_loop_entry_finish(&entry);
 }

@@ -4,6 +4,7 @@
 #include "jit_iface/llvm/ir/region.h"
 #include "jit_iface/llvm/link/link.h"
 #include "jit_iface/llvm/optimize/guards.h"
+#include "jit_iface/llvm/optimize/watching.h"
 
 #include <utlist.h>
 
@@ -234,6 +235,7 @@ size_t emi_units_restore(emi_compiler *compiler, em_llvm_module *module, emi_spa
             in_use[i] = emi_unpack_number(&in);
         unpack_unit(&unit, emi_unpack_block(&in), in_use, count);
         emi_unit_place(&unit);
+        emi_watching_begin(&unit);
         emi_units_add(&unit);
         for (size_t i = 0; i < count; i++)
             functions += in_use[i] && install(&unit, &unit.products.items[i]);

@@ -9,6 +9,7 @@
 #include "jit_iface/llvm/ir/region.h"
 #include "jit_iface/llvm/ir/target.h"
 #include "jit_iface/llvm/ir/trivial.h"
+#include "jit_iface/llvm/watch/versions.h"
 
 #include <llvm-c/DebugInfo.h>
 
@@ -286,9 +287,9 @@ static void share_shape(emi_compiler *compiler, const emi_body *body)
         const char **names = emi_take(&module->pool, const char *, body->sites.count);
         for (uint32_t i = 0; i < body->sites.count; i++)
             names[i] = name_site(compiler, &module->pool, &body->sites.items[i]);
-        routine->loop_entries = emi_take(&module->pool, _Atomic(void *), body->loops.count);
         routine->edge_count = body->graph.edge_count;
-        routine->loop_count = body->loops.count;
+        routine->makes_tail_calls = body->makes_tail_calls;
+        emi_loops_create_locked(routine, body->loops.count);
         routine->site_count = body->sites.count;
         routine->site_names = names;
     }

@@ -2,6 +2,52 @@
 
 #include <llvm-c/DebugInfo.h>
 
+enum { SLOT_ALIGNMENT = sizeof(uint64_t) };
+
+LLVMValueRef emi_add_local(emi_compiler *compiler, LLVMValueRef function, LLVMTypeRef type)
+{
+    LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(function);
+    LLVMPositionBuilder(compiler->builder, entry, LLVMGetFirstInstruction(entry));
+    LLVMSetCurrentDebugLocation2(compiler->builder, NULL);
+    return LLVMBuildAlloca(compiler->builder, type, "");
+}
+
+LLVMValueRef emi_add_buffer(emi_compiler *compiler, LLVMValueRef function, uint32_t bytes)
+{
+    return emi_add_local(compiler, function, LLVMArrayType2(compiler->i64, bytes / SLOT_ALIGNMENT));
+}
+
+uint32_t emi_slot_bytes(const emi_compiler *compiler, LLVMTypeRef type)
+{
+    return ((uint32_t)LLVMABISizeOfType(compiler->layout, type) + SLOT_ALIGNMENT - 1) &
+           -(uint32_t)SLOT_ALIGNMENT;
+}
+
+static LLVMValueRef next_slot(emi_compiler *compiler, LLVMValueRef buffer, uint32_t *offset,
+                              LLVMTypeRef type)
+{
+    LLVMValueRef slot =
+        *offset ? emi_offset(compiler, buffer, emi_word(compiler, *offset)) : buffer;
+    *offset += emi_slot_bytes(compiler, type);
+    return slot;
+}
+
+void emi_store_slot(emi_compiler *compiler, LLVMValueRef buffer, uint32_t *offset,
+                    LLVMValueRef value)
+{
+    LLVMValueRef slot = next_slot(compiler, buffer, offset, LLVMTypeOf(value));
+    LLVMSetAlignment(LLVMBuildStore(compiler->builder, value, slot), SLOT_ALIGNMENT);
+}
+
+LLVMValueRef emi_load_slot(emi_compiler *compiler, LLVMValueRef buffer, uint32_t *offset,
+                           LLVMTypeRef type)
+{
+    LLVMValueRef value =
+        LLVMBuildLoad2(compiler->builder, type, next_slot(compiler, buffer, offset, type), "");
+    LLVMSetAlignment(value, SLOT_ALIGNMENT);
+    return value;
+}
+
 /* Of a function's own enumerated attributes, only these hold for any part of it. */
 static bool suits_fragment(LLVMAttributeRef attribute)
 {

@@ -98,6 +98,18 @@ static inline void emi_add_incoming(LLVMValueRef phi, LLVMValueRef value, LLVMBa
     LLVMAddIncoming(phi, &value, &from, 1);
 }
 
+/* Adds a local to the frame of `function`, and leaves the builder just after it. */
+LLVMValueRef emi_add_local(emi_compiler *compiler, LLVMValueRef function, LLVMTypeRef type);
+
+/* A buffer is a local that carries values to or from a part of the function that is compiled apart.
+ * Each value has a slot in it, at `*offset`, which a store or load moves on to the next. */
+LLVMValueRef emi_add_buffer(emi_compiler *compiler, LLVMValueRef function, uint32_t bytes);
+uint32_t emi_slot_bytes(const emi_compiler *compiler, LLVMTypeRef type);
+void emi_store_slot(emi_compiler *compiler, LLVMValueRef buffer, uint32_t *offset,
+                    LLVMValueRef value);
+LLVMValueRef emi_load_slot(emi_compiler *compiler, LLVMValueRef buffer, uint32_t *offset,
+                           LLVMTypeRef type);
+
 typedef enum emi_attribute_use {
     EMI_DECLARATION, /* what callers may assume */
     EMI_DEFINITION,  /* all of them */

@@ -31,11 +31,6 @@ static LLVMValueRef known_outside(const emi_region *region, LLVMValueRef phi)
     return defined_inside(region, known) ? NULL : known;
 }
 
-static uint32_t slot_bytes(const emi_compiler *compiler, LLVMTypeRef type)
-{
-    return ((uint32_t)LLVMABISizeOfType(compiler->layout, type) + 7) & ~7U;
-}
-
 static uint32_t block_at(const emi_region *region, uint32_t i)
 {
     return region->body->by_order[region->body->graph.blocks[region->root].order + i];
@@ -89,10 +84,10 @@ static void note_exit(region_survey *survey, uint32_t target)
                 continue;
             note_phi(survey, phi);
             region->outputs++;
-            bytes += slot_bytes(survey->compiler, LLVMTypeOf(phi));
+            bytes += emi_slot_bytes(survey->compiler, LLVMTypeOf(phi));
         }
     } else if (emi_result_type(graph->function) != survey->compiler->nothing) {
-        bytes = slot_bytes(survey->compiler, emi_result_type(graph->function));
+        bytes = emi_slot_bytes(survey->compiler, emi_result_type(graph->function));
     }
     region->out_bytes = bytes > region->out_bytes ? bytes : region->out_bytes;
 }
@@ -132,22 +127,12 @@ static LLVMTypeRef type_of(emi_compiler *compiler, const emi_region *region)
     return LLVMFunctionType(compiler->i32, types, count + 1, false);
 }
 
-/* The place of the next output, of type `type`. */
-static LLVMValueRef next_slot(emi_compiler *compiler, LLVMValueRef out, uint32_t *offset,
-                              LLVMTypeRef type)
-{
-    LLVMValueRef slot = *offset ? emi_offset(compiler, out, emi_word(compiler, *offset)) : out;
-    *offset += slot_bytes(compiler, type);
-    return slot;
-}
-
 /* ---- The region's own function ---- */
 
 static void write_output(emi_copy *copy, uint32_t *offset, LLVMValueRef value)
 {
-    LLVMValueRef slot =
-        next_slot(copy->compiler, LLVMGetLastParam(copy->function), offset, LLVMTypeOf(value));
-    LLVMSetAlignment(LLVMBuildStore(copy->compiler->builder, emi_copy_value(copy, value), slot), 8);
+    emi_store_slot(copy->compiler, LLVMGetLastParam(copy->function), offset,
+                   emi_copy_value(copy, value));
 }
 
 static void return_exit(emi_copy *copy, const emi_region *region, uint32_t target)
@@ -246,15 +231,6 @@ emi_routine *emi_region_routine(emi_compiler *compiler, emi_routine *parent, uin
     return routine;
 }
 
-static LLVMValueRef read_output(emi_compiler *compiler, LLVMValueRef out, uint32_t *offset,
-                                LLVMTypeRef type)
-{
-    LLVMValueRef value =
-        LLVMBuildLoad2(compiler->builder, type, next_slot(compiler, out, offset, type), "");
-    LLVMSetAlignment(value, 8);
-    return value;
-}
-
 static void resume_at(emi_copy *copy, const emi_region *region, uint32_t target, LLVMValueRef out)
 {
     emi_compiler *compiler = copy->compiler;
@@ -262,13 +238,13 @@ static void resume_at(emi_copy *copy, const emi_region *region, uint32_t target,
     if (target == EMI_NONE) {
         LLVMTypeRef type = emi_result_type(copy->function);
         emi_return(compiler,
-                   type == compiler->nothing ? NULL : read_output(compiler, out, &offset, type));
+                   type == compiler->nothing ? NULL : emi_load_slot(compiler, out, &offset, type));
         return;
     }
     EMI_EACH_PHI (phi, copy->graph->blocks[target].ref) {
         LLVMValueRef known = known_outside(region, phi);
         LLVMValueRef value = known ? emi_copy_value(copy, known)
-                                   : read_output(compiler, out, &offset, LLVMTypeOf(phi));
+                                   : emi_load_slot(compiler, out, &offset, LLVMTypeOf(phi));
         emi_add_incoming(emi_copy_value(copy, phi), value, LLVMGetInsertBlock(compiler->builder));
     }
     LLVMBuildBr(compiler->builder, copy->targets[target]);

@@ -100,6 +100,7 @@ static void survey_call(emi_compiler *compiler, emi_body *body, emi_block_facts 
     facts->pinned |= twice || own_frame || role == EMI_INTRINSIC_STACK_SAVE ||
                      role == EMI_INTRINSIC_STACK_RESTORE || role == EMI_INTRINSIC_TYPE_ID;
     body->leaves_at_calls = body->leaves_at_calls || may_leave_at(call);
+    facts->keeps_frame |= twice;
     facts->tests_selector |= role == EMI_INTRINSIC_TYPE_ID;
     /* A loop entry saves its own stack pointer in place of one that it can see was saved. */
     facts->needs_frame |= own_frame || (role == EMI_INTRINSIC_STACK_RESTORE &&
@@ -128,7 +129,7 @@ static uint32_t survey_instruction(emi_compiler *compiler, emi_body *body, emi_b
         return 1 + (uint32_t)LLVMGetNumOperands(instruction) / 2;
     case LLVMAlloca:
         body->local_bytes += LLVMABISizeOfType(compiler->layout, LLVMGetAllocatedType(instruction));
-        facts->pinned = body->has_locals = true;
+        facts->pinned = facts->keeps_frame = body->has_locals = true;
         return 1;
     case LLVMCallBr:
         facts->needs_frame = true;
@@ -272,6 +273,19 @@ static void spread_needs_frame(emi_compiler *compiler, emi_body *body)
     spread_back(compiler, body, &work, false);
 }
 
+/* Marks each block that can reach one which keeps its frame. */
+static void spread_keeps_frame(emi_body *body)
+{
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (uint32_t b = body->graph.count; b--;) {
+            const emi_numbers *next = &body->graph.blocks[b].successors;
+            for (uint32_t i = 0; i < next->count && !body->facts[b].keeps_frame; i++)
+                changed |= body->facts[b].keeps_frame = body->facts[next->items[i]].keeps_frame;
+        }
+    }
+}
+
 static bool can_enter(const emi_body *body, uint32_t header)
 {
     for (uint32_t b = header; b != EMI_NONE; b = body->graph.blocks[b].outer)
@@ -292,9 +306,11 @@ static void find_loops(emi_compiler *compiler, emi_body *body)
     if (!body->loops.count)
         return;
     find_live_values(compiler, body);
+    spread_keeps_frame(body);
     uint32_t kept = 0;
     for (uint32_t i = 0; i < body->loops.count; i++) {
         emi_loop loop = body->loops.items[i];
+        loop.movable = !body->facts[loop.header].keeps_frame;
         bool keep = loop.live.count <= MOST_LIVE_VALUES;
         body->facts[loop.header].loop = keep ? kept : EMI_NONE;
         if (keep)

@@ -7,7 +7,8 @@
 /* A loop at which tier 0 can hand its frame over to optimised code. */
 typedef struct emi_loop {
     uint32_t header;
-    emi_values live; /* after the header's phis; the arguments of that code */
+    emi_values live; /* after the header's phis; what is passed to that code */
+    bool movable;    /* that code can be left again, as it keeps nothing in its own frame */
 } emi_loop;
 
 /* An operand whose values are profiled. */
@@ -23,6 +24,7 @@ typedef struct emi_block_facts {
     bool pinned;      /* it cannot move to a region */
     bool needs_frame; /* nor to a loop entry */
     bool tests_selector;
+    bool keeps_frame; /* it calls setjmp() or alloca(), so its frame cannot be left */
 } emi_block_facts;
 
 /* A value that comes to a phi, and the `order` of the block that it comes from. */

@@ -108,6 +108,18 @@ LLVMValueRef emi_unit_function(emi_unit *unit, emi_symbol *symbol, LLVMTypeRef t
     return declared(unit, symbol, function);
 }
 
+LLVMValueRef emi_call_runtime(emi_unit *unit, LLVMTypeRef result, const char *name,
+                              LLVMValueRef *arguments, uint32_t count)
+{
+    LLVMValueRef function = LLVMGetNamedFunction(unit->module, name);
+    if (!function) {
+        function = LLVMAddFunction(unit->module, name,
+                                   emi_function_type(unit->compiler, result, arguments, count));
+        emi_add_attribute(unit->compiler, function, "nounwind");
+    }
+    return emi_build_call(unit->compiler, result, function, arguments, count);
+}
+
 LLVMValueRef emi_unit_product(emi_unit *unit, emi_routine *routine, uint32_t site, LLVMTypeRef type)
 {
     const char *name = emi_pool_print(unit->pool, EMI_PRODUCT_PREFIX "%u", unit->products.count);

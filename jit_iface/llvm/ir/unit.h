@@ -9,6 +9,7 @@ typedef struct emi_product {
     emi_routine *routine;
     uint32_t site;        /* of a loop entry, or EM_SITE_NONE */
     emi_routines regions; /* that it calls, each perhaps more than once */
+    bool polls_at_start;  /* of a loop entry: its own loop has a poll */
     LLVMValueRef function;
     uint8_t *code; /* once linked, as is `bytes` */
     size_t bytes;
@@ -42,6 +43,10 @@ LLVMValueRef emi_unit_constant(emi_unit *unit, LLVMValueRef constant);
 /* Declares a function that is ours and not the source's, with one attribute. */
 LLVMValueRef emi_unit_function(emi_unit *unit, emi_symbol *symbol, LLVMTypeRef type,
                                const char *attribute);
+
+/* Calls a function that emi_runtime_symbol_locked() knows by `name`, and that does not throw. */
+LLVMValueRef emi_call_runtime(emi_unit *unit, LLVMTypeRef result, const char *name,
+                              LLVMValueRef *arguments, uint32_t count);
 
 LLVMValueRef emi_unit_product(emi_unit *unit, emi_routine *routine, uint32_t site,
                               LLVMTypeRef type);

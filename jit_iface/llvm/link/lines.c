@@ -90,15 +90,15 @@ static uint32_t read_leb128(const uint8_t **at, bool is_signed)
 
 typedef EMI_LIST(em_line) line_list;
 
-/* All of a unit's code is one sequence, from the start of its text. */
-static line_list read_lines(emi_unit *unit, emi_span table)
+/* All of a unit's code is one sequence, which begins at `offset` in its text. */
+static line_list read_lines(emi_unit *unit, emi_span table, uint32_t offset)
 {
     line_list rows = {0};
     const line_header *header = (const void *)table.at;
     if (table.at == table.end || header->version != 4)
         return rows;
     const uint8_t *at = &header->instruction_bytes + header->header_length;
-    uint32_t offset = 0, line = 1;
+    uint32_t line = 1;
     while (at < table.end) {
         unsigned opcode = *at++, special = opcode - header->opcode_base;
         if (opcode >= header->opcode_base) {
@@ -129,7 +129,9 @@ static line_list read_lines(emi_unit *unit, emi_span table)
 /* Code that the map has no room for still runs, so a failure here is no failure of the compile. */
 void emi_announce(emi_unit *unit, const uint8_t *text, emi_span unwind_table, emi_span line_table)
 {
-    line_list rows = read_lines(unit, line_table);
+    if (!unit->products.count)
+        return;
+    line_list rows = read_lines(unit, line_table, (uint32_t)(unit->products.items[0].code - text));
     for (uint32_t i = 0, row = 0; i < unit->products.count; i++) {
         const emi_product *product = &unit->products.items[i];
         uint32_t start = (uint32_t)(product->code - text), first = row;

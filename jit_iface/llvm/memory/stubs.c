@@ -93,6 +93,7 @@ emi_routine *emi_routine_create_locked(emi_symbol *symbol, uint8_t *stub)
     em_llvm_module *module = symbol->module;
     emi_routine *routine = symbol->routine = emi_take(&module->pool, emi_routine, 1);
     routine->first_call.run = module->engine->threads->first_call;
+    routine->upkeep.run = module->engine->threads->upkeep;
     routine->symbol = symbol;
     routine->regions.pool = &module->pool;
     routine->stub = symbol->address = stub;

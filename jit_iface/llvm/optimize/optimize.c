@@ -1,8 +1,9 @@
 #include "jit_iface/llvm/optimize/optimize.h"
 
 #include "jit_iface/llvm/ir/region.h"
+#include "jit_iface/llvm/ir/transfer.h"
 #include "jit_iface/llvm/optimize/guards.h"
-#include "jit_iface/llvm/optimize/loop_entry.h"
+#include "jit_iface/llvm/optimize/polls.h"
 
 #include <math.h>
 
@@ -52,6 +53,7 @@ typedef struct optimizer {
     em_job *job;
     emi_map plans; /* from routine */
     EMI_LIST(call_site) calls;
+    emi_loop_entry entry; /* if the root is one */
 } optimizer;
 
 /* One copy of a body: the root, or a callee at one call site. */
@@ -233,13 +235,8 @@ static void call_regions(optimizer *tier, instance *self)
 {
     emi_compiler *compiler = tier->compiler;
     const plan *plan = self->plan;
-    LLVMValueRef out = NULL;
-    if (plan->out_bytes) {
-        LLVMPositionBuilderBefore(compiler->builder, LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(
-                                                         self->copy.function)));
-        out = LLVMBuildAlloca(compiler->builder, LLVMArrayType2(compiler->i64, plan->out_bytes / 8),
-                              "");
-    }
+    LLVMValueRef out =
+        plan->out_bytes ? emi_add_buffer(compiler, self->copy.function, plan->out_bytes) : NULL;
     for (uint32_t b = 0; b < plan->body->graph.count; b++)
         if (plan->regions[b])
             emi_region_call(&self->copy, plan->regions[b], out);
@@ -248,12 +245,11 @@ static void call_regions(optimizer *tier, instance *self)
 static void copy_body(optimizer *tier, instance *self, LLVMValueRef function, const emi_loop *loop)
 {
     const plan *plan = self->plan;
-    emi_loop_entry entry;
     emi_copy_begin(&self->copy, tier->compiler, tier->unit, &plan->body->graph, function,
                    plan->copied);
     emi_copy_header(&self->copy, loop ? EMI_FRAGMENT : EMI_DEFINITION);
     if (loop)
-        emi_loop_entry_begin(&entry, &self->copy, loop);
+        emi_loop_entry_begin(&tier->entry, &self->copy, loop);
     for (uint32_t b = 0; b < plan->body->graph.count; b++) {
         if (!plan->copied[b])
             continue;
@@ -262,16 +258,14 @@ static void copy_body(optimizer *tier, instance *self, LLVMValueRef function, co
                              plan->counts[b] > (double)LEAST_TRIPS * plan->counts[block->dominator];
         LLVMValueRef first = emi_copy_enter(&self->copy, b);
         if (loop)
-            emi_loop_entry_pass(&entry);
+            emi_loop_entry_pass(&tier->entry);
         if (!plan->regions[b])
             copy_instructions(tier, self, first);
         if (loop)
-            emi_loop_entry_leave(&entry);
+            emi_loop_entry_leave(&tier->entry);
     }
     call_regions(tier, self);
     emi_copy_finish(&self->copy);
-    if (loop)
-        emi_loop_entry_finish(&entry);
 }
 
 /* ---- Inlining ---- */
@@ -365,12 +359,13 @@ uint32_t emi_emit_optimized(emi_unit *unit, em_job *job)
 
     const emi_loop *loop =
         site == EM_SITE_NONE ? NULL : &body->loops.items[site - emi_loop_key(body, 0)];
-    LLVMTypeRef type =
-        loop ? emi_function_type(unit->compiler, emi_result_type(body->graph.function),
-                                 loop->live.items, loop->live.count)
-             : LLVMGlobalGetValueType(body->graph.function);
+    LLVMTypeRef type = loop ? emi_loop_entry_type(unit->compiler, body)
+                            : LLVMGlobalGetValueType(body->graph.function);
     LLVMValueRef function = emi_unit_product(unit, routine, site, type);
     copy_body(&tier, &root, function, loop);
     uint32_t added = unit->compiler->engine->options.inlining ? inline_calls(&tier, root.plan) : 0;
+    emi_poll_loops(&root.copy, body, root.plan->counts, loop);
+    if (loop)
+        emi_loop_entry_finish(&tier.entry);
     return root.plan->size + added;
 }

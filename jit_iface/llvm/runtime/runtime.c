@@ -2,6 +2,7 @@
 
 #include "jit_iface/llvm/memory/stubs.h"
 #include "jit_iface/llvm/threads/threads.h"
+#include "jit_iface/llvm/watch/versions.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -146,6 +147,8 @@ void *emi_runtime_symbol_locked(em_llvm_module *module, const char *name)
         unsigned position; /* of the added argument, or 0 if there is none */
         void *data;
     } own[] = {
+        {"em.next_code", (function)emi_next_code, 0, NULL},
+        {"em.poll_loop", (function)emi_poll_loop, 0, NULL},
         {"_Fork", (function)emi_fork_without_handlers, 0, NULL},
         {"__dso_handle", NULL, 0, handle_of(module)},
         {"atexit", (function)register_at_exit, 1, module},

@@ -1,7 +1,7 @@
 /* What the threads of one engine share. Nothing here belongs to an LLVM context.
  *
- * Each folder uses only those before it: state, threads, memory, runtime, ir, link, baseline,
- * optimize, cache, load. The files at the top join them.
+ * Each folder uses only those before it: state, threads, memory, watch, runtime, ir, link,
+ * baseline, optimize, cache, load. The files at the top join them.
  *
  *   routine    what is compiled as one method: a function of a module, or a region
  *   region     a cold subtree of a routine's dominator tree, which its optimised code calls

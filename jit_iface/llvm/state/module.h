@@ -47,12 +47,19 @@ struct emi_routine {
     /* Set once, under engine->lock, by the first compiler to make the body. The code cache may
      * give the checksum before that. */
     uint32_t checksum, edge_count, loop_count;
-    _Atomic(void *) *loop_entries; /* where tier 0 looks for code to leave each loop to */
-    emi_map regions;               /* engine->lock; from root + 1 */
-    emi_routines users;            /* engine->lock; of a region: whose optimised code calls it */
-    _Atomic uint64_t reached_ns;   /* when it was first called */
-    const char **site_names;       /* engine->lock; by value site */
+    emi_map regions;             /* engine->lock; from root + 1 */
+    emi_routines users;          /* engine->lock; of a region: whose optimised code calls it */
+    _Atomic uint64_t reached_ns; /* when it was first called */
+    const char **site_names;     /* engine->lock; by value site */
     uint32_t site_count;
+
+    /* These belong to watch/versions.c. */
+    _Atomic(struct emi_loop_state *) loops; /* NULL until the body has been read */
+    bool makes_tail_calls;                  /* set before `loops` */
+    struct emi_version *versions, *version; /* engine->lock; all, and that of the entry if any */
+    atomic_int moved_frames;                /* that are in loop entries, if it makes tail calls */
+    emi_task upkeep;                        /* compiles what polls have asked for */
+    atomic_bool upkeep_posted;
 
     void *offered;             /* code from the cache, for the next optimising job to return */
     uint32_t offered_version;  /* of that job */

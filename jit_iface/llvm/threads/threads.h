@@ -14,7 +14,7 @@
 enum { EMI_TASKS = 64 };
 
 typedef struct emi_threads {
-    void (*first_call)(emi_task *task);
+    void (*first_call)(emi_task *task), (*upkeep)(emi_task *task); /* those of a routine */
     bool (*compile_likely)(em_llvm *engine); /* false if there is nothing to do */
     _Atomic(emi_task *) tasks[EMI_TASKS];
     sem_t tasks_waiting, likely_waiting;

@@ -1,12 +1,13 @@
-/* On-stack replacement: a copy of a body that starts at a loop, with the live values as arguments.
- * Tier 0 calls it and returns its result, so locals stay where they are, in tier 0's frame.
+/* On-stack replacement: a copy of a body that starts at a loop, and reads the live values from a
+ * buffer. The frame that is moving calls it, so locals stay where they are, in that frame.
  *
  * Jumping straight into an inner loop would turn the nest inside out, and spoil the loop passes.
  * The copy comes in through each enclosing header instead, where a flag sends it on to the next. */
-#ifndef EMI_LLVM_OPTIMIZE_LOOP_ENTRY_H
-#define EMI_LLVM_OPTIMIZE_LOOP_ENTRY_H
+#ifndef EMI_LLVM_IR_LOOP_ENTRY_H
+#define EMI_LLVM_IR_LOOP_ENTRY_H
 
-#include "jit_iface/llvm/ir/body.h"
+#include "jit_iface/llvm/ir/copy.h"
+#include "jit_iface/llvm/ir/survey.h"
 
 typedef struct emi_loop_entry {
     emi_copy *copy;

@@ -1,4 +1,6 @@
-#include "jit_iface/llvm/optimize/loop_entry.h"
+#include "jit_iface/llvm/ir/loop_entry.h"
+
+#include "jit_iface/llvm/watch/versions.h"
 
 /* The header just inside `outer` on the way to `target`; for EMI_NONE, the outermost. */
 static uint32_t next_header(const emi_graph *graph, uint32_t outer, uint32_t target)
@@ -8,17 +10,23 @@ static uint32_t next_header(const emi_graph *graph, uint32_t outer, uint32_t tar
     return target;
 }
 
-/* Without these the optimiser could not hoist a load from one of tier 0's locals. */
-static void describe_local(emi_copy *copy, unsigned parameter, LLVMValueRef local)
+static void describe_load(const emi_compiler *compiler, LLVMValueRef load, const char *kind,
+                          uint64_t number)
 {
-    emi_compiler *compiler = copy->compiler;
+    LLVMMetadataRef part = LLVMValueAsMetadata(emi_word(compiler, number));
+    LLVMSetMetadata(
+        load, LLVMGetMDKindIDInContext(compiler->context, kind, (unsigned)strlen(kind)),
+        LLVMMetadataAsValue(compiler->context, LLVMMDNodeInContext2(compiler->context, &part, 1)));
+}
+
+/* Without these the optimiser could not hoist a load from one of the frame's locals. */
+static void describe_local(const emi_compiler *compiler, LLVMValueRef load, LLVMValueRef local)
+{
     uint64_t bytes = LLVMABISizeOfType(compiler->layout, LLVMGetAllocatedType(local));
-    LLVMAddAttributeAtIndex(copy->function, parameter + 1,
-                            emi_attribute(compiler, "align", LLVMGetAlignment(local)));
+    describe_load(compiler, load, "align", LLVMGetAlignment(local));
     LLVMValueRef count = LLVMIsAConstantInt(LLVMGetOperand(local, 0));
     if (bytes && count && LLVMConstIntGetZExtValue(count) == 1)
-        LLVMAddAttributeAtIndex(copy->function, parameter + 1,
-                                emi_attribute(compiler, "dereferenceable", bytes));
+        describe_load(compiler, load, "dereferenceable", bytes);
 }
 
 void emi_loop_entry_begin(emi_loop_entry *entry, emi_copy *copy, const emi_loop *loop)
@@ -31,11 +39,14 @@ void emi_loop_entry_begin(emi_loop_entry *entry, emi_copy *copy, const emi_loop 
                               .next = next_header(copy->graph, EMI_NONE, loop->header)};
     LLVMMoveBasicBlockBefore(entry->from, LLVMGetFirstBasicBlock(copy->function));
     emi_copy_move_to(copy, entry->from);
+    uint32_t offset = sizeof(emi_transfer);
     for (uint32_t i = 0; i < loop->live.count; i++) {
-        LLVMValueRef live = loop->live.items[i], argument = LLVMGetParam(copy->function, i);
+        LLVMValueRef live = loop->live.items[i];
+        LLVMValueRef argument =
+            emi_load_slot(compiler, LLVMGetParam(copy->function, 0), &offset, LLVMTypeOf(live));
         if (LLVMIsAAllocaInst(live))
-            describe_local(copy, i, live);
-        /* Restoring tier 0's stack pointer would free this frame. */
+            describe_local(compiler, argument, live);
+        /* Restoring the caller's stack pointer would free this frame. */
         if (emi_intrinsic_of(compiler, live) == EMI_INTRINSIC_STACK_SAVE)
             argument = emi_copy_instruction(copy, live);
         emi_map_put(&entry->arguments, live, argument);

@@ -1,0 +1,308 @@
+#include "jit_iface/llvm/optimize/polls.h"
+
+#include "jit_iface/llvm/ir/transfer.h"
+#include "jit_iface/llvm/watch/versions.h"
+
+#include <math.h>
+
+enum {
+    LARGE_LOOP = 200,       /* in instructions: such as an interpreter's, which may run for ever */
+    LONG_OUTER_LOOP = 256,  /* in iterations for each entry, with those of the loops inside it */
+    LONG_INNER_LOOP = 4096, /* the same, if a loop around it has a poll */
+    SHORT_LOOP = 4
+};
+
+/* What is known of one loop of the body, with the loops inside it. */
+typedef struct loop_facts {
+    uint32_t size;
+    double iterations;
+    double unpolled; /* those of them that no poll of an inner loop counts */
+    bool complex;    /* it holds a loop, a call, or something else that is never vectorised */
+    bool polled;
+} loop_facts;
+
+typedef struct poller {
+    emi_copy *copy;
+    emi_compiler *compiler;
+    const emi_body *body;
+    const double *counts;
+    loop_facts *loops; /* by the block that is the header */
+    emi_graph graph;   /* of the copy */
+    emi_exits exits;
+    LLVMValueRef countdown;
+} poller;
+
+/* ---- Which loops ---- */
+
+static bool is_complex(emi_compiler *compiler, LLVMBasicBlockRef block);
+
+static bool stays_scalar(LLVMValueRef instruction)
+{
+    switch (LLVMGetInstructionOpcode(instruction)) {
+    case LLVMLoad:
+    case LLVMStore:
+        return LLVMGetVolatile(instruction) || LLVMGetOrdering(instruction);
+    case LLVMSwitch:
+    case LLVMAtomicRMW:
+    case LLVMAtomicCmpXchg:
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* Blocks are numbered in reverse postorder, so a jump to an earlier one closes a loop. */
+static bool has_complex_block(emi_compiler *compiler, LLVMValueRef function)
+{
+    emi_graph graph;
+    emi_graph_build(&graph, function, &compiler->scratch, &compiler->scratch);
+    for (uint32_t b = 0; b < graph.count; b++) {
+        const emi_numbers *next = &graph.blocks[b].successors;
+        for (uint32_t i = 0; i < next->count; i++)
+            if (next->items[i] <= b)
+                return true;
+        if (is_complex(compiler, graph.blocks[b].ref))
+            return true;
+    }
+    return false;
+}
+
+static bool is_complex(emi_compiler *compiler, LLVMBasicBlockRef block)
+{
+    EMI_EACH_INSTRUCTION (each, block) {
+        if (stays_scalar(each))
+            return true;
+        if (!emi_is_call(each))
+            continue;
+        LLVMValueRef callee = LLVMIsAFunction(LLVMGetCalledValue(each));
+        bool inlined = callee && !LLVMIsDeclaration(callee);
+        if (inlined ? has_complex_block(compiler, callee) : !callee || !LLVMGetIntrinsicID(callee))
+            return true;
+    }
+    return false;
+}
+
+static void survey_loops(poller *self)
+{
+    const emi_graph *graph = &self->body->graph;
+    for (LLVMBasicBlockRef each = LLVMGetFirstBasicBlock(self->copy->function); each;
+         each = LLVMGetNextBasicBlock(each)) {
+        uint32_t origin = emi_map_number(&self->copy->origins, each);
+        uint32_t header = origin == EMI_NONE ? EMI_NONE : graph->blocks[origin].loop;
+        if (header != EMI_NONE && !self->loops[header].complex)
+            self->loops[header].complex = is_complex(self->compiler, each);
+    }
+    for (uint32_t b = graph->count; b--;) {
+        const emi_basic_block *block = &graph->blocks[b];
+        if (block->loop == EMI_NONE)
+            continue;
+        loop_facts *loop = &self->loops[block->loop];
+        loop->size += self->body->facts[b].size;
+        if (block->loop != b)
+            continue;
+        loop->iterations += self->counts[b];
+        if (block->outer != EMI_NONE) {
+            self->loops[block->outer].size += loop->size;
+            self->loops[block->outer].iterations += loop->iterations;
+            self->loops[block->outer].complex = true;
+        }
+    }
+}
+
+/* A local whose address an exit passes on can no longer be kept in registers. */
+static bool passes_locals(const emi_loop *loop)
+{
+    for (uint32_t i = 0; i < loop->live.count; i++)
+        if (LLVMIsAAllocaInst(loop->live.items[i]))
+            return true;
+    return false;
+}
+
+static bool deserves_poll(const poller *self, const emi_loop *loop, const emi_loop *start)
+{
+    const emi_graph *graph = &self->body->graph;
+    const emi_basic_block *header = &graph->blocks[loop->header];
+    const loop_facts *facts = &self->loops[loop->header];
+    if (!loop->movable || !self->copy->targets[loop->header])
+        return false;
+    if (self->compiler->engine->options.verify)
+        return true;
+    if (!facts->complex)
+        return false;
+    bool enclosed = false;
+    for (uint32_t outer = header->outer; outer != EMI_NONE; outer = graph->blocks[outer].outer)
+        enclosed |= self->loops[outer].polled;
+    double trips = facts->iterations / fmax(self->counts[header->dominator], 1);
+    if (loop == start || trips >= (enclosed ? LONG_INNER_LOOP : LONG_OUTER_LOOP))
+        return true;
+    return (facts->size >= LARGE_LOOP || (!enclosed && (start || !passes_locals(loop)))) &&
+           trips >= SHORT_LOOP;
+}
+
+/* Outer loops come first. Returns whether any loop is chosen. */
+static bool choose_loops(poller *self, const emi_loop *start)
+{
+    const emi_body *body = self->body;
+    bool any = false;
+    for (uint32_t i = 0; i < body->loops.count; i++)
+        any |= self->loops[body->loops.items[i].header].polled =
+            deserves_poll(self, &body->loops.items[i], start);
+    for (uint32_t b = body->graph.count; b--;) {
+        const emi_basic_block *block = &body->graph.blocks[b];
+        if (block->loop != b)
+            continue;
+        self->loops[b].unpolled += self->counts[b];
+        if (block->outer != EMI_NONE && !self->loops[b].polled)
+            self->loops[block->outer].unpolled += self->loops[b].unpolled;
+    }
+    return any;
+}
+
+/* ---- The poll. It is on the way back to the header, so that LLVM can still rotate the loop. ----
+ */
+
+static bool is_back_edge(const poller *self, LLVMBasicBlockRef from, uint32_t header)
+{
+    uint32_t source = emi_block_number(&self->graph, from);
+    return source != EMI_NONE && emi_dominates(&self->graph, header, source);
+}
+
+/* Gives the values that come round the loop to a phi in `latch`, which reaches the header by way of
+ * `onward`. Returns that phi. */
+static LLVMValueRef split_phi(poller *self, LLVMValueRef original, LLVMBasicBlockRef latch,
+                              LLVMBasicBlockRef onward)
+{
+    LLVMBuilderRef builder = self->compiler->builder;
+    LLVMValueRef old = emi_copy_value(self->copy, original);
+    uint32_t header = emi_instruction_block(&self->graph, old);
+    LLVMPositionBuilderBefore(builder, old);
+    LLVMValueRef first = LLVMBuildPhi(builder, LLVMTypeOf(old), "");
+    emi_copy_move_to(self->copy, latch);
+    LLVMValueRef next = LLVMBuildPhi(builder, LLVMTypeOf(old), "");
+    for (unsigned i = 0, count = LLVMCountIncoming(old); i < count; i++) {
+        LLVMBasicBlockRef from = LLVMGetIncomingBlock(old, i);
+        emi_add_incoming(is_back_edge(self, from, header) ? next : first,
+                         LLVMGetIncomingValue(old, i), from);
+    }
+    emi_add_incoming(first, next, onward);
+    LLVMReplaceAllUsesWith(old, first);
+    LLVMInstructionEraseFromParent(old);
+    emi_map_put(&self->copy->values, original, first);
+    return next;
+}
+
+/* Returns whether there are any. There are none if the loop was left out as cold. */
+static bool redirect_back_edges(poller *self, LLVMBasicBlockRef header, LLVMBasicBlockRef *latch)
+{
+    uint32_t number = emi_block_number(&self->graph, header);
+    const emi_numbers *before =
+        number == EMI_NONE ? &(emi_numbers){0} : &self->graph.blocks[number].predecessors;
+    for (uint32_t i = 0; i < before->count; i++) {
+        LLVMBasicBlockRef from = self->graph.blocks[before->items[i]].ref;
+        if (!is_back_edge(self, from, number))
+            continue;
+        *latch = *latch ? *latch : emi_copy_foreign(self->copy);
+        LLVMValueRef jump = LLVMGetBasicBlockTerminator(from);
+        for (unsigned k = 0, count = LLVMGetNumSuccessors(jump); k < count; k++)
+            if (LLVMGetSuccessor(jump, k) == header)
+                LLVMSetSuccessor(jump, k, *latch);
+    }
+    return *latch;
+}
+
+static void restart_countdown(const poller *self)
+{
+    emi_compiler *compiler = self->compiler;
+    LLVMBuildStore(compiler->builder,
+                   LLVMConstInt(compiler->i32, emi_poll_period(compiler->engine), false),
+                   self->countdown);
+}
+
+/* The call touches no memory that the program can see, so loads can still be hoisted past it. */
+static LLVMValueRef call_poll(const poller *self, uint32_t loop)
+{
+    enum { OWN_MEMORY_ONLY = 3 << 2 }; /* memory(inaccessiblemem: readwrite) */
+    emi_compiler *compiler = self->compiler;
+    LLVMValueRef arguments[] = {self->copy->function, LLVMConstInt(compiler->i32, loop, false)};
+    LLVMValueRef call =
+        emi_call_runtime(self->copy->unit, compiler->pointer, "em.poll_loop", arguments, 2);
+    LLVMValueRef callee = LLVMGetCalledValue(call);
+    LLVMAddAttributeAtIndex(callee, EMI_FUNCTION_INDEX,
+                            emi_attribute(compiler, "memory", OWN_MEMORY_ONLY));
+    emi_add_attribute(compiler, callee, "willreturn");
+    emi_add_attribute(compiler, callee, "cold");
+    return call;
+}
+
+/* An iteration counts for those of the inner loops too, as it does in code with probes. */
+static bool emit_poll(poller *self, uint32_t number)
+{
+    emi_copy *copy = self->copy;
+    emi_compiler *compiler = self->compiler;
+    LLVMBuilderRef builder = compiler->builder;
+    const emi_loop *loop = &self->body->loops.items[number];
+    LLVMBasicBlockRef header = copy->targets[loop->header], latch = NULL;
+    if (!redirect_back_edges(self, header, &latch))
+        return false;
+    LLVMBasicBlockRef onward = emi_copy_foreign(copy), slow = emi_copy_foreign(copy);
+    LLVMBasicBlockRef leave = emi_copy_foreign(copy);
+    emi_map coming_round = {.pool = &compiler->scratch};
+    EMI_EACH_PHI (phi, self->body->graph.blocks[loop->header].ref)
+        emi_map_put(&coming_round, phi, split_phi(self, phi, latch, onward));
+
+    uint32_t period = emi_poll_period(compiler->engine);
+    double worth = self->loops[loop->header].unpolled / fmax(self->counts[loop->header], 1);
+    uint32_t step = (uint32_t)fmin(fmax(round(worth), 1), period);
+    emi_copy_move_to(copy, latch);
+    LLVMValueRef left =
+        LLVMBuildSub(builder, LLVMBuildLoad2(builder, compiler->i32, self->countdown, ""),
+                     LLVMConstInt(compiler->i32, step, false), "");
+    LLVMBuildStore(builder, left, self->countdown);
+    LLVMValueRef due = LLVMBuildICmp(builder, LLVMIntSLT, left, LLVMConstNull(compiler->i32), "");
+    emi_set_weights(compiler, LLVMBuildCondBr(builder, due, slow, onward),
+                    (uint32_t[]){1, 1U << 16}, 2);
+
+    emi_copy_move_to(copy, slow);
+    restart_countdown(self);
+    LLVMValueRef destination = call_poll(self, number);
+    LLVMValueRef leaving = LLVMBuildIsNotNull(builder, destination, "");
+    emi_set_weights(compiler, LLVMBuildCondBr(builder, leaving, leave, onward),
+                    (uint32_t[]){1, 1000}, 2);
+    emi_copy_move_to(copy, onward);
+    LLVMBuildBr(builder, header);
+
+    LLVMValueRef *values = emi_take(&compiler->scratch, LLVMValueRef, loop->live.count);
+    for (uint32_t i = 0; i < loop->live.count; i++) {
+        LLVMValueRef next = emi_map_get(&coming_round, loop->live.items[i]);
+        values[i] = next ? next : emi_copy_value(copy, loop->live.items[i]);
+    }
+    emi_copy_move_to(copy, leave);
+    emi_emit_exit(&self->exits, loop, values, destination);
+    return true;
+}
+
+void emi_poll_loops(emi_copy *copy, const emi_body *body, const double *counts,
+                    const emi_loop *start)
+{
+    emi_compiler *compiler = copy->compiler;
+    if (!body->loops.count || !compiler->engine->options.osr || (start && !start->movable))
+        return;
+    poller self = {.copy = copy,
+                   .compiler = compiler,
+                   .body = body,
+                   .counts = counts,
+                   .loops = emi_take(&compiler->scratch, loop_facts, body->graph.count),
+                   .exits = {copy, body, start != NULL}};
+    survey_loops(&self);
+    if (!choose_loops(&self, start))
+        return;
+    emi_graph_build(&self.graph, copy->function, &compiler->scratch, &compiler->scratch);
+    emi_graph_analyse(&self.graph, &compiler->scratch);
+    self.countdown = emi_add_local(compiler, copy->function, compiler->i32);
+    restart_countdown(&self);
+    for (uint32_t i = 0; i < body->loops.count; i++) {
+        const emi_loop *loop = &body->loops.items[i];
+        if (self.loops[loop->header].polled && emit_poll(&self, i) && loop == start)
+            emi_unit_last_product(copy->unit)->polls_at_start = true;
+    }
+}

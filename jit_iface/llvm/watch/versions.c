@@ -1,0 +1,177 @@
+#include "jit_iface/llvm/watch/versions.h"
+
+#include "jit_iface/llvm/threads/threads.h"
+
+enum {
+    POLL_PERIOD = 2048,
+    STRESSED_POLL_PERIOD = 3,
+    UNPOLLED_PERIODS = 16, /* that a frame with probes spends in a loop whose entry has no poll */
+    PATIENCE = 8,          /* in polls: a frame that ends sooner is not worth a compile */
+    MOST_MOVED_FRAMES = 128
+};
+
+uint32_t emi_poll_period(const em_llvm *engine)
+{
+    return engine->options.verify ? STRESSED_POLL_PERIOD : POLL_PERIOD;
+}
+
+/* ---- Which loops can be entered ---- */
+
+/* A frame that has moved cannot be given up by a tail call, so a chain of those would pile up. */
+static bool may_move(const emi_routine *routine)
+{
+    return atomic_load(&routine->moved_frames) < MOST_MOVED_FRAMES;
+}
+
+static emi_version *valid_entry(const emi_loop_state *loop)
+{
+    emi_version *entry = atomic_load(&loop->optimized);
+    return entry && !atomic_load(&entry->retired) ? entry : NULL;
+}
+
+static uint64_t limit_of(const emi_routine *routine, const emi_loop_state *loop)
+{
+    const emi_version *entry = valid_entry(loop);
+    uint64_t period = emi_poll_period(emi_module_of(routine)->engine);
+    if (!entry || !may_move(routine))
+        return UINT64_MAX;
+    return entry->polls_at_start ? period : UNPOLLED_PERIODS * period;
+}
+
+/* Threads race here with no lock, so each checks that what it stored is still right. */
+static void update_limits(const emi_routine *routine)
+{
+    emi_loop_state *loops = atomic_load(&routine->loops);
+    for (uint32_t i = 0; i < routine->loop_count; i++)
+        for (uint64_t limit; (limit = limit_of(routine, &loops[i])) != loops[i].limit;)
+            atomic_store(&loops[i].limit, limit);
+}
+
+void emi_loops_create_locked(emi_routine *routine, uint32_t count)
+{
+    emi_loop_state *loops = emi_take(&emi_module_of(routine)->pool, emi_loop_state, count);
+    for (uint32_t i = 0; i < count; i++)
+        loops[i].limit = UINT64_MAX;
+    routine->loop_count = count;
+    atomic_store(&routine->loops, loops);
+}
+
+/* ---- Versions ---- */
+
+emi_version *emi_version_create_locked(emi_routine *routine, uint8_t *code)
+{
+    emi_version *version = emi_take(&emi_module_of(routine)->pool, emi_version, 1);
+    *version = (emi_version){.older = routine->versions, .routine = routine, .holders = 1};
+    version->code = code;
+    return routine->versions = version;
+}
+
+void emi_loop_set_probed_locked(emi_version *version, uint32_t loop)
+{
+    atomic_store(&atomic_load(&version->routine->loops)[loop].probed, version);
+}
+
+static void release(emi_version *version)
+{
+    atomic_fetch_sub(&version->holders, 1);
+}
+
+/* If the destination still has the version after we have counted ourselves, it had not let go. */
+static emi_version *acquire(emi_destination *destination)
+{
+    for (;;) {
+        emi_version *version = atomic_load(destination);
+        atomic_fetch_add(&version->holders, 1);
+        if (atomic_load(destination) == version)
+            return version;
+        release(version);
+    }
+}
+
+static void install_loop_entry_locked(emi_routine *routine, uint32_t loop, emi_version *version)
+{
+    emi_destination *entry = &atomic_load(&routine->loops)[loop].optimized;
+    emi_version *old = atomic_load(entry);
+    if (old == version)
+        return;
+    if (version)
+        atomic_store(entry, version);
+    if (old)
+        atomic_store(&old->retired, true);
+    update_limits(routine);
+    if (old && version)
+        release(old);
+}
+
+void emi_version_install(emi_routine *routine, uint32_t site, const void *code)
+{
+    em_llvm *engine = emi_module_of(routine)->engine;
+    emi_engine_lock(engine, NULL);
+    emi_version *version = routine->versions;
+    while (version && version->code != code)
+        version = version->older;
+    if (site == EM_SITE_NONE) {
+        if (routine->version && routine->version != version)
+            atomic_store(&routine->version->retired, true);
+        routine->version = version;
+    } else if (site - routine->edge_count < routine->loop_count) {
+        install_loop_entry_locked(routine, site - routine->edge_count, version);
+    }
+    emi_engine_unlock(engine);
+}
+
+/* ---- Frames ---- */
+
+static void count_moved_frame(emi_routine *routine, int change)
+{
+    if (!routine->makes_tail_calls)
+        return;
+    int before = atomic_fetch_add(&routine->moved_frames, change);
+    if ((before < MOST_MOVED_FRAMES) != (before + change < MOST_MOVED_FRAMES))
+        update_limits(routine);
+}
+
+void *emi_next_code(emi_transfer *transfer)
+{
+    emi_version *left = transfer->held, *next = transfer->to ? acquire(transfer->to) : NULL;
+    *transfer = (emi_transfer){.held = next};
+    if (left)
+        release(left);
+    if (left && !next)
+        count_moved_frame(left->routine, -1);
+    if (next && !left)
+        count_moved_frame(next->routine, 1);
+    return next ? next->code : NULL;
+}
+
+static void ask_for_code(emi_routine *routine)
+{
+    em_llvm *engine = emi_module_of(routine)->engine;
+    if (!atomic_exchange(&routine->upkeep_posted, true))
+        emi_task_post(engine, &routine->upkeep);
+}
+
+static emi_destination *probed_entry(emi_routine *routine, emi_loop_state *loop)
+{
+    if (atomic_load(&loop->probed))
+        return &loop->probed;
+    if (atomic_fetch_add(&loop->refusals, 1) == PATIENCE) {
+        atomic_store(&loop->wants_probed, true);
+        ask_for_code(routine);
+    }
+    return NULL;
+}
+
+emi_destination *emi_poll_loop(const void *code, uint32_t loop)
+{
+    const emi_version *version = emi_version_of(code);
+    emi_routine *routine = version->routine;
+    if (!atomic_load(&version->retired) || !may_move(routine))
+        return NULL;
+    emi_loop_state *loops = atomic_load(&routine->loops);
+    if (!loops) { /* the code came from the cache, and its body has not been read */
+        ask_for_code(routine);
+        return NULL;
+    }
+    return valid_entry(&loops[loop]) ? &loops[loop].optimized : probed_entry(routine, &loops[loop]);
+}

@@ -1,0 +1,65 @@
+/* Versions of a routine's code, and the moves of running frames between them.
+ *
+ * A call's own frame, which holds its locals, never goes away. To move at a loop, it writes the
+ * live values to a buffer and calls a loop entry, which reads them. If the loop entry is to be left
+ * in turn, it writes the values again and returns, and the frame calls the next one. So the stack
+ * does not grow, and we know exactly which loop entries are running and which can be freed. */
+#ifndef EMI_LLVM_WATCH_VERSIONS_H
+#define EMI_LLVM_WATCH_VERSIONS_H
+
+#include "jit_iface/llvm/state/module.h"
+
+/* One function of optimised code, or a loop entry with probes. It lives as long as its module. */
+typedef struct emi_version {
+    struct emi_version *older; /* immutable, as is the rest of this group */
+    emi_routine *routine;
+    uint8_t *code;
+    bool polls_at_start; /* of a loop entry: its own loop has a poll */
+
+    atomic_bool retired;      /* it was replaced or invalidated */
+    _Atomic uint32_t holders; /* of a loop entry: the frames in it, and its loop's state */
+} emi_version;
+
+/* Optimised code has this many bytes before it, which end with the address of its version. */
+enum { EMI_PREFIX_BYTES = 16 };
+
+typedef _Atomic(emi_version *) emi_destination;
+
+/* Neither destination goes back to NULL, so a frame that has set out always has code to go to. */
+typedef struct emi_loop_state {
+    _Atomic uint64_t limit;    /* a frame with probes leaves here after so many iterations */
+    emi_destination optimized; /* perhaps retired */
+    emi_destination probed;
+    _Atomic uint32_t refusals; /* polls at which a frame could not leave for want of `probed` */
+    atomic_bool wants_probed;
+} emi_loop_state;
+
+/* The head of the buffer, which the live values follow. */
+typedef struct emi_transfer {
+    emi_destination *to; /* set by the code that is being left */
+    emi_version *held;
+} emi_transfer;
+
+/* The iterations of loops between two polls of a frame. */
+uint32_t emi_poll_period(const em_llvm *engine);
+
+/* These three need the routine's module to be locked. The first is called once for a routine. */
+void emi_loops_create_locked(emi_routine *routine, uint32_t count);
+emi_version *emi_version_create_locked(emi_routine *routine, uint8_t *code);
+void emi_loop_set_probed_locked(emi_version *version, uint32_t loop);
+
+/* Hears of the manager's new code for a routine's entry or loop, and retires the old. */
+void emi_version_install(emi_routine *routine, uint32_t site, const void *code);
+
+static inline emi_version *emi_version_of(const void *code)
+{
+    return ((emi_version *const *)code)[-1];
+}
+
+/* Generated code calls these by name, perhaps in a signal handler. The first gives the loop entry
+ * to call next, or NULL once one has finished the call. The second says where the frame that runs
+ * `code` should go on from the head of a loop, or gives NULL if it should stay. */
+void *emi_next_code(emi_transfer *transfer);
+emi_destination *emi_poll_loop(const void *code, uint32_t loop);
+
+#endif
