@@ -1,5 +1,5 @@
 /* The only part that depends on the processor. Nothing here concerns libem. */
-#include "native.h"
+#include "assemble.h"
 
 #include <string.h>
 

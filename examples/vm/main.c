@@ -3,10 +3,7 @@
 
 #include <getopt.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdlib.h>
-
-machine vm;
 
 static const char usage[] = "Usage: example-vm [OPTION]... PROGRAM\n"
                             "  --set KEY=VALUE  change one of libem's settings\n"
@@ -16,24 +13,6 @@ static const char usage[] = "Usage: example-vm [OPTION]... PROGRAM\n"
                             "  --accesses       print how pairs were read and written\n"
                             "  --save FILE      save the profile\n"
                             "  --load FILE      start warm from a saved profile\n";
-
-void fail(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("example-vm: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
-    va_end(arguments);
-    em_manager_shutdown(vm.manager, EM_FOREVER);
-    exit(1);
-}
-
-void must(em_status status)
-{
-    if (status != EM_OK)
-        fail("%s", em_last_error());
-}
 
 static void log_event(void *state, const em_event *event)
 {

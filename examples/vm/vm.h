@@ -96,7 +96,7 @@ static inline function *function_of(const value *frame)
     return (function *)(frame[-1] - 1);
 }
 
-/* main.c. These end the program. */
+/* vm.c. These end the program. */
 __attribute__((format(printf, 1, 2))) _Noreturn void fail(const char *format, ...);
 void must(em_status status);
 
