@@ -80,6 +80,16 @@ EM_API em_status em_emit_value(const em_emitter *emitter, em_value_site *site,
 EM_API em_status em_emit_loop(const em_emitter *emitter, em_counter *counter,
                               unsigned code_register, const void *exit);
 
+/* Writes em_poll(), for a poll or a guard probe. Unless the action is EM_POLL_GO_ON, the probe puts
+ * it in `action_register` and jumps to `exit`.
+ * Owner, Threads, Errors: as em_emit_loop(), but `exit` may not be NULL. */
+EM_API em_status em_emit_poll(const em_emitter *emitter, em_counter *poll, unsigned action_register,
+                              const void *exit);
+
+/* Writes em_set_running().
+ * Owner, Threads, Errors: as em_emit_count(). */
+EM_API em_status em_emit_running(const em_emitter *emitter, em_counter *running, const void *what);
+
 #ifdef __cplusplus
 }
 #endif

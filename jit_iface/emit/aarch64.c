@@ -125,7 +125,7 @@ static unsigned a64_load_lane(const a64_probe *self, emi_assembly *code, unsigne
 static a64_probe a64_enter(emi_probe *probe)
 {
     a64_probe self = {.probe = probe, .flags = EMI_NO_REGISTER};
-    if (probe->options.keep_flags && probe->kind != EMI_PROBE_COUNT)
+    if (probe->options.keep_flags && emi_probe_has_slow_path(probe))
         self.flags = emi_probe_claim(probe, true);
     self.address = emi_probe_claim(probe, false);
     self.count = emi_probe_claim(probe, false);
@@ -154,6 +154,11 @@ static void a64_update(const a64_probe *self)
     a64_load_address(probe, code, mine, probe->address);
     if (lane != A64_ZERO)
         a64_registers(code, A64_ADD, mine, mine, lane);
+    if (probe->kind == EMI_PROBE_STORE) {
+        a64_load_address(probe, code, count, probe->stored);
+        a64_immediate(code, A64_STORE, count, mine, 0);
+        return;
+    }
     if (probe->kind == EMI_PROBE_VALUE) {
         a64_immediate(code, A64_LOAD_WORD, count, mine, 0);
         a64_immediate(code, A64_DECREMENT, count, count, 0);
@@ -163,7 +168,7 @@ static void a64_update(const a64_probe *self)
     a64_immediate(code, A64_LOAD, count, mine, 0);
     a64_immediate(code, A64_ADD_IMMEDIATE, count, count, 1);
     a64_immediate(code, A64_STORE, count, mine, 0);
-    if (probe->kind != EMI_PROBE_COUNT) {
+    if (emi_probe_has_slow_path(probe)) {
         _Static_assert(EM_LIMIT_OFFSET / 8 < 4096, "one load reaches the limit");
         a64_immediate(code, A64_LOAD, mine, mine, EM_LIMIT_OFFSET / 8);
         a64_registers(code, A64_CMP, 0, count, mine);
@@ -239,7 +244,7 @@ static void a64_assemble(emi_probe *probe)
         skip = a64_reserve(code);
     }
     a64_update(&self);
-    if (probe->kind != EMI_PROBE_COUNT)
+    if (emi_probe_has_slow_path(probe))
         a64_slow_path(&self);
     if (skip)
         a64_branch(code, skip, A64_CBNZ_WORD | self.count, emi_assembly_here(code));

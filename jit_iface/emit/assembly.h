@@ -7,6 +7,7 @@
 #include <assert.h>
 
 typedef enum emi_probe_kind {
+    EMI_PROBE_STORE,
     EMI_PROBE_COUNT,
     EMI_PROBE_CHECK,
     EMI_PROBE_LOOP,
@@ -27,6 +28,7 @@ typedef struct emi_probe {
     uintptr_t address; /* of the counter or value site */
     unsigned operand;  /* the value's register, or the loop's code register */
     uintptr_t exit;
+    uintptr_t stored; /* what a store writes */
     uintptr_t stub;
 
     uint32_t free_registers;  /* scratch, and not yet claimed */
@@ -49,6 +51,11 @@ typedef struct emi_emit_backend {
 } emi_emit_backend;
 
 extern const emi_emit_backend emi_emit_x86_64, emi_emit_aarch64;
+
+static inline bool emi_probe_has_slow_path(const emi_probe *probe)
+{
+    return probe->kind != EMI_PROBE_STORE && probe->kind != EMI_PROBE_COUNT;
+}
 
 static inline uintptr_t emi_assembly_here(const emi_assembly *code)
 {

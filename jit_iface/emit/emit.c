@@ -106,7 +106,7 @@ static em_status plan_stub(emi_probe *probe)
     const em_emitter *options = &probe->options;
     bool for_value = probe->kind == EMI_PROBE_VALUE;
     probe->stub = (uintptr_t)(for_value ? options->value_stub : options->counter_stub);
-    if (probe->stub || probe->kind == EMI_PROBE_COUNT)
+    if (probe->stub || !emi_probe_has_slow_path(probe))
         return EM_OK;
     if (options->arch != EMI_HOST_ARCH)
         return emi_fail(EM_ERR_UNSUPPORTED, "code for another architecture needs a %s",
@@ -180,8 +180,9 @@ static void append_assembly(em_buffer *buffer, const emi_assembly *code)
     buffer->used += code->used;
 }
 
+/* `pointer` is a loop's exit, or what a store writes. */
 static em_status emit_probe(const em_emitter *emitter, emi_probe_kind kind, const void *address,
-                            unsigned operand, const void *exit)
+                            unsigned operand, const void *pointer)
 {
     if (!emitter)
         return emi_fail(EM_ERR_ARGUMENT, "the emitter is NULL");
@@ -192,7 +193,8 @@ static em_status emit_probe(const em_emitter *emitter, emi_probe_kind kind, cons
     probe.kind = kind;
     probe.address = (uintptr_t)address;
     probe.operand = operand;
-    probe.exit = (uintptr_t)exit;
+    probe.exit = kind == EMI_PROBE_LOOP ? (uintptr_t)pointer : 0;
+    probe.stored = (uintptr_t)pointer;
     probe.borrowed_count = 0;
     probe.hot.used = probe.cold.used = 0;
     const emi_emit_backend *backend = NULL;
@@ -238,4 +240,17 @@ em_status em_emit_loop(const em_emitter *emitter, em_counter *counter, unsigned 
                        const void *exit)
 {
     return emit_probe(emitter, EMI_PROBE_LOOP, counter, code_register, exit);
+}
+
+em_status em_emit_poll(const em_emitter *emitter, em_counter *poll, unsigned action_register,
+                       const void *exit)
+{
+    if (!exit)
+        return emi_fail(EM_ERR_ARGUMENT, "a poll needs an exit");
+    return emit_probe(emitter, EMI_PROBE_LOOP, poll, action_register, exit);
+}
+
+em_status em_emit_running(const em_emitter *emitter, em_counter *running, const void *what)
+{
+    return emit_probe(emitter, EMI_PROBE_STORE, running, EMI_NO_REGISTER, what);
 }

@@ -170,10 +170,10 @@ static bool x86_counter_is_direct(const emi_probe *probe)
            x86_is_direct(probe, probe->address, EM_LIMIT_OFFSET);
 }
 
-/* A bare count can do without the flags, which is quicker than saving them. */
+/* A bare count or a store can do without the flags, which is quicker than saving them. */
 static bool x86_is_flagless(const emi_probe *probe)
 {
-    return probe->kind == EMI_PROBE_COUNT && probe->options.keep_flags && !probe->options.skip_if;
+    return !emi_probe_has_slow_path(probe) && probe->options.keep_flags && !probe->options.skip_if;
 }
 
 /* The word that holds the lane, once the stack pointer is `depth` lower than the caller's. */
@@ -197,7 +197,8 @@ static x86_probe x86_enter(emi_probe *probe)
     if (!x86_counter_is_direct(probe) ||
         (options->skip_if && !x86_is_direct(probe, (uintptr_t)options->skip_if, 1)))
         self.address = emi_probe_claim(probe, false);
-    if (probe->kind == EMI_PROBE_CHECK || probe->kind == EMI_PROBE_LOOP || x86_is_flagless(probe))
+    if (probe->kind != EMI_PROBE_VALUE &&
+        (probe->kind != EMI_PROBE_COUNT || x86_is_flagless(probe)))
         self.count = emi_probe_claim(probe, false);
 
     if (probe->borrowed_count > 0) {
@@ -284,6 +285,11 @@ static void x86_update(const x86_probe *self, x86_memory mine)
         x86_with_memory(code, X86_UNARY, X86_DO_DEC, mine); /* dec dword [mine] */
         return;
     }
+    if (self->probe->kind == EMI_PROBE_STORE) {
+        x86_load_address(self->probe, code, self->count, self->probe->stored);
+        x86_with_memory(code, X86_STORE, self->count, mine); /* mov [mine], count */
+        return;
+    }
     if (self->count == EMI_NO_REGISTER) {
         x86_with_memory(code, X86_WIDE | X86_UNARY, X86_DO_INC, mine); /* inc qword [mine] */
         return;
@@ -291,7 +297,7 @@ static void x86_update(const x86_probe *self, x86_memory mine)
     x86_with_memory(code, X86_LOAD, self->count, mine);                  /* mov count, [mine] */
     x86_with_memory(code, X86_LEA, self->count, x86_at(self->count, 1)); /* lea count, [count+1] */
     x86_with_memory(code, X86_STORE, self->count, mine);                 /* mov [mine], count */
-    if (self->probe->kind != EMI_PROBE_COUNT) {
+    if (emi_probe_has_slow_path(self->probe)) {
         mine.offset += EM_LIMIT_OFFSET;
         x86_with_memory(code, X86_CMP, self->count, mine); /* cmp count, [limit] */
     }
@@ -379,7 +385,7 @@ static void x86_assemble(emi_probe *probe)
     x86_probe self = x86_enter(probe);
     size_t skip = probe->options.skip_if ? x86_test_skip(&self) : 0;
     x86_update(&self, x86_locate(&self));
-    if (probe->kind != EMI_PROBE_COUNT)
+    if (emi_probe_has_slow_path(probe))
         x86_slow_path(&self);
     if (skip)
         emi_assembly_set32(&probe->hot, skip - 4, (uint32_t)(probe->hot.used - skip));

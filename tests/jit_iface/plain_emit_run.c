@@ -10,8 +10,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { TRIALS = 6000, PAGE = 65536, FAR_COLD = 2 << 20, STACK_MIDDLE = MACHINE_STACK_WORDS / 2 };
-enum { COUNT, CHECK_ONLY, LOOP, VALUE };
+enum { TRIALS = 7500, PAGE = 65536, FAR_COLD = 2 << 20, STACK_MIDDLE = MACHINE_STACK_WORDS / 2 };
+enum { COUNT, CHECK_ONLY, LOOP, VALUE, RUNNING, KINDS };
 enum { FELL_THROUGH, TOOK_EXIT, ENTERED_CODE };
 
 typedef struct trial {
@@ -20,6 +20,7 @@ typedef struct trial {
     unsigned operand;
     bool trips, skipped, has_exit;
     uint8_t *address;
+    const void *stored;
     em_lane lane;
     uint64_t field; /* holds the lane for EM_LANE_IN_FIELD */
     machine before, after;
@@ -136,7 +137,7 @@ static void choose(trial *t)
     memset(&t->emitter, 0, sizeof t->emitter);
     em_emitter *emitter = &t->emitter;
     emitter->size = sizeof *emitter;
-    t->kind = (int)below(4);
+    t->kind = (int)below(KINDS);
     t->operand = any_register(UINT32_MAX);
     t->trips = below(3) != 0;
     t->has_exit = below(2);
@@ -146,6 +147,8 @@ static void choose(trial *t)
     emitter->scratch_vectors = below(4) == 0;
     emitter->movable = below(5) == 0;
     t->address = (below(2) ? near_data : far_data) + 8 * (size_t)(1 + below(1000));
+    const void *stored[] = {NULL, near_data + below(9999), far_data + 1, (void *)emi_random(&seed)};
+    t->stored = stored[below(4)];
     t->skipped = false;
     if (below(3) == 0) {
         uint8_t *byte = (below(2) ? near_data : far_data) + below(8);
@@ -165,7 +168,10 @@ static em_status emit(trial *t, const void *exit)
     case CHECK_ONLY:
         return em_emit_check(&t->emitter, (em_counter *)t->address);
     case LOOP:
-        return em_emit_loop(&t->emitter, (em_counter *)t->address, t->operand, exit);
+        return (exit && below(2) ? em_emit_poll : em_emit_loop)(
+            &t->emitter, (em_counter *)t->address, t->operand, exit);
+    case RUNNING:
+        return em_emit_running(&t->emitter, (em_counter *)t->address, t->stored);
     default:
         return em_emit_value(&t->emitter, (em_value_site *)t->address, t->operand);
     }
@@ -217,7 +223,7 @@ static uint64_t prepare_memory(const trial *t)
     *mine = counts[below(5)];
     uint64_t *limit = mine + EM_LIMIT_OFFSET / 8;
     *limit = t->trips ? (*mine + 1) * below(2) : below(2) ? *mine + 2 : UINT64_MAX;
-    return *mine + !t->skipped;
+    return t->kind == RUNNING && !t->skipped ? (uintptr_t)t->stored : *mine + !t->skipped;
 }
 
 static void compare_registers(const trial *t)
@@ -258,7 +264,7 @@ static void run_trial(int number)
     trips.count = 0;
     unsigned end = machine_run(entry, &t.before, &t.after, below(64));
 
-    bool tripped = t.trips && !t.skipped && t.kind != COUNT;
+    bool tripped = t.trips && !t.skipped && t.kind != COUNT && t.kind != RUNNING;
     bool left = tripped && t.kind == LOOP && trips.result;
     CHECK_EQ(*(uint64_t *)(t.address + t.lane), wanted);
     CHECK_EQ(trips.count, tripped);

@@ -314,6 +314,7 @@ Test(emit, mistakes_are_named)
     REFUSED(, em_emit_value(&e, NEAR, 31), bad, "value_register");
     REFUSED(, em_emit_loop(&e, NEAR, 14, NULL), bad, "also the lane_register");
     REFUSED(, em_emit_loop(&e, NEAR, 0, FAR), EM_ERR_LIMIT, "128 MiB");
+    REFUSED(, em_emit_poll(&e, NEAR, 0, NULL), bad, "needs an exit");
     REFUSED(, em_emit_loop(&e, NEAR, 0, AT(CODE + 2)), bad, "exit is not aligned");
     REFUSED(e.movable = true, em_emit_loop(&e, NEAR, 0, AT(COLD)), bad, "outside the code buffer");
     REFUSED(e.code = NULL, em_emit_count(&e, NEAR), bad, "code buffer");

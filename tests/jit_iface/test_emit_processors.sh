@@ -7,7 +7,7 @@ need "${emulator[0]}"
 # keeps PROCESSOR REGISTERS BYTES
 keeps() {
     same "$("${emulator[@]}" -cpu "$1" "$BUILD/tests/jit_iface/plain_emit_run")" \
-        "6000 probes kept $2 vector registers of $3 bytes"
+        "7500 probes kept $2 vector registers of $3 bytes"
 }
 
 if [[ ${emulator[0]} == *aarch64 ]]; then

@@ -36,6 +36,7 @@ so_does_a_program() {
 }
 
 check "a Rust host" a_rust_host_tiers_up
+check "a plug-in with large thread-locals" large_thread_locals_load
 check "a plug-in that asks for the lane's word" the_lane_word_is_there_for_the_asking
 check "a plug-in that links libem.so" the_shared_library_always_has_it
 check "a program" so_does_a_program
