@@ -1,27 +1,29 @@
-/* The planner's judgement of one call: whether to inline it, specialise it or profile it apart. */
-#include "em/inline/plan.h"
+#include "em/inline/judge.h"
 
 #include <em/method.h>
 
 #include <math.h>
 
 enum {
-    CALL_WORK = 10,        /* what inlining saves at each call, with no constant arguments */
-    SOLE_CALLER_BONUS = 3, /* these two multiply the size that is allowed */
-    MOST_GAIN_BONUS = 3,
-    COLD_SHRINKING = 8, /* most of a big method is cold, but seldom more than this */
-    LEAST_EVENTS = 16,  /* at a value site, to believe it */
-    LEAST_CONTEXT_EVENTS = 2,
-    LEAST_GUARDED_GAIN = 20 /* to be worth a test and a second copy of the call */
+    LEAST_EVENTS = 16, /* at a value site, to believe it */
+    LEAST_CONTEXT_EVENTS = 2
 };
 
+static const double call_work =
+    10; /* what inlining saves at each call, with no constant arguments */
+static const double least_guarded_gain = 20; /* to be worth a test and a second copy of the call */
+static const double sole_caller_bonus = 3,
+                    most_gain_bonus = 3; /* multiply the size that is allowed */
+static const double cold_shrinking =
+    8;                                 /* most of a big method is cold, but seldom more than this */
 static const double sole_share = 0.8;  /* of a callee's entries, that make a call its only one */
 static const double usual_share = 0.9; /* of a site's events, that make a value nearly constant */
 static const double hot_share = 0.05;  /* of the root's busiest count, that is worth a split */
 
 /* ---- Arguments ---- */
 
-const em_value_count *emi_usual_value(const em_value_counts *site, bool in_context)
+/* A context has only one caller's events, so fewer of them are believed. */
+static const em_value_count *usual_value(const em_value_counts *site, bool in_context)
 {
     return site && site->count &&
                    site->total >= (in_context ? LEAST_CONTEXT_EVENTS : LEAST_EVENTS) &&
@@ -45,9 +47,9 @@ double emi_bind_arguments(const em_plan_node *node, const em_body *body, em_oper
         const em_parameter *parameter = &body->parameters[i];
         if (node->call && i < node->call->argument_count)
             arguments[i] = emi_operand_in(node->caller, node->call->arguments[i]);
-        const em_value_count *usual = emi_usual_value(parameter->values, body->is_context);
+        const em_value_count *usual = usual_value(parameter->values, body->is_context);
         if (arguments[i].kind == EM_OPERAND_UNKNOWN && usual &&
-            parameter->gain >= LEAST_GUARDED_GAIN)
+            parameter->gain >= least_guarded_gain)
             arguments[i] = (em_operand){EM_OPERAND_GUARDED, usual->value};
         if (arguments[i].kind != EM_OPERAND_UNKNOWN)
             gain += parameter->gain;
@@ -61,9 +63,9 @@ double emi_bind_arguments(const em_plan_node *node, const em_body *body, em_oper
 static double size_limit(const em_plan_options *options, const em_plan_node *root, double count,
                          double gain)
 {
-    double saved = count / root->body->busiest * (1 + gain / CALL_WORK);
+    double saved = count / root->body->busiest * (1 + gain / call_work);
     return fmax(options->tiny_callee,
-                options->largest_callee * fmin(sqrt(saved), gain > 0 ? MOST_GAIN_BONUS : 1));
+                options->largest_callee * fmin(sqrt(saved), gain > 0 ? most_gain_bonus : 1));
 }
 
 static bool passes_constant(const em_plan_node *node)
@@ -86,9 +88,9 @@ em_verdict emi_judge_call(const em_plan_options *options, const em_plan_node *ro
         return EM_VERDICT_RECURSIVE;
 
     /* A call that is rare here may still be of a loop that a constant would speed up. */
-    double limit = size_limit(options, root, node->count, 0) * (COLD_SHRINKING * SOLE_CALLER_BONUS);
+    double limit = size_limit(options, root, node->count, 0) * (cold_shrinking * sole_caller_bonus);
     if (passes_constant(node))
-        limit = fmax(limit, options->largest_callee * MOST_GAIN_BONUS);
+        limit = fmax(limit, options->largest_callee * most_gain_bonus);
     return node->code_size > limit ? EM_VERDICT_TOO_LARGE : EM_VERDICT_INLINED;
 }
 
@@ -100,7 +102,7 @@ em_verdict emi_judge_body(const em_plan_options *options, const em_plan_node *ro
     double limit = size_limit(options, root, node->count, gain);
     /* With no code and no other caller, it will not be compiled again at all. */
     if (!body->optimized && node->count >= sole_share * body->entries)
-        limit = fmax(limit, size_limit(options, root, node->count, 0) * SOLE_CALLER_BONUS);
+        limit = fmax(limit, size_limit(options, root, node->count, 0) * sole_caller_bonus);
     return body->code_size > limit ? EM_VERDICT_TOO_LARGE : EM_VERDICT_INLINED;
 }
 
@@ -109,8 +111,7 @@ em_verdict emi_judge_body(const em_plan_options *options, const em_plan_node *ro
 /* A site whose values hardly repeat is as mixed for one caller as for all. */
 static bool is_mixed(const em_value_counts *site)
 {
-    return site && site->total >= LEAST_EVENTS && site->count > 1 &&
-           !emi_usual_value(site, false) &&
+    return site && site->total >= LEAST_EVENTS && site->count > 1 && !usual_value(site, false) &&
            (site->kind != EM_VALUE_INTEGER || site->unknown <= site->total / 2);
 }
 
@@ -126,7 +127,7 @@ bool emi_is_polluted(const em_plan_node *root, const em_plan_node *node, const e
             loss += body->parameters[i].gain;
     for (uint32_t i = 0; i < body->caller_site_count; i++)
         if (is_mixed(body->caller_sites[i]))
-            loss += CALL_WORK * (double)body->caller_sites[i]->total / fmax(body->entries, 1);
-    return loss >= CALL_WORK / 2.0 &&
-           node->count * loss >= hot_share * CALL_WORK * root->body->busiest;
+            loss += call_work * (double)body->caller_sites[i]->total / fmax(body->entries, 1);
+    return loss >= call_work / 2 &&
+           node->count * loss >= hot_share * call_work * root->body->busiest;
 }

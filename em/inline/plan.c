@@ -10,6 +10,7 @@
 #include "base/hash.h"
 #include "base/heap.h"
 #include "em/core/method.h"
+#include "em/inline/judge.h"
 
 #include <math.h>
 
@@ -71,7 +72,7 @@ static void plan_push(em_plan *plan, em_plan_node *node)
     if (!heap)
         return;
     plan->heap = heap;
-    plan_candidate added = {node, node->count / (CALLEE_OVERHEAD + (double)node->code_size)};
+    plan_candidate added = {node, node->count / ((double)CALLEE_OVERHEAD + node->code_size)};
     plan->waiting++;
     emi_heap_fill(&plan_order, heap, plan->waiting, plan->waiting - 1, &added);
 }

@@ -183,9 +183,6 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
     link_batch(&unit, jobs);
     emi_watching_begin(&unit);
     emi_units_add(&unit);
-    /* They went on heating up during the compile. */
-    for (uint32_t i = 0; i < unit.absorbed.count; i++)
-        em_method_cool(unit.absorbed.items[i]->method);
 }
 
 void *emi_compile_optimized(void *context, em_job *job)

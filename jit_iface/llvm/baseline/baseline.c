@@ -195,8 +195,9 @@ static void record_value(baseline *tier, uint32_t number)
                     slow, rest);
 
     emi_copy_move_to(&tier->copy, slow);
-    LLVMValueRef value =
-        emi_copy_value(&tier->copy, LLVMGetOperand(site->instruction, site->operand));
+    LLVMValueRef value = emi_copy_value(
+        &tier->copy, site->instruction ? emi_site_operand(site)
+                                       : LLVMGetParam(tier->body->graph.function, site->operand));
     LLVMValueRef arguments[] = {emi_address(compiler, address), tier->lane,
                                 site->kind == EM_VALUE_TARGET
                                     ? value
@@ -204,6 +205,13 @@ static void record_value(baseline *tier, uint32_t number)
     emi_call_helper(compiler, compiler->nothing, (uintptr_t)em_value_trip, arguments, 3);
     LLVMBuildBr(builder, rest);
     emi_copy_move_to(&tier->copy, rest);
+}
+
+static void record_arguments(baseline *tier)
+{
+    for (uint32_t i = 0; i < tier->body->sites.count && tier->values; i++)
+        if (!tier->body->sites.items[i].instruction)
+            record_value(tier, i);
 }
 
 static void emit_gate(baseline *tier, uint32_t number)
@@ -327,6 +335,8 @@ static void emit_block(baseline *tier, uint32_t block)
         uint32_t site = emi_map_number(&tier->body->site_numbers, each);
         if (site != EMI_NONE && tier->values)
             record_value(tier, site);
+        if (block == 0 && !LLVMGetNextInstruction(each))
+            record_arguments(tier);
         if (each == tail_call) {
             emit_tail_call(tier, each);
             return;

@@ -1,6 +1,7 @@
 #include "jit_iface/llvm/cache/units.h"
 
 #include "base/alloc.h"
+#include "jit_iface/llvm/ir/context.h"
 #include "jit_iface/llvm/ir/region.h"
 #include "jit_iface/llvm/link/link.h"
 #include "jit_iface/llvm/optimize/guards.h"
@@ -24,7 +25,14 @@ typedef struct emi_cached_unit {
 
 static void pack_routine(emi_packer *out, const emi_routine *routine)
 {
-    emi_pack_number(out, routine->root); /* no region starts at block 0 */
+    /* No region starts at block 0, which stands for a function, or at EMI_NONE, for a context. */
+    emi_pack_number(out, routine->origin ? EMI_NONE : routine->root);
+    if (routine->origin) {
+        pack_routine(out, routine->origin);
+        pack_routine(out, routine->caller);
+        emi_pack_number(out, routine->call_key);
+        return;
+    }
     if (!routine->parent) {
         emi_pack_number(out, routine->symbol->index);
         return;
@@ -155,6 +163,14 @@ static emi_routine *unpack_routine(const emi_unit *unit, emi_span *in)
     if (!root)
         return unit->owner->symbols[emi_unpack_32(in)].routine;
     emi_routine *parent = unpack_routine(unit, in);
+    if (root == EMI_NONE) {
+        emi_routine *caller = unpack_routine(unit, in);
+        emi_routine *context = emi_context_make(unit->compiler, parent, caller, emi_unpack_32(in));
+        if (context == parent)
+            emi_abandon(unit->pool, EM_ERR_LIMIT,
+                        "cached code needs more contexts than the budget allows");
+        return context;
+    }
     parent->checksum = emi_unpack_32(in);
     return emi_region_routine(unit->compiler, parent, root);
 }

@@ -25,15 +25,16 @@ bool emi_suits_caller(const emi_body *callee, LLVMValueRef caller)
            emi_features_of(callee->graph.function) == emi_features_of(caller);
 }
 
-bool emi_can_inline(LLVMValueRef call, const emi_body *callee)
+bool emi_can_inline_at(LLVMValueRef call)
 {
-    LLVMValueRef caller = LLVMGetBasicBlockParent(LLVMGetInstructionParent(call));
-    LLVMValueRef function = callee->graph.function;
-    return callee->inlinable && !LLVMGetNumOperandBundles(call) &&
-           !LLVMGetCallSiteEnumAttribute(call, EMI_FUNCTION_INDEX,
-                                         emi_attribute_kind("noinline")) &&
-           !emi_is_forced_tail_call(call) &&
-           emi_has_attribute(caller, "strictfp") == emi_has_attribute(function, "strictfp");
+    return !LLVMGetNumOperandBundles(call) && !emi_is_forced_tail_call(call) &&
+           !LLVMGetCallSiteEnumAttribute(call, EMI_FUNCTION_INDEX, emi_attribute_kind("noinline"));
+}
+
+bool emi_can_inline_into(const emi_body *callee, LLVMValueRef caller)
+{
+    return callee->inlinable && emi_has_attribute(caller, "strictfp") ==
+                                    emi_has_attribute(callee->graph.function, "strictfp");
 }
 
 LLVMValueRef emi_add_inlinee(emi_compiler *compiler, LLVMModuleRef module, const emi_body *body)
@@ -86,7 +87,7 @@ static bool prepare_inlining(emi_compiler *compiler, LLVMValueRef function, cons
         LLVMValueRef call = calls->items[i];
         emi_routine *callee = emi_direct_callee(compiler, call);
         const emi_body *body = trivial_body(compiler, callee, function);
-        if (!body || !emi_can_inline(call, body))
+        if (!body || !emi_can_inline_at(call) || !emi_can_inline_into(body, function))
             continue;
         if (!emi_map_get(&inlinees, callee))
             emi_map_put(&inlinees, callee, copy_inlinee(compiler, module, body));
@@ -267,6 +268,8 @@ static LLVMValueRef clean_up_source(emi_compiler *compiler, LLVMModuleRef module
 
 static const char *name_site(emi_compiler *compiler, emi_pool *pool, const emi_site *site)
 {
+    if (!site->instruction)
+        return emi_pool_print(pool, "argument %u", site->operand + 1);
     const char *what = site->kind == EM_VALUE_TARGET    ? "call"
                        : emi_is_call(site->instruction) ? "length"
                                                         : "divisor";
@@ -312,6 +315,12 @@ const emi_body *emi_body_of(emi_compiler *compiler, emi_routine *routine)
     body = emi_take(&compiler->lasting, emi_body, 1);
     body->routine = routine;
     emi_map_put(&source->bodies, routine, body);
+    if (routine->origin) {
+        *body = *emi_body_of(compiler, routine->origin);
+        body->routine = routine;
+        share_shape(compiler, body);
+        return body;
+    }
     LLVMModuleRef module = emi_ir_create_lasting(compiler);
     emi_survey(compiler, body,
                routine->parent

@@ -7,8 +7,9 @@
 
 const emi_body *emi_body_of(emi_compiler *compiler, emi_routine *routine);
 
-/* Whether LLVM can inline `callee` at `call`. */
-bool emi_can_inline(LLVMValueRef call, const emi_body *callee);
+/* Whether LLVM can inline anything at `call`, and whether it can inline `callee` into `caller`. */
+bool emi_can_inline_at(LLVMValueRef call);
+bool emi_can_inline_into(const emi_body *callee, LLVMValueRef caller);
 
 /* Whether it is harmless as well: `callee` has the same instruction set, and a modest frame. */
 bool emi_suits_caller(const emi_body *callee, LLVMValueRef caller);

@@ -379,6 +379,9 @@ static void end_compile(emi_compiler *compiler)
     LLVMDisposeMemoryBuffer(compiler->object);
     for (uint32_t i = 0; i < compiler->snapshots.count; i++)
         em_snapshot_release(compiler->snapshots.items[i]);
+    for (uint32_t i = 0; i < compiler->plans.count; i++)
+        em_plan_destroy(compiler->plans.items[i]);
+    memset(&compiler->plans, 0, sizeof compiler->plans);
     compiler->module = NULL;
     compiler->object = NULL;
     compiler->shares_slots = false;

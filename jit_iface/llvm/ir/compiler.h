@@ -6,6 +6,7 @@
 #include "jit_iface/llvm/ir/graph.h"
 #include "jit_iface/llvm/state/module.h"
 
+#include <em/inline.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 
@@ -73,6 +74,7 @@ struct emi_compiler {
     bool shares_slots; /* a function of it does */
     LLVMMemoryBufferRef object;
     EMI_LIST(em_snapshot *) snapshots;
+    EMI_LIST(em_plan *) plans;
 };
 
 static inline bool emi_is_call(LLVMValueRef instruction)

@@ -218,11 +218,8 @@ emi_routine *emi_region_routine(emi_compiler *compiler, emi_routine *parent, uin
     emi_module_lock(module, &compiler->scratch);
     emi_routine *routine = emi_map_get(&parent->regions, key);
     if (!routine) {
-        emi_symbol *symbol = emi_take(&module->pool, emi_symbol, 1);
-        *symbol = (emi_symbol){.module = module, .index = EMI_NONE, .defined = true, .local = true};
-        symbol->name = emi_pool_print(&module->pool, "%s.cold.%u", parent->symbol->name, root);
-        routine = emi_routine_create_locked(
-            symbol, emi_code_take_locked(module, EMI_OPTIMIZED, EMI_STUB_BYTES, EMI_STUB_BYTES));
+        routine = emi_routine_add_locked(
+            module, emi_pool_print(&module->pool, "%s.cold.%u", parent->symbol->name, root));
         routine->parent = parent;
         routine->root = root;
         emi_map_put(&parent->regions, key, routine);

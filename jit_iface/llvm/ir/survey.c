@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "jit_iface/llvm/ir/frames.h"
+#include "jit_iface/llvm/ir/parameters.h"
 #include "jit_iface/llvm/ir/trivial.h"
 
 #include <stdlib.h>
@@ -101,6 +102,7 @@ static void survey_call(emi_compiler *compiler, emi_body *body, emi_block_facts 
                      role == EMI_INTRINSIC_STACK_RESTORE || role == EMI_INTRINSIC_TYPE_ID;
     body->leaves_at_calls = body->leaves_at_calls || may_leave_at(call);
     facts->keeps_frame |= twice;
+    body->asks_for_frame |= own_frame;
     facts->tests_selector |= role == EMI_INTRINSIC_TYPE_ID;
     /* A loop entry saves its own stack pointer in place of one that it can see was saved. */
     facts->needs_frame |= own_frame || (role == EMI_INTRINSIC_STACK_RESTORE &&
@@ -176,6 +178,35 @@ static uint64_t survey_block(emi_compiler *compiler, emi_body *body, uint32_t b,
     body->size += facts->size;
     body->by_order[block->order] = b;
     return emi_mix(hash);
+}
+
+static bool is_called(LLVMValueRef value)
+{
+    for (LLVMUseRef use = LLVMGetFirstUse(value); use; use = LLVMGetNextUse(use))
+        if (emi_is_call(LLVMGetUser(use)) && LLVMGetCalledValue(LLVMGetUser(use)) == value)
+            return true;
+    return false;
+}
+
+/* Only a function that can pass its arguments on to another, unseen, can be specialised. */
+static void note_parameters(emi_compiler *compiler, emi_body *body)
+{
+    LLVMValueRef function = body->graph.function;
+    if (body->has_copied_arguments || body->asks_for_frame || body->routine->parent ||
+        LLVMIsFunctionVarArg(LLVMGlobalGetValueType(function)))
+        return;
+    for (unsigned i = 0; i < LLVMCountParams(function); i++) {
+        LLVMValueRef parameter = LLVMGetParam(function, i);
+        LLVMTypeRef type = LLVMTypeOf(parameter);
+        bool target = type == compiler->pointer && is_called(parameter);
+        bool integer =
+            LLVMGetTypeKind(type) == LLVMIntegerTypeKind && LLVMGetIntTypeWidth(type) <= 64;
+        if (!(target || integer) || emi_gain_of(compiler, &body->graph, parameter, NULL) == 0)
+            continue;
+        emi_map_put_number(&body->site_numbers, parameter, body->sites.count);
+        emi_append(&compiler->lasting, &body->sites,
+                   {NULL, i, target ? EM_VALUE_TARGET : EM_VALUE_INTEGER});
+    }
 }
 
 /* ---- Loops ---- */
@@ -331,12 +362,13 @@ void emi_survey(emi_compiler *compiler, emi_body *body, LLVMValueRef function)
                       !emi_has_attribute(function, "naked") &&
                       !LLVMIsFunctionVarArg(LLVMGlobalGetValueType(function));
     for (unsigned i = 1; i <= LLVMCountParams(function); i++)
-        body->has_locals |=
+        body->has_locals = body->has_copied_arguments |=
             LLVMGetEnumAttributeAtIndex(function, i, emi_attribute_kind("byval")) != NULL;
     body->shares_slots = emi_shares_slots(compiler, function);
     uint64_t hash = 0;
     for (uint32_t b = 0; b < body->graph.count; b++)
         hash = survey_block(compiler, body, b, hash);
+    note_parameters(compiler, body);
     find_loops(compiler, body);
     for (uint32_t i = 0; i < body->loops.count; i++)
         hash = emi_mix(hash + body->loops.items[i].live.count);

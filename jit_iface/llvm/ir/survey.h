@@ -11,12 +11,17 @@ typedef struct emi_loop {
     bool movable;    /* that code can be left again, as it keeps nothing in its own frame */
 } emi_loop;
 
-/* An operand whose values are profiled. */
+/* An operand whose values are profiled. Parameters come after all the others. */
 typedef struct emi_site {
-    LLVMValueRef instruction;
+    LLVMValueRef instruction; /* or NULL for the parameter whose number is `operand` */
     unsigned operand;
     em_value_kind kind;
 } emi_site;
+
+static inline LLVMValueRef emi_site_operand(const emi_site *site)
+{
+    return LLVMGetOperand(site->instruction, site->operand);
+}
 
 typedef struct emi_block_facts {
     uint32_t size;    /* in instructions that are likely to become code */
@@ -45,13 +50,14 @@ typedef struct emi_body {
     uint32_t *by_order;     /* the blocks in preorder of the dominator tree */
     EMI_LIST(emi_loop) loops;
     EMI_LIST(emi_site) sites;
-    emi_map site_numbers; /* from instruction */
+    emi_map site_numbers; /* from instruction or parameter */
     emi_map arrivals;     /* from phi, sorted */
     uint32_t size, checksum;
     uint32_t marks;       /* of the entries of inlined bodies */
     uint64_t local_bytes; /* an array whose length varies counts as one element */
     bool has_locals;      /* in memory, its own or as arguments */
     bool leaves_at_calls; /* one may throw, longjmp or exit, in a block that has successors */
+    bool has_copied_arguments, asks_for_frame;
     bool inlinable, makes_tail_calls;
     bool shares_slots; /* see emi_shares_slots() */
 } emi_body;

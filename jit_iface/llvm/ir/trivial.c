@@ -6,7 +6,7 @@ typedef enum verdict { UNKNOWN, UNSUITED, RECURSIVE, SUITED } verdict;
 
 bool emi_must_be_inlined(emi_compiler *compiler, const emi_routine *routine)
 {
-    return !routine->parent &&
+    return emi_function_of(routine) == routine &&
            LLVMGetEnumAttributeAtIndex(emi_global_of(compiler, routine->symbol), EMI_FUNCTION_INDEX,
                                        compiler->always_inline);
 }

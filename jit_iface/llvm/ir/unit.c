@@ -120,6 +120,15 @@ LLVMValueRef emi_call_runtime(emi_unit *unit, LLVMTypeRef result, const char *na
     return emi_build_call(unit->compiler, result, function, arguments, count);
 }
 
+LLVMValueRef emi_unit_routine(emi_unit *unit, emi_routine *routine)
+{
+    LLVMValueRef source = emi_global_of(unit->compiler, emi_function_of(routine)->symbol);
+    if (!routine->origin)
+        return emi_unit_constant(unit, source);
+    LLVMValueRef known = emi_map_get(&unit->declarations, routine->symbol);
+    return known ? known : declare_function(unit, routine->symbol, source);
+}
+
 LLVMValueRef emi_unit_product(emi_unit *unit, emi_routine *routine, uint32_t site, LLVMTypeRef type)
 {
     const char *name = emi_pool_print(unit->pool, EMI_PRODUCT_PREFIX "%u", unit->products.count);

@@ -28,7 +28,6 @@ typedef struct emi_unit {
     emi_map declarations;       /* from symbol */
     EMI_LIST(emi_symbol *) symbols;
     EMI_LIST(emi_product) products;
-    emi_routines absorbed;    /* callees that are inlined for much of their use */
     EMI_LIST(em_line) places; /* with line tables: what each line number in the unit stands for */
     emi_span object;          /* once generated; aligned */
 } emi_unit;
@@ -47,6 +46,9 @@ LLVMValueRef emi_unit_function(emi_unit *unit, emi_symbol *symbol, LLVMTypeRef t
 /* Calls a function that emi_runtime_symbol_locked() knows by `name`, and that does not throw. */
 LLVMValueRef emi_call_runtime(emi_unit *unit, LLVMTypeRef result, const char *name,
                               LLVMValueRef *arguments, uint32_t count);
+
+/* Declares a function or a context of one. */
+LLVMValueRef emi_unit_routine(emi_unit *unit, emi_routine *routine);
 
 LLVMValueRef emi_unit_product(emi_unit *unit, emi_routine *routine, uint32_t site,
                               LLVMTypeRef type);

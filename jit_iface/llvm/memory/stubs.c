@@ -146,3 +146,12 @@ void *emi_bind_argument_locked(em_llvm_module *module, void (*function)(void), u
     put_far_jump(put(code, moves[position], (uintptr_t)context), function); /* mov rdi..rcx */
     return code;
 }
+
+emi_routine *emi_routine_add_locked(em_llvm_module *module, const char *name)
+{
+    emi_symbol *symbol = emi_take(&module->pool, emi_symbol, 1);
+    *symbol = (emi_symbol){.module = module, .index = EMI_NONE, .defined = true, .local = true};
+    symbol->name = name;
+    return emi_routine_create_locked(
+        symbol, emi_code_take_locked(module, EMI_OPTIMIZED, EMI_STUB_BYTES, EMI_STUB_BYTES));
+}

@@ -16,6 +16,10 @@ void emi_stubs_create_locked(em_llvm_module *module);
  * engine->threads->first_call. */
 emi_routine *emi_routine_create_locked(emi_symbol *symbol, uint8_t *stub);
 
+/* The same for a routine that is not in the bitcode, with a new symbol and stub. `name` must last.
+ */
+emi_routine *emi_routine_add_locked(em_llvm_module *module, const char *name);
+
 /* NULL unless `address` is the stub of one of the module's functions. */
 emi_routine *emi_routine_at(const em_llvm_module *module, uint64_t address);
 

@@ -1,168 +1,36 @@
 #include "jit_iface/llvm/optimize/optimize.h"
 
-#include "jit_iface/llvm/ir/region.h"
+#include "jit_iface/llvm/ir/context.h"
+#include "jit_iface/llvm/ir/parameters.h"
 #include "jit_iface/llvm/ir/transfer.h"
+#include "jit_iface/llvm/optimize/describe.h"
 #include "jit_iface/llvm/optimize/guards.h"
 #include "jit_iface/llvm/optimize/polls.h"
+#include "jit_iface/llvm/optimize/specialise.h"
 
-#include <math.h>
+enum { LEAST_TRIPS = 3 }; /* of a loop that is worth the loop passes */
 
-/* Sizes are in instructions. */
-enum {
-    LEAST_COUNT = 50,    /* in a method's busiest block, to believe that others are cold */
-    COLD_ONE_IN = 20000, /* of that block's count */
-    REGION_OVERHEAD = 6, /* what a call of one takes, besides its operands */
-    LEAST_TRIPS = 3,     /* of a loop that is worth the loop passes */
-
-    TINY_CALLEE = 12,     /* no bigger than its call */
-    LARGEST_CALLEE = 250, /* at a call in the busiest block */
-    SOLE_CALLER_BONUS = 3,
-    INLINING_BUDGET = 1000, /* and the root's size again */
-    CALLEE_OVERHEAD = 20,   /* what it costs to inline one, whatever its size */
-    MOST_DEPTH = 12
-};
-
-/* Shares of a callee's entries: that make a call its sole one, and its heat out of date. */
-static const double sole_share = 0.8, absorbed_share = 0.2;
-
-/* What the profile says of one body. */
-typedef struct plan {
-    const emi_body *body;
-    const em_snapshot *snapshot;
-    const em_edge_count *edges; /* or NULL without a profile */
-    double *counts;             /* by block */
-    double busiest;
-    bool *copied;         /* by block */
-    emi_region **regions; /* by block: the region that it is the root of, or NULL */
-    uint32_t size;        /* of what is copied */
-    uint32_t out_bytes;
-    double inlined; /* its entries that the root now takes care of */
-} plan;
-
-typedef struct call_site {
+/* A call in the unit, which is to get a copy of its callee. */
+typedef struct inlined_call {
     LLVMValueRef call;
-    emi_routine *callee;
-    double count;    /* in the root's counts */
-    double priority; /* that, for each instruction of the callee */
-    const struct instance *caller;
-} call_site;
+    const em_plan_node *node;
+} inlined_call;
 
 typedef struct optimizer {
     emi_unit *unit;
     emi_compiler *compiler;
     em_job *job;
-    emi_map plans; /* from routine */
-    EMI_LIST(call_site) calls;
+    emi_planner planner;
+    EMI_LIST(inlined_call) calls;
     emi_loop_entry entry; /* if the root is one */
 } optimizer;
 
 /* One copy of a body: the root, or a callee at one call site. */
 typedef struct instance {
     emi_copy copy;
-    const plan *plan;
-    double scale; /* from its own counts to the root's */
-    const struct instance *caller;
-    unsigned depth;
+    const emi_outline *outline;
+    const em_plan_node *node;
 } instance;
-
-/* ---- Plans ---- */
-
-static void read_counts(optimizer *tier, plan *plan)
-{
-    const emi_body *body = plan->body;
-    const emi_options *options = &tier->compiler->engine->options;
-    size_t edge_count = 0, block_count = 0;
-    const em_block_count *blocks = em_snapshot_blocks(plan->snapshot, &block_count);
-    if (em_snapshot_edges(plan->snapshot, body->checksum, &plan->edges, &edge_count) != EM_OK)
-        plan->snapshot = NULL;
-    if (!options->edges || !plan->snapshot || block_count < body->graph.count ||
-        edge_count != emi_loop_key(body, body->loops.count))
-        plan->edges = NULL;
-    plan->counts = emi_take(tier->unit->pool, double, body->graph.count);
-    for (uint32_t b = 0; b < body->graph.count; b++) {
-        plan->counts[b] =
-            plan->edges ? (double)blocks[b].count : pow(8, body->graph.blocks[b].depth);
-        plan->busiest = fmax(plan->busiest, plan->counts[b]);
-    }
-}
-
-/* Marks the blocks that dominate anything which has to stay. */
-static bool *find_warm_blocks(optimizer *tier, const plan *plan, uint32_t entered)
-{
-    const emi_graph *graph = &plan->body->graph;
-    bool *warm = emi_take(tier->unit->pool, bool, graph->count);
-    bool believed = plan->edges && plan->busiest >= (double)LEAST_COUNT &&
-                    tier->compiler->engine->options.outlining;
-    double cold = plan->busiest / (tier->compiler->engine->options.verify ? 4 : COLD_ONE_IN);
-    for (uint32_t b = graph->count; b--;) {
-        warm[b] |= !believed || b == 0 || b == entered || plan->body->facts[b].pinned ||
-                   plan->counts[b] > cold;
-        warm[graph->blocks[b].dominator] |= warm[b];
-    }
-    return warm;
-}
-
-static void choose_blocks(optimizer *tier, plan *plan, const emi_loop *loop)
-{
-    const emi_body *body = plan->body;
-    emi_pool *pool = tier->unit->pool;
-    const bool *warm = find_warm_blocks(tier, plan, loop ? loop->header : 0);
-    const bool *reachable = loop ? emi_graph_reachable(&body->graph, loop->header, pool) : NULL;
-    plan->copied = emi_take(pool, bool, body->graph.count);
-    plan->regions = emi_take(pool, emi_region *, body->graph.count);
-    for (uint32_t order = 0; order < body->graph.count; order++) {
-        uint32_t b = body->by_order[order];
-        if (reachable && !reachable[b])
-            continue;
-        plan->copied[b] = true;
-        uint32_t size = body->facts[b].size;
-        if (!warm[b]) {
-            emi_region *region = emi_take(pool, emi_region, 1);
-            emi_region_survey(tier->compiler, region, body, b);
-            uint32_t cost =
-                REGION_OVERHEAD + region->inputs.count + 2 * region->exits.count + region->outputs;
-            if (region->size > cost) {
-                plan->regions[b] = region;
-                plan->out_bytes =
-                    region->out_bytes > plan->out_bytes ? region->out_bytes : plan->out_bytes;
-                order += body->graph.blocks[b].reach - 1;
-                size = cost;
-            }
-        }
-        plan->size += size;
-    }
-}
-
-static plan *make_plan(optimizer *tier, emi_routine *routine, const em_snapshot *snapshot,
-                       uint32_t site)
-{
-    plan *made = emi_take(tier->unit->pool, plan, 1);
-    made->body = emi_body_of(tier->compiler, routine);
-    made->snapshot = snapshot;
-    uint32_t loop = site - emi_loop_key(made->body, 0);
-    if (site != EM_SITE_NONE && loop >= made->body->loops.count)
-        emi_abandon(tier->unit->pool, EM_ERR_UNSUPPORTED, "no loop has key %u", site);
-    read_counts(tier, made);
-    choose_blocks(tier, made, site == EM_SITE_NONE ? NULL : &made->body->loops.items[loop]);
-    return made;
-}
-
-static plan *plan_of_callee(optimizer *tier, emi_routine *routine)
-{
-    plan *known = emi_map_get(&tier->plans, routine);
-    if (known)
-        return known;
-    emi_compiler *compiler = tier->compiler;
-    emi_append(&compiler->scratch, &compiler->snapshots, NULL);
-    em_snapshot **snapshot = &compiler->snapshots.items[compiler->snapshots.count - 1];
-    emi_require(&compiler->scratch,
-                em_jit_snapshot(em_job_jit(tier->job), routine->method, snapshot));
-    known = make_plan(tier, routine, *snapshot, EM_SITE_NONE);
-    emi_map_put(&tier->plans, routine, known);
-    return known;
-}
-
-/* ---- Copying ---- */
 
 static void weigh_branch(optimizer *tier, const instance *self, LLVMValueRef original,
                          LLVMValueRef branch)
@@ -170,7 +38,7 @@ static void weigh_branch(optimizer *tier, const instance *self, LLVMValueRef ori
     const emi_graph *graph = self->copy.graph;
     const emi_basic_block *block = &graph->blocks[self->copy.block];
     uint32_t edges = block->successors.count;
-    if (!self->plan->edges || edges < 2 || self->plan->counts[self->copy.block] == 0 ||
+    if (!self->outline->edges || edges < 2 || self->outline->counts[self->copy.block] == 0 ||
         !(LLVMIsABranchInst(branch) || LLVMIsASwitchInst(branch)))
         return;
     emi_pool *pool = tier->unit->pool;
@@ -181,7 +49,7 @@ static void weigh_branch(optimizer *tier, const instance *self, LLVMValueRef ori
         keys[i] = block->first_edge + i;
         emi_map_put_number(&edge_of, graph->blocks[block->successors.items[i]].ref, i);
     }
-    emi_require(pool, em_advise_branch(self->plan->snapshot, keys, edges, arms));
+    emi_require(pool, em_advise_branch(self->outline->snapshot, keys, edges, arms));
 
     /* The cases of a switch that lead to one block share its edge. */
     unsigned count = LLVMGetNumSuccessors(original);
@@ -195,27 +63,44 @@ static void weigh_branch(optimizer *tier, const instance *self, LLVMValueRef ori
     emi_set_weights(tier->compiler, branch, weights, count);
 }
 
-static void note_call(optimizer *tier, const instance *self, LLVMValueRef call, emi_routine *callee,
-                      double share)
+static void carry_out(optimizer *tier, const instance *self, LLVMValueRef call,
+                      const em_plan_node *node)
 {
-    double count = self->plan->counts[self->copy.block] * self->scale * share;
-    if (!callee || count == 0)
-        return;
-    double priority = count / (CALLEE_OVERHEAD + em_method_size(callee->method));
-    emi_append(tier->unit->pool, &tier->calls, {call, callee, count, priority, self});
+    emi_routine *callee = em_method_handle(node->method);
+    if (node->verdict == EM_VERDICT_SPLIT)
+        callee =
+            emi_context_make(tier->compiler, callee, self->outline->body->routine, node->call->key);
+    if (node->body) {
+        emi_append(tier->unit->pool, &tier->calls, {call, node});
+    } else if (callee && callee->origin) {
+        emi_set_callee(call, emi_unit_routine(tier->unit, callee));
+        if (em_method_tier(callee->method) != EMI_OPTIMIZED) /* see await_inlining() */
+            emi_require(tier->unit->pool, em_job_inline(tier->job, callee->method));
+    }
+}
+
+static const em_plan_node *node_at(const instance *self, LLVMValueRef instruction)
+{
+    uint32_t number = emi_map_number(&self->outline->call_numbers, instruction);
+    return number == EMI_NONE ? NULL : self->node->calls[number];
 }
 
 static bool copy_with_guards(optimizer *tier, instance *self, LLVMValueRef instruction)
 {
-    const plan *plan = self->plan;
-    uint32_t site = emi_map_number(&plan->body->site_numbers, instruction);
+    const emi_body *body = self->outline->body;
+    uint32_t site = emi_map_number(&body->site_numbers, instruction);
     if (site == EMI_NONE || !tier->compiler->engine->options.values)
         return false;
+    uint32_t parameter = emi_parameter_of(emi_site_operand(&body->sites.items[site]));
+    if (parameter != EMI_NONE && self->node->arguments[parameter].kind != EM_OPERAND_UNKNOWN)
+        return false;
     emi_guarded guarded[EMI_MAX_GUARDS];
-    size_t count = emi_emit_guards(&self->copy, tier->job, plan->body, site,
-                                   em_snapshot_value(plan->snapshot, site), guarded);
+    size_t count = emi_emit_guards(&self->copy, tier->job, body, site,
+                                   em_snapshot_value(self->outline->snapshot, site), guarded);
     for (size_t i = 0; i < count; i++)
-        note_call(tier, self, guarded[i].instruction, guarded[i].target, guarded[i].share);
+        for (const em_plan_node *node = node_at(self, instruction); node; node = node->next)
+            if (node->method == guarded[i].target->method)
+                carry_out(tier, self, guarded[i].instruction, node);
     return count;
 }
 
@@ -225,137 +110,120 @@ static void copy_instructions(optimizer *tier, instance *self, LLVMValueRef each
         if (emi_marked_entry(tier->compiler, each) || copy_with_guards(tier, self, each))
             continue;
         LLVMValueRef clone = emi_copy_instruction(&self->copy, each);
-        note_call(tier, self, clone, emi_direct_callee(tier->compiler, each), 1);
+        const em_plan_node *node = node_at(self, each);
+        if (node && node->target.kind != EM_OPERAND_GUARDED)
+            carry_out(tier, self, clone, node);
         if (!LLVMGetNextInstruction(each))
             weigh_branch(tier, self, each, clone);
     }
 }
 
+/* Where a specialised copy sends the calls that it is not for; NULL if it is not specialised. */
+static emi_routine *general_form(optimizer *tier, const instance *self)
+{
+    emi_routine *routine = self->outline->body->routine;
+    if (!emi_has_guarded_argument(self->node))
+        return NULL;
+    if (routine->origin || self->node->caller)
+        return routine->origin ? routine->origin : routine;
+    emi_routine *general = emi_context_make(tier->compiler, routine, routine, EMI_GENERAL_KEY);
+    if (general == routine) {
+        routine->lacks_general_form = true;
+        emi_abandon(tier->unit->pool, EM_ERR_STATE, "there is no room for its general form");
+    }
+    return general;
+}
+
 static void call_regions(optimizer *tier, instance *self)
 {
     emi_compiler *compiler = tier->compiler;
-    const plan *plan = self->plan;
-    LLVMValueRef out =
-        plan->out_bytes ? emi_add_buffer(compiler, self->copy.function, plan->out_bytes) : NULL;
-    for (uint32_t b = 0; b < plan->body->graph.count; b++)
-        if (plan->regions[b])
-            emi_region_call(&self->copy, plan->regions[b], out);
+    const emi_outline *outline = self->outline;
+    LLVMValueRef out = outline->out_bytes
+                           ? emi_add_buffer(compiler, self->copy.function, outline->out_bytes)
+                           : NULL;
+    for (uint32_t b = 0; b < outline->body->graph.count; b++)
+        if (outline->regions[b])
+            emi_region_call(&self->copy, outline->regions[b], out);
 }
 
 static void copy_body(optimizer *tier, instance *self, LLVMValueRef function, const emi_loop *loop)
 {
-    const plan *plan = self->plan;
-    emi_copy_begin(&self->copy, tier->compiler, tier->unit, &plan->body->graph, function,
-                   plan->copied);
+    const emi_outline *outline = self->outline;
+    emi_copy_begin(&self->copy, tier->compiler, tier->unit, &outline->body->graph, function,
+                   outline->copied);
     emi_copy_header(&self->copy, loop ? EMI_FRAGMENT : EMI_DEFINITION);
+    emi_routine *general = general_form(tier, self);
+    if (general)
+        emi_specialise_begin(&self->copy, self->node);
     if (loop)
         emi_loop_entry_begin(&tier->entry, &self->copy, loop);
-    for (uint32_t b = 0; b < plan->body->graph.count; b++) {
-        if (!plan->copied[b])
+    for (uint32_t b = 0; b < outline->body->graph.count; b++) {
+        if (!outline->copied[b])
             continue;
-        const emi_basic_block *block = &plan->body->graph.blocks[b];
-        tier->unit->loops |= block->loop == b &&
-                             plan->counts[b] > (double)LEAST_TRIPS * plan->counts[block->dominator];
+        const emi_basic_block *block = &outline->body->graph.blocks[b];
+        tier->unit->loops |=
+            block->loop == b &&
+            outline->counts[b] > (double)LEAST_TRIPS * outline->counts[block->dominator];
         LLVMValueRef first = emi_copy_enter(&self->copy, b);
         if (loop)
             emi_loop_entry_pass(&tier->entry);
-        if (!plan->regions[b])
+        if (!outline->regions[b])
             copy_instructions(tier, self, first);
         if (loop)
             emi_loop_entry_leave(&tier->entry);
     }
     call_regions(tier, self);
     emi_copy_finish(&self->copy);
+    if (general)
+        emi_specialise_finish(&self->copy, self->node, general);
 }
 
-/* ---- Inlining ---- */
-
-static unsigned recursions(const call_site *site)
+static uint32_t inline_calls(optimizer *tier)
 {
-    unsigned count = 0;
-    for (const instance *each = site->caller; each; each = each->caller)
-        count += each->plan->body->routine == site->callee;
-    return count;
-}
-
-/* The hotter a call, the bigger the callee that is worth compiling again for it. One that has no
- * optimised code and no other caller is not compiled again at all. */
-static plan *worth_inlining(optimizer *tier, const call_site *site, const plan *root)
-{
-    /* Most of a big function is cold, but not enough of a huge one to be worth reading it. */
-    enum { MOST_SHRINKING = 8 * SOLE_CALLER_BONUS };
-    double limit =
-        fmax(TINY_CALLEE, (double)LARGEST_CALLEE * sqrt(fmin(site->count / root->busiest, 1)));
-    const em_method *method = site->callee->method;
-    if (site->caller->depth >= MOST_DEPTH || recursions(site) > 1 ||
-        em_method_size(method) > (double)MOST_SHRINKING * limit)
-        return NULL;
-    plan *callee = plan_of_callee(tier, site->callee);
-    if (em_method_tier(method) != EMI_OPTIMIZED && site->count >= sole_share * callee->counts[0])
-        limit *= (double)SOLE_CALLER_BONUS;
-    return callee->size <= limit && emi_can_inline(site->call, callee->body) &&
-                   emi_suits_caller(callee->body, root->body->graph.function)
-               ? callee
-               : NULL;
-}
-
-static call_site take_best(optimizer *tier)
-{
-    call_site *calls = tier->calls.items, *best = calls;
-    for (uint32_t i = 1; i < tier->calls.count; i++)
-        if (calls[i].priority > best->priority)
-            best = &calls[i];
-    call_site taken = *best;
-    *best = calls[--tier->calls.count];
-    return taken;
-}
-
-/* The callee's own job is dropped at once, so that it does not join this batch. */
-static void note_inlined(optimizer *tier, plan *callee, double count)
-{
-    double enough = absorbed_share * callee->counts[0];
-    if (callee->inlined <= enough && callee->inlined + count > enough) {
-        em_method_cool(callee->body->routine->method);
-        emi_append(tier->unit->pool, &tier->unit->absorbed, callee->body->routine);
-    }
-    callee->inlined += count;
-}
-
-static uint32_t inline_calls(optimizer *tier, const plan *root)
-{
-    uint32_t budget = INLINING_BUDGET + root->size, added = 0;
-    while (tier->calls.count && added < 2 * budget) {
-        call_site site = take_best(tier);
-        plan *callee = worth_inlining(tier, &site, root);
-        if (!callee || (callee->size > TINY_CALLEE && added + callee->size > budget))
-            continue;
-        instance *self = emi_take(tier->unit->pool, instance, 1);
-        *self = (instance){.plan = callee,
-                           .scale = site.count / fmax(callee->counts[0], 1),
-                           .caller = site.caller,
-                           .depth = site.caller->depth + 1};
-        LLVMValueRef function = emi_add_inlinee(tier->compiler, tier->unit->module, callee->body);
-        copy_body(tier, self, function, NULL);
+    uint32_t added = 0;
+    for (uint32_t i = 0; i < tier->calls.count; i++) {
+        inlined_call site = tier->calls.items[i];
+        instance self = {.outline = emi_outline_of(&tier->planner, site.node), .node = site.node};
+        LLVMValueRef function =
+            emi_add_inlinee(tier->compiler, tier->unit->module, self.outline->body);
+        copy_body(tier, &self, function, NULL);
         emi_set_callee(site.call, function);
-        added += callee->size;
-        if (site.callee != root->body->routine)
-            note_inlined(tier, callee, site.count);
+        added += self.outline->size;
     }
     return added;
 }
 
+/* A context has a profile once it is hot. If a call of it costs much beside its work, its callers
+ * are compiled again then, so that they can inline it. That cancels this job too. */
+static void await_inlining(const emi_outline *outline)
+{
+    enum { MOST_WORK = 200 };
+    emi_routine *context = outline->body->routine;
+    double work = 0;
+    for (uint32_t b = 0; b < outline->body->graph.count; b++)
+        work += outline->counts[b] * outline->body->facts[b].size;
+    if (work > MOST_WORK * outline->counts[0] || !outline->body->inlinable ||
+        context->call_key == EMI_GENERAL_KEY || atomic_exchange(&context->reviewed, true))
+        return;
+    em_method_invalidate(context->method, EM_VERSION_ALL, EM_SITE_NONE, "it has a profile now");
+}
+
 uint32_t emi_emit_optimized(emi_unit *unit, em_job *job)
 {
-    optimizer tier = {unit, unit->compiler, job, .plans = {.pool = unit->pool}};
+    optimizer tier = {unit, unit->compiler, job, .planner = {unit->compiler, job}};
     emi_routine *routine = em_method_handle(em_job_method(job));
     uint32_t site = em_job_site(job);
-    instance root = {.plan = make_plan(&tier, routine, em_job_snapshot(job), site), .scale = 1};
-    const emi_body *body = root.plan->body;
-    if (!root.plan->snapshot && !atomic_load(&routine->runnable))
+    tier.planner.root = emi_outline_make(unit->compiler, routine, em_job_snapshot(job), site);
+    instance root = {.outline = tier.planner.root};
+    const emi_body *body = root.outline->body;
+    if (!root.outline->snapshot && !atomic_load(&routine->runnable))
         emi_abandon(unit->pool, EM_ERR_STATE, "it has no profile yet");
 
     if (routine->parent && site == EM_SITE_NONE)
         emi_region_review(routine);
+    if (routine->origin && site == EM_SITE_NONE)
+        await_inlining(root.outline);
+    root.node = emi_plan(&tier.planner);
 
     const emi_loop *loop =
         site == EM_SITE_NONE ? NULL : &body->loops.items[site - emi_loop_key(body, 0)];
@@ -363,9 +231,9 @@ uint32_t emi_emit_optimized(emi_unit *unit, em_job *job)
                             : LLVMGlobalGetValueType(body->graph.function);
     LLVMValueRef function = emi_unit_product(unit, routine, site, type);
     copy_body(&tier, &root, function, loop);
-    uint32_t added = unit->compiler->engine->options.inlining ? inline_calls(&tier, root.plan) : 0;
-    emi_poll_loops(&root.copy, body, root.plan->counts, loop);
+    uint32_t added = inline_calls(&tier);
+    emi_poll_loops(&root.copy, body, root.outline->counts, loop);
     if (loop)
         emi_loop_entry_finish(&tier.entry);
-    return root.plan->size + added;
+    return root.outline->size + added;
 }

@@ -5,6 +5,7 @@
  *
  *   routine    what is compiled as one method: a function of a module, or a region
  *   region     a cold subtree of a routine's dominator tree, which its optimised code calls
+ *   context    a second routine with a function's body, for one call of it
  *   stub       a routine's address: a jump to its present code
  *   compiler   an LLVM context that one thread uses at a time
  *   source     a compiler's copy of a module, whose functions are read on demand
@@ -28,7 +29,7 @@ typedef enum emi_tier { EMI_BASELINE, EMI_OPTIMIZED, EMI_TIERS } emi_tier;
 typedef struct em_llvm_module em_llvm_module;
 
 typedef struct emi_options {
-    bool edges, values, inlining, outlining, osr, predicting;
+    bool edges, values, inlining, contexts, outlining, osr, predicting;
     unsigned spare_cores;
     bool verify;        /* check the IR of each unit */
     bool exact_entries; /* nothing is promoted, so entries of trivial functions are counted */

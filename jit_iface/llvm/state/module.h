@@ -61,6 +61,12 @@ struct emi_routine {
     emi_task upkeep;                        /* compiles what polls have asked for */
     atomic_bool upkeep_posted;
 
+    emi_routine *origin, *caller; /* immutable; of a context, as is the key of its call, */
+    uint32_t call_key;
+    atomic_bool registered, reviewed; /* and whether it has a method, and has been hot */
+    atomic_bool lacks_general_form;   /* the budget for contexts had no room for it */
+    emi_routines contexts;            /* engine->lock; of this function */
+
     void *offered;             /* code from the cache, for the next optimising job to return */
     uint32_t offered_version;  /* of that job */
     const void *restored_code; /* from the code cache; set during the load */
@@ -102,10 +108,11 @@ static inline em_llvm_module *emi_module_of(const emi_routine *routine)
     return routine->symbol->module;
 }
 
-/* The routine itself, or the function that a region is part of. */
+/* The routine itself, or the function that a region is part of or a context is a copy of. */
 static inline const emi_routine *emi_function_of(const emi_routine *routine)
 {
-    return routine->parent ? emi_function_of(routine->parent) : routine;
+    const emi_routine *whole = routine->parent ? routine->parent : routine->origin;
+    return whole ? emi_function_of(whole) : routine;
 }
 
 /* As emi_engine_lock(), but it lends the module's pool as well. */
