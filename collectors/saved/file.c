@@ -130,7 +130,7 @@ static bool saved_access_valid(emi_span record, uint64_t *latest_order)
 static em_status saved_table_unpack(em_saved *saved, emi_record_table *table, emi_span *in,
                                     bool with_sections)
 {
-    enum { SMALLEST_RECORD = 7 };
+    enum { SMALLEST_RECORD = 7, RECORDS_AHEAD = 8, BYTES_AHEAD = 4096 };
     bool of_methods = table == &saved->methods;
     const char *noun = of_methods ? "method" : "subject";
     size_t count = emi_unpack_length(in);
@@ -138,12 +138,22 @@ static em_status saved_table_unpack(em_saved *saved, emi_record_table *table, em
         return emi_fail(EM_ERR_FORMAT, "malformed: a bad count of %ss", noun);
     em_status status = emi_records_reserve(&saved->allocator, table, count);
     uint64_t latest_order = 0;
+    /* Each record, and each slot, would otherwise be a wait for memory. */
+    emi_span ahead = *in;
+    for (size_t i = 0; i < RECORDS_AHEAD; i++)
+        emi_unpack_block(&ahead);
     for (size_t i = 0; i < count && status == EM_OK; i++) {
+        if (emi_span_length(ahead) > (size_t)2 * BYTES_AHEAD)
+            for (size_t line = 0; line < 6; line++)
+                __builtin_prefetch(ahead.at + BYTES_AHEAD + 64 * line);
+        emi_records_prefetch(table, emi_unpack_block(&ahead));
         emi_span record = emi_unpack_block(in), rest = record;
-        if (!(of_methods ? emi_method_record_valid(record, with_sections)
+        emi_record_key key = emi_record_key_unpack(&rest);
+        bool is_view = !saved->image;
+        if (!(of_methods ? rest.at && (is_view || emi_method_record_valid(record, with_sections))
                          : saved_access_valid(record, &latest_order)))
             return emi_fail(EM_ERR_FORMAT, "malformed: %s %zu is not valid", noun, i);
-        emi_record_place place = emi_records_find(table, emi_record_key_unpack(&rest));
+        emi_record_place place = emi_records_find(table, key);
         if (place.exact)
             return emi_fail(EM_ERR_FORMAT, "malformed: %s %zu repeats an earlier one", noun, i);
         emi_records_insert(
@@ -152,10 +162,10 @@ static em_status saved_table_unpack(em_saved *saved, emi_record_table *table, em
     return status;
 }
 
-/* `saved->image` has the length that `header` gives. */
-static em_status saved_unpack(em_saved *saved, const saved_header *header)
+/* `image` has the length that `header` gives. */
+static em_status saved_unpack(em_saved *saved, const uint8_t *image, const saved_header *header)
 {
-    emi_span in = {saved->image + sizeof *header, saved->image + header->length};
+    emi_span in = {image + sizeof *header, image + header->length};
     if (emi_crc32(0, in.at, emi_span_length(in)) != header->crc)
         return emi_fail(EM_ERR_FORMAT, "damaged: its checksum is wrong");
     saved->runs = emi_unpack_number(&in);
@@ -180,8 +190,8 @@ static em_status saved_conclude(em_status status, em_saved **saved)
     return status;
 }
 
-em_status em_saved_decode(const em_allocator *allocator, const void *bytes, size_t size,
-                          em_saved **out)
+static em_status saved_from_bytes(const em_allocator *allocator, const void *bytes, size_t size,
+                                  bool copy, em_saved **out)
 {
     EMI_CALL;
     if (out)
@@ -196,11 +206,25 @@ em_status em_saved_decode(const em_allocator *allocator, const void *bytes, size
         status = emi_saved_create(allocator, out);
     if (status != EM_OK)
         return status;
+    if (!copy)
+        return saved_conclude(saved_unpack(*out, bytes, &header), out);
     (*out)->image = emi_new(&(*out)->allocator, uint8_t, size);
     if (!(*out)->image)
         return saved_conclude(EM_ERR_MEMORY, out);
     memcpy((*out)->image, bytes, size);
-    return saved_conclude(saved_unpack(*out, &header), out);
+    return saved_conclude(saved_unpack(*out, (*out)->image, &header), out);
+}
+
+em_status em_saved_decode(const em_allocator *allocator, const void *bytes, size_t size,
+                          em_saved **out)
+{
+    return saved_from_bytes(allocator, bytes, size, true, out);
+}
+
+em_status em_saved_view(const em_allocator *allocator, const void *bytes, size_t size,
+                        em_saved **out)
+{
+    return saved_from_bytes(allocator, bytes, size, false, out);
 }
 
 /* Memory follows the bytes that there really are, and not the length that the header claims. */
@@ -228,7 +252,7 @@ static em_status saved_read_stream(em_saved *saved, FILE *stream)
             return emi_fail(EM_ERR_SYSTEM, "%s", strerror(errno));
     }
     status = saved_check_length(&header, size);
-    return status == EM_OK ? saved_unpack(saved, &header) : status;
+    return status == EM_OK ? saved_unpack(saved, saved->image, &header) : status;
 }
 
 static FILE *saved_open(const char *path)

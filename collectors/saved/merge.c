@@ -269,7 +269,22 @@ static int merge_compare_inputs(const void *left, const void *right)
     return strcmp(a->file.path, b->file.path);
 }
 
-static em_status merge_file(em_saved *sum, em_saved_input file)
+typedef struct merge_progress {
+    void (*tell)(void *context, double done); /* or NULL */
+    void *context;
+    size_t file, files;
+} merge_progress;
+
+static void merge_tell(const merge_progress *progress, size_t record, size_t records)
+{
+    enum { EVERY = 1 << 12 };
+    if (progress->tell && record % EVERY == 0)
+        progress->tell(progress->context,
+                       ((double)progress->file + (double)record / (double)records) /
+                           (double)progress->files);
+}
+
+static em_status merge_file(em_saved *sum, em_saved_input file, const merge_progress *progress)
 {
     em_saved *more;
     em_status status = em_saved_read(&sum->allocator, file.path, &more);
@@ -278,8 +293,10 @@ static em_status merge_file(em_saved *sum, em_saved_input file)
     sum->runs = emi_add_sat(sum->runs, emi_mul_sat(more->runs, file.weight));
     sum->duration_ns = emi_max(sum->duration_ns, more->duration_ns);
     status = emi_records_reserve(&sum->allocator, &sum->methods, more->methods.count);
-    for (size_t i = 0; i < more->methods.count && status == EM_OK; i++)
+    for (size_t i = 0; i < more->methods.count && status == EM_OK; i++) {
+        merge_tell(progress, i, more->methods.count);
         status = emi_saved_add_method(sum, emi_record_span(&more->methods.records[i]), file.weight);
+    }
     if (status == EM_OK)
         status = emi_saved_add_sections(sum, emi_record_span(&more->sections), file.weight,
                                         EMI_LIST_LONGER);
@@ -293,8 +310,9 @@ static em_status merge_file(em_saved *sum, em_saved_input file)
     return status == EM_OK ? EM_OK : emi_fail(status, "%s: %s", file.path, em_last_error());
 }
 
-static em_status merge_files(em_saved *sum, const em_saved_input *inputs, size_t count)
+static em_status merge_files(em_saved *sum, const em_saved_input *inputs, merge_progress progress)
 {
+    size_t count = progress.files;
     merge_input *sorted = emi_new(&sum->allocator, merge_input, count);
     if (!sorted)
         return EM_ERR_MEMORY;
@@ -302,14 +320,15 @@ static em_status merge_files(em_saved *sum, const em_saved_input *inputs, size_t
         sorted[i] = (merge_input){emi_saved_fingerprint(inputs[i].path), inputs[i]};
     qsort(sorted, count, sizeof *sorted, merge_compare_inputs);
     em_status status = EM_OK;
-    for (size_t i = 0; i < count && status == EM_OK; i++)
-        status = merge_file(sum, sorted[i].file);
+    for (; progress.file < count && status == EM_OK; progress.file++)
+        status = merge_file(sum, sorted[progress.file].file, &progress);
     emi_free(&sum->allocator, sorted);
     return status == EM_OK ? emi_saved_sort_accesses(sum) : status;
 }
 
-em_status em_saved_merge(const em_allocator *allocator, const em_saved_input *inputs, size_t count,
-                         em_saved **out)
+em_status em_saved_merge_with_progress(const em_allocator *allocator, const em_saved_input *inputs,
+                                       size_t count, void (*progress)(void *context, double done),
+                                       void *context, em_saved **out)
 {
     EMI_CALL;
     if (out)
@@ -326,10 +345,16 @@ em_status em_saved_merge(const em_allocator *allocator, const em_saved_input *in
     em_status status = emi_saved_create(allocator, &sum);
     if (status != EM_OK)
         return status;
-    status = merge_files(sum, inputs, count);
+    status = merge_files(sum, inputs, (merge_progress){progress, context, 0, count});
     if (status == EM_OK)
         *out = sum;
     else
         em_saved_destroy(sum);
     return status;
+}
+
+em_status em_saved_merge(const em_allocator *allocator, const em_saved_input *inputs, size_t count,
+                         em_saved **out)
+{
+    return em_saved_merge_with_progress(allocator, inputs, count, NULL, NULL, out);
 }

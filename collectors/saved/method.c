@@ -144,13 +144,17 @@ static bool part_is_better(const chosen_part *next, const chosen_part *best)
 }
 
 /* Picks the busiest part of each type. `chosen` starts zeroed. */
-static void parts_choose(const emi_method_record *record, const uint32_t *checksum,
+static void parts_choose(const emi_method_record *record, const uint32_t *checksum, unsigned wanted,
                          chosen_part chosen[PART_TYPES])
 {
     emi_span parts = record->parts;
     for (size_t i = 0; i < record->part_count; i++) {
         chosen_part next;
         next.part = emi_part_unpack(&parts);
+        emi_span shape = next.part.shape;
+        uint64_t type = emi_unpack_number(&shape);
+        next.part.brief = (type == EM_PROFILE_EDGE && !(wanted & EM_SAVED_EDGES)) ||
+                          (type == EM_PROFILE_VALUE && !(wanted & EM_SAVED_VALUES));
         next.summary = emi_part_measure(next.part);
         next.preferred = checksum && next.summary.checksum == *checksum;
         chosen_part *best = &chosen[next.summary.type - 1];
@@ -160,7 +164,8 @@ static void parts_choose(const emi_method_record *record, const uint32_t *checks
 }
 
 static em_snapshot *parts_decode(const em_allocator *allocator,
-                                 const chosen_part chosen[PART_TYPES], const char **site_names)
+                                 const chosen_part chosen[PART_TYPES], const char **site_names,
+                                 bool *valid)
 {
     emi_snapshot_sizes sizes = chosen[EM_PROFILE_EDGE - 1].summary.sizes;
     if (!sizes.sites)
@@ -170,7 +175,7 @@ static em_snapshot *parts_decode(const em_allocator *allocator,
     em_snapshot *snapshot = emi_snapshot_new(allocator, sizes);
     for (size_t i = 0; snapshot && i < PART_TYPES; i++)
         if (chosen[i].summary.type)
-            emi_part_decode(chosen[i].part, snapshot, site_names);
+            *valid &= emi_part_decode(chosen[i].part, snapshot, site_names);
     return snapshot;
 }
 
@@ -178,14 +183,14 @@ em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
                                         const emi_method_record *record, const uint32_t *checksum)
 {
     chosen_part chosen[PART_TYPES] = {0};
-    parts_choose(record, checksum, chosen);
-    return parts_decode(allocator, chosen, NULL);
+    parts_choose(record, checksum, EM_SAVED_EDGES | EM_SAVED_VALUES, chosen);
+    return parts_decode(allocator, chosen, NULL, &(bool){true});
 }
 
-static bool opened_decode_story(opened_method *method, emi_span story)
+static bool opened_decode_story(opened_method *method, emi_span story, bool *valid)
 {
     em_history history[EM_MAX_HISTORY];
-    story_unpack(story, &method->shown, history);
+    *valid &= story_unpack(story, &method->shown, history);
     size_t count = method->shown.history_count;
     if (count)
         method->history = emi_new(method->allocator, em_history, count);
@@ -194,7 +199,8 @@ static bool opened_decode_story(opened_method *method, emi_span story)
     return !count || method->history;
 }
 
-em_status em_saved_method_open(const em_saved *saved, size_t index, em_saved_method **out)
+em_status em_saved_method_open_some(const em_saved *saved, size_t index, unsigned wanted,
+                                    em_saved_method **out)
 {
     EMI_CALL;
     if (out)
@@ -207,7 +213,7 @@ em_status em_saved_method_open(const em_saved *saved, size_t index, em_saved_met
     emi_span bytes = emi_record_span(&saved->methods.records[index]);
     emi_method_record record = emi_method_record_unpack(bytes);
     chosen_part chosen[PART_TYPES] = {0};
-    parts_choose(&record, NULL, chosen);
+    parts_choose(&record, NULL, wanted, chosen);
     const emi_part_summary *edges = &chosen[EM_PROFILE_EDGE - 1].summary;
     size_t sites = chosen[EM_PROFILE_VALUE - 1].summary.sizes.value_sites;
     opened_method *method =
@@ -226,13 +232,21 @@ em_status em_saved_method_open(const em_saved *saved, size_t index, em_saved_met
                                       .hot_runs = record.hot_runs,
                                       .hot_at_ns = record.hot_at_ns,
                                       .part_count = record.part_count};
-    method->shown.snapshot = parts_decode(&saved->allocator, chosen, method->site_names);
-    if (!method->shown.snapshot || !opened_decode_story(method, record.story)) {
+    bool valid = record.parts.at && record.hot_runs <= record.runs;
+    method->shown.snapshot = parts_decode(&saved->allocator, chosen, method->site_names, &valid);
+    bool decoded = method->shown.snapshot && opened_decode_story(method, record.story, &valid);
+    if (!decoded || !valid) {
         em_saved_method_close(&method->shown);
-        return EM_ERR_MEMORY;
+        return decoded ? emi_fail(EM_ERR_FORMAT, "malformed: method %zu is not valid", index)
+                       : EM_ERR_MEMORY;
     }
     *out = &method->shown;
     return EM_OK;
+}
+
+em_status em_saved_method_open(const em_saved *saved, size_t index, em_saved_method **out)
+{
+    return em_saved_method_open_some(saved, index, EM_SAVED_EDGES | EM_SAVED_VALUES, out);
 }
 
 void em_saved_method_close(em_saved_method *method)
@@ -256,7 +270,7 @@ em_status em_saved_part_take(const em_saved_method *method, size_t index, em_sav
                         method->part_count);
     const opened_method *opened = (const opened_method *)method;
     emi_span parts = emi_method_record_unpack(opened->record).parts;
-    while (index--)
+    for (size_t i = 0; i < index; i++)
         emi_part_unpack(&parts);
     emi_part part = emi_part_unpack(&parts);
     emi_part_summary summary = emi_part_measure(part);
@@ -264,8 +278,11 @@ em_status em_saved_part_take(const em_saved_method *method, size_t index, em_sav
                            emi_snapshot_new(opened->allocator, summary.sizes)};
     if (!out->snapshot)
         return EM_ERR_MEMORY;
-    emi_part_decode(part, out->snapshot, NULL);
-    return EM_OK;
+    if (emi_part_decode(part, out->snapshot, NULL))
+        return EM_OK;
+    em_snapshot_release(out->snapshot);
+    out->snapshot = NULL;
+    return emi_fail(EM_ERR_FORMAT, "malformed: part %zu of %s is not valid", index, method->name);
 }
 
 const char *em_saved_symbol(const em_saved_method *method, uint64_t value)

@@ -152,6 +152,18 @@ typedef struct part_walk {
     const char **site_names;
 } part_walk;
 
+/* Gives `count`, or fails the walk and gives 0 if such items do not belong in this part or do not
+ * fit the snapshot, which has room for those of a valid part. */
+static size_t part_walk_room(part_walk *walk, size_t count, em_profile_type type, size_t room)
+{
+    bool fits = !count || (walk->summary.type == type && (!walk->snapshot || count <= room));
+    emi_span_require(&walk->shape, fits);
+    return fits ? count : 0;
+}
+
+#define PART_ROOM(walk, count, type, field) \
+    part_walk_room(walk, count, type, (walk)->snapshot ? (walk)->snapshot->sizes.field : 0)
+
 static size_t part_walk_length(part_walk *walk)
 {
     size_t length = emi_unpack_length(&walk->shape);
@@ -168,7 +180,7 @@ static void part_walk_head(part_walk *walk)
     summary->collector = emi_unpack_text(&walk->shape);
     summary->checksum = emi_unpack_32(&walk->shape);
     const char *file = summary->file = emi_unpack_text(&walk->labels);
-    summary->sizes.file = *file ? strlen(file) + 1 : 0;
+    summary->sizes.file = PART_ROOM(walk, *file ? strlen(file) + 1 : 0, EM_PROFILE_EDGE, file);
 
     uint64_t entries = emi_unpack_number(&walk->counts);
     uint64_t backedges = emi_unpack_number(&walk->counts);
@@ -187,25 +199,35 @@ static void part_walk_head(part_walk *walk)
         snapshot->entries_without_edges = snapshot->entries - entries;
         snapshot->checksum = summary->checksum;
     }
-    if (*file)
+    if (summary->sizes.file)
         memcpy(snapshot->file, file, summary->sizes.file);
 }
 
-static void part_walk_graph(part_walk *walk)
+static size_t part_block_count(part_walk *walk)
+{
+    return emi_unpack_at_most(&walk->shape,
+                              (uint32_t)emi_min(emi_span_length(walk->labels), EM_MAX_KEYS));
+}
+
+static void part_walk_blocks(part_walk *walk)
 {
     emi_snapshot_sizes *sizes = &walk->summary.sizes;
     emi_span lines = walk->labels, counts = walk->counts;
-    sizes->blocks =
-        emi_unpack_at_most(&walk->shape, (uint32_t)emi_min(emi_span_length(lines), EM_MAX_KEYS));
+    sizes->blocks = PART_ROOM(walk, part_block_count(walk), EM_PROFILE_EDGE, blocks);
     for (size_t i = 0; i < sizes->blocks; i++) {
         em_block_count block = {emi_unpack_number(&counts), emi_unpack_32(&lines)};
         if (walk->snapshot)
             walk->snapshot->blocks[i] = block;
     }
-
     walk->labels = lines;
-    sizes->edges = part_walk_length(walk);
-    emi_span shape = walk->shape;
+    walk->counts = counts;
+}
+
+static void part_walk_edges(part_walk *walk)
+{
+    emi_snapshot_sizes *sizes = &walk->summary.sizes;
+    sizes->edges = PART_ROOM(walk, part_walk_length(walk), EM_PROFILE_EDGE, edges);
+    emi_span shape = walk->shape, counts = walk->counts;
     uint64_t least = 0;
     for (size_t i = 0; i < sizes->edges; i++) {
         em_edge_count edge = {.key = part_unpack_key(&shape, &least)};
@@ -241,7 +263,7 @@ static void part_walk_sites(part_walk *walk)
 static void part_walk_values(part_walk *walk)
 {
     emi_snapshot_sizes *sizes = &walk->summary.sizes;
-    sizes->value_sites = part_walk_length(walk);
+    sizes->value_sites = PART_ROOM(walk, part_walk_length(walk), EM_PROFILE_VALUE, value_sites);
     uint64_t least = 0;
     for (size_t i = 0; i < sizes->value_sites; i++) {
         em_value_counts counts = {.key = part_unpack_key(&walk->shape, &least)};
@@ -249,33 +271,40 @@ static void part_walk_values(part_walk *walk)
         const char *name = emi_unpack_text(&walk->labels);
         emi_site_values site;
         emi_site_values_unpack(&walk->values, &site);
+        size_t first = sizes->values;
+        sizes->values += emi_min(site.count, EM_MAX_VALUES);
+        emi_span_require(&walk->values, emi_site_values_valid(&site, counts.kind));
+        if (!walk->values.at ||
+            PART_ROOM(walk, sizes->values, EM_PROFILE_VALUE, values) < sizes->values)
+            return;
         if (walk->snapshot) {
-            emi_site_values_show(&site, &counts, walk->snapshot->values + sizes->values);
+            emi_site_values_show(&site, &counts, walk->snapshot->values + first);
             walk->snapshot->value_sites[i] = counts;
-        } else {
-            emi_span_require(&walk->values, emi_site_values_valid(&site, counts.kind));
         }
         if (walk->site_names)
             walk->site_names[i] = name;
-        sizes->values += emi_min(site.count, EM_MAX_VALUES);
         walk->summary.activity = emi_add_sat(walk->summary.activity, site.total);
     }
 }
 
-static part_walk part_walk_all(emi_part part, em_snapshot *snapshot, const char **site_names)
+/* Returns whether what it read is valid. */
+static bool part_walk_all(part_walk *walk, bool brief)
 {
-    part_walk walk = {part.shape,  part.labels,          part.counts,
-                      part.values, .snapshot = snapshot, .site_names = site_names};
-    part_walk_head(&walk);
-    part_walk_graph(&walk);
-    part_walk_sites(&walk);
-    part_walk_values(&walk);
-    bool estimated = emi_span_length(walk.counts) && emi_unpack_number(&walk.counts);
-    if (snapshot && estimated) {
-        snapshot->estimated = true;
-        emi_snapshot_flag_edges(snapshot);
+    part_walk_head(walk);
+    part_walk_blocks(walk);
+    if (brief)
+        return walk->shape.at && walk->labels.at && walk->counts.at;
+    part_walk_edges(walk);
+    part_walk_sites(walk);
+    part_walk_values(walk);
+    bool estimated = emi_span_length(walk->counts) && emi_unpack_number(&walk->counts);
+    if (walk->snapshot && estimated) {
+        walk->snapshot->estimated = true;
+        emi_snapshot_flag_edges(walk->snapshot);
     }
-    return walk;
+    return emi_span_done(walk->shape) && emi_span_done(walk->labels) &&
+           emi_span_done(walk->counts) && emi_span_done(walk->values) &&
+           (walk->summary.type != EM_PROFILE_VALUE || !walk->summary.sizes.sites);
 }
 
 /* Passes over a list whose items have so many numbers each, and returns its length. */
@@ -293,8 +322,10 @@ emi_part_summary emi_part_measure(emi_part part)
     part_walk walk = {.shape = part.shape, .labels = part.labels, .counts = part.counts};
     part_walk_head(&walk);
     emi_snapshot_sizes *sizes = &walk.summary.sizes;
+    sizes->blocks = part_block_count(&walk);
+    if (part.brief)
+        return walk.summary;
     emi_span shape = walk.shape;
-    sizes->blocks = emi_unpack_at_most(&shape, EM_MAX_KEYS);
     sizes->edges = part_skip_list(&shape, sizes->blocks ? 3 : 1);
     sizes->sites = part_skip_list(&shape, 1);
     sizes->value_sites = emi_unpack_length(&shape);
@@ -305,16 +336,15 @@ emi_part_summary emi_part_measure(emi_part part)
 
 bool emi_part_summarise(emi_part part, emi_part_summary *out)
 {
-    part_walk walk = part_walk_all(part, NULL, NULL);
+    part_walk walk = {part.shape, part.labels, part.counts, part.values, .snapshot = NULL};
+    bool valid = part_walk_all(&walk, false);
     *out = walk.summary;
-    emi_snapshot_sizes sizes = out->sizes;
-    bool has_graph = sizes.blocks || sizes.edges || sizes.file;
-    return emi_span_done(walk.shape) && emi_span_done(walk.labels) && emi_span_done(walk.counts) &&
-           emi_span_done(walk.values) && (out->type == EM_PROFILE_EDGE || !has_graph) &&
-           (out->type == EM_PROFILE_VALUE ? sizes.sites : sizes.value_sites) == 0;
+    return valid;
 }
 
-void emi_part_decode(emi_part part, em_snapshot *snapshot, const char **site_names)
+bool emi_part_decode(emi_part part, em_snapshot *snapshot, const char **site_names)
 {
-    part_walk_all(part, snapshot, site_names);
+    part_walk walk = {part.shape,  part.labels,          part.counts,
+                      part.values, .snapshot = snapshot, .site_names = site_names};
+    return part_walk_all(&walk, part.brief);
 }

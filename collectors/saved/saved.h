@@ -1,6 +1,7 @@
 /* The inside of a saved profile. Records stay in memory as they are in the file, which
  * docs/saved-profiles.md describes: that keeps them small, and lets a merge add them up without
- * decoding them. Each is validated as it is read, and trusted from then on. */
+ * decoding them. Each is validated as it is read, and trusted from then on. The exception is a
+ * view, which is never merged: decoding checks what it reads. */
 #ifndef EMI_COLLECTORS_SAVED_SAVED_H
 #define EMI_COLLECTORS_SAVED_SAVED_H
 
@@ -52,7 +53,7 @@ struct em_saved {
     uint64_t runs, duration_ns;
     emi_record_table methods, accesses;
     emi_record sections; /* of the whole profile */
-    uint8_t *image;      /* the file, if it came from one */
+    uint8_t *image;      /* the file, if it came from one and is not a view */
     emi_packer scratch;  /* for the record that is being merged */
 };
 
@@ -88,6 +89,7 @@ static inline emi_span emi_record_span(const emi_record *record)
 /* Makes room for `count` records in all. Places found earlier are then void. */
 em_status emi_records_reserve(const em_allocator *allocator, emi_record_table *table, size_t count);
 emi_record_place emi_records_find(const emi_record_table *table, emi_record_key key);
+void emi_records_prefetch(const emi_record_table *table, emi_span record); /* it has slots */
 void emi_records_insert(emi_record_table *table, emi_record_place place, emi_record record);
 
 /* Gives `record` a copy of `bytes`, or leaves it as it was. */
@@ -126,6 +128,7 @@ em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
  * lines and the sites' names are apart, in `labels`, since they change when the code does not. */
 typedef struct emi_part {
     emi_span shape, labels, counts, values;
+    bool brief; /* only its totals and blocks are to be measured and decoded */
 } emi_part;
 
 typedef struct emi_part_summary {
@@ -147,6 +150,7 @@ void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profil
 static inline emi_part emi_part_unpack(emi_span *parts)
 {
     emi_part part;
+    part.brief = false;
     part.shape = emi_unpack_block(parts);
     part.labels = emi_unpack_block(parts);
     part.counts = emi_unpack_block(parts);
@@ -154,7 +158,7 @@ static inline emi_part emi_part_unpack(emi_span *parts)
     return part;
 }
 
-/* Summarises a valid part from its shape, which is quick. `sizes.values` is then only an upper
+/* Summarises a part from its shape, which is quick. `sizes.values` is then only an upper
  * bound, and `activity` leaves out value events. */
 emi_part_summary emi_part_measure(emi_part part);
 
@@ -162,8 +166,8 @@ emi_part_summary emi_part_measure(emi_part part);
 bool emi_part_summarise(emi_part part, emi_part_summary *out);
 
 /* Fills those arrays of `snapshot` that the part has items for, and raises its totals. `site_names`
- * is NULL, or gets a name for each value site. */
-void emi_part_decode(emi_part part, em_snapshot *snapshot, const char **site_names);
+ * is NULL, or gets a name for each value site. False if what it read is not valid. */
+bool emi_part_decode(emi_part part, em_snapshot *snapshot, const char **site_names);
 
 /* ---- One value site: values.c ---- */
 

@@ -121,15 +121,26 @@ static emi_record *records_probe(const emi_record_table *table, emi_record_key k
     }
 }
 
+static uint32_t records_hash(emi_record_key key)
+{
+    return (emi_hash_bytes(key.name, strlen(key.name)) +
+            31 * emi_hash_bytes(key.group, strlen(key.group))) &
+           ~WITH_CHECKSUM;
+}
+
+void emi_records_prefetch(const emi_record_table *table, emi_span record)
+{
+    __builtin_prefetch(
+        &table->slots[records_hash(emi_record_key_unpack(&record)) & (table->slot_count - 1)]);
+}
+
 emi_record_place emi_records_find(const emi_record_table *table, emi_record_key key)
 {
     emi_record_place place = {0};
     if (!table->slot_count)
         return place;
     uint32_t checksum = 0;
-    place.hash = (emi_hash_bytes(key.name, strlen(key.name)) +
-                  31 * emi_hash_bytes(key.group, strlen(key.group))) &
-                 ~WITH_CHECKSUM;
+    place.hash = records_hash(key);
     place.exact = place.namesake = records_probe(table, key, &place, &checksum);
     if (place.namesake && checksum != key.checksum) {
         place.hash = (uint32_t)emi_mix((uint64_t)place.hash << 32 | key.checksum) | WITH_CHECKSUM;

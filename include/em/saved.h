@@ -73,6 +73,12 @@ EM_API em_status em_saved_decode(const em_allocator *allocator, const void *byte
                                  em_saved **out);
 EM_API void em_saved_destroy(em_saved *saved);
 
+/* As em_saved_decode(), for a reader in a hurry. It copies nothing, and checks only the checksum
+ * and the names: the rest of a record is checked as it is opened, which may give EM_ERR_FORMAT.
+ * Owner:   `bytes` must not change until the view is destroyed. */
+EM_API em_status em_saved_view(const em_allocator *allocator, const void *bytes, size_t size,
+                               em_saved **out);
+
 typedef struct em_saved_input {
     const char *path;
     uint64_t weight; /* multiplies its counts; at least 1 */
@@ -83,6 +89,12 @@ typedef struct em_saved_input {
  * Owner, Threads and Errors: as for em_saved_read(). One bad input fails the merge. */
 EM_API em_status em_saved_merge(const em_allocator *allocator, const em_saved_input *inputs,
                                 size_t count, em_saved **out);
+
+/* The same, and now and then tells `progress` what share of the work is done, from 0 to 1. */
+EM_API em_status em_saved_merge_with_progress(const em_allocator *allocator,
+                                              const em_saved_input *inputs, size_t count,
+                                              void (*progress)(void *context, double done),
+                                              void *context, em_saved **out);
 
 /* Writes a file, as em_manager_save() does.
  * Owner:   nothing changes hands.
@@ -128,6 +140,14 @@ typedef struct em_saved_method {
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_MEMORY; `*out` is then NULL. */
 EM_API em_status em_saved_method_open(const em_saved *saved, size_t index, em_saved_method **out);
 EM_API void em_saved_method_close(em_saved_method *method);
+
+enum { EM_SAVED_EDGES = 1, EM_SAVED_VALUES = 2 };
+
+/* The same, but quicker: besides its totals and blocks, the snapshot has its edges and their loop
+ * sites, and its value sites, only if `wanted` has that flag. Only those say whether they are
+ * estimates. */
+EM_API em_status em_saved_method_open_some(const em_saved *saved, size_t index, unsigned wanted,
+                                           em_saved_method **out);
 
 /* One collector's profile of a method. It has no size field, and will not grow. */
 typedef struct em_saved_part {

@@ -119,6 +119,15 @@ Test(saved_file, checksum_is_the_crc_of_zlib)
     cr_assert_eq(emi_crc32(0, "123456789", 9), 0xcbf43926);
     for (size_t cut = 0; cut <= 43; cut++)
         cr_assert_eq(emi_crc32(emi_crc32(0, text, cut), text + cut, 43 - cut), 0x414fa339);
+
+    /* Long runs take another path than single bytes do. */
+    uint8_t bytes[300];
+    uint32_t bytewise = 7;
+    for (size_t i = 0; i < sizeof bytes; i++) {
+        bytes[i] = (uint8_t)(i * i * 31 + i);
+        bytewise = emi_crc32(bytewise, bytes + i, 1);
+        cr_assert_eq(emi_crc32(7, bytes, i + 1), bytewise);
+    }
 }
 
 Test(saved_file, number_has_one_spelling)

@@ -336,7 +336,9 @@ only_a_terminal_gets_progress() {
     need script
     sample many many.emprof 20000 1
     script -qec 'em-prof methods -o table many.emprof' /dev/null >out
-    same "$(<out)" $'\rReading: 82%\033[K\r\033[K'
+    [[ $(<out) == *$'\rReading: 51%\033[K'*$'%\033[K\r\033[K' ]]
+    script -qec 'em-prof merge -o sum.emprof many.emprof story.emprof' /dev/null >out
+    [[ $(<out) == *$'\rMerging: 50%\033[K'*$'\r\033[K' ]]
     em-prof methods -o table many.emprof 2>err
     same "$(<err)" ''
 }

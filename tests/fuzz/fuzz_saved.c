@@ -90,10 +90,37 @@ static void merge_records(const em_saved *saved)
     em_saved_destroy(sum);
 }
 
+/* A view opens whatever is valid, and what it opens of the rest is sound. */
+static void try_view(const uint8_t *file, size_t size, bool valid)
+{
+    em_saved *view;
+    CHECK(em_saved_view(NULL, file, size, &view) == EM_OK || !valid);
+    for (size_t i = 0; i < 4 * em_saved_method_count(view); i++) {
+        em_saved_method *method;
+        CHECK(em_saved_method_open_some(view, i / 4, i % 4, &method) == EM_OK || !valid);
+        if (!method)
+            continue;
+        inspect_snapshot(method, method->snapshot);
+        for (size_t k = 0; k < method->part_count; k++) {
+            em_saved_part part;
+            CHECK(em_saved_part_take(method, k, &part) == EM_OK || !valid);
+            inspect_snapshot(method, part.snapshot);
+            em_snapshot_release(part.snapshot);
+        }
+        em_rows rows;
+        for (em_saved_rows(view, i / 4, EM_SECTION_LOOPS, &rows); em_rows_next(&rows);) {
+        }
+        em_saved_method_close(method);
+    }
+    em_saved_destroy(view);
+}
+
 static void try_file(const uint8_t *file, size_t size)
 {
     em_saved *saved;
-    if (em_saved_decode(NULL, file, size, &saved) != EM_OK)
+    bool valid = em_saved_decode(NULL, file, size, &saved) == EM_OK;
+    try_view(file, size, valid);
+    if (!valid)
         return;
     inspect(saved);
     merge_records(saved);

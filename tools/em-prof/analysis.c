@@ -178,13 +178,6 @@ void offer_sites(ranking *sites, const em_saved_method *method, size_t index)
 
 /* Profiles */
 
-static em_saved_method *open_record(const em_saved *saved, size_t index)
-{
-    em_saved_method *method;
-    require(em_saved_method_open(saved, index, &method));
-    return method;
-}
-
 static void keep_exact_matches(profile *source, const char *name)
 {
     size_t kept = 0;
@@ -212,28 +205,63 @@ static void conclude_filter(profile *source, filter wanted)
         keep_exact_matches(source, wanted.name);
 }
 
-profile profile_scan(em_saved *saved, filter wanted, method_visitor *visit, void *context)
+typedef struct scan {
+    profile result;
+    filter wanted;
+    visitor visitor;
+    const char *first_module;
+} scan;
+
+typedef struct scanned {
+    em_saved_method *method; /* NULL unless it is to be visited */
+    digest totals;
+    bool passes;
+} scanned;
+
+static void scan_prepare(const void *context, size_t index, void *item)
 {
-    profile result = {.saved = saved};
-    size_t count = em_saved_method_count(saved);
-    const char *first_module = NULL;
-    for (size_t i = 0; i < count; i++) {
-        progress("Reading", i, count);
-        em_saved_method *method = open_record(saved, i);
-        digest found = digest_of(method, i);
-        result.work += (double)found.work;
-        result.time_ns += (double)found.time_ns;
-        first_module = first_module ? first_module : found.module;
-        result.many_modules = result.many_modules || strcmp(first_module, found.module) != 0;
-        if (passes(&found, wanted)) {
-            PUSH(result.methods, found);
-            if (visit)
-                visit(context, method, &found);
-        }
+    const scan *job = context;
+    em_saved_method *method = open_record(job->result.saved, index, job->visitor.wanted);
+    scanned *found = item;
+    found->totals = digest_of(method, index);
+    found->passes = passes(&found->totals, job->wanted);
+    found->method = found->passes && job->visitor.visit ? method : NULL;
+    if (!found->method)
         em_saved_method_close(method);
-    }
-    conclude_filter(&result, wanted);
-    return result;
+}
+
+static void scan_consume(void *context, size_t index, void *item)
+{
+    scan *job = context;
+    const scanned *found = item;
+    profile *result = &job->result;
+    result->work += (double)found->totals.work;
+    result->time_ns += (double)found->totals.time_ns;
+    if (!index)
+        job->first_module = found->totals.module;
+    if (!result->many_modules && strcmp(job->first_module, found->totals.module) != 0)
+        result->many_modules = true;
+    if (found->passes)
+        PUSH(result->methods, found->totals);
+    if (found->method)
+        job->visitor.visit(job->visitor.context, found->method, &found->totals);
+}
+
+static void scan_release(void *item)
+{
+    if (((scanned *)item)->method)
+        em_saved_method_close(((scanned *)item)->method);
+}
+
+profile profile_scan(em_saved *saved, filter wanted, visitor visitor)
+{
+    scan job = {.result.saved = saved, .wanted = wanted, .visitor = visitor};
+    size_t count = em_saved_method_count(saved);
+    RESERVE(job.result.methods, wanted.name ? 1 : count);
+    pipeline_run(&(pipeline){"Reading", count, sizeof(scanned), &job, scan_prepare, scan_consume,
+                             scan_release});
+    conclude_filter(&job.result, wanted);
+    return job.result;
 }
 
 void profile_filter(profile *source, filter wanted)
@@ -260,8 +288,10 @@ void profile_free(profile *source)
 
 em_saved_method *profile_open(const profile *source, size_t place)
 {
-    progress("Working", place, source->methods.count);
-    return open_record(source->saved, source->methods.items[place].index);
+    enum { EVERY = 1 << 12 };
+    if (place % EVERY == EVERY - 1)
+        progress("Working", (double)place / (double)source->methods.count);
+    return open_record(source->saved, source->methods.items[place].index, WANT_ALL);
 }
 
 double by_work(const digest *method)

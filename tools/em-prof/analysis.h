@@ -3,6 +3,7 @@
 #define PROF_ANALYSIS_H
 
 #include "ranking.h"
+#include "records.h"
 #include "source.h"
 #include "symbol.h"
 
@@ -101,9 +102,17 @@ typedef struct profile {
 
 typedef void method_visitor(void *context, const em_saved_method *method, const digest *totals);
 
-/* Takes over `saved`, and shows `visit`, which may be NULL, each method that passes the filter.
- * Unless told otherwise, fails if a filter passes none. */
-profile profile_scan(em_saved *saved, filter wanted, method_visitor *visit, void *context);
+typedef struct visitor {
+    method_visitor *visit; /* or NULL */
+    void *context;
+    unsigned wanted; /* what it reads, as for open_record() */
+} visitor;
+
+#define NO_VISITOR ((visitor){0})
+
+/* Takes over `saved`, and shows the visitor each method that passes the filter, in order. Unless
+ * told otherwise, fails if a filter passes none. */
+profile profile_scan(em_saved *saved, filter wanted, visitor visitor);
 void profile_filter(profile *source, filter wanted);
 void profile_free(profile *source);
 

@@ -274,8 +274,9 @@ void run_diff(const request *asked, FILE *out)
     for (int which = OLD; which <= NEW; which++) {
         filter wanted = asked->filter;
         wanted.may_pass_none = which == OLD || both.sides[OLD].source.methods.count > 0;
-        both.sides[which].source = profile_scan(read_inputs(&asked->inputs[which], 1), wanted,
-                                                visit_for_totals, &both.sides[which]);
+        both.sides[which].source =
+            profile_scan(read_inputs(&asked->inputs[which], 1), wanted,
+                         (visitor){visit_for_totals, &both.sides[which], WANT_ALL});
     }
     compare(&both);
     sheet *page = sheet_open(out, asked->json);

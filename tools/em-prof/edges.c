@@ -84,7 +84,7 @@ void run_edges(const request *asked, FILE *out)
 {
     ranking edges = RANKING(edge, asked->top);
     profile source = profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter,
-                                  visit_edges, &edges);
+                                  (visitor){visit_edges, &edges, EM_SAVED_EDGES});
     sheet *page = sheet_open(out, asked->json);
     sheet_fact(page, "total", NULL, COUNT(edges.offered));
     show_edges(page, NULL, &edges, true);

@@ -113,7 +113,7 @@ void run_explain(const request *asked, FILE *out)
     filter wanted = asked->filter;
     wanted.prefer_exact = true;
     profile source =
-        profile_scan(read_inputs(asked->inputs, asked->input_count), wanted, NULL, NULL);
+        profile_scan(read_inputs(asked->inputs, asked->input_count), wanted, NO_VISITOR);
     profile_rank(&source, by_time, SIZE_MAX);
     refuse_ambiguity(&source, wanted.name);
     sheet *page = sheet_open(out, asked->json);

@@ -4,7 +4,6 @@
 #include "base/alloc.h"
 #include "base/tracefile.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,21 +21,40 @@ static const char *llvm_name(const char *name)
     return escaped_for(*name ? name : "(unnamed)", "#:$* 0123456789", "");
 }
 
-static void write_llvm_site(const site *at, FILE *out)
+typedef VECTOR(char) text_buffer;
+
+static void put_text(text_buffer *out, const char *text)
+{
+    size_t length = strlen(text);
+    RESERVE(*out, out->count + length);
+    memcpy(out->items + out->count, text, length);
+    out->count += length;
+}
+
+/* Ends the line too. */
+static void put_count(text_buffer *out, const char *before, uint64_t count)
+{
+    char line[DECIMAL_DIGITS + 2] = {[DECIMAL_DIGITS] = '\n'};
+    if (*before)
+        put_text(out, before);
+    put_text(out, decimal(line + DECIMAL_DIGITS, llvm_count(count)));
+}
+
+static void put_llvm_site(text_buffer *out, const site *at)
 {
     /* What is not known keeps the site's total right, except among integers, which have no way to
      * say it. */
     bool has_rest = at->unknown && at->kind != EM_VALUE_INTEGER;
-    fprintf(out, "%zu\n", at->count + has_rest);
-    for (size_t i = 0; i < at->count; i++)
-        fprintf(out, "%s:%" PRIu64 "\n",
-                at->symbols[i] ? llvm_name(at->symbols[i]) : number_text(at->top[i].value),
-                llvm_count(at->top[i].count));
+    put_count(out, "", at->count + has_rest);
+    for (size_t i = 0; i < at->count; i++) {
+        put_text(out, at->symbols[i] ? llvm_name(at->symbols[i]) : number_text(at->top[i].value));
+        put_count(out, ":", at->top[i].count);
+    }
     if (has_rest)
-        fprintf(out, "** External Symbol **:%" PRIu64 "\n", llvm_count(at->unknown));
+        put_count(out, "** External Symbol **:", at->unknown);
 }
 
-static void write_llvm_values(const em_saved_method *method, FILE *out)
+static void put_llvm_values(text_buffer *out, const em_saved_method *method)
 {
     /* In LLVM's numbering: indirect call targets, memory operation sizes, virtual tables. */
     static const em_value_kind kinds[] = {EM_VALUE_TARGET, EM_VALUE_INTEGER, EM_VALUE_OBJECT};
@@ -45,49 +63,66 @@ static void write_llvm_values(const em_saved_method *method, FILE *out)
     for (size_t i = 0; i < count; i++)
         kinds_used += of_kind[all[i].kind]++ == 0;
     if (kinds_used)
-        fprintf(out, "# Value kinds:\n%zu\n", kinds_used);
+        put_count(out, "# Value kinds:\n", kinds_used);
     for (size_t k = 0; k < LENGTH(kinds); k++) {
-        if (of_kind[kinds[k]])
-            fprintf(out, "# Kind, then its sites:\n%zu\n%zu\n", k, of_kind[kinds[k]]);
+        if (!of_kind[kinds[k]])
+            continue;
+        put_count(out, "# Kind, then its sites:\n", k);
+        put_count(out, "", of_kind[kinds[k]]);
         for (size_t i = 0; i < count; i++) {
             if (all[i].kind != kinds[k])
                 continue;
             site at = site_of(method, &all[i]);
-            write_llvm_site(&at, out);
+            put_llvm_site(out, &at);
         }
     }
 }
 
-static void write_llvm_counter(uint64_t count, FILE *out)
+typedef struct proftext_job {
+    const profile *source;
+    bool *homonyms;
+    FILE *out;
+} proftext_job;
+
+static void prepare_llvm_function(const void *context, size_t place, void *item)
 {
-    /* Most of the file is these lines, and fprintf() would take most of the time. */
-    char line[DECIMAL_DIGITS + 1], *start = decimal(line + DECIMAL_DIGITS, llvm_count(count));
-    line[DECIMAL_DIGITS] = '\n';
-    fwrite_unlocked(start, 1, (size_t)(line + sizeof line - start), out);
+    enum { USUAL_BYTES = 512 };
+    const proftext_job *job = context;
+    const digest *totals = &job->source->methods.items[place];
+    em_saved_method *method = open_record(job->source->saved, totals->index, WANT_ALL);
+    size_t count;
+    const em_edge_count *edges = edges_of(method, &count);
+    text_buffer *out = memset(item, 0, sizeof *out);
+    RESERVE(*out, USUAL_BYTES);
+    put_text(out, "\n");
+    put_text(out, llvm_name(unique_name(totals, job->homonyms[place])));
+    put_count(out, "\n# Func Hash:\n", method->checksum);
+    put_count(out, "# Num Counters:\n", 1 + (count ? count : totals->backedges > 0));
+    put_count(out, "# Counter Values:\n", totals->entries);
+    for (size_t k = 0; k < count; k++)
+        put_count(out, "", edges[k].count);
+    if (!count && totals->backedges)
+        put_count(out, "", totals->backedges);
+    put_llvm_values(out, method);
+    em_saved_method_close(method);
+}
+
+static void write_llvm_function(void *context, size_t place, void *item)
+{
+    (void)place;
+    text_buffer *text = item;
+    fwrite_unlocked(text->items, 1, text->count, ((proftext_job *)context)->out);
+    free(text->items);
 }
 
 static void write_proftext(const profile *source, FILE *out)
 {
     fputs("# From libem. A function's counters are its entries, then its edges by key.\n:fe\n",
           out);
-    bool *homonyms = profile_homonyms(source);
-    for (size_t i = 0; i < source->methods.count; i++) {
-        const digest *totals = &source->methods.items[i];
-        em_saved_method *method = profile_open(source, i);
-        size_t count;
-        const em_edge_count *edges = edges_of(method, &count);
-        fprintf(out, "\n%s\n# Func Hash:\n%" PRIu32 "\n# Num Counters:\n%zu\n# Counter Values:\n",
-                llvm_name(unique_name(totals, homonyms[i])), method->checksum,
-                1 + (count ? count : totals->backedges > 0));
-        write_llvm_counter(totals->entries, out);
-        for (size_t k = 0; k < count; k++)
-            write_llvm_counter(edges[k].count, out);
-        if (!count && totals->backedges)
-            write_llvm_counter(totals->backedges, out);
-        write_llvm_values(method, out);
-        em_saved_method_close(method);
-    }
-    free(homonyms);
+    proftext_job job = {source, profile_homonyms(source), out};
+    pipeline_run(&(pipeline){"Writing", source->methods.count, sizeof(text_buffer), &job,
+                             prepare_llvm_function, write_llvm_function, NULL});
+    free(job.homonyms);
 }
 
 /* lcov */
@@ -267,7 +302,7 @@ void run_export(const request *asked, FILE *out)
     if (writers[format] == write_pprof)
         refuse_terminal(out, "pprof");
     profile source =
-        profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter, NULL, NULL);
+        profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter, NO_VISITOR);
     if (asked->top != SIZE_MAX)
         profile_rank(&source, by_time, asked->top);
     writers[format](&source, out);

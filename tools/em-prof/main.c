@@ -241,9 +241,9 @@ static void merge(const request *asked)
 #ifdef HAVE_JEMALLOC
     require(em_jemalloc_create(&allocator));
 #endif
-    em_saved *sum;
-    require(em_saved_merge(allocator, asked->inputs, asked->input_count, &sum));
+    em_saved *sum = merge_inputs(allocator, asked->inputs, asked->input_count);
     require(em_saved_write(sum, asked->output));
+    progress(NULL, 0);
     em_saved_destroy(sum);
 }
 

@@ -48,7 +48,7 @@ void run_methods(const request *asked, FILE *out)
                                                        by_compile_time, by_setbacks, by_size};
     size_t key = choose("--sort", asked->sort, "work, entries, backedges, compile, deopts, size");
     profile source =
-        profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter, NULL, NULL);
+        profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter, NO_VISITOR);
     size_t all = source.methods.count;
     profile_rank(&source, scores[key], asked->top);
     sheet *page = sheet_open(out, asked->json);

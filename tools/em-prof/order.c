@@ -48,7 +48,7 @@ static void list(listing *order, const char *name)
 
 static void list_methods(listing *order, const request *asked, em_saved *saved)
 {
-    profile source = profile_scan(saved, asked->filter, NULL, NULL);
+    profile source = profile_scan(saved, asked->filter, NO_VISITOR);
     profile_rank(&source, by_heat, SIZE_MAX);
     for (size_t i = 0; i < source.methods.count && by_heat(&source.methods.items[i]) > 0; i++) {
         const char *name = source.methods.items[i].name;

@@ -240,7 +240,7 @@ void run_report(const request *asked, FILE *out)
     refuse_terminal(out, "a report");
     census all = {.sites = RANKING(site, 1)};
     profile source = profile_scan(read_inputs(asked->inputs, asked->input_count), (filter){0},
-                                  census_visit, &all);
+                                  (visitor){census_visit, &all, EM_SAVED_VALUES});
     findings found = findings_of(&source, &all);
     profile_filter(&source, asked->filter);
     profile_rank(&source, by_time, asked->top);

@@ -16,15 +16,6 @@ size_t choose(const char *what, const char *word, const char *choices)
     return index;
 }
 
-/* With malloc: opening a method allocates, and an arena of our own would take a lock each time. */
-em_saved *read_inputs(const em_saved_input *inputs, size_t count)
-{
-    em_saved *saved;
-    require(count == 1 && inputs->weight == 1 ? em_saved_read(NULL, inputs->path, &saved)
-                                              : em_saved_merge(NULL, inputs, count, &saved));
-    return saved;
-}
-
 const char *inputs_text(const request *asked)
 {
     const char *first = asked->inputs[0].path;

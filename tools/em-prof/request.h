@@ -18,9 +18,6 @@ typedef struct request {
  * Letter case does not matter. NULL picks the first. */
 size_t choose(const char *what, const char *word, const char *choices);
 
-/* The sum of the inputs. */
-em_saved *read_inputs(const em_saved_input *inputs, size_t count);
-
 /* The inputs' file names, for a heading. Temporary. */
 const char *inputs_text(const request *asked);
 

@@ -15,7 +15,8 @@ enum {
     BAR_WIDTH = 10,
     SHARE_WIDTH = 6,
     WIDEST_PADDING = 64, /* a longer name pushes its own row along, not every row */
-    NOTE_WIDTH = 96
+    NOTE_WIDTH = 96,
+    HELD_ROWS = 2048 /* a longer table is written in parts, whose columns may widen */
 };
 
 /* A cell as text, waiting for its column's width to be known. */
@@ -25,6 +26,11 @@ typedef struct held_cell {
     uint8_t tone;
     uint8_t kind;
 } held_cell;
+
+typedef struct layout {
+    size_t width; /* 0 if the column is left out */
+    bool right;
+} layout;
 
 struct sheet {
     FILE *out;
@@ -37,7 +43,9 @@ struct sheet {
     const column *columns;
     size_t column_count;
     const char *heading;
-    size_t rows;
+    size_t rows; /* in text, those that are held */
+    bool continued;
+    layout layouts[MAX_COLUMNS];
     VECTOR(held_cell) cells;
     VECTOR(char) text;
 };
@@ -78,8 +86,15 @@ static size_t width_of(const char *text)
     size_t width = 0;
     mbstate_t state = {0};
     while (*text) {
+        /* ASCII and the blocks of a bar are nearly everything, and mbrtowc() is slow. */
+        bool block = text[0] == '\xe2' && text[1] == '\x96';
+        if ((unsigned char)*text < 0x80 || block) {
+            text += block ? 3 : 1;
+            width++;
+            continue;
+        }
         wchar_t character = 0;
-        size_t length = (unsigned char)*text < 0x80 ? 0 : mbrtowc(&character, text, 4, &state);
+        size_t length = mbrtowc(&character, text, 4, &state);
         bool decoded = length >= 1 && length <= 4;
         int columns = decoded ? wcwidth(character) : 1;
         width += columns < 0 ? 1 : (size_t)columns;
@@ -90,17 +105,20 @@ static size_t width_of(const char *text)
 
 static const char *bar_text(const sheet *page, double share)
 {
-    static const char *const eighths[] = {" ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
+    static const char eighths[][4] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
     const char *number = share_text(share);
-    char *text = temporary(strlen(number) + SHARE_WIDTH + 2 + BAR_WIDTH * strlen(eighths[8]));
-    char *end = text + sprintf(text, "%*s ", SHARE_WIDTH, number);
+    size_t length = strlen(number), padding = emi_sub_sat(SHARE_WIDTH, length);
+    char *text = temporary(padding + length + 2 + BAR_WIDTH * sizeof *eighths);
+    char *end = mempcpy((char *)memset(text, ' ', padding) + padding, number, length);
+    *end++ = ' ';
     long left = lround(share * (BAR_WIDTH * 8));
     for (int i = 0; i < BAR_WIDTH && left > 0; i++, left -= 8) {
         if (page->unicode)
-            end = stpcpy(end, eighths[left > 8 ? 8 : left]);
+            end = mempcpy(end, eighths[left > 8 ? 8 : left], sizeof *eighths - 1);
         else
-            end = stpcpy(end, left >= 4 ? "#" : ".");
+            *end++ = left >= 4 ? '#' : '.';
     }
+    *end = '\0';
     return text;
 }
 
@@ -131,6 +149,10 @@ static const char *cell_text(const sheet *page, cell value)
 
 static void hold(sheet *page, cell value)
 {
+    if (value.kind == CELL_NONE) {
+        PUSH(page->cells, (held_cell){.start = page->text.count});
+        return;
+    }
     const char *text = cell_text(page, value);
     size_t bytes = strlen(text) + 1;
     tone how = value.kind == CELL_BAR ? TONE_BAR : value.tone;
@@ -152,20 +174,15 @@ static void write_toned(const sheet *page, tone how, const char *text)
 
 static void begin_paragraph(sheet *page)
 {
-    progress(NULL, 0, 0);
+    progress(NULL, 0);
     if (page->started)
         fputc('\n', page->out);
     page->started = true;
 }
 
-typedef struct layout {
-    size_t width; /* 0 if the column is left out */
-    bool right;
-} layout;
-
 static layout lay_out(const sheet *page, size_t index)
 {
-    layout result = {0};
+    layout result = page->continued ? page->layouts[index] : (layout){0};
     for (size_t row = 1; row <= page->rows; row++) {
         const held_cell *held = &page->cells.items[row * page->column_count + index];
         if (held->kind == CELL_REMARK)
@@ -182,36 +199,48 @@ static layout lay_out(const sheet *page, size_t index)
     return result;
 }
 
-static void write_text_row(const sheet *page, const layout *layouts, const held_cell *row)
+static void write_text_row(const sheet *page, const held_cell *row)
 {
+    static const char spaces[] = "                                ";
     size_t owed = 0; /* spaces are written only once something follows them */
     for (size_t i = 0; i < page->column_count; i++) {
-        if (!layouts[i].width)
+        layout place = page->layouts[i];
+        if (!place.width)
             continue;
-        size_t padding = layouts[i].width > row[i].width ? layouts[i].width - row[i].width : 0;
-        owed += layouts[i].right ? padding : 0;
+        size_t padding = emi_sub_sat(place.width, row[i].width);
+        owed += place.right ? padding : 0;
         if (row[i].width) {
-            for (; owed; owed--)
-                fputc_unlocked(' ', page->out);
+            for (; owed; owed = emi_sub_sat(owed, strlen(spaces)))
+                fwrite_unlocked(spaces, 1, emi_min(owed, strlen(spaces)), page->out);
             write_toned(page, row[i].tone, page->text.items + row[i].start);
         }
-        owed += 2 + (layouts[i].right ? 0 : padding);
+        owed += 2 + (place.right ? 0 : padding);
     }
     fputc_unlocked('\n', page->out);
 }
 
+/* Writes the rows that are held, under their titles unless those above still fit. */
 static void write_text_table(sheet *page)
 {
-    layout layouts[MAX_COLUMNS];
-    for (size_t i = 0; i < page->column_count; i++)
-        layouts[i] = lay_out(page, i);
-    begin_paragraph(page);
-    if (page->heading) {
-        write_toned(page, TONE_BOLD, escaped(page->heading));
-        fputc('\n', page->out);
+    bool moved = !page->continued;
+    for (size_t i = 0; i < page->column_count; i++) {
+        layout wider = lay_out(page, i);
+        moved |= wider.width != page->layouts[i].width;
+        page->layouts[i] = wider;
     }
-    for (size_t row = page->columns == fact_columns; row <= page->rows; row++)
-        write_text_row(page, layouts, &page->cells.items[row * page->column_count]);
+    if (!page->continued) {
+        begin_paragraph(page);
+        if (page->heading) {
+            write_toned(page, TONE_BOLD, escaped(page->heading));
+            fputc('\n', page->out);
+        }
+    }
+    for (size_t row = page->columns == fact_columns || !moved; row <= page->rows; row++)
+        write_text_row(page, &page->cells.items[row * page->column_count]);
+    page->text.count = page->cells.items[page->column_count].start;
+    page->cells.count = page->column_count;
+    page->rows = 0;
+    page->continued = true;
 }
 
 /* Both */
@@ -225,7 +254,7 @@ static void end_table(sheet *page)
     } else if (page->rows) {
         write_text_table(page);
     }
-    page->open = false;
+    page->open = page->continued = false;
     page->columns = NULL;
     page->rows = page->cells.count = page->text.count = 0;
 }
@@ -250,7 +279,7 @@ void sheet_close(sheet *page)
 {
     end_table(page);
     if (page->json) {
-        progress(NULL, 0, 0);
+        progress(NULL, 0);
         encode_flush(&page->encoded, page->out);
         fputs("\n}\n", page->out);
     }
@@ -298,7 +327,7 @@ bool sheet_is_json(const sheet *page)
 encoder *sheet_json_row(sheet *page)
 {
     if (!page->rows)
-        progress(NULL, 0, 0);
+        progress(NULL, 0);
     encode_flush(&page->encoded, page->out);
     encode_line(&page->encoded, true);
     page->rows++;
@@ -319,8 +348,8 @@ void sheet_row(sheet *page, const cell *cells, size_t count)
     }
     if (json)
         encode_close(json, '}');
-    else
-        page->rows++;
+    else if (++page->rows == HELD_ROWS)
+        write_text_table(page);
 }
 
 void sheet_remark(sheet *page, size_t column, const char *text)

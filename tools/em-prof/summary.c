@@ -91,7 +91,7 @@ void run_summary(const request *asked, FILE *out)
 {
     census all = {.sites = RANKING(site, asked->top)};
     profile source = profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter,
-                                  census_visit, &all);
+                                  (visitor){census_visit, &all, EM_SAVED_VALUES});
     sheet *page = sheet_open(out, asked->json);
     show_findings(page, &source, &all);
     show_totals(page, asked, &source, &all);

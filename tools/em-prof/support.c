@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define uthash_fatal(message) fail("out of memory")
@@ -20,7 +21,7 @@ static void say(const char *format, va_list arguments, const char *ending)
     char raw[8192], safe[sizeof raw];
     vsnprintf(raw, sizeof raw, format, arguments);
     em_text_escape(safe, sizeof safe, raw);
-    progress(NULL, 0, 0);
+    progress(NULL, 0);
     fprintf(stderr, "em-prof: %s%s\n", safe, ending);
 }
 
@@ -34,6 +35,7 @@ void warn(const char *format, ...)
 
 void fail(const char *format, ...)
 {
+    flockfile(stderr); /* for good, so that of several threads that fail, only one goes on */
     va_list arguments;
     va_start(arguments, format);
     say(format, arguments, "");
@@ -56,18 +58,17 @@ void require(em_status status)
         fail("%s", em_last_error());
 }
 
-void progress(const char *step, size_t done, size_t total)
+void progress(const char *step, double done)
 {
-    enum { EVERY = 1 << 14 }; /* methods; a profile with fewer is read at once */
-    static bool shown;
-    if (!step) {
-        if (shown)
-            fputs("\r\033[K", stderr);
-        shown = false;
-    } else if (done % EVERY == EVERY - 1 && isatty(STDERR_FILENO)) {
-        fprintf(stderr, "\r%s: %.0f%%\033[K", step, 100 * share_of((double)done, (double)total));
-        shown = true;
-    }
+    static _Atomic int shown; /* in percent */
+    int percent = step ? (int)(100 * done) : 0;
+    if (percent == shown || !isatty(STDERR_FILENO))
+        return;
+    if (percent)
+        fprintf(stderr, "\r%s: %d%%\033[K", step, percent);
+    else
+        fputs("\r\033[K", stderr);
+    shown = percent;
 }
 
 /* Memory */
@@ -82,15 +83,28 @@ void *allocated(void *memory)
 void *grown(void *items, size_t *capacity, size_t wanted, size_t item_size)
 {
     *capacity = wanted + *capacity + 16;
-    return allocated(reallocarray(items, *capacity, item_size));
+    char *memory = allocated(reallocarray(items, *capacity, item_size));
+    /* Faults on small pages would take a good part of a large profile's time. */
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t before = (uintptr_t)memory % (size_t)getpagesize();
+    if (*capacity * item_size >= (size_t)2 * HUGE_PAGE)
+        madvise(memory - before, before + *capacity * item_size, MADV_HUGEPAGE);
+    return memory;
 }
 
 /* Text */
 
+static _Thread_local VECTOR(char) ring[TEMPORARIES];
+
+void temporaries_free(void)
+{
+    for (size_t i = 0; i < TEMPORARIES; i++)
+        free(ring[i].items);
+}
+
 char *temporary(size_t bytes)
 {
-    static VECTOR(char) ring[TEMPORARIES];
-    static size_t next;
+    static _Thread_local size_t next;
     next = (next + 1) % TEMPORARIES;
     return RESERVE(ring[next], bytes);
 }
@@ -251,7 +265,7 @@ void refuse_terminal(FILE *out, const char *what)
 
 void output_close(FILE *out)
 {
-    progress(NULL, 0, 0);
+    progress(NULL, 0);
     if (fflush(out) != 0 || ferror(out) || fclose(out) != 0)
         fail("cannot write %s: %s", output.path ? output.path : "standard output", strerror(errno));
     emi_exit_writer_add(); /* so that an interrupt waits, and leaves no draft behind */

@@ -22,8 +22,8 @@ void require(em_status status);
 /* Fails if an allocation did. */
 __attribute__((returns_nonnull)) void *allocated(void *memory);
 
-/* Shows how far a slow step has got, if stderr is a terminal. NULL erases the line. */
-void progress(const char *step, size_t done, size_t total);
+/* Shows how far a slow step has got, from 0 to 1, if stderr is a terminal. NULL erases the line. */
+void progress(const char *step, double done);
 
 /* A growing array, valid when zeroed: VECTOR(int) v = {0}; PUSH(v, 7); free(v.items); */
 #define VECTOR(type)            \
@@ -46,6 +46,7 @@ __attribute__((returns_nonnull)) void *grown(void *items, size_t *capacity, size
  */
 enum { TEMPORARIES = 128 };
 char *temporary(size_t bytes);
+void temporaries_free(void); /* as a thread ends; each has a ring of its own */
 PRINTF_LIKE(1) const char *formatted(const char *format, ...);
 
 /* Far quicker than formatted("%s%s"). */

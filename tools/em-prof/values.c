@@ -62,7 +62,7 @@ void run_values(const request *asked, FILE *out)
 {
     ranking sites = RANKING(site, asked->top);
     profile source = profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter,
-                                  visit_sites, &sites);
+                                  (visitor){visit_sites, &sites, EM_SAVED_VALUES});
     sheet *page = sheet_open(out, asked->json);
     sheet_fact(page, "total", NULL, COUNT(sites.offered));
     show_values(page, NULL, &sites, true);

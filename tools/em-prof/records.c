@@ -1,0 +1,112 @@
+#include "records.h"
+
+#include "base/cpus.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* The mapping lasts as long as the program. NULL for what cannot be mapped, such as a pipe. */
+static const void *map_file(const char *path, size_t *size)
+{
+    struct stat facts;
+    int file =
+        stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (file < 0)
+        return NULL;
+    *size = fstat(file, &facts) == 0 ? (size_t)facts.st_size : 0;
+    void *bytes = mmap(NULL, *size, PROT_READ, MAP_PRIVATE, file, 0);
+    close(file);
+    return bytes == MAP_FAILED ? NULL : bytes;
+}
+
+static void show_merged(void *context, double done)
+{
+    (void)context;
+    progress("Merging", done);
+}
+
+em_saved *merge_inputs(const em_allocator *allocator, const em_saved_input *inputs, size_t count)
+{
+    em_saved *sum;
+    require(em_saved_merge_with_progress(allocator, inputs, count, show_merged, NULL, &sum));
+    return sum;
+}
+
+/* With malloc: opening a method allocates, and an arena of our own would take a lock each time. */
+em_saved *read_inputs(const em_saved_input *inputs, size_t count)
+{
+    if (count != 1 || inputs->weight != 1)
+        return merge_inputs(NULL, inputs, count);
+    em_saved *saved;
+    size_t size;
+    const void *bytes = map_file(inputs->path, &size);
+    if (!bytes)
+        require(em_saved_read(NULL, inputs->path, &saved));
+    else if (em_saved_view(NULL, bytes, size, &saved) != EM_OK)
+        fail("%s: %s", inputs->path, em_last_error());
+    return saved;
+}
+
+em_saved_method *open_record(const em_saved *saved, size_t index, unsigned wanted)
+{
+    em_saved_method *method;
+    require(em_saved_method_open_some(saved, index, wanted, &method));
+    return method;
+}
+
+enum { BATCH = 256, MOST_THREADS = 8, LEAST_FOR_THREADS = 16 * BATCH };
+
+typedef struct pipeline_state {
+    const pipeline *work;
+    atomic_size_t claimed, consumed; /* items */
+} pipeline_state;
+
+/* A turn comes within microseconds, which is sooner than a sleeping thread would wake. */
+static void *work_through(void *argument)
+{
+    pipeline_state *state = argument;
+    const pipeline *work = state->work;
+    char *items = allocated(calloc(BATCH, work->item_size));
+    for (size_t first; (first = atomic_fetch_add(&state->claimed, BATCH)) < work->count;) {
+        size_t count = emi_min(BATCH, work->count - first);
+        for (size_t i = 0; i < count; i++)
+            work->prepare(work->context, first + i, items + i * work->item_size);
+        while (state->consumed != first)
+            sched_yield();
+        for (size_t i = 0; i < count; i++)
+            work->consume(work->context, first + i, items + i * work->item_size);
+        if (work->count >= LEAST_FOR_THREADS)
+            progress(work->step, (double)first / (double)work->count);
+        state->consumed = first + count;
+        for (size_t i = 0; work->release && i < count; i++)
+            work->release(items + i * work->item_size);
+    }
+    free(items);
+    return NULL;
+}
+
+static void *help(void *state)
+{
+    work_through(state);
+    temporaries_free();
+    return NULL;
+}
+
+void pipeline_run(const pipeline *work)
+{
+    pipeline_state state = {.work = work};
+    pthread_t helpers[MOST_THREADS];
+    size_t threads = work->count < LEAST_FOR_THREADS ? 1 : emi_min(emi_cpu_count(), MOST_THREADS);
+    size_t started = 0;
+    while (started + 1 < threads && pthread_create(&helpers[started], NULL, help, &state) == 0)
+        started++;
+    work_through(&state);
+    while (started)
+        pthread_join(helpers[--started], NULL);
+}

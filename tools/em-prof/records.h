@@ -1,0 +1,32 @@
+/* Reading saved profiles, and going through their records on all cores. */
+#ifndef PROF_RECORDS_H
+#define PROF_RECORDS_H
+
+#include "support.h"
+
+#include <em/saved.h>
+
+enum { WANT_TOTALS = 0, WANT_ALL = EM_SAVED_EDGES | EM_SAVED_VALUES };
+
+/* The sum of the inputs. */
+em_saved *read_inputs(const em_saved_input *inputs, size_t count);
+em_saved *merge_inputs(const em_allocator *allocator, const em_saved_input *inputs, size_t count);
+
+/* As em_saved_method_open_some(), on any thread. */
+em_saved_method *open_record(const em_saved *saved, size_t index, unsigned wanted);
+
+/* Work on the items 0 to `count` - 1. `prepare` fills `item_size` bytes, on any thread and with no
+ * use of `context` but to read what does not change. `consume` then gets them on the same thread,
+ * but in order and one at a time. `release`, which may be NULL, follows at any time. */
+typedef struct pipeline {
+    const char *step; /* for progress() */
+    size_t count, item_size;
+    void *context;
+    void (*prepare)(const void *context, size_t number, void *item);
+    void (*consume)(void *context, size_t number, void *item);
+    void (*release)(void *item);
+} pipeline;
+
+void pipeline_run(const pipeline *work);
+
+#endif
