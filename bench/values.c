@@ -150,7 +150,9 @@ int main(void)
 {
     const plan busy = {.sites = 1, .passes = 100, .site_by_pass = true},
                young = {.sites = 25, .passes = 25, .site_by_pass = true};
-    const plan spread = {.sites = MOST_SITES, .passes = 100};
+    /* The stream's length divides the first number of sites, so that each sees one value. */
+    const plan spread = {.sites = MOST_SITES, .passes = 100},
+               mixed = {.sites = MOST_SITES - 9, .passes = 100};
     for (int kind = 0; kind < STREAM_KINDS; kind++) {
         stream_fill(kind, 1, stream);
         for (int threads = 1; threads <= 2; threads++)
@@ -162,7 +164,9 @@ int main(void)
     for (int threads = 1; threads <= 8; threads *= threads == 1 ? 2 : 4) {
         report_cost(group, "one site, 2 million events", busy, threads, false);
         report_cost(group, "a site's first 20,000 events", young, threads, false);
-        report_cost(group, "100,000 sites' first 20 events", spread, threads, false);
+        report_cost(group, "100,000 sites' first 20 events, one value each", spread, threads,
+                    threads == 1);
+        report_cost(group, "100,000 sites' first 20 events, mixed", mixed, threads, threads == 1);
     }
     for (int kind = 0; kind < STREAM_KINDS; kind++)
         report_accuracy(kind);

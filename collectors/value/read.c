@@ -20,6 +20,29 @@ static void add_reading_row(site_reading *reading, uint64_t value, uint64_t coun
         reading->rows[reading->count++] = (em_value_count){value, count - error, 0, count};
 }
 
+static void copy_rows(emi_value_table *copy, const emi_value_table *table)
+{
+    for (size_t row = 0; row < EM_MAX_VALUES; row++) {
+        emi_poke(&copy->values[row], table->values[row]);
+        emi_poke(&copy->counts[row], table->counts[row]);
+        emi_poke(&copy->errors[row], table->errors[row]);
+    }
+}
+
+static void read_lanes(const emi_cell *cell, site_reading *reading, emi_value_table *sum)
+{
+    emi_lane_set lanes;
+    emi_chunk_marked(emi_block_of(cell)->chunk, &lanes);
+    EMI_EACH_LANE (lane, &lanes) {
+        const emi_cell *mine = emi_in_lane(cell, lane);
+        uint64_t streak = emi_site_streak((const em_value_site *)mine);
+        reading->unsampled += emi_sub_sat(emi_site_pending((const em_value_site *)mine), streak);
+        reading->recorded += streak;
+        if (streak)
+            emi_table_add(sum, *emi_second_word(mine), streak);
+    }
+}
+
 /* Returns false if a slow path was at work meanwhile. */
 static bool read_site_once(const emi_cell *cell, site_reading *reading)
 {
@@ -27,20 +50,21 @@ static bool read_site_once(const emi_cell *cell, site_reading *reading)
     uint64_t seen = *common, note = emi_site_note(cell);
     uint64_t state = note & EMI_NOTE_RESET ? 0 : emi_site_unlocked(seen);
     const emi_value_table *table = emi_site_table(state);
+    uint64_t recorded = table ? table->recorded : state >> EMI_SITE_COUNT_SHIFT;
+    emi_value_table sum = {0};
+    if (table)
+        copy_rows(&sum, table);
+    else if (recorded && !(state & EMI_SITE_VALUE_DIED))
+        emi_table_add(&sum, *emi_second_word(common), recorded);
     reading->count = 0;
-    reading->recorded = table ? table->recorded : state >> EMI_SITE_COUNT_SHIFT;
-    reading->unsampled = table ? table->unsampled : 0;
-    for (size_t row = 0; table && row < EM_MAX_VALUES; row++)
-        add_reading_row(reading, table->values[row], table->counts[row], table->errors[row]);
-    if (!table && !(state & EMI_SITE_VALUE_DIED))
-        add_reading_row(reading, *emi_second_word(common), reading->recorded, 0);
-    reading->unsampled += note >> EMI_NOTE_BACKLOG_SHIFT;
-    emi_lane_set lanes;
-    emi_chunk_marked(emi_block_of(cell)->chunk, &lanes);
-    EMI_EACH_LANE (lane, &lanes)
-        reading->unsampled += emi_site_pending((const em_value_site *)emi_in_lane(cell, lane));
+    reading->recorded = recorded;
+    reading->unsampled = (table ? table->unsampled : 0) + (note >> EMI_NOTE_BACKLOG_SHIFT);
+    read_lanes(cell, reading, &sum);
+    for (size_t row = 0; row < EM_MAX_VALUES; row++)
+        add_reading_row(reading, emi_peek(&sum.values[row]), emi_peek(&sum.counts[row]),
+                        emi_peek(&sum.errors[row]));
     return seen != emi_site_locked(emi_block_of(cell)->collector->store, seen) && *common == seen &&
-           (!table || table->recorded == reading->recorded);
+           (!table || table->recorded == recorded);
 }
 
 /* The variance that sampling adds to a count, per unit of p(1 - p): the sum of w(w - 1) over the

@@ -4,6 +4,11 @@
  * has seen one value, they are that value and its count, and after that the state points to a
  * table.
  *
+ * Most sites stay young, and see one value or two. So a private lane begins with a streak: it keeps
+ * a value in its second word, and counts that value's events by letting the countdown fall below
+ * zero. That takes no lock and touches no shared word. Only other values go to the common words,
+ * until the site has had enough events to be sampled.
+ *
  * The state's lowest bit is a lock, which is only ever tried: if it is taken, the lane carries its
  * events over to its next sample, so the total stays exact. Readers write nothing. A locked state
  * names the process in its top byte, so a lock whose thread a fork left behind counts as open.
@@ -31,6 +36,8 @@ enum {
     /* A lane's `interval` holds its pace in the top byte, and below that a number of events. */
     EMI_PACE_SHIFT = 24,
     EMI_MOST_PENDING = (1 << EMI_PACE_SHIFT) - 1,
+    EMI_PACE_STREAK = 0xff,
+    EMI_STREAK_EVENTS = 128, /* after each so many, a streak is added to the common words */
 
     /* Past the events that are all recorded, the mean interval between samples is a fixed part of
      * the total so far, which keeps the relative error of a share steady, up to a longest mean that
@@ -74,6 +81,14 @@ static inline uint64_t emi_site_pending(const em_value_site *in_lane)
         (int64_t)(__atomic_load_n(&in_lane->interval, __ATOMIC_RELAXED) & EMI_MOST_PENDING) -
         __atomic_load_n(&in_lane->countdown, __ATOMIC_RELAXED);
     return pending > 0 ? (uint64_t)pending : 0;
+}
+
+/* How many of those events are known to have had the value in the lane's second word. */
+static inline uint64_t emi_site_streak(const em_value_site *in_lane)
+{
+    int64_t countdown = __atomic_load_n(&in_lane->countdown, __ATOMIC_RELAXED);
+    uint32_t pace = __atomic_load_n(&in_lane->interval, __ATOMIC_ACQUIRE) >> EMI_PACE_SHIFT;
+    return pace == EMI_PACE_STREAK && countdown < 0 ? (uint64_t)-countdown : 0;
 }
 
 /* Estimates a site's counts. `top` has room for EM_MAX_VALUES. */

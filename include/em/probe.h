@@ -76,7 +76,7 @@ EM_API em_status em_lane_install_gs(void);
  * Errors:  none. */
 EM_API void *em_counter_trip(em_counter *counter, em_lane lane);
 
-/* The slow path of a value probe: records `value` and restarts the countdown. Keeps errno.
+/* The slow path of a value probe: records `value`, and may restart the countdown. Keeps errno.
  * Owner:   nothing changes hands.
  * Threads: the one that owns `lane`, signal handlers included: it never waits or calls the host.
  * Errors:  none; without memory, or while frozen, the event is counted but not its value. */

@@ -4,6 +4,7 @@
 
 #include <criterion/criterion.h>
 #include <math.h>
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -37,6 +38,12 @@ static const em_value_counts *read_site(uint32_t key)
     return em_snapshot_value(bare_snapshot(bare, 0), key);
 }
 
+static void *claim_lane(void *out)
+{
+    *(em_lane *)out = em_lane_current();
+    return NULL;
+}
+
 Test(values, short_runs_are_exact_and_zero_is_a_value)
 {
     record(0, 5, 100);
@@ -46,6 +53,45 @@ Test(values, short_runs_are_exact_and_zero_is_a_value)
     cr_assert_arr_eq(site->top, ((em_value_count[]){{0, 700, 700, 700}, {5, 100, 100, 100}}),
                      2 * sizeof *site->top);
     cr_assert(read_site(1)->total == 0 && read_site(1)->count == 0);
+}
+
+/* Lanes stand in for threads. */
+Test(values, young_sites_are_exact_in_any_order_of_values_and_lanes)
+{
+    uint64_t seed = 1;
+    em_lane lanes[] = {em_lane_current(), EM_LANE_SHARED, 0};
+    pthread_t thread;
+    cr_assert(!pthread_create(&thread, NULL, claim_lane, &lanes[2]) && !pthread_join(thread, NULL));
+    for (int round = 0; round < 20; round++) {
+        cr_assert_eq(em_profile_reset(profile), EM_OK);
+        uint64_t truth[SITES][EM_MAX_VALUES] = {0};
+        for (uint32_t key = 0; key < SITES; key++) {
+            uint64_t kinds = 1 + key % EM_MAX_VALUES, value = 0, stickiness = 1 + key % 37;
+            for (uint64_t left = emi_random_below(&seed, EMI_EXACT_EVENTS); left; left--) {
+                value =
+                    emi_random_below(&seed, stickiness) ? value : emi_random_below(&seed, kinds);
+                em_record(em_profile_value_site(profile, key),
+                          lanes[emi_random_below(&seed, 1 + key % 3)], value);
+                truth[key][value]++;
+            }
+        }
+        const em_value_counts *site = read_site(0);
+        for (uint32_t key = 0; key < SITES; key++, site++) {
+            cr_assert_eq(site->unknown, 0);
+            for (const em_value_count *top = site->top; top < site->top + site->count; top++) {
+                cr_assert(top->low == truth[key][top->value] && top->high == top->low);
+                truth[key][top->value] = 0;
+            }
+            cr_assert_arr_eq(truth[key], (uint64_t[EM_MAX_VALUES]){0}, sizeof *truth);
+        }
+    }
+}
+
+Test(values, a_young_site_needs_no_table_for_two_values)
+{
+    record(0, 'B', 1), record(0, 'A', 100), record(0, 'B', 5), record(0, 'A', 10);
+    cr_assert(read_site(0)->top[0].low == 110 && read_site(0)->top[1].low == 6);
+    cr_assert_null(atomic_load(&bare->module.store->tables.slab));
 }
 
 Test(values, the_total_is_exact_however_long_the_run)
@@ -73,9 +119,9 @@ Test(values, an_early_value_outlasts_two_that_alternate)
 
 Test(values, a_million_distinct_values_take_no_memory_and_deserve_no_guard)
 {
-    record(0, 0, 1), record(0, 1, 1);
+    record(0, 0, 1), record(0, 1, 1), record(0, 2, 1);
     emi_table_pool before = bare->module.store->tables;
-    for (uint64_t value = 2; value < 1000000; value++)
+    for (uint64_t value = 3; value < 1000000; value++)
         record(0, value, 1);
     cr_assert_arr_eq(&bare->module.store->tables, &before, sizeof before);
     const em_value_counts *site = read_site(0);
@@ -181,7 +227,7 @@ Test(values, one_value_is_all_of_a_site_however_long_sampling_stops)
     record(0, 'A', MORE_THAN_A_LANE_HOLDS);
     const em_value_counts *site = read_site(0);
     cr_assert(site->total == 10 + MORE_THAN_A_LANE_HOLDS && site->top->count == site->total);
-    cr_assert(site->top->low == 10 && site->top->high == site->total);
+    cr_assert(site->top->low >= 10 && site->top->high == site->total);
     hold_site(false);
     cr_assert_eq(em_profile_reset(profile), EM_OK);
     cr_assert_eq(read_site(0)->total, 0);
@@ -229,8 +275,8 @@ Test(values, a_freed_table_comes_back_empty)
 {
     for (int round = 0; round < 2; round++) {
         for (uint32_t key = 0; key < 2; key++) {
-            record(key, 'A', 3), record(key, 'B', 1);
-            cr_assert(read_site(key)->total == 4 && read_site(key)->top->high == 3);
+            record(key, 'A', 3), record(key, 'B', 1), record(key, 'C', 1);
+            cr_assert(read_site(key)->total == 5 && read_site(key)->top->high == 3);
         }
         emi_profiles_free(&bare->methods[0]);
         profile = bare_values(bare, 0, SITES, EM_VALUE_OBJECT);
