@@ -2,6 +2,7 @@
 
 #include "base/cpus.h"
 #include "jit_iface/llvm/memory/stubs.h"
+#include "jit_iface/llvm/state/lifetime.h"
 #include "jit_iface/llvm/tiers.h"
 #include "jit_iface/llvm/watch/versions.h"
 
@@ -34,8 +35,10 @@ static em_decision decide(void *context, const em_policy_input *input)
 
 static void install(void *context, em_method *method, uint32_t site, void *code)
 {
-    emi_routine *routine = em_method_handle(method);
-    (void)context;
+    EMI_VISIT(context);
+    emi_routine *routine = emi_loaded_routine_of(context, method);
+    if (!routine)
+        return;
     emi_version_install(routine, site, code);
     if (site == EM_SITE_NONE)
         emi_routine_install(routine, code);
@@ -46,33 +49,37 @@ static bool name_value(void *context, em_value_kind kind, uint64_t value, char *
 {
     if (kind != EM_VALUE_TARGET)
         return false;
-    const em_llvm *engine = context;
-    const emi_routine *routine = engine->first ? emi_routine_at(engine->first, value) : NULL;
+    emi_engine_lock(context, NULL);
+    const emi_routine *routine = emi_any_routine_at_locked(context, value);
+    if (routine)
+        snprintf(name, capacity, "%s", routine->symbol->name);
+    emi_engine_unlock(context);
     Dl_info library;
-    if (!routine && !(dladdr((void *)value, &library) && (uintptr_t)library.dli_saddr == value &&
-                      library.dli_sname))
-        return false;
-    snprintf(name, capacity, "%s", routine ? routine->symbol->name : library.dli_sname);
+    if (routine || !dladdr((void *)value, &library) || (uintptr_t)library.dli_saddr != value ||
+        !library.dli_sname)
+        return routine;
+    snprintf(name, capacity, "%s", library.dli_sname);
     return true;
 }
 
 static bool resolve_value(void *context, em_value_kind kind, const char *name, uint64_t *value)
 {
-    const em_llvm *engine = context;
-    const emi_symbol *symbol = kind == EM_VALUE_TARGET && engine->first
-                                   ? emi_names_find(engine->first->names, name)
+    emi_engine_lock(context, NULL);
+    const emi_symbol *symbol = kind == EM_VALUE_TARGET
+                                   ? emi_any_symbol_locked(context, emi_compiled_module(), name)
                                    : NULL;
     if (symbol)
         *value = (uintptr_t)symbol->address;
+    emi_engine_unlock(context);
     return symbol;
 }
 
 static bool name_site(void *context, const em_method *method, uint32_t key, char *name,
                       size_t capacity)
 {
-    const emi_routine *routine = em_method_handle(method);
     emi_engine_lock(context, NULL);
-    bool known = key < routine->site_count;
+    const emi_routine *routine = emi_routine_of_locked(context, method);
+    bool known = routine && key < routine->site_count;
     if (known)
         snprintf(name, capacity, "%s", routine->site_names[key]);
     emi_engine_unlock(context);

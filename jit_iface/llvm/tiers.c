@@ -8,6 +8,7 @@
 #include "jit_iface/llvm/optimize/optimize.h"
 #include "jit_iface/llvm/optimize/passes.h"
 #include "jit_iface/llvm/optimize/watching.h"
+#include "jit_iface/llvm/state/lifetime.h"
 #include "jit_iface/llvm/threads/threads.h"
 
 enum { MOST_JOBS = 32 };
@@ -27,6 +28,12 @@ static emi_routine *routine_of(const em_job *job)
     return em_method_handle(em_job_method(job));
 }
 
+/* A unit is freed with its module, so it has the jobs of only one. */
+static em_llvm_module *owner_of(const batch *jobs)
+{
+    return jobs->count ? emi_module_of(routine_of(jobs->jobs[0])) : NULL;
+}
+
 static void link_batch(emi_unit *unit, batch *jobs)
 {
     emi_unit_link(unit);
@@ -34,9 +41,17 @@ static void link_batch(emi_unit *unit, batch *jobs)
         jobs->codes[i] = unit->products.items[i].code;
 }
 
+static _Thread_local const em_llvm_module *compiled_module;
+
+const em_llvm_module *emi_compiled_module(void)
+{
+    return compiled_module;
+}
+
 /* Compiles the first job and any others that `work` takes. Only the first is left to finish. */
 static void *run_batch(em_llvm *engine, emi_tier tier, emi_work *work, batch *jobs)
 {
+    compiled_module = owner_of(jobs);
     em_status status = emi_with_compiler(engine, tier, work, jobs);
     if (status != EM_OK && jobs->count > 1) {
         /* The fault may be another job's, so the first is tried alone. */
@@ -45,6 +60,7 @@ static void *run_batch(em_llvm *engine, emi_tier tier, emi_work *work, batch *jo
         jobs->alone = true;
         status = emi_with_compiler(engine, tier, work, jobs);
     }
+    compiled_module = NULL;
     if (status != EM_OK) {
         if (tier == EMI_BASELINE)
             routine_of(jobs->jobs[0])->starved = status == EM_ERR_MEMORY;
@@ -92,7 +108,7 @@ static void predict_calls(emi_compiler *compiler, const emi_body *body, batch *j
 
 static bool take_likely(em_llvm *engine, batch *jobs)
 {
-    for (emi_guess best; has_room(jobs) && (best = emi_guess_pop(engine)).routine;)
+    for (emi_guess best; has_room(jobs) && (best = emi_guess_pop(engine, owner_of(jobs))).routine;)
         if (take_baseline_job(jobs, best))
             return true;
     return false;
@@ -102,7 +118,7 @@ static void compile_baseline_batch(emi_compiler *compiler, void *context)
 {
     batch *jobs = context;
     emi_unit unit;
-    emi_unit_begin(&unit, compiler, emi_module_of(routine_of(jobs->jobs[0])), EMI_BASELINE);
+    emi_unit_begin(&unit, compiler, owner_of(jobs), EMI_BASELINE);
     uint32_t size = 0;
     for (size_t i = 0; i < jobs->count; i++) {
         const emi_body *body = emi_body_of(compiler, routine_of(jobs->jobs[i]));
@@ -121,6 +137,9 @@ static _Thread_local char baseline_failure[256];
 
 void *emi_compile_baseline(void *context, em_job *job)
 {
+    EMI_VISIT(context);
+    if (!emi_loaded_routine_of(context, em_job_method(job)))
+        return em_job_fail(job, EM_FAILURE_PASSING, "its module is unloaded");
     batch jobs = {.jobs = {job}, .chances = {1}, .count = 1};
     void *code = run_batch(context, EMI_BASELINE, compile_baseline_batch, &jobs);
     if (!code)
@@ -130,6 +149,7 @@ void *emi_compile_baseline(void *context, em_job *job)
 
 bool emi_compile_likely(em_llvm *engine)
 {
+    EMI_VISIT(engine);
     batch jobs = {.guessing = true};
     if (engine->threads->compiling[EMI_OPTIMIZED] >= engine->options.spare_cores ||
         !take_likely(engine, &jobs))
@@ -152,7 +172,7 @@ void emi_serve_first_call(emi_task *task)
     baseline_failure[0] = '\0';
     while (status == EM_OK && !code)
         status = em_method_prepare(routine->method, &code);
-    if (status != EM_OK) {
+    if (status != EM_OK && !emi_module_of(routine)->unloaded) {
         if (routine->starved)
             emi_set_error("out of memory"); /* perhaps on another thread */
         emi_set_error("cannot compile %s: %s", routine->symbol->name,
@@ -167,14 +187,16 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
 {
     batch *jobs = context;
     emi_unit unit;
-    emi_unit_begin(&unit, compiler, emi_module_of(routine_of(jobs->jobs[0])), EMI_OPTIMIZED);
+    emi_unit_begin(&unit, compiler, owner_of(jobs), EMI_OPTIMIZED);
     uint32_t size = 0;
     for (size_t i = 0; i < jobs->count; i++) {
         size += emi_emit_optimized(&unit, jobs->jobs[i]);
         em_job *next = size < FULL_OPTIMIZED_BATCH && has_room(jobs)
                            ? em_job_take_next(compiler->engine->jits[EMI_OPTIMIZED])
                            : NULL;
-        if (next)
+        if (next && em_method_module(em_job_method(next)) != unit.owner->methods)
+            em_job_put_back(next);
+        else if (next)
             jobs->jobs[jobs->count++] = next;
     }
     emi_verify(compiler);
@@ -187,7 +209,10 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
 
 void *emi_compile_optimized(void *context, em_job *job)
 {
-    emi_routine *routine = routine_of(job);
+    EMI_VISIT(context);
+    emi_routine *routine = emi_loaded_routine_of(context, em_job_method(job));
+    if (!routine)
+        return em_job_fail(job, EM_FAILURE_PASSING, "its module is unloaded");
     if (routine->offered) {
         routine->offered_version = em_job_version(job);
         return routine->offered;

@@ -8,6 +8,9 @@
 void *emi_compile_baseline(void *context, em_job *job);
 void *emi_compile_optimized(void *context, em_job *job);
 
+/* The module that this thread is compiling, or NULL. */
+const em_llvm_module *emi_compiled_module(void);
+
 /* Runs a routine's `first_call`. */
 void emi_serve_first_call(emi_task *task);
 

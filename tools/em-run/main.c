@@ -223,10 +223,10 @@ static void create_engine(void)
     if (em_jemalloc_create(&allocator) != EM_OK)
         fail_for_memory();
 #endif
-    require(
-        em_llvm_create(&(em_llvm_desc){sizeof(em_llvm_desc), allocator, die, before_constructors},
-                       &engine),
-        STATUS_FAILED);
+    require(em_llvm_create(&(em_llvm_desc){sizeof(em_llvm_desc), allocator, die,
+                                           .linked = before_constructors},
+                           &engine),
+            STATUS_FAILED);
 }
 
 int main(int argc, char **argv)

@@ -66,21 +66,37 @@ void emi_guess_push(emi_compiler *compiler, emi_guess guess)
     em_llvm *engine = compiler->engine;
     emi_guesses *heap = &engine->predictions->likely;
     emi_engine_lock(engine, &compiler->scratch);
-    emi_append(&engine->pool, heap, guess);
-    emi_heap_fill(&by_chance, heap->items, heap->count, heap->count - 1, &guess);
+    if (!emi_module_of(guess.routine)->unloaded) {
+        emi_append(&engine->pool, heap, guess);
+        emi_heap_fill(&by_chance, heap->items, heap->count, heap->count - 1, &guess);
+    }
     emi_engine_unlock(engine);
 }
 
-emi_guess emi_guess_pop(em_llvm *engine)
+emi_guess emi_guess_pop(em_llvm *engine, const em_llvm_module *module)
 {
     emi_guesses *heap = &engine->predictions->likely;
     emi_guess best = {0};
     emi_engine_lock(engine, NULL);
-    if (heap->count) {
+    if (heap->count && (!module || emi_module_of(heap->items[0].routine) == module)) {
         best = heap->items[0];
         heap->count--;
         emi_heap_fill(&by_chance, heap->items, heap->count, 0, &heap->items[heap->count]);
     }
     emi_engine_unlock(engine);
     return best;
+}
+
+void emi_guesses_withdraw_locked(const em_llvm_module *module)
+{
+    emi_guesses *heap = &module->engine->predictions->likely;
+    uint32_t count = heap->count;
+    heap->count = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        emi_guess guess = heap->items[i];
+        if (emi_module_of(guess.routine) == module)
+            continue;
+        heap->count++;
+        emi_heap_fill(&by_chance, heap->items, heap->count, heap->count - 1, &guess);
+    }
 }

@@ -18,8 +18,10 @@ typedef struct emi_predictions {
 /* The callees without code that may run, given the `chance` that the body does. */
 emi_guesses emi_guess_callees(emi_compiler *compiler, const emi_body *body, float chance);
 
-/* Keep a guess, and take the best. Its routine is NULL if there is none. */
+/* Keep a guess, and take the best. Its routine is NULL if there is none, or if `module` is given
+ * and the best is another's. */
 void emi_guess_push(emi_compiler *compiler, emi_guess guess);
-emi_guess emi_guess_pop(em_llvm *engine);
+emi_guess emi_guess_pop(em_llvm *engine, const em_llvm_module *module);
+void emi_guesses_withdraw_locked(const em_llvm_module *module);
 
 #endif

@@ -21,6 +21,7 @@ typedef struct emi_cache {
     bool warm;          /* there is a `profile` */
     emi_digest profile; /* that was loaded */
     emi_cached_module module;
+    em_llvm_module *owner;
     emi_digest restored;   /* the start of the file that was read */
     uint64_t generation;   /* of that file, from 1; or 0 */
     size_t functions;      /* from that file */
@@ -84,7 +85,7 @@ em_status em_llvm_cache_open(em_llvm *llvm, const char *folder, const char *prof
     EMI_CALL;
     if (!llvm)
         return emi_fail_null();
-    if (llvm->first || llvm->cache)
+    if (llvm->started || llvm->cache)
         return emi_fail(EM_ERR_STATE, "the code cache is opened once, before the module is loaded");
     emi_cache *cache = emi_new(&llvm->allocator, emi_cache, 1);
     if (!cache)
@@ -118,7 +119,7 @@ static void restore_file(emi_compiler *compiler, void *context)
     if (!headed || memcmp(whole.at, &digest, sizeof digest) != 0)
         emi_abandon(&compiler->scratch, EM_ERR_FORMAT, "%s is damaged", file.path);
     cache->generation = emi_unpack_number(&pack);
-    cache->functions = emi_units_restore(compiler, compiler->engine->first, pack);
+    cache->functions = emi_units_restore(compiler, cache->owner, pack);
     cache->restored = digest;
     utimensat(AT_FDCWD, file.path, NULL, 0);
 }
@@ -127,6 +128,9 @@ void emi_cache_restore(em_llvm_module *module)
 {
     em_llvm *engine = module->engine;
     emi_cache *cache = engine->cache;
+    if (!module->is_first)
+        return;
+    cache->owner = module;
     em_status status = emi_identify(module, &cache->module.identity);
     module->cached = status == EM_OK ? &cache->module : NULL;
     if (!module->cached)
@@ -135,12 +139,16 @@ void emi_cache_restore(em_llvm_module *module)
         note_outcome(cache, emi_with_compiler(engine, EMI_BASELINE, restore_file, cache));
 }
 
+void emi_cache_release(em_llvm_module *module)
+{
+    emi_units_release(module);
+}
+
 static em_status check_open(const em_llvm *engine)
 {
     if (!engine->cache)
         return emi_fail(EM_ERR_STATE, "the code cache is not open");
-    return engine->first && engine->first->loaded ? EM_OK
-                                                  : emi_fail(EM_ERR_STATE, "no module is loaded");
+    return engine->first ? EM_OK : emi_fail(EM_ERR_STATE, "no module is loaded");
 }
 
 em_status em_llvm_cache_restored(const em_llvm *llvm, size_t *functions)

@@ -10,5 +10,6 @@
 
 /* Installs what the cache has for the module, which is linked and has not run yet. */
 void emi_cache_restore(em_llvm_module *module);
+void emi_cache_release(em_llvm_module *module);
 
 #endif

@@ -64,7 +64,7 @@ static void add_settings(llvm_blake3_hasher *hasher, const em_llvm_module *modul
                              options->inlining,       options->contexts,
                              options->outlining,      options->exact_entries,
                              options->verify,         options->lines && module->has_debug_info,
-                             options->frame_pointers, module->memory->image.tls_from_thread != 0};
+                             options->frame_pointers, module->image->tls_from_thread != 0};
     add(hasher, switches, sizeof switches);
     const char *filter = em_settings_text(module->engine->manager, "tier.filter");
     add(hasher, filter, strlen(filter));

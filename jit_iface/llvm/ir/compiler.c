@@ -1,6 +1,7 @@
 #include "jit_iface/llvm/ir/compiler.h"
 
 #include "base/alloc.h"
+#include "jit_iface/llvm/state/lifetime.h"
 #include "jit_iface/llvm/threads/fork_gate.h"
 #include "jit_iface/llvm/threads/threads.h"
 
@@ -124,17 +125,30 @@ bool emi_call_fits(emi_compiler *compiler, LLVMValueRef call, const emi_routine 
            LLVMGetInstructionCallConv(call) == LLVMGetFunctionCallConv(function);
 }
 
-emi_routine *emi_direct_callee(emi_compiler *compiler, LLVMValueRef instruction)
+static const emi_symbol *symbol_called(const emi_compiler *compiler, LLVMValueRef instruction)
 {
     if (!emi_is_call(instruction))
         return NULL;
-    LLVMValueRef callee = LLVMGetCalledValue(instruction);
-    while (LLVMIsAGlobalAlias(callee))
-        callee = LLVMAliasGetAliasee(callee);
-    const emi_symbol *symbol = emi_map_get(&compiler->symbols, callee);
-    return symbol && symbol->routine && emi_call_fits(compiler, instruction, symbol->routine)
-               ? symbol->routine
-               : NULL;
+    for (LLVMValueRef callee = LLVMGetCalledValue(instruction);;
+         callee = LLVMAliasGetAliasee(callee)) {
+        const emi_symbol *symbol = emi_map_get(&compiler->symbols, callee);
+        if (!LLVMIsAGlobalAlias(callee) || !symbol || !symbol->defined)
+            return symbol;
+    }
+}
+
+emi_routine *emi_direct_callee(emi_compiler *compiler, LLVMValueRef instruction)
+{
+    const emi_symbol *symbol = symbol_called(compiler, instruction);
+    emi_routine *callee = symbol ? symbol->routine : NULL;
+    return callee && emi_call_fits(compiler, instruction, callee) ? callee : NULL;
+}
+
+emi_routine *emi_present_callee(emi_compiler *compiler, LLVMValueRef instruction)
+{
+    const emi_symbol *symbol = symbol_called(compiler, instruction);
+    emi_routine *callee = symbol ? emi_present_routine(symbol) : NULL;
+    return callee && emi_call_fits(compiler, instruction, callee) ? callee : NULL;
 }
 
 /* ---- Reading the module ---- */
@@ -209,10 +223,11 @@ LLVMModuleRef emi_ir_create_lasting(emi_compiler *compiler)
 emi_source *emi_source_of(emi_compiler *compiler, em_llvm_module *module)
 {
     emi_source *source = emi_map_get(&compiler->source_of, module);
-    if (source)
+    if (source && source->serial == module->serial)
         return source;
     source = emi_take(&compiler->lasting, emi_source, 1);
-    *source = (emi_source){compiler, module, .bodies = {.pool = &compiler->lasting}};
+    *source =
+        (emi_source){compiler, module, module->serial, .bodies = {.pool = &compiler->lasting}};
     emi_append(&compiler->lasting, &compiler->sources, source);
     LLVMMemoryBufferRef bitcode =
         LLVMCreateMemoryBufferWithMemoryRange(module->bitcode, module->bitcode_bytes, "", false);
@@ -354,6 +369,7 @@ static emi_compiler *take_compiler(em_llvm *engine, emi_tier tier)
     if (!compiler)
         return NULL;
     compiler->engine = engine;
+    compiler->retired_bytes = engine->modules->retired_bytes;
     compiler->lasting = (emi_pool){.allocator = &engine->allocator, .escape = &compiler->escape};
     compiler->scratch = compiler->lasting;
     compiler->symbols.pool = compiler->labels.pool = compiler->source_of.pool = &compiler->lasting;
@@ -389,6 +405,15 @@ static void end_compile(emi_compiler *compiler)
     emi_pool_clear(&compiler->scratch);
 }
 
+/* A context frees no type, constant or metadata, so the only way to forget modules is to start
+ * anew. */
+static bool is_cluttered(const emi_compiler *compiler)
+{
+    enum { MOST_SOURCES = 64, MOST_RETIRED_BYTES = 1 << 20 };
+    return compiler->sources.count > MOST_SOURCES ||
+           compiler->engine->modules->retired_bytes - compiler->retired_bytes > MOST_RETIRED_BYTES;
+}
+
 em_status emi_with_compiler(em_llvm *engine, emi_tier tier, emi_work *work, void *context)
 {
     emi_forks_hold();
@@ -397,13 +422,13 @@ em_status emi_with_compiler(em_llvm *engine, emi_tier tier, emi_work *work, void
     em_status status = compiler ? attempt(compiler, work, context) : EM_ERR_MEMORY;
     if (compiler)
         end_compile(compiler);
-    if (status == EM_OK) {
+    if (status == EM_OK && !is_cluttered(compiler)) {
         emi_engine_lock(engine, NULL);
         compiler->next = engine->compilers->idle[tier];
         engine->compilers->idle[tier] = compiler;
         emi_engine_unlock(engine);
     } else if (compiler) {
-        destroy_compiler(compiler); /* it may hold half of something */
+        destroy_compiler(compiler); /* after a failure, it may hold half of something */
     }
     engine->threads->compiling[tier]--;
     emi_forks_release();

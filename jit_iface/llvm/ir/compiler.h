@@ -37,6 +37,7 @@ typedef struct emi_compilers {
 typedef struct emi_source {
     emi_compiler *compiler;
     em_llvm_module *module;
+    uint64_t serial; /* the module's, since another may come to have its address */
     LLVMModuleRef ir;
     LLVMPassManagerRef reader;
     LLVMValueRef *globals; /* by symbol */
@@ -47,7 +48,8 @@ typedef struct emi_source {
 
 struct emi_compiler {
     em_llvm *engine;
-    emi_compiler *next; /* while idle */
+    emi_compiler *next;     /* while idle */
+    uint64_t retired_bytes; /* the engine's count when it was made */
     jmp_buf escape;
     emi_pool lasting, scratch; /* until it is destroyed, and until the compile ends */
     char diagnostic[256];      /* LLVM's first error in this compile */
@@ -146,8 +148,11 @@ static inline bool emi_is_hint(const emi_compiler *compiler, LLVMValueRef instru
     return role == EMI_INTRINSIC_DROPPED || role == EMI_INTRINSIC_LIFETIME;
 }
 
-/* The routine that a call or invoke names, if its type is the routine's; otherwise NULL. */
+/* The routine that a call or invoke names, if its type is the routine's; otherwise NULL. The first
+ * sees only the caller's own module, and always gives the same. The second follows the name into
+ * other modules, to the definition that is in force now. */
 emi_routine *emi_direct_callee(emi_compiler *compiler, LLVMValueRef instruction);
+emi_routine *emi_present_callee(emi_compiler *compiler, LLVMValueRef instruction);
 bool emi_call_fits(emi_compiler *compiler, LLVMValueRef call, const emi_routine *callee);
 
 #endif

@@ -18,13 +18,34 @@ void emi_unit_begin(emi_unit *unit, emi_compiler *compiler, em_llvm_module *owne
                        .declarations = {.pool = pool}};
 }
 
+/* Whether the linker would take the name of another module's import for the same thing. */
+static bool suits_owner(const emi_unit *unit, const emi_symbol *symbol)
+{
+    const emi_symbol *own = emi_names_find(unit->owner->names, symbol->name);
+    return own == symbol || !own || own->local ||
+           (!own->defined && own->address == symbol->address);
+}
+
 /* Only a library's function keeps its name, so that LLVM knows strlen and not a namesake. */
 static const char *name_in_unit(emi_unit *unit, emi_symbol *symbol, bool function)
 {
-    if (!symbol->defined && (function || LLVMGetModuleInlineAsm(unit->module, &(size_t){0})[0]))
-        return symbol->name;
-    emi_append(unit->pool, &unit->symbols, symbol);
-    return emi_pool_print(unit->pool, EMI_SYMBOL_PREFIX "%u", unit->symbols.count - 1);
+    bool named = !symbol->defined &&
+                 (function || LLVMGetModuleInlineAsm(unit->module, &(size_t){0})[0]) &&
+                 !LLVMGetNamedFunction(unit->module, symbol->name) && suits_owner(unit, symbol);
+    if (!named || symbol->module != unit->owner)
+        emi_append(unit->pool, &unit->symbols, symbol);
+    return named ? symbol->name
+                 : emi_pool_print(unit->pool, EMI_SYMBOL_PREFIX "%u", unit->symbols.count - 1);
+}
+
+/* Modules that meet in a unit must share one declaration of each variable, or LLVM would take it
+ * for two. That of a library is known by its place, which no symbol's address can equal. */
+static const void *key_of(const emi_symbol *symbol, bool variable)
+{
+    if (symbol->defined || !symbol->address || !variable)
+        return symbol;
+    return symbol->thread_local ? (void *)~(symbol->tls.module << 40 | symbol->tls.offset)
+                                : symbol->address;
 }
 
 /* Hidden means within reach; the rest go through a pointer. */
@@ -34,7 +55,7 @@ static LLVMValueRef declared(emi_unit *unit, emi_symbol *symbol, LLVMValueRef gl
         LLVMSetVisibility(global, LLVMHiddenVisibility);
     if (symbol->weak)
         LLVMSetLinkage(global, LLVMExternalWeakLinkage);
-    emi_map_put(&unit->declarations, symbol, global);
+    emi_map_put(&unit->declarations, key_of(symbol, LLVMIsAGlobalVariable(global)), global);
     return global;
 }
 
@@ -47,6 +68,7 @@ static LLVMValueRef declare_function(emi_unit *unit, emi_symbol *symbol, LLVMVal
         if (!symbol->defined)
             emi_add_attribute(unit->compiler, function, "nonlazybind");
     }
+    emi_map_put(&unit->declarations, function, symbol);
     return declared(unit, symbol, function);
 }
 
@@ -67,13 +89,16 @@ static LLVMValueRef declare_variable(emi_unit *unit, emi_symbol *symbol, LLVMVal
     LLVMSetAlignment(variable, LLVMGetAlignment(source));
     LLVMSetGlobalConstant(variable, LLVMIsGlobalConstant(source));
     LLVMSetThreadLocal(variable, symbol->thread_local);
-    if (symbol->thread_local && symbol->defined && symbol->module->memory->image.tls_from_thread)
+    if (symbol->thread_local && symbol->defined && symbol->module == unit->owner &&
+        symbol->module->image->tls_from_thread)
         LLVMSetThreadLocalMode(variable, LLVMLocalExecTLSModel);
     else
         unit->position_independent |= symbol->thread_local;
     declared(unit, symbol, variable);
+    if (symbol->thread_local && symbol->module != unit->owner)
+        LLVMSetVisibility(variable, LLVMDefaultVisibility); /* not in our block of them */
 
-    LLVMValueRef value = LLVMGetInitializer(source);
+    LLVMValueRef value = symbol->defined || !symbol->given ? LLVMGetInitializer(source) : NULL;
     int budget = MOST_VISIBLE_PARTS;
     if (unit->tier == EMI_OPTIMIZED && value && LLVMIsGlobalConstant(source) &&
         unit->initializer_depth < 2 && is_short(value, &budget)) {
@@ -85,12 +110,28 @@ static LLVMValueRef declare_variable(emi_unit *unit, emi_symbol *symbol, LLVMVal
     return variable;
 }
 
+/* The optimiser learns more from a variable's definition than from another module's declaration. */
+static LLVMValueRef declare_symbol(emi_unit *unit, emi_symbol *named, LLVMValueRef global)
+{
+    emi_symbol *symbol = emi_definition_of(named);
+    bool variable = LLVMIsAGlobalVariable(global);
+    LLVMValueRef known = emi_map_get(&unit->declarations, key_of(symbol, variable));
+    LLVMValueRef namesake =
+        known || symbol->defined ? NULL : LLVMGetNamedFunction(unit->module, symbol->name);
+    const emi_symbol *other = namesake ? emi_map_get(&unit->declarations, namesake) : NULL;
+    if (known || (other && other->address == symbol->address))
+        return known ? known : namesake;
+    if (symbol != named && LLVMIsAGlobalVariable(global) && unit->tier == EMI_OPTIMIZED)
+        return emi_unit_constant(unit, emi_global_of(unit->compiler, symbol));
+    return variable ? declare_variable(unit, symbol, global)
+                    : declare_function(unit, symbol, global);
+}
+
 static LLVMValueRef declare(emi_unit *unit, LLVMValueRef global)
 {
     emi_symbol *symbol = emi_map_get(&unit->compiler->symbols, global);
     if (symbol)
-        return LLVMIsAGlobalVariable(global) ? declare_variable(unit, symbol, global)
-                                             : declare_function(unit, symbol, global);
+        return declare_symbol(unit, symbol, global);
     /* An intrinsic, which gets its attributes from its name. */
     const char *name = LLVMGetValueName2(global, &(size_t){0});
     LLVMValueRef known = LLVMGetNamedFunction(unit->module, name);
@@ -236,10 +277,7 @@ LLVMValueRef emi_unit_constant(emi_unit *unit, LLVMValueRef constant)
         return ours;
     emi_compiler *compiler = unit->compiler;
     const emi_symbol *symbol = global ? emi_map_get(&compiler->symbols, constant) : NULL;
-    ours = symbol ? emi_map_get(&unit->declarations, symbol) : NULL;
-    if (ours)
-        return ours;
-    if (LLVMIsAGlobalAlias(constant))
+    if (LLVMIsAGlobalAlias(constant) && symbol && symbol->defined)
         ours = emi_unit_constant(unit, LLVMAliasGetAliasee(constant));
     else if (global)
         ours = declare(unit, constant);

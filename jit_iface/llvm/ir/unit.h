@@ -10,6 +10,7 @@ typedef struct emi_product {
     uint32_t site;        /* of a loop entry, or EM_SITE_NONE */
     emi_routines regions; /* that it calls, each perhaps more than once */
     bool polls_at_start;  /* of a loop entry: its own loop has a poll */
+    emi_routines inlined; /* into it, each perhaps more than once */
     LLVMValueRef function;
     uint8_t *code; /* once linked, as is `bytes` */
     size_t bytes;
@@ -25,11 +26,12 @@ typedef struct emi_unit {
     bool loops;                 /* it has one that is worth the loop passes */
     unsigned initializer_depth; /* of constants that are being shown to the optimiser */
     emi_map constants;          /* from the source's to ours */
-    emi_map declarations;       /* from symbol */
+    emi_map declarations;       /* from symbol, and back from a function */
     EMI_LIST(emi_symbol *) symbols;
     EMI_LIST(emi_product) products;
     EMI_LIST(em_line) places; /* with line tables: what each line number in the unit stands for */
-    emi_span object;          /* once generated; aligned */
+    struct emi_allocation *allocation; /* once linked */
+    emi_span object;                   /* once generated; aligned */
 } emi_unit;
 
 /* In the object, our symbols and products go by these prefixes and their number in the unit. */

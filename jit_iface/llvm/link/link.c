@@ -1,5 +1,6 @@
 #include "jit_iface/llvm/link/link.h"
 
+#include "base/arith.h"
 #include "jit_iface/llvm/link/lines.h"
 #include "jit_iface/llvm/memory/libraries.h"
 #include "jit_iface/llvm/memory/stubs.h"
@@ -24,6 +25,8 @@ typedef struct linked_symbol {
     const emi_symbol *symbol; /* or NULL */
 } linked_symbol;
 
+enum { MARKS = 2 }; /* the entries of a block in the frame index, besides those of its functions */
+
 typedef enum area { IN_CODE, IN_DATA, IN_TLS, AREAS } area;
 
 typedef struct linker {
@@ -40,7 +43,7 @@ typedef struct linker {
     size_t set_bytes[AREAS]; /* before the zeros */
     size_t cell_bytes, frame_count;
     uintptr_t *placed; /* by section: its offset in its area, and then its address */
-    emi_image *image;
+    emi_image *image;  /* with the thread-locals */
     far_cell *next_cell;
     linked_symbol *linked;
 } linker;
@@ -153,13 +156,9 @@ static void lay_out(linker *link)
 
 static void place_sections(linker *link)
 {
-    emi_tier tier = link->unit->tier;
-    emi_extent code = link->extents[IN_CODE];
-    uint8_t *const starts[AREAS] = {emi_image_take(link->image, tier, code.bytes, code.alignment),
-                                    link->image->data, link->image->tls};
+    uint8_t *const starts[AREAS] = {link->unit->allocation->start, link->module->data,
+                                    link->image->tls};
     link->next_cell = (far_cell *)starts[IN_CODE];
-    emi_image_mark_frame(link->image, tier, starts[IN_CODE], EMI_FRAME_OF_STUB);
-    emi_image_mark_frame(link->image, tier, starts[IN_CODE] + link->cell_bytes, EMI_FRAME_UNKNOWN);
     for (size_t i = 0; i < link->section_count; i++) {
         const Elf64_Shdr *section = &link->sections[i];
         if (!(section->sh_flags & SHF_ALLOC))
@@ -186,10 +185,13 @@ static emi_symbol *symbol_named(const linker *link, const char *name)
     uint32_t number = number_in(name, EMI_SYMBOL_PREFIX, link->unit->symbols.count);
     if (number != EMI_NONE)
         return link->unit->symbols.items[number];
-    emi_symbol *symbol = emi_names_find(link->module->names, name);
-    if (!symbol)
-        symbol = emi_names_find(link->module->engine->names, name);
-    return symbol && !symbol->local ? symbol : NULL;
+    for (uint32_t i = 0; i < link->unit->symbols.count; i++) { /* an inlined module's imports */
+        emi_symbol *symbol = link->unit->symbols.items[i];
+        if (!symbol->defined && symbol->module != link->module && strcmp(symbol->name, name) == 0)
+            return symbol;
+    }
+    emi_symbol *symbol = emi_symbol_named_locked(link->module, name);
+    return symbol ? emi_definition_of(symbol) : NULL;
 }
 
 static void import_symbol(linker *link, const char *name, linked_symbol *linked)
@@ -217,16 +219,18 @@ static void export_symbol(linker *link, const char *name, const Elf64_Sym *entry
         product->bytes = entry->st_size;
     } else if (!unit->products.count) {
         emi_symbol *symbol = symbol_named(link, name); /* a variable, or top-level assembly */
-        if (symbol)
-            symbol->address = address;
-        if (symbol && symbol->thread_local)
+        if (!symbol || symbol->module != link->module)
+            return;
+        symbol->address = address;
+        symbol->assembled = !symbol->defined && ELF64_ST_BIND(entry->st_info) == STB_GLOBAL;
+        if (symbol->thread_local)
             symbol->tls = (emi_tls_index){0, (uintptr_t)(address - link->image->tls)};
     }
 }
 
 static far_cell cell_of(const linked_symbol *linked)
 {
-    if (linked->symbol && linked->symbol->thread_local)
+    if (linked->symbol && linked->symbol->thread_local && linked->symbol->address)
         return (far_cell){.tls = emi_tls_of(linked->symbol)};
     return (far_cell){.pointer = (void *)linked->address,
                       .jump = {0xff, 0x25, 0xf2, 0xff, 0xff, 0xff}}; /* jmp [rip - 14] */
@@ -271,8 +275,11 @@ static void relocate(const linker *link, const Elf64_Rela *entry, uint8_t *place
 {
     const linked_symbol *symbol = &link->linked[ELF64_R_SYM(entry->r_info)];
     uintptr_t addend = (uintptr_t)entry->r_addend, value = symbol->address + addend;
-    const emi_symbol *own = symbol->symbol && symbol->symbol->defined ? symbol->symbol : NULL;
-    const emi_image *data = &link->module->memory->image;
+    const emi_symbol *own =
+        symbol->symbol && symbol->symbol->defined && symbol->symbol->module == link->module
+            ? symbol->symbol
+            : NULL;
+    const emi_image *data = link->image;
     switch (ELF64_R_TYPE(entry->r_info)) {
     case R_X86_64_PC64:
         value -= (uintptr_t)place;
@@ -286,7 +293,7 @@ static void relocate(const linker *link, const Elf64_Rela *entry, uint8_t *place
         return;
     case R_X86_64_PLT32:
         if (own && own->routine && in_code && entry->r_addend == -4) {
-            emi_routine_link_call_locked(own->routine, place);
+            emi_routine_link_call_locked(own->routine, link->unit->allocation, place);
             return;
         }
         if (symbol->cell && symbol->address > INT32_MAX)
@@ -339,16 +346,10 @@ static void relocate_sections(const linker *link)
 
 /* ---- Telling the dynamic loader ---- */
 
-static const uint8_t *code_of(const uint8_t *fde)
-{
-    const uint8_t *field = fde + 2 * sizeof(uint32_t);
-    return field + (int32_t)word_at(field);
-}
-
 static int by_code(const void *left, const void *right)
 {
-    const uint8_t *a = code_of(*(const uint8_t *const *)left);
-    const uint8_t *b = code_of(*(const uint8_t *const *)right);
+    const uint8_t *a = emi_fde_code(*(const uint8_t *const *)left);
+    const uint8_t *b = emi_fde_code(*(const uint8_t *const *)right);
     return (a > b) - (a < b);
 }
 
@@ -358,15 +359,19 @@ static void index_frames(const linker *link, emi_span table)
     for (size_t i = 0; i < link->frame_count; i++)
         fdes[i] = next_fde(&table);
     qsort((void *)fdes, link->frame_count, sizeof *fdes, by_code);
-    for (size_t i = 0; i < link->frame_count; i++)
-        emi_image_add_frame(link->image, link->unit->tier, code_of(fdes[i]), fdes[i]);
+    const emi_allocation *code = link->unit->allocation;
+    emi_image_set_frames(code->image, link->unit->tier, code->block, code->granules,
+                         (size_t)(code->start - code->block) + link->cell_bytes, fdes,
+                         link->frame_count);
 }
 
 /* The function that a product is a version or a part of, if that is exported; otherwise "". */
 static const char *public_name(const emi_product *product)
 {
     const emi_routine *routine = emi_function_of(product->routine);
-    return routine->symbol->exported ? routine->symbol->name : "";
+    return routine->symbol->exported && !emi_shares_memory(emi_module_of(routine))
+               ? routine->symbol->name
+               : "";
 }
 
 void emi_unit_measure(emi_unit *unit, emi_image_plan *plan)
@@ -374,45 +379,61 @@ void emi_unit_measure(emi_unit *unit, emi_image_plan *plan)
     linker link = {.unit = unit, .file = unit->object.at};
     lay_out(&link);
     plan->least_code_bytes += link.extents[IN_CODE].bytes + link.extents[IN_CODE].alignment +
-                              link.frame_count * EMI_CODE_PER_ENTRY;
+                              (link.frame_count + MARKS) * EMI_GRANULE_BYTES;
     plan->data = link.extents[IN_DATA];
     plan->set_data = link.set_bytes[IN_DATA];
     plan->tls = link.extents[IN_TLS];
     plan->set_tls = link.set_bytes[IN_TLS];
 }
 
+/* The parent stands in for a user in another module, which has inlined it and may go first. */
+static void note_users_locked(const linker *link, const emi_product *product)
+{
+    for (uint32_t i = 0; i < product->regions.count; i++) {
+        emi_routine *region = product->regions.items[i];
+        em_llvm_module *module = emi_module_of(region);
+        module->pool.escape = link->unit->pool->escape;
+        if (module == link->module || !region->users.count)
+            emi_append(&module->pool, &region->users,
+                       module == link->module ? product->routine : region->parent);
+    }
+}
+
 void emi_unit_place(emi_unit *unit)
 {
-    enum { MARKS = 2 };
     em_llvm_module *module = unit->owner;
-    linker link = {.unit = unit, .module = module, .file = unit->object.at};
+    linker link = {.unit = unit, .module = module, .file = unit->object.at, .image = module->image};
     lay_out(&link);
-    size_t bytes = link.extents[IN_CODE].bytes + link.extents[IN_CODE].alignment;
+    emi_extent code = link.extents[IN_CODE]; /* which the products' names follow */
     for (uint32_t i = 0; i < unit->products.count; i++)
-        bytes += strlen(public_name(&unit->products.items[i])) + 1;
-    if (unit->products.count)
-        emi_module_lock_with_room(module, unit->pool, unit->tier, bytes,
-                                  MARKS + link.frame_count + unit->products.count);
+        code.bytes += strlen(public_name(&unit->products.items[i])) + 1;
+    code.bytes = emi_max(code.bytes, (MARKS + link.frame_count) * EMI_GRANULE_BYTES);
+    if (unit->products.count || emi_shares_memory(module))
+        emi_module_lock_with_room(module, unit->pool, unit->tier, code.bytes + code.alignment);
     else
         emi_module_lock(module, unit->pool);
-    link.image = module->memory->filling;
-    import_symbols(&link); /* first, as it may make stubs, and frames are indexed in order */
+    import_symbols(&link);
+    unit->allocation = emi_allocate_locked(module, unit->tier, code);
     place_sections(&link);
     define_symbols(&link);
     relocate_sections(&link);
     emi_span unwind_table = find_section(&link, ".eh_frame");
     index_frames(&link, unwind_table);
+    char *name = (char *)unit->allocation->start + link.extents[IN_CODE].bytes;
     for (uint32_t i = 0; i < unit->products.count; i++) {
         const emi_product *product = &unit->products.items[i];
-        if (*public_name(product))
-            emi_image_name(link.image, unit->tier, public_name(product), product->code,
-                           product->bytes);
-        for (uint32_t k = 0; k < product->regions.count; k++)
-            emi_append(&module->pool, &product->regions.items[k]->users, product->routine);
+        char *end = stpcpy(name, public_name(product));
+        if (*name)
+            emi_image_name(unit->allocation->image, name, product->code, product->bytes);
+        name = end + 1;
+        note_users_locked(&link, product);
     }
     emi_engine_unlock(module->engine);
     emi_announce(unit, find_section(&link, ".text").at, unwind_table,
                  find_section(&link, ".debug_line"));
+    emi_span maps = find_section(&link, ".llvm_stackmaps");
+    if (maps.at && module->engine->stack_maps)
+        module->engine->stack_maps(module->engine->context, module, maps.at, emi_span_length(maps));
 }
 
 static bool has_landing_pad(LLVMValueRef function)

@@ -6,9 +6,11 @@
 #include "jit_iface/llvm/ir/coverage.h"
 #include "jit_iface/llvm/link/link.h"
 #include "jit_iface/llvm/load/startup.h"
+#include "jit_iface/llvm/load/symbols.h"
 #include "jit_iface/llvm/memory/libraries.h"
 #include "jit_iface/llvm/memory/stubs.h"
 #include "jit_iface/llvm/runtime/runtime.h"
+#include "jit_iface/llvm/state/lifetime.h"
 #include "jit_iface/llvm/threads/threads.h"
 
 #include <llvm-c/BitReader.h>
@@ -22,9 +24,11 @@ typedef struct loader {
     char *split; /* bitcode to load in place of the module's, as is `split_bytes` */
     size_t split_bytes;
     uint8_t *next_stub;
+    size_t shared_bytes; /* that it needs in the engine's images */
+    bool paused;
     em_status status;
     char reason[512];
-    em_status (*request)(em_llvm_module *module); /* see ask_caller(); NULL when the load is over */
+    em_status (*request)(struct loader *load); /* see ask_caller(); NULL when the load is over */
     sem_t asked, answered;
 } loader;
 
@@ -38,36 +42,37 @@ static void await(sem_t *semaphore)
 
 /* The thread that asked for the load may hold the dynamic loader's lock, as in a library's
  * constructor. So it is the one to do whatever takes that lock. */
-static void ask_caller(loader *load, em_status (*request)(em_llvm_module *module))
+static em_status ask_caller(loader *load, em_status (*request)(loader *load))
 {
     load->request = request;
     sem_post(&load->asked);
     await(&load->answered);
-    if (load->status != EM_OK)
-        emi_abandon(&load->compiler->scratch, load->status, "%s", load->reason);
+    return load->status == EM_OK ? EM_OK : emi_fail(load->status, "%s", load->reason);
 }
 
 static void serve_requests(loader *load)
 {
     for (await(&load->asked); load->request; await(&load->asked)) {
-        load->status = load->request(load->module);
+        load->status = load->request(load);
         snprintf(load->reason, sizeof load->reason, "%s", em_last_error());
         sem_post(&load->answered);
     }
 }
 
-static em_status import_symbols(em_llvm_module *module)
+static em_status import_symbols(loader *load)
 {
-    em_status status = EM_OK;
-    for (uint32_t i = 0; i < module->symbol_count && status == EM_OK; i++)
-        if (!module->symbols[i].defined)
-            status = emi_symbol_import(&module->symbols[i]);
-    return status;
+    return emi_symbols_import(load->module);
 }
 
-static em_status open_image(em_llvm_module *module)
+static em_status make_room(loader *load)
 {
-    return emi_image_open(&module->memory->image, module->is_program, &module->engine->allocator);
+    return emi_memory_prepare(load->module, load->shared_bytes);
+}
+
+static em_status open_image(loader *load)
+{
+    em_llvm_module *module = load->module;
+    return emi_image_open(module->image, module->is_program, &module->engine->allocator);
 }
 
 /* ---- Coroutines ---- */
@@ -92,7 +97,7 @@ static void split_coroutines(loader *load)
     memcpy(load->split, LLVMGetBufferStart(compiler->object), load->split_bytes);
 }
 
-/* ---- Symbols ---- */
+/* ---- Stubs and late symbols ---- */
 
 /* The alignment of a global's stub, which is also the most room that it takes; 0 if it has none. */
 static size_t stub_room(LLVMValueRef global)
@@ -103,57 +108,11 @@ static size_t stub_room(LLVMValueRef global)
     return alignment > EMI_STUB_BYTES ? alignment : EMI_STUB_BYTES;
 }
 
-static void count_global(void *context, LLVMValueRef global)
-{
-    em_llvm_module *module = context;
-    module->symbol_count++;
-    module->stub_bytes += stub_room(global);
-}
-
 static uint8_t *take_stub(loader *load, LLVMValueRef global)
 {
     uint8_t *stub = load->next_stub + (-(uintptr_t)load->next_stub & (stub_room(global) - 1));
     load->next_stub = stub + EMI_STUB_BYTES;
     return stub;
-}
-
-/* A library's variable is the only one, but we compile our own copy of its inline functions. */
-static bool is_borrowed(LLVMValueRef global)
-{
-    return LLVMGetLinkage(global) == LLVMAvailableExternallyLinkage && !LLVMIsAFunction(global);
-}
-
-static void describe_symbol(loader *load, uint32_t index)
-{
-    em_llvm_module *module = load->module;
-    emi_symbol *symbol = &module->symbols[index];
-    LLVMValueRef global = load->source->globals[index];
-    LLVMLinkage linkage = LLVMGetLinkage(global);
-    const char *name = LLVMGetValueName2(global, &(size_t){0});
-    name += name[0] == '\1'; /* the mark of a name that asm("...") gave */
-    *symbol =
-        (emi_symbol){.module = module,
-                     .name = *name ? emi_pool_print(&module->pool, "%s", name)
-                                   : emi_pool_print(&module->pool, "%u", index),
-                     .index = index,
-                     .defined = !LLVMIsDeclaration(global) && !is_borrowed(global),
-                     .local = linkage == LLVMInternalLinkage || linkage == LLVMPrivateLinkage,
-                     .weak = linkage == LLVMExternalWeakLinkage,
-                     .thread_local = LLVMIsAGlobalVariable(global) && LLVMIsThreadLocal(global)};
-    symbol->exported = symbol->defined && !symbol->local &&
-                       linkage != LLVMAvailableExternallyLinkage &&
-                       LLVMGetVisibility(global) != LLVMHiddenVisibility;
-    module->is_program |= symbol->defined && !symbol->local && strcmp(name, "main") == 0;
-
-    const emi_symbol *given = symbol->defined ? NULL : emi_names_find(module->engine->names, name);
-    symbol->given = given;
-    if (given)
-        symbol->address = given->address;
-    emi_names_add(&module->names, &module->pool, symbol);
-
-    if (symbol->defined && !symbol->local && strcmp(name, "free") == 0)
-        emi_abandon(&module->pool, EM_ERR_UNSUPPORTED,
-                    "the module replaces malloc and free, which it has to share with the process");
 }
 
 /* Needs the image. */
@@ -167,62 +126,10 @@ static void place_symbol(loader *load, emi_symbol *symbol)
         symbol->address = own;
     if (symbol->defined && LLVMIsAFunction(global))
         emi_routine_create_locked(symbol, take_stub(load, global));
-    if (LLVMIsAGlobalIFunc(global)) /* it becomes a jump as the module starts */
+    if (symbol->defined && LLVMIsAGlobalIFunc(global)) /* it becomes a jump as the module starts */
         symbol->address = take_stub(load, global);
-}
-
-/* Assembly may name a static that is marked as used. */
-static void expose_used(const loader *load, const char *table)
-{
-    LLVMValueRef used = emi_table_named(load->source, table);
-    for (int i = 0; used && i < LLVMGetNumOperands(used); i++) {
-        emi_symbol *symbol =
-            emi_map_get(&load->compiler->symbols, LLVMGetOperand(used, (unsigned)i));
-        if (symbol)
-            symbol->local = false;
-    }
-}
-
-static void create_symbols(loader *load)
-{
-    em_llvm_module *module = load->module;
-    emi_each_global(load->source->ir, count_global, module);
-    emi_module_lock(module, &load->compiler->scratch);
-    module->symbols = emi_take(&module->pool, emi_symbol, module->symbol_count);
-    emi_source_index(load->source);
-    for (uint32_t i = 0; i < module->symbol_count; i++)
-        describe_symbol(load, i);
-    emi_engine_unlock(module->engine);
-    ask_caller(load, import_symbols);
-    for (uint32_t i = 0; i < module->symbol_count; i++)
-        module->symbols[i].defined |=
-            is_borrowed(load->source->globals[i]) && !module->symbols[i].address;
-    expose_used(load, "llvm.used");
-    expose_used(load, "llvm.compiler.used");
-}
-
-/* A declaration that nothing uses is no error, and only the bodies can tell. */
-static void check_undefined(loader *load)
-{
-    emi_compiler *compiler = load->compiler;
-    const em_llvm_module *module = load->module;
-    const char *first = NULL;
-    uint32_t count = 0;
-    for (uint32_t i = 0, read = 0; i < module->symbol_count; i++) {
-        const emi_symbol *symbol = &module->symbols[i];
-        if (symbol->defined || symbol->weak || symbol->address)
-            continue;
-        for (; read < module->symbol_count; read++)
-            if (module->symbols[read].routine)
-                emi_read_function(compiler, load->source->globals[read]);
-        if (LLVMGetFirstUse(load->source->globals[i]) && !count++)
-            first = symbol->name;
-    }
-    if (count > 1)
-        emi_abandon(&compiler->scratch, EM_ERR_NOT_FOUND, "undefined symbol %s, and %u more", first,
-                    count - 1);
-    if (count)
-        emi_abandon(&compiler->scratch, EM_ERR_NOT_FOUND, "undefined symbol %s", first);
+    if (symbol->definition)
+        symbol->address = symbol->definition->address;
 }
 
 /* The code generator adds calls for these attributes: of the function that is given here, or else
@@ -241,10 +148,10 @@ static void check_late_symbol(const loader *load, const emi_symbol *user, const 
     if (!callee && (!length || (length == 10 && memcmp(value, "inline-asm", length) == 0)))
         return;
     const char *name = callee ? callee : emi_pool_print(pool, "%.*s", (int)length, value);
-    const emi_symbol *symbol = emi_names_find(load->module->names, name);
-    if (!symbol)
-        symbol = emi_names_find(load->module->engine->names, name);
-    if (!(symbol && !symbol->local ? symbol->address : emi_find_late(load->module->engine, name)))
+    emi_engine_lock(load->module->engine, NULL);
+    const emi_symbol *symbol = emi_symbol_named_locked(load->module, name);
+    emi_engine_unlock(load->module->engine);
+    if (!(symbol ? symbol->address : emi_find_late(load->module->engine, name)))
         emi_abandon(pool, EM_ERR_NOT_FOUND, "undefined symbol %s, which %s needs for \"%s\"", name,
                     user->name, attribute);
 }
@@ -300,18 +207,37 @@ static void define_variable(emi_unit *unit, emi_symbol *symbol, bool keep_name)
         LLVMSetValueName2(emi_unit_constant(unit, variable), symbol->name, strlen(symbol->name));
 }
 
-static void reserve_image(loader *load, emi_unit *data)
+static void plan_exports(const em_llvm_module *module, emi_image_plan *plan)
+{
+    for (uint32_t i = 0; i < module->symbol_count; i++) {
+        plan->exports += module->symbols[i].exported;
+        if (module->symbols[i].exported)
+            plan->least_code_bytes += strlen(module->symbols[i].name) + 1;
+    }
+}
+
+static void take_memory(loader *load, emi_image_plan plan)
 {
     em_llvm_module *module = load->module;
-    emi_image_plan plan = {.least_code_bytes = module->stub_bytes};
-    emi_unit_measure(data, &plan);
-    for (uint32_t i = 0; i < module->symbol_count; i++) {
-        plan.exports += module->symbols[i].exported;
-        if (module->symbols[i].exported)
-            plan.least_code_bytes += strlen(module->symbols[i].name) + 1;
+    emi_pool *pool = &load->compiler->scratch;
+    for (uint32_t i = 0; i < module->symbol_count; i++)
+        module->stub_bytes += stub_room(load->source->globals[i]);
+    plan.least_code_bytes += module->stub_bytes;
+    if (module->is_first || module->is_program || !emi_memory_can_share(&plan)) {
+        plan_exports(module, &plan);
+        emi_memory_reserve(module, pool, plan);
+        emi_module_lock(module, pool);
+        module->data = module->image->data;
+    } else {
+        load->shared_bytes = plan.least_code_bytes + plan.data.bytes + plan.data.alignment;
+        emi_require(pool, ask_caller(load, make_room));
+        emi_module_lock_with_room(module, pool, EMI_DATA_ARENA, load->shared_bytes);
+        module->data = plan.data.bytes
+                           ? emi_allocate_locked(module, EMI_DATA_ARENA, plan.data)->start
+                           : module->image->data;
     }
-    emi_memory_reserve(module, data->pool, plan);
-    emi_module_lock(module, data->pool);
+    module->data_set_end = module->data + plan.set_data;
+    module->data_end = module->data + plan.data.bytes;
     emi_stubs_create_locked(module);
     load->next_stub = module->stubs;
     for (uint32_t i = 0; i < module->symbol_count; i++)
@@ -334,25 +260,48 @@ static void link_data(loader *load)
     for (uint32_t i = 0; i < module->symbol_count; i++)
         define_variable(&unit, &module->symbols[i], length > 0);
     unit.position_independent = false;
-    emi_unit_generate(&unit);
-    reserve_image(load, &unit);
-    emi_unit_place(&unit);
+    emi_image_plan plan = {0};
+    bool has_data = length || LLVMGetFirstGlobal(unit.module);
+    if (has_data) {
+        emi_unit_generate(&unit);
+        emi_unit_measure(&unit, &plan);
+    }
+    take_memory(load, plan);
+    if (has_data)
+        emi_unit_place(&unit);
     for (uint32_t i = 0; i < module->symbol_count; i++)
-        if (LLVMIsAGlobalAlias(load->source->globals[i]))
+        if (module->symbols[i].defined && LLVMIsAGlobalAlias(load->source->globals[i]))
             module->symbols[i].address = emi_address_of(load->source, load->source->globals[i]);
 }
 
-static void export_symbol(const loader *load, const emi_symbol *symbol)
+static void export_symbol(const loader *load, const emi_symbol *symbol, const char *name)
 {
     LLVMValueRef global = load->source->globals[symbol->index];
-    emi_image *image = &load->module->memory->image;
+    emi_image *image = load->module->image;
     if (LLVMGetTypeKind(LLVMGlobalGetValueType(global)) == LLVMFunctionTypeKind)
-        emi_image_export(image, symbol->name, STT_FUNC, (uintptr_t)symbol->address, EMI_STUB_BYTES);
+        emi_image_export(image, name, STT_FUNC, (uintptr_t)symbol->address, EMI_STUB_BYTES);
     else if (symbol->thread_local)
-        emi_image_export(image, symbol->name, STT_TLS, symbol->tls.offset, 0);
+        emi_image_export(image, name, STT_TLS, symbol->tls.offset, 0);
     else
-        emi_image_export(image, symbol->name, STT_OBJECT, (uintptr_t)symbol->address,
+        emi_image_export(image, name, STT_OBJECT, (uintptr_t)symbol->address,
                          emi_variable_bytes(load->source, global));
+}
+
+static void export_symbols(const loader *load)
+{
+    em_llvm_module *module = load->module;
+    emi_image_plan plan = {0};
+    plan_exports(module, &plan);
+    emi_module_lock(module, &load->compiler->scratch);
+    char *name = (char *)emi_code_take_locked(module, EMI_BASELINE, plan.least_code_bytes, 1);
+    emi_engine_unlock(module->engine);
+    for (uint32_t i = 0; i < module->symbol_count; i++) {
+        if (!module->symbols[i].exported || !module->symbols[i].address)
+            continue;
+        char *end = stpcpy(name, module->symbols[i].name);
+        export_symbol(load, &module->symbols[i], name);
+        name = end + 1;
+    }
 }
 
 /* ---- Methods ---- */
@@ -376,42 +325,42 @@ static void register_routine(loader *load, emi_routine *routine)
     emi_coverage_counters(compiler, routine, &graph, &(uint32_t){0});
 }
 
-static void announce_stubs(const em_llvm_module *module)
-{
-    em_code code = {.size = sizeof code,
-                    .start = module->stubs,
-                    .bytes = module->stub_bytes + EMI_STUB_BYTES,
-                    .kind = EM_CODE_TRAMPOLINE,
-                    .name = "em_llvm_stubs",
-                    .frame = EM_FRAME_NONE};
-    em_code_register(em_manager_observer(module->engine->manager), &code);
-}
+/* ---- The steps ---- */
 
-static void load_module(emi_compiler *compiler, void *context)
+static void read_module(emi_compiler *compiler, void *context)
 {
     static const char flag[] = "Debug Info Version";
+    loader *load = context;
+    load->compiler = compiler;
+    emi_source *source = emi_source_of(compiler, load->module);
+    load->module->has_debug_info = LLVMGetModuleFlag(source->ir, flag, sizeof flag - 1);
+    if (!load->split && LLVMGetNamedFunction(source->ir, "llvm.coro.begin"))
+        split_coroutines(load);
+    else
+        emi_symbols_create(source);
+}
+
+static void link_module(emi_compiler *compiler, void *context)
+{
     loader *load = context;
     em_llvm_module *module = load->module;
     load->compiler = compiler;
     load->source = emi_source_of(compiler, module);
-    if (!load->split && LLVMGetNamedFunction(load->source->ir, "llvm.coro.begin")) {
-        split_coroutines(load);
-        return;
-    }
-    module->has_debug_info = LLVMGetModuleFlag(load->source->ir, flag, sizeof flag - 1);
-    create_symbols(load);
     link_data(load);
-    check_undefined(load);
+    emi_symbols_check(load->source);
     check_late_symbols(load);
     emi_startup_list(load->source, &load->startup);
-    ask_caller(load, open_image);
-    for (uint32_t i = 0; i < module->symbol_count; i++)
-        if (module->symbols[i].exported && module->symbols[i].address)
-            export_symbol(load, &module->symbols[i]);
+    if (!emi_shares_memory(module)) {
+        emi_require(&compiler->scratch, ask_caller(load, open_image));
+        export_symbols(load);
+    }
+    /* A warm start queues methods as they are registered, which is before they can be compiled. */
+    em_manager_pause(module->engine->manager);
+    load->paused = true;
     for (uint32_t i = 0; i < module->symbol_count; i++)
         if (module->symbols[i].routine)
             register_routine(load, module->symbols[i].routine);
-    announce_stubs(module);
+    emi_stubs_announce(module);
 }
 
 /* Runs on a thread of its own, so that LLVM's memory is not from the caller's arena of malloc. A
@@ -420,16 +369,19 @@ static void *read_and_link(void *context)
 {
     loader *load = context;
     em_llvm_module *module = load->module;
-    load->status = emi_with_compiler(module->engine, EMI_BASELINE, load_module, load);
+    em_llvm *engine = module->engine;
+    em_status status = emi_with_compiler(engine, EMI_BASELINE, read_module, load);
     if (load->split) {
-        emi_compilers_release(module->engine);
-        emi_free(&module->engine->allocator, module->bitcode);
-        module->bitcode = load->split;
-        module->bitcode_bytes = load->split_bytes;
-        load->status = emi_with_compiler(module->engine, EMI_BASELINE, load_module, load);
+        emi_module_set_bitcode(module, load->split, load->split_bytes);
+        status = emi_with_compiler(engine, EMI_BASELINE, read_module, load);
     }
-    if (load->status == EM_OK && module->engine->cache)
+    if (status == EM_OK)
+        status = ask_caller(load, import_symbols);
+    if (status == EM_OK)
+        status = emi_with_compiler(engine, EMI_BASELINE, link_module, load);
+    if (status == EM_OK && engine->cache)
         emi_cache_restore(module);
+    load->status = status;
     snprintf(load->reason, sizeof load->reason, "%s", em_last_error());
     load->request = NULL;
     sem_post(&load->asked);
@@ -438,15 +390,11 @@ static void *read_and_link(void *context)
 
 em_status emi_load(em_llvm_module *module)
 {
-    /* A warm start queues methods as they are registered, which is before they can be compiled. */
     loader load = {.module = module};
-    em_manager_pause(module->engine->manager);
     pthread_t thread;
     sem_init(&load.asked, 0, 0);
     sem_init(&load.answered, 0, 0);
-    em_status status = emi_add_runtime_libraries(module->engine);
-    if (status == EM_OK)
-        status = emi_runtime_start(module);
+    em_status status = emi_runtime_start(module);
     if (status == EM_OK)
         status = emi_thread_start(&thread, "em-load", read_and_link, &load);
     if (status == EM_OK) {
@@ -457,10 +405,13 @@ em_status emi_load(em_llvm_module *module)
         status = emi_fail(load.status, "%s", load.reason);
     if (status == EM_OK)
         status = emi_threads_start(module->engine);
+    if (status == EM_OK)
+        status = emi_symbols_publish(module);
+    if (load.paused)
+        em_manager_resume(module->engine->manager);
     if (status != EM_OK)
         return status;
-    module->loaded = true;
-    em_manager_resume(module->engine->manager);
     emi_startup_run(module, &load.startup);
+    emi_redefinitions_apply(module);
     return EM_OK;
 }

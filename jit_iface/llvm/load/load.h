@@ -4,7 +4,8 @@
 
 #include "jit_iface/llvm/state/module.h"
 
-/* Makes module->bitcode runnable, and runs its constructors. */
+/* Makes module->bitcode runnable, and runs its constructors. After a failure the module can only be
+ * unloaded; after EM_ERR_BUSY, another can be made to try again. */
 em_status emi_load(em_llvm_module *module);
 
 #endif

@@ -194,7 +194,7 @@ void emi_startup_list(const emi_source *source, emi_startup *startup)
     for (uint32_t i = 0; i < source->module->symbol_count; i++) {
         refuse_old_sections(source, &source->module->symbols[i]);
         LLVMValueRef ifunc = LLVMIsAGlobalIFunc(source->globals[i]);
-        if (ifunc)
+        if (ifunc && source->module->symbols[i].defined)
             add_structor(source, &startup->resolvers, 0, i,
                          emi_address_of(source, LLVMGetGlobalIFuncResolver(ifunc)));
     }
@@ -208,9 +208,8 @@ void emi_startup_list(const emi_source *source, emi_startup *startup)
 void emi_startup_run(em_llvm_module *module, const emi_startup *startup)
 {
     enum { FLUSH_TO_ZERO = 0x8000, DENORMALS_ARE_ZERO = 0x40 };
-    if (module->memory->image.tls_index
-            ->module) /* now, rather than in a signal handler: it may allocate */
-        __tls_get_addr(module->memory->image.tls_index);
+    if (module->image->tls_index->module) /* now, not in a signal handler: it may allocate */
+        __tls_get_addr(module->image->tls_index);
     EMI_WINDOW(EMI_OPEN_ALL);
     if (module->engine->linked)
         module->engine->linked(module->engine);

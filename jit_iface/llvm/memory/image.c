@@ -1,7 +1,7 @@
 /* Images: shared objects that are written to a memfd, and then go on growing in memory.
  *
  *     head      ELF headers, needed libraries, hash table, thread-locals' values   the file
- *     code      symbol table, tier 0, frame index, tier 1                          anonymous
+ *     code      symbols, holes, tier 0, frame index, tier 1                        anonymous
  *     data      variables with a value, and without                                anonymous
  *
  * The loader gives a thread its thread-locals as it opens an object, and their values may be
@@ -10,8 +10,9 @@
  * The frame index is PT_GNU_EH_FRAME's sorted table, which unwinders search with no lock. Its
  * entries are offsets from itself, so tier 0's are negative and tier 1's positive. The first half
  * starts as zeros, which sort between the two, and tier 0 fills it from the front; tier 1 appends
- * to the second half. A new entry is above all code of its tier that can be running, so a search
- * for such code goes the same way whether or not it sees the entry. */
+ * to the second half. Each granule of code has one entry, which always points into the block that
+ * the granule is part of. So a search for running code, which is in another block, goes the same
+ * way whether or not it sees a change. */
 #include "jit_iface/llvm/memory/image.h"
 
 #include "base/alloc.h"
@@ -30,6 +31,9 @@
 
 enum { PAGE_BYTES = 4096, MOST_BYTES = 1 << 30, FIXED_TAGS = 11 };
 enum { HEAD, CODE, DATA, DYNAMIC, FRAMES, STACK, TLS, SEGMENTS };
+
+/* What an address means to an unwinder, when no table of a unit says. */
+typedef enum frame_kind { FRAME_UNKNOWN, FRAME_OF_STUB } frame_kind;
 
 typedef struct emi_frame_index {
     uint8_t version, encodings[3];
@@ -54,7 +58,7 @@ typedef struct emi_image_head {
         uint32_t length, cie;
         int32_t start;
         uint32_t bytes, no_instructions[2];
-    } fdes[2];          /* by emi_frame_kind */
+    } fdes[2];          /* by frame_kind */
     uint64_t last_word; /* a zero ends the unwind table */
     Elf64_Dyn dynamic[];
 } emi_image_head;
@@ -68,7 +72,7 @@ static size_t round_up(size_t value, size_t alignment)
 
 /* Where each part starts. */
 typedef struct layout {
-    size_t hash, strings, tls, symbols, arenas[EMI_TIERS], frames, data, end;
+    size_t hash, strings, tls, symbols, holes, arenas[EMI_TIERS], frames, data, end;
     size_t code_bytes, alignment;
     uint32_t capacity;
 } layout;
@@ -76,7 +80,7 @@ typedef struct layout {
 static layout lay_out(const emi_image_plan *plan, size_t code_bytes)
 {
     layout at = {.code_bytes = round_up(code_bytes, PAGE_BYTES), .alignment = PAGE_BYTES};
-    at.capacity = (uint32_t)(at.code_bytes / EMI_CODE_PER_ENTRY);
+    at.capacity = (uint32_t)(at.code_bytes / EMI_GRANULE_BYTES);
     if (plan->data.alignment > at.alignment)
         at.alignment = plan->data.alignment;
     if (plan->tls.alignment > at.alignment)
@@ -88,13 +92,13 @@ static layout lay_out(const emi_image_plan *plan, size_t code_bytes)
         at.tls += strlen(plan->needed[i]) + 1;
     at.tls = round_up(at.tls, plan->tls.alignment);
     at.symbols = round_up(at.tls + plan->set_tls, PAGE_BYTES);
-    at.arenas[EMI_BASELINE] =
-        round_up(at.symbols + (names + entries) * sizeof(Elf64_Sym), PAGE_BYTES);
+    at.holes = at.symbols + (names + entries) * sizeof(Elf64_Sym);
+    at.arenas[EMI_BASELINE] = round_up(at.holes + EMI_ARENAS * (size_t)at.capacity, PAGE_BYTES);
     at.frames = at.arenas[EMI_BASELINE] + at.code_bytes;
     at.arenas[EMI_OPTIMIZED] = round_up(
         at.frames + sizeof(emi_frame_index) + entries * sizeof(struct frame_entry), PAGE_BYTES);
     at.data = round_up(at.arenas[EMI_OPTIMIZED] + at.code_bytes, at.alignment);
-    at.end = at.data + plan->data.bytes + 1;
+    at.end = at.data + (plan->shares_data ? at.code_bytes : plan->data.bytes) + 1;
     return at;
 }
 
@@ -228,7 +232,7 @@ static void write_frames(const emi_image *image)
         head->fdes[kind].cie = (uint32_t)distance(head->cie, &head->fdes[kind].cie);
         head->fdes[kind].start = distance(&head->fdes[kind].start, image->symbols);
     }
-    head->fdes[EMI_FRAME_OF_STUB].bytes = (uint32_t)distance(image->symbols, image->data);
+    head->fdes[FRAME_OF_STUB].bytes = (uint32_t)distance(image->symbols, image->data);
     *image->frames = (emi_frame_index){1,
                                        {PCREL_SDATA4, UDATA4, DATAREL_SDATA4},
                                        distance(&image->frames->eh_frame, head->cie),
@@ -275,9 +279,13 @@ em_status emi_image_reserve(emi_image *image, const emi_image_plan *plan)
     image->data_set_end = image->data + plan->set_data;
     image->end = start + at.end;
     image->capacity = at.capacity;
-    for (size_t tier = 0; tier < EMI_TIERS; tier++) {
-        uint8_t *code = start + at.arenas[tier];
-        image->arenas[tier] = (emi_arena){.start = code, .next = code, .end = code + at.code_bytes};
+    image->names_left = EMI_TIERS * at.capacity;
+    for (size_t i = 0; i < (plan->shares_data ? EMI_ARENAS : EMI_TIERS); i++) {
+        uint8_t *first = i < EMI_TIERS ? start + at.arenas[i] : image->data;
+        image->arenas[i] = (emi_arena){.start = first,
+                                       .next = first,
+                                       .end = first + at.code_bytes,
+                                       .holes = start + at.holes + i * at.capacity};
     }
     write_headers(image, plan, &at);
     write_dynamic(image, plan, &at);
@@ -342,8 +350,9 @@ em_status emi_image_open(emi_image *image, bool global, const em_allocator *allo
     const emi_arena *arena = &image->arenas[EMI_BASELINE];
     void *const starts[PIECES] = {arena->start, image->frames, image->data};
     const size_t sizes[PIECES] = {(size_t)(arena->next - arena->start),
-                                  sizeof *image->frames +
-                                      arena->frame_count * sizeof(struct frame_entry),
+                                  sizeof *image->frames + (size_t)(arena->next - arena->start) /
+                                                              EMI_GRANULE_BYTES *
+                                                              sizeof(struct frame_entry),
                                   (size_t)(image->data_set_end - image->data)};
     uint8_t *copy = emi_new(allocator, uint8_t, sizes[0] + sizes[1] + sizes[2]);
     if (!copy)
@@ -367,47 +376,105 @@ void emi_image_close(emi_image *image)
 
 /* ---- Growing ---- */
 
-bool emi_image_has_room(const emi_image *image, emi_tier tier, size_t bytes, size_t entries)
+bool emi_image_has_room(const emi_image *image, unsigned arena, size_t bytes)
 {
-    const emi_arena *arena = &image->arenas[tier];
-    return bytes <= (size_t)(arena->end - arena->next) &&
-           arena->frame_count + entries <= image->capacity &&
-           arena->name_count + entries <= image->capacity;
+    return bytes <= (size_t)(image->arenas[arena].end - image->arenas[arena].next);
 }
 
-uint8_t *emi_image_take(emi_image *image, emi_tier tier, size_t bytes, size_t alignment)
+static size_t granule_of(const emi_arena *arena, const uint8_t *address)
 {
-    emi_arena *arena = &image->arenas[tier];
-    uint8_t *start = (uint8_t *)round_up((uintptr_t)arena->next, alignment);
-    arena->next = start + bytes;
-    return start;
+    return (size_t)(address - arena->start) / EMI_GRANULE_BYTES;
 }
 
-void emi_image_add_frame(emi_image *image, emi_tier tier, const void *start, const void *fde)
+/* Sets the entries of a block from number `first` on. */
+static void set_entries(emi_image *image, emi_tier tier, const uint8_t *block, size_t first,
+                        size_t end, const void *start, const void *fde)
 {
     emi_frame_index *index = image->frames;
-    uint32_t *count = &image->arenas[tier].frame_count;
-    struct frame_entry *entry = &index->entries[tier * image->capacity + *count];
-    if (*count && entry[-1].fde == distance(index, fde))
-        return;
-    entry->fde = distance(index, fde);
-    __atomic_store_n(&entry->start, distance(index, start), __ATOMIC_RELEASE);
-    ++*count;
-    if (tier == EMI_OPTIMIZED)
-        __atomic_store_n(&index->count, image->capacity + *count, __ATOMIC_RELEASE);
+    struct frame_entry *entries =
+        &index->entries[(size_t)tier * image->capacity + granule_of(&image->arenas[tier], block)];
+    for (size_t i = first; i < end; i++) {
+        entries[i].fde = distance(index, fde);
+        __atomic_store_n(&entries[i].start, distance(index, start), __ATOMIC_RELEASE);
+    }
 }
 
-void emi_image_mark_frame(emi_image *image, emi_tier tier, const void *start, emi_frame_kind kind)
+/* The lowest that is long enough, or NULL. */
+static uint8_t *take_hole(emi_arena *arena, size_t granules)
 {
-    emi_image_add_frame(image, tier, start, &image->head->fdes[kind]);
+    if (arena->hole_count < granules)
+        return NULL;
+    uint8_t *at = arena->holes, *end = at + granule_of(arena, arena->next);
+    while ((at = memchr(at, 1, (size_t)(end - at))) && granules <= (size_t)(end - at)) {
+        uint8_t *used = memchr(at, 0, granules);
+        if (!used) {
+            memset(at, 0, granules);
+            arena->hole_count -= granules;
+            return arena->start + (at - arena->holes) * EMI_GRANULE_BYTES;
+        }
+        at = used;
+    }
+    return NULL;
 }
 
-/* dladdr() reads every symbol up to the count in the hash table, whether or not it is hashed. */
-static uint32_t add_symbol(emi_image *image, emi_tier tier, const char *text, unsigned type,
-                           uintptr_t value, size_t bytes)
+uint8_t *emi_image_take(emi_image *image, unsigned arena, size_t granules)
 {
-    size_t length = strlen(text) + 1;
-    const char *name = memcpy(emi_image_take(image, tier, length, 1), text, length);
+    emi_arena *from = &image->arenas[arena];
+    uint8_t *block = take_hole(from, granules);
+    if (!block) {
+        if (!emi_image_has_room(image, arena, granules * EMI_GRANULE_BYTES))
+            return NULL;
+        block = from->next;
+        from->next += granules * EMI_GRANULE_BYTES;
+    }
+    if (arena != EMI_DATA_ARENA)
+        set_entries(image, arena, block, 0, granules, block, &image->head->fdes[FRAME_OF_STUB]);
+    if (arena == EMI_OPTIMIZED)
+        __atomic_store_n(&image->frames->count,
+                         image->capacity + (uint32_t)granule_of(from, from->next),
+                         __ATOMIC_RELEASE);
+    return block;
+}
+
+/* Whole pages go back to the system, which gives them again as zeros. */
+static void clear(uint8_t *start, uint8_t *end)
+{
+    uint8_t *low = (uint8_t *)round_up((uintptr_t)start, PAGE_BYTES);
+    uint8_t *high = end - (uintptr_t)end % PAGE_BYTES;
+    if (low < high && madvise(low, (size_t)(high - low), MADV_DONTNEED) == 0) {
+        memset(high, 0, (size_t)(end - high));
+        end = low;
+    }
+    memset(start, 0, (size_t)(end - start));
+}
+
+void emi_image_give_back(emi_image *image, unsigned arena, uint8_t *block, size_t granules)
+{
+    emi_arena *to = &image->arenas[arena];
+    size_t bytes = granules * EMI_GRANULE_BYTES;
+    for (uint32_t i = image->hash[0]; i < image->hash[1]; i++) /* those after the exports */
+        if (image->symbols[i].st_value - (uintptr_t)block < bytes)
+            __atomic_store_n(&image->symbols[i].st_name, UINT32_MAX, __ATOMIC_RELAXED);
+    clear(block, block + bytes);
+    memset(to->holes + granule_of(to, block), 1, granules);
+    to->hole_count += granules;
+}
+
+void emi_image_set_frames(emi_image *image, emi_tier tier, uint8_t *block, size_t granules,
+                          size_t stub_bytes, const uint8_t *const *fdes, size_t count)
+{
+    set_entries(image, tier, block, 1, count ? 2 : granules, block + stub_bytes,
+                &image->head->fdes[FRAME_UNKNOWN]);
+    for (size_t i = 0; i < count; i++)
+        set_entries(image, tier, block, 2 + i, i + 1 < count ? 3 + i : granules,
+                    emi_fde_code(fdes[i]), fdes[i]);
+}
+
+/* dladdr() reads every symbol up to the count in the hash table, whether or not it is hashed. It
+ * passes over one whose name is outside the image. */
+static uint32_t add_symbol(emi_image *image, const char *name, unsigned type, uintptr_t value,
+                           size_t bytes)
+{
     uint32_t number = image->hash[1];
     image->symbols[number] = (Elf64_Sym){.st_name = (uint32_t)distance(image->start, name),
                                          .st_info = (uint8_t)ELF64_ST_INFO(STB_GLOBAL, type),
@@ -418,11 +485,12 @@ static uint32_t add_symbol(emi_image *image, emi_tier tier, const char *text, un
     return number;
 }
 
-void emi_image_name(emi_image *image, emi_tier tier, const char *name, const void *code,
-                    size_t bytes)
+void emi_image_name(emi_image *image, const char *name, const void *code, size_t bytes)
 {
-    image->arenas[tier].name_count++;
-    add_symbol(image, tier, name, STT_FUNC, (uintptr_t)code, bytes);
+    if (image->names_left) {
+        image->names_left--;
+        add_symbol(image, name, STT_FUNC, (uintptr_t)code, bytes);
+    }
 }
 
 static uint32_t elf_hash(const char *name)
@@ -440,7 +508,7 @@ void emi_image_export(emi_image *image, const char *name, unsigned type, uintptr
 {
     uint32_t *buckets = image->hash + 2, *chains = buckets + image->hash[0];
     uint32_t *bucket = &buckets[elf_hash(name) % image->hash[0]];
-    uint32_t number = add_symbol(image, EMI_BASELINE, name, type, value, bytes);
+    uint32_t number = add_symbol(image, name, type, value, bytes);
     chains[number] = *bucket;
     __atomic_store_n(bucket, number, __ATOMIC_RELEASE);
 }

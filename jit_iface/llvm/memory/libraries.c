@@ -55,21 +55,22 @@ em_status em_llvm_add_library(em_llvm *llvm, const char *name)
 {
     if (!llvm || !name)
         return emi_fail_null();
-    if (llvm->first)
-        return emi_fail(EM_ERR_STATE, "libraries are added before the module is loaded");
+    if (llvm->started)
+        return emi_fail(EM_ERR_STATE, "libraries are added before the first module is loaded");
     void *handle = open_library(name); /* its constructors are not ours to guard */
     EMI_CALL;
     if (handle && has_other_heap(handle))
         return emi_fail(EM_ERR_UNSUPPORTED,
                         "library %s replaces malloc, which it can do only through LD_PRELOAD",
                         name);
-    return add_library(llvm, handle);
+    em_status status = add_library(llvm, handle);
+    llvm->libraries->added += status == EM_OK;
+    return status;
 }
 
 em_status emi_add_runtime_libraries(em_llvm *engine)
 {
     static const char *const names[] = {":" LIBM_SO, ":" LIBGCC_S_SO, ":" LIBC_SO};
-    engine->libraries->added = engine->libraries->list.count;
     /* The code generator calls it for wide atomics. Most modules do without, if it is missing. */
     void *atomics = dlopen("libatomic.so.1", RTLD_LAZY | RTLD_GLOBAL);
     em_status status = atomics ? add_library(engine, atomics) : EM_OK;
@@ -147,17 +148,21 @@ void *emi_find_late(const em_llvm *engine, const char *name)
 
 /* ---- Searching at the load ---- */
 
+void *emi_find_in_added(const em_llvm *engine, const char *name)
+{
+    void *found = NULL;
+    for (uint32_t i = 0; !found && i < engine->libraries->added; i++)
+        found = dlsym(engine->libraries->list.items[i].handle, name);
+    return found;
+}
+
 /* A library that was asked for comes before those that LLVM happens to load, such as zlib. But the
  * process has one malloc, so the symbols of the C and C++ libraries are left as they are. */
 static void *find_in_libraries(const em_llvm *engine, const char *name)
 {
     void *found = dlsym(RTLD_DEFAULT, name);
-    for (uint32_t i = 0; found && i < engine->libraries->added; i++) {
-        void *own = dlsym(engine->libraries->list.items[i].handle, name);
-        if (own)
-            return own == found || is_in_runtime(own) || is_in_runtime(found) ? found : own;
-    }
-    return found;
+    void *own = found ? emi_find_in_added(engine, name) : NULL;
+    return !own || own == found || is_in_runtime(own) || is_in_runtime(found) ? found : own;
 }
 
 static bool is_linked_with(const em_llvm *engine, const char *name)

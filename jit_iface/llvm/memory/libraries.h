@@ -20,6 +20,9 @@ typedef struct emi_libraries {
 em_status emi_add_runtime_libraries(em_llvm *engine);
 em_status emi_symbol_import(emi_symbol *symbol);
 
+/* Finds a symbol in the libraries that the host has added, taking the loader's lock; or NULL. */
+void *emi_find_in_added(const em_llvm *engine, const char *name);
+
 /* Finds what only generated code names, such as memcpy, or gives NULL. The caller of the code may
  * hold the loader's lock, so that is taken only if no library of the engine has the symbol. */
 void *emi_find_late(const em_llvm *engine, const char *name);

@@ -62,14 +62,13 @@ static void put_far_jump(uint8_t *at, void (*target)(void))
 }
 
 /* Does what em_lane_current() does, but within reach of a direct call. */
-static void create_lane_stub_locked(em_llvm_module *module)
+static void create_lane_stub(em_llvm_module *module, uint8_t *code)
 {
     static const uint8_t load[] = {0x64, 0x48, 0x8b, 0x04, 0x25}; /* mov rax, fs:[offset] */
     static const uint8_t claimed[] = {0x48, 0x85, 0xc0,           /* test rax, rax */
                                       0x74, 0x01,                 /* jz past the return */
                                       0xc3};
     int32_t offset = (int32_t)em_lane_word_offset();
-    uint8_t *code = emi_code_take_locked(module, EMI_BASELINE, EMI_STUB_BYTES, EMI_STUB_BYTES);
     uint8_t *at = mempcpy(mempcpy(code, load, sizeof load), &offset, sizeof offset);
     put_far_jump(mempcpy(at, claimed, sizeof claimed), (void (*)(void))em_lane_current);
     module->lane = (emi_symbol){
@@ -79,12 +78,13 @@ static void create_lane_stub_locked(em_llvm_module *module)
 void emi_stubs_create_locked(em_llvm_module *module)
 {
     emi_llvm_call_stub = emi_call_stub();
-    create_lane_stub_locked(module);
-    size_t bytes = module->stub_bytes + EMI_STUB_BYTES;
-    /* A host built with -fsanitize=function reads the bytes before each function that it calls. */
-    module->stubs = EMI_STUB_BYTES + emi_code_take_locked(module, EMI_BASELINE,
-                                                          EMI_STUB_BYTES + bytes, EMI_STUB_BYTES);
-    module->miss = module->stubs + bytes - EMI_STUB_BYTES;
+    /* The lane's stub comes first: a host built with -fsanitize=function reads the bytes before
+     * each function that it calls. */
+    uint8_t *lane = emi_code_take_locked(
+        module, EMI_BASELINE, module->stub_bytes + 2 * (size_t)EMI_STUB_BYTES, EMI_STUB_BYTES);
+    create_lane_stub(module, lane);
+    module->stubs = lane + EMI_STUB_BYTES;
+    module->miss = module->stubs + module->stub_bytes;
     put_far_jump(module->miss, emi_llvm_miss);
 }
 
@@ -104,38 +104,96 @@ emi_routine *emi_routine_create_locked(emi_symbol *symbol, uint8_t *stub)
     return routine;
 }
 
+static emi_routine *routine_of_stub(const uint8_t *stubs, size_t bytes, uint64_t address)
+{
+    uint64_t offset = address - (uintptr_t)stubs;
+    uintptr_t routine = 0;
+    if (offset % EMI_STUB_BYTES == 0 && offset < bytes && stubs[offset] == JUMP)
+        memcpy(&routine, stubs + offset + JUMP_BYTES + 2, sizeof routine); /* r11's */
+    return (emi_routine *)routine;
+}
+
 emi_routine *emi_routine_at(const em_llvm_module *module, uint64_t address)
 {
-    uint64_t offset = address - (uintptr_t)module->stubs;
-    uintptr_t routine = 0;
-    if (offset % EMI_STUB_BYTES == 0 && offset < module->stub_bytes &&
-        module->stubs[offset] == JUMP)
-        memcpy(&routine, module->stubs + offset + JUMP_BYTES + 2, sizeof routine); /* r11's */
-    return (emi_routine *)routine;
+    emi_routine *routine = NULL;
+    for (uint32_t i = 0; !routine && i < module->needs.count; i++)
+        routine = routine_of_stub(module->needs.items[i]->stubs, module->needs.items[i]->stub_bytes,
+                                  address);
+    return routine;
+}
+
+void emi_stubs_announce(const em_llvm_module *module)
+{
+    em_code code = {.size = sizeof code,
+                    .start = module->stubs,
+                    .bytes = module->stub_bytes + EMI_STUB_BYTES,
+                    .kind = EM_CODE_TRAMPOLINE,
+                    .name = "em_llvm_stubs",
+                    .frame = EM_FRAME_NONE};
+    em_code_register(em_manager_observer(module->engine->manager), &code);
+}
+
+/* A module takes the lock between leaving the code map and being freed. */
+emi_routine *emi_any_routine_at_locked(const em_llvm *engine, uint64_t address)
+{
+    em_code code = {.size = sizeof code};
+    return em_code_find(em_manager_observer(engine->manager), (void *)address, &code) &&
+                   code.kind == EM_CODE_TRAMPOLINE && code.frame == EM_FRAME_NONE
+               ? routine_of_stub(code.start, code.bytes, address)
+               : NULL;
+}
+
+static void aim_calls_locked(const emi_routine *routine)
+{
+    const emi_routine *newest = routine->replacement;
+    void *target = newest          ? newest->stub
+                   : routine->code ? routine->code
+                                   : routine->stub + JUMP_BYTES;
+    aim(routine->stub + 1, target);
+    for (uint32_t i = 0; i < routine->direct_calls.count; i++)
+        aim(routine->direct_calls.items[i], target);
 }
 
 void emi_routine_install(emi_routine *routine, void *code)
 {
-    em_llvm *engine = routine->symbol->module->engine;
+    em_llvm *engine = emi_module_of(routine)->engine;
     emi_engine_lock(engine, NULL);
     routine->code = code;
-    void *target = code ? code : routine->stub + JUMP_BYTES;
-    aim(routine->stub + 1, target);
-    for (uint32_t i = 0; i < routine->direct_calls.count; i++)
-        aim(routine->direct_calls.items[i], target);
+    aim_calls_locked(routine);
     atomic_store(&routine->runnable, code != NULL);
     emi_engine_unlock(engine);
     emi_routine_wake(routine);
 }
 
-void emi_routine_link_call_locked(emi_routine *callee, uint8_t *displacement)
+void emi_routine_replace_locked(emi_routine *first, emi_routine *newest)
 {
-    if ((uintptr_t)displacement % FETCH_BYTES <= FETCH_BYTES - sizeof(int32_t)) {
-        emi_append(&callee->symbol->module->pool, &callee->direct_calls, displacement);
-        aim(displacement, callee->code ? callee->code : callee->stub);
-    } else {
-        aim(displacement, callee->stub);
+    atomic_store(&first->replacement, newest);
+    aim_calls_locked(first);
+}
+
+void emi_routine_link_call_locked(emi_routine *callee, emi_allocation *caller,
+                                  uint8_t *displacement)
+{
+    emi_pool *pool = &emi_module_of(callee)->pool;
+    bool follows = (uintptr_t)displacement % FETCH_BYTES <= FETCH_BYTES - sizeof(int32_t);
+    if (follows && caller->arena == EMI_OPTIMIZED)
+        emi_append(pool, &caller->callees, callee);
+    if (follows)
+        emi_append(pool, &callee->direct_calls, displacement);
+    aim(displacement,
+        follows && callee->code && !callee->replacement ? callee->code : callee->stub);
+}
+
+void emi_code_free_locked(em_llvm_module *module, emi_allocation *code)
+{
+    for (uint32_t i = 0; i < code->callees.count; i++) {
+        emi_routine *callee = code->callees.items[i];
+        uint8_t **calls = callee->direct_calls.items;
+        for (uint32_t k = callee->direct_calls.count; k--;)
+            if ((uintptr_t)calls[k] - (uintptr_t)code->block < code->granules * EMI_GRANULE_BYTES)
+                calls[k] = calls[--callee->direct_calls.count];
     }
+    emi_deallocate_locked(module, code);
 }
 
 void *emi_bind_argument_locked(em_llvm_module *module, void (*function)(void), unsigned position,

@@ -2,7 +2,7 @@
  *
  * Running code is changed only by one 4-byte store to the displacement of a jump or call, inside an
  * aligned 16 bytes. A processor fetches those together, so it sees the old target or the new one,
- * and both work: code is never freed while the engine lives. */
+ * and both work: code is freed only once no thread can run it. */
 #ifndef EMI_LLVM_MEMORY_STUBS_H
 #define EMI_LLVM_MEMORY_STUBS_H
 
@@ -20,14 +20,24 @@ emi_routine *emi_routine_create_locked(emi_symbol *symbol, uint8_t *stub);
  */
 emi_routine *emi_routine_add_locked(em_llvm_module *module, const char *name);
 
-/* NULL unless `address` is the stub of one of the module's functions. */
+/* The routine whose stub is at `address`, or NULL: in a module or those that it needs, which last
+ * as long as its code does; and in any module whose stubs have been announced to the code map. */
 emi_routine *emi_routine_at(const em_llvm_module *module, uint64_t address);
+emi_routine *emi_any_routine_at_locked(const em_llvm *engine, uint64_t address);
+void emi_stubs_announce(const em_llvm_module *module);
+
+/* Sends the calls of a function to a later definition, or for NULL to its first again. */
+void emi_routine_replace_locked(emi_routine *first, emi_routine *newest);
 
 /* Points the stub and the direct calls at `code`; NULL makes the next call ask for a compile. */
 void emi_routine_install(emi_routine *routine, void *code);
 
-/* Fills the displacement of a call of `callee`, in code that does not run yet. */
-void emi_routine_link_call_locked(emi_routine *callee, uint8_t *displacement);
+/* Fills the displacement of a call of `callee`, in code of its module that does not run yet. */
+void emi_routine_link_call_locked(emi_routine *callee, emi_allocation *caller,
+                                  uint8_t *displacement);
+
+/* Frees a unit of optimised code that no thread can run, and that has left the code map. */
+void emi_code_free_locked(em_llvm_module *module, emi_allocation *code);
 
 /* Makes code that calls `function` with `context` as its argument number `position`, from 0. */
 void *emi_bind_argument_locked(em_llvm_module *module, void (*function)(void), unsigned position,

@@ -1,6 +1,7 @@
 #include "jit_iface/llvm/runtime/runtime.h"
 
 #include "jit_iface/llvm/memory/stubs.h"
+#include "jit_iface/llvm/state/lifetime.h"
 #include "jit_iface/llvm/threads/threads.h"
 #include "jit_iface/llvm/watch/versions.h"
 
@@ -116,11 +117,26 @@ void emi_run_exit_handlers(em_llvm_module *module)
         __cxa_finalize(handle_of(module));
 }
 
-/* exit() destroys LLVM's statics in among the module's handlers, so those go first, and then the
+void emi_run_all_exit_handlers(em_llvm *engine)
+{
+    EMI_VISIT(engine);
+    for (em_llvm_module *module = NULL;;) {
+        emi_engine_lock(engine, NULL);
+        do
+            module = emi_module_before_locked(engine, module);
+        while (module && !module->loaded);
+        emi_engine_unlock(engine);
+        if (!module)
+            return;
+        emi_run_exit_handlers(module);
+    }
+}
+
+/* exit() destroys LLVM's statics in among the modules' handlers, so those go first, and then the
  * compiles have to end. The host gets no turn, so this also writes profiles and reports. */
 static void exit_in_order(int status, em_llvm_module *module)
 {
-    emi_run_exit_handlers(module);
+    emi_run_all_exit_handlers(module->engine);
     em_manager_shutdown(module->engine->manager, EM_FOREVER);
     emi_threads_stop(module->engine);
     exit(status);
@@ -140,7 +156,7 @@ int __cpu_indicator_init(void);
 void *emi_runtime_symbol_locked(em_llvm_module *module, const char *name)
 {
     typedef void (*function)(void);
-    const emi_image *image = &module->memory->image;
+    const emi_image *image = module->image;
     const struct {
         const char *name;
         function code;
@@ -165,13 +181,13 @@ void *emi_runtime_symbol_locked(em_llvm_module *module, const char *name)
         {"etext", NULL, 0, image->arenas[EMI_OPTIMIZED].end},
         {"_etext", NULL, 0, image->arenas[EMI_OPTIMIZED].end},
         {"__etext", NULL, 0, image->arenas[EMI_OPTIMIZED].end},
-        {"data_start", NULL, 0, image->data},
-        {"__data_start", NULL, 0, image->data},
-        {"edata", NULL, 0, image->data_set_end},
-        {"_edata", NULL, 0, image->data_set_end},
-        {"__bss_start", NULL, 0, image->data_set_end},
-        {"end", NULL, 0, image->end},
-        {"_end", NULL, 0, image->end},
+        {"data_start", NULL, 0, module->data},
+        {"__data_start", NULL, 0, module->data},
+        {"edata", NULL, 0, module->data_set_end},
+        {"_edata", NULL, 0, module->data_set_end},
+        {"__bss_start", NULL, 0, module->data_set_end},
+        {"end", NULL, 0, module->data_end},
+        {"_end", NULL, 0, module->data_end},
     };
     for (size_t i = 0; i < sizeof own / sizeof *own; i++) {
         if (strcmp(name, own[i].name) != 0)

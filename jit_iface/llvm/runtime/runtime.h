@@ -14,5 +14,6 @@ void *emi_runtime_symbol_locked(em_llvm_module *module, const char *name);
  * after the destructors of the caller's thread-locals. */
 void emi_at_exit(em_llvm_module *module, void (*function)(void *), void *argument);
 void emi_run_exit_handlers(em_llvm_module *module);
+void emi_run_all_exit_handlers(em_llvm *engine); /* the newest module's first */
 
 #endif

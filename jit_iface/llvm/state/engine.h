@@ -21,12 +21,13 @@
 #include <em/llvm.h>
 #include <em/observer.h>
 
+#include <stdatomic.h>
+
 #ifndef __x86_64__
 #error "libem-llvm's stubs and linker are for x86-64"
 #endif
 
 typedef enum emi_tier { EMI_BASELINE, EMI_OPTIMIZED, EMI_TIERS } emi_tier;
-typedef struct em_llvm_module em_llvm_module;
 
 typedef struct emi_options {
     bool edges, values, inlining, contexts, outlining, osr, predicting;
@@ -40,6 +41,10 @@ struct em_llvm {
     em_allocator allocator; /* immutable once a module is loaded, down to `lock` */
     void (*fatal)(const char *reason);
     void (*linked)(em_llvm *engine);
+    void *(*resolve)(void *context, em_llvm *engine, const char *name);
+    void (*optimize)(void *context, struct LLVMOpaqueModule *unit);
+    void (*stack_maps)(void *context, em_llvm_module *module, const void *section, size_t bytes);
+    void *context;
     char **arguments; /* for constructors, or NULL */
     em_manager *manager;
     em_collector *edges, *values;
@@ -51,13 +56,19 @@ struct em_llvm {
     struct emi_libraries *libraries;
     struct emi_compilers *compilers;
     struct emi_predictions *predictions;
+    struct emi_memory *memory; /* that modules share */
+    struct emi_modules *modules;
     struct emi_cache *cache; /* or NULL */
 
-    emi_mutex lock;              /* never held across a call of the manager or of LLVM */
-    _Atomic(jmp_buf *) borrower; /* of the compile that holds the lock */
-    emi_pool pool;               /* lock */
-    struct emi_name *names;      /* lock; what the host defines */
-    em_llvm_module *first;       /* or NULL */
+    emi_mutex lock;               /* never held across a call of the manager or of LLVM */
+    _Atomic(jmp_buf *) borrower;  /* of the compile that holds the lock */
+    emi_pool pool;                /* lock */
+    struct emi_name *given;       /* lock; what the host defines */
+    struct emi_name *definitions; /* lock; what modules define for each other */
+    em_llvm_module *first;        /* lock; the first that was loaded, while it is */
+    atomic_bool has_first;        /* a load has claimed to be that */
+    emi_mutex start_lock;
+    atomic_bool started; /* a load has begun, so the options and libraries are fixed */
 };
 
 /* Takes engine->lock, and lends engine->pool to the compile that owns `borrower`, if any. Whoever

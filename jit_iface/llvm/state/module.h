@@ -4,8 +4,6 @@
 
 #include "jit_iface/llvm/state/engine.h"
 
-#include <stdatomic.h>
-
 typedef struct emi_routine emi_routine;
 typedef EMI_LIST(emi_routine *) emi_routines;
 
@@ -16,16 +14,32 @@ typedef struct emi_tls_index {
 
 void *__tls_get_addr(const emi_tls_index *index);
 
+/* How a definition fares against another of the same name. */
+typedef enum emi_strength {
+    EMI_PRIVATE,    /* other modules do not see it */
+    EMI_EQUIVALENT, /* all are the same, and callers may have a copy of it in every tier */
+    EMI_WEAK,       /* it gives way */
+    EMI_STRONG
+} emi_strength;
+
 /* A global of the module, or something outside it that a unit refers to. Immutable once loaded. */
 typedef struct emi_symbol {
     em_llvm_module *module; /* NULL if the host defines it */
     const char *name;
-    void *address;           /* of a thread-local, only whether it was found */
-    emi_routine *routine;    /* NULL unless the module has its code */
-    struct emi_watch *watch; /* NULL unless it is the call that counts a guard's misses */
-    uint32_t index;          /* among the module's globals, or EMI_NONE */
+    void *address;                 /* of a thread-local, only whether it was found */
+    emi_routine *routine;          /* NULL unless the module has its code */
+    struct emi_watch *watch;       /* NULL unless it is the call that counts a guard's misses */
+    struct emi_symbol *definition; /* of another module, whose address this has; or NULL */
+    uint32_t index;                /* among the module's globals, or EMI_NONE */
+    uint32_t overriders;           /* engine->lock; the published redefinitions of it */
+    bool borrowed;  /* a variable that the module defines only if nothing else does */
+    bool assembled; /* top-level assembly defines it */
+    bool writable;
+    bool folds; /* it is declared inline, so it may be part of its callers' bodies */
     bool defined, local, weak, thread_local;
-    bool given, exported; /* by the host, and to dlsym() */
+    bool given, exported; /* by the host or another module, and to dlsym() */
+    bool published;       /* engine->lock; other modules see it */
+    uint8_t strength;     /* emi_strength */
     emi_tls_index tls;    /* with module 0 if the module defines it */
 } emi_symbol;
 
@@ -71,6 +85,10 @@ struct emi_routine {
     uint32_t offered_version;  /* of that job */
     const void *restored_code; /* from the code cache; set during the load */
 
+    /* A function's first routine owns its address, and leads a stack of later definitions. */
+    _Atomic(emi_routine *) replacement; /* of the first: the newest; written under engine->lock */
+    emi_routine *replaced; /* engine->lock; of a later one: the one before, unless the first */
+
     void *code;                       /* engine->lock */
     EMI_LIST(uint8_t *) direct_calls; /* engine->lock; displacements that follow `code` */
     atomic_bool runnable;             /* `code` is not NULL */
@@ -86,8 +104,17 @@ struct em_llvm_module {
     emi_symbol *symbols;
     uint32_t symbol_count;
     struct emi_name *names;
-    bool loaded, has_debug_info;
-    bool is_program; /* it defines main */
+    uint64_t serial; /* never repeats in an engine */
+    bool has_debug_info, is_first, redefines, has_handle;
+    bool is_program;                         /* it defines main */
+    struct emi_image *image;                 /* with its thread-locals, if it has any */
+    uint8_t *data, *data_set_end, *data_end; /* those after the second start as zeros */
+    EMI_LIST(em_llvm_module *) needs; /* whose definitions it uses, directly or not; itself first */
+
+    /* engine->lock */
+    uint32_t dependents;          /* the modules that need it */
+    atomic_bool loaded, unloaded; /* once it is published, and once no compile of it may start */
+    struct emi_allocation *allocations;
 
     /* Set by stubs.c. */
     size_t stub_bytes;
@@ -96,6 +123,7 @@ struct em_llvm_module {
     emi_symbol lane; /* code that returns the thread's lane */
 
     /* Each of these belongs to the file that declares its type. */
+    struct emi_module_record *record;
     struct emi_memory *memory;
     struct emi_destructor_owner *destructors;
     struct emi_cached_module *cached; /* or NULL */
@@ -107,6 +135,30 @@ static inline em_llvm_module *emi_module_of(const emi_routine *routine)
 {
     return routine->symbol->module;
 }
+
+static inline emi_symbol *emi_definition_of(const emi_symbol *symbol)
+{
+    return symbol->definition ? symbol->definition : (emi_symbol *)symbol;
+}
+
+/* The routine that a call of `symbol` comes to now, or NULL. */
+static inline emi_routine *emi_present_routine(const emi_symbol *symbol)
+{
+    emi_routine *first = emi_definition_of(symbol)->routine;
+    emi_routine *newest = first ? atomic_load(&first->replacement) : NULL;
+    return newest ? newest : first;
+}
+
+/* The place of `other` in module->needs, or EMI_NONE. */
+uint32_t emi_place_among_needs(const em_llvm_module *module, const em_llvm_module *other);
+
+/* What a module's code means by a name that is not static, or NULL. */
+emi_symbol *emi_symbol_named_locked(const em_llvm_module *module, const char *name);
+
+/* Finds a name, static or not, in `module` and those that it needs; then among the definitions of
+ * all; and then in the first module. `module` may be NULL. */
+emi_symbol *emi_any_symbol_locked(const em_llvm *engine, const em_llvm_module *module,
+                                  const char *name);
 
 /* The routine itself, or the function that a region is part of or a context is a copy of. */
 static inline const emi_routine *emi_function_of(const emi_routine *routine)
@@ -121,6 +173,7 @@ void emi_module_lock(em_llvm_module *module, const emi_pool *borrower);
 /* Tables of symbols by name. An entry is taken from `pool`. */
 emi_symbol *emi_names_find(struct emi_name *names, const char *name);
 void emi_names_add(struct emi_name **names, emi_pool *pool, emi_symbol *symbol);
+void emi_names_remove(struct emi_name **names, const em_allocator *allocator, const char *name);
 void emi_names_clear(struct emi_name **names, const em_allocator *allocator);
 
 /* Registers the routine's method with the manager. */

@@ -7,10 +7,12 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { CHUNK_BYTES = 32 << 10, FIRST_CAPACITY = 4 };
+/* Chunks grow with their pool, since each of thousands of small modules has one. */
+enum { LEAST_CHUNK_BYTES = 2 << 10, MOST_CHUNK_BYTES = 32 << 10, FIRST_CAPACITY = 4 };
 
 struct emi_pool_chunk {
     struct emi_pool_chunk *next;
+    size_t bytes;
     max_align_t room[];
 };
 
@@ -31,18 +33,23 @@ static char *add_chunk(emi_pool *pool, size_t bytes)
     if (!chunk)
         longjmp(*pool->escape, EM_ERR_MEMORY);
     chunk->next = pool->chunks;
+    chunk->bytes = bytes;
     pool->chunks = chunk;
+    pool->bytes += bytes;
     return (char *)chunk->room;
 }
 
 void *emi_pool_take(emi_pool *pool, size_t count, size_t item_bytes)
 {
     size_t bytes = (count * item_bytes + alignof(max_align_t) - 1) & -alignof(max_align_t);
-    if (bytes > CHUNK_BYTES / 4)
-        return add_chunk(pool, bytes);
     if (!pool->next || bytes > (size_t)(pool->end - pool->next)) {
-        pool->next = add_chunk(pool, CHUNK_BYTES);
-        pool->end = pool->next + CHUNK_BYTES;
+        size_t chunk_bytes = pool->bytes < LEAST_CHUNK_BYTES  ? LEAST_CHUNK_BYTES
+                             : pool->bytes < MOST_CHUNK_BYTES ? pool->bytes
+                                                              : MOST_CHUNK_BYTES;
+        if (bytes > chunk_bytes / 4)
+            return add_chunk(pool, bytes);
+        pool->next = add_chunk(pool, chunk_bytes);
+        pool->end = pool->next + chunk_bytes;
     }
     pool->next += bytes;
     return pool->next - bytes;
@@ -56,6 +63,15 @@ void emi_pool_clear(emi_pool *pool)
         emi_free(pool->allocator, chunk);
     }
     pool->next = pool->end = NULL;
+    pool->bytes = 0;
+}
+
+bool emi_pool_holds(const emi_pool *pool, const void *address)
+{
+    const struct emi_pool_chunk *chunk = pool->chunks;
+    while (chunk && (uintptr_t)address - (uintptr_t)chunk->room >= chunk->bytes)
+        chunk = chunk->next;
+    return chunk;
 }
 
 char *emi_pool_print(emi_pool *pool, const char *format, ...)

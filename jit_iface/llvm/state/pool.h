@@ -14,6 +14,7 @@ typedef struct emi_pool {
     jmp_buf *escape; /* longjmp gets the em_status */
     struct emi_pool_chunk *chunks;
     char *next, *end;
+    size_t bytes; /* in all its chunks */
 } emi_pool;
 
 /* Abandons the compile, with a status and a reason as for emi_fail(). */
@@ -24,6 +25,7 @@ void emi_require(const emi_pool *pool, em_status status);
 
 void *emi_pool_take(emi_pool *pool, size_t count, size_t item_bytes); /* zeroed */
 void emi_pool_clear(emi_pool *pool);
+bool emi_pool_holds(const emi_pool *pool, const void *address);
 __attribute__((format(printf, 2, 3))) char *emi_pool_print(emi_pool *pool, const char *format, ...);
 
 #define emi_take(pool, type, count) ((type *)emi_pool_take(pool, count, sizeof(type)))

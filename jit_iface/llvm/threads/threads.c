@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/os.h"
+#include "jit_iface/llvm/state/lifetime.h"
 #include "jit_iface/llvm/threads/fork_gate.h"
 #include "jit_iface/llvm/threads/stall.h"
 
@@ -111,18 +112,33 @@ static void start_looking_ahead(em_llvm *engine)
     emi_forks_release();
 }
 
+static void run_posted(em_llvm *engine)
+{
+    for (unsigned i = 0; i < EMI_TASKS; i++) {
+        if (!atomic_load(&engine->threads->tasks[i]))
+            continue;
+        EMI_VISIT(engine);
+        emi_task *task = atomic_exchange(&engine->threads->tasks[i], NULL);
+        start_looking_ahead(engine);
+        if (task)
+            task->run(task);
+    }
+}
+
+void emi_tasks_withdraw_locked(const em_llvm_module *module)
+{
+    for (unsigned i = 0; i < EMI_TASKS; i++) {
+        emi_task *task = atomic_load(&module->engine->threads->tasks[i]);
+        if (task && emi_pool_holds(&module->pool, task))
+            atomic_compare_exchange_strong(&module->engine->threads->tasks[i], &task, NULL);
+    }
+}
+
 static void *run_tasks(void *argument)
 {
     em_llvm *engine = argument;
     while (!atomic_load(&engine->threads->stopping)) {
-        for (unsigned i = 0; i < EMI_TASKS; i++) {
-            emi_task *task = atomic_load(&engine->threads->tasks[i]);
-            if (task) {
-                atomic_store(&engine->threads->tasks[i], NULL);
-                start_looking_ahead(engine);
-                task->run(task);
-            }
-        }
+        run_posted(engine);
         sem_wait(&engine->threads->tasks_waiting);
     }
     return NULL;
@@ -165,6 +181,7 @@ static void finish_fork(em_fork_phase phase)
     emi_fork_gate_open();
     for (em_llvm *engine = engines; engine; engine = engine->threads->next) {
         if (in_child) {
+            engine->modules->visits = NULL;
             sem_init(&engine->threads->tasks_waiting, 0, 0);
             sem_init(&engine->threads->likely_waiting, 0, 0);
         }
@@ -231,9 +248,12 @@ em_status emi_threads_start(em_llvm *engine)
     if (!home)
         return emi_fail_memory();
     emi_mutex_lock(&engines_lock);
-    engine->threads->next = engines;
-    engines = engine;
-    em_status status = spawn(engine);
+    em_status status = engine->threads->serving ? EM_OK : spawn(engine);
+    if (status == EM_OK && !engine->threads->listed) {
+        engine->threads->listed = true;
+        engine->threads->next = engines;
+        engines = engine;
+    }
     emi_mutex_unlock(&engines_lock);
     return status;
 }

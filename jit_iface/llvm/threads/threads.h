@@ -24,6 +24,7 @@ typedef struct emi_threads {
     atomic_uint compiling[EMI_TIERS];
     pthread_t stopper; /* set before `stopping` */
     atomic_bool stopping;
+    bool listed;
     em_llvm *next; /* in the list that fork() walks */
 } emi_threads;
 
@@ -38,5 +39,8 @@ pid_t emi_fork_without_handlers(void);
 void emi_task_post(em_llvm *engine, emi_task *task);
 void emi_routine_await(emi_routine *routine);
 void emi_routine_wake(emi_routine *routine);
+
+/* Drops the posted tasks that live in the module's pool. */
+void emi_tasks_withdraw_locked(const em_llvm_module *module);
 
 #endif

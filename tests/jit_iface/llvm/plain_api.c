@@ -320,8 +320,8 @@ static void bad_calls_are_refused(void)
     CHECK(!address);
     CHECK_EQ(em_llvm_load_module(llvm, NULL), EM_ERR_ARGUMENT);
     CHECK_OK(load(llvm, divide));
-    CHECK_EQ(load(llvm, divide), EM_ERR_STATE);
-    CHECK_EQ(em_llvm_define(llvm, "late", &address), EM_ERR_STATE);
+    CHECK_EQ(load(llvm, divide), EM_ERR_EXISTS);
+    CHECK_EQ(em_llvm_define(llvm, "divide", &address), EM_ERR_EXISTS);
     CHECK_EQ(em_llvm_add_library(llvm, "m"), EM_ERR_STATE);
     CHECK_EQ(em_llvm_set_arguments(llvm, (char *[]){NULL}), EM_ERR_STATE);
     CHECK_EQ(em_llvm_lookup(llvm, "note", &address), EM_ERR_NOT_FOUND);
