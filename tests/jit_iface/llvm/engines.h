@@ -13,9 +13,8 @@
 
 typedef uint64_t function(uint64_t);
 
-static inline em_status load(em_llvm *llvm, const char *text)
+static inline LLVMModuleRef parse(LLVMContextRef context, const char *text)
 {
-    LLVMContextRef context = LLVMContextCreate();
     LLVMModuleRef module;
     char *message = NULL;
     if (LLVMParseIRInContext(context,
@@ -23,7 +22,13 @@ static inline em_status load(em_llvm *llvm, const char *text)
                              &module, &message))
         fputs(message, stderr);
     CHECK(!message);
-    em_status status = em_llvm_load_module(llvm, module);
+    return module;
+}
+
+static inline em_status load(em_llvm *llvm, const char *text)
+{
+    LLVMContextRef context = LLVMContextCreate();
+    em_status status = em_llvm_load_module(llvm, parse(context, text));
     LLVMContextDispose(context);
     return status;
 }
