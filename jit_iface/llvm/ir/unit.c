@@ -2,6 +2,8 @@
 
 #include "jit_iface/llvm/memory/memory.h"
 
+#include <em/inline.h>
+
 /* The optimiser is shown a constant's value unless it is built of more parts than this. */
 enum { MOST_VISIBLE_PARTS = 256 };
 
@@ -178,6 +180,15 @@ LLVMValueRef emi_unit_product(emi_unit *unit, emi_routine *routine, uint32_t sit
     emi_append(unit->pool, &unit->products,
                {.routine = routine, .site = site, .function = function});
     return function;
+}
+
+void emi_unit_inline(emi_unit *unit, em_job *job, emi_routine *callee)
+{
+    emi_routine *function = emi_function_of(callee)->symbol->routine;
+    if (function->symbol->local)
+        return;
+    emi_require(unit->pool, em_job_inline(job, function->method));
+    emi_append(unit->pool, &emi_unit_last_product(unit)->inlined, function);
 }
 
 void emi_unit_define_variable(emi_unit *unit, emi_symbol *symbol)

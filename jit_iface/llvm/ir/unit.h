@@ -10,7 +10,7 @@ typedef struct emi_product {
     uint32_t site;        /* of a loop entry, or EM_SITE_NONE */
     emi_routines regions; /* that it calls, each perhaps more than once */
     bool polls_at_start;  /* of a loop entry: its own loop has a poll */
-    emi_routines inlined; /* into it, each perhaps more than once */
+    emi_routines inlined; /* see emi_unit_inline(); likewise */
     LLVMValueRef function;
     uint8_t *code; /* once linked, as is `bytes` */
     size_t bytes;
@@ -60,6 +60,10 @@ static inline emi_product *emi_unit_last_product(emi_unit *unit) /* the one bein
 {
     return &unit->products.items[unit->products.count - 1];
 }
+
+/* Notes that the last product holds a copy of `callee`, or calls one, which a redefinition
+ * outdates. */
+void emi_unit_inline(emi_unit *unit, em_job *job, emi_routine *callee);
 
 /* The number that stands for a block's address, which is the same in every tier. */
 uint32_t emi_label_number(emi_compiler *compiler, LLVMBasicBlockRef block);

@@ -119,7 +119,7 @@ emi_routine *emi_routine_at(const em_llvm_module *module, uint64_t address)
     for (uint32_t i = 0; !routine && i < module->needs.count; i++)
         routine = routine_of_stub(module->needs.items[i]->stubs, module->needs.items[i]->stub_bytes,
                                   address);
-    return routine;
+    return routine ? emi_present_routine(routine->symbol) : NULL;
 }
 
 void emi_stubs_announce(const em_llvm_module *module)

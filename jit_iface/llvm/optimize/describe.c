@@ -64,7 +64,7 @@ static void describe_calls(emi_planner *planner, emi_outline *outline, em_body *
             key++;
             if (!outline->copied[b] || outline->regions[b])
                 continue;
-            emi_routine *callee = emi_direct_callee(planner->compiler, each);
+            emi_routine *callee = emi_present_callee(planner->compiler, each);
             uint32_t site = emi_map_number(&body->site_numbers, each);
             if (!callee && (site == EMI_NONE || body->sites.items[site].kind != EM_VALUE_TARGET))
                 continue;

@@ -70,6 +70,8 @@ static void carry_out(optimizer *tier, const instance *self, LLVMValueRef call,
     if (node->verdict == EM_VERDICT_SPLIT)
         callee =
             emi_context_make(tier->compiler, callee, self->outline->body->routine, node->call->key);
+    if (node->body || (callee && callee->origin))
+        emi_unit_inline(tier->unit, tier->job, callee);
     if (node->body) {
         emi_append(tier->unit->pool, &tier->calls, {call, node});
     } else if (callee && callee->origin) {

@@ -15,7 +15,8 @@ static inline em_llvm *create_with(em_llvm_desc desc, const char *settings)
     return llvm;
 }
 
-static inline em_status try_add(em_llvm *llvm, bool redefines, const char *text, em_llvm_module **out)
+static inline em_status try_add(em_llvm *llvm, bool redefines, const char *text,
+                                em_llvm_module **out)
 {
     LLVMContextRef context = LLVMContextCreate();
     em_llvm_module_desc desc = {sizeof desc, .ir = parse(context, text), .redefines = redefines};

@@ -122,8 +122,10 @@ static void a_refused_load_changes_nothing(void)
         {"define i64 @scale(i64) { ret i64 0 }", false, EM_ERR_EXISTS, "scale is already defined"},
         {"@calls = global i64 1", false, EM_ERR_EXISTS, "calls is already defined"},
         {"@calls = global i64 1", true, EM_ERR_EXISTS, "only a function"},
-        {"@calls = external thread_local global i64", false, EM_ERR_MISMATCH, "calls is thread-local"},
-        {"@factor = external global i64  @p = global ptr @factor", false, EM_ERR_NOT_FOUND, "factor"},
+        {"@calls = external thread_local global i64", false, EM_ERR_MISMATCH,
+         "calls is thread-local"},
+        {"@factor = external global i64  @p = global ptr @factor", false, EM_ERR_NOT_FOUND,
+         "factor"},
         {"define i64 @scale(i64) inlinehint { ret i64 0 }", true, EM_ERR_UNSUPPORTED, "inline"},
         {"declare i64 @lost()  define i64 @scale(i64) { %r = call i64 @lost()  ret i64 %r }", true,
          EM_ERR_NOT_FOUND, "undefined symbol lost"},
@@ -133,14 +135,17 @@ static void a_refused_load_changes_nothing(void)
     uint64_t methods = method_count(llvm);
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         char text[256];
-        snprintf(text, sizeof text, "declare i64 @twice(i64)  @fresh = global ptr @twice  %s", cases[i].text);
+        snprintf(text, sizeof text, "declare i64 @twice(i64)  @fresh = global ptr @twice  %s",
+                 cases[i].text);
         CHECK_EQ(try_add(llvm, cases[i].redefines, text, &module), cases[i].status);
         CHECK(!module && strstr(em_last_error(), cases[i].reason));
         CHECK_EQ(em_llvm_lookup(llvm, "fresh", &(void *){0}), EM_ERR_NOT_FOUND);
         CHECK_EQ(method_count(llvm), methods);
         CHECK_EQ(find(llvm, "scale")(2), 6);
     }
-    CHECK_EQ(em_llvm_load(llvm, &(em_llvm_module_desc){.size = sizeof(em_llvm_module_desc)}, &module), EM_ERR_ARGUMENT);
+    CHECK_EQ(
+        em_llvm_load(llvm, &(em_llvm_module_desc){.size = sizeof(em_llvm_module_desc)}, &module),
+        EM_ERR_ARGUMENT);
     CHECK_EQ(em_llvm_unload(NULL), EM_ERR_ARGUMENT);
     CHECK_OK(em_llvm_unload(base));
     em_llvm_destroy(llvm);
@@ -152,10 +157,14 @@ static void weak_and_inline_definitions_follow_the_linker(void)
         "define linkonce_odr i64 @small(i64 %x) { %r = add i64 %x, 1  ret i64 %r }\n"
         "define internal i64 @use(i64 %x) { %r = call i64 @small(i64 %x)  ret i64 %r }\n";
     em_llvm *llvm = create_with((em_llvm_desc){0}, "");
-    em_llvm_module *first = add(llvm, false, "%s @count = linkonce_odr global i64 1\n"
-                                "define weak i64 @hook(i64) { ret i64 1 }", inline_function);
-    em_llvm_module *sharer = add(llvm, false, "%s @count = linkonce_odr global i64 1  @p = global ptr @small\n"
-                                 "define weak i64 @hook(i64) { ret i64 2 }", inline_function);
+    em_llvm_module *first = add(llvm, false,
+                                "%s @count = linkonce_odr global i64 1\n"
+                                "define weak i64 @hook(i64) { ret i64 1 }",
+                                inline_function);
+    em_llvm_module *sharer = add(llvm, false,
+                                 "%s @count = linkonce_odr global i64 1  @p = global ptr @small\n"
+                                 "define weak i64 @hook(i64) { ret i64 2 }",
+                                 inline_function);
     CHECK(address_in(sharer, "count") == address_in(first, "count"));
     CHECK(*(void **)address_in(sharer, "p") == address_in(first, "small"));
     function *hook = function_in(sharer, "hook");
@@ -186,7 +195,9 @@ static void a_redefinition_reaches_callers_that_inlined_the_old_one(void)
         heat(llvm, call, "query");
         heat(llvm, twice, "twice");
         CHECK_EQ(call(10), 10 * factor + 1);
-        versions[factor - 3] = add(llvm, true, "define i64 @scale(i64 %%x) { %%r = mul i64 %%x, %d  ret i64 %%r }", (int)factor + 1);
+        versions[factor - 3] =
+            add(llvm, true, "define i64 @scale(i64 %%x) { %%r = mul i64 %%x, %d  ret i64 %%r }",
+                (int)factor + 1);
         CHECK(find(llvm, "scale") == scale && function_in(versions[factor - 3], "scale") == scale);
         CHECK_EQ(scale(10), 10 * factor + 10);
         CHECK_EQ(call(10), 10 * factor + 11);
@@ -208,9 +219,10 @@ static void a_module_that_is_needed_stays(void)
     em_llvm_module *base;
     em_llvm *llvm = create((em_llvm_desc){0}, &base);
     em_llvm_module *user = add(llvm, false, "%s%s", query,
-        "@calls = external global i64\n"
-        "@llvm.global_dtors = appending global [1 x {i32, ptr, ptr}] [{i32, ptr, ptr} {i32 9, ptr @end, ptr null}]\n"
-        "define void @end() { store i64 77, ptr @calls  ret void }\n");
+                               "@calls = external global i64\n"
+                               "@llvm.global_dtors = appending global [1 x {i32, ptr, ptr}] [{i32, "
+                               "ptr, ptr} {i32 9, ptr @end, ptr null}]\n"
+                               "define void @end() { store i64 77, ptr @calls  ret void }\n");
     CHECK_EQ(em_llvm_unload(base), EM_ERR_BUSY);
     CHECK(strstr(em_last_error(), "needs its scale"));
     CHECK_EQ(function_in(user, "query")(2), 7);
@@ -229,9 +241,11 @@ static void a_module_does_not_inline_one_that_may_go_first(void)
 {
     em_llvm_module *base;
     em_llvm *llvm = create((em_llvm_desc){0}, &base);
-    uint64_t (*apply)(void *, uint64_t) = (uint64_t (*)(void *, uint64_t))(uintptr_t)address_in(base, "apply");
+    uint64_t (*apply)(void *, uint64_t) =
+        (uint64_t (*)(void *, uint64_t))(uintptr_t)address_in(base, "apply");
     for (int step = 1; step < 4; step++) {
-        em_llvm_module *module = add(llvm, false, "define i64 @step(i64 %%x) { %%r = add i64 %%x, %d  ret i64 %%r }", step);
+        em_llvm_module *module = add(
+            llvm, false, "define i64 @step(i64 %%x) { %%r = add i64 %%x, %d  ret i64 %%r }", step);
         for (uint64_t i = 0; i < 1000; i++)
             CHECK_EQ(apply(address_in(module, "step"), i), i + (uint64_t)step);
         optimize(llvm, "apply");
@@ -274,7 +288,8 @@ static void memory_is_used_again_and_unwinds(void)
                     "  call void asm sideeffect \".fill %d, 1, 0x90\", \"\"()\n"
                     "  %%old = atomicrmw xchg ptr @zeros, i64 1000 monotonic\n"
                     "  %%d = call i64 @depth()  %%r = add i64 %%d, %%old  ret i64 %%r\n"
-                    "}\n", 1 + i % 7 * 100, i % 11 * 100);
+                    "}\n",
+                    1 + i % 7 * 100, i % 11 * 100);
         function *probe = function_in(*slot, "probe");
         CHECK_EQ(probe(0), depth() + 1);
         if (i % 8 == 0)
@@ -300,9 +315,10 @@ static void each_allocation_may_fail(void)
         CHECK_EQ(status, EM_ERR_MEMORY);
         CHECK_EQ(find(llvm, "scale")(2), 6);
         settled(llvm);
-        allocator.failing = allocator.calls + failing;
-        status = try_add(llvm, true, "@fresh = global i64 1  define i64 @scale(i64) { ret i64 9 }", &module);
-        allocator.failing = 0;
+        allocator.failing_call = allocator.calls + failing;
+        status = try_add(llvm, true, "@fresh = global i64 1  define i64 @scale(i64) { ret i64 9 }",
+                         &module);
+        allocator.failing_call = 0;
     }
     CHECK_EQ(find(llvm, "scale")(2), 9);
     CHECK_OK(em_llvm_unload(module));
