@@ -50,10 +50,10 @@ static const void *key_of(const emi_symbol *symbol, bool variable)
                                 : symbol->address;
 }
 
-/* Hidden means within reach; the rest go through a pointer. */
+/* Hidden means within reach, or among the owner's thread-locals; the rest go through a pointer. */
 static LLVMValueRef declared(emi_unit *unit, emi_symbol *symbol, LLVMValueRef global)
 {
-    if (symbol->defined)
+    if (symbol->defined && (!symbol->thread_local || symbol->module == unit->owner))
         LLVMSetVisibility(global, LLVMHiddenVisibility);
     if (symbol->weak)
         LLVMSetLinkage(global, LLVMExternalWeakLinkage);
@@ -92,13 +92,11 @@ static LLVMValueRef declare_variable(emi_unit *unit, emi_symbol *symbol, LLVMVal
     LLVMSetGlobalConstant(variable, LLVMIsGlobalConstant(source));
     LLVMSetThreadLocal(variable, symbol->thread_local);
     if (symbol->thread_local && symbol->defined && symbol->module == unit->owner &&
-        symbol->module->image->tls_from_thread)
+        unit->owner->image && unit->owner->image->tls_from_thread)
         LLVMSetThreadLocalMode(variable, LLVMLocalExecTLSModel);
     else
         unit->position_independent |= symbol->thread_local;
     declared(unit, symbol, variable);
-    if (symbol->thread_local && symbol->module != unit->owner)
-        LLVMSetVisibility(variable, LLVMDefaultVisibility); /* not in our block of them */
 
     LLVMValueRef value = symbol->defined || !symbol->given ? LLVMGetInitializer(source) : NULL;
     int budget = MOST_VISIBLE_PARTS;

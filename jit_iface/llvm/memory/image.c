@@ -455,6 +455,9 @@ void emi_image_give_back(emi_image *image, unsigned arena, uint8_t *block, size_
     for (uint32_t i = image->hash[0]; i < image->hash[1]; i++) /* those after the exports */
         if (image->symbols[i].st_value - (uintptr_t)block < bytes)
             __atomic_store_n(&image->symbols[i].st_name, UINT32_MAX, __ATOMIC_RELAXED);
+    for (size_t i = 0; arena != EMI_DATA_ARENA && i < granules; i++) /* it may be taken in parts */
+        set_entries(image, arena, block, i, i + 1, block + i * EMI_GRANULE_BYTES,
+                    &image->head->fdes[FRAME_UNKNOWN]);
     clear(block, block + bytes);
     memset(to->holes + granule_of(to, block), 1, granules);
     to->hole_count += granules;
