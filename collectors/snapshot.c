@@ -49,11 +49,8 @@ void emi_snapshot_track(em_snapshot *snapshot, emi_store *store)
     emi_mutex_unlock(&store->lock);
 }
 
-em_snapshot *emi_snapshot_copy_locked(const em_snapshot *snapshot)
+void emi_snapshot_copy_counts(em_snapshot *copy, const em_snapshot *snapshot)
 {
-    em_snapshot *copy = emi_snapshot_new(snapshot->allocator, snapshot->sizes);
-    if (!copy)
-        return NULL;
     copy->entries = snapshot->entries;
     copy->backedges = snapshot->backedges;
     copy->entries_without_edges = snapshot->entries_without_edges;
@@ -61,9 +58,22 @@ em_snapshot *emi_snapshot_copy_locked(const em_snapshot *snapshot)
     copy->has_edges = snapshot->has_edges;
     copy->approximate = snapshot->approximate;
     copy->estimated = snapshot->estimated;
-    memcpy(copy + 1, snapshot + 1, snapshot_array_bytes(snapshot->sizes));
-    for (size_t i = 0; i < copy->sizes.value_sites; i++)
+    memcpy(copy->edges, snapshot->edges, (size_t)((char *)copy->value_sites - (char *)copy->edges));
+    if (copy->file)
+        memcpy(copy->file, snapshot->file, copy->sizes.file);
+}
+
+em_snapshot *emi_snapshot_copy_locked(const em_snapshot *snapshot)
+{
+    em_snapshot *copy = emi_snapshot_new(snapshot->allocator, snapshot->sizes);
+    if (!copy)
+        return NULL;
+    emi_snapshot_copy_counts(copy, snapshot);
+    memcpy(copy->values, snapshot->values, copy->sizes.values * sizeof *copy->values);
+    for (size_t i = 0; i < copy->sizes.value_sites; i++) {
+        copy->value_sites[i] = snapshot->value_sites[i];
         copy->value_sites[i].top = copy->values + (snapshot->value_sites[i].top - snapshot->values);
+    }
     emi_snapshot_track_locked(copy, snapshot->store);
     return copy;
 }

@@ -39,6 +39,9 @@ em_snapshot *emi_snapshot_new(const em_allocator *allocator, emi_snapshot_sizes 
 void emi_snapshot_track(em_snapshot *snapshot, emi_store *store);
 void emi_snapshot_track_locked(em_snapshot *snapshot, emi_store *store);
 
+/* Copies all but the value sites. The sizes differ at most in `values`. */
+void emi_snapshot_copy_counts(em_snapshot *copy, const em_snapshot *snapshot);
+
 /* A tracked copy of a tracked snapshot; NULL without memory. */
 em_snapshot *emi_snapshot_copy_locked(const em_snapshot *snapshot);
 void emi_snapshot_release_locked(em_snapshot *snapshot);

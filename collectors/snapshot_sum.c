@@ -25,8 +25,16 @@ static void sum_edges(em_snapshot *sum, const emi_addend *more)
         em_edge_count *edge = &sum->edges[i];
         const em_edge_count *other = &more->snapshot->edges[i];
         sum_count(&edge->count, more->extrapolated ? other->measured : other->count, more->factor);
-        if (!more->extrapolated)
-            sum_count(&edge->measured, other->measured, more->factor);
+        if (more->extrapolated)
+            continue;
+        sum_count(&edge->measured, other->measured, more->factor);
+        edge->flags |= other->flags;
+    }
+    const em_block_count *blocks = more->snapshot->blocks;
+    bool with_blocks = !more->extrapolated && sum->sizes.blocks == more->snapshot->sizes.blocks;
+    for (size_t i = 0; with_blocks && i < sum->sizes.blocks; i++) {
+        sum_count(&sum->blocks[i].count, blocks[i].count, more->factor);
+        sum->blocks[i].line = blocks[i].line;
     }
 }
 
@@ -85,7 +93,56 @@ void emi_snapshot_add(em_snapshot *sum, emi_addend more)
         if (sum->sites[i].key == other->sites[i].key)
             sum_count(&sum->sites[i].count, other->sites[i].count, more.factor);
     for (size_t i = 0; more.values && i < sum->sizes.value_sites; i++)
-        if (other->value_sites[i].total && other->value_sites[i].key == sum->value_sites[i].key)
+        if (other->value_sites[i].key == sum->value_sites[i].key)
             sum_site_values(&sum->value_sites[i], sum->values + i * EM_MAX_VALUES,
                             &other->value_sites[i], &more);
+}
+
+bool emi_snapshot_covers(const em_snapshot *sum, const em_snapshot *more)
+{
+    emi_snapshot_sizes have = sum->sizes, need = more->sizes;
+    bool covers = (!more->has_edges || (sum->has_edges && sum->checksum == more->checksum &&
+                                        have.edges == need.edges && have.blocks == need.blocks)) &&
+                  (!need.sites || have.sites == need.sites) &&
+                  (!need.value_sites || have.value_sites == need.value_sites);
+    for (size_t i = 0; covers && i < need.edges; i++)
+        covers = sum->edges[i].key == more->edges[i].key &&
+                 sum->edges[i].from == more->edges[i].from && sum->edges[i].to == more->edges[i].to;
+    for (size_t i = 0; covers && i < need.sites; i++)
+        covers = sum->sites[i].key == more->sites[i].key;
+    for (size_t i = 0; covers && i < need.value_sites; i++)
+        covers = sum->value_sites[i].key == more->value_sites[i].key &&
+                 sum->value_sites[i].kind == more->value_sites[i].kind;
+    return covers;
+}
+
+void emi_snapshot_subtract(em_snapshot *now, const em_snapshot *then)
+{
+    now->entries = emi_sub_sat(now->entries, then->entries);
+    now->backedges = emi_sub_sat(now->backedges, then->backedges);
+    for (size_t i = 0; i < now->sizes.edges; i++) {
+        em_edge_count *edge = &now->edges[i];
+        edge->measured = emi_sub_sat(edge->measured, then->edges[i].measured);
+        edge->count = emi_max(emi_sub_sat(edge->count, then->edges[i].count), edge->measured);
+        now->backedges = emi_max(now->backedges, edge->measured);
+    }
+    for (size_t i = 0; i < now->sizes.blocks; i++)
+        now->blocks[i].count = emi_sub_sat(now->blocks[i].count, then->blocks[i].count);
+    for (size_t i = 0; i < now->sizes.sites; i++)
+        now->sites[i].count = emi_sub_sat(now->sites[i].count, then->sites[i].count);
+    for (size_t i = 0; i < now->sizes.value_sites; i++) {
+        emi_site_values site, earlier;
+        emi_site_values_of(&now->value_sites[i], &site);
+        emi_site_values_of(&then->value_sites[i], &earlier);
+        emi_site_values_subtract(&site, &earlier);
+        emi_site_values_show(&site, &now->value_sites[i], now->values + i * EM_MAX_VALUES);
+    }
+}
+
+bool emi_snapshot_has_counts(const em_snapshot *snapshot)
+{
+    bool any = snapshot->entries || snapshot->backedges;
+    for (size_t i = 0; i < snapshot->sizes.value_sites; i++)
+        any |= snapshot->value_sites[i].total != 0;
+    return any;
 }

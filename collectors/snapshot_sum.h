@@ -11,8 +11,17 @@ typedef struct emi_addend {
     bool extrapolated;             /* it stands for events that nobody saw */
 } emi_addend;
 
-/* Adds to a snapshot whose flow is not yet solved. An edge that has run stays above zero. Lists
- * that differ from the sum's are left out. A tracked snapshot's values need the store's lock. */
+/* Adds a solved snapshot to a solved sum, or an unsolved or extrapolated one to an unsolved sum. An
+ * edge that has run stays above zero. Lists that differ from the sum's are left out. A tracked
+ * snapshot's values need the store's lock. */
 void emi_snapshot_add(em_snapshot *sum, emi_addend more);
+
+/* Whether `sum` has a place for every count of `more`. */
+bool emi_snapshot_covers(const em_snapshot *sum, const em_snapshot *more);
+
+/* Takes away what the same profile held earlier. */
+void emi_snapshot_subtract(em_snapshot *now, const em_snapshot *then);
+
+bool emi_snapshot_has_counts(const em_snapshot *snapshot);
 
 #endif

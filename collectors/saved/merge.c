@@ -98,9 +98,9 @@ static emi_method_record merge_heads(const emi_method_record *ours, const emi_me
                                      uint64_t weight)
 {
     uint64_t our_time = merge_hot_time(ours), their_time = merge_hot_time(theirs);
-    bool keep_story = ours->story.at && (ours->tier != theirs->tier ? ours->tier > theirs->tier
-                                                                    : our_time <= their_time);
-    emi_method_record sum = keep_story ? *ours : *theirs;
+    bool keep_status = ours->status.at && (ours->tier != theirs->tier ? ours->tier > theirs->tier
+                                                                      : our_time <= their_time);
+    emi_method_record sum = keep_status ? *ours : *theirs;
     sum.size = (uint32_t)emi_max(ours->size, theirs->size);
     sum.warm_tier = (uint32_t)emi_max(ours->warm_tier, theirs->warm_tier);
     sum.runs = emi_add_sat(ours->runs, emi_mul_sat(theirs->runs, weight));
@@ -134,9 +134,9 @@ static em_status merge_methods(emi_packer *out, const emi_record *record, emi_sp
             emi_pack_block(out, mine[i].values);
         }
     }
-    emi_sections_merge(out, emi_method_record_sections(&ours), emi_method_record_sections(&theirs),
-                       weight,
-                       earlier || sum.story.at == ours.story.at ? EMI_LIST_OURS : EMI_LIST_THEIRS);
+    emi_sections_merge(
+        out, emi_method_record_sections(&ours), emi_method_record_sections(&theirs), weight,
+        earlier || sum.status.at == ours.status.at ? EMI_LIST_OURS : EMI_LIST_THEIRS);
     return EM_OK;
 }
 

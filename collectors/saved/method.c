@@ -41,10 +41,10 @@ emi_method_record emi_method_record_unpack(emi_span record)
     uint64_t runs = emi_unpack_number(&record);
     uint64_t hot_runs = emi_unpack_number(&record);
     uint64_t hot_at_ns = emi_unpack_number(&record);
-    emi_span story = emi_unpack_block(&record);
+    emi_span status = emi_unpack_block(&record);
     size_t part_count = emi_unpack_at_most(&record, EMI_SAVED_MAX_PARTS);
-    return (emi_method_record){key,      size,      tier,  warm_tier,  runs,
-                               hot_runs, hot_at_ns, story, part_count, record};
+    return (emi_method_record){key,      size,      tier,   warm_tier,  runs,
+                               hot_runs, hot_at_ns, status, part_count, record};
 }
 
 emi_span emi_method_record_sections(const emi_method_record *record)
@@ -64,12 +64,12 @@ void emi_method_record_pack(emi_packer *out, const emi_method_record *record)
     emi_pack_number(out, record->runs);
     emi_pack_number(out, record->hot_runs);
     emi_pack_number(out, record->hot_at_ns);
-    emi_pack_block(out, record->story);
+    emi_pack_block(out, record->status);
     emi_pack_number(out, record->part_count);
 }
 
-void emi_story_pack(emi_packer *out, const em_explanation *end, const em_history *history,
-                    size_t count)
+void emi_status_pack(emi_packer *out, const em_explanation *end, const em_history *history,
+                     size_t count)
 {
     emi_pack_number(out, end->state);
     emi_pack_number(out, end->due_entries);
@@ -90,28 +90,28 @@ void emi_story_pack(emi_packer *out, const em_explanation *end, const em_history
 }
 
 /* `history` has room for EM_MAX_HISTORY. */
-static bool story_unpack(emi_span story, em_saved_method *method, em_history *history)
+static bool status_unpack(emi_span status, em_saved_method *method, em_history *history)
 {
-    method->state = (em_method_state)emi_unpack_at_most(&story, EM_STATE_UNLOADED);
-    method->due_entries = emi_unpack_number(&story);
-    method->due_backedges = emi_unpack_number(&story);
-    method->obstacle = emi_unpack_text(&story);
-    method->history_count = emi_unpack_at_most(&story, EM_MAX_HISTORY);
+    method->state = (em_method_state)emi_unpack_at_most(&status, EM_STATE_UNLOADED);
+    method->due_entries = emi_unpack_number(&status);
+    method->due_backedges = emi_unpack_number(&status);
+    method->obstacle = emi_unpack_text(&status);
+    method->history_count = emi_unpack_at_most(&status, EM_MAX_HISTORY);
     for (em_history *event = history; event < history + method->history_count; event++) {
-        event->kind = (em_history_kind)emi_unpack_at_most(&story, EM_HISTORY_INVALIDATED);
-        event->tier = emi_unpack_at_most(&story, UINT8_MAX);
-        event->site = emi_unpack_32(&story) - 1;
-        event->time_ns = emi_unpack_number(&story);
-        event->waited_ns = emi_unpack_number(&story);
-        event->compile_ns = emi_unpack_number(&story);
-        event->entries = emi_unpack_number(&story);
-        event->backedges = emi_unpack_number(&story);
-        const char *reason = emi_unpack_text(&story);
-        emi_span_require(&story, strlen(reason) < sizeof event->reason);
-        strncpy(event->reason, story.at ? reason : "", sizeof event->reason - 1);
+        event->kind = (em_history_kind)emi_unpack_at_most(&status, EM_HISTORY_INVALIDATED);
+        event->tier = emi_unpack_at_most(&status, UINT8_MAX);
+        event->site = emi_unpack_32(&status) - 1;
+        event->time_ns = emi_unpack_number(&status);
+        event->waited_ns = emi_unpack_number(&status);
+        event->compile_ns = emi_unpack_number(&status);
+        event->entries = emi_unpack_number(&status);
+        event->backedges = emi_unpack_number(&status);
+        const char *reason = emi_unpack_text(&status);
+        emi_span_require(&status, strlen(reason) < sizeof event->reason);
+        strncpy(event->reason, status.at ? reason : "", sizeof event->reason - 1);
         event->reason[sizeof event->reason - 1] = '\0';
     }
-    return emi_span_done(story);
+    return emi_span_done(status);
 }
 
 bool emi_method_record_valid(emi_span record, bool with_sections)
@@ -124,7 +124,7 @@ bool emi_method_record_valid(emi_span record, bool with_sections)
     em_saved_method shown;
     em_history history[EM_MAX_HISTORY];
     return (with_sections ? emi_sections_valid(method.parts) : emi_span_done(method.parts)) &&
-           method.hot_runs <= method.runs && story_unpack(method.story, &shown, history);
+           method.hot_runs <= method.runs && status_unpack(method.status, &shown, history);
 }
 
 typedef struct chosen_part {
@@ -187,10 +187,10 @@ em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
     return parts_decode(allocator, chosen, NULL, &(bool){true});
 }
 
-static bool opened_decode_story(opened_method *method, emi_span story, bool *valid)
+static bool opened_decode_status(opened_method *method, emi_span status, bool *valid)
 {
     em_history history[EM_MAX_HISTORY];
-    *valid &= story_unpack(story, &method->shown, history);
+    *valid &= status_unpack(status, &method->shown, history);
     size_t count = method->shown.history_count;
     if (count)
         method->history = emi_new(method->allocator, em_history, count);
@@ -234,7 +234,7 @@ em_status em_saved_method_open_some(const em_saved *saved, size_t index, unsigne
                                       .part_count = record.part_count};
     bool valid = record.parts.at && record.hot_runs <= record.runs;
     method->shown.snapshot = parts_decode(&saved->allocator, chosen, method->site_names, &valid);
-    bool decoded = method->shown.snapshot && opened_decode_story(method, record.story, &valid);
+    bool decoded = method->shown.snapshot && opened_decode_status(method, record.status, &valid);
     if (!decoded || !valid) {
         em_saved_method_close(&method->shown);
         return decoded ? emi_fail(EM_ERR_FORMAT, "malformed: method %zu is not valid", index)

@@ -102,7 +102,7 @@ typedef struct emi_method_record {
     uint32_t size, tier;
     uint32_t warm_tier; /* that it reached or was waiting for */
     uint64_t runs, hot_runs, hot_at_ns;
-    emi_span story; /* how the method ended, and its history */
+    emi_span status; /* how the method ended, and its history */
     size_t part_count;
     emi_span parts; /* and then the sections */
 } emi_method_record;
@@ -113,8 +113,8 @@ emi_span emi_method_record_sections(const emi_method_record *record);
 
 /* The caller packs `part_count` parts next, and then any sections. */
 void emi_method_record_pack(emi_packer *out, const emi_method_record *record);
-void emi_story_pack(emi_packer *out, const em_explanation *end, const em_history *history,
-                    size_t count);
+void emi_status_pack(emi_packer *out, const em_explanation *end, const em_history *history,
+                     size_t count);
 bool emi_method_record_valid(emi_span record, bool with_sections);
 
 /* Decodes the busiest part of each type into one snapshot, preferring the edge profile that has

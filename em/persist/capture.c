@@ -93,8 +93,8 @@ static em_status capture_pack(capture_walk *walk, const em_method *method, emi_p
         return walk->sections.fields.failed ? EM_ERR_MEMORY : EM_OK;
 
     walk->outcome.length = 0;
-    emi_story_pack(&walk->outcome, &outcome.end, outcome.history, outcome.history_count);
-    head.story = emi_packed(&walk->outcome);
+    emi_status_pack(&walk->outcome, &outcome.end, outcome.history, outcome.history_count);
+    head.status = emi_packed(&walk->outcome);
     bool ticks_only = !count && outcome.end.entries;
     head.part_count = count + ticks_only;
     emi_method_record_pack(out, &head);

@@ -6,6 +6,7 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "collectors/saved/saved.h"
+#include "collectors/snapshot_sum.h"
 #include "em/core/method.h"
 #include "em/explain.h"
 #include "em/lifecycle.h"
@@ -59,14 +60,6 @@ static int inherited_compare(const void *left, const void *right)
            ((uintptr_t)a->collector < (uintptr_t)b->collector);
 }
 
-static bool inherited_any_count(const em_snapshot *snapshot)
-{
-    bool any = snapshot->entries || snapshot->backedges;
-    for (size_t i = 0; i < snapshot->sizes.value_sites; i++)
-        any |= snapshot->value_sites[i].total != 0;
-    return any;
-}
-
 static void inheritance_append(emi_inheritance *inheritance, inherited_profile profile)
 {
     inherited_profile *profiles =
@@ -84,7 +77,7 @@ static void inheritance_add_profile(emi_inheritance *inheritance, const em_profi
     em_snapshot *snapshot;
     if (emi_own_snapshot(NULL, profile, &snapshot) != EM_OK) {
         inheritance->incomplete = true;
-    } else if (inherited_any_count(snapshot)) {
+    } else if (emi_snapshot_has_counts(snapshot)) {
         inherited_profile inherited = inherited_identity(profile);
         inherited.offset = inheritance->parts.length;
         inheritance_append(inheritance, inherited);
@@ -222,29 +215,6 @@ void emi_own_sections_pack(const emi_inheritance *inheritance, const em_method *
     emi_free(now.allocator, now.bytes);
 }
 
-static void inherited_subtract(em_snapshot *now, const em_snapshot *then)
-{
-    now->entries = emi_sub_sat(now->entries, then->entries);
-    now->backedges = emi_sub_sat(now->backedges, then->backedges);
-    for (size_t i = 0; i < now->sizes.edges; i++) {
-        em_edge_count *edge = &now->edges[i];
-        edge->measured = emi_sub_sat(edge->measured, then->edges[i].measured);
-        edge->count = emi_max(emi_sub_sat(edge->count, then->edges[i].count), edge->measured);
-        now->backedges = emi_max(now->backedges, edge->measured);
-    }
-    for (size_t i = 0; i < now->sizes.blocks; i++)
-        now->blocks[i].count = emi_sub_sat(now->blocks[i].count, then->blocks[i].count);
-    for (size_t i = 0; i < now->sizes.sites; i++)
-        now->sites[i].count = emi_sub_sat(now->sites[i].count, then->sites[i].count);
-    for (size_t i = 0; i < now->sizes.value_sites; i++) {
-        emi_site_values site, earlier;
-        emi_site_values_of(&now->value_sites[i], &site);
-        emi_site_values_of(&then->value_sites[i], &earlier);
-        emi_site_values_subtract(&site, &earlier);
-        emi_site_values_show(&site, &now->value_sites[i], now->values + i * EM_MAX_VALUES);
-    }
-}
-
 em_status emi_own_snapshot(const emi_inheritance *inheritance, const em_profile *profile,
                            em_snapshot **out)
 {
@@ -265,7 +235,7 @@ em_status emi_own_snapshot(const emi_inheritance *inheritance, const em_profile 
     emi_span parts = emi_packed(&inheritance->parts);
     parts.at += found->offset;
     emi_part_decode(emi_part_unpack(&parts), then, NULL);
-    inherited_subtract(*out, then);
+    emi_snapshot_subtract(*out, then);
     em_snapshot_release(then);
     return EM_OK;
 }

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
+#include "collectors/snapshot_sum.h"
 #include "em/lifecycle.h"
 #include "em/persist/restore.h"
 
@@ -142,62 +143,21 @@ static void warm_reclaiming(emi_plugin *plugin, em_method *method)
         warm->relied_on[match.index] = true;
 }
 
-/* Whether `saved` has a place for every count of `live`. */
-static bool warm_covers(const em_snapshot *saved, const em_snapshot *live)
-{
-    emi_snapshot_sizes have = saved->sizes, need = live->sizes;
-    bool covers = (!live->has_edges || (saved->has_edges && saved->checksum == live->checksum &&
-                                        have.edges == need.edges && have.blocks == need.blocks)) &&
-                  (!need.sites || have.sites == need.sites) &&
-                  (!need.value_sites || have.value_sites == need.value_sites);
-    for (size_t i = 0; covers && i < need.edges; i++)
-        covers = saved->edges[i].key == live->edges[i].key &&
-                 saved->edges[i].from == live->edges[i].from &&
-                 saved->edges[i].to == live->edges[i].to;
-    for (size_t i = 0; covers && i < need.sites; i++)
-        covers = saved->sites[i].key == live->sites[i].key;
-    for (size_t i = 0; covers && i < need.value_sites; i++)
-        covers = saved->value_sites[i].key == live->value_sites[i].key &&
-                 saved->value_sites[i].kind == live->value_sites[i].kind;
-    return covers;
-}
-
-static void warm_add_counts(em_snapshot *sum, const em_snapshot *more)
-{
-    sum->entries = emi_add_sat(sum->entries, more->entries);
-    sum->entries_without_edges = emi_add_sat(
-        sum->entries_without_edges, more->has_edges ? more->entries_without_edges : more->entries);
-    sum->backedges = emi_add_sat(sum->backedges, more->backedges);
-    sum->approximate |= more->approximate;
-    sum->estimated |= more->estimated;
-    for (size_t i = 0; i < more->sizes.edges; i++) {
-        em_edge_count edge = more->edges[i];
-        edge.flags |= sum->edges[i].flags;
-        edge.count = emi_add_sat(edge.count, sum->edges[i].count);
-        edge.measured = emi_add_sat(edge.measured, sum->edges[i].measured);
-        sum->edges[i] = edge;
-    }
-    for (size_t i = 0; i < more->sizes.blocks; i++)
-        sum->blocks[i] = (em_block_count){emi_add_sat(sum->blocks[i].count, more->blocks[i].count),
-                                          more->blocks[i].line};
-    for (size_t i = 0; i < more->sizes.sites; i++)
-        sum->sites[i] = (em_site_count){more->sites[i].key,
-                                        emi_add_sat(sum->sites[i].count, more->sites[i].count)};
-}
-
 /* Resolving may start a garbage collection, so each value goes straight into `site`, which the
  * collector can see. */
 static void warm_resolve(const em_host *host, const em_value_counts *saved, em_value_counts *site,
                          em_value_count *room)
 {
-    *site = (em_value_counts){saved->key, saved->kind, saved->total, 0, 0, room};
+    *site = (em_value_counts){saved->key, saved->kind, saved->total, saved->total, 0, room};
     for (size_t i = 0; i < saved->count; i++) {
         em_value_count top = saved->top[i];
         const char *name = (const char *)(uintptr_t)top.value;
         if (saved->kind == EM_VALUE_INTEGER ||
             (host->resolve_value &&
-             host->resolve_value(host->context, saved->kind, name, &top.value)))
+             host->resolve_value(host->context, saved->kind, name, &top.value))) {
             room[site->count++] = top;
+            site->unknown = emi_sub_sat(site->unknown, top.count);
+        }
     }
 }
 
@@ -215,26 +175,15 @@ static em_snapshot *warm_sum(const emi_warm *warm, const em_snapshot *saved,
     em_snapshot *sum = emi_snapshot_new(host->allocator, sizes);
     if (!sum)
         return NULL;
-    sum->has_edges = saved->has_edges;
-    sum->checksum = saved->checksum;
-    if (sizes.file)
-        memcpy(sum->file, saved->file, sizes.file);
-    warm_add_counts(sum, saved);
-    warm_add_counts(sum, live);
+    emi_snapshot_copy_counts(sum, saved);
     emi_snapshot_track(sum, warm->manager->store);
     pthread_cleanup_push(warm_release, sum);
-    for (size_t i = 0; i < sizes.value_sites; i++) {
-        em_value_count *room = sum->values + i * EM_MAX_VALUES;
-        emi_site_values site, more;
-        warm_resolve(host, &saved->value_sites[i], &sum->value_sites[i], room);
-        emi_site_values_of(&sum->value_sites[i], &site);
-        if (live->sizes.value_sites) {
-            emi_site_values_of(&live->value_sites[i], &more);
-            emi_site_values_add(&site, &more, 1);
-        }
-        emi_site_values_show(&site, &sum->value_sites[i], room);
-    }
+    for (size_t i = 0; i < sizes.value_sites; i++)
+        warm_resolve(host, &saved->value_sites[i], &sum->value_sites[i],
+                     sum->values + i * EM_MAX_VALUES);
     pthread_cleanup_pop(false);
+    emi_snapshot_add(sum, (emi_addend){live, 1, .backedges = true, .edges = true, .values = true});
+    emi_snapshot_flag_edges(sum);
     return sum;
 }
 
@@ -251,7 +200,7 @@ static void warm_amend(emi_plugin *plugin, const em_method *method, em_snapshot 
                                                     live->has_edges ? &live->checksum : NULL);
     em_snapshot *sum;
     pthread_cleanup_push(warm_release, saved);
-    sum = saved && warm_covers(saved, live) ? warm_sum(warm, saved, live) : NULL;
+    sum = saved && emi_snapshot_covers(saved, live) ? warm_sum(warm, saved, live) : NULL;
     pthread_cleanup_pop(true);
     if (sum) {
         em_snapshot_release(live);

@@ -189,7 +189,7 @@ Test(windows, each_profile_is_saved_with_its_estimates_and_the_mark_survives_a_m
             emi_method_record_pack(&record,
                                    &(emi_method_record){.key = {"", "f", 0},
                                                         .runs = 1,
-                                                        .story = {no_history, no_history + 5},
+                                                        .status = {no_history, no_history + 5},
                                                         .part_count = 1});
             emi_part_pack(&record, parts[first ^ i], edges, NULL);
             CHECK_OK(emi_saved_add_method(saved, emi_packed(&record), 1));
