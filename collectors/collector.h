@@ -50,6 +50,12 @@ void emi_store_visit_values(emi_store *store,
                             bool (*visit)(void *host, em_value_kind kind, uint64_t *value),
                             void *host);
 
+/* A counter of bare.h. It is embedded first in its owner's record. */
+typedef struct emi_bare {
+    void *(*trip)(struct emi_bare *bare, em_lane lane);
+    em_counter *counter;
+} emi_bare;
+
 typedef struct emi_crossing {
     em_profile *profile;
     em_method *method;

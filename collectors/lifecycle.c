@@ -33,6 +33,9 @@ void emi_store_destroy(emi_store *store)
         emi_free(&allocator, collector->name);
         emi_free(&allocator, collector);
     }
+    if (store->bare)
+        emi_heap_destroy(&store->bare->heap, &store->spares);
+    emi_free(&allocator, store->bare);
     emi_table_pool_destroy(&store->tables);
     emi_free(&allocator, store);
 }

@@ -31,6 +31,7 @@ struct emi_store {
     struct emi_windows *windows; /* lock; by method */
     unsigned walkers;            /* lock; while there are any, no block leaves its heap */
     uint64_t crossings;          /* lock */
+    em_collector *bare;          /* lock; owns the cells of bare.c, and has no type */
     emi_scan_state scan;
 };
 

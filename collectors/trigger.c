@@ -93,7 +93,7 @@ void emi_profile_watch_locked(em_profile *profile)
             watch_counter_locked(profile, i);
 }
 
-static void withdraw_limits(const emi_cell *cells, size_t count)
+void emi_limits_withdraw(const emi_cell *cells, size_t count)
 {
     emi_lane_set lanes;
     emi_chunk_marked(emi_block_of(cells)->chunk, &lanes);
@@ -111,7 +111,7 @@ static void recheck_counters_locked(em_profile *profile, size_t first, size_t en
     profile->collector->epoch++;
     for (size_t i = first, count; i < end; i += count) {
         count = emi_min(end - i, EMI_BLOCK_CELLS - i % EMI_BLOCK_CELLS);
-        withdraw_limits(emi_profile_cell(profile, i), count);
+        emi_limits_withdraw(emi_profile_cell(profile, i), count);
     }
     for (size_t i = first; i < end && is_scanned_now(profile->collector); i++)
         watch_counter_locked(profile, i);
@@ -137,7 +137,7 @@ void emi_collector_recheck(em_collector *collector)
         if (is_scanned_now(collector))
             emi_block_each_locked(block, watch_profile_locked, NULL);
         emi_mutex_unlock(&store->lock);
-        withdraw_limits(emi_block_cells(block), count);
+        emi_limits_withdraw(emi_block_cells(block), count);
         emi_mutex_lock(&store->lock);
     }
     store->walkers--;
@@ -233,6 +233,10 @@ static void *site_code(counter_view view)
 void *em_counter_trip(em_counter *counter, em_lane lane)
 {
     emi_cell *cell = (emi_cell *)counter, *mine = (emi_cell *)((char *)counter + lane);
+    if (!emi_block_of(cell)->collector->type) {
+        emi_bare *bare = (emi_bare *)emi_run_of(cell)->owner;
+        return bare->trip(bare, lane);
+    }
     counter_view view = view_by_address(cell);
     em_collector *collector = view.profile->collector;
     uint64_t epoch = collector->epoch;

@@ -18,6 +18,9 @@ static inline bool emi_collector_is_probed(const em_collector *collector)
 /* Shows the scan which of the profile's counters are armed. */
 void emi_profile_watch_locked(em_profile *profile);
 
+/* Zeroes the limits of neighbouring cells in every lane. The caller has changed the epoch. */
+void emi_limits_withdraw(const emi_cell *cells, size_t count);
+
 void emi_profile_retire_locked(em_profile *profile);
 void emi_counters_reset_locked(em_profile *profile);
 

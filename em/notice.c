@@ -175,7 +175,7 @@ static void notice_invalidated_locked(em_manager *manager, emi_version *version)
                            version->guard,
                            version->reason,
                            manager->created_ns + version->invalidated_ns};
-    if (notice_is_first_time(&version->notice, 0))
+    if (!version->replaced && notice_is_first_time(&version->notice, 0))
         EMI_CALL_HOST(em_raise_deoptimize(manager->observer, event));
     if (version->fell_from != version->fell_to && notice_is_first_time(&version->notice, 1)) {
         event.from = version->fell_from;

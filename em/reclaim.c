@@ -3,6 +3,7 @@
 #include "em/core/plugin.h"
 #include "em/core/state.h"
 #include "em/core/threads.h"
+#include "em/core/watch.h"
 #include "em/notice.h"
 #include "observe/hooks.h"
 
@@ -114,6 +115,7 @@ static void reclaim_free_locked(em_manager *manager, emi_method *method)
     emi_module *module = (emi_module *)method->base.module;
     manager->stats.unreclaimed--;
     manager->retired->freers++;
+    emi_watch_free_locked(method->tiering ? method->tiering->watch : NULL);
     pthread_cleanup_push(reclaim_freeing_unwound, method);
     emi_unlock(manager);
     reclaim_discard_all(method);

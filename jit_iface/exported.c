@@ -6,6 +6,7 @@
 #include <em/events.h>
 #include <em/probe.h>
 #include <em/tiering.h>
+#include <em/watch.h>
 
 const em_library_info *em_library(void)
 {

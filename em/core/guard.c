@@ -1,8 +1,10 @@
 #include "em/core/guard.h"
 #include "em/core/job.h"
 
+#include <math.h>
+
 /* Keeps the guard that has most of the misses, if one has, by letting the others cancel it out. */
-static void guard_count_misses(emi_version *version, uint32_t guard, uint32_t misses)
+static void guard_count_misses(emi_version *version, uint32_t guard, uint64_t misses)
 {
     version->misses += misses;
     if (guard == version->guard) {
@@ -15,7 +17,17 @@ static void guard_count_misses(emi_version *version, uint32_t guard, uint32_t mi
     }
 }
 
-bool emi_guard_missed_locked(emi_version *version, uint32_t guard, uint32_t misses)
+/* The share may double, or go half of the way to 1 if that is less. */
+bool emi_guard_is_over_rate_locked(const em_manager *manager, double misses, double tries,
+                                   double expected)
+{
+    double allowed = expected + fmin(expected, (1 - expected) / 2) +
+                     emi_setting_locked(manager, EMI_SET_DEOPT_RATE);
+    return misses > allowed * fmax(tries, misses);
+}
+
+/* Nothing counts the tries, so the code is taken to be called as often as in the tier below. */
+bool emi_guard_missed_locked(emi_version *version, uint32_t guard, uint64_t misses, double expected)
 {
     em_manager *manager = version->jit->manager;
     uint64_t now_ns = emi_manager_age_ns(manager);
@@ -26,7 +38,14 @@ bool emi_guard_missed_locked(emi_version *version, uint32_t guard, uint32_t miss
     }
     version->notice.method->tiering->permanent = true;
     guard_count_misses(version, guard, misses);
-    return version->misses >= emi_whole_setting_locked(manager, EMI_SET_DEOPT_MISSES);
+    if (version->misses < emi_whole_setting_locked(manager, EMI_SET_DEOPT_MISSES))
+        return false;
+    double tries = version->calls_per_ns * (double)(now_ns - version->misses_since_ns);
+    if (emi_guard_is_over_rate_locked(manager, (double)version->misses, tries, expected))
+        return true;
+    version->misses = version->guard_lead = 0;
+    version->misses_since_ns = now_ns;
+    return false;
 }
 
 void emi_guard_blame_locked(emi_method *method, uint32_t guard, uint64_t halvings)

@@ -4,9 +4,14 @@
 
 #include "em/core/method.h"
 
-/* Counts misses, and returns whether the version has had too many. `version->guard` is the cause.
- */
-bool emi_guard_missed_locked(emi_version *version, uint32_t guard, uint32_t misses);
+/* Whether a guard that was `expected` to miss a share of its tries has missed clearly more. */
+bool emi_guard_is_over_rate_locked(const em_manager *manager, double misses, double tries,
+                                   double expected);
+
+/* Counts misses in code that has no polls, and returns whether the version has had too many. If so,
+ * `version->guard` is the cause. */
+bool emi_guard_missed_locked(emi_version *version, uint32_t guard, uint64_t misses,
+                             double expected);
 
 /* Counts an invalidation against a guard, after halving earlier ones so many times. */
 void emi_guard_blame_locked(emi_method *method, uint32_t guard, uint64_t halvings);

@@ -42,7 +42,8 @@ struct em_job {
     bool sabotaged;          /* by stress */
     atomic_bool cancelled;
 
-    const char *cause, *cancelled_for; /* static text */
+    char cause[sizeof((em_history){0}.reason)]; /* immutable */
+    const char *cancelled_for;                  /* static text */
     uint64_t entries, backedges;
     uint64_t created_ns, begun_ns, ended_ns;
     uint32_t from_tier; /* equals `tier` unless it changed the method's */

@@ -39,6 +39,9 @@ struct em_manager {
     emi_outbox outbox;
     em_stats stats;
 
+    struct emi_watch *active_watches;          /* of the watched methods that have run lately */
+    _Atomic(struct emi_watch *) woken_watches; /* that slow paths have added since, with no lock */
+
     emi_settings settings;
     emi_thresholds thresholds; /* the settings', or the tiny ones of stress */
     uint64_t random, seed;

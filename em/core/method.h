@@ -50,6 +50,9 @@ typedef struct emi_version {
     uint32_t id, tier, site;
     enum { EMI_VERSION_VALID, EMI_VERSION_INVALID, EMI_VERSION_TOLD, EMI_VERSION_ORPHANED } state;
     uint64_t installed_ns;
+    struct emi_watched_code *watched; /* or NULL */
+    bool replaced;                    /* by newer code of its tier, and not invalidated */
+    double calls_per_ns;              /* in the tier below, when it was asked for; or 0 */
     uint64_t misses, misses_since_ns;
     uint64_t guard_lead; /* of `guard` over the other guards that missed */
     uint32_t guard;
@@ -85,6 +88,11 @@ typedef struct emi_tiering {
 
     em_history *history; /* history.c */
     size_t history_count, history_capacity;
+
+    struct emi_watch *watch; /* watch.c; or NULL */
+
+    struct emi_time *times; /* time.c */
+    size_t time_count, time_capacity;
 
     emi_trap *traps; /* guard.c */
     size_t trap_count, trap_capacity;

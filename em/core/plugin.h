@@ -22,10 +22,14 @@ struct emi_plugin {
     void (*amend)(emi_plugin *plugin, const em_method *method, em_snapshot **snapshot);
     void (*resetting)(emi_plugin *plugin, const em_profile *profile);
 
+    /* The profiles of the method, or with NULL of all, are about to be read as the whole run's. */
+    void (*settle)(emi_plugin *plugin, const em_method *method);
+
     /* Adds what the plugin has gathered to a profile that is being saved. */
     em_status (*capture)(emi_plugin *plugin, em_saved *saved);
 
-    /* Each `period_ns` of the host's clock: on the scanner thread, or with no workers in a poll. */
+    /* Each `period_ns` of the host's clock: on the scanner thread, or with no workers in a poll.
+     * The hook may change its period, under the lock. Anyone may zero `due_ns` to hasten it. */
     void (*periodic)(emi_plugin *plugin);
     uint64_t period_ns;
 
@@ -35,8 +39,8 @@ struct emi_plugin {
     em_status (*shutdown)(emi_plugin *plugin); /* once; methods are still there */
     void (*destroy)(emi_plugin *plugin);
 
-    emi_plugin *next; /* the manager's */
-    uint64_t due_ns;  /* the manager's */
+    emi_plugin *next;        /* the manager's */
+    _Atomic uint64_t due_ns; /* the manager's */
 };
 
 /* Calls one hook of every plugin that has it. */

@@ -3,65 +3,15 @@
 #include "em/core/history.h"
 #include "em/core/inlining.h"
 #include "em/core/threads.h"
+#include "em/core/watch.h"
 
 #include <math.h>
 #include <stdio.h>
-
-static double state_draw_jitter_locked(em_manager *manager)
-{
-    return (double)(emi_random(&manager->random) >> 11) * 0x1p-53;
-}
 
 static bool state_stress_strikes_locked(em_manager *manager, uint64_t one_in)
 {
     return emi_setting_locked(manager, EMI_SET_STRESS) != 0 &&
            emi_random_below(&manager->random, one_in) == 0;
-}
-
-emi_tiering *emi_tiering_locked(emi_method *method)
-{
-    if (method->tiering)
-        return method->tiering;
-    em_manager *manager = emi_manager_of(method);
-    emi_tiering *tiering = emi_new(&manager->allocator, emi_tiering, 1);
-    if (tiering && method->entry) {
-        emi_version *first = emi_new(&manager->allocator, emi_version, 1);
-        if (!first) {
-            emi_free(&manager->allocator, tiering);
-            return NULL;
-        }
-        *first = (emi_version){.notice.method = method,
-                               .jit = emi_chain_locked(method)->jits[0],
-                               .code = method->entry,
-                               .id = ++tiering->last_version,
-                               .site = EM_SITE_NONE};
-        DL_APPEND(tiering->versions, first);
-    }
-    if (tiering) {
-        tiering->ceiling = EM_TIER_NONE;
-        tiering->jitter = state_draw_jitter_locked(manager);
-    }
-    return method->tiering = tiering;
-}
-
-void emi_tiering_free(emi_method *method)
-{
-    const em_allocator *allocator = &emi_manager_of(method)->allocator;
-    emi_tiering *tiering = method->tiering;
-    if (!tiering)
-        return;
-    for (emi_version *version = tiering->versions, *next; version; version = next) {
-        next = version->next;
-        emi_free(allocator, version);
-    }
-    for (emi_gauge *gauge = tiering->gauges, *next; gauge; gauge = next) {
-        next = gauge->next;
-        emi_free(allocator, gauge);
-    }
-    emi_free(allocator, tiering->traps);
-    emi_free(allocator, tiering->history);
-    emi_free(allocator, tiering);
-    method->tiering = NULL;
 }
 
 /* Makes the entry, or a site, lead to the best code that it now has. */
@@ -110,7 +60,7 @@ em_job *emi_job_create_locked(emi_method *method, uint32_t tier, emi_gauge *gaug
     job->gauge = gauge;
     job->thread = pthread_self();
     job->sequence = manager->stats.requested++;
-    job->cause = cause;
+    snprintf(job->cause, sizeof job->cause, "%s", cause);
     job->created_ns = emi_manager_age_ns(manager);
     job->active_busy_ns = emi_busy_ns_locked(manager, job->created_ns);
     if (gauge) {
@@ -303,7 +253,7 @@ static void state_fail_locked(em_job *job)
         state_setbacks_of(job)->barred |= UINT64_C(1) << job->tier;
     if (job->failure == EM_FAILURE_PASSING && !was_a_guess) {
         state_setbacks_of(job)->failures++;
-        method->tiering->jitter = state_draw_jitter_locked(manager);
+        method->tiering->jitter = emi_draw_jitter_locked(manager);
         emi_gauges_restart_locked(method, job->site);
     }
     state_record_locked(job, EM_HISTORY_FAILED, job->reason);
@@ -331,6 +281,16 @@ static void state_stress_code_locked(emi_method *method)
     }
 }
 
+/* It is freed once the host has heard, and has said that no thread runs it. */
+static void state_retire_locked(emi_version *version)
+{
+    version->state = EMI_VERSION_INVALID;
+    version->notice.method->tiering->pins++;
+    emi_inlinings_drop_locked(version->notice.method, version->id);
+    emi_watched_code_leave_locked(version->watched);
+    emi_outbox_post(&version->jit->manager->outbox, &version->notice, EMI_NOTICE_INVALIDATED);
+}
+
 static void state_install_locked(em_job *job, void *code)
 {
     emi_method *method = job->notice.method;
@@ -343,9 +303,14 @@ static void state_install_locked(em_job *job, void *code)
                              .id = job->version_id,
                              .tier = job->tier,
                              .site = job->site,
+                             .watched = version->watched,
+                             .calls_per_ns =
+                                 job->gauge ? job->gauge->rate * (double)job->gauge->unit / 1e9 : 0,
                              .installed_ns = job->ended_ns,
                              .misses_since_ns = job->ended_ns};
+    emi_version *old = emi_best_version(tiering, job->site);
     DL_APPEND(tiering->versions, version);
+    emi_watched_code_install_locked(version->watched, job->ended_ns - job->begun_ns);
     state_setbacks_of(job)->failures = 0;
     tiering->permanent |= version->id != 1;
     if (job->tier || job->gauge)
@@ -356,6 +321,10 @@ static void state_install_locked(em_job *job, void *code)
     if (em_method_tier(&method->base) != before)
         job->from_tier = before;
     state_end_locked(job, &job->jit->manager->stats.compiled);
+    if (old && old->tier == version->tier) {
+        old->replaced = true;
+        state_retire_locked(old);
+    }
     emi_cool_absorbed_locked(method, version->id); /* they went on heating up during the compile */
 
     for (em_job *other = tiering->jobs, *next; other; other = next) {
@@ -398,6 +367,7 @@ void emi_job_release_locked(em_job *job)
 {
     em_manager *manager = job->jit->manager;
     emi_method *method = job->notice.method;
+    emi_watched_code_free_locked(job->version ? job->version->watched : NULL);
     emi_free(&manager->allocator, job->version);
     emi_free(&manager->allocator, job);
     manager->queue->live_jobs--;
@@ -412,8 +382,7 @@ static void state_give_up_locked(emi_version *version, uint32_t guard, const cha
 {
     emi_method *method = version->notice.method;
     em_manager *manager = emi_manager_of(method);
-    version->state = EMI_VERSION_INVALID;
-    emi_inlinings_drop_locked(method, version->id);
+    state_retire_locked(version);
     version->guard = guard;
     version->invalidated_ns = emi_manager_age_ns(manager);
     em_text_escape(version->reason, sizeof version->reason, reason);
@@ -426,14 +395,12 @@ static void state_give_up_locked(emi_version *version, uint32_t guard, const cha
                                         .site = guard,
                                         .time_ns = version->invalidated_ns},
                            reason);
-    method->tiering->pins++;
     manager->stats.invalidated++;
-    emi_outbox_post(&manager->outbox, &version->notice, EMI_NOTICE_INVALIDATED);
 }
 
 /* Only time that compiled code survived earns forgiveness. Time spent backing off does not, or a
  * guard that always fails would be tried for ever. */
-static void state_blame_locked(emi_method *method, uint32_t guard, uint64_t survived_ns)
+void emi_method_blame_locked(emi_method *method, uint32_t guard, uint64_t survived_ns)
 {
     enum { ALL_BITS = 31 };
     em_manager *manager = emi_manager_of(method);
@@ -441,7 +408,7 @@ static void state_blame_locked(emi_method *method, uint32_t guard, uint64_t surv
     uint64_t forgive_ns = emi_whole_setting_locked(manager, EMI_SET_DEOPT_FORGIVE);
     uint64_t halvings = forgive_ns ? emi_min(survived_ns / forgive_ns, ALL_BITS) : 0;
     tiering->deopts = (tiering->deopts >> halvings) + 1;
-    tiering->jitter = state_draw_jitter_locked(manager);
+    tiering->jitter = emi_draw_jitter_locked(manager);
     emi_guard_blame_locked(method, guard, halvings);
 }
 
@@ -495,7 +462,7 @@ bool emi_invalidate_locked(emi_method *method, uint32_t id, uint32_t guard, cons
     const emi_version *newest = state_withdraw_code_locked(method, id, guard, reason);
     if (!newest)
         return false;
-    state_blame_locked(method, guard, newest->invalidated_ns - newest->installed_ns);
+    emi_method_blame_locked(method, guard, newest->invalidated_ns - newest->installed_ns);
     if (guard == EM_SITE_NONE)
         return true;
     /* What the old profile asked for would be compiled from it, or from an empty one. */
@@ -542,7 +509,8 @@ void emi_versions_retire_locked(emi_method *method, emi_version *told)
         next = version->next;
         if (version->state != EMI_VERSION_TOLD)
             continue;
-        if (method->unloaded) { /* it goes with its method */
+        /* Code that is never given back may run, and poll, for as long as its method lasts. */
+        if (method->unloaded || (version->watched && !version->jit->desc.discard)) {
             version->state = EMI_VERSION_ORPHANED;
             method->tiering->pins--;
             continue;
@@ -557,6 +525,7 @@ void emi_versions_retire_locked(emi_method *method, emi_version *told)
 void emi_version_free_locked(emi_version *version)
 {
     version->notice.method->tiering->pins--;
+    emi_watched_code_free_locked(version->watched);
     emi_free(&version->jit->manager->allocator, version);
 }
 

@@ -11,10 +11,7 @@
 #define EMI_EM_CORE_STATE_H
 
 #include "em/core/job.h"
-
-/* The method's `tiering`, which is allocated if need be; NULL without memory. */
-emi_tiering *emi_tiering_locked(emi_method *method);
-void emi_tiering_free(emi_method *method);
+#include "em/core/tiering.h"
 
 em_job *emi_job_create_locked(emi_method *method, uint32_t tier, emi_gauge *gauge,
                               const char *cause);
@@ -37,6 +34,10 @@ void emi_invalidate_copies_locked(emi_method *method, uint32_t low, const char *
 void emi_cool_absorbed_locked(const emi_method *caller, uint32_t version);
 
 void emi_versions_retire_locked(emi_method *method, emi_version *told);
+
+/* Counts a setback against the method and the guard, whose code lasted `survived_ns`. */
+void emi_method_blame_locked(emi_method *method, uint32_t guard, uint64_t survived_ns);
+
 void emi_version_free_locked(emi_version *version);
 
 void emi_method_begin_locked(emi_method *method);

@@ -118,6 +118,7 @@ static em_status capture_pack(capture_walk *walk, const em_method *method, emi_p
 
 em_status emi_capture_pack(em_manager *manager, const em_method *method, emi_packer *out)
 {
+    EMI_PLUGINS_TELL(manager, settle, method);
     __attribute__((cleanup(capture_end))) capture_walk walk;
     em_status status = capture_begin(&walk, manager);
     if (status == EM_OK)
@@ -240,6 +241,7 @@ static em_status capture_run_sections(capture_walk *walk)
 static em_status capture_all(capture_walk *walk)
 {
     EMI_BULK_READ;
+    EMI_PLUGINS_TELL(walk->manager, settle, NULL);
     walk->saved->runs = 1;
     walk->saved->duration_ns = emi_manager_age_ns(walk->manager);
     bool hands_on = walk->warm && !walk->inheritance; /* a child leaves that to its parent */

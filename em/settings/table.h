@@ -29,7 +29,9 @@
     X(TIER_FILTER, "tier.filter", TEXT, "", 0, 0,                                           \
       "Promote only these methods, as in +ordinal=0..99 or -name=main.")                    \
     X(DEOPT_MISSES, "deopt.misses", INTEGER, "100", 1, 1e15,                                \
-      "Guard misses in one decay period that invalidate a version.")                        \
+      "The fewest misses by which a guard is judged.")                                      \
+    X(DEOPT_RATE, "deopt.rate", REAL, "0.01", 0, 1,                                         \
+      "The share of its tries that a guard may miss, beyond what was expected.")            \
     X(DEOPT_SITE_LIMIT, "deopt.site_limit", INTEGER, "3", 1, 1e6,                           \
       "Invalidations at one guard that end speculation there.")                             \
     X(DEOPT_LIMIT, "deopt.limit", INTEGER, "8", 1, 1e6,                                     \
@@ -38,6 +40,14 @@
       "Code that lasts this long halves its method's invalidations; 0 for never.")          \
     X(CONTEXT_BUDGET, "context.budget", INTEGER, "20000", 0, 4294967295.0,                  \
       "The total size of the methods that may be profiled apart for a caller.")             \
+    X(WATCH_BUDGET, "watch.budget", REAL, "0.005", 0, 1,                                    \
+      "The share of optimised code's time that bursts of profiling may add; 0 for none.")   \
+    X(WATCH_PERIOD, "watch.period", DURATION, "2ms", 1e4, 3.6e12,                           \
+      "The mean time between samples of what each thread is running.")                      \
+    X(DRIFT_THRESHOLD, "drift.threshold", REAL, "0.1", 0, 100,                              \
+      "The change in a profile, in nats for each branch, that recompiles; 0 for never.")    \
+    X(DRIFT_TRIAL, "drift.trial", DURATION, "100ms", 1e6, 3.6e12,                           \
+      "How long a first change must last; each further one must last twice as long.")       \
     X(SCAN_PERIOD, "scan.period", DURATION, "1ms", 1e4, 3.6e12,                             \
       "The shortest time between scans of async collectors.")                               \
     X(SCAN_BUDGET, "scan.budget", REAL, "0.01", 1e-4, 1,                                    \

@@ -21,5 +21,6 @@
 #include <em/sections.h>
 #include <em/snapshot.h>
 #include <em/trace.h>
+#include <em/watch.h>
 
 #endif

@@ -56,6 +56,9 @@ static void *compile(void *context, em_job *job)
     em_job_worker(job);
     em_job_may_speculate(job, em_job_site(job));
     em_snapshot_entries(em_job_snapshot(job));
+    CHECK(em_job_poll(job, em_job_site(job)));
+    uint32_t copy = em_job_inlined(job, EM_COPY_ROOT, 1, em_job_method(job), 1);
+    CHECK(em_job_guard(job, copy, 1, GUARD, 0));
     called_back(context);
     return em_job_is_cancelled(job) ? em_job_fail(job, EM_FAILURE_PASSING, "too late") : code;
 }
@@ -181,6 +184,9 @@ static void step_compile(void)
     CHECK_OK(em_method_invalidate(method, EM_VERSION_ALL, GUARD, "a test"));
     em_method_heat(method, 1000);
     em_method_cool(method);
+    em_set_running(em_manager_running(manager), em_lane_current(), NULL);
+    em_method_add_time(method, 1, 1000, 1);
+    CHECK_EQ(em_method_time(method, 1, EM_VERSION_ALL), 1000);
     CHECK_OK(em_method_force(method, 1));
     em_explanation why = {.size = sizeof why};
     em_history history[EM_MAX_HISTORY];

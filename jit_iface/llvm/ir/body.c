@@ -104,7 +104,10 @@ static bool prepare_inlining(emi_compiler *compiler, LLVMValueRef function, cons
 /* LLVM may turn code into a call of these, but not of the module's own: that may be the caller. */
 static void forbid_replaced_builtins(const em_llvm_module *module, LLVMValueRef function)
 {
-#define NO(name) {#name, "no-builtin-" #name}
+#define NO(name)                   \
+    {                              \
+#name, "no-builtin-" #name \
+    }
     static const struct {
         const char *name, *attribute;
     } builtins[] = {NO(memset),  NO(memcpy), NO(memmove), NO(memchr), NO(memcmp), NO(bcmp),

@@ -1,0 +1,77 @@
+#include "em/core/watch.h"
+
+void emi_watch_wake(emi_watch *watch)
+{
+    if (atomic_load_explicit(&watch->awake, memory_order_relaxed) ||
+        atomic_exchange(&watch->awake, true))
+        return;
+    em_manager *manager = emi_manager_of(watch->method);
+    emi_watch *first = manager->woken_watches;
+    do
+        watch->next_woken = first;
+    while (!atomic_compare_exchange_weak(&manager->woken_watches, &first, watch));
+}
+
+void emi_watches_gather_locked(em_manager *manager)
+{
+    for (emi_watch *watch = atomic_exchange(&manager->woken_watches, NULL); watch;
+         watch = watch->next_woken) {
+        watch->active = true;
+        DL_APPEND(manager->active_watches, watch);
+    }
+}
+
+void emi_watched_code_recheck(emi_watched_code *code)
+{
+    for (emi_poll *probe = code->probes; probe; probe = probe->next)
+        emi_bare_withdraw(&probe->bare);
+}
+
+void emi_watched_code_install_locked(emi_watched_code *code, uint64_t compile_ns)
+{
+    if (!code)
+        return;
+    code->installed = true;
+    code->compile_ns = compile_ns;
+}
+
+void emi_watched_code_leave_locked(emi_watched_code *code)
+{
+    if (!code)
+        return;
+    code->left = true;
+    code->watch->mixed |= !code->version->replaced;
+    emi_watched_code_recheck(code);
+}
+
+void emi_watched_code_free_locked(emi_watched_code *code)
+{
+    if (!code)
+        return;
+    em_manager *manager = emi_manager_of(code->watch->method);
+    for (emi_poll *probe; (probe = code->probes);) {
+        code->probes = probe->next;
+        emi_bare_free(manager->store, &probe->bare);
+        emi_free(&manager->allocator, probe);
+    }
+    code->version->watched = NULL;
+    LL_DELETE(code->watch->codes, code);
+    emi_free(&manager->allocator, code->copies);
+    emi_free(&manager->allocator, code);
+}
+
+void emi_watch_free_locked(emi_watch *watch)
+{
+    if (!watch)
+        return;
+    while (watch->codes)
+        emi_watched_code_free_locked(watch->codes);
+    em_manager *manager = emi_manager_of(watch->method);
+    emi_watches_gather_locked(manager);
+    if (watch->active)
+        DL_DELETE(manager->active_watches, watch);
+    em_snapshot_release(watch->sample);
+    em_snapshot_release(watch->drift.basis);
+    watch->method->tiering->watch = NULL;
+    emi_free(&manager->allocator, watch);
+}

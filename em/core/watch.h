@@ -1,0 +1,122 @@
+/* The records of watched methods and code. em/watch/ fills them in and reviews them; this part lets
+ * the state machine retire them without linking the rest. */
+#ifndef EMI_EM_CORE_WATCH_H
+#define EMI_EM_CORE_WATCH_H
+
+#include "collectors/bare.h"
+#include "em/core/method.h"
+
+enum { EMI_CAUSE_BYTES = sizeof((em_history){0}.reason) };
+
+/* A poll or a guard probe. */
+typedef struct emi_poll {
+    emi_bare bare;
+    struct emi_poll *next;
+    struct emi_watched_code *code; /* immutable, as is the rest of this group */
+    uint32_t site, copy, block;
+    bool is_guard;
+    double expected; /* a guard's share of misses */
+    uint64_t seed;
+
+    atomic_bool may_burst;    /* a poll's; written under the lock, read without it */
+    uint64_t total, gain;     /* when it was last read, and since the last review */
+    uint32_t long_reviews;    /* in a row, in which a loop's poll was passed and hardly any call */
+    double misses, tries;     /* a guard's, since it was last found to be within its rate */
+    uint32_t awaited_verdict; /* a guard that is over its rate: see emi_drift; otherwise 0 */
+} emi_poll;
+
+/* The root of a compiled body, or a callee inlined in it. Callers come before their callees. */
+typedef struct emi_copy_record {
+    const void *handle; /* the callee may be unloaded, so it is looked up each time */
+    uint32_t ordinal, caller, block;
+    double share;
+    uint32_t changes; /* its method's, when this was compiled */
+    double scale;     /* from its method's `sample` to the passes last accounted for */
+    double per_pass;  /* its entries, for each pass of the code's polls */
+} emi_copy_record;
+
+typedef struct emi_watched_code {
+    struct emi_watched_code *next;
+    struct emi_watch *watch; /* immutable, as is the next */
+    bool counts;             /* its JIT generates profiles, so it has no use for bursts */
+    emi_version *version;    /* not filled in until `installed` */
+    bool installed;
+    atomic_bool left; /* frames are to leave; written under the lock, read without it */
+    emi_poll *probes;
+    emi_copy_record *copies;
+    size_t copy_count, copy_capacity;
+    uint64_t compile_ns;
+    uint64_t passes; /* that ran here, and are not yet in the whole-run estimates */
+    bool has_polls;
+    bool ran; /* between the last two reviews */
+
+    /* Once it is known to be out of date. */
+    double loss;    /* the share of its time that new code is expected to save; or 0 */
+    double lost_ns; /* so far */
+    uint32_t guard; /* to blame, or EM_SITE_NONE */
+    bool by_callee;
+    uint32_t tries; /* to replace it */
+    uint64_t next_try_ns;
+    char cause[EMI_CAUSE_BYTES];
+} emi_watched_code;
+
+/* Whether a method still does what its code was compiled for. */
+typedef struct emi_drift {
+    em_snapshot *basis;         /* the profile that its code was compiled from */
+    uint32_t changes, verdicts; /* times that `basis` has been replaced, and trials have ended */
+    uint32_t level;             /* each doubles the length of a trial */
+    uint32_t false_alarms;
+    bool on_trial;
+    uint64_t suspected_ns, ended_ns; /* the start and the end of the latest trial */
+    uint64_t samples;                /* in this trial */
+    double loss;                     /* of the latest change, which took so long to confirm: */
+    uint64_t trial_ns;
+    char cause[EMI_CAUSE_BYTES];
+} emi_drift;
+
+typedef struct emi_watch {
+    emi_method *method; /* immutable, as is the next */
+    struct emi_plugin *watcher;
+    emi_watched_code *codes;
+    struct emi_watch *prev, *next; /* among the active */
+    bool active;
+
+    /* Slow paths use these without the lock. */
+    struct emi_watch *next_woken;
+    atomic_bool awake;       /* it is active, or among the woken */
+    _Atomic uint64_t gap;    /* the mean number of passes from one burst to the next; 0 for none */
+    _Atomic uint64_t bursts; /* in the open window */
+
+    uint64_t reviewed_ns, time_ns; /* the clock at the last review, and the method's time then */
+    uint64_t ran_ns;               /* the clock at the last review that found it had run */
+    double time_share;             /* of one core, lately */
+
+    /* The open window. */
+    uint64_t opened_ns;      /* 0 before the first */
+    uint64_t lent_samples;   /* bursts of the callers that inline it */
+    uint64_t lent_ns;        /* when those were last added to */
+    uint64_t counted_passes; /* the bursts among its codes' `passes` */
+    double inlined_calls;    /* that ran inlined, and are not yet in the whole-run estimates */
+    double lent_rate;        /* bursts a second that those callers spare for it */
+    bool mixed;              /* code that counts has run for other reasons than bursts */
+
+    em_snapshot *sample;   /* the latest window that is fit to extrapolate from, or NULL */
+    uint64_t sample_units; /* the bursts in it */
+    double burst_events;   /* counted in one burst, with those of inlined callees; 0 if unknown */
+    emi_drift drift;
+} emi_watch;
+
+/* Has the method reviewed soon. It takes no lock, and is safe in a signal handler. */
+void emi_watch_wake(emi_watch *watch);
+void emi_watches_gather_locked(em_manager *manager); /* makes the woken active */
+
+/* Sends every probe of the code through its slow path once. */
+void emi_watched_code_recheck(emi_watched_code *code);
+
+/* These accept NULL. */
+void emi_watched_code_install_locked(emi_watched_code *code, uint64_t compile_ns);
+void emi_watched_code_leave_locked(emi_watched_code *code);
+void emi_watched_code_free_locked(emi_watched_code *code);
+void emi_watch_free_locked(emi_watch *watch);
+
+#endif

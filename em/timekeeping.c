@@ -1,0 +1,29 @@
+/* The host's reports of time, and its questions. */
+#include "em/core/state.h"
+#include "em/core/time.h"
+
+#include <em/watch.h>
+
+void em_method_add_time(em_method *public_method, uint32_t tier, uint64_t ns, uint64_t calls)
+{
+    EMI_CALL;
+    if (!public_method || tier >= EM_MAX_TIERS)
+        return;
+    emi_method *method = emi_method_of(public_method);
+    emi_lock(emi_manager_of(method));
+    if (emi_tiering_locked(method))
+        emi_time_add_locked(method, (emi_time){tier, EM_VERSION_ALL, ns, calls});
+    emi_mutex_unlock(&emi_manager_of(method)->lock);
+}
+
+uint64_t em_method_time(em_method *public_method, uint32_t tier, uint32_t version)
+{
+    EMI_CALL;
+    if (!public_method)
+        return 0;
+    const emi_method *method = emi_method_of(public_method);
+    emi_lock(emi_manager_of(method));
+    uint64_t ns = emi_time_locked(method, tier, version).ns;
+    emi_mutex_unlock(&emi_manager_of(method)->lock);
+    return ns;
+}

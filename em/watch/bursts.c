@@ -1,0 +1,99 @@
+/* Every pass of a method's polls is equally likely to start a burst, so what the bursts count is a
+ * fair sample of what the optimised code does. The gaps are therefore geometric. Such a gap has no
+ * memory, so a limit can be withdrawn and drawn again at any time without a bias. */
+#include "em/watch/bursts.h"
+#include "em/core/threads.h"
+
+#include <errno.h>
+#include <math.h>
+
+static uint64_t bursts_draw(uint64_t *random, uint64_t mean)
+{
+    double uniform = (double)((emi_random(random) >> 11) + 1) * 0x1p-53;
+    return mean > 1 ? 1 + (uint64_t)(log(uniform) / log1p(-1 / (double)mean)) : 1;
+}
+
+static void bursts_summon_review(emi_watch *watch)
+{
+    emi_watcher *watcher = (emi_watcher *)watch->watcher;
+    emi_watch_wake(watch);
+    if (watcher->dozing) { /* again at each trip, in case the scanner was just falling asleep */
+        watcher->plugin.due_ns = 0;
+        emi_cond_signal(&watcher->manager->threads->timer);
+    }
+    if (watcher->unattended)
+        em_manager_poll(watcher->manager, watcher->compiles);
+}
+
+void *emi_poll_trip(emi_bare *bare, em_lane lane)
+{
+    enum { PASSES_WITHOUT_BURSTS = 1024 };
+    const emi_poll *poll = (emi_poll *)bare;
+    emi_watch *watch = poll->code->watch;
+    emi_bare_visit visit = emi_bare_begin(bare, lane);
+    if (poll->code->left)
+        return (void *)EM_POLL_LEAVE;
+    if (__atomic_load_n(emi_store_frozen_flag(emi_manager_of(watch->method)->store),
+                        __ATOMIC_RELAXED))
+        return NULL;
+    int saved_errno = errno;
+    uint64_t gap = poll->may_burst ? watch->gap : 0;
+    uint64_t random = emi_mix(visit.count) ^ emi_mix(poll->seed + (uint64_t)lane);
+    bool bursts = gap && (!visit.withdrawn || emi_random_below(&random, gap) == 0);
+    /* A guard's first misses are the news, and later ones are counted by the review. */
+    uint64_t idle =
+        poll->is_guard ? emi_min(visit.count, PASSES_WITHOUT_BURSTS) : PASSES_WITHOUT_BURSTS;
+    emi_bare_allow(bare, lane, visit, gap ? bursts_draw(&random, gap) : idle);
+    bursts_summon_review(watch);
+    if (bursts)
+        watch->bursts++;
+    errno = saved_errno;
+    return bursts ? (void *)EM_POLL_BURST : NULL;
+}
+
+bool emi_bursts_are_on_locked(const em_manager *manager)
+{
+    return emi_setting_locked(manager, EMI_SET_WATCH_BUDGET) > 0 && !manager->stopped;
+}
+
+/* The time of one burst, over what its unit of work takes anyway. It cannot be measured, since a
+ * burst has no end that libem hears of, so it is worked out from what bursts have counted. */
+static double bursts_cost_ns(const emi_watch *watch, double pass_rate)
+{
+    static const double cold_caches_ns = 3000, event_ns = 3, assumed_slowdown = 10,
+                        least_slowdown = 2;
+    double unit_ns = watch->time_share * 1e9 / pass_rate;
+    return cold_caches_ns + (watch->burst_events > 0
+                                 ? fmax(watch->burst_events * event_ns, least_slowdown * unit_ns)
+                                 : assumed_slowdown * unit_ns);
+}
+
+double emi_burst_rate_locked(const emi_watch *watch, double pass_rate)
+{
+    enum { MOST_PER_SECOND = 1000, TRIAL_BOOST = 4, MOST_FALSE_ALARMS = 2 };
+    const emi_drift *drift = &watch->drift;
+    double budget = emi_setting_locked(emi_manager_of(watch->method), EMI_SET_WATCH_BUDGET);
+    if (drift->on_trial && drift->level + drift->false_alarms <= MOST_FALSE_ALARMS)
+        budget *= TRIAL_BOOST;
+    double rate = budget * watch->time_share * 1e9 / bursts_cost_ns(watch, pass_rate);
+    return fmin(fmax(rate, watch->lent_rate), MOST_PER_SECOND);
+}
+
+void emi_bursts_pace_locked(emi_watch *watch, double pass_rate)
+{
+    enum { STRESS_GAP = 8 };
+    static const double longest_gap = 1e12;
+    const em_manager *manager = emi_manager_of(watch->method);
+    uint64_t before = watch->gap, gap = before;
+    if (!emi_bursts_are_on_locked(manager))
+        gap = 0;
+    else if (emi_is_stressed_locked(manager))
+        gap = STRESS_GAP;
+    else if (pass_rate > 0)
+        gap =
+            (uint64_t)ceil(fmin(pass_rate / emi_burst_rate_locked(watch, pass_rate), longest_gap));
+    watch->gap = gap;
+    if (gap != before && (!before || gap < before / 2))
+        for (emi_watched_code *code = watch->codes; code; code = code->next)
+            emi_watched_code_recheck(code);
+}

@@ -1,0 +1,145 @@
+#include "em/watch/drift.h"
+#include "collectors/divergence.h"
+#include "collectors/windows.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+uint64_t emi_drift_trial_ns_locked(const emi_watch *watch)
+{
+    enum { MOST_DOUBLINGS = 40 };
+    return emi_mul_sat(emi_whole_setting_locked(emi_manager_of(watch->method), EMI_SET_DRIFT_TRIAL),
+                       UINT64_C(1) << emi_min(watch->drift.level, MOST_DOUBLINGS));
+}
+
+double emi_drift_memory(const emi_watch *watch, uint64_t samples)
+{
+    static const double remembered_samples = 256;
+    if (watch->drift.on_trial)
+        return watch->drift.samples ? 1 : 0;
+    return fmax(1 - (double)samples / remembered_samples, 0);
+}
+
+/* The host's own names would need a callback, which cannot run under the lock. */
+static void drift_name_value_locked(em_manager *manager, const emi_divergence *change, char *name,
+                                    size_t capacity)
+{
+    const void *address = (const void *)(uintptr_t)change->value;
+    const emi_method *method =
+        change->kind == EM_VALUE_TARGET ? emi_method_find_locked(manager, address) : NULL;
+    if (method)
+        snprintf(name, capacity, "%s", method->name);
+    else if (change->kind == EM_VALUE_INTEGER)
+        snprintf(name, capacity, "%" PRId64, (int64_t)change->value);
+    else
+        snprintf(name, capacity, "%#" PRIx64, change->value);
+}
+
+static void drift_describe_locked(emi_watch *watch, const emi_divergence *change)
+{
+    char value[20], what[40] = "looping";
+    if (change->choice == EMI_CHOICE_EDGE)
+        snprintf(what, sizeof what, "edge %" PRIu32, change->key);
+    if (change->choice == EMI_CHOICE_VALUE) {
+        drift_name_value_locked(emi_manager_of(watch->method), change, value, sizeof value);
+        snprintf(what, sizeof what, "%s at site %" PRIu32, value, change->key);
+    }
+    snprintf(watch->drift.cause, sizeof watch->drift.cause, "%s went from %hhu%% to %hhu%%", what,
+             (uint8_t)lround(100 * change->share_before), (uint8_t)lround(100 * change->share_now));
+}
+
+static void drift_change_locked(emi_watch *watch, em_snapshot *profile,
+                                const emi_divergence *change)
+{
+    emi_drift *drift = &watch->drift;
+    em_snapshot_release(drift->basis);
+    drift->basis = profile;
+    drift->loss = change->loss;
+    drift->changes++;
+    drift->level++;
+    drift->false_alarms = 0;
+    drift_describe_locked(watch, change);
+}
+
+/* No loss if the setting has turned drift off. */
+static emi_divergence drift_measure_locked(const emi_watch *watch, const em_snapshot *profile,
+                                           double *threshold)
+{
+    const em_manager *manager = emi_manager_of(watch->method);
+    *threshold = emi_setting_locked(manager, EMI_SET_DRIFT_THRESHOLD);
+    return emi_snapshot_divergence(manager->store, *threshold > 0 ? watch->drift.basis : NULL,
+                                   profile);
+}
+
+void emi_drift_suspect_locked(emi_watch *watch, uint64_t now_ns)
+{
+    emi_drift *drift = &watch->drift;
+    if (drift->on_trial)
+        return;
+    uint64_t decay_ns = emi_whole_setting_locked(emi_manager_of(watch->method), EMI_SET_DECAY);
+    uint64_t halvings = decay_ns ? emi_min((now_ns - drift->ended_ns) / decay_ns, 31) : 0;
+    drift->level >>= halvings;
+    drift->false_alarms >>= halvings;
+    drift->on_trial = true;
+    drift->suspected_ns = now_ns;
+    drift->samples = 0;
+}
+
+/* The events of one burst are alike, so chance goes by the number of bursts. A loss that is over
+ * the threshold by less than chance allows keeps the trial open. */
+static void drift_judge_locked(emi_watch *watch, uint64_t now_ns)
+{
+    static const double nats_by_chance = 4;
+    emi_drift *drift = &watch->drift;
+    em_snapshot *recent;
+    if (emi_snapshot_take_recent(&watch->method->base, NULL, 0, false, &recent) != EM_OK)
+        return;
+    double threshold;
+    emi_divergence change = drift_measure_locked(watch, recent, &threshold);
+    if (change.loss > threshold + nats_by_chance / (double)drift->samples) {
+        drift_change_locked(watch, recent, &change);
+        drift->trial_ns = now_ns - drift->suspected_ns;
+    } else {
+        em_snapshot_release(recent);
+        if (change.loss > threshold)
+            return;
+        drift->false_alarms++;
+    }
+    drift->on_trial = false;
+    drift->ended_ns = now_ns;
+    drift->verdicts++;
+}
+
+void emi_drift_observe_locked(emi_watch *watch, const em_snapshot *window, uint64_t samples,
+                              uint64_t now_ns)
+{
+    enum { LEAST_SAMPLES = 16 };
+    emi_drift *drift = &watch->drift;
+    double threshold;
+    if (!drift->on_trial) {
+        if (samples && drift_measure_locked(watch, window, &threshold).loss > threshold)
+            emi_drift_suspect_locked(watch, now_ns);
+        return;
+    }
+    drift->samples += emi_max(samples, 1);
+    if (drift->samples >= LEAST_SAMPLES &&
+        now_ns - drift->suspected_ns >= emi_drift_trial_ns_locked(watch))
+        drift_judge_locked(watch, now_ns);
+}
+
+/* Older code may rest on the present basis, so that stays unless the new profile is a change. */
+void emi_drift_rebase_locked(emi_watch *watch, em_snapshot *profile)
+{
+    emi_drift *drift = &watch->drift;
+    double threshold;
+    emi_divergence change = drift_measure_locked(watch, profile, &threshold);
+    if (emi_snapshot_events(drift->basis) <= 0) {
+        em_snapshot_release(drift->basis);
+        drift->basis = profile;
+    } else if (change.loss > threshold && !drift->on_trial) {
+        drift_change_locked(watch, profile, &change);
+        drift->trial_ns = 0;
+    } else {
+        em_snapshot_release(profile);
+    }
+}

@@ -1,0 +1,146 @@
+#include "em/watch/recompile.h"
+#include "em/core/guard.h"
+#include "em/core/queue.h"
+#include "em/core/state.h"
+#include "em/watch/bursts.h"
+#include "em/watch/drift.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static emi_gauge *recompile_site_gauge_locked(emi_method *method, uint32_t site)
+{
+    for (emi_gauge *gauge = method->tiering->gauges; gauge; gauge = gauge->next)
+        if (gauge->site == site)
+            return gauge;
+    for (em_profile *profile = emi_profile_first(&method->base); profile;
+         profile = emi_profile_next(profile))
+        if (em_profile_counter(profile, site))
+            return emi_gauge_locked(method, profile, site);
+    return NULL;
+}
+
+bool emi_recompile_request_locked(const emi_watched_code *code, uint32_t site, const char *cause)
+{
+    emi_method *method = code->watch->method;
+    em_manager *manager = emi_manager_of(method);
+    uint32_t tier = code->version->tier;
+    if (method->unloaded || manager->stopped || tier > emi_ceiling_locked(method) ||
+        !emi_tier_is_open_locked(method, tier) ||
+        emi_job_find_locked(method, site, tier, EM_MAX_TIERS))
+        return false;
+    emi_gauge *gauge = site == EM_SITE_NONE ? NULL : recompile_site_gauge_locked(method, site);
+    if (site != EM_SITE_NONE &&
+        (!gauge || !code->version->jit->desc.osr || gauge->setbacks.barred >> tier & 1))
+        return false;
+    em_job *job = emi_job_create_locked(method, tier, gauge, cause);
+    if (!job)
+        return false;
+    /* No counter speaks for it while it waits, so it must not be dropped as stale. */
+    emi_queue_rerank(manager->queue, job, EMI_RANK_HOT, 1, true);
+    emi_job_submit_locked(job);
+    return true;
+}
+
+static bool recompile_guard_is_failing_locked(const em_manager *manager, const emi_poll *guard)
+{
+    return guard->misses >= emi_setting_locked(manager, EMI_SET_DEOPT_MISSES) &&
+           emi_guard_is_over_rate_locked(manager, guard->misses, guard->tries, guard->expected);
+}
+
+static void recompile_blame_guard(emi_watched_code *code, const emi_poll *guard)
+{
+    code->guard = guard->site;
+    snprintf(code->cause, sizeof code->cause,
+             "guard %" PRIu32 " missed %.3g%%, and %.3g%% was expected", guard->site,
+             100 * guard->misses / fmax(guard->tries, guard->misses), 100 * guard->expected);
+}
+
+/* A guard that is over its rate puts its method on trial, so that there is a fresh profile to
+ * compile from. It is blamed only if it is still over its rate at the end. */
+void emi_recompile_judge_guards_locked(emi_watched_code *code, uint64_t now_ns)
+{
+    static const double miss_ns = 50;
+    em_manager *manager = emi_manager_of(code->watch->method);
+    for (emi_poll *guard = code->probes; guard && !code->left; guard = guard->next) {
+        emi_watch *owner = guard->is_guard ? emi_copy_watch_locked(code, guard->copy) : NULL;
+        if (!owner || owner->drift.verdicts < guard->awaited_verdict)
+            continue;
+        bool failing = recompile_guard_is_failing_locked(manager, guard);
+        if (failing && !emi_bursts_are_on_locked(manager)) {
+            recompile_blame_guard(code, guard);
+            emi_invalidate_locked(code->watch->method, code->version->id, guard->site, code->cause);
+        } else if (failing && guard->awaited_verdict) {
+            if (code->loss <= 0 && owner->drift.changes == code->copies[guard->copy].changes)
+                recompile_blame_guard(code, guard);
+            code->loss = fmax(code->loss, emi_setting_locked(manager, EMI_SET_DEOPT_RATE));
+            code->lost_ns += guard->misses * miss_ns;
+        } else if (failing) {
+            emi_drift_suspect_locked(owner, now_ns);
+            guard->awaited_verdict = owner->drift.verdicts + 1;
+        } else if (emi_guard_is_over_rate_locked(manager, guard->misses, guard->tries,
+                                                 guard->expected)) {
+            continue; /* too few misses to judge by, so far */
+        } else {
+            guard->awaited_verdict = 0;
+        }
+        guard->misses = guard->tries = 0;
+    }
+}
+
+/* A change in a callee matters in proportion to how much the code calls it. */
+static void recompile_notice_changes_locked(emi_watched_code *code)
+{
+    static const double least_calls_per_pass = 0.05;
+    for (size_t i = 0; i < code->copy_count; i++) {
+        emi_copy_record *copy = &code->copies[i];
+        const emi_watch *owner = emi_copy_watch_locked(code, i);
+        if (!owner || owner->drift.changes == copy->changes ||
+            (i && copy->per_pass < least_calls_per_pass))
+            continue;
+        double loss = fmin(owner->drift.loss, 1) * (i ? fmin(copy->per_pass, 1) : 1);
+        copy->changes = owner->drift.changes;
+        code->lost_ns += loss * code->watch->time_share * (double)owner->drift.trial_ns;
+        if (loss <= code->loss && *code->cause)
+            continue;
+        code->loss = fmax(code->loss, loss);
+        code->guard = EM_SITE_NONE;
+        code->by_callee = owner != code->watch;
+        snprintf(code->cause, sizeof code->cause, "%.16s%s%.52s",
+                 code->by_callee ? owner->method->name : "", code->by_callee ? ": " : "",
+                 owner->drift.cause);
+    }
+}
+
+static void recompile_stress_locked(emi_watched_code *code)
+{
+    enum { ONE_IN = 4, MOST_VERSIONS = 8 };
+    em_manager *manager = emi_manager_of(code->watch->method);
+    if (code->watch->method->tiering->last_version < MOST_VERSIONS &&
+        emi_random_below(&manager->random, ONE_IN) == 0)
+        emi_recompile_request_locked(code, code->version->site, "stress");
+}
+
+/* The change is expected to last a few times as long as it has so far. Code also lives at least
+ * half a trial, so that many callees that change in turn cannot each cost a compile. */
+void emi_recompile_review_locked(emi_watched_code *code, double ran_ns, uint64_t now_ns)
+{
+    enum { HORIZON = 4, MOST_DOUBLINGS = 20 };
+    emi_watch *watch = code->watch;
+    const emi_version *version = code->version;
+    if (emi_is_stressed_locked(emi_manager_of(watch->method)))
+        recompile_stress_locked(code);
+    recompile_notice_changes_locked(code);
+    code->lost_ns += code->loss * ran_ns;
+    uint64_t trial_ns = emi_drift_trial_ns_locked(watch), age_ns = now_ns - version->installed_ns;
+    if (code->loss <= 0 || HORIZON * code->lost_ns < (double)code->compile_ns ||
+        age_ns < trial_ns / 2 || now_ns < code->next_try_ns ||
+        !emi_recompile_request_locked(code, version->site, code->cause))
+        return;
+    if (!code->tries && code->guard != EM_SITE_NONE)
+        emi_method_blame_locked(watch->method, code->guard, age_ns);
+    watch->drift.level += !code->tries && (code->by_callee || code->guard != EM_SITE_NONE);
+    /* If the compile fails, this code is still here to ask again. */
+    code->next_try_ns = emi_add_sat(
+        now_ns, emi_mul_sat(trial_ns, UINT64_C(1) << emi_min(code->tries++, MOST_DOUBLINGS)));
+}
