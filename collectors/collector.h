@@ -9,9 +9,8 @@
 #include <em/snapshot.h>
 
 typedef struct emi_store_hooks {
-    /* The host's, all optional. The namers write text as snprintf does, or return false. */
+    /* The host's, and optional. It writes text as snprintf does, or returns false. */
     void *host;
-    bool (*name_value)(void *host, em_value_kind kind, uint64_t value, char *name, size_t capacity);
     bool (*name_site)(void *host, const em_method *method, uint32_t key, char *name,
                       size_t capacity);
 
@@ -25,6 +24,10 @@ typedef struct emi_store_hooks {
 
     /* Optional: hears that a profile is about to be reset. The store's lock is held. */
     void (*resetting)(em_manager *manager, const em_profile *profile);
+
+    /* Optional: names a value as snprintf would, or returns false. No lock is held. */
+    bool (*name_value)(em_manager *manager, em_value_kind kind, uint64_t value, char *name,
+                       size_t capacity);
 } emi_store_hooks;
 
 em_status emi_store_create(const em_allocator *allocator, const emi_store_hooks *hooks,

@@ -35,7 +35,7 @@ static void dump_value(FILE *stream, const emi_store_hooks *hooks, const em_valu
     char name[DUMP_NAME_BYTES] = "";
     dump_share(stream, row->count, site->total);
     if (hooks->name_value &&
-        hooks->name_value(hooks->host, site->kind, row->value, name, sizeof name))
+        hooks->name_value(hooks->manager, site->kind, row->value, name, sizeof name))
         dump_name(stream, name);
     else if (site->kind == EM_VALUE_INTEGER)
         fprintf(stream, "%" PRId64, (int64_t)row->value);

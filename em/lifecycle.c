@@ -4,6 +4,7 @@
 #include "em/core/method_table.h"
 #include "em/core/state.h"
 #include "em/core/threads.h"
+#include "em/core/value_names.h"
 #include "em/notice.h"
 #include "em/reclaim.h"
 #include "em/registry.h"
@@ -60,7 +61,7 @@ static em_status manager_build(em_manager *manager, const char *settings)
 {
     const em_host *host = &manager->host;
     emi_store_hooks hooks = {.host = host->context,
-                             .name_value = host->name_value,
+                             .name_value = emi_value_name,
                              .name_site = host->name_site,
                              .manager = manager,
                              .profiled = manager_profiled,

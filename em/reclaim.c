@@ -210,6 +210,7 @@ void emi_methods_free(em_manager *manager)
     HASH_CLEAR(hh, manager->table->methods);
     for (emi_method *next; method; method = next) {
         next = method->hh.next;
+        emi_table_forget_name_locked(manager, method);
         reclaim_free_one(manager, method);
     }
     /* These are left only in a forked child, where a thread that held one is gone. */

@@ -108,7 +108,7 @@ static void part_pack_values(emi_packer *out, const em_value_counts *counts,
                 break;
             *name = '\0';
             if (!hooks->name_value ||
-                !hooks->name_value(hooks->host, counts->kind, top.value, name,
+                !hooks->name_value(hooks->manager, counts->kind, top.value, name,
                                    EMI_SAVED_NAME_BYTES) ||
                 !part_name_is_whole(name))
                 continue;

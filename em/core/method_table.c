@@ -16,12 +16,65 @@ bool emi_table_add_locked(em_manager *manager, emi_method *method)
     return emi_hash_added(method);
 }
 
+/* The methods are indexed by name only when somebody asks for one. */
+typedef struct emi_method_name {
+    UT_hash_handle hh;
+    emi_method *method;
+} emi_method_name;
+
+static emi_method_name *table_name_locked(const em_manager *manager, const char *name)
+{
+    emi_method_name *found;
+    HASH_FIND_STR(manager->table->names, name, found);
+    return found;
+}
+
+static bool table_index_name_locked(em_manager *manager, emi_method *method)
+{
+    const em_allocator *allocator = &manager->allocator;
+    if (table_name_locked(manager, method->name))
+        return true;
+    emi_method_name *entry = emi_new(allocator, emi_method_name, 1);
+    if (!entry)
+        return false;
+    entry->method = method;
+    HASH_ADD_KEYPTR(hh, manager->table->names, method->name, strlen(method->name), entry);
+    if (emi_hash_added(entry))
+        return true;
+    emi_free(allocator, entry);
+    return false;
+}
+
+emi_method *emi_method_named_locked(em_manager *manager, const char *name)
+{
+    emi_method_table *table = manager->table;
+    for (emi_method *next;
+         (next = table->last_named ? table->last_named->hh.next : table->methods) &&
+         table_index_name_locked(manager, next);)
+        table->last_named = next;
+    const emi_method_name *found = table_name_locked(manager, name);
+    return found ? found->method : NULL;
+}
+
+void emi_table_forget_name_locked(em_manager *manager, const emi_method *method)
+{
+    const em_allocator *allocator = &manager->allocator;
+    emi_method_name *entry = table_name_locked(manager, method->name);
+    if (!entry || entry->method != method)
+        return;
+    HASH_DEL(manager->table->names, entry);
+    emi_free(allocator, entry);
+}
+
 void emi_table_remove_locked(em_manager *manager, emi_method *method)
 {
     const em_allocator *allocator = &manager->allocator;
     for (emi_cursor *cursor = manager->table->cursors; cursor; cursor = cursor->next)
         if (cursor->at == method)
             cursor->at = method->hh.next;
+    if (manager->table->last_named == method)
+        manager->table->last_named = method->hh.prev;
+    emi_table_forget_name_locked(manager, method);
     DL_DELETE(((emi_module *)method->base.module)->methods, method);
     HASH_DEL(manager->table->methods, method);
 }

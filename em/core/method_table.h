@@ -18,11 +18,17 @@ typedef struct emi_method_table {
     uint64_t registered;
     struct emi_tombstone *tombstones;
     uint64_t entombed_mark;
+    struct emi_method_name *names;
+    emi_method *last_named; /* it and those before it have been offered to `names` */
 } emi_method_table;
 
 emi_method *emi_method_find_locked(em_manager *manager, const void *handle);
 bool emi_table_add_locked(em_manager *manager, emi_method *method); /* false without memory */
 void emi_table_remove_locked(em_manager *manager, emi_method *method);
+
+/* A loaded method with the name, or NULL. Of several, only the oldest is found. */
+emi_method *emi_method_named_locked(em_manager *manager, const char *name);
+void emi_table_forget_name_locked(em_manager *manager, const emi_method *method);
 
 /* The newest method with the handle that is unloaded and not yet reclaimed. */
 emi_method *emi_table_find_dead_locked(em_manager *manager, const void *handle);

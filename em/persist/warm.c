@@ -1,6 +1,7 @@
 /* Warm start: queues what a saved profile says was hot, and lends its counts to snapshots until the
  * run has learned better. */
 #include "em/persist/warm.h"
+#include "em/core/value_names.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
@@ -145,7 +146,7 @@ static void warm_reclaiming(emi_plugin *plugin, em_method *method)
 
 /* Resolving may start a garbage collection, so each value goes straight into `site`, which the
  * collector can see. */
-static void warm_resolve(const em_host *host, const em_value_counts *saved, em_value_counts *site,
+static void warm_resolve(em_manager *manager, const em_value_counts *saved, em_value_counts *site,
                          em_value_count *room)
 {
     *site = (em_value_counts){saved->key, saved->kind, saved->total, saved->total, 0, room};
@@ -153,8 +154,7 @@ static void warm_resolve(const em_host *host, const em_value_counts *saved, em_v
         em_value_count top = saved->top[i];
         const char *name = (const char *)(uintptr_t)top.value;
         if (saved->kind == EM_VALUE_INTEGER ||
-            (host->resolve_value &&
-             host->resolve_value(host->context, saved->kind, name, &top.value))) {
+            emi_value_resolve(manager, saved->kind, name, &top.value)) {
             room[site->count++] = top;
             site->unknown = emi_sub_sat(site->unknown, top.count);
         }
@@ -179,7 +179,7 @@ static em_snapshot *warm_sum(const emi_warm *warm, const em_snapshot *saved,
     emi_snapshot_track(sum, warm->manager->store);
     pthread_cleanup_push(warm_release, sum);
     for (size_t i = 0; i < sizes.value_sites; i++)
-        warm_resolve(host, &saved->value_sites[i], &sum->value_sites[i],
+        warm_resolve(warm->manager, &saved->value_sites[i], &sum->value_sites[i],
                      sum->values + i * EM_MAX_VALUES);
     pthread_cleanup_pop(false);
     emi_snapshot_add(sum, (emi_addend){live, 1, .backedges = true, .edges = true, .values = true});

@@ -38,7 +38,9 @@ typedef struct em_host {
     void (*worker_stop)(void *context, void *worker);
 
     /* Give the names, the same in every run, that dumps and saved profiles use. The namers write
-     * text as snprintf does. All three return false for something that they do not know. */
+     * text as snprintf does. All three return false for something that they do not know. Without
+     * the first and the last, a call target whose value is a method's handle goes by that method's
+     * name. */
     bool (*name_value)(void *context, em_value_kind kind, uint64_t value, char *name,
                        size_t capacity);
     bool (*name_site)(void *context, const em_method *method, uint32_t key, char *name,

@@ -1,5 +1,6 @@
 /* What becomes of code that inlined a method, and of contexts. */
 #include "tests/support/mock_host.h"
+#include "tests/support/saved_host.h"
 
 #include <criterion/criterion.h>
 
@@ -141,4 +142,56 @@ Test(inlining, contexts_are_named_bounded_and_go_with_their_origin)
     cr_assert(!em_method_find(host->manager, &handles[0]) &&
               !em_method_find(host->manager, &handles[1]));
     cr_assert_eq(em_method_split(caller->method, caller->method, 0, &handles[2], &called), EM_OK);
+}
+
+typedef struct bare_host {
+    em_manager *manager;
+    em_jit *jit;
+    em_method *user;
+    em_profile *values;
+} bare_host;
+
+/* It has no callbacks, and two methods. The handle of the one called "target" is `target`. */
+static bare_host open_bare_host(const char *loaded, void *target)
+{
+    static char user_handle;
+    bare_host made;
+    em_collector *collector;
+    em_collector_desc values = {sizeof values, EM_PROFILE_VALUE, .trigger = EM_TRIGGER_NONE};
+    em_method_desc first = {sizeof first, target, .name = "target"};
+    em_method_desc second = {sizeof second, &user_handle, .name = "user"};
+    em_value_desc site = {sizeof site, .count = 1, .kind = EM_VALUE_TARGET};
+    cr_assert_eq(em_manager_create(&(em_host){.size = sizeof(em_host)}, &made.manager), EM_OK);
+    cr_assert_eq(em_collector_create(made.manager, &values, &collector), EM_OK);
+    em_jit_desc jit = {sizeof jit, .generates = {collector}};
+    cr_assert_eq(em_jit_register(made.manager, &jit, &made.jit), EM_OK);
+    cr_assert(!loaded || em_manager_load(made.manager, loaded) == EM_OK);
+    cr_assert_eq(em_method_register(made.manager, &first, NULL), EM_OK);
+    cr_assert_eq(em_method_register(made.manager, &second, &made.user), EM_OK);
+    cr_assert_eq(em_value_create(collector, made.user, &site, &made.values), EM_OK);
+    return made;
+}
+
+Test(inlining, a_target_that_is_a_handle_is_saved_by_name_and_found_again)
+{
+    static char before, after;
+    const char *path = saved_path("targets");
+    bare_host first = open_bare_host(NULL, &before);
+    for (int i = 0; i < 100; i++)
+        em_record(em_profile_value_site(first.values, 0), em_lane_current(), (uintptr_t)&before);
+    cr_assert_eq(em_manager_save(first.manager, path), EM_OK);
+    em_manager_destroy(first.manager);
+
+    bare_host second = open_bare_host(path, &after);
+    em_snapshot *snapshot;
+    cr_assert_eq(em_jit_snapshot(second.jit, second.user, &snapshot), EM_OK);
+    const em_value_counts *site = em_snapshot_value(snapshot, 0);
+    cr_assert(site->count == 1 && site->top->value == (uintptr_t)&after);
+    em_snapshot_release(snapshot);
+
+    em_method_unload(em_method_find(second.manager, &after));
+    cr_assert_eq(em_jit_snapshot(second.jit, second.user, &snapshot), EM_OK);
+    cr_assert_eq(em_snapshot_value(snapshot, 0)->count, 0);
+    em_snapshot_release(snapshot);
+    em_manager_destroy(second.manager);
 }

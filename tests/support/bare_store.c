@@ -9,7 +9,7 @@ static void note_crossing(void *context, const emi_crossing *crossing)
         bare->first = *crossing;
 }
 
-static bool name_one_value(void *host, em_value_kind kind, uint64_t value, char *name,
+static bool name_one_value(em_manager *host, em_value_kind kind, uint64_t value, char *name,
                            size_t capacity)
 {
     (void)host, (void)kind;
