@@ -209,10 +209,9 @@ static em_status look_up(em_llvm *engine, const em_llvm_module *module, const ch
     emi_engine_unlock(engine);
     if (index.module)
         *address = __tls_get_addr(&index);
-    return *address
-               ? EM_OK
-               : emi_fail(EM_ERR_NOT_FOUND,
-                          module ? "the module does not define %s" : "no module defines %s", name);
+    return *address ? EM_OK
+                    : emi_fail(EM_ERR_NOT_FOUND, "the %s does not define %s",
+                               module ? "module" : "program", name);
 }
 
 em_status em_llvm_lookup(em_llvm *llvm, const char *name, void **address)
