@@ -47,9 +47,17 @@ TEST_NEEDS += $(BUILD)/tests/em-run/settle.so
 $(filter $(BUILD)/tests/jit_iface/llvm/%,$(TEST_PROGRAMS)): $(BUILD)/lib/libem-llvm.a
 $(BUILD)/tests/jit_iface/llvm/%: LDLIBS += $(LLVM_LIBS)
 
-PRODUCTS += $(BUILD)/bin/em-run
+LLVM_HOSTS := $(BUILD)/bin/example-queries $(BUILD)/bin/bench-modules
+$(call objects,examples/queries.c bench/modules.c): EM_CFLAGS += $(LLVM_CFLAGS)
+$(LLVM_HOSTS): $(BUILD)/lib/libem-llvm.a
+$(LLVM_HOSTS): LDLIBS += $(LLVM_LIBS)
+$(BUILD)/bin/example-queries: $(call objects,examples/queries.c) $(LIBEM)
+	$(call link)
+TESTS_address += tests/examples/test_queries.sh
+
+PRODUCTS += $(BUILD)/bin/em-run $(BUILD)/bin/example-queries
 INSTALL_PROGRAMS += $(BUILD)/bin/em-run
 else
 UNBUILT += jit_iface/llvm/% tools/em-run/% tests/jit_iface/llvm/% tests/em-run/% tests/programs/% \
-	include/em/llvm.h
+	include/em/llvm.h examples/queries.c tests/examples/test_queries.sh bench/modules.c
 endif
