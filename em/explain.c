@@ -1,6 +1,7 @@
 #include "em/explain.h"
 #include "base/error.h"
 #include "em/core/history.h"
+#include "em/core/inlining.h"
 #include "em/core/threads.h"
 #include "em/notice.h"
 
@@ -170,12 +171,23 @@ static void explain_counting_locked(const emi_method *method, em_explanation *ou
                     out->due_entries ? " or" : "; next looked at after", out->due_backedges);
 }
 
+static void explain_inlined_locked(const emi_method *method, em_explanation *out)
+{
+    const emi_inlining *link = method->tiering ? method->tiering->inliners : NULL;
+    while (link && !(link->tier > out->tier && emi_inlining_is_installed(link)))
+        link = link->next;
+    if (link)
+        explain_say(out, "it runs in tier %u where %.100s has inlined it; by itself, ", link->tier,
+                    link->caller->name);
+}
+
 static void explain_words_locked(const emi_method *method, explain_facts facts, em_explanation *out)
 {
     if (out->tier == EM_TIER_NONE)
         explain_say(out, "no code: ");
     else
         explain_say(out, "tier %u: ", out->tier);
+    explain_inlined_locked(method, out);
     if (out->state == EM_STATE_UNLOADED)
         explain_say(out, "unloaded");
     else if (out->state == EM_STATE_FINAL)

@@ -13,6 +13,15 @@ typedef struct emi_inlining {
     struct emi_inlining *sibling;     /* among the caller's */
 } emi_inlining;
 
+/* False while the caller's version is still being compiled. */
+static inline bool emi_inlining_is_installed(const emi_inlining *link)
+{
+    const emi_version *version = link->caller->tiering->versions;
+    while (version && !emi_version_is_named(version, link->version))
+        version = version->next;
+    return version;
+}
+
 /* Records that the job inlines `callee`, which has its `tiering`. NULL without memory. */
 emi_inlining *emi_inlining_add_locked(const em_job *job, emi_method *callee);
 

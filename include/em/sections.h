@@ -29,6 +29,10 @@ typedef struct em_saved em_saved;
  */
 #define EM_SECTION_TRAPS "traps:k>"
 
+/* For each method whose code held a copy of this one at the end: its name, and how many of its
+ * versions did. */
+#define EM_SECTION_INLINERS "inliners:K+"
+
 /* One row, from a warm start: for how many runs in a row the method has shown no sign of being
  * called, and for how many none of its guards has failed. Both are 0 without it. */
 #define EM_SECTION_AGES "ages:nn"
@@ -37,6 +41,9 @@ typedef struct em_saved em_saved;
 
 /* The sum of the runs' durations, in nanoseconds. */
 #define EM_SECTION_DURATION "duration:+"
+
+/* From em_manager_stats(): `compiled`, `failed`, `invalidated`, `compile_ns` and `waited_ns`. */
+#define EM_SECTION_COMPILES "compiles:+++++"
 
 /* ---- Reading ---- */
 

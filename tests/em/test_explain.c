@@ -41,3 +41,25 @@ Test(explain, a_method_that_the_policy_puts_off_is_not_called_cold)
     expect_words(method, "past its threshold", "hot enough");
     mock_host_destroy(host);
 }
+
+static bool inline_callee(mock_host *host, em_job *job)
+{
+    mock_method *callee = *(mock_method **)host->options.test;
+    bool inlined = em_job_inline(job, callee->method) == EM_OK;
+    expect_words(callee, "not yet hot enough", "inlined");
+    return inlined;
+}
+
+Test(explain, being_inlined_is_given_as_a_reason_while_that_code_is_valid)
+{
+    mock_method *callee;
+    mock_host *host = mock_host_create(
+        &(mock_options){.threshold = 100, .in_compile = inline_callee, .test = (void *)&callee});
+    callee = mock_add(host, "callee", 10, NULL);
+    mock_method *caller = mock_add(host, "caller", 10, NULL);
+    cr_assert_eq(em_method_request(caller->method, 1, EM_URGENCY_NOW), EM_OK);
+    expect_words(callee, "it runs in tier 1 where caller has inlined it", "queued");
+    cr_assert_eq(em_method_invalidate(caller->method, EM_VERSION_ALL, 3, "a test"), EM_OK);
+    expect_words(callee, "not yet hot enough", "inlined");
+    mock_host_destroy(host);
+}
