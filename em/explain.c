@@ -3,6 +3,7 @@
 #include "em/core/history.h"
 #include "em/core/inlining.h"
 #include "em/core/threads.h"
+#include "em/core/watch.h"
 #include "em/notice.h"
 
 #include <inttypes.h>
@@ -236,6 +237,20 @@ em_status em_method_explain(em_method *public_method, em_explanation *out)
     return emi_write_sized(out, &whole, sizeof whole, "em_explanation");
 }
 
+static void explain_evidence_locked(const emi_tiering *tiering, emi_outcome *outcome)
+{
+    const em_history *first = outcome->history_count ? outcome->history : NULL;
+    const emi_watch *watch = tiering ? tiering->watch : NULL;
+    outcome->ran = outcome->end.entries || outcome->end.backedges || outcome->end.deopts ||
+                   (tiering && tiering->time_count);
+    for (size_t i = 0; i < outcome->history_count; i++)
+        outcome->ran |= outcome->history[i].entries || outcome->history[i].backedges;
+    outcome->guard_failed = tiering && tiering->guard_failed;
+    outcome->drifted = watch && watch->drift.changes;
+    outcome->only_sampled = watch && watch->gap && first && first->kind == EM_HISTORY_COMPILED &&
+                            first->entries <= 1 && first->backedges <= 1;
+}
+
 void emi_method_outcome(const em_method *public_method, emi_outcome *outcome)
 {
     const emi_method *method = emi_method_of(public_method);
@@ -251,5 +266,6 @@ void emi_method_outcome(const em_method *public_method, emi_outcome *outcome)
         explain_say(end, "%s", facts.obstacle);
     outcome->wanted_tier = tiering ? tiering->wanted_tier : 0;
     outcome->history_count = emi_history_copy_locked(method, outcome->history);
+    explain_evidence_locked(tiering, outcome);
     emi_unlock(emi_manager_of(method));
 }

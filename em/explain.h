@@ -9,28 +9,14 @@
 typedef struct emi_outcome {
     em_explanation end;
     uint32_t wanted_tier; /* the highest ever queued for the whole method, or 0 */
+    bool ran;             /* there is some sign that it was called */
+    bool guard_failed;    /* and was blamed for that */
+    bool drifted;         /* its behaviour changed from what its code was compiled for */
+    bool only_sampled;    /* it was compiled before it was hot, and its counts come from bursts */
     size_t history_count;
     em_history history[EM_MAX_HISTORY];
 } emi_outcome;
 
 void emi_method_outcome(const em_method *method, emi_outcome *outcome);
-
-/* Whether there is any sign that the method was called. */
-static inline bool emi_outcome_ran(const emi_outcome *outcome)
-{
-    for (size_t i = 0; i < outcome->history_count; i++)
-        if (outcome->history[i].entries || outcome->history[i].backedges)
-            return true;
-    return outcome->end.entries || outcome->end.backedges || outcome->end.deopts;
-}
-
-static inline bool emi_outcome_guard_failed(const emi_outcome *outcome)
-{
-    for (size_t i = 0; i < outcome->history_count; i++)
-        if (outcome->history[i].kind == EM_HISTORY_INVALIDATED &&
-            outcome->history[i].site != EM_SITE_NONE)
-            return true;
-    return false;
-}
 
 #endif

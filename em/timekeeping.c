@@ -12,7 +12,7 @@ void em_method_add_time(em_method *public_method, uint32_t tier, uint64_t ns, ui
     emi_method *method = emi_method_of(public_method);
     emi_lock(emi_manager_of(method));
     if (emi_tiering_locked(method))
-        emi_time_add_locked(method, (emi_time){tier, EM_VERSION_ALL, ns, calls});
+        emi_time_add_locked(method, (emi_time){tier, EM_VERSION_ALL, ns, .calls = calls});
     emi_mutex_unlock(&emi_manager_of(method)->lock);
 }
 

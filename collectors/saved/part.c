@@ -19,10 +19,15 @@ static uint32_t part_unpack_key(emi_span *shape, uint64_t *least)
     return (uint32_t)key;
 }
 
-/* A name that fills the room may have been cut, and could be taken for another. */
-static bool part_name_is_whole(const char *name)
+/* `name` has EMI_SAVED_NAME_BYTES. One that fills them may have been cut, and could be taken for
+ * another. */
+static bool part_name_value(const emi_store_hooks *hooks, em_value_kind kind, uint64_t value,
+                            char *name)
 {
-    return *name && strnlen(name, EMI_SAVED_NAME_BYTES) < EMI_SAVED_NAME_BYTES - 1;
+    *name = '\0';
+    return hooks->name_value &&
+           hooks->name_value(hooks->manager, kind, value, name, EMI_SAVED_NAME_BYTES) && *name &&
+           strnlen(name, EMI_SAVED_NAME_BYTES) < EMI_SAVED_NAME_BYTES - 1;
 }
 
 static void part_pack_shape(emi_packer *out, const em_snapshot *snapshot, bool with_kinds)
@@ -106,11 +111,7 @@ static void part_pack_values(emi_packer *out, const em_value_counts *counts,
         if (hooks && counts->kind != EM_VALUE_INTEGER) {
             if (names + sizeof names - name < EMI_SAVED_NAME_BYTES)
                 break;
-            *name = '\0';
-            if (!hooks->name_value ||
-                !hooks->name_value(hooks->manager, counts->kind, top.value, name,
-                                   EMI_SAVED_NAME_BYTES) ||
-                !part_name_is_whole(name))
+            if (!part_name_value(hooks, counts->kind, top.value, name))
                 continue;
             value.number = 0;
             value.name = name;
@@ -119,6 +120,23 @@ static void part_pack_values(emi_packer *out, const em_value_counts *counts,
         emi_site_values_put(&site, value);
     }
     emi_site_values_pack(out, &site);
+}
+
+void emi_gather_top_values(const em_snapshot *snapshot, const emi_store_hooks *hooks,
+                           const char *section, emi_sections *sections)
+{
+    for (size_t i = 0; i < snapshot->sizes.value_sites; i++) {
+        const em_value_counts *site = &snapshot->value_sites[i];
+        if (!site->count)
+            continue;
+        em_value_count top = *site->top;
+        char name[EMI_SAVED_NAME_BYTES];
+        bool integer = site->kind == EM_VALUE_INTEGER;
+        if (integer || part_name_value(hooks, site->kind, top.value, name))
+            EMI_SECTION_ADD(sections, section, {.number = site->key},
+                            {.number = integer ? top.value : 0}, {.text = integer ? "" : name},
+                            {.number = top.count}, {.number = site->total});
+    }
 }
 
 void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profile *profile,

@@ -147,6 +147,10 @@ typedef struct emi_part_summary {
 void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profile *profile,
                    const emi_store_hooks *hooks);
 
+/* Adds a row like those of EM_SECTION_RECENT for each site. Reaches the host's namers. */
+void emi_gather_top_values(const em_snapshot *snapshot, const emi_store_hooks *hooks,
+                           const char *section, emi_sections *sections);
+
 static inline emi_part emi_part_unpack(emi_span *parts)
 {
     emi_part part;

@@ -53,6 +53,7 @@ void emi_guard_blame_locked(emi_method *method, uint32_t guard, uint64_t halving
     emi_tiering *tiering = method->tiering;
     size_t kept = 0;
     bool known = guard == EM_SITE_NONE;
+    tiering->guard_failed |= !known;
     for (size_t i = 0; i < tiering->trap_count; i++) {
         emi_trap trap = tiering->traps[i];
         trap.count = (trap.count >> halvings) + (trap.guard == guard);

@@ -96,6 +96,7 @@ typedef struct emi_tiering {
 
     emi_trap *traps; /* guard.c */
     size_t trap_count, trap_capacity;
+    bool guard_failed; /* in this run */
 
     struct emi_inlining *inliners, *inlinees; /* inlining.c: its copies, and those in its code */
     uint64_t changed_at;               /* manager->changes, when its copies last went stale */

@@ -8,7 +8,8 @@ typedef struct emi_time {
     uint32_t tier;
     uint32_t version; /* EM_VERSION_ALL if it is not known */
     uint64_t ns;
-    uint64_t calls; /* that entry polls counted, or that the host reported */
+    uint64_t calls;   /* that entry polls counted, or that the host reported */
+    uint64_t samples; /* the additions that `ns` is the sum of; counted by emi_time_add_locked() */
 } emi_time;
 
 /* The method has its `tiering`. Without memory, the time is lost. */

@@ -44,6 +44,23 @@ void emi_watched_code_leave_locked(emi_watched_code *code)
     emi_watched_code_recheck(code);
 }
 
+/* Without memory, a saved profile leaves these counts out. */
+static void watch_remember_guard_locked(emi_watch *watch, const emi_poll *guard)
+{
+    emi_past_guard *past;
+    LL_SEARCH_SCALAR(watch->past_guards, past, site, guard->site);
+    if (!past) {
+        past = emi_new(&emi_manager_of(watch->method)->allocator, emi_past_guard, 1);
+        if (!past)
+            return;
+        past->site = guard->site;
+        LL_PREPEND(watch->past_guards, past);
+    }
+    past->misses = emi_add_sat(past->misses, guard->total);
+    past->tries += guard->all_tries;
+    past->expected_misses += guard->expected * guard->all_tries;
+}
+
 void emi_watched_code_free_locked(emi_watched_code *code)
 {
     if (!code)
@@ -51,6 +68,8 @@ void emi_watched_code_free_locked(emi_watched_code *code)
     em_manager *manager = emi_manager_of(code->watch->method);
     for (emi_poll *probe; (probe = code->probes);) {
         code->probes = probe->next;
+        if (probe->is_guard && probe->total)
+            watch_remember_guard_locked(code->watch, probe);
         emi_bare_free(manager->store, &probe->bare);
         emi_free(&manager->allocator, probe);
     }
@@ -67,6 +86,10 @@ void emi_watch_free_locked(emi_watch *watch)
     while (watch->codes)
         emi_watched_code_free_locked(watch->codes);
     em_manager *manager = emi_manager_of(watch->method);
+    for (emi_past_guard *past; (past = watch->past_guards);) {
+        watch->past_guards = past->next;
+        emi_free(&manager->allocator, past);
+    }
     emi_watches_gather_locked(manager);
     if (watch->active)
         DL_DELETE(manager->active_watches, watch);

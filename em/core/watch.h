@@ -22,6 +22,7 @@ typedef struct emi_poll {
     uint64_t total, gain;     /* when it was last read, and since the last review */
     uint32_t long_reviews;    /* in a row, in which a loop's poll was passed and hardly any call */
     double misses, tries;     /* a guard's, since it was last found to be within its rate */
+    double all_tries;         /* a guard's, as `total` is all its misses */
     uint32_t awaited_verdict; /* a guard that is over its rate: see emi_drift; otherwise 0 */
 } emi_poll;
 
@@ -60,6 +61,14 @@ typedef struct emi_watched_code {
     char cause[EMI_CAUSE_BYTES];
 } emi_watched_code;
 
+/* What the probes of one guard counted, in code that has since been freed. */
+typedef struct emi_past_guard {
+    struct emi_past_guard *next;
+    uint32_t site;
+    uint64_t misses;
+    double tries, expected_misses;
+} emi_past_guard;
+
 /* Whether a method still does what its code was compiled for. */
 typedef struct emi_drift {
     em_snapshot *basis;         /* the profile that its code was compiled from */
@@ -78,6 +87,7 @@ typedef struct emi_watch {
     emi_method *method; /* immutable, as is the next */
     struct emi_plugin *watcher;
     emi_watched_code *codes;
+    emi_past_guard *past_guards;
     struct emi_watch *prev, *next; /* among the active */
     bool active;
 

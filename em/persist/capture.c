@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
+#include "collectors/windows.h"
 #include "em/core/plugin.h"
 #include "em/persist/fork.h"
 #include "em/persist/restore.h"
@@ -74,6 +75,17 @@ static emi_method_record capture_head(capture_walk *walk, const em_method *metho
     return head;
 }
 
+static em_status capture_recent_values(capture_walk *walk, const em_method *method)
+{
+    em_status status = emi_snapshot_take_recent(method, NULL, 0, false, &walk->snapshot);
+    if (status == EM_OK)
+        emi_gather_top_values(walk->snapshot, emi_store_hooks_of(method->module->store),
+                              EM_SECTION_RECENT, &walk->sections);
+    em_snapshot_release(walk->snapshot);
+    walk->snapshot = NULL;
+    return status;
+}
+
 static em_status capture_pack(capture_walk *walk, const em_method *method, emi_packer *out)
 {
     const em_profile *profiles[EMI_SAVED_MAX_PARTS];
@@ -103,15 +115,19 @@ static em_status capture_pack(capture_walk *walk, const em_method *method, emi_p
                                  emi_own_ticks(walk->inheritance, method, outcome.end.entries)};
         emi_part_pack(out, &ticks, NULL, NULL);
     }
+    bool estimated = false;
     while (count--) {
         em_status status = emi_own_snapshot(walk->inheritance, profiles[count], &walk->snapshot);
         if (status != EM_OK)
             return status;
         emi_part_pack(out, walk->snapshot, profiles[count],
                       emi_store_hooks_of(method->module->store));
+        estimated |= em_snapshot_is_estimated(walk->snapshot);
         em_snapshot_release(walk->snapshot);
         walk->snapshot = NULL;
     }
+    if (estimated && capture_recent_values(walk, method) != EM_OK)
+        return EM_ERR_MEMORY;
     emi_own_sections_pack(walk->inheritance, method, &walk->sections, out);
     return out->failed || walk->outcome.failed ? EM_ERR_MEMORY : EM_OK;
 }

@@ -166,6 +166,7 @@ static void inheritance_attach(em_manager *manager)
     }
     inheritance->count = inheritance->parts.length = 0;
     inheritance->incomplete = inheritance->parts.failed = false;
+    EMI_PLUGINS_TELL(manager, settle, NULL);
     inheritance_add_sections(inheritance, manager, NULL);
     if (emi_method_each(manager, true, inheritance_visit, inheritance) != EM_OK ||
         inheritance->parts.failed)

@@ -121,9 +121,9 @@ void emi_gather_ages(const emi_method_record *record, const emi_outcome *outcome
 {
     restore_ages before = restore_ages_of(record), now = {0};
     em_rows guards = restore_rows(record, EM_SECTION_TRAPS);
-    if (record->warm_tier && !emi_outcome_ran(outcome))
+    if (record->warm_tier && !outcome->ran)
         now.idle_runs = emi_add_sat(before.idle_runs, 1);
-    if (guards.at != guards.end && !emi_outcome_guard_failed(outcome))
+    if (guards.at != guards.end && !outcome->guard_failed)
         now.guard_runs = emi_add_sat(before.guard_runs, 1);
     if (now.idle_runs || now.guard_runs || before.idle_runs || before.guard_runs)
         EMI_SECTION_ADD(sections, EM_SECTION_AGES, {.number = now.idle_runs},

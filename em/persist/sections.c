@@ -2,6 +2,38 @@
 
 #include "em/core/gauge.h"
 #include "em/core/inlining.h"
+#include "em/core/time.h"
+#include "em/core/watch.h"
+
+#include <math.h>
+
+static void gather_time_locked(const emi_tiering *tiering, emi_sections *sections)
+{
+    for (size_t i = 0; i < tiering->time_count; i++)
+        if (tiering->times[i].ns)
+            EMI_SECTION_ADD(sections, EM_SECTION_TIME, {.number = tiering->times[i].tier},
+                            {.number = tiering->times[i].ns},
+                            {.number = tiering->times[i].samples});
+}
+
+static void gather_guard(emi_past_guard guard, emi_sections *sections)
+{
+    EMI_SECTION_ADD(sections, EM_SECTION_GUARDS, {.number = guard.site}, {.number = guard.misses},
+                    {.number = (uint64_t)fmin(guard.tries, 0x1p63)},
+                    {.number = (uint64_t)fmin(guard.expected_misses, 0x1p63)});
+}
+
+static void gather_guards_locked(const emi_watch *watch, emi_sections *sections)
+{
+    for (const emi_past_guard *past = watch->past_guards; past; past = past->next)
+        gather_guard(*past, sections);
+    for (const emi_watched_code *code = watch->codes; code; code = code->next)
+        for (const emi_poll *probe = code->probes; probe; probe = probe->next)
+            if (probe->is_guard && probe->total)
+                gather_guard((emi_past_guard){NULL, probe->site, probe->total, probe->all_tries,
+                                              probe->expected * probe->all_tries},
+                             sections);
+}
 
 static void gather_loops_locked(const emi_method *method, emi_sections *sections)
 {
@@ -35,6 +67,9 @@ void emi_gather_method_sections(const em_method *public_method, emi_sections *se
     const emi_method *method = emi_method_of(public_method);
     emi_lock(emi_manager_of(method));
     if (method->tiering) {
+        gather_time_locked(method->tiering, sections);
+        if (method->tiering->watch)
+            gather_guards_locked(method->tiering->watch, sections);
         gather_loops_locked(method, sections);
         gather_traps_locked(method->tiering, sections);
         gather_inliners_locked(method->tiering, sections);

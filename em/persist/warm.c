@@ -110,14 +110,14 @@ em_status em_method_check_saved(const em_method *method)
     }
 }
 
-/* Counts that reach a threshold are all that a cold start would have had, and a failed guard shows
- * that the program no longer does what was saved. */
+/* A failed guard or a drift shows that the program no longer does what was saved. Counts that reach
+ * a threshold are all that a cold start would have had, unless they are a few bursts' samples. */
 static bool warm_has_learned_better(const emi_outcome *outcome)
 {
     const em_explanation *end = &outcome->end;
-    return emi_outcome_guard_failed(outcome) ||
-           (end->entry_threshold && end->entries >= end->entry_threshold) ||
-           (end->backedge_threshold && end->backedges >= end->backedge_threshold);
+    bool counted = (end->entry_threshold && end->entries >= end->entry_threshold) ||
+                   (end->backedge_threshold && end->backedges >= end->backedge_threshold);
+    return outcome->guard_failed || outcome->drifted || (counted && !outcome->only_sampled);
 }
 
 bool emi_warm_find(const emi_warm *warm, const em_method *method, const emi_outcome *outcome,

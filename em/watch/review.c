@@ -23,7 +23,7 @@ static void review_read_locked(emi_watched_code *code)
             code->passes += gain;
         if (gain && !probe->is_guard && probe->site == EM_SITE_NONE)
             emi_time_add_locked(code->watch->method,
-                                (emi_time){code->version->tier, code->version->id, 0, gain});
+                                (emi_time){code->version->tier, code->version->id, .calls = gain});
     }
 }
 

@@ -25,8 +25,10 @@ static void window_count_tries_locked(const emi_watched_code *code, emi_poll *gu
     const em_snapshot *shape = owner ? window_shape(owner) : NULL;
     const em_value_counts *values = em_snapshot_value(shape, guard->site);
     uint64_t passes = emi_add_sat(em_snapshot_entries(shape), em_snapshot_backedges(shape));
-    guard->tries += code->copies[guard->copy].scale *
-                    window_block_count(shape, guard->block, values ? values->total : passes);
+    double tries = code->copies[guard->copy].scale *
+                   window_block_count(shape, guard->block, values ? values->total : passes);
+    guard->tries += tries;
+    guard->all_tries += tries;
 }
 
 /* Scales the counts down the tree of inlined copies. Returns the events that callees count. */

@@ -21,6 +21,14 @@ typedef struct em_saved em_saved;
 
 /* ---- Sections of a method ---- */
 
+/* For each tier in which it was seen to run: the tier, its CPU time in nanoseconds, and the samples
+ * that this is the sum of. A loop site's own code counts in its tier. */
+#define EM_SECTION_TIME "time:k++"
+
+/* For each guard that has a probe and has missed: its key, its misses, an estimate of its
+ * executions (0 in code without polls), and how many of those the compiler expected to miss. */
+#define EM_SECTION_GUARDS "guards:k+++"
+
 /* For each loop site that became hot: its key, the highest tier of its own code or 0, the runs in
  * which it was hot, and the earliest time at which it was. */
 #define EM_SECTION_LOOPS "loops:k>+<"
@@ -32,6 +40,11 @@ typedef struct em_saved em_saved;
 /* For each method whose code held a copy of this one at the end: its name, and how many of its
  * versions did. */
 #define EM_SECTION_INLINERS "inliners:K+"
+
+/* For each value site of a method that was sampled after its promotion, the top value of the recent
+ * profile: the site's key, the value if it is an integer, otherwise its name, its count, and the
+ * site's total. */
+#define EM_SECTION_RECENT "recent:nntnn"
 
 /* One row, from a warm start: for how many runs in a row the method has shown no sign of being
  * called, and for how many none of its guards has failed. Both are 0 without it. */
