@@ -38,7 +38,8 @@ typedef struct em_llvm_desc {
     void *(*resolve)(void *context, em_llvm *llvm, const char *name);
 
     /* Runs the host's own passes over code of the optimising tier, after libem's. It must keep the
-     * functions that `unit` defines. Only what no module defines has its own name there. */
+     * functions that `unit` defines. Only what no module defines has its own name there. With the
+     * code cache, what it does must depend only on `unit` and on the host's build. */
     void (*optimize)(void *context, struct LLVMOpaqueModule *unit);
 
     /* Gets the relocated .llvm_stackmaps section of new code, before that runs. Code and section

@@ -183,6 +183,23 @@ void emi_serve_first_call(emi_task *task)
 
 /* ---- The optimising tier ---- */
 
+static void run_host_passes(const emi_unit *unit)
+{
+    const em_llvm *engine = unit->compiler->engine;
+    if (!engine->optimize)
+        return;
+    engine->optimize(engine->context, unit->module);
+    for (uint32_t i = 0; i < unit->products.count; i++) {
+        emi_product *product = &unit->products.items[i];
+        product->function = LLVMGetNamedFunction(
+            unit->module, emi_pool_print(unit->pool, EMI_PRODUCT_PREFIX "%u", i));
+        if (!product->function || LLVMIsDeclaration(product->function))
+            emi_abandon(unit->pool, EM_ERR_COMPILE, "the host's passes removed %s",
+                        product->routine->symbol->name);
+    }
+    emi_verify_always(unit->compiler);
+}
+
 static void compile_optimized_batch(emi_compiler *compiler, void *context)
 {
     batch *jobs = context;
@@ -201,6 +218,7 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
     }
     emi_verify(compiler);
     emi_optimize(&unit);
+    run_host_passes(&unit);
     emi_watching_prepare(&unit);
     link_batch(&unit, jobs);
     emi_watching_begin(&unit);

@@ -77,6 +77,9 @@ em_status emi_identify(const em_llvm_module *module, emi_digest *identity)
     llvm_blake3_hasher_init(&hasher);
     if (!add_build(&hasher, &inside_libem_llvm) || !add_build(&hasher, emi_inside_llvm()))
         return emi_fail(EM_ERR_UNSUPPORTED, "libem-llvm or LLVM was linked without --build-id");
+    if (module->engine->optimize &&
+        !add_build(&hasher, (void *)(uintptr_t)module->engine->optimize))
+        return emi_fail(EM_ERR_UNSUPPORTED, "the host's passes were linked without --build-id");
     add(&hasher, emi_host_features(), strlen(emi_host_features()));
     add_settings(&hasher, module);
     add(&hasher, module->bitcode, module->bitcode_bytes);

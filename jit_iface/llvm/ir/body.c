@@ -33,6 +33,9 @@ bool emi_can_inline_at(LLVMValueRef call)
 
 bool emi_can_inline_into(const emi_body *callee, LLVMValueRef caller)
 {
+    const char *collector = LLVMGetGC(callee->graph.function);
+    if (collector && (!LLVMGetGC(caller) || strcmp(collector, LLVMGetGC(caller)) != 0))
+        return false;
     return callee->inlinable && emi_has_attribute(caller, "strictfp") ==
                                     emi_has_attribute(callee->graph.function, "strictfp");
 }
@@ -104,10 +107,7 @@ static bool prepare_inlining(emi_compiler *compiler, LLVMValueRef function, cons
 /* LLVM may turn code into a call of these, but not of the module's own: that may be the caller. */
 static void forbid_replaced_builtins(const em_llvm_module *module, LLVMValueRef function)
 {
-#define NO(name)                   \
-    {                              \
-#name, "no-builtin-" #name \
-    }
+#define NO(name) {#name, "no-builtin-" #name}
     static const struct {
         const char *name, *attribute;
     } builtins[] = {NO(memset),  NO(memcpy), NO(memmove), NO(memchr), NO(memcmp), NO(bcmp),

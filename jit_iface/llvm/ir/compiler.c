@@ -265,11 +265,9 @@ static void note_message(emi_compiler *compiler, bool failed, char *message)
 
 /* Until it gets line tables of its own, a unit's locations lead into the source's, and cannot be
  * checked. A clone copies the metadata that they reach, which a context never frees. */
-void emi_verify(emi_compiler *compiler)
+void emi_verify_always(emi_compiler *compiler)
 {
     const emi_options options = compiler->engine->options;
-    if (!options.verify)
-        return;
     LLVMModuleRef stripped = options.lines ? LLVMCloneModule(compiler->module) : compiler->module;
     LLVMStripModuleDebugInfo(stripped);
     char *message = NULL;
@@ -277,6 +275,12 @@ void emi_verify(emi_compiler *compiler)
     if (options.lines)
         LLVMDisposeModule(stripped);
     note_message(compiler, failed, message);
+}
+
+void emi_verify(emi_compiler *compiler)
+{
+    if (compiler->engine->options.verify)
+        emi_verify_always(compiler);
 }
 
 void emi_run_passes(emi_compiler *compiler, LLVMModuleRef module, emi_tier tier, const char *passes)

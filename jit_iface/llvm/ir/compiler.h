@@ -126,6 +126,7 @@ LLVMModuleRef emi_ir_create_lasting(emi_compiler *compiler); /* which the compil
 void emi_run_passes(emi_compiler *compiler, LLVMModuleRef module, emi_tier tier,
                     const char *passes);
 void emi_verify(emi_compiler *compiler); /* its present module, if the settings ask */
+void emi_verify_always(emi_compiler *compiler);
 void emi_generate_object(emi_compiler *compiler, emi_tier tier, bool position_independent);
 
 const char *emi_host_features(void);

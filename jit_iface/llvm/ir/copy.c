@@ -11,6 +11,8 @@ void emi_copy_header(emi_copy *copy, emi_attribute_use use)
     if (use == EMI_DEFINITION)
         for (unsigned i = 0, count = LLVMCountParams(original); i < count; i++)
             emi_map_put(&copy->values, LLVMGetParam(original, i), LLVMGetParam(copy->function, i));
+    if (LLVMGetGC(original))
+        LLVMSetGC(copy->function, LLVMGetGC(original));
     if (!LLVMHasPersonalityFn(original))
         return;
     LLVMSetPersonalityFn(copy->function, emi_copy_value(copy, LLVMGetPersonalityFn(original)));

@@ -174,6 +174,8 @@ static uint64_t survey_block(emi_compiler *compiler, emi_body *body, uint32_t b,
         hash = hash * 131 + block->successors.items[i];
     if (emi_tail_call_of(compiler, block->ref))
         facts->pinned = body->makes_tail_calls = true;
+    if (LLVMGetGC(body->graph.function)) /* our own calls would have no stack map */
+        facts->pinned = facts->needs_frame = true;
     facts->loop = EMI_NONE;
     body->size += facts->size;
     body->by_order[block->order] = b;
