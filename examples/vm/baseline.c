@@ -61,8 +61,7 @@ void *compile_baseline(void *context, em_job *job)
     compilation unit;
     body root;
     profiles p;
-    if (!find_profiles(em_method_handle(em_job_method(job)), &p) ||
-        !native_begin(&unit, &root, job))
+    if (!find_profiles(function_for(em_job_method(job)), &p) || !native_begin(&unit, &root, job))
         return NULL; /* libem will ask again later */
 
     const uint8_t *hand_over = here(&unit.cold);

@@ -2,7 +2,7 @@
 #include "vm.h"
 
 /* Inlined calls do not check for overflow, hence the margin. */
-enum { STACK_SLOTS = 30000, STACK_MARGIN = 8 * MAX_SLOTS };
+enum { STACK_SLOTS = 30000, STACK_MARGIN = (MAX_INLINE_DEPTH + 2) * MAX_SLOTS };
 static value stack[STACK_SLOTS + STACK_MARGIN];
 
 /* Clang's sanitizer would look for a signature in the bytes before the code. */

@@ -24,7 +24,7 @@ bool native_begin(compilation *unit, body *root, em_job *job)
                      .cold = &unit->cold,
                      .scratch = 1U << REGISTER_A | 1U << REGISTER_B | 1U << REGISTER_SPARE,
                      .scratch_vectors = true};
-    *root = (body){.unit = unit, .f = em_method_handle(em_job_method(job))};
+    *root = (body){.unit = unit, .f = function_for(em_job_method(job))};
     put_enter(&unit->code);
     return true;
 }

@@ -2,16 +2,16 @@
  * no others, branches that never ran will not, and calls go where they went. A guard checks each
  * bet. When one is lost, the code tells libem, and the interpreter finishes the call. */
 #include "native.h"
-
-enum { MAX_INLINE_DEPTH = 2, MAX_INLINE_LENGTH = 40 };
+#include "plan.h"
 
 typedef struct scope {
     body body;
-    const em_snapshot *profile;
+    const inlining *plan;
+    const em_plan_node *node;
+    const description *described;
     const struct scope *caller; /* NULL unless it is inlined */
-    uint32_t depth;
-    uint32_t pc;       /* of the instruction being translated */
-    uint64_t integers; /* a bit for each slot that is known to hold one here */
+    uint32_t pc;                /* of the instruction being translated */
+    uint64_t integers;          /* a bit for each slot that is known to hold one here */
 } scope;
 
 static void translate_all(scope *s);
@@ -53,7 +53,7 @@ static void put_guard(const scope *s, condition fails)
 
 static bool never_ran(const scope *s, uint32_t edge)
 {
-    return em_advise_edge(s->profile, edge) == EM_HEAT_NEVER;
+    return em_advise_edge(s->described->profile, edge) == EM_HEAT_NEVER;
 }
 
 static bool bet_on_integers(scope *s, const instruction *i)
@@ -91,37 +91,34 @@ static bool bet_on_branch(scope *s, const instruction *i)
     return true;
 }
 
-static void put_inlined(const scope *s, const function *callee, uint32_t slot)
+static void put_inlined(const scope *s, const em_plan_node *callee, uint32_t slot)
 {
-    /* A failed snapshot is NULL, which reads as a profile that knows nothing. */
-    em_snapshot *profile;
-    em_jit_snapshot(em_job_jit(s->body.unit->job), callee->method, &profile);
-    scope inner = {.body = {.unit = s->body.unit, .f = callee, .base = slot + 1},
-                   .profile = profile,
-                   .caller = s,
-                   .depth = s->depth + 1};
+    scope inner = {
+        .body = {.unit = s->body.unit, .f = function_for(callee->method), .base = slot + 1},
+        .plan = s->plan,
+        .node = callee,
+        .described = plan_description(s->plan, callee->method),
+        .caller = s};
     translate_all(&inner);
     native_link(&inner.body);
     put_store(&s->body.unit->code, slot);
-    em_snapshot_release(profile);
 }
 
-/* Inlines the targets that libem thinks worth a guard. If there was only ever one, another is a
- * lost bet; otherwise the rest get an ordinary call. */
+/* Inlines the targets that the plan chose. If there was only ever one, another is a lost bet;
+ * otherwise the rest get an ordinary call. */
 static void bet_on_targets(scope *s, const instruction *i)
 {
     em_buffer *out = &s->body.unit->code;
-    const em_value_counts *site = em_snapshot_value(s->profile, s->pc);
     uint32_t slot = s->body.base + i->a;
     uint8_t *done[EM_MAX_VALUES];
-    size_t inlined = 0, worthy = s->depth < MAX_INLINE_DEPTH ? em_advise_guards(site) : 0;
-    for (size_t n = 0; n < worthy; n++) {
-        const function *callee = (function *)as_object(site->top[n].value, FUNCTION);
-        if (!callee || callee->parameters != i->b || callee->length > MAX_INLINE_LENGTH)
+    size_t inlined = 0;
+    for (const em_plan_node *callee = s->node->calls[s->described->call_at[s->pc]]; callee;
+         callee = callee->next) {
+        if (callee->verdict != EM_VERDICT_INLINED)
             continue;
         put_load(out, A, slot);
-        put_constant(out, B, site->top[n].value);
-        if (site->count == 1 && may_bet(s)) {
+        put_constant(out, B, callee->target.value);
+        if (callee->call->targets->count == 1 && may_bet(s)) {
             put_guard(s, IF_A_IS_NOT_B);
             put_inlined(s, callee, slot);
             return;
@@ -174,10 +171,15 @@ void *compile_speculating(void *context, em_job *job)
 {
     (void)context;
     compilation unit;
-    scope root = {.profile = em_job_snapshot(job)};
-    if (!native_begin(&unit, &root.body, job))
-        return NULL;
-    uint8_t *first_jump = put_jump(&unit.code, ALWAYS);
-    translate_all(&root);
-    return native_end(&root.body, first_jump);
+    inlining plan;
+    scope root = {.plan = &plan, .node = plan_inlining(job, &plan)};
+    void *code = NULL;
+    if (root.node && native_begin(&unit, &root.body, job)) {
+        root.described = plan_description(&plan, em_job_method(job));
+        uint8_t *first_jump = put_jump(&unit.code, ALWAYS);
+        translate_all(&root);
+        code = native_end(&root.body, first_jump);
+    }
+    plan_free(&plan);
+    return code;
 }

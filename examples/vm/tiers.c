@@ -1,23 +1,6 @@
 /* Introduces the VM to libem: its tiers, what each counts, and its functions. */
 #include "native.h"
 
-/* Dumps and saved profiles know a call's target by name, since addresses differ between runs. */
-static bool name_target(void *context, em_value_kind kind, uint64_t target, char *name,
-                        size_t capacity)
-{
-    (void)context, (void)kind;
-    const function *f = (function *)as_object(target, FUNCTION);
-    return f && snprintf(name, capacity, "%s", f->name) >= 0;
-}
-
-static bool resolve_target(void *context, em_value_kind kind, const char *name, uint64_t *target)
-{
-    (void)context, (void)kind;
-    const function *f = vm_find(name);
-    *target = f ? from_object(&f->header) : 0;
-    return f != NULL;
-}
-
 /* The access log adds up the pairs that have the same name. */
 static em_access_naming name_pair(void *context, const void *pair, char *name, size_t capacity)
 {
@@ -28,10 +11,7 @@ static em_access_naming name_pair(void *context, const void *pair, char *name, s
 
 void vm_create_manager(void)
 {
-    em_host host = {.size = sizeof host,
-                    .settings = "workers=1",
-                    .name_value = name_target,
-                    .resolve_value = resolve_target};
+    em_host host = {.size = sizeof host, .settings = "workers=1"};
     must(em_manager_create(&host, &vm.manager));
     vm.observer = em_manager_observer(vm.manager);
     em_access_desc pairs = {.size = sizeof pairs, .name = "pair", .name_subject = name_pair};
@@ -72,7 +52,7 @@ void vm_register_function(function *f)
     uint32_t loops[MAX_LENGTH];
     em_backedge_desc sites = {.size = sizeof sites, .site_keys = loops};
     em_method_desc desc = {
-        .size = sizeof desc, .handle = f, .name = f->name, .code_size = f->length};
+        .size = sizeof desc, .handle = handle_of(f), .name = f->name, .code_size = f->length};
     for (uint32_t pc = 0; pc < f->length; pc++) {
         desc.checksum = desc.checksum * 31 + f->code[pc].op;
         if (f->code[pc].op == OP_LOOP)

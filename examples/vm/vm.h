@@ -46,7 +46,7 @@ typedef struct instruction {
     em_counter *counter; /* the interpreter's, at an OP_LOOP */
 } instruction;
 
-enum { MAX_NAME = 32, MAX_SLOTS = 64, MAX_LENGTH = 1000 };
+enum { MAX_NAME = 32, MAX_SLOTS = 64, MAX_LENGTH = 1000, MAX_INLINE_DEPTH = 5 };
 
 /* Every tier keeps a call's variables in the same frame of slots, with the function in frame[-1].
  * That is what makes it simple to change tier in the middle of a call. */
@@ -94,6 +94,18 @@ static inline object *as_object(value v, object_kind kind)
 static inline function *function_of(const value *frame)
 {
     return (function *)(frame[-1] - 1);
+}
+
+/* A method's handle is its function as a value. That is also what a call's value site records, so
+ * libem knows which method each target is. */
+static inline void *handle_of(const function *f)
+{
+    return (void *)from_object(&f->header);
+}
+
+static inline function *function_for(const em_method *method)
+{
+    return (function *)as_object((value)em_method_handle(method), FUNCTION);
 }
 
 /* vm.c. These end the program. */

@@ -90,10 +90,14 @@ a_saved_profile_starts_warm() {
     grep -v -e ^compile -e ^deoptimise "$scratch/warm" | diff - "$scratch/cold"
 }
 
+targets_are_named_with_no_callback() {
+    log_of --report "$programs/loop.vm" | grep '100.0%.* square '
+}
+
 repeated() { seq "$1" | sed "c $2"; }
 
-# Tier 2 inlines 1,200 calls here, and runs out of room. The loop has to stay in tier 1.
-too_much_code_is_refused() {
+# Inlining all 1,200 calls here would overflow the buffer for code.
+inlining_keeps_to_its_budget() {
     cat >"$scratch/large.vm" <<<"
         (def leaf (x) $(repeated 8 '(* (% x 7) x)'))
         (def branch (x) $(repeated 8 '(leaf x)'))
@@ -101,7 +105,7 @@ too_much_code_is_refused() {
           (print i)))"
     log_of --set threshold.site=20 "$scratch/large.vm" >"$scratch/log"
     same "$(grep -e ' main' -e '^[0-9]' "$scratch/log")" \
-        $'compile main: baseline, at a loop\ncannot compile main: too much code\n500'
+        $'compile main: baseline, at a loop\ncompile main: speculating, at a loop\n500'
 }
 
 # refuses SOURCE MESSAGE
@@ -130,8 +134,8 @@ for ((seed = 1; seed <= random_programs; seed++)); do
 done
 for each in calls_climb_the_tiers one_long_call_climbs_at_its_loop \
     a_guard_in_inlined_code_finishes_each_frame a_bet_that_keeps_losing_is_given_up \
-    too_much_code_is_refused every_tier_logs_accesses allocations_are_traced \
-    a_saved_profile_starts_warm any_line_ends_are_read; do
+    inlining_keeps_to_its_budget every_tier_logs_accesses allocations_are_traced \
+    a_saved_profile_starts_warm targets_are_named_with_no_callback any_line_ends_are_read; do
     check "${each//_/ }" "$each"
 done
 check "a missing bracket" refuses $'(def main ()\n(+ 1 2 3))' "bad.vm:2: a closing bracket is missing"
