@@ -212,6 +212,8 @@ static void explain_words_locked(const emi_method *method, explain_facts facts, 
         tiering && tiering->history_count ? &tiering->history[tiering->history_count - 1] : NULL;
     if (last && last->kind != EM_HISTORY_COMPILED)
         explain_say(out, "; last setback: %s", last->reason);
+    if (tiering && tiering->watch && tiering->watch->drift.changes)
+        explain_say(out, "; last change: %s", tiering->watch->drift.cause);
 }
 
 em_status em_method_explain(em_method *public_method, em_explanation *out)

@@ -8,6 +8,7 @@
 #include "em/notice.h"
 #include "em/reclaim.h"
 #include "em/registry.h"
+#include "em/timekeeping.h"
 #include "em/workers.h"
 #include "observe/hooks.h"
 
@@ -77,7 +78,7 @@ static em_status manager_build(em_manager *manager, const char *settings)
     manager->table->own_module = emi_module_new(manager, "", NULL);
     if (!manager->table->own_module)
         return EM_ERR_MEMORY;
-    emi_observer_set_heat(manager->observer, em_method_heat);
+    emi_observer_set_sample_hook(manager->observer, emi_on_sample);
     return em_settings_set(manager, settings ? settings : "");
 }
 

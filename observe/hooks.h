@@ -14,9 +14,10 @@ void emi_observer_remove_module(em_observer *observer, em_module *module);
  * its observer before it frees its methods need not call this for them. */
 void emi_observer_forget_method(em_observer *observer, em_method *method);
 
-/* Receives samples that are to drive tier-up. It runs on the sampler's thread or on one that is
- * unloading something, so it only queues, and it may see a method that is already unloaded. */
-typedef void emi_heat_fn(em_method *method, uint64_t heat);
-void emi_observer_set_heat(em_observer *observer, emi_heat_fn *heat);
+/* Receives each sample of a method, with the CPU time and the heat that it stands for, of which
+ * either may be 0. It runs on the sampler's thread or on one that is unloading something, so it
+ * only queues, and it may see a method that is already unloaded. */
+typedef void emi_sample_fn(em_method *method, uint32_t tier, uint64_t cpu_ns, uint64_t heat);
+void emi_observer_set_sample_hook(em_observer *observer, emi_sample_fn *hook);
 
 #endif

@@ -234,7 +234,7 @@ void emi_observer_forget_method(em_observer *observer, em_method *method)
     emi_serve(observer, EMI_COVERAGE, forget, method);
 }
 
-void emi_observer_set_heat(em_observer *observer, emi_heat_fn *heat)
+void emi_observer_set_sample_hook(em_observer *observer, emi_sample_fn *hook)
 {
-    observer->heat = heat;
+    observer->sample_hook = hook;
 }

@@ -103,7 +103,7 @@ struct em_observer {
     bool allocations_refused;       /* lock */
 
     _Atomic(struct emi_sampler *) sampler; /* set once, under lock */
-    _Atomic(void (*)(em_method *, uint64_t)) heat;
+    _Atomic(void (*)(em_method *, uint32_t, uint64_t, uint64_t)) sample_hook;
     _Atomic(em_walk_fn *) walk; /* set once, under lock, after its context */
     void *walk_context;
 

@@ -36,6 +36,18 @@ emi_gauge *emi_gauge_locked(emi_method *method, em_profile *profile, uint32_t si
     return gauge;
 }
 
+emi_gauge *emi_site_gauge_locked(emi_method *method, uint32_t site)
+{
+    for (emi_gauge *gauge = method->tiering->gauges; gauge; gauge = gauge->next)
+        if (gauge->site == site)
+            return gauge;
+    for (em_profile *profile = emi_profile_first(&method->base); profile;
+         profile = emi_profile_next(profile))
+        if (em_profile_counter(profile, site))
+            return emi_gauge_locked(method, profile, site);
+    return NULL;
+}
+
 uint64_t emi_heat_to_count(double heat, uint64_t threshold)
 {
     return (uint64_t)fmax(1, fmin(ceil(heat * (double)threshold), 0x1p62));

@@ -27,6 +27,7 @@ typedef struct emi_gauge {
 
 /* Finds or adds it. The method has its `tiering`. NULL without memory. */
 emi_gauge *emi_gauge_locked(emi_method *method, em_profile *profile, uint32_t site);
+emi_gauge *emi_site_gauge_locked(emi_method *method, uint32_t site); /* in any of its profiles */
 
 emi_thresholds emi_gauge_thresholds_locked(const emi_method *method, const em_profile *profile);
 uint64_t emi_heat_to_count(double heat, uint64_t threshold);

@@ -51,6 +51,7 @@ struct em_manager {
     uint64_t context_size;    /* of the loaded contexts, in all */
     size_t configuring;       /* threads in emi_settings_spread() */
     bool forked;              /* this process is a child; written while it has one thread */
+    bool samples_threads;     /* for time, so that the observer's samples would count it twice */
     bool stopped, frozen, shut_down;
 };
 

@@ -90,6 +90,7 @@ em_counter *em_manager_running(em_manager *manager)
     if (!watcher->running.counter)
         emi_bare_create(manager->store, &watcher->running);
     em_counter *running = watcher->running.counter;
+    manager->samples_threads = running != NULL;
     emi_unlock(manager);
     return running;
 }

@@ -8,18 +8,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-static emi_gauge *recompile_site_gauge_locked(emi_method *method, uint32_t site)
-{
-    for (emi_gauge *gauge = method->tiering->gauges; gauge; gauge = gauge->next)
-        if (gauge->site == site)
-            return gauge;
-    for (em_profile *profile = emi_profile_first(&method->base); profile;
-         profile = emi_profile_next(profile))
-        if (em_profile_counter(profile, site))
-            return emi_gauge_locked(method, profile, site);
-    return NULL;
-}
-
 bool emi_recompile_request_locked(const emi_watched_code *code, uint32_t site, const char *cause)
 {
     emi_method *method = code->watch->method;
@@ -29,7 +17,7 @@ bool emi_recompile_request_locked(const emi_watched_code *code, uint32_t site, c
         !emi_tier_is_open_locked(method, tier) ||
         emi_job_find_locked(method, site, tier, EM_MAX_TIERS))
         return false;
-    emi_gauge *gauge = site == EM_SITE_NONE ? NULL : recompile_site_gauge_locked(method, site);
+    emi_gauge *gauge = site == EM_SITE_NONE ? NULL : emi_site_gauge_locked(method, site);
     if (site != EM_SITE_NONE &&
         (!gauge || !code->version->jit->desc.osr || gauge->setbacks.barred >> tier & 1))
         return false;

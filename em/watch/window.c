@@ -111,12 +111,16 @@ static void window_lend_locked(const emi_watch *watch, uint64_t bursts, uint64_t
 
 /* Bursts pass through loop sites, and must not add up to a request for code there. A frame that is
  * really stuck in a loop crosses the threshold within one window. */
-static void window_cool_sites_locked(emi_method *method)
+static void window_cool_sites_locked(emi_method *method, const em_snapshot *window)
 {
-    for (emi_gauge *gauge = method->tiering->gauges; gauge; gauge = gauge->next)
-        if (gauge->site != EM_SITE_NONE && !method->tiering->jobs &&
-            !emi_best_version(method->tiering, gauge->site))
+    size_t count;
+    const em_site_count *sites = em_snapshot_sites(window, &count);
+    for (size_t i = 0; i < count && !method->tiering->jobs; i++) {
+        bool warms = sites[i].count && !emi_best_version(method->tiering, sites[i].key);
+        emi_gauge *gauge = warms ? emi_site_gauge_locked(method, sites[i].key) : NULL;
+        if (gauge)
             emi_gauge_start_over_locked(method, gauge);
+    }
 }
 
 /* Only a window that holds nothing but bursts can be weighted up. A frame that was waiting for code
@@ -145,7 +149,7 @@ static void window_close_locked(emi_watch *watch, uint64_t now_ns)
         emi_drift_observe_locked(watch, window, samples, now_ns);
     if (bursts) {
         window_lend_locked(watch, bursts, now_ns);
-        window_cool_sites_locked(watch->method);
+        window_cool_sites_locked(watch->method, window);
     }
     if (watch->opened_ns && window_is_sample(watch, window, bursts)) {
         em_snapshot_release(watch->sample);

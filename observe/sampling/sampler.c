@@ -34,6 +34,7 @@ typedef struct emi_sampler {
     const em_profiler *owner; /* NULL while there is no thread */
     em_sampling settings;
     _Atomic uint32_t heat;
+    _Atomic uint64_t cpu_period_ns; /* 0 with another clock */
     thread_timer *timers;
     uint64_t round, random;
     bool stopping;
@@ -69,13 +70,14 @@ static void resolve_stack(em_observer *observer, emi_stack *stack)
 }
 
 /* Time in native code counts for the method that called it. */
-static void heat_innermost_method(em_observer *observer, const em_sample_event *sample)
+static void credit_innermost_method(em_observer *observer, const em_sample_event *sample)
 {
-    emi_heat_fn *heat = observer->heat;
-    uint64_t amount = (uint64_t)observer->sampler->heat * sample->weight;
-    for (size_t i = 0; heat && amount && i < sample->frame_count; i++) {
+    emi_sample_fn *hook = observer->sample_hook;
+    uint64_t heat = (uint64_t)observer->sampler->heat * sample->weight;
+    uint64_t cpu_ns = observer->sampler->cpu_period_ns * sample->weight;
+    for (size_t i = 0; hook && i < sample->frame_count; i++) {
         if (sample->frames[i].method) {
-            heat(sample->frames[i].method, amount);
+            hook(sample->frames[i].method, sample->frames[i].tier, cpu_ns, heat);
             return;
         }
     }
@@ -94,7 +96,7 @@ static void drain_samples(em_observer *observer)
         if (reading.reader) {
             resolve_stack(observer, &stack);
             EMI_VISIT(observer, .subject = sampler, .sample = &stack.sample);
-            heat_innermost_method(observer, &stack.sample);
+            credit_innermost_method(observer, &stack.sample);
             em_raise_sample(observer, stack.sample);
         }
     }
@@ -345,6 +347,7 @@ em_status em_sampling_set(em_profiler *profiler, const em_sampling *settings)
         sampler->settings = ours;
         sampler->settings.signal = sampler->capture.signal;
         sampler->heat = ours.heat;
+        sampler->cpu_period_ns = ours.clock == EM_SAMPLE_CPU ? SAMPLER_NS_PER_SECOND / ours.hz : 0;
         drop_all_timers_locked(observer, true);
         status = follow_threads_locked(observer);
         emi_cond_signal(&sampler->wake);

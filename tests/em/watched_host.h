@@ -152,8 +152,8 @@ static inline function *add_function(const char *name, behaviour does)
         graph[i] = (em_flow_edge){ends[i][0], ends[i][1], 1, EM_FLOW_COUNTED};
     function *f = &host.functions[host.functions[0].method != NULL];
     em_method_desc desc = {.size = sizeof desc, .handle = f, .name = name};
-    em_edge_desc edges = {sizeof edges, .count = EDGES, .site_keys = &loop, .site_count = 1,
-                          .edges = graph, .block_count = BLOCKS};
+    em_edge_desc edges = {sizeof edges,    .count = EDGES, .site_keys = &loop,
+                          .site_count = 1, .edges = graph, .block_count = BLOCKS};
     em_value_desc values = {sizeof values, .count = 1};
     f->does = does;
     CHECK_OK(em_method_register(host.manager, &desc, &f->method));

@@ -50,8 +50,9 @@ static void note_sample(void *state, const em_event *event)
     delivered++;
 }
 
-static void note_heat(em_method *heated, uint64_t amount)
+static void note_heat(em_method *heated, uint32_t tier, uint64_t cpu_ns, uint64_t amount)
 {
+    (void)tier, (void)cpu_ns;
     CHECK(heated == &method);
     heat += (long)amount;
 }
@@ -172,7 +173,7 @@ static void a_signed_return_address_finds_its_code(void)
     CHECK_OK(
         em_code_register(observer, &(em_code){sizeof(em_code), caller, bytes, .method = &method}));
     CHECK_OK(em_profiler_subscribe(owner, EM_EVENT_SAMPLE, note_caller));
-    emi_observer_set_heat(observer, NULL);
+    emi_observer_set_sample_hook(observer, NULL);
     signal_while_signed(getpid(), gettid(), SIGPROF);
     flush_samples();
     CHECK_EQ(in_method, 1);
@@ -293,13 +294,14 @@ int main(void)
         samples_promote_an_interpreted_method_that_has_no_counters,
         the_first_profiler_owns_the_settings_until_it_leaves,
         cpu_time_samples_a_thread_that_starts_later,
-        wall_time_samples_a_blocked_thread_in_parent_and_child};
+        wall_time_samples_a_blocked_thread_in_parent_and_child
+    };
     for (size_t i = 0; i < sizeof tests / sizeof *tests; i++) {
         delivered = in_method = heat = signals_sent = 0;
         test_allocator_init(&allocator, 0);
         allocator.hook.allocate = allocate_under_fire;
         CHECK_OK(em_observer_create(&allocator.hook, &observer));
-        emi_observer_set_heat(observer, note_heat);
+        emi_observer_set_sample_hook(observer, note_heat);
         owner = new_profiler(observer, NULL);
         CHECK_OK(em_profiler_subscribe(owner, EM_EVENT_SAMPLE, note_sample));
         set_sampling(EM_SAMPLE_OFF, 0);
