@@ -16,12 +16,7 @@ static char *read_small_file(const char *folder, const char *name, char *text, s
 {
     char path[PATH_MAX];
     bool fits = snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX;
-    int file = fits ? emi_open(AT_FDCWD, path, O_RDONLY, 0) : -1;
-    ssize_t length = file < 0 ? 0 : read(file, text, capacity - 1);
-    if (file >= 0)
-        close(file);
-    text[length > 0 ? length : 0] = '\0';
-    return text;
+    return emi_read_text(AT_FDCWD, fits ? path : "", text, capacity);
 }
 
 /* Version 2 keeps the quota and its period in one file, and version 1 in two. No quota is "max" in

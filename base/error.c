@@ -85,9 +85,7 @@ static em_status common_size(const void *theirs, size_t our_size, const char *ty
 em_status emi_read_sized(void *ours, size_t our_size, const void *theirs, const char *type_name)
 {
     size_t bytes;
-    em_status status = common_size(theirs, our_size, type_name, &bytes);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(common_size(theirs, our_size, type_name, &bytes));
     memcpy(ours, theirs, bytes);
     if (bytes < our_size)
         memset((char *)ours + bytes, 0, our_size - bytes);

@@ -10,6 +10,14 @@ __attribute__((format(printf, 1, 2), cold)) void emi_set_error(const char *forma
 /* Records the reason and yields `status`. A macro, so that analysers see which status it is. */
 #define emi_fail(status, ...) (emi_set_error(__VA_ARGS__), (em_status)(status))
 
+/* Returns the status of `call` from the enclosing function, unless it is EM_OK. */
+#define EMI_TRY(call)                 \
+    do {                              \
+        em_status emi_tried = (call); \
+        if (emi_tried != EM_OK)       \
+            return emi_tried;         \
+    } while (0)
+
 #define emi_fail_memory() emi_fail(EM_ERR_MEMORY, "out of memory")
 #define emi_fail_null() emi_fail(EM_ERR_ARGUMENT, "%s: a required argument is NULL", __func__)
 

@@ -87,6 +87,16 @@ int emi_open(int folder, const char *path, int flags, mode_t mode)
     return file;
 }
 
+char *emi_read_text(int folder, const char *path, char *text, size_t capacity)
+{
+    int file = emi_open(folder, path, O_RDONLY, 0);
+    ssize_t length = file < 0 ? 0 : read(file, text, capacity - 1);
+    if (file >= 0)
+        close(file);
+    text[length > 0 ? length : 0] = '\0';
+    return text;
+}
+
 static sigset_t write_signals(void)
 {
     sigset_t signals;

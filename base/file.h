@@ -22,6 +22,9 @@
 /* As openat(), with a high descriptor that exec closes. */
 int emi_open(int folder, const char *path, int flags, mode_t mode);
 
+/* Reads as much of a small file as fits, and returns `text`. A file that cannot be read is "". */
+char *emi_read_text(int folder, const char *path, char *text, size_t capacity);
+
 /* Writes all of it, quietly. Returns 0 or an errno value. */
 int emi_write(int file, const void *bytes, size_t count);
 

@@ -9,13 +9,8 @@
 
 bool emi_overcommit_is_strict(void)
 {
-    char mode = 0;
-    int file = emi_open(AT_FDCWD, "/proc/sys/vm/overcommit_memory", O_RDONLY, 0);
-    if (file < 0)
-        return false;
-    bool strict = read(file, &mode, 1) == 1 && mode == '2';
-    close(file);
-    return strict;
+    char mode[2];
+    return *emi_read_text(AT_FDCWD, "/proc/sys/vm/overcommit_memory", mode, sizeof mode) == '2';
 }
 
 int emi_page_map_open(void)

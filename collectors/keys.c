@@ -24,15 +24,12 @@ em_status em_backedge_create(em_collector *collector, em_method *method,
     EMI_CALL;
     em_backedge_desc ours = {0};
     em_profile *profile;
-    em_status status =
-        emi_profile_check_arguments(collector, EM_PROFILE_ENTRY_BACKEDGE, method, out);
-    if (status == EM_OK && desc)
-        status = emi_read_sized(&ours, sizeof ours, desc, "em_backedge_desc");
+    EMI_TRY(emi_profile_check_arguments(collector, EM_PROFILE_ENTRY_BACKEDGE, method, out));
+    if (desc)
+        EMI_TRY(emi_read_sized(&ours, sizeof ours, desc, "em_backedge_desc"));
     size_t count = ours.site_count;
-    if (status == EM_OK)
-        status = emi_profile_begin(collector, method, ours.site_keys, count, count > 0, &profile);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_profile_begin(collector, method, ours.site_keys, count, count > 0, &profile));
+    em_status status = EM_OK;
     if (count > 0) {
         emi_layout *layout = profile->layout;
         layout->sites = emi_new(&collector->store->allocator, emi_loop_site, count);
@@ -115,17 +112,13 @@ static em_status lay_out_edges(em_profile *profile, const em_edge_desc *desc)
 {
     const em_allocator *allocator = &profile->collector->store->allocator;
     emi_layout *layout = profile->layout;
-    em_status status = check_edge_graph(desc, profile->method);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(check_edge_graph(desc, profile->method));
     layout->key_cell = emi_new(allocator, uint32_t, desc->count);
     if (!layout->key_cell)
         return EM_ERR_MEMORY;
-    status = mark_edge_sites(profile, desc);
-    if (status == EM_OK && desc->block_count > 0)
-        status = copy_edge_graph(profile, desc);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(mark_edge_sites(profile, desc));
+    if (desc->block_count > 0)
+        EMI_TRY(copy_edge_graph(profile, desc));
     layout->sites = emi_new(allocator, emi_loop_site, desc->site_count);
     if (!layout->sites)
         return EM_ERR_MEMORY;
@@ -149,17 +142,12 @@ em_status em_edge_create(em_collector *collector, em_method *method, const em_ed
     EMI_CALL;
     em_edge_desc ours;
     em_profile *profile;
-    em_status status = emi_profile_check_arguments(collector, EM_PROFILE_EDGE, method, out);
-    if (status == EM_OK)
-        status = emi_read_sized(&ours, sizeof ours, desc, "em_edge_desc");
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_profile_check_arguments(collector, EM_PROFILE_EDGE, method, out));
+    EMI_TRY(emi_read_sized(&ours, sizeof ours, desc, "em_edge_desc"));
     bool with_layout = ours.edges || ours.block_count || ours.site_count;
-    status = emi_profile_begin(collector, method, ours.keys, ours.count, with_layout, &profile);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_profile_begin(collector, method, ours.keys, ours.count, with_layout, &profile));
     profile->checksum = ours.checksum;
-    status = with_layout ? lay_out_edges(profile, &ours) : EM_OK;
+    em_status status = with_layout ? lay_out_edges(profile, &ours) : EM_OK;
     return finish_counting_profile(profile, status, out);
 }
 
@@ -223,15 +211,12 @@ em_status em_value_create(em_collector *collector, em_method *method, const em_v
     EMI_CALL;
     em_value_desc ours;
     em_profile *profile;
-    em_status status = emi_profile_check_arguments(collector, EM_PROFILE_VALUE, method, out);
-    if (status == EM_OK)
-        status = emi_read_sized(&ours, sizeof ours, desc, "em_value_desc");
-    if (status == EM_OK)
-        status = emi_profile_begin(collector, method, ours.keys, ours.count, ours.kinds, &profile);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_profile_check_arguments(collector, EM_PROFILE_VALUE, method, out));
+    EMI_TRY(emi_read_sized(&ours, sizeof ours, desc, "em_value_desc"));
+    EMI_TRY(emi_profile_begin(collector, method, ours.keys, ours.count, ours.kinds, &profile));
     profile->kind = ours.kind;
-    status = ours.kinds ? copy_value_kinds(profile, &ours) : check_value_kind(ours.kind, method);
+    em_status status =
+        ours.kinds ? copy_value_kinds(profile, &ours) : check_value_kind(ours.kind, method);
     return emi_profile_finish(profile, status, out);
 }
 

@@ -92,9 +92,7 @@ em_status emi_collector_create(emi_store *store, const em_collector_desc *desc,
 {
     static const char *const type_names[] = {NULL, "entry-backedge", "edge", "value"};
     *out = NULL;
-    em_status status = check_collector_desc(desc);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(check_collector_desc(desc));
     em_collector *collector = emi_new(&store->allocator, em_collector, 1);
     if (!collector)
         return EM_ERR_MEMORY;

@@ -85,9 +85,7 @@ em_status em_value_dump(const em_profile *profile, FILE *stream)
     if (profile->type != EM_PROFILE_VALUE)
         return emi_fail(EM_ERR_ARGUMENT, "not a value profile");
     __attribute__((cleanup(release_dumped))) em_snapshot *snapshot = NULL;
-    em_status status = emi_snapshot_take(profile->method, &profile->collector, 1, false, &snapshot);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_snapshot_take(profile->method, &profile->collector, 1, false, &snapshot));
     EMI_QUIET_WRITES;
     size_t count;
     const em_value_counts *sites = em_snapshot_values(snapshot, &count);

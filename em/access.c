@@ -61,14 +61,12 @@ em_status em_access_declare(em_manager *manager, const em_access_desc *desc, em_
     if (!manager || !out)
         return emi_fail_null();
     em_access_desc whole;
-    em_status status = emi_read_sized(&whole, sizeof whole, desc, "em_access_desc");
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_read_sized(&whole, sizeof whole, desc, "em_access_desc"));
     if (!whole.name || !whole.name_subject)
         return emi_fail(EM_ERR_ARGUMENT, "a kind of data needs both name and name_subject");
     if (!access_log_of(manager))
-        status = access_log_attach(manager);
-    return status == EM_OK ? emi_access_declare(access_log_of(manager), &whole, out) : status;
+        EMI_TRY(access_log_attach(manager));
+    return emi_access_declare(access_log_of(manager), &whole, out);
 }
 
 void em_access_enable_all(em_manager *manager, bool enabled)

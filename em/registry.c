@@ -105,9 +105,7 @@ em_status emi_method_register(em_manager *manager, const em_method_desc *desc, b
     if (!manager)
         return emi_fail(EM_ERR_ARGUMENT, "em_method_register: a required argument is NULL");
     em_method_desc whole;
-    em_status status = emi_read_sized(&whole, sizeof whole, desc, "em_method_desc");
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_read_sized(&whole, sizeof whole, desc, "em_method_desc"));
     desc = &whole;
     const char *name = desc->name ? desc->name : "";
     if (!desc->handle)
@@ -117,7 +115,7 @@ em_status emi_method_register(em_manager *manager, const em_method_desc *desc, b
 
     emi_lock(manager);
     emi_method *method = registry_new(manager, desc, name);
-    status = method ? registry_add_locked(manager, method, by_tick) : EM_ERR_MEMORY;
+    em_status status = method ? registry_add_locked(manager, method, by_tick) : EM_ERR_MEMORY;
     bool first = manager->table->registered == 1;
     if (manager->threads->short_of_threads)
         emi_workers_wake_locked(manager, 0);

@@ -100,16 +100,20 @@ em_status emi_option_number(const emi_option *option, uint64_t most, uint64_t *n
 
 /* ---- Attaching ---- */
 
-em_status emi_agent_attach(em_observer *observer, size_t bytes, em_profiler_desc desc,
-                           emi_agent **out)
+em_status emi_agent_attach(em_observer *observer, emi_agent_desc desc, emi_agent **out)
 {
-    emi_agent *agent = emi_alloc(&observer->allocator, 1, bytes);
+    emi_agent *agent = emi_alloc(&observer->allocator, 1, desc.bytes);
     if (!agent)
         return emi_fail_memory();
+    agent->name = desc.name;
     agent->observer = observer;
-    desc.size = sizeof desc;
-    desc.state = agent;
-    em_status status = em_profiler_attach(observer, &desc, &agent->profiler);
+    em_profiler_desc profiler = {.size = sizeof profiler,
+                                 .state = agent,
+                                 .release = desc.release,
+                                 .allocations = desc.allocations};
+    em_status status = desc.report ? emi_family_file_prepare(&agent->report, desc.report) : EM_OK;
+    if (status == EM_OK)
+        status = em_profiler_attach(observer, &profiler, &agent->profiler);
     if (status == EM_OK)
         *out = agent;
     else
@@ -123,6 +127,12 @@ void emi_agent_free(void *state)
     emi_free(&agent->observer->allocator, state);
 }
 
+unsigned emi_every_call(void *state, em_method *method)
+{
+    (void)state, (void)method;
+    return EM_CALLS_ENTER | EM_CALLS_LEAVE;
+}
+
 em_status emi_agent_settle(emi_agent *agent, em_status status)
 {
     if (status != EM_OK)
@@ -130,24 +140,25 @@ em_status emi_agent_settle(emi_agent *agent, em_status status)
     return status;
 }
 
-void emi_agent_report(emi_agent *agent, const char *name, em_status status)
+void emi_agent_report(emi_agent *agent, em_status status)
 {
     if (status == EM_OK || atomic_exchange(&agent->failed, true))
         return;
-    emi_set_error("module %s: %s", name, em_last_error());
+    emi_set_error("module %s: %s", agent->name, em_last_error());
     emi_observer_fail(agent->observer, status, em_last_error());
 }
 
 /* ---- Files ---- */
 
-void emi_agent_restart(emi_agent *agent, emi_family_file *file)
+void emi_agent_restart(emi_agent *agent)
 {
     agent->failed = false;
-    file->owner = 0;
+    agent->report.owner = 0;
 }
 
-em_status emi_report_write(emi_family_file *file, emi_packer *text)
+em_status emi_report_write(emi_agent *agent, emi_packer *text)
 {
+    emi_family_file *file = &agent->report;
     const char *path = emi_replace_is_stream(file->path) ? file->path : emi_family_file_own(file);
     em_status status = EM_ERR_MEMORY;
     if (text->failed)
@@ -155,6 +166,8 @@ em_status emi_report_write(emi_family_file *file, emi_packer *text)
     else
         status = emi_replace_file(path, text->bytes, text->length);
     emi_free(text->allocator, text->bytes);
+    if (status == EM_OK && agent->incomplete)
+        return emi_fail(EM_ERR_MEMORY, "%s is incomplete: out of memory", file->path);
     return status;
 }
 

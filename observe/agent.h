@@ -35,29 +35,41 @@ em_status emi_option_number(const emi_option *option, uint64_t most, uint64_t *n
 
 /* The first field of a module's state. */
 typedef struct emi_agent {
+    const char *name;
     em_observer *observer;
     em_profiler *profiler;
     atomic_bool failed;
+    emi_family_file report; /* if it writes one */
+    atomic_bool incomplete; /* the report, for lack of memory */
 } emi_agent;
 
-/* Attaches zeroed state of that size, which `release` frees with emi_agent_free(). */
-em_status emi_agent_attach(em_observer *observer, size_t bytes, em_profiler_desc desc,
-                           emi_agent **out);
+typedef struct emi_agent_desc {
+    const char *name;
+    size_t bytes;                 /* of its state, which starts as zero */
+    void (*release)(void *state); /* ends with emi_agent_free() */
+    const char *report;           /* a path, or NULL */
+    bool allocations;             /* as in em_profiler_desc */
+} emi_agent_desc;
+
+em_status emi_agent_attach(em_observer *observer, emi_agent_desc desc, emi_agent **out);
 void emi_agent_free(void *state);
+
+unsigned emi_every_call(void *state, em_method *method); /* a filter of calls */
 
 /* Returns `status`, having first detached if that is a failure. */
 em_status emi_agent_settle(emi_agent *agent, em_status status);
 
 /* Reports the agent's first failure, with em_last_error() as the cause. EM_OK does nothing. */
-void emi_agent_report(emi_agent *agent, const char *name, em_status status);
+void emi_agent_report(emi_agent *agent, em_status status);
 
 /* ---- Files ---- */
 
-/* In a forked child, which may have been given the id of the process that first wrote `file`. */
-void emi_agent_restart(emi_agent *agent, emi_family_file *file);
+/* In a forked child, which may have been given the id of the process that first wrote the report.
+ */
+void emi_agent_restart(emi_agent *agent);
 
-/* Writes a report, at shutdown, and frees its text. */
-em_status emi_report_write(emi_family_file *file, emi_packer *text);
+/* Writes the report, at shutdown, and frees its text. An incomplete one is written, and fails. */
+em_status emi_report_write(emi_agent *agent, emi_packer *text);
 
 /* Makes a directory and its parents, and gives its absolute path. */
 em_status emi_directory_make(const char *path, char absolute[PATH_MAX]);

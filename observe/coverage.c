@@ -1,6 +1,4 @@
 /* Coverage counters, and the answers that filters gave. observer->lock protects all of it. */
-#include "observe/coverage.h"
-
 #include "base/error.h"
 #include "base/hash.h"
 #include "observe/lines.h"

@@ -74,9 +74,7 @@ em_status em_observer_create(const em_allocator *allocator, em_observer **out)
         return emi_fail_null();
     *out = NULL;
     em_allocator ours;
-    em_status status = emi_allocator_init(&ours, allocator);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_allocator_init(&ours, allocator));
     em_observer *observer = emi_new(&ours, em_observer, 1);
     if (!observer)
         return emi_fail_memory();
@@ -126,9 +124,7 @@ em_status em_observer_shutdown(em_observer *observer)
     EMI_CALL;
     if (!observer)
         return emi_fail_null();
-    em_status status = emi_check_uninterrupted();
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_check_uninterrupted());
     observer->shut_down = true;
     /* A callback cannot wait for the sampler's thread, which may be waiting for it, or be it. */
     if (emi_is_reading())
@@ -137,7 +133,7 @@ em_status em_observer_shutdown(em_observer *observer)
         emi_serve(observer, EMI_SAMPLER, stop, NULL);
     emi_mutex_lock(&observer->lock);
     tell_of_shutdown_locked(observer);
-    status = observer->failure;
+    em_status status = observer->failure;
     if (status != EM_OK)
         emi_set_error("%s", observer->failure_reason);
     emi_mutex_unlock(&observer->lock);

@@ -90,12 +90,10 @@ em_status em_profiler_attach(em_observer *observer, const em_profiler_desc *desc
     if (!observer || !out)
         return emi_fail_null();
     em_profiler_desc ours;
-    em_status status = emi_read_sized(&ours, sizeof ours, desc, "em_profiler_desc");
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_read_sized(&ours, sizeof ours, desc, "em_profiler_desc"));
     emi_readers_init();
     emi_mutex_lock(&observer->lock);
-    status = attach_locked(observer, &ours, out);
+    em_status status = attach_locked(observer, &ours, out);
     emi_mutex_unlock(&observer->lock);
     return status;
 }
@@ -124,17 +122,12 @@ em_status em_profiler_detach(em_profiler *profiler)
     if (emi_is_reading())
         return emi_fail(EM_ERR_STATE, "a profiler cannot be detached from a callback; "
                                       "clear its callbacks instead");
-    em_status status = emi_check_uninterrupted();
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_check_uninterrupted());
     emi_serve(observer, EMI_SAMPLER, stop, profiler);
     observer->attached &= ~profiler->bit;
     /* Twice, since a callback that was running the first time may have set another. */
-    status = silence_profiler(profiler);
-    if (status == EM_OK)
-        status = silence_profiler(profiler);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(silence_profiler(profiler));
+    EMI_TRY(silence_profiler(profiler));
     pthread_cleanup_push(free_profiler_slot, profiler);
     if (profiler->desc.release)
         profiler->desc.release(profiler->desc.state);
@@ -189,11 +182,11 @@ em_status em_observer_enumerate(em_observer *observer, em_event_fn *visit, void 
         return emi_fail_null();
     enumeration walk = {observer, visit, state, emi_observer_next_id()};
     EMI_READING(reading);
-    if (reading.reader) {
-        enumerate_modules(observer, &walk);
-        emi_ranges_walk(&observer->ranges, enumerate_range, &walk);
-    }
-    return reading.reader ? EM_OK : emi_fail_memory();
+    if (!reading.reader)
+        return emi_fail_memory();
+    enumerate_modules(observer, &walk);
+    emi_ranges_walk(&observer->ranges, enumerate_range, &walk);
+    return EM_OK;
 }
 
 static em_status subscribe_and_catch_up(em_profiler *profiler, em_event_kind kind,

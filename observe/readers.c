@@ -1,5 +1,6 @@
 #include "observe/readers.h"
 
+#include "base/error.h"
 #include "base/os.h"
 
 #include <errno.h>
@@ -154,9 +155,7 @@ bool emi_epoch_passed(uint64_t epoch)
 em_status emi_readers_wait(void)
 {
     uint64_t epoch = emi_epoch_advance();
-    em_status status = emi_fence_all_threads();
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_fence_all_threads());
     for (uint32_t i = 0; i < all_readers.used; i++) {
         emi_reader *reader = reader_at(i);
         while (reader_is_behind(reader, epoch))

@@ -418,24 +418,21 @@ size_t emi_access_flush(emi_access_log *log)
 static em_status access_copy(const em_saved *from, em_saved *into, bool ranked)
 {
     em_access_count count;
-    em_status status = EM_OK;
-    for (size_t i = 0; status == EM_OK && em_saved_access_at(from, i, &count); i++) {
+    for (size_t i = 0; em_saved_access_at(from, i, &count); i++) {
         count.order = ranked ? i : count.order;
-        status = emi_saved_add_access(into, &count);
+        EMI_TRY(emi_saved_add_access(into, &count));
     }
-    return status;
+    return EM_OK;
 }
 
 em_status emi_access_collect(emi_access_log *log, em_saved *saved)
 {
     em_saved *sum;
-    em_status status = emi_saved_create(log->allocator, &sum);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_saved_create(log->allocator, &sum));
     emi_access_flush(log);
     EMI_BULK_READ;
     emi_mutex_lock(&log->lock);
-    status = access_copy(log->forgotten, sum, false);
+    em_status status = access_copy(log->forgotten, sum, false);
     for (const access_kind *kind = log->kinds; kind; kind = kind->older)
         for (access_entry *entry = kind->newest; entry && status == EM_OK; entry = entry->older)
             status = access_report(kind, entry, sum);

@@ -199,13 +199,9 @@ static em_status saved_from_bytes(const em_allocator *allocator, const void *byt
     if (!out || (!bytes && size))
         return emi_fail_null();
     saved_header header;
-    em_status status = saved_header_read(bytes, size, &header);
-    if (status == EM_OK)
-        status = saved_check_length(&header, size);
-    if (status == EM_OK)
-        status = emi_saved_create(allocator, out);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(saved_header_read(bytes, size, &header));
+    EMI_TRY(saved_check_length(&header, size));
+    EMI_TRY(emi_saved_create(allocator, out));
     if (!copy)
         return saved_conclude(saved_unpack(*out, bytes, &header), out);
     (*out)->image = emi_new(&(*out)->allocator, uint8_t, size);
@@ -235,9 +231,7 @@ static em_status saved_read_stream(em_saved *saved, FILE *stream)
     size_t size = fread(&raw, 1, sizeof raw, stream), capacity = 0;
     if (ferror(stream))
         return emi_fail(EM_ERR_SYSTEM, "%s", strerror(errno));
-    em_status status = saved_header_read(&raw, size, &header);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(saved_header_read(&raw, size, &header));
 
     struct stat facts;
     size_t step = fstat(fileno(stream), &facts) == 0 ? (size_t)facts.st_size + 1 : 0;
@@ -251,8 +245,8 @@ static em_status saved_read_stream(em_saved *saved, FILE *stream)
         if (ferror(stream))
             return emi_fail(EM_ERR_SYSTEM, "%s", strerror(errno));
     }
-    status = saved_check_length(&header, size);
-    return status == EM_OK ? saved_unpack(saved, saved->image, &header) : status;
+    EMI_TRY(saved_check_length(&header, size));
+    return saved_unpack(saved, saved->image, &header);
 }
 
 static FILE *saved_open(const char *path)

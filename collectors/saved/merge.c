@@ -207,9 +207,7 @@ em_status emi_saved_add_access(em_saved *saved, const em_access_count *count)
 {
     emi_record_key key = {count->kind, count->name, 0};
     emi_record_place place;
-    em_status status = merge_locate(saved, &saved->accesses, key, &place);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(merge_locate(saved, &saved->accesses, key, &place));
     em_access_count ours = {.order = UINT64_MAX};
     if (place.exact) {
         emi_span record = emi_record_span(place.exact);
@@ -287,12 +285,10 @@ static void merge_tell(const merge_progress *progress, size_t record, size_t rec
 static em_status merge_file(em_saved *sum, em_saved_input file, const merge_progress *progress)
 {
     em_saved *more;
-    em_status status = em_saved_read(&sum->allocator, file.path, &more);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(em_saved_read(&sum->allocator, file.path, &more));
     sum->runs = emi_add_sat(sum->runs, emi_mul_sat(more->runs, file.weight));
     sum->duration_ns = emi_max(sum->duration_ns, more->duration_ns);
-    status = emi_records_reserve(&sum->allocator, &sum->methods, more->methods.count);
+    em_status status = emi_records_reserve(&sum->allocator, &sum->methods, more->methods.count);
     for (size_t i = 0; i < more->methods.count && status == EM_OK; i++) {
         merge_tell(progress, i, more->methods.count);
         status = emi_saved_add_method(sum, emi_record_span(&more->methods.records[i]), file.weight);
@@ -342,10 +338,8 @@ em_status em_saved_merge_with_progress(const em_allocator *allocator, const em_s
             return emi_fail(EM_ERR_ARGUMENT, "%s: the weight must be at least 1", inputs[i].path);
     }
     em_saved *sum;
-    em_status status = emi_saved_create(allocator, &sum);
-    if (status != EM_OK)
-        return status;
-    status = merge_files(sum, inputs, (merge_progress){progress, context, 0, count});
+    EMI_TRY(emi_saved_create(allocator, &sum));
+    em_status status = merge_files(sum, inputs, (merge_progress){progress, context, 0, count});
     if (status == EM_OK)
         *out = sum;
     else

@@ -15,9 +15,7 @@
 em_status emi_saved_create(const em_allocator *allocator, em_saved **out)
 {
     em_allocator ours;
-    em_status status = emi_allocator_init(&ours, allocator);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_allocator_init(&ours, allocator));
     em_saved *saved = *out = emi_new(&ours, em_saved, 1);
     if (!saved)
         return EM_ERR_MEMORY;

@@ -217,13 +217,9 @@ em_status emi_plan_create(em_method *root, const em_plan_options *options,
         return emi_fail_null();
     em_plan made = {.limits = *limits, .root = {.method = root, .share = 1}, .wanted = root};
     em_plan_options *ours = &made.options;
-    em_status status =
-        options ? emi_read_sized(ours, sizeof *ours, options, "em_plan_options") : EM_OK;
-    if (status == EM_OK)
-        status = emi_allocator_init(&made.allocator,
-                                    ours->allocator ? ours->allocator : limits->allocator);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(options ? emi_read_sized(ours, sizeof *ours, options, "em_plan_options") : EM_OK);
+    EMI_TRY(
+        emi_allocator_init(&made.allocator, ours->allocator ? ours->allocator : limits->allocator));
     ours->split_budget = (uint32_t)emi_min(ours->split_budget, limits->context_room);
     ours->budget = ours->budget ? ours->budget : 1000;
     ours->largest_callee = ours->largest_callee ? ours->largest_callee : 250;
@@ -276,9 +272,7 @@ static bool plan_is_count(double count)
 
 static em_status plan_read_body(em_body *body, const em_body *theirs, const char *name)
 {
-    em_status status = emi_read_sized(body, sizeof *body, theirs, "em_body");
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_read_sized(body, sizeof *body, theirs, "em_body"));
     bool whole = (body->calls || !body->call_count) &&
                  (body->parameters || !body->parameter_count) &&
                  (body->caller_sites || !body->caller_site_count);

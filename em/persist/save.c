@@ -193,8 +193,8 @@ static void autosave_reclaiming(emi_plugin *plugin, em_method *method)
 {
     EMI_CALL;
     autosave *saver = (autosave *)plugin;
-    __attribute__((cleanup(autosave_free_record)))
-    emi_packer record = {.allocator = &saver->manager->allocator};
+    __attribute__((cleanup(autosave_free_record))) emi_packer record = {
+        .allocator = &saver->manager->allocator};
     if (emi_method_of(method)->dead.saved_as)
         return;
     em_status status = emi_capture_pack(saver->manager, method, &record);
@@ -250,9 +250,7 @@ em_status em_manager_autosave(em_manager *manager, const em_autosave_desc *desc)
 {
     EMI_CALL;
     em_autosave_desc whole;
-    em_status status = emi_read_sized(&whole, sizeof whole, desc, "em_autosave_desc");
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_read_sized(&whole, sizeof whole, desc, "em_autosave_desc"));
     if (!manager || !whole.path)
         return emi_fail_null();
     autosave *saver = emi_new(&manager->allocator, autosave, 1);
@@ -270,7 +268,7 @@ em_status em_manager_autosave(em_manager *manager, const em_autosave_desc *desc)
     emi_mutex_init(&saver->freed_lock);
     emi_mutex_init(&saver->file_lock);
     emi_exit_writer_add();
-    status = autosave_start(saver, &whole);
+    em_status status = autosave_start(saver, &whole);
     if (status != EM_OK)
         autosave_destroy(&saver->plugin);
     return status;

@@ -239,9 +239,7 @@ static em_status settings_read_line(emi_settings *staged, char *line)
         if (!value)
             return emi_settings_refuse_key(staged, key);
         value->text = settings_trim(strsep(&line, value->row->type == EM_SETTING_TEXT ? "" : ","));
-        em_status status = settings_read_value(value->row, value->text, &value->number);
-        if (status != EM_OK)
-            return status;
+        EMI_TRY(settings_read_value(value->row, value->text, &value->number));
     }
     return EM_OK;
 }

@@ -78,19 +78,13 @@ static em_status plan_registers(emi_probe *probe, const emi_emit_backend *backen
     uint32_t scratch = probe->options.scratch, kept = 0;
     if (scratch & ~all)
         return check_register(backend, "scratch", (unsigned)__builtin_ctz(scratch & ~all), false);
-    em_status status = plan_lane(&probe->options, backend, &kept);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(plan_lane(&probe->options, backend, &kept));
 
     if (probe->kind == EMI_PROBE_VALUE) {
-        status = check_register(backend, "value_register", probe->operand, false);
-        if (status != EM_OK)
-            return status;
+        EMI_TRY(check_register(backend, "value_register", probe->operand, false));
         kept |= 1U << probe->operand;
     } else if (probe->kind == EMI_PROBE_LOOP) {
-        status = check_register(backend, "code_register", probe->operand, false);
-        if (status != EM_OK)
-            return status;
+        EMI_TRY(check_register(backend, "code_register", probe->operand, false));
         if (kept >> probe->operand & 1)
             return emi_fail(EM_ERR_ARGUMENT, "code_register %u is also the lane_register",
                             probe->operand);
@@ -139,14 +133,10 @@ static bool free_parts_overlap(const em_buffer *a, const em_buffer *b)
 static em_status plan_placement(emi_probe *probe, const emi_emit_backend *backend)
 {
     const em_emitter *options = &probe->options;
-    em_status status = begin_assembly(&probe->hot, options->code, "code", backend);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(begin_assembly(&probe->hot, options->code, "code", backend));
     probe->slow = &probe->hot;
     if (options->cold && options->cold != options->code) {
-        status = begin_assembly(&probe->cold, options->cold, "cold", backend);
-        if (status != EM_OK)
-            return status;
+        EMI_TRY(begin_assembly(&probe->cold, options->cold, "cold", backend));
         if (free_parts_overlap(options->code, options->cold))
             return emi_fail(EM_ERR_ARGUMENT, "the code and cold buffers overlap");
         if (emi_probe_is_near(probe, &probe->hot, probe->cold.start, backend->branch_reach))
@@ -198,24 +188,15 @@ static em_status emit_probe(const em_emitter *emitter, emi_probe_kind kind, cons
     probe.borrowed_count = 0;
     probe.hot.used = probe.cold.used = 0;
     const emi_emit_backend *backend = NULL;
-    em_status status = emi_read_sized(&probe.options, sizeof probe.options, emitter, "em_emitter");
-    if (status == EM_OK)
-        status = choose_backend(&probe.options, &backend);
-    if (status == EM_OK)
-        status = plan_registers(&probe, backend);
-    if (status == EM_OK)
-        status = plan_stub(&probe);
-    if (status == EM_OK)
-        status = plan_placement(&probe, backend);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_read_sized(&probe.options, sizeof probe.options, emitter, "em_emitter"));
+    EMI_TRY(choose_backend(&probe.options, &backend));
+    EMI_TRY(plan_registers(&probe, backend));
+    EMI_TRY(plan_stub(&probe));
+    EMI_TRY(plan_placement(&probe, backend));
 
     backend->assemble(&probe);
-    status = check_room(probe.options.code, &probe.hot, "code");
-    if (status == EM_OK)
-        status = check_room(probe.options.cold, &probe.cold, "cold");
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(check_room(probe.options.code, &probe.hot, "code"));
+    EMI_TRY(check_room(probe.options.cold, &probe.cold, "cold"));
     append_assembly(probe.options.code, &probe.hot);
     append_assembly(probe.options.cold, &probe.cold);
     return EM_OK;

@@ -22,11 +22,8 @@ em_status em_llvm_create(const em_llvm_desc *desc, em_llvm **out)
     *out = NULL;
     em_llvm_desc given = {0};
     em_allocator allocator;
-    em_status status = desc ? emi_read_sized(&given, sizeof given, desc, "em_llvm_desc") : EM_OK;
-    if (status == EM_OK)
-        status = emi_allocator_init(&allocator, given.allocator);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(desc ? emi_read_sized(&given, sizeof given, desc, "em_llvm_desc") : EM_OK);
+    EMI_TRY(emi_allocator_init(&allocator, given.allocator));
     struct {
         em_llvm engine;
         emi_threads threads;
@@ -59,7 +56,7 @@ em_status em_llvm_create(const em_llvm_desc *desc, em_llvm **out)
     emi_mutex_init(&engine->lock);
     emi_mutex_init(&engine->start_lock);
     emi_threads_init(engine);
-    status = emi_host_create(engine);
+    em_status status = emi_host_create(engine);
     if (status != EM_OK) {
         em_llvm_destroy(engine);
         return status;

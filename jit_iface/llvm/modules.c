@@ -152,9 +152,7 @@ em_status em_llvm_load(em_llvm *llvm, const em_llvm_module_desc *desc, em_llvm_m
     if (!llvm || !desc || !out)
         return emi_fail_null();
     em_llvm_module_desc given = {0};
-    em_status status = emi_read_sized(&given, sizeof given, desc, "em_llvm_module_desc");
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_read_sized(&given, sizeof given, desc, "em_llvm_module_desc"));
     if (!given.path == !given.ir)
         return emi_fail(EM_ERR_ARGUMENT, "a module needs either `path` or `ir`");
     return given.path ? load_file(llvm, &given, out) : load_ir(llvm, &given, out);

@@ -9,6 +9,8 @@
 
 #include <em/method.h>
 
+#include <utlist.h>
+
 static em_status check_code(const em_code *code)
 {
     if (!code->start || code->bytes == 0 || code->bytes > UINTPTR_MAX - (uintptr_t)code->start)
@@ -53,22 +55,6 @@ static emi_range *copy_code(em_observer *observer, const em_code *code)
     return range;
 }
 
-static void link_to_method_locked(emi_range *range, em_method *method)
-{
-    range->link_of_method = &method->code;
-    range->next_of_method = method->code;
-    if (method->code)
-        method->code->link_of_method = &range->next_of_method;
-    method->code = range;
-}
-
-static void unlink_from_method_locked(emi_range *range)
-{
-    *range->link_of_method = range->next_of_method;
-    if (range->next_of_method)
-        range->next_of_method->link_of_method = range->link_of_method;
-}
-
 /* Raises the event without the lock. The audience is read under the lock, so a new subscriber hears
  * of a range either from here or from its enumeration, and the reader section keeps the range in
  * being even if it has left the map. An unload comes after every load that is being told. */
@@ -96,7 +82,7 @@ static void announce_code_locked(em_observer *observer, em_event_kind kind, emi_
 static void remove_code_locked(em_observer *observer, emi_range *range)
 {
     if (range->code.method)
-        unlink_from_method_locked(range);
+        DL_DELETE(range->code.method->code, range);
     emi_ranges_remove(&observer->ranges, range);
     announce_code_locked(observer, EM_EVENT_CODE_UNLOAD, range);
 }
@@ -122,11 +108,8 @@ em_status em_code_register(em_observer *observer, const em_code *code)
     if (!observer)
         return emi_fail_null();
     em_code ours;
-    em_status status = emi_read_sized(&ours, sizeof ours, code, "em_code");
-    if (status == EM_OK)
-        status = check_code(&ours);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_read_sized(&ours, sizeof ours, code, "em_code"));
+    EMI_TRY(check_code(&ours));
     emi_range *range = copy_code(observer, &ours);
     if (!range)
         return emi_fail_memory();
@@ -136,17 +119,15 @@ em_status em_code_register(em_observer *observer, const em_code *code)
     if (!observer->services[EMI_CODE_MAP])
         observer->services[EMI_CODE_MAP] = &code_service;
     range->code.id = emi_observer_next_id();
-    status = emi_ranges_insert(&observer->ranges, range);
-    if (status != EM_OK) {
-        emi_mutex_unlock(&observer->lock);
-        emi_free(&observer->allocator, range);
-        return status;
-    }
-    if (ours.method)
-        link_to_method_locked(range, ours.method);
-    announce_code_locked(observer, EM_EVENT_CODE_LOAD, range);
+    em_status status = emi_ranges_insert(&observer->ranges, range);
+    if (status == EM_OK && ours.method)
+        DL_PREPEND(ours.method->code, range);
+    if (status == EM_OK)
+        announce_code_locked(observer, EM_EVENT_CODE_LOAD, range);
     emi_mutex_unlock(&observer->lock);
-    return EM_OK;
+    if (status != EM_OK)
+        emi_free(&observer->allocator, range);
+    return status;
 }
 
 em_status em_code_unregister(em_observer *observer, const void *start)
@@ -171,6 +152,5 @@ bool em_code_find(em_observer *observer, const void *address, em_code *out)
     EMI_READING(reading);
     const emi_range *range =
         reading.reader ? emi_ranges_find(&observer->ranges, (uintptr_t)address) : NULL;
-    bool found = range && emi_write_sized(out, &range->code, sizeof *out, "em_code") == EM_OK;
-    return found;
+    return range && emi_write_sized(out, &range->code, sizeof *out, "em_code") == EM_OK;
 }

@@ -15,7 +15,7 @@ typedef struct emi_range {
     emi_retired retired;
     atomic_bool dead; /* unregistered; still in the tree only if there was no memory to erase it */
     em_code code;     /* immutable */
-    struct emi_range *next_of_method, **link_of_method; /* observer->lock */
+    struct emi_range *prev, *next; /* observer->lock; of its method */
 } emi_range;
 
 /* The map owns `range` on success. */

@@ -44,12 +44,10 @@ typedef struct calls_thread {
 
 typedef struct calls_agent {
     emi_agent agent;
-    emi_family_file file;
     emi_keyed numbers; /* method -> subject, from 1 */
     emi_sparse subjects;
     _Atomic uint32_t last_number;
     emi_sparse threads;
-    atomic_bool lost_some;
     atomic_bool interleaved; /* a skipped call came back, so a thread has several stacks */
 } calls_agent;
 
@@ -96,7 +94,7 @@ static calls_thread *calling_thread(calls_agent *calls)
 {
     calls_thread *thread = emi_reader_item(&calls->threads, sizeof *thread);
     if (!thread) {
-        calls->lost_some = true;
+        calls->agent.incomplete = true;
     } else if (thread->owner != emi_this_reader()->thread) {
         thread->owner = emi_this_reader()->thread;
         thread->untimed = 0;
@@ -130,7 +128,7 @@ static void enter_call(void *state, const em_event *event)
     if (sums)
         add_to_sum(&sums->calls, 1);
     else
-        calls->lost_some = true;
+        calls->agent.incomplete = true;
     if (interrupting)
         return;
     calls_frame *frame = sums && !thread->untimed && thread->depth < CALLS_MAX_DEPTH
@@ -215,7 +213,7 @@ static void unload_subject(void *state, const em_event *event)
     subject->method = NULL;
     emi_mutex_unlock(&observer->reports);
     if (!subject->name)
-        calls->lost_some = true;
+        calls->agent.incomplete = true;
 }
 
 typedef struct calls_row {
@@ -278,10 +276,7 @@ static void write_calls(void *state, const em_event *event)
         pack_calls(&out, calls, rows, count);
     emi_mutex_unlock(&observer->reports);
     emi_free(out.allocator, rows);
-    em_status status = emi_report_write(&calls->file, &out);
-    if (status == EM_OK && calls->lost_some)
-        status = emi_fail(EM_ERR_MEMORY, "%s is incomplete: out of memory", calls->file.path);
-    emi_agent_report(&calls->agent, "calls", status);
+    emi_agent_report(&calls->agent, emi_report_write(&calls->agent, &out));
 }
 
 static void forget_calls_threads(calls_agent *calls)
@@ -300,14 +295,7 @@ static void fork_calls(void *state, const em_event *event)
         return;
     forget_calls_threads(calls);
     calls->interleaved = false;
-    emi_agent_restart(&calls->agent, &calls->file);
-}
-
-static unsigned time_every_method(void *state, em_method *method)
-{
-    (void)state;
-    (void)method;
-    return EM_CALLS_ENTER | EM_CALLS_LEAVE;
+    emi_agent_restart(&calls->agent);
 }
 
 static void release_calls(void *state)
@@ -325,19 +313,13 @@ em_status emi_calls_load(em_observer *observer, const char *args)
 {
     emi_option out = {"out", "em-calls.tsv"};
     emi_agent *agent;
-    em_status status = emi_agent_attach(observer, sizeof(calls_agent),
-                                        (em_profiler_desc){.release = release_calls}, &agent);
-    if (status != EM_OK)
-        return status;
-    status = emi_options_read(args, &out, 1);
-    if (status == EM_OK)
-        status = emi_family_file_prepare(&((calls_agent *)agent)->file, out.value);
-    if (status != EM_OK)
-        return emi_agent_settle(agent, status);
+    EMI_TRY(emi_options_read(args, &out, 1));
+    emi_agent_desc desc = {"calls", sizeof(calls_agent), release_calls, .report = out.value};
+    EMI_TRY(emi_agent_attach(observer, desc, &agent));
     em_profiler_subscribe(agent->profiler, EM_EVENT_METHOD_UNLOAD, unload_subject);
     em_profiler_subscribe(agent->profiler, EM_EVENT_FORK, fork_calls);
     em_profiler_subscribe(agent->profiler, EM_EVENT_SHUTDOWN, write_calls);
     em_profiler_subscribe(agent->profiler, EM_EVENT_METHOD_LEAVE, leave_call);
     em_profiler_subscribe(agent->profiler, EM_EVENT_METHOD_ENTER, enter_call);
-    return em_profiler_filter_calls(agent->profiler, time_every_method);
+    return em_profiler_filter_calls(agent->profiler, emi_every_call);
 }

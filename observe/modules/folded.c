@@ -17,7 +17,6 @@
 
 typedef struct folded_agent {
     emi_agent agent;
-    emi_family_file file;
     bool tiers;
     emi_packer scratch;
     emi_tally *stacks; /* each frame ends in a semicolon */
@@ -70,7 +69,7 @@ static void fold_sample(void *state, const em_event *event)
     bool counted = count_folded(&folded->scratch, &folded->stacks, event->sample.weight);
     emi_mutex_unlock(&folded->agent.observer->reports);
     if (!counted)
-        emi_agent_report(&folded->agent, "sample", emi_fail_memory());
+        emi_agent_report(&folded->agent, emi_fail_memory());
 }
 
 /* Gives false for an address in no loaded object, which a wrong frame pointer led to. */
@@ -130,7 +129,7 @@ static void write_folded(void *state, const em_event *event)
     for (const emi_tally *stack = stacks; stack; stack = stack->hh.next) {
         name_folded_stack(&out, &names, stack->key);
         if (!count_folded(&out, &lines, stack->count))
-            emi_agent_report(&folded->agent, "sample", emi_fail_memory());
+            emi_agent_report(&folded->agent, emi_fail_memory());
     }
     emi_tally_free(out.allocator, &stacks);
     emi_tally_sort(&lines, compare_folded);
@@ -140,7 +139,7 @@ static void write_folded(void *state, const em_event *event)
         emi_pack_format(&out, "[dropped] %" PRIu64 "\n", stats.dropped);
     emi_tally_free(out.allocator, &names);
     emi_tally_free(out.allocator, &lines);
-    emi_agent_report(&folded->agent, "sample", emi_report_write(&folded->file, &out));
+    emi_agent_report(&folded->agent, emi_report_write(&folded->agent, &out));
 }
 
 static void fork_folded(void *state, const em_event *event)
@@ -149,7 +148,7 @@ static void fork_folded(void *state, const em_event *event)
     if (event->fork.phase != EM_FORK_CHILD)
         return;
     emi_tally_free(folded->scratch.allocator, &folded->stacks);
-    emi_agent_restart(&folded->agent, &folded->file);
+    emi_agent_restart(&folded->agent);
 }
 
 static void release_folded(void *state)
@@ -160,48 +159,36 @@ static void release_folded(void *state)
     emi_agent_free(folded);
 }
 
-static em_status read_folded_options(folded_agent *folded, const char *args, em_sampling *settings)
+em_status emi_sample_load(em_observer *observer, const char *args)
 {
     enum { OUT, HZ, CLOCK, HEAT, TIERS, COUNT };
     /* A prime rate does not beat in time with the program's own. */
     emi_option options[COUNT] = {
         {"out", "em.folded"}, {"hz", "997"}, {"clock", "cpu"}, {"heat", "0"}, {"tiers", "no"}};
-    uint64_t hz = 0, heat = 0;
-    unsigned clock = 0;
-    em_status status = emi_options_read(args, options, COUNT);
-    if (status == EM_OK)
-        status = emi_option_number(&options[HZ], EM_MAX_SAMPLE_HZ, &hz);
-    if (status == EM_OK)
-        status = emi_option_choose(&options[CLOCK], "cpu|wall", &clock);
-    if (status == EM_OK)
-        status = emi_option_number(&options[HEAT], UINT32_MAX, &heat);
-    if (status == EM_OK)
-        status = emi_option_flag(&options[TIERS], &folded->tiers);
-    *settings = (em_sampling){.size = sizeof *settings,
-                              .clock = clock ? EM_SAMPLE_WALL : EM_SAMPLE_CPU,
-                              .hz = (uint32_t)hz,
-                              .heat = (uint32_t)heat};
-    return status == EM_OK ? emi_family_file_prepare(&folded->file, options[OUT].value) : status;
-}
+    uint64_t hz, heat;
+    unsigned clock;
+    bool tiers;
+    EMI_TRY(emi_options_read(args, options, COUNT));
+    EMI_TRY(emi_option_number(&options[HZ], EM_MAX_SAMPLE_HZ, &hz));
+    EMI_TRY(emi_option_choose(&options[CLOCK], "cpu|wall", &clock));
+    EMI_TRY(emi_option_number(&options[HEAT], UINT32_MAX, &heat));
+    EMI_TRY(emi_option_flag(&options[TIERS], &tiers));
+    em_sampling settings = {.size = sizeof settings,
+                            .clock = clock ? EM_SAMPLE_WALL : EM_SAMPLE_CPU,
+                            .hz = (uint32_t)hz,
+                            .heat = (uint32_t)heat};
 
-em_status emi_sample_load(em_observer *observer, const char *args)
-{
     emi_agent *agent;
-    em_status status = emi_agent_attach(observer, sizeof(folded_agent),
-                                        (em_profiler_desc){.release = release_folded}, &agent);
-    if (status != EM_OK)
-        return status;
+    emi_agent_desc desc = {"sample", sizeof(folded_agent), release_folded,
+                           .report = options[OUT].value};
+    EMI_TRY(emi_agent_attach(observer, desc, &agent));
     folded_agent *folded = (folded_agent *)agent;
+    folded->tiers = tiers;
     folded->scratch.allocator = &observer->allocator;
-    em_sampling settings;
-    status = read_folded_options(folded, args, &settings);
-    if (status != EM_OK)
-        return emi_agent_settle(agent, status);
     em_profiler_subscribe(agent->profiler, EM_EVENT_SAMPLE, fold_sample);
     em_profiler_subscribe(agent->profiler, EM_EVENT_FORK, fork_folded);
     em_profiler_subscribe(agent->profiler, EM_EVENT_SHUTDOWN, write_folded);
     /* If another profiler owns the settings, its samples will do. */
-    if (em_sampling_get(agent->profiler, NULL))
-        status = em_sampling_set(agent->profiler, &settings);
-    return emi_agent_settle(agent, status);
+    bool may_set = em_sampling_get(agent->profiler, NULL);
+    return may_set ? emi_agent_settle(agent, em_sampling_set(agent->profiler, &settings)) : EM_OK;
 }

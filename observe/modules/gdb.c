@@ -117,7 +117,7 @@ static void tell_gdb_of_load(void *state, const em_event *event)
     emi_free(out.allocator, out.bytes);
     if (!entry || !add_gdb_entry(gdb, entry)) {
         emi_free(out.allocator, entry);
-        emi_agent_report(&gdb->agent, "gdb", emi_fail_memory());
+        emi_agent_report(&gdb->agent, emi_fail_memory());
     }
 }
 
@@ -147,12 +147,9 @@ em_status emi_gdb_load(em_observer *observer, const char *args)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     emi_agent *agent;
-    em_status status = emi_options_read(args, NULL, 0);
-    if (status == EM_OK)
-        status = emi_agent_attach(observer, sizeof(gdb_agent),
-                                  (em_profiler_desc){.release = release_gdb}, &agent);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_options_read(args, NULL, 0));
+    emi_agent_desc desc = {"gdb", sizeof(gdb_agent), .release = release_gdb};
+    EMI_TRY(emi_agent_attach(observer, desc, &agent));
     pthread_once(&once, prepare_gdb);
     em_profiler_subscribe(agent->profiler, EM_EVENT_CODE_UNLOAD, tell_gdb_of_unload);
     return emi_agent_settle(

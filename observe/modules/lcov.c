@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "base/tracefile.h"
 #include "observe/agent.h"
-#include "observe/coverage.h"
 #include "observe/modules/tally.h"
 
 #include <em/method.h>
@@ -22,12 +21,10 @@ enum { LCOV_LAST_FILE, LCOV_TIDY_PATH };    /* of a name */
 
 typedef struct lcov_agent {
     emi_agent agent;
-    emi_family_file file;
     emi_tally *names, *rows;
     const em_method *visiting;
     emi_tally *function; /* the row of the method being visited */
     uint64_t visit;      /* counts methods */
-    bool lost_some;
 } lcov_agent;
 
 static emi_tally *intern_lcov_name(lcov_agent *lcov, const char *name)
@@ -89,7 +86,7 @@ static void gather_lcov_point(void *state, em_method *method, const em_line *poi
     lcov_place place = {intern_lcov_path(lcov, point->file), NULL, point->line};
     emi_tally *row = place.file ? lcov_row_at(lcov, place) : NULL;
     if (!row || (method != lcov->visiting && !count_lcov_function(lcov, method, place, count))) {
-        lcov->lost_some = true;
+        lcov->agent.incomplete = true;
         return;
     }
     count_lcov_line(lcov, row, count);
@@ -168,16 +165,14 @@ static void write_lcov(void *state, const em_event *event)
     emi_tally_sort(&lcov->rows, compare_lcov_rows);
     for (const emi_tally *row = lcov->rows; row;)
         row = pack_lcov_file(&out, row);
-    bool lost_some = lcov->lost_some, empty = !lcov->rows;
+    bool empty = !lcov->rows;
     emi_mutex_unlock(&observer->reports);
-    em_status status = emi_report_write(&lcov->file, &out);
-    if (status == EM_OK && lost_some)
-        status = emi_fail(EM_ERR_MEMORY, "%s is incomplete: out of memory", lcov->file.path);
+    em_status status = emi_report_write(&lcov->agent, &out);
     if (status == EM_OK && empty)
         status = emi_fail(EM_ERR_NOT_FOUND,
                           "%s is empty: no method had source lines; is there debug information?",
-                          lcov->file.path);
-    emi_agent_report(&lcov->agent, "coverage", status);
+                          lcov->agent.report.path);
+    emi_agent_report(&lcov->agent, status);
 }
 
 static void gather_unloaded_lcov(void *state, const em_event *event)
@@ -195,7 +190,7 @@ static void fork_lcov(void *state, const em_event *event)
     if (event->fork.phase != EM_FORK_CHILD)
         return;
     emi_tally_free(&lcov->agent.observer->allocator, &lcov->rows);
-    emi_agent_restart(&lcov->agent, &lcov->file);
+    emi_agent_restart(&lcov->agent);
 }
 
 static bool cover_every_method(void *state, em_method *method)
@@ -217,15 +212,9 @@ em_status emi_coverage_load(em_observer *observer, const char *args)
 {
     emi_option out = {"out", "em.info"};
     emi_agent *agent;
-    em_status status = emi_agent_attach(observer, sizeof(lcov_agent),
-                                        (em_profiler_desc){.release = release_lcov}, &agent);
-    if (status != EM_OK)
-        return status;
-    status = emi_options_read(args, &out, 1);
-    if (status == EM_OK)
-        status = emi_family_file_prepare(&((lcov_agent *)agent)->file, out.value);
-    if (status != EM_OK)
-        return emi_agent_settle(agent, status);
+    EMI_TRY(emi_options_read(args, &out, 1));
+    emi_agent_desc desc = {"coverage", sizeof(lcov_agent), release_lcov, .report = out.value};
+    EMI_TRY(emi_agent_attach(observer, desc, &agent));
     em_profiler_subscribe(agent->profiler, EM_EVENT_METHOD_UNLOAD, gather_unloaded_lcov);
     em_profiler_subscribe(agent->profiler, EM_EVENT_FORK, fork_lcov);
     em_profiler_subscribe(agent->profiler, EM_EVENT_SHUTDOWN, write_lcov);

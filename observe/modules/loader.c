@@ -90,9 +90,7 @@ em_status em_observer_link(em_observer *observer, const em_profiler_module *modu
     EMI_CALL;
     if (!observer || !module)
         return emi_fail_null();
-    em_status status = check_loadable(module, "the linked module");
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(check_loadable(module, "the linked module"));
     bool is_new;
     if (!remember_loadable(observer, &(emi_loadable){.name = module->name, .module = module},
                            &is_new))
@@ -151,9 +149,9 @@ static em_status resolve_loadable(em_observer *observer, const char *name, emi_l
     if (*out)
         return EM_OK;
     emi_loadable entry;
-    em_status status = find_bundled(name, &entry) ? EM_OK : open_loadable(name, &entry);
-    if (status != EM_OK)
-        return status;
+    if (!find_bundled(name, &entry))
+        EMI_TRY(open_loadable(name, &entry));
+    em_status status = EM_OK;
     bool is_new;
     *out = remember_loadable(observer, &entry, &is_new);
     if (!*out)
@@ -201,6 +199,6 @@ em_status em_observer_load(em_observer *observer, const char *description)
                         description);
     snprintf(name, sizeof name, "%.*s", (int)length, description);
     emi_loadable *entry;
-    em_status status = resolve_loadable(observer, name, &entry);
-    return status == EM_OK ? start_loadable(observer, entry, args) : status;
+    EMI_TRY(resolve_loadable(observer, name, &entry));
+    return start_loadable(observer, entry, args);
 }

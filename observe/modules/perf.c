@@ -7,7 +7,7 @@
 #include "base/os.h"
 #include "observe/agent.h"
 #include "observe/descriptor.h"
-#include "observe/modules/machine.h"
+#include "observe/modules/symfile.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -239,7 +239,7 @@ static void tell_perf_of_code(void *state, const em_event *event)
     em_status status = perf_file_status(file, error);
     emi_mutex_unlock(&file->lock);
     emi_free(out.allocator, out.bytes);
-    emi_agent_report(&perf->agent, file->module, status);
+    emi_agent_report(&perf->agent, status);
 }
 
 static void tell_perf_of_fork(void *state, const em_event *event)
@@ -257,19 +257,17 @@ static em_status load_perf_agent(em_observer *observer, perf_file *file, const c
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_perf_files_across_fork);
     bool tiers;
-    em_status status = emi_option_flag(tiers_option, &tiers);
+    EMI_TRY(emi_option_flag(tiers_option, &tiers));
     emi_mutex_lock(&file->lock);
-    if (status == EM_OK && file->process != getpid())
-        status = emi_directory_make(directory, file->directory);
+    em_status status =
+        file->process == getpid() ? EM_OK : emi_directory_make(directory, file->directory);
     if (status == EM_OK)
         status = perf_file_status(file, open_perf_file_locked(file));
     emi_mutex_unlock(&file->lock);
+    EMI_TRY(status);
     emi_agent *agent;
-    if (status == EM_OK)
-        status = emi_agent_attach(observer, sizeof(perf_agent),
-                                  (em_profiler_desc){.release = emi_agent_free}, &agent);
-    if (status != EM_OK)
-        return status;
+    emi_agent_desc desc = {file->module, sizeof(perf_agent), .release = emi_agent_free};
+    EMI_TRY(emi_agent_attach(observer, desc, &agent));
     ((perf_agent *)agent)->file = file;
     ((perf_agent *)agent)->tiers = tiers;
     em_profiler_subscribe(agent->profiler, EM_EVENT_FORK, tell_perf_of_fork);
@@ -280,9 +278,8 @@ static em_status load_perf_agent(em_observer *observer, perf_file *file, const c
 em_status emi_perfmap_load(em_observer *observer, const char *args)
 {
     emi_option tiers = {"tiers", "no"};
-    em_status status = emi_options_read(args, &tiers, 1);
-    /* perf looks nowhere else. */
-    return status == EM_OK ? load_perf_agent(observer, &perf_map, "/tmp", &tiers) : status;
+    EMI_TRY(emi_options_read(args, &tiers, 1));
+    return load_perf_agent(observer, &perf_map, "/tmp", &tiers); /* perf looks nowhere else */
 }
 
 em_status emi_jitdump_load(em_observer *observer, const char *args)
@@ -291,7 +288,6 @@ em_status emi_jitdump_load(em_observer *observer, const char *args)
     const char *directory = secure_getenv("JITDUMPDIR");
     if (directory && *directory)
         snprintf(options[0].value, sizeof options[0].value, "%s", directory);
-    em_status status = emi_options_read(args, options, 2);
-    return status == EM_OK ? load_perf_agent(observer, &jit_dump, options[0].value, &options[1])
-                           : status;
+    EMI_TRY(emi_options_read(args, options, 2));
+    return load_perf_agent(observer, &jit_dump, options[0].value, &options[1]);
 }

@@ -2,8 +2,7 @@
  * it needs no relocations, and it holds none of the code. */
 #include "observe/modules/symfile.h"
 
-#include "observe/agent.h"
-#include "observe/modules/machine.h"
+#include "base/print.h"
 
 /* From the DWARF 4 standard. */
 enum {

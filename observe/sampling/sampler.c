@@ -314,10 +314,8 @@ static em_status own_sampler_locked(em_observer *observer, const em_profiler *pr
         observer->sampler = sampler;
         observer->services[EMI_SAMPLER] = &sampler_service;
     }
-    em_status status = emi_capture_start(&sampler->capture, signal ? signal : SIGPROF);
-    if (status != EM_OK)
-        return status;
-    status = start_sampler_thread_locked(observer);
+    EMI_TRY(emi_capture_start(&sampler->capture, signal ? signal : SIGPROF));
+    em_status status = start_sampler_thread_locked(observer);
     if (status == EM_OK)
         sampler->owner = profiler;
     else
@@ -332,16 +330,14 @@ em_status em_sampling_set(em_profiler *profiler, const em_sampling *settings)
     if (!observer)
         return emi_fail_null();
     em_sampling ours;
-    em_status status = emi_read_sized(&ours, sizeof ours, settings, "em_sampling");
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_read_sized(&ours, sizeof ours, settings, "em_sampling"));
     if ((unsigned)ours.clock > EM_SAMPLE_WALL)
         return emi_fail(EM_ERR_ARGUMENT, "%d is not a sampling clock", (int)ours.clock);
     if (ours.clock != EM_SAMPLE_OFF && (ours.hz == 0 || ours.hz > EM_MAX_SAMPLE_HZ))
         return emi_fail(EM_ERR_ARGUMENT, "the sampling rate is %u Hz; it must be from 1 to %d",
                         ours.hz, EM_MAX_SAMPLE_HZ);
     emi_mutex_lock(&observer->lock);
-    status = own_sampler_locked(observer, profiler, ours.signal);
+    em_status status = own_sampler_locked(observer, profiler, ours.signal);
     if (status == EM_OK) {
         emi_sampler *sampler = observer->sampler;
         sampler->settings = ours;
@@ -376,9 +372,7 @@ em_status em_sampling_flush(em_observer *observer, em_sampling_stats *out)
     EMI_CALL;
     if (!observer)
         return emi_fail_null();
-    em_status status = emi_check_uninterrupted();
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_check_uninterrupted());
     deliver_all_samples(observer);
     const emi_sampler *sampler = observer->sampler;
     em_sampling_stats stats = {.recorded = sampler ? sampler->capture.recorded : 0,

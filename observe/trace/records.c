@@ -35,9 +35,7 @@ static em_status check_record_name(const char *name)
 static em_status check_record_field(const em_record_type *type, size_t index)
 {
     const em_field *field = &type->fields[index];
-    em_status status = check_record_name(field->name);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(check_record_name(field->name));
     if ((unsigned)field->kind > EM_FIELD_METHOD ||
         field->offset + emi_ctf_field_bytes(field->kind) > type->record_bytes)
         return emi_fail(EM_ERR_ARGUMENT,
@@ -57,9 +55,7 @@ static em_status check_record_field(const em_record_type *type, size_t index)
 
 static em_status check_record_type(const em_record_type *type)
 {
-    em_status status = check_record_name(type->name);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(check_record_name(type->name));
     if (!type->fields || type->field_count == 0 || (unsigned)type->level > EM_LEVEL_VERBOSE)
         return emi_fail(EM_ERR_ARGUMENT, "%s needs a field and a valid level", type->name);
     size_t texts = 0;
@@ -68,9 +64,7 @@ static em_status check_record_type(const em_record_type *type)
         if (i == EM_MAX_RECORD_FIELDS || texts > EM_MAX_RECORD_TEXTS)
             return emi_fail(EM_ERR_LIMIT, "%s has over %d fields, or over %d of text", type->name,
                             EM_MAX_RECORD_FIELDS, EM_MAX_RECORD_TEXTS);
-        status = check_record_field(type, i);
-        if (status != EM_OK)
-            return status;
+        EMI_TRY(check_record_field(type, i));
     }
     return EM_OK;
 }
@@ -120,16 +114,13 @@ em_status em_record_define(em_observer *observer, const em_record_type *type,
     if (!observer || !out)
         return emi_fail_null();
     em_record_type ours;
-    em_status status = emi_read_sized(&ours, sizeof ours, type, "em_record_type");
-    if (status == EM_OK)
-        status = check_record_type(&ours);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_read_sized(&ours, sizeof ours, type, "em_record_type"));
+    EMI_TRY(check_record_type(&ours));
     emi_record_type *copy = copy_record_type(observer, &ours);
     if (!copy)
         return emi_fail_memory();
     emi_mutex_lock(&observer->lock);
-    status = add_record_type_locked(observer, copy);
+    em_status status = add_record_type_locked(observer, copy);
     emi_mutex_unlock(&observer->lock);
     if (status == EM_OK)
         *out = &copy->type;

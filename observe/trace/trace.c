@@ -124,7 +124,7 @@ static void trace_fork(void *state, const em_event *event)
     if (event->fork.phase == EM_FORK_CHILD) {
         emi_encoder_close(&trace->encoder);
         trace->agent.failed = false;
-        emi_agent_report(&trace->agent, "trace", open_trace_folder(trace));
+        emi_agent_report(&trace->agent, open_trace_folder(trace));
         em_observer_enumerate(trace->agent.observer, trace_live_at_start, trace);
     }
     if (trace->takes[event->kind])
@@ -143,7 +143,7 @@ static void trace_shutdown(void *state, const em_event *event)
     end_trace(trace);
     if (trace->takes[event->kind])
         trace_event(trace, event);
-    emi_agent_report(&trace->agent, "trace", em_trace_flush(trace, NULL));
+    emi_agent_report(&trace->agent, em_trace_flush(trace, NULL));
 }
 
 static void release_trace(void *state)
@@ -154,13 +154,6 @@ static void release_trace(void *state)
     emi_ctf_flush(&trace->encoder.ctf, &(em_trace_stats){0});
     emi_encoder_close(&trace->encoder);
     emi_agent_free(trace);
-}
-
-static unsigned trace_every_call(void *state, em_method *method)
-{
-    (void)state;
-    (void)method;
-    return EM_CALLS_ENTER | EM_CALLS_LEAVE;
 }
 
 static em_event_fn *trace_callback(const em_trace *trace, em_event_kind kind)
@@ -198,7 +191,7 @@ static em_status subscribe_trace(em_trace *trace)
         status = em_profiler_subscribe(profiler, kind, trace_callback(trace, kind));
     trace->starter = NULL;
     if (trace->takes[EM_EVENT_METHOD_ENTER])
-        em_profiler_filter_calls(profiler, trace_every_call);
+        em_profiler_filter_calls(profiler, emi_every_call);
     return status;
 }
 
@@ -223,9 +216,7 @@ em_status em_trace_start(em_observer *observer, const em_trace_options *options,
     if (!observer || !out)
         return emi_fail_null();
     em_trace_options ours;
-    em_status status = emi_read_sized(&ours, sizeof ours, options, "em_trace_options");
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_read_sized(&ours, sizeof ours, options, "em_trace_options"));
     if (!ours.directory || (unsigned)ours.level > EM_LEVEL_VERBOSE)
         return emi_fail(EM_ERR_ARGUMENT, "a trace needs a directory and a valid level");
     if (ours.match_any == 0)
@@ -233,20 +224,16 @@ em_status em_trace_start(em_observer *observer, const em_trace_options *options,
     emi_keyword_filter filter;
     set_trace_filter(&filter, &ours);
     emi_agent *agent;
-    status = emi_agent_attach(
-        observer, sizeof(em_trace),
-        (em_profiler_desc){.release = release_trace,
-                           .allocations = filter_takes(&filter, EM_EVENT_ALLOCATION)},
-        &agent);
-    if (status != EM_OK)
-        return status;
+    emi_agent_desc desc = {"trace", sizeof(em_trace), release_trace,
+                           .allocations = filter_takes(&filter, EM_EVENT_ALLOCATION)};
+    EMI_TRY(emi_agent_attach(observer, desc, &agent));
 
     em_trace *trace = (em_trace *)agent;
     set_trace_filter(&agent->profiler->keywords, &ours);
     trace->match_any = ours.match_any;
     for (em_event_kind kind = 0; kind < EM_EVENT_COUNT; kind++)
         trace->takes[kind] = filter_takes(&filter, kind);
-    status = emi_directory_make(ours.directory, trace->directory);
+    em_status status = emi_directory_make(ours.directory, trace->directory);
     if (status == EM_OK)
         status = open_trace_folder(trace);
     if (status == EM_OK)
@@ -282,16 +269,14 @@ em_status em_trace_stop(em_trace *trace, em_trace_stats *stats)
         return emi_fail_null();
     if (emi_is_reading())
         return emi_fail(EM_ERR_STATE, "a trace cannot be stopped from a callback");
-    em_status status = emi_check_uninterrupted();
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_check_uninterrupted());
     end_trace(trace);
     trace->kept = true;
+    em_status status;
     pthread_cleanup_push(stop_keeping_trace, trace);
     status = em_profiler_detach(trace->agent.profiler);
     pthread_cleanup_pop(true);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(status);
     status = em_trace_flush(trace, stats);
     release_trace(trace);
     return status;
@@ -315,10 +300,8 @@ static em_status read_keywords(const emi_option *option, uint64_t *mask)
         uint64_t bits;
         unsigned index;
         bool is_number = *at >= '0' && *at <= '9';
-        em_status status = is_number ? emi_option_number(&part, UINT64_MAX, &bits)
-                                     : emi_option_choose(&part, names, &index);
-        if (status != EM_OK)
-            return status;
+        EMI_TRY(is_number ? emi_option_number(&part, UINT64_MAX, &bits)
+                          : emi_option_choose(&part, names, &index));
         *mask |= is_number ? bits : masks[index];
     }
     return EM_OK;
@@ -330,16 +313,13 @@ em_status emi_trace_load(em_observer *observer, const char *args)
     emi_option options[COUNT] = {
         {"dir", "em-trace"}, {"level", "verbose"}, {"keywords", ""}, {"require", ""}};
     em_trace_options chosen = {.size = sizeof chosen, .directory = options[DIRECTORY].value};
-    unsigned level = 0;
-    em_status status = emi_options_read(args, options, COUNT);
-    if (status == EM_OK)
-        status = emi_option_choose(&options[LEVEL], "critical|error|warning|info|verbose|1|2|3|4|5",
-                                   &level);
-    if (status == EM_OK)
-        status = read_keywords(&options[ANY], &chosen.match_any);
-    if (status == EM_OK)
-        status = read_keywords(&options[ALL], &chosen.match_all);
+    unsigned level;
+    EMI_TRY(emi_options_read(args, options, COUNT));
+    EMI_TRY(emi_option_choose(&options[LEVEL], "critical|error|warning|info|verbose|1|2|3|4|5",
+                              &level));
+    EMI_TRY(read_keywords(&options[ANY], &chosen.match_any));
+    EMI_TRY(read_keywords(&options[ALL], &chosen.match_all));
     chosen.level = (em_level)(EM_LEVEL_CRITICAL + level % EM_LEVEL_VERBOSE);
     em_trace *trace;
-    return status == EM_OK ? em_trace_start(observer, &chosen, &trace) : status;
+    return em_trace_start(observer, &chosen, &trace);
 }

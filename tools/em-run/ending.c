@@ -178,15 +178,12 @@ static bool writes_at_exec(void)
 /* A script whose interpreter is missing cannot start either. */
 static bool lacks_interpreter(int folder, const char *path)
 {
-    char line[256] = ""; /* as much as the kernel reads */
-    int file = emi_open(folder, path, O_RDONLY, 0);
-    if (file < 0)
+    char line[256]; /* as much as the kernel reads */
+    if (strncmp(emi_read_text(folder, path, line, sizeof line), "#!", 2) != 0)
         return false;
-    bool is_script = read(file, line, sizeof line - 1) > 2 && strncmp(line, "#!", 2) == 0;
-    close(file);
     char *name = line + 2 + strspn(line + 2, " \t");
     name[strcspn(name, " \t\n")] = '\0';
-    return is_script && *name && faccessat(AT_FDCWD, name, X_OK, AT_EACCESS) != 0;
+    return *name && faccessat(AT_FDCWD, name, X_OK, AT_EACCESS) != 0;
 }
 
 /* Profilers report only once, so it matters to foresee an exec that will fail. */

@@ -16,11 +16,6 @@ static _Atomic(em_observer *) code_map; /* NULL while the engine is being made *
 
 /* ---- LLVM survives neither a lack of memory nor every damaged file ---- */
 
-void fail_for_memory(void)
-{
-    fail(STATUS_FAILED, "out of memory in the compiler");
-}
-
 /* LLVM's C interface lacks llvm::install_bad_alloc_error_handler(). */
 void install_bad_alloc_handler(void (*handler)(void *, const char *, bool), void *context) __asm__(
     "_ZN4llvm31install_bad_alloc_error_handlerEPFvPvPKcbES0_");

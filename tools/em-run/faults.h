@@ -7,6 +7,4 @@
 /* Names the function that overflows a stack, from the code that `observer` knows. */
 void explain_overflows(em_observer *observer);
 
-_Noreturn void fail_for_memory(void);
-
 #endif

@@ -1,6 +1,5 @@
 #include "libraries.h"
 
-#include "faults.h"
 #include "messages.h"
 
 #include <dlfcn.h>

@@ -47,6 +47,11 @@ void fail(int status, const char *reason)
     leave(status);
 }
 
+void fail_for_memory(void)
+{
+    fail(STATUS_FAILED, "out of memory in the compiler");
+}
+
 void require(em_status status, int exit_status)
 {
     if (status != EM_OK)

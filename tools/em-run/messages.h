@@ -9,6 +9,7 @@ enum { STATUS_USAGE = 2, STATUS_FAILED = 1 };
 __attribute__((format(printf, 2, 3))) void say(const char *prefix, const char *format, ...);
 _Noreturn void leave(int status); /* at once, and writes no files */
 _Noreturn void fail(int status, const char *reason);
+_Noreturn void fail_for_memory(void);
 void require(em_status status, int exit_status); /* fails with em_last_error() */
 
 void start_clock(void); /* that the log's times are on */

@@ -3,7 +3,7 @@
  * that all the others lead to, and choose by the thread. */
 #include "operators.h"
 
-#include "faults.h"
+#include "messages.h"
 #include "threads.h"
 
 #include <dlfcn.h>

@@ -84,12 +84,8 @@ enum { STAT_FIELDS = 52 };
 /* The numbers in /proc/self/stat, from the fourth on, at their places in proc(5). */
 static bool read_stat(uint64_t fields[STAT_FIELDS])
 {
-    char text[2048] = "";
-    int file = emi_open(AT_FDCWD, "/proc/self/stat", O_RDONLY, 0);
-    if (file < 0)
-        return false;
-    char *at = read(file, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
-    close(file);
+    char text[2048];
+    char *at = strrchr(emi_read_text(AT_FDCWD, "/proc/self/stat", text, sizeof text), ')');
     for (int i = 3; at && i < STAT_FIELDS; i++) {
         at = strchr(at, ' ');
         fields[i] = at ? strtoull(++at, NULL, 10) : 0;

@@ -67,14 +67,9 @@ bool has_writer(void)
 
 static bool writer_waits_for_lock(void)
 {
-    char path[64], call[16] = "";
+    char path[64], call[16];
     snprintf(path, sizeof path, "/proc/self/task/%d/syscall", writer_thread);
-    int file = emi_open(AT_FDCWD, path, O_RDONLY, 0);
-    if (file < 0)
-        return false;
-    bool waits = read(file, call, sizeof call - 1) > 0 && strtol(call, NULL, 10) == SYS_futex;
-    close(file);
-    return waits;
+    return strtol(emi_read_text(AT_FDCWD, path, call, sizeof call), NULL, 10) == SYS_futex;
 }
 
 static outcome await_answer(uint32_t request, patience limit)

@@ -253,9 +253,7 @@ static em_status find_folder(emi_image *image)
 em_status emi_image_reserve(emi_image *image, const emi_image_plan *plan)
 {
     enum { SHARE_OF_LIMIT = 64 };
-    em_status status = find_folder(image);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(find_folder(image));
     size_t least = plan->least_code_bytes, code_bytes = plan->code_bytes;
     while (code_bytes > limit_of(RLIMIT_AS) / SHARE_OF_LIMIT ||
            code_bytes > limit_of(RLIMIT_DATA) / SHARE_OF_LIMIT)

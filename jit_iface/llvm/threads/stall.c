@@ -53,16 +53,10 @@ enum { TEXT_BYTES = 48 };
 /* Gives the start of a file in the thread's folder of /proc, or "". */
 static void read_about(int tasks, const char *thread, const char *name, char text[TEXT_BYTES])
 {
-    ssize_t length = 0;
-    if (strlen(thread) + strlen(name) < TEXT_BYTES) {
-        stpcpy(stpcpy(text, thread), name);
-        int file = emi_open(tasks, text, O_RDONLY, 0);
-        if (file >= 0) {
-            length = read(file, text, TEXT_BYTES - 1);
-            close(file);
-        }
-    }
-    text[length > 0 ? length : 0] = '\0';
+    char path[TEXT_BYTES] = "";
+    if (strlen(thread) + strlen(name) < sizeof path)
+        stpcpy(stpcpy(path, thread), name);
+    emi_read_text(tasks, path, text, TEXT_BYTES);
 }
 
 /* The kernel gives the number of the system call that a thread sleeps in, and its arguments. */
