@@ -39,11 +39,11 @@ struct em_profiler {
 typedef struct emi_ranges {
     const em_allocator *allocator;
     _Atomic(struct emi_range_node *) root;
-    struct emi_retired *spare; /* nodes ready for reuse */
+    struct emi_range_block *spare; /* nodes ready for reuse */
     size_t spare_count;
-    struct emi_retired *fresh; /* retired since `waiting_epoch` */
+    struct emi_range_block *fresh; /* retired since `waiting_epoch` */
     size_t fresh_count;
-    struct emi_retired *waiting; /* free once `waiting_epoch` has passed */
+    struct emi_range_block *waiting; /* free once `waiting_epoch` has passed */
     uint64_t waiting_epoch;
 } emi_ranges;
 

@@ -18,16 +18,16 @@
 enum { RANGE_FANOUT = 32, RANGE_MAX_HEIGHT = 16, RANGE_RETIRE_BATCH = 64 };
 
 typedef struct emi_range_node {
-    emi_retired retired;
+    emi_range_block retired;
     uint32_t height; /* 0 for a leaf, whose children are ranges */
     _Atomic uint32_t count;
     uintptr_t keys[RANGE_FANOUT];
-    _Atomic(emi_retired *) children[RANGE_FANOUT];
+    _Atomic(emi_range_block *) children[RANGE_FANOUT];
 } range_node;
 
 typedef struct range_entry {
     uintptr_t key;
-    emi_retired *child;
+    emi_range_block *child;
 } range_entry;
 
 /* Indexed by height. */
@@ -58,7 +58,7 @@ static inline emi_range *range_descend(range_node *node, uintptr_t address, rang
         for (size_t i = 0; i < RANGE_FANOUT; i += 8)
             __builtin_prefetch(&node->children[i]);
         uint32_t index = range_floor(node, address);
-        emi_retired *child = node->children[index];
+        emi_range_block *child = node->children[index];
         if (path) {
             path->nodes[node->height] = node;
             path->indexes[node->height] = index;
@@ -80,7 +80,7 @@ emi_range *emi_ranges_find(emi_ranges *ranges, uintptr_t address)
 static void walk_range_node(range_node *node, void (*visit)(void *, emi_range *), void *context)
 {
     for (uint32_t i = 0, count = node->count; i < count; i++) {
-        emi_retired *child = node->children[i];
+        emi_range_block *child = node->children[i];
         if (node->height > 0)
             walk_range_node((range_node *)child, visit, context);
         else if (child && !((emi_range *)child)->dead)
@@ -96,16 +96,16 @@ void emi_ranges_walk(emi_ranges *ranges, void (*visit)(void *context, emi_range 
         walk_range_node(root, visit, context);
 }
 
-static void push_retired(emi_retired **list, size_t *count, emi_retired *block)
+static void push_retired(emi_range_block **list, size_t *count, emi_range_block *block)
 {
     block->next = *list;
     *list = block;
     ++*count;
 }
 
-static void free_retired(emi_ranges *ranges, emi_retired *list, size_t spares_wanted)
+static void free_retired(emi_ranges *ranges, emi_range_block *list, size_t spares_wanted)
 {
-    for (emi_retired *next; list; list = next) {
+    for (emi_range_block *next; list; list = next) {
         next = list->next;
         if (list->is_node && ranges->spare_count < spares_wanted)
             push_retired(&ranges->spare, &ranges->spare_count, list);
@@ -260,7 +260,7 @@ em_status emi_ranges_insert(emi_ranges *ranges, emi_range *range)
     return emi_fail_memory();
 }
 
-static void free_range_tree(emi_ranges *ranges, emi_retired *block)
+static void free_range_tree(emi_ranges *ranges, emi_range_block *block)
 {
     if (block && block->is_node)
         for (uint32_t i = 0; i < ((range_node *)block)->count; i++)
@@ -270,7 +270,7 @@ static void free_range_tree(emi_ranges *ranges, emi_retired *block)
 
 void emi_ranges_free(emi_ranges *ranges)
 {
-    free_range_tree(ranges, (emi_retired *)ranges->root);
+    free_range_tree(ranges, (emi_range_block *)ranges->root);
     free_retired(ranges, ranges->spare, 0);
     free_retired(ranges, ranges->fresh, 0);
     free_retired(ranges, ranges->waiting, 0);

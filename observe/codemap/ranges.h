@@ -5,14 +5,14 @@
 #include "observe/state.h"
 
 /* The head of every block that readers may still see after it has left the tree. */
-typedef struct emi_retired {
-    struct emi_retired *next;
+typedef struct emi_range_block {
+    struct emi_range_block *next;
     bool is_node;
-} emi_retired;
+} emi_range_block;
 
 /* One block, with the name and lines after it. */
 typedef struct emi_range {
-    emi_retired retired;
+    emi_range_block retired;
     atomic_bool dead; /* unregistered; still in the tree only if there was no memory to erase it */
     em_code code;     /* immutable */
     struct emi_range *prev, *next; /* observer->lock; of its method */

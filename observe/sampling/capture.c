@@ -27,7 +27,7 @@ enum {
     STACK_MAX_FRAME_BYTES = 16 << 20
 };
 
-static _Atomic(emi_capture *) current_capture;
+static _Atomic(emi_capturer *) current_capture;
 static atomic_int running_handlers;
 
 /* A frame pointer may be any number at all, so the kernel does the reading: it refuses a bad
@@ -104,12 +104,12 @@ static size_t walk_frame_pointers(const ucontext_t *context, emi_stack *stack, s
     return count;
 }
 
-static void put_capture_word(emi_capture *capture, uint64_t at, uint64_t word)
+static void put_capture_word(emi_capturer *capture, uint64_t at, uint64_t word)
 {
     atomic_store_explicit(&capture->memory->words[at % CAPTURE_WORDS], word, memory_order_relaxed);
 }
 
-static void record_stack(emi_capture *capture, const emi_stack *stack)
+static void record_stack(emi_capturer *capture, const emi_stack *stack)
 {
     const em_sample_event *sample = &stack->sample;
     uint64_t length = CAPTURE_HEADER_WORDS + CAPTURE_FRAME_WORDS * sample->frame_count;
@@ -135,7 +135,7 @@ static void record_stack(emi_capture *capture, const emi_stack *stack)
                                                                               << 32;
 }
 
-static void capture_stack(emi_capture *capture, struct capture_workspace *workspace,
+static void capture_stack(emi_capturer *capture, struct capture_workspace *workspace,
                           const siginfo_t *info, const ucontext_t *context)
 {
     em_observer *observer = capture->observer;
@@ -153,7 +153,7 @@ static void capture_stack(emi_capture *capture, struct capture_workspace *worksp
     record_stack(capture, stack);
 }
 
-static void capture_in_workspace(emi_capture *capture, const siginfo_t *info,
+static void capture_in_workspace(emi_capturer *capture, const siginfo_t *info,
                                  const ucontext_t *context)
 {
     emi_capture_memory *memory = capture->memory;
@@ -172,14 +172,14 @@ static void handle_sample_signal(int signal, siginfo_t *info, void *context)
     (void)signal;
     int saved_errno = errno;
     running_handlers++;
-    emi_capture *capture = current_capture;
+    emi_capturer *capture = current_capture;
     if (capture)
         capture_in_workspace(capture, info, context);
     running_handlers--;
     errno = saved_errno;
 }
 
-static uint64_t take_capture_word(emi_capture *capture, uint64_t at)
+static uint64_t take_capture_word(emi_capturer *capture, uint64_t at)
 {
     uint64_t word =
         atomic_load_explicit(&capture->memory->words[at % CAPTURE_WORDS], memory_order_relaxed);
@@ -187,7 +187,7 @@ static uint64_t take_capture_word(emi_capture *capture, uint64_t at)
     return word;
 }
 
-bool emi_capture_take(emi_capture *capture, uint64_t end, emi_stack *stack)
+bool emi_capture_take(emi_capturer *capture, uint64_t end, emi_stack *stack)
 {
     uint64_t at = capture->tail;
     if (at >= end)
@@ -209,7 +209,7 @@ bool emi_capture_take(emi_capture *capture, uint64_t end, emi_stack *stack)
     return true;
 }
 
-static em_status install_sample_handler(emi_capture *capture, int signal)
+static em_status install_sample_handler(emi_capturer *capture, int signal)
 {
     if (sigaction(signal, NULL, &capture->previous) != 0)
         return emi_fail(EM_ERR_ARGUMENT, "%d is not a signal that can be handled", signal);
@@ -226,13 +226,13 @@ static em_status install_sample_handler(emi_capture *capture, int signal)
     return EM_OK;
 }
 
-em_status emi_capture_start(emi_capture *capture, int signal)
+em_status emi_capture_start(emi_capturer *capture, int signal)
 {
     if (!capture->memory)
         capture->memory = emi_pages_map(sizeof *capture->memory);
     if (!capture->memory)
         return emi_fail_memory();
-    emi_capture *none = NULL;
+    emi_capturer *none = NULL;
     if (!atomic_compare_exchange_strong(&current_capture, &none, capture))
         return emi_fail(EM_ERR_BUSY, "another observer in this process is sampling");
     em_status status = install_sample_handler(capture, signal);
@@ -241,7 +241,7 @@ em_status emi_capture_start(emi_capture *capture, int signal)
     return status;
 }
 
-void emi_capture_stop(emi_capture *capture)
+void emi_capture_stop(emi_capturer *capture)
 {
     /* Ignoring a signal discards what is pending, which the default action would die of. */
     sigaction(capture->signal, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
@@ -252,7 +252,7 @@ void emi_capture_stop(emi_capture *capture)
         sched_yield();
 }
 
-void emi_capture_reset(emi_capture *capture)
+void emi_capture_reset(emi_capturer *capture)
 {
     running_handlers = 0;
     for (size_t i = 0; i < CAPTURE_WORKSPACES; i++)
@@ -262,7 +262,7 @@ void emi_capture_reset(emi_capture *capture)
     capture->head = capture->tail = capture->recorded = capture->dropped = 0;
 }
 
-void emi_capture_free(emi_capture *capture)
+void emi_capture_free(emi_capturer *capture)
 {
     emi_pages_unmap(capture->memory, sizeof *capture->memory);
 }

@@ -30,7 +30,7 @@ typedef struct thread_timer {
 } thread_timer;
 
 typedef struct emi_sampler {
-    emi_capture capture;
+    emi_capturer capture;
     const em_profiler *owner; /* NULL while there is no thread */
     em_sampling settings;
     _Atomic uint32_t heat;
