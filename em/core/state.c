@@ -309,8 +309,9 @@ static void state_install_locked(em_job *job, void *code)
                              .installed_ns = job->ended_ns,
                              .misses_since_ns = job->ended_ns};
     emi_version *old = emi_best_version(tiering, job->site);
+    bool replaces = old && old->tier == version->tier;
     DL_APPEND(tiering->versions, version);
-    emi_watched_code_install_locked(version->watched, job->ended_ns - job->begun_ns);
+    emi_watched_code_install_locked(version->watched, job->ended_ns - job->begun_ns, replaces);
     state_setbacks_of(job)->failures = 0;
     tiering->permanent |= version->id != 1;
     if (job->tier || job->gauge)
@@ -321,7 +322,7 @@ static void state_install_locked(em_job *job, void *code)
     if (em_method_tier(&method->base) != before)
         job->from_tier = before;
     state_end_locked(job, &job->jit->manager->stats.compiled);
-    if (old && old->tier == version->tier) {
+    if (replaces) {
         old->replaced = true;
         state_retire_locked(old);
     }

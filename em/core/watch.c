@@ -27,11 +27,12 @@ void emi_watched_code_recheck(emi_watched_code *code)
         emi_bare_withdraw(&probe->bare);
 }
 
-void emi_watched_code_install_locked(emi_watched_code *code, uint64_t compile_ns)
+void emi_watched_code_install_locked(emi_watched_code *code, uint64_t compile_ns, bool replaces)
 {
     if (!code)
         return;
     code->installed = true;
+    code->watch->mixed |= !replaces; /* frames were waiting for it */
     code->compile_ns = compile_ns;
 }
 

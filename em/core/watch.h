@@ -124,7 +124,7 @@ void emi_watches_gather_locked(em_manager *manager); /* makes the woken active *
 void emi_watched_code_recheck(emi_watched_code *code);
 
 /* These accept NULL. */
-void emi_watched_code_install_locked(emi_watched_code *code, uint64_t compile_ns);
+void emi_watched_code_install_locked(emi_watched_code *code, uint64_t compile_ns, bool replaces);
 void emi_watched_code_leave_locked(emi_watched_code *code);
 void emi_watched_code_free_locked(emi_watched_code *code);
 void emi_watch_free_locked(emi_watch *watch);

@@ -21,13 +21,13 @@ static void watcher_note_settings_locked(emi_watcher *watcher)
 /* While nothing runs, it sleeps for as long as it has been idle, so its wake-ups die away. */
 static void watcher_periodic(emi_plugin *plugin)
 {
-    enum { DOZE_AFTER_NS = 4 * EMI_REVIEW_NS, STRESS_REVIEW_NS = 1000000 };
+    enum { DOZE_AFTER_NS = 4 * EMI_REVIEW_NS };
     emi_watcher *watcher = (emi_watcher *)plugin;
     em_manager *manager = watcher->manager;
     emi_lock(manager);
     watcher_note_settings_locked(watcher);
     uint64_t now_ns = emi_manager_age_ns(manager);
-    uint64_t review_ns = emi_is_stressed_locked(manager) ? STRESS_REVIEW_NS : EMI_REVIEW_NS;
+    uint64_t review_ns = emi_is_stressed_locked(manager) ? EMI_LEAST_REVIEW_NS : EMI_REVIEW_NS;
     uint64_t sample_ns = emi_timing_sample_locked(watcher, now_ns);
     if (manager->woken_watches)
         watcher->busy_ns = now_ns;
@@ -48,8 +48,10 @@ static void watcher_settle(emi_plugin *plugin, const em_method *method)
     emi_watcher *watcher = (emi_watcher *)plugin;
     emi_lock(watcher->manager);
     const emi_tiering *tiering = method ? emi_method_of(method)->tiering : NULL;
-    if (!method || (tiering && tiering->watch && tiering->watch->awake))
-        emi_review_settle_locked(watcher);
+    if (!method)
+        emi_review_settle_all_locked(watcher->manager);
+    else if (tiering && tiering->watch)
+        emi_review_settle_locked(tiering->watch);
     emi_mutex_unlock(&watcher->manager->lock);
 }
 
@@ -69,7 +71,7 @@ static emi_watcher *watcher_of(em_manager *manager)
     if (!watcher)
         return (emi_watcher *)attached;
     watcher->plugin = (emi_plugin){.periodic = watcher_periodic,
-                                   .period_ns = 1,
+                                   .period_ns = EMI_LEAST_REVIEW_NS,
                                    .settle = watcher_settle,
                                    .destroy = watcher_destroy};
     watcher->manager = manager;

@@ -158,16 +158,20 @@ void emi_review_locked(emi_watcher *watcher, uint64_t now_ns)
     }
 }
 
-void emi_review_settle_locked(emi_watcher *watcher)
+void emi_review_settle_locked(emi_watch *watch)
+{
+    for (emi_watched_code *code = watch->codes; code; code = code->next)
+        if (code->installed)
+            review_read_locked(code);
+    emi_window_account_locked(watch);
+}
+
+void emi_review_settle_all_locked(em_manager *manager)
 {
     enum { ROUNDS = 2 }; /* callers, and then the callees that they have credited */
     for (int round = 0; round < ROUNDS; round++) {
-        emi_watches_gather_locked(watcher->manager);
-        for (emi_watch *watch = watcher->manager->active_watches; watch; watch = watch->next) {
-            for (emi_watched_code *code = watch->codes; code; code = code->next)
-                if (code->installed)
-                    review_read_locked(code);
-            emi_window_account_locked(watch);
-        }
+        emi_watches_gather_locked(manager);
+        for (emi_watch *watch = manager->active_watches; watch; watch = watch->next)
+            emi_review_settle_locked(watch);
     }
 }

@@ -6,7 +6,8 @@
 
 void emi_review_locked(emi_watcher *watcher, uint64_t now_ns); /* may release the lock */
 
-/* Brings the whole-run estimates up to date, for a reader. */
-void emi_review_settle_locked(emi_watcher *watcher);
+/* These bring the whole-run estimates up to date, for a reader. */
+void emi_review_settle_locked(emi_watch *watch);
+void emi_review_settle_all_locked(em_manager *manager);
 
 #endif

@@ -9,7 +9,7 @@
 
 #include <em/watch.h>
 
-enum { EMI_REVIEW_NS = 25000000 };
+enum { EMI_REVIEW_NS = 25000000, EMI_LEAST_REVIEW_NS = 1000000 /* under stress */ };
 
 typedef struct emi_watcher {
     emi_plugin plugin;

@@ -60,11 +60,25 @@ static double window_account_code_locked(emi_watched_code *code, double scale)
     return events;
 }
 
+/* The units of work in the method's shape. Until there are bursts to count, a pass of a loop's poll
+ * is taken to be one iteration, which is the least that it can be. */
+static double window_units(const emi_watch *watch)
+{
+    if (watch->sample_units)
+        return (double)watch->sample_units;
+    bool loops = false;
+    for (const emi_watched_code *code = watch->codes; code; code = code->next)
+        for (const emi_poll *poll = code->probes; poll; poll = poll->next)
+            loops |= poll->may_burst && poll->site != EM_SITE_NONE && poll->total;
+    return (double)em_snapshot_entries(window_shape(watch)) +
+           (loops ? (double)em_snapshot_backedges(window_shape(watch)) : 0);
+}
+
 void emi_window_account_locked(emi_watch *watch)
 {
     const em_snapshot *shape = window_shape(watch);
     double entries = (double)em_snapshot_entries(shape);
-    double units = watch->sample_units ? (double)watch->sample_units : entries;
+    double units = window_units(watch);
     double passes = 0, callee_events = 0, factor = 0;
     for (emi_watched_code *code = watch->codes; code && units > 0; code = code->next) {
         if (!code->passes)

@@ -229,6 +229,16 @@ Test(watch, whole_run_counts_cover_a_frame_that_never_returns)
     stop_host();
 }
 
+Test(watch, a_loop_that_has_had_no_burst_is_not_taken_for_so_many_calls)
+{
+    start_host("watch.budget=0", 1);
+    function *f = add_function("f", usual);
+    call(f, false);
+    run(f, iterate, 2000);
+    expect_estimates(f, 0.1);
+    stop_host();
+}
+
 Test(watch, a_method_that_is_never_promoted_stays_exact)
 {
     start_host("tier.max=0", 1);
