@@ -29,7 +29,8 @@ PRODUCTS += $(PROF)
 INSTALL_PROGRAMS += $(PROF)
 TEST_NEEDS += $(PROF_SAMPLE)
 BENCH_PROGRAMS += $(PROF) $(PROF_SAMPLE)
-TESTS_address += tests/em-prof/test_commands.sh tests/em-prof/test_export.sh
+TESTS_address += tests/em-prof/test_commands.sh tests/em-prof/test_export.sh tests/em-prof/test_time.sh
+TESTS_thread += tests/em-prof/test_commands.sh
 LINT_FLAGS += -isystem $(BUILD)/generated $(DEMANGLE_CFLAGS)
 LINT_NEEDS += $(PPROF_CODE).h
 else

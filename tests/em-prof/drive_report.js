@@ -157,7 +157,7 @@ async function testAddressAndKeys() {
   expect(clickable.filter(each => each.tabIndex < 0).length, 0);
   location.hash = "#method=absent";
   await shown(methods[0].name);
-  expect(texts("#notices"), ["This report has no method absent."]);
+  expect(texts("#notices")[0].endsWith("This report has no method absent."), true);
   return "ok";
 }
 
@@ -178,6 +178,16 @@ async function testRestless() {
   expect(blocks.every(inView), true);
   press(frame, "+");
   expect(blocks.every(inView), false);
+  return "ok";
+}
+
+async function testTimed() {
+  await shown("refused");
+  expect(texts("#list-rows .row:first-child > *").slice(0, 3), ["refused", "40.0%", "≈400 ms"]);
+  expect(["In tier 0", "In tier 1", "Compiling"].map(factOf), ["≈800 ms", "≈200 ms", "10 ms"]);
+  all("#findings button")[2].click();
+  await shown("draw");
+  checkWidths();
   return "ok";
 }
 

@@ -1,12 +1,12 @@
 /* Saves profiles with known contents, by driving a real manager on a fake clock.
  *
  *     sample story|later|hostile|huge|untidy|empty FILE
- *     sample nameless|mangled|verdicts|restless FILE
+ *     sample nameless|mangled|verdicts|restless|faults|held_up|callers FILE
+ *     sample timed FILE MILLISECONDS
  *     sample lazy FILE CHECKSUM
  *     sample many FILE METHODS SEED
  */
-#include <em/manager.h>
-#include <em/saved.h>
+#include <em/em.h>
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,6 +22,7 @@ static const char *refusal; /* the next compile fails for this reason */
 static em_failure refusal_kind;
 static const char *site_name = "call";
 static uint32_t edge_checksum;
+static void (*in_compile)(em_job *job); /* or NULL */
 
 static void check(em_status status)
 {
@@ -64,6 +65,8 @@ static void *compile(void *context, em_job *job)
     const char *reason = refusal;
     refusal = NULL;
     now_ns += compile_ns;
+    if (in_compile)
+        in_compile(job);
     return reason ? em_job_fail(job, refusal_kind, reason) : &manager;
 }
 
@@ -350,6 +353,95 @@ static void never_settle(void)
     add_loop(method, "app.c", 10, 12, 1, 900, 0);
 }
 
+static void spend(em_method *method, uint32_t tier, uint64_t milliseconds)
+{
+    now_ns += milliseconds * MILLISECOND;
+    em_method_add_time(method, tier, milliseconds * MILLISECOND, 0);
+}
+
+/* `fill` runs nearly all the blocks, and `chase` takes the time. */
+static void chase_pointers(uint64_t milliseconds)
+{
+    em_method *fill = add_method(NULL, "fill", 1), *chase = add_method(NULL, "chase", 2);
+    add_loop(fill, "app.c", 10, 1, 1, 30000000, 0);
+    add_loop(chase, "app.c", 20, 1, 1, 1000000, 0);
+    spend(fill, 0, 1);
+    promote(fill);
+    spend(fill, 1, 99);
+    spend(chase, 0, milliseconds);
+    fail_to_promote(add_method(NULL, "idle", 3), EM_FAILURE_UNSUPPORTED, "it does not matter");
+}
+
+static void have_four_faults(void)
+{
+    static const char *const shapes[] = {"a", "b", "c", "d", "e", "f", "g", "h"};
+    em_method *method = add_method(NULL, "refused", 1);
+    fail_to_promote(method, EM_FAILURE_UNSUPPORTED, "inline assembly");
+    spend(method, 0, 400);
+
+    method = add_method(NULL, "fickle", 2);
+    for (int i = 0; i < 3; i++) {
+        promote(method);
+        check(em_method_invalidate(method, EM_VERSION_ALL, 7, "not a small integer"));
+    }
+    spend(method, 0, 300);
+
+    method = add_method(NULL, "draw", 3);
+    add_loop(method, "app.c", 10, 1, 1, 800, 0);
+    em_profile *sites = add_sites(method);
+    for (size_t i = 0; i < LENGTH(shapes); i++)
+        record(sites, 0, (uintptr_t)shapes[i], 100);
+    promote(method);
+    spend(method, 1, 200);
+
+    method = add_method(NULL, "overlooked", 4);
+    add_loop(method, "app.c", 20, 1, 3, 0, 0);
+    spend(method, 0, 100);
+}
+
+static void wait_behind_a_long_compile(void)
+{
+    em_method *small = add_method(NULL, "small", 1), *huge = add_method(NULL, "huge", 2);
+    add_loop(small, "app.c", 10, 1, 1000, 0, 0);
+    check(em_method_request(small, 1, EM_URGENCY_IDLE));
+    compile_ns = 900 * MILLISECOND;
+    check(em_method_request(huge, 1, EM_URGENCY_NOW));
+    em_method_add_time(small, 0, compile_ns, 0);
+}
+
+static em_method *helper;
+static em_counter *guard;
+
+static void inline_and_guard(em_job *job)
+{
+    check(em_job_inline(job, helper));
+    guard = em_job_guard(job, EM_COPY_ROOT, EM_SITE_NONE, 0, 0);
+}
+
+/* `apply` calls what it is given, and each of two calls always gives it the same. */
+static void share_a_helper(void)
+{
+    static const char *const callbacks[] = {"add", "multiply"};
+    helper = add_method(NULL, "apply", 1);
+    em_method *caller = add_method(NULL, "main", 2);
+    em_profile *shared = add_sites(helper);
+    for (uint32_t i = 0; i < LENGTH(callbacks); i++) {
+        em_method *context;
+        check(em_method_split(helper, caller, i, (void *)&callbacks[i], &context));
+        record(shared, 0, (uintptr_t)callbacks[i], 500);
+        record(add_sites(context), 0, (uintptr_t)callbacks[i], 100);
+    }
+    em_profile *own = add_sites(caller);
+    record(own, 0, (uintptr_t)"print", 300);
+    record(own, 2, 8, 1);
+    record(shared, 2, 8, 2000);
+    in_compile = inline_and_guard;
+    promote(caller);
+    for (int i = 0; i < 3; i++)
+        em_poll(guard, em_lane_current());
+    spend(caller, 1, 100);
+}
+
 /* Methods of 7 to 27 edges and 4 value sites, with long-tailed heat. One in 20 is promoted. */
 static void make_many(size_t count, unsigned seed)
 {
@@ -377,31 +469,42 @@ static void make_many(size_t count, unsigned seed)
     }
 }
 
+static bool play(const char *name)
+{
+    static const struct {
+        const char *name;
+        void (*play)(void);
+    } scenarios[] = {{"hostile", use_hostile_names},
+                     {"huge", use_huge_counts},
+                     {"untidy", be_untidy},
+                     {"nameless", call_the_nameless},
+                     {"mangled", use_mangled_names},
+                     {"verdicts", invite_wrong_verdicts},
+                     {"restless", never_settle},
+                     {"faults", have_four_faults},
+                     {"held_up", wait_behind_a_long_compile},
+                     {"callers", share_a_helper}};
+    size_t i = 0;
+    while (i < LENGTH(scenarios) && strcmp(scenarios[i].name, name) != 0)
+        i++;
+    if (i < LENGTH(scenarios))
+        scenarios[i].play();
+    return i < LENGTH(scenarios);
+}
+
 int main(int argc, char **argv)
 {
     const char *scenario = argc > 2 ? argv[1] : "";
     start();
     if (strcmp(scenario, "story") == 0 || strcmp(scenario, "later") == 0)
         tell_story(strcmp(scenario, "later") == 0);
-    else if (strcmp(scenario, "hostile") == 0)
-        use_hostile_names();
-    else if (strcmp(scenario, "huge") == 0)
-        use_huge_counts();
-    else if (strcmp(scenario, "untidy") == 0)
-        be_untidy();
-    else if (strcmp(scenario, "nameless") == 0)
-        call_the_nameless();
-    else if (strcmp(scenario, "mangled") == 0)
-        use_mangled_names();
-    else if (strcmp(scenario, "verdicts") == 0)
-        invite_wrong_verdicts();
-    else if (strcmp(scenario, "restless") == 0)
-        never_settle();
+    else if (strcmp(scenario, "timed") == 0 && argc == 4)
+        chase_pointers(strtoul(argv[3], NULL, 10));
     else if (strcmp(scenario, "lazy") == 0 && argc == 4)
         end_while_queued((uint32_t)strtoul(argv[3], NULL, 10));
     else if (strcmp(scenario, "many") == 0 && argc == 5)
         make_many(strtoul(argv[3], NULL, 10), (unsigned)strtoul(argv[4], NULL, 10));
-    else if (strcmp(scenario, "empty") != 0)
+    else if (strcmp(scenario, "empty") != 0 && !play(scenario))
         return 2;
     check(em_manager_save(manager, argv[2]));
     em_manager_destroy(manager);

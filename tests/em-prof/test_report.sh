@@ -22,6 +22,8 @@ check 'an empty profile says so' drive empty 'testEmpty()'
 check 'a filtered report says so, and keeps the totals of the run' drive 'story --top 1' 'testFiltered()'
 check 'the address and the keyboard lead everywhere' drive few 'testAddressAndKeys()'
 check 'a graph opens on its hot loop, and a cut history says so' drive restless 'testRestless()'
+sample faults faults.emprof
+check 'time comes first, and findings lead to their methods' drive faults 'testTimed()'
 check 'the layout holds at every width, and is legible' drive story 'testLooks(false)'
 check 'the dark theme is legible' drive story 'testLooks(true)' --blink-settings=preferredColorScheme=0
 finish

@@ -1,5 +1,6 @@
 #include "analysis.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,9 +15,43 @@ const em_edge_count *edges_of(const em_saved_method *method, size_t *count)
     return edges;
 }
 
-digest digest_of(const em_saved_method *method, size_t index)
+em_rows rows_of(const digest *method, const char *section)
 {
-    digest result = {.index = index,
+    em_rows rows;
+    em_saved_rows(method->saved, method->index, section, &rows);
+    return rows;
+}
+
+/* When in the run a method used its time is not known, so this takes the worst case: that what it
+ * spent below its best tier was spent while the compiles for that tier were queued or running. */
+static void add_time(digest *totals, const em_saved_method *method)
+{
+    uint32_t best_tier = totals->waiting ? UINT32_MAX : method->tier;
+    uint64_t waited_ns = 0, below_ns = 0, since_ns = method->hot_at_ns;
+    for (size_t i = 0; i < method->history_count; i++) {
+        const em_history *event = &method->history[i];
+        if (event->kind == EM_HISTORY_COMPILED && event->tier) {
+            best_tier = (uint32_t)emi_max(best_tier, event->tier);
+            waited_ns = emi_add_sat(waited_ns, emi_add_sat(event->waited_ns, event->compile_ns));
+        }
+        since_ns = event->time_ns;
+    }
+    if (totals->waiting)
+        waited_ns =
+            emi_add_sat(waited_ns, emi_sub_sat(em_saved_duration_ns(totals->saved), since_ns));
+    FOR_ROWS (times, totals, EM_SECTION_TIME) {
+        totals->time_ns = emi_add_sat(totals->time_ns, times.row[1].number);
+        totals->samples = emi_add_sat(totals->samples, times.row[2].number);
+        if (times.row[0].number < best_tier && (times.row[0].number <= method->tier))
+            below_ns = emi_add_sat(below_ns, times.row[1].number);
+    }
+    totals->waiting_ns = emi_min(below_ns, emi_mul_sat(waited_ns, method->runs));
+}
+
+digest digest_of(const em_saved *saved, size_t index, const em_saved_method *method)
+{
+    digest result = {.saved = saved,
+                     .index = index,
                      .module = method->module,
                      .name = method->name,
                      .file = method->file,
@@ -47,6 +82,9 @@ digest digest_of(const em_saved_method *method, size_t index)
     result.hot &= has_run(&result) || result.tier; /* a warm start also asks for what never runs */
     result.waiting =
         result.hot && (method->state == EM_STATE_QUEUED || method->state == EM_STATE_COMPILING);
+    if (em_snapshot_is_estimated(method->snapshot))
+        result.precision = COUNTS_ESTIMATED;
+    add_time(&result, method);
     return result;
 }
 
@@ -82,6 +120,32 @@ const char *event_text(const em_history *event)
     return texts[event_kind_of(event)];
 }
 
+bool is_recompile(const em_saved_method *method, const em_history *event)
+{
+    for (const em_history *earlier = event; earlier > method->history;) {
+        if ((--earlier)->kind == EM_HISTORY_INVALIDATED)
+            break;
+        if (earlier->kind == EM_HISTORY_COMPILED && earlier->site == event->site &&
+            earlier->tier == event->tier)
+            return event->kind == EM_HISTORY_COMPILED;
+    }
+    return false;
+}
+
+const char *reason_text(const em_saved_method *method, const em_history *event)
+{
+    static const char word[] = "edge ";
+    size_t count;
+    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
+    if (!count || strncmp(event->reason, word, strlen(word)) != 0)
+        return event->reason;
+    const em_edge_count *named = em_snapshot_edge(
+        method->snapshot, (uint32_t)strtoul(event->reason + strlen(word), NULL, 10));
+    const char *place =
+        named ? place_text((source_place){method->file, blocks[named->from].line}) : NULL;
+    return place ? JOINED(event->reason, ", at ", place) : event->reason;
+}
+
 /* Value sites */
 
 site_class site_class_of(const em_value_counts *counts)
@@ -111,9 +175,20 @@ static uint64_t gain_of(const em_value_counts *counts, size_t guards)
     return caught > cost ? caught - cost : 0;
 }
 
-site site_of(const em_saved_method *method, const em_value_counts *counts)
+/* An event that a guard catches is taken to save the time of one of its method's blocks, and all
+ * together under half of its time. A method with no time of its own, such as an inlined one, is
+ * taken to run a block in a nanosecond. */
+static double saving_of(const digest *method, const em_value_counts *counts, uint64_t gain)
 {
-    site result = {.module = method->module,
+    return method->time_ns ? (double)method->time_ns * (double)gain /
+                                 ((double)method->work + 2 * (double)counts->total)
+                           : (double)gain;
+}
+
+site site_of(const em_saved_method *method, const digest *totals, const em_value_counts *counts)
+{
+    site result = {.method_index = totals->index,
+                   .module = method->module,
                    .method = method->name,
                    .name = em_saved_site_name(method, counts->key),
                    .file = method->file,
@@ -124,6 +199,8 @@ site site_of(const em_saved_method *method, const em_value_counts *counts)
                    .unknown = counts->unknown,
                    .guards = em_advise_guards(counts)};
     result.gain = gain_of(counts, result.guards);
+    result.saving_ns =
+        result.gain ? (uint64_t)fmin(saving_of(totals, counts, result.gain), 0x1p63) : 0;
     for (size_t i = 0; i < counts->count; i++) {
         result.top[result.count++] = counts->top[i];
         if (counts->kind != EM_VALUE_INTEGER)
@@ -159,7 +236,17 @@ const char *value_text(const site *at, size_t place)
                                 : number_text(number);
 }
 
-void offer_sites(ranking *sites, const em_saved_method *method, size_t index)
+uint64_t count_elsewhere(const site *at, size_t place, const site *other)
+{
+    for (size_t i = 0; i < other->count; i++)
+        if (at->symbols[place] && other->symbols[i]
+                ? strcmp(at->symbols[place], other->symbols[i]) == 0
+                : at->kind == other->kind && at->top[place].value == other->top[i].value)
+            return other->top[i].count;
+    return 0;
+}
+
+void offer_sites(ranking *sites, const em_saved_method *method, const digest *totals)
 {
     size_t count;
     const em_value_counts *all = em_snapshot_values(method->snapshot, &count);
@@ -168,15 +255,22 @@ void offer_sites(ranking *sites, const em_saved_method *method, size_t index)
             continue;
         /* Sites with nothing to gain come last, the busiest of them first. */
         uint64_t gain = gain_of(&all[i], em_advise_guards(&all[i]));
-        site *room = ranking_offer(sites, gain ? (double)gain : -1 / (double)all[i].total);
-        if (room) {
-            *room = site_of(method, &all[i]);
-            room->method_index = index;
-        }
+        site *room = ranking_offer(sites, gain ? saving_of(totals, &all[i], gain)
+                                               : -1 / (double)all[i].total);
+        if (room)
+            *room = site_of(method, totals, &all[i]);
     }
 }
 
 /* Profiles */
+
+uint64_t total_duration_ns(const em_saved *saved)
+{
+    em_rows rows;
+    return em_saved_rows(saved, EM_SAVED_WHOLE, EM_SECTION_DURATION, &rows) && em_rows_next(&rows)
+               ? rows.row[0].number
+               : emi_mul_sat(em_saved_duration_ns(saved), em_saved_runs(saved));
+}
 
 static void keep_exact_matches(profile *source, const char *name)
 {
@@ -215,7 +309,7 @@ typedef struct scan {
 typedef struct scanned {
     em_saved_method *method; /* NULL unless it is to be visited */
     digest totals;
-    bool passes;
+    bool passes, is_context;
 } scanned;
 
 static void scan_prepare(const void *context, size_t index, void *item)
@@ -223,8 +317,9 @@ static void scan_prepare(const void *context, size_t index, void *item)
     const scan *job = context;
     em_saved_method *method = open_record(job->result.saved, index, job->visitor.wanted);
     scanned *found = item;
-    found->totals = digest_of(method, index);
+    found->totals = digest_of(job->result.saved, index, method);
     found->passes = passes(&found->totals, job->wanted);
+    found->is_context = strchr(method->name, '@');
     found->method = found->passes && job->visitor.visit ? method : NULL;
     if (!found->method)
         em_saved_method_close(method);
@@ -241,6 +336,8 @@ static void scan_consume(void *context, size_t index, void *item)
         job->first_module = found->totals.module;
     if (!result->many_modules && strcmp(job->first_module, found->totals.module) != 0)
         result->many_modules = true;
+    if (found->is_context)
+        PUSH(result->contexts, found->totals);
     if (found->passes)
         PUSH(result->methods, found->totals);
     if (found->method)
@@ -253,6 +350,11 @@ static void scan_release(void *item)
         em_saved_method_close(((scanned *)item)->method);
 }
 
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const digest *)a)->name, ((const digest *)b)->name);
+}
+
 profile profile_scan(em_saved *saved, filter wanted, visitor visitor)
 {
     scan job = {.result.saved = saved, .wanted = wanted, .visitor = visitor};
@@ -260,6 +362,8 @@ profile profile_scan(em_saved *saved, filter wanted, visitor visitor)
     RESERVE(job.result.methods, wanted.name ? 1 : count);
     pipeline_run(&(pipeline){"Reading", count, sizeof(scanned), &job, scan_prepare, scan_consume,
                              scan_release});
+    if (job.result.contexts.count)
+        qsort(job.result.contexts.items, job.result.contexts.count, sizeof(digest), compare_names);
     conclude_filter(&job.result, wanted);
     return job.result;
 }
@@ -283,6 +387,7 @@ double share_in(const profile *source, const digest *method)
 void profile_free(profile *source)
 {
     free(source->methods.items);
+    free(source->contexts.items);
     em_saved_destroy(source->saved);
 }
 

@@ -9,6 +9,7 @@
 
 #include <em/manager.h>
 #include <em/saved.h>
+#include <em/sections.h>
 
 /* Methods */
 
@@ -21,12 +22,15 @@ typedef enum precision {
 
 /* What is kept of each method once its record is closed. The text is the saved profile's. */
 typedef struct digest {
+    const em_saved *saved;
     size_t index; /* of the record */
     const char *module, *name;
     const char *file; /* or NULL */
     uint64_t entries, backedges;
     uint64_t work; /* blocks run; without a graph, entries and backedges */
-    uint64_t time_ns, compile_ns;
+    uint64_t time_ns, samples;
+    uint64_t waiting_ns; /* at most so much of its time was in worse code, awaiting a compile */
+    uint64_t compile_ns;
     uint32_t size, tier;
     uint32_t compiles, failures, deopts;
     precision precision;
@@ -35,7 +39,14 @@ typedef struct digest {
     bool waiting;     /* for a compile, when it was saved */
 } digest;
 
-digest digest_of(const em_saved_method *method, size_t index);
+/* Its precision is right only if the record was opened with its edges. */
+digest digest_of(const em_saved *saved, size_t index, const em_saved_method *method);
+
+/* FOR_ROWS(rows, &totals, EM_SECTION_TIME) use(rows.row[1].number); */
+#define FOR_ROWS(rows, method, section) \
+    for (em_rows rows = rows_of(method, section); em_rows_next(&(rows));)
+
+em_rows rows_of(const digest *method, const char *section);
 
 static inline bool has_run(const digest *method)
 {
@@ -56,36 +67,49 @@ typedef enum event_kind { EVENT_COMPILED, EVENT_LOOP, EVENT_FAILED, EVENT_DEOPTI
 event_kind event_kind_of(const em_history *event);
 const char *event_text(const em_history *event);
 
+/* Whether this event of `method` replaced valid code of the same tier, as after a drift. */
+bool is_recompile(const em_saved_method *method, const em_history *event);
+
+/* The event's reason, with the line of an edge that it names. Temporary. */
+const char *reason_text(const em_saved_method *method, const em_history *event);
+
 /* Value sites */
 
 typedef enum site_class { SITE_UNUSED, SITE_MONO, SITE_POLY, SITE_MEGA, SITE_UNKNOWN } site_class;
 
 /* A copy that outlives the method's record. */
 typedef struct site {
-    size_t method_index;
+    size_t method_index; /* of the record */
     const char *module, *method;
     const char *name, *file; /* its own, and its method's; either may be NULL */
     uint32_t key;
     em_value_kind kind;
     site_class class;
     uint64_t total, unknown;
-    uint64_t gain; /* events that the guards catch, less a quarter for each guard that fails */
+    uint64_t gain;      /* events that the guards catch, less a quarter for each guard that fails */
+    uint64_t saving_ns; /* a guess at the time that they save */
     size_t guards, count;
     em_value_count top[EM_MAX_VALUES];
     const char *symbols[EM_MAX_VALUES]; /* NULL for an integer */
 } site;
 
 site_class site_class_of(const em_value_counts *counts);
-site site_of(const em_saved_method *method, const em_value_counts *counts);
+site site_of(const em_saved_method *method, const digest *totals, const em_value_counts *counts);
 const char *site_class_text(site_class class);
 const char *site_kind_text(em_value_kind kind);
 const char *site_text(const site *at);                /* its key and name. Temporary */
 const char *value_text(const site *at, size_t place); /* temporary */
 
-/* Offers each site that has run, scored by gain. */
-void offer_sites(ranking *sites, const em_saved_method *method, size_t index);
+/* The count at `other` of the value that is at `place` in `at`. */
+uint64_t count_elsewhere(const site *at, size_t place, const site *other);
+
+/* Offers each site that has run, scored by its saving. */
+void offer_sites(ranking *sites, const em_saved_method *method, const digest *totals);
 
 /* Profiles */
+
+/* Of all its runs. An older profile has only the longest, which then stands for each. */
+uint64_t total_duration_ns(const em_saved *saved);
 
 typedef struct filter {
     const char *name, *module; /* NULL matches all */
@@ -95,8 +119,9 @@ typedef struct filter {
 
 typedef struct profile {
     em_saved *saved;
-    VECTOR(digest) methods; /* those that pass the filter, in the file's order */
-    double work, time_ns;   /* of every method, filtered or not */
+    VECTOR(digest) methods;  /* those that pass the filter, in the file's order */
+    VECTOR(digest) contexts; /* every HELPER@CALLER:KEY, in order of name */
+    double work, time_ns;    /* of every method, filtered or not */
     bool many_modules;
 } profile;
 

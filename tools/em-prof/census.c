@@ -2,12 +2,12 @@
 
 #include <stdlib.h>
 
-static uint32_t known_tier(uint32_t tier)
+static uint32_t known_tier(uint64_t tier)
 {
-    return tier < EM_MAX_TIERS ? tier : EM_MAX_TIERS - 1;
+    return (uint32_t)emi_min(tier, EM_MAX_TIERS - 1);
 }
 
-static void count_history(census *all, const em_saved_method *method, size_t index)
+static void count_history(census *all, const em_saved_method *method)
 {
     for (size_t i = 0; i < method->history_count; i++) {
         const em_history *event = &method->history[i];
@@ -20,7 +20,17 @@ static void count_history(census *all, const em_saved_method *method, size_t ind
             tier->compiles++;
         tier->longest_wait_ns = emi_max(tier->longest_wait_ns, event->waited_ns);
         PUSH(all->compiles, (compile_period){emi_sub_sat(event->time_ns, event->compile_ns),
-                                             event->time_ns, known_tier(event->tier), index});
+                                             event->time_ns, known_tier(event->tier)});
+    }
+}
+
+static void count_time(census *all, const digest *totals)
+{
+    all->time_ns = emi_add_sat(all->time_ns, totals->time_ns);
+    all->waiting_ns = emi_add_sat(all->waiting_ns, totals->waiting_ns);
+    FOR_ROWS (times, totals, EM_SECTION_TIME) {
+        tier_totals *tier = &all->tiers[known_tier(times.row[0].number)];
+        tier->time_ns = emi_add_sat(tier->time_ns, times.row[1].number);
     }
 }
 
@@ -36,9 +46,11 @@ void census_visit(void *context, const em_saved_method *method, const digest *to
     all->approximate |= em_snapshot_is_approximate(method->snapshot);
     all->tiers[known_tier(totals->tier)].methods++;
     all->tiers[known_tier(totals->tier)].work += (double)totals->work;
-    count_history(all, method, totals->index);
+    count_history(all, method);
+    if (totals->time_ns)
+        count_time(all, totals);
 
-    offer_sites(&all->sites, method, totals->index);
+    offer_sites(&all->sites, method, totals);
     size_t count;
     const em_value_counts *sites = em_snapshot_values(method->snapshot, &count);
     for (size_t i = 0; i < count; i++)
@@ -64,6 +76,23 @@ uint64_t census_busy_ns(census *all, uint32_t lowest_tier, uint32_t highest_tier
         reached = next.end_ns;
     }
     return busy;
+}
+
+compile_totals census_compiles(census *all, const profile *source)
+{
+    em_rows saved;
+    if (source->methods.count == em_saved_method_count(source->saved) &&
+        em_saved_rows(source->saved, EM_SAVED_WHOLE, EM_SECTION_COMPILES, &saved) &&
+        em_rows_next(&saved))
+        return (compile_totals){saved.row[0].number, saved.row[1].number, saved.row[2].number,
+                                saved.row[3].number, saved.row[4].number, true};
+    compile_totals sum = {.compile_ns = census_busy_ns(all, 0, EM_MAX_TIERS - 1)};
+    for (size_t tier = 0; tier < EM_MAX_TIERS; tier++) {
+        sum.compiles += all->tiers[tier].compiles;
+        sum.failures += all->tiers[tier].failures;
+        sum.deopts += all->tiers[tier].deopts;
+    }
+    return sum;
 }
 
 void census_free(census *all)

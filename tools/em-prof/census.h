@@ -7,13 +7,13 @@
 typedef struct tier_totals {
     uint64_t methods; /* that ended in it */
     double work;      /* of those methods */
+    uint64_t time_ns; /* of any method, in its code */
     uint64_t compiles, failures, deopts, longest_wait_ns;
 } tier_totals;
 
 typedef struct compile_period {
     uint64_t start_ns, end_ns;
     uint32_t tier;
-    size_t index; /* of the method's record */
 } compile_period;
 
 /* Starts zeroed, but for `sites`. */
@@ -22,7 +22,7 @@ typedef struct census {
     uint64_t classes[SITE_UNKNOWN + 1];
     tier_totals tiers[EM_MAX_TIERS];
     VECTOR(compile_period) compiles;
-    uint64_t entries, work;
+    uint64_t entries, work, time_ns, waiting_ns;
     uint64_t ran, promoted, waiting, cut_histories; /* methods */
     bool approximate;
 } census;
@@ -32,6 +32,14 @@ method_visitor census_visit;
 /* The time in which a compile for one of these tiers was under way. Each method of a batch is given
  * the batch's whole time, so a plain sum would mislead. */
 uint64_t census_busy_ns(census *all, uint32_t lowest_tier, uint32_t highest_tier);
+
+typedef struct compile_totals {
+    uint64_t compiles, failures, deopts, compile_ns, waited_ns;
+    bool whole; /* the manager's own; otherwise the histories', which lack most of tier 0 */
+} compile_totals;
+
+/* `all` has seen every method that passed the filter of `source`. */
+compile_totals census_compiles(census *all, const profile *source);
 
 void census_free(census *all);
 

@@ -1,11 +1,11 @@
-/* Compares two profiles by shares, so that runs of different lengths can agree. */
+/* The diff command. timing.c compares times; this compares counts by shares, so that runs of
+ * different lengths can agree. */
 #include "prof.h"
+#include "timing.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { OLD, NEW };
 
 typedef struct side {
     profile source;
@@ -29,6 +29,7 @@ typedef struct comparison {
     double method_overlap, edge_overlap, value_overlap;
     size_t shared, changed, retiered;
     ranking methods, values;
+    bool *taken; /* by place in NEW: it has a partner */
 } comparison;
 
 static void visit_for_totals(void *context, const em_saved_method *method, const digest *own)
@@ -68,8 +69,9 @@ static double overlap_of(uint64_t before, double all_before, uint64_t after, dou
     return fmin(share_of((double)before, all_before), share_of((double)after, all_after));
 }
 
-static void compare_edges(comparison *both, em_saved_method *const methods[2])
+static double edge_overlap_of(const comparison *both, em_saved_method *const methods[2])
 {
+    double overlap = 0;
     size_t old_count, new_count;
     const em_edge_count *old = edges_of(methods[OLD], &old_count);
     const em_edge_count *new = edges_of(methods[NEW], &new_count);
@@ -77,20 +79,10 @@ static void compare_edges(comparison *both, em_saved_method *const methods[2])
         while (k + 1 < new_count && new[k].key < old[i].key)
             k++;
         if (new[k].key == old[i].key)
-            both->edge_overlap += overlap_of(old[i].count, both->sides[OLD].edges, new[k].count,
-                                             both->sides[NEW].edges);
+            overlap += overlap_of(old[i].count, both->sides[OLD].edges, new[k].count,
+                                  both->sides[NEW].edges);
     }
-}
-
-/* The count at `other` of the value that is at `place` in `at`. */
-static uint64_t count_elsewhere(const site *at, size_t place, const site *other)
-{
-    for (size_t i = 0; i < other->count; i++)
-        if (at->symbols[place] && other->symbols[i]
-                ? strcmp(at->symbols[place], other->symbols[i]) == 0
-                : at->kind == other->kind && at->top[place].value == other->top[i].value)
-            return other->top[i].count;
-    return 0;
+    return overlap;
 }
 
 static void compare_site(comparison *both, const site sites[2])
@@ -125,15 +117,16 @@ static void compare_site(comparison *both, const site sites[2])
         *room = largest;
 }
 
-static void compare_values(comparison *both, em_saved_method *const methods[2])
+static void compare_values(comparison *both, em_saved_method *const methods[2],
+                           const digest *const totals[2])
 {
     size_t count;
     const em_value_counts *old = em_snapshot_values(methods[OLD]->snapshot, &count);
     for (size_t i = 0; i < count; i++) {
         const em_value_counts *new = em_snapshot_value(methods[NEW]->snapshot, old[i].key);
         if (new)
-            compare_site(both,
-                         (site[]){site_of(methods[OLD], &old[i]), site_of(methods[NEW], new)});
+            compare_site(both, (site[]){site_of(methods[OLD], totals[OLD], &old[i]),
+                                        site_of(methods[NEW], totals[NEW], new)});
     }
 }
 
@@ -150,6 +143,8 @@ static size_t find_partner(const profile *other, const em_saved_method *method)
     if (!other->methods.count ||
         !em_saved_find(other->saved, method->module, method->name, method->checksum, &index))
         return SIZE_MAX;
+    if (index < other->methods.count && other->methods.items[index].index == index)
+        return index;
     const digest *found =
         bsearch(&index, other->methods.items, other->methods.count, sizeof *found, compare_index);
     return found ? (size_t)(found - other->methods.items) : SIZE_MAX;
@@ -163,37 +158,64 @@ static bool has_changed(em_saved_method *const methods[2])
     return methods[OLD]->checksum != methods[NEW]->checksum || (old && new && old != new);
 }
 
+typedef struct pairing {
+    em_saved_method *methods[2];
+    method_move move;
+    double edge_overlap;
+} pairing;
+
+static void pair_up(const void *context, size_t place, void *item)
+{
+    const comparison *both = context;
+    const profile *old = &both->sides[OLD].source, *new = &both->sides[NEW].source;
+    pairing *pair = item;
+    *pair = (pairing){.methods[OLD] =
+                          open_record(old->saved, old->methods.items[place].index, WANT_ALL),
+                      .move.in[OLD] = &old->methods.items[place]};
+    size_t partner = find_partner(new, pair->methods[OLD]);
+    if (partner == SIZE_MAX)
+        return;
+    pair->methods[NEW] = open_record(new->saved, new->methods.items[partner].index, WANT_ALL);
+    pair->move.changed = has_changed(pair->methods);
+    /* A name can have several versions: two pair up only if each is the other's best match. */
+    if (!pair->move.changed || find_partner(old, pair->methods[NEW]) == place)
+        pair->move.in[NEW] = &new->methods.items[partner];
+    if (!pair->move.changed)
+        pair->edge_overlap = edge_overlap_of(both, pair->methods);
+}
+
+static void compare_pair(void *context, size_t place, void *item)
+{
+    (void)place;
+    comparison *both = context;
+    const pairing *pair = item;
+    if (pair->move.in[NEW]) {
+        both->taken[pair->move.in[NEW] - both->sides[NEW].source.methods.items] = true;
+        both->shared++;
+        both->changed += pair->move.changed;
+        both->edge_overlap += pair->edge_overlap;
+        if (!pair->move.changed)
+            compare_values(both, pair->methods, pair->move.in);
+    }
+    offer_method(both, pair->move);
+}
+
+static void close_pair(void *item)
+{
+    em_saved_method_close(((pairing *)item)->methods[OLD]);
+    em_saved_method_close(((pairing *)item)->methods[NEW]);
+}
+
 static void compare(comparison *both)
 {
     const profile *old = &both->sides[OLD].source, *new = &both->sides[NEW].source;
-    bool *taken = allocated(calloc(new->methods.count + 1, sizeof *taken));
-    for (size_t i = 0; i < old->methods.count; i++) {
-        em_saved_method *methods[2] = {profile_open(old, i)};
-        method_move move = {.in[OLD] = &old->methods.items[i]};
-        size_t partner = find_partner(new, methods[OLD]);
-        if (partner != SIZE_MAX) {
-            methods[NEW] = profile_open(new, partner);
-            move.changed = has_changed(methods);
-        }
-        /* A name can have several versions: two pair up only if each is the other's best match. */
-        if (methods[NEW] && (!move.changed || find_partner(old, methods[NEW]) == i)) {
-            taken[partner] = true;
-            move.in[NEW] = &new->methods.items[partner];
-            both->shared++;
-            both->changed += move.changed;
-        }
-        if (move.in[NEW] && !move.changed) {
-            compare_edges(both, methods);
-            compare_values(both, methods);
-        }
-        offer_method(both, move);
-        em_saved_method_close(methods[OLD]);
-        em_saved_method_close(methods[NEW]);
-    }
+    both->taken = allocated(calloc(new->methods.count + 1, sizeof *both->taken));
+    pipeline_run(&(pipeline){"Comparing", old->methods.count, sizeof(pairing), both, pair_up,
+                             compare_pair, close_pair});
     for (size_t i = 0; i < new->methods.count; i++)
-        if (!taken[i])
+        if (!both->taken[i])
             offer_method(both, (method_move){.in[NEW] = &new->methods.items[i]});
-    free(taken);
+    free(both->taken);
 }
 
 static cell overlap_cell(double overlap, double before, double after)
@@ -202,11 +224,11 @@ static cell overlap_cell(double overlap, double before, double after)
     return before > 0 || after > 0 ? BAR(overlap > 1 - 1e-9 ? 1 : overlap) : NONE;
 }
 
-static void show_overlap(sheet *page, const request *asked, const comparison *both)
+static void show_overlap(sheet *page, const request asked[2], const comparison *both)
 {
     const side *old = &both->sides[OLD], *new = &both->sides[NEW];
-    sheet_fact(page, "old", "Old", TEXT(asked->inputs[OLD].path));
-    sheet_fact(page, "new", "New", TEXT(asked->inputs[NEW].path));
+    sheet_fact(page, "old", "Old", TEXT(inputs_text(&asked[OLD])));
+    sheet_fact(page, "new", "New", TEXT(inputs_text(&asked[NEW])));
     sheet_fact(page, "method_overlap", "Method overlap",
                overlap_cell(both->method_overlap, old->work, new->work));
     sheet_fact(page, "edge_overlap", "Edge overlap",
@@ -265,26 +287,48 @@ static void show_value_moves(sheet *page, comparison *both)
     }
 }
 
+static void read_side(side *sum, timing *times, int which, const request *asked)
+{
+    sum->source = profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter,
+                               (visitor){visit_for_totals, sum, WANT_ALL});
+    if (asked->input_count == 1) {
+        timing_add(times, which, &sum->source);
+        return;
+    }
+    filter wanted = asked->filter;
+    wanted.may_pass_none = true;
+    for (size_t i = 0; i < asked->input_count; i++) {
+        profile one = profile_scan(read_inputs(&asked->inputs[i], 1), wanted, NO_VISITOR);
+        timing_add(times, which, &one);
+        profile_free(&one);
+    }
+}
+
 void run_diff(const request *asked, FILE *out)
 {
-    if (asked->input_count != 2)
-        fail_usage("diff takes two profiles, OLD and NEW");
+    size_t first_new = asked->first_new ? asked->first_new : 1;
+    if (asked->first_new ? asked->first_new == asked->input_count : asked->input_count != 2)
+        fail_usage("diff takes two profiles, OLD and NEW, or several: OLD... --versus NEW...");
+    request sides[2] = {*asked, *asked};
+    sides[OLD].input_count = first_new;
+    sides[NEW].inputs += first_new;
+    sides[NEW].input_count -= first_new;
     comparison both = {.methods = RANKING(method_move, asked->top),
                        .values = RANKING(value_move, asked->top)};
+    timing times = {0};
     for (int which = OLD; which <= NEW; which++) {
-        filter wanted = asked->filter;
-        wanted.may_pass_none = which == OLD || both.sides[OLD].source.methods.count > 0;
-        both.sides[which].source =
-            profile_scan(read_inputs(&asked->inputs[which], 1), wanted,
-                         (visitor){visit_for_totals, &both.sides[which], WANT_ALL});
+        sides[which].filter.may_pass_none =
+            which == OLD || both.sides[OLD].source.methods.count > 0;
+        read_side(&both.sides[which], &times, which, &sides[which]);
     }
     compare(&both);
     sheet *page = sheet_open(out, asked->json);
-    show_overlap(page, asked, &both);
+    timing_show(&times, page, asked->top);
+    show_overlap(page, sides, &both);
     show_method_moves(page, &both);
     show_value_moves(page, &both);
     if (!both.methods.offered && !both.values.offered)
-        sheet_note(page, TONE_PLAIN, "No method or value moved.");
+        sheet_note(page, TONE_PLAIN, "No method's share of the work moved, and no value did.");
     sheet_close(page);
     ranking_free(&both.methods);
     ranking_free(&both.values);

@@ -1,9 +1,23 @@
 /* The explain command: what one method ran, what was done to it, and why it ended where it did. */
 #include "prof.h"
+#include "site_notes.h"
 #include "verdict.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+static const char *time_by_tier_text(const profile *source, const digest *totals)
+{
+    const char *text = JOINED(time_text(totals->time_ns), ", which is ",
+                              share_text(share_in(source, totals)), " of the profile's");
+    const char *separator = ": ";
+    FOR_ROWS (times, totals, EM_SECTION_TIME) {
+        text = JOINED(text, separator, time_text(times.row[1].number), " in tier ",
+                      number_text(times.row[0].number));
+        separator = ", ";
+    }
+    return text;
+}
 
 static void show_identity(sheet *page, const profile *source, const em_saved_method *method,
                           const digest *totals)
@@ -19,10 +33,13 @@ static void show_identity(sheet *page, const profile *source, const em_saved_met
                              : TEXT(totals->file));
     sheet_fact(page, NULL, "Size", method->size ? COUNT(method->size) : NONE);
     sheet_fact(page, NULL, "Checksum", TEXT(formatted("%08" PRIx32, method->checksum)));
-    sheet_fact(page, NULL, "Entries", COUNT(totals->entries));
-    sheet_fact(page, NULL, "Backedges", COUNT(totals->backedges));
+    sheet_fact(page, NULL, "Time",
+               source->time_ns > 0 ? TEXT(time_by_tier_text(source, totals)) : NONE);
+    const char *about = precision_words(totals->precision);
+    sheet_fact(page, NULL, "Entries", TEXT(JOINED(about, count_text(totals->entries))));
+    sheet_fact(page, NULL, "Backedges", TEXT(JOINED(about, count_text(totals->backedges))));
     sheet_fact(page, NULL, "Work",
-               TEXT(formatted("%s, which is %s of the profile's", count_text(totals->work),
+               TEXT(formatted("%s%s, which is %s of the profile's", about, count_text(totals->work),
                               share_text(share_of((double)totals->work, source->work)))));
     sheet_fact(page, NULL, "First hot at", totals->hot ? TIME(method->hot_at_ns) : NONE);
     if (em_saved_runs(source->saved) > 1)
@@ -44,12 +61,34 @@ static void show_history(sheet *page, const em_saved_method *method)
     for (size_t i = 0; i < method->history_count; i++) {
         const em_history *event = &method->history[i];
         bool compile = event->kind != EM_HISTORY_INVALIDATED;
-        SHEET_ROW(page, TIME(event->time_ns), TONED(event_text(event), tones[event_kind_of(event)]),
+        SHEET_ROW(page, TIME(event->time_ns),
+                  TONED(is_recompile(method, event) ? "recompiled" : event_text(event),
+                        tones[event_kind_of(event)]),
                   NUMBER(event->tier), event->site == EM_SITE_NONE ? NONE : NUMBER(event->site),
                   compile ? TIME(event->waited_ns) : NONE, compile ? TIME(event->compile_ns) : NONE,
                   compile ? COUNT(event->entries) : NONE, compile ? COUNT(event->backedges) : NONE,
-                  TEXT(event->reason));
+                  TEXT(reason_text(method, event)));
     }
+}
+
+static void show_guards(sheet *page, const digest *totals, size_t top)
+{
+    static const column columns[] = {{NULL, "SITE"}, {NULL, "HOW IT FARED"}};
+    ranking worst = RANKING(uint32_t, top);
+    FOR_ROWS (guards, totals, EM_SECTION_GUARDS) {
+        uint32_t *room = ranking_offer(&worst, (double)guards.row[1].number);
+        if (room)
+            *room = (uint32_t)guards.row[0].number;
+    }
+    sheet_table(page, NULL, "Guards, those that missed most first", columns, LENGTH(columns));
+    size_t count = ranking_sort(&worst);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t key = *(const uint32_t *)ranking_at(&worst, i);
+        guard_record guard;
+        guard_of(totals, key, &guard);
+        SHEET_ROW(page, NUMBER(key), TEXT(guard_text(guard)));
+    }
+    ranking_free(&worst);
 }
 
 static void show_loops(sheet *page, const em_saved_method *method, size_t top)
@@ -79,11 +118,12 @@ static void tell(sheet *page, const profile *source, const em_saved_method *meth
                  const digest *totals, size_t top)
 {
     show_identity(page, source, method, totals);
-    sheet_note(page, TONE_BOLD, verdict_of(method));
+    sheet_note(page, TONE_BOLD, verdict_of(method, totals));
     show_history(page, method);
+    show_guards(page, totals, top);
     ranking sites = RANKING(site, top), edges = RANKING(edge, top);
-    offer_sites(&sites, method, totals->index);
-    show_values(page, "Value sites", &sites, false);
+    offer_sites(&sites, method, totals);
+    show_values(page, source, "Value sites", &sites, false);
     offer_edges(&edges, method, true);
     show_edges(page, "Hottest branches", &edges, false);
     show_loops(page, method, top);
@@ -120,10 +160,11 @@ void run_explain(const request *asked, FILE *out)
     sheet_table(page, "methods", NULL, NULL, 0);
     for (size_t i = 0; i < source.methods.count; i++) {
         em_saved_method *method = profile_open(&source, i);
+        digest whole = digest_of(source.saved, source.methods.items[i].index, method);
         if (asked->json)
-            encode_method(sheet_json_row(page), method, true);
+            encode_method(sheet_json_row(page), &source, method, &whole, true);
         else
-            tell(page, &source, method, &source.methods.items[i], asked->top);
+            tell(page, &source, method, &whole, asked->top);
         em_saved_method_close(method);
     }
     sheet_close(page);

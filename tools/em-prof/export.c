@@ -54,7 +54,7 @@ static void put_llvm_site(text_buffer *out, const site *at)
         put_count(out, "** External Symbol **:", at->unknown);
 }
 
-static void put_llvm_values(text_buffer *out, const em_saved_method *method)
+static void put_llvm_values(text_buffer *out, const em_saved_method *method, const digest *totals)
 {
     /* In LLVM's numbering: indirect call targets, memory operation sizes, virtual tables. */
     static const em_value_kind kinds[] = {EM_VALUE_TARGET, EM_VALUE_INTEGER, EM_VALUE_OBJECT};
@@ -72,7 +72,7 @@ static void put_llvm_values(text_buffer *out, const em_saved_method *method)
         for (size_t i = 0; i < count; i++) {
             if (all[i].kind != kinds[k])
                 continue;
-            site at = site_of(method, &all[i]);
+            site at = site_of(method, totals, &all[i]);
             put_llvm_site(out, &at);
         }
     }
@@ -103,7 +103,7 @@ static void prepare_llvm_function(const void *context, size_t place, void *item)
         put_count(out, "", edges[k].count);
     if (!count && totals->backedges)
         put_count(out, "", totals->backedges);
-    put_llvm_values(out, method);
+    put_llvm_values(out, method, totals);
     em_saved_method_close(method);
 }
 
@@ -280,7 +280,7 @@ static void write_everything(const profile *source, FILE *out)
     sheet_table(page, "methods", NULL, NULL, 0);
     for (size_t i = 0; i < source->methods.count; i++) {
         em_saved_method *method = profile_open(source, i);
-        encode_method(sheet_json_row(page), method, false);
+        encode_method(sheet_json_row(page), source, method, &source->methods.items[i], false);
         em_saved_method_close(method);
     }
     sheet_table(page, "accesses", NULL, access_columns, LENGTH(access_columns));

@@ -18,16 +18,17 @@ static const char help[] =
     "Usage: em-prof COMMAND [OPTION]... FILE...\n"
     "  or:  em-prof explain [OPTION]... METHOD FILE...\n"
     "  or:  em-prof diff [OPTION]... OLD NEW\n"
+    "  or:  em-prof diff [OPTION]... OLD... --versus NEW...\n"
     "Read the profiles that libem saves. Several FILEs are added together.\n"
     "\n"
     "Commands:\n"
-    "  summary  totals, tiers, the hottest methods and the best value sites\n"
-    "  methods  methods, ranked by the blocks that they ran\n"
+    "  summary  what matters most and what to do, then the totals and rankings\n"
+    "  methods  methods, ranked by time, or without that by the blocks that they ran\n"
     "  values   value sites, ranked by what specialising them would gain\n"
     "  edges    edges, ranked by count, with how often each branch takes them\n"
     "  explain  one method's compiles, failures and deoptimisations, and why it\n"
     "           ended in its tier\n"
-    "  diff     how far two profiles overlap, and what moved most\n"
+    "  diff     which was faster, by how much and where, and what else moved\n"
     "  merge    write the sum of the profiles as a profile\n"
     "  order    symbols, hottest first, for a linker\n"
     "  report   one self-contained HTML page\n"
@@ -40,11 +41,13 @@ static const char help[] =
     "  -m, --module=PATTERN  the same, for their module\n"
     "  -t, --top=N           only the first N rows, or all for 0; tables show 20\n"
     "  -j, --json            print JSON in place of tables\n"
-    "  -s, --sort=KEY        for methods: work, entries, backedges, compile, deopts\n"
-    "                        or size\n"
+    "  -s, --sort=KEY        for methods: time, work, entries, backedges, compile,\n"
+    "                        deopts or size\n"
     "  -f, --format=FORMAT   for export: proftext, json, pprof or lcov;\n"
     "                        for order: lld (the default), gold or ld\n"
     "  -k, --kind=KIND       for order: the access log's data of KIND, by first touch\n"
+    "      --versus          for diff: parts the old runs from the new, whose spread\n"
+    "                        shows how much is noise\n"
     "      --no-source       do not quote the program's source files\n"
     "  -w, --weight=N        multiply the counts of the FILEs after it by N\n"
     "  -o, --output=FILE     write to FILE, which is replaced only on success\n"
@@ -79,23 +82,18 @@ typedef struct command {
 static const command commands[] = {
     {"summary", run_summary, "nmtj", 8},     {"methods", run_methods, "nmtjs", 20},
     {"values", run_values, "nmtj", 20},      {"edges", run_edges, "nmtj", 20},
-    {"explain", run_explain, "nmtj", 8},     {"diff", run_diff, "nmtj", 20},
+    {"explain", run_explain, "nmtj", 8},     {"diff", run_diff, "nmtjv", 20},
     {"merge", NULL, "", SIZE_MAX},           {"order", run_order, "nmtfk", SIZE_MAX},
     {"report", run_report, "nmt", SIZE_MAX}, {"export", run_export, "nmtf", SIZE_MAX}};
 
-static const struct option options[] = {{"name", required_argument, NULL, 'n'},
-                                        {"module", required_argument, NULL, 'm'},
-                                        {"top", required_argument, NULL, 't'},
-                                        {"json", no_argument, NULL, 'j'},
-                                        {"sort", required_argument, NULL, 's'},
-                                        {"format", required_argument, NULL, 'f'},
-                                        {"kind", required_argument, NULL, 'k'},
-                                        {"weight", required_argument, NULL, 'w'},
-                                        {"output", required_argument, NULL, 'o'},
-                                        {"help", no_argument, NULL, 'h'},
-                                        {"no-source", no_argument, NULL, 'S'},
-                                        {"version", no_argument, NULL, 'V'},
-                                        {0}};
+static const struct option options[] = {
+    {"name", required_argument, NULL, 'n'},   {"module", required_argument, NULL, 'm'},
+    {"top", required_argument, NULL, 't'},    {"json", no_argument, NULL, 'j'},
+    {"sort", required_argument, NULL, 's'},   {"format", required_argument, NULL, 'f'},
+    {"kind", required_argument, NULL, 'k'},   {"weight", required_argument, NULL, 'w'},
+    {"output", required_argument, NULL, 'o'}, {"help", no_argument, NULL, 'h'},
+    {"versus", no_argument, NULL, 'v'},       {"no-source", no_argument, NULL, 'S'},
+    {"version", no_argument, NULL, 'V'},      {0}};
 
 static uint64_t parse_number(const char *option, const char *text, uint64_t least)
 {
@@ -178,6 +176,9 @@ static void take_option(parser *line, int letter, const char *word)
         break;
     case 'o':
         asked->output = optarg;
+        break;
+    case 'v':
+        asked->first_new = asked->input_count;
         break;
     case 'S':
         sources_disable();

@@ -1,6 +1,7 @@
 /* A method as JSON. Blocks, edges and loops are parallel arrays, which are a fraction of the size
  * of one object each. */
 #include "prof.h"
+#include "site_notes.h"
 #include "verdict.h"
 
 /* An array of one field of each item. */
@@ -20,7 +21,12 @@ static void encode_count_if(encoder *json, const char *key, bool present, uint64
         encode_null(json, key);
 }
 
-void encode_site_members(encoder *json, const site *at, bool with_source)
+static void encode_note(void *json, const char *text)
+{
+    encode_text(json, NULL, text);
+}
+
+void encode_site_members(encoder *json, const profile *source, const site *at, bool with_source)
 {
     source_place place = place_of_site(at->name, at->file);
     encode_count(json, "key", at->key);
@@ -37,6 +43,10 @@ void encode_site_members(encoder *json, const site *at, bool with_source)
     encode_count(json, "unknown", at->unknown);
     encode_count(json, "guards", at->guards);
     encode_count(json, "gain", at->gain);
+    encode_count(json, "saving_ns", at->saving_ns);
+    encode_open(json, "notes", '[');
+    each_site_note(source, at, encode_note, json);
+    encode_close(json, ']');
     encode_open(json, "values", '[');
     for (size_t i = 0; i < at->count; i++) {
         encode_open(json, NULL, '{');
@@ -66,7 +76,8 @@ static void encode_history(encoder *json, const em_saved_method *method)
         encode_count(json, "compile_ns", event->compile_ns);
         encode_count(json, "entries", event->entries);
         encode_count(json, "backedges", event->backedges);
-        encode_text(json, "reason", event->reason);
+        encode_text(json, "reason", reason_text(method, event));
+        encode_flag(json, "recompile", is_recompile(method, event));
         encode_close(json, '}');
     }
     encode_close(json, ']');
@@ -124,7 +135,8 @@ static void encode_source(encoder *json, const em_saved_method *method)
     ranking_free(&hottest);
 }
 
-static void encode_sites(encoder *json, const em_saved_method *method, bool with_source)
+static void encode_sites(encoder *json, const profile *source, const em_saved_method *method,
+                         const digest *totals, bool with_source)
 {
     size_t count;
     const em_site_count *loops = em_snapshot_sites(method->snapshot, &count);
@@ -140,19 +152,48 @@ static void encode_sites(encoder *json, const em_saved_method *method, bool with
     const em_value_counts *all = em_snapshot_values(method->snapshot, &count);
     encode_open(json, "sites", '[');
     for (size_t i = 0; i < count; i++) {
-        site each = site_of(method, &all[i]);
+        site each = site_of(method, totals, &all[i]);
         encode_open(json, NULL, '{');
-        encode_site_members(json, &each, with_source);
+        encode_site_members(json, source, &each, with_source);
         encode_close(json, '}');
     }
     encode_close(json, ']');
 }
 
-void encode_method(encoder *json, const em_saved_method *method, bool with_source)
+static void encode_times(encoder *json, const digest *totals)
+{
+    encode_count(json, "time_ns", totals->time_ns);
+    encode_open(json, "times", '[');
+    FOR_ROWS (times, totals, EM_SECTION_TIME) {
+        encode_open(json, NULL, '{');
+        encode_count(json, "tier", times.row[0].number);
+        encode_count(json, "time_ns", times.row[1].number);
+        encode_count(json, "samples", times.row[2].number);
+        encode_close(json, '}');
+    }
+    encode_close(json, ']');
+}
+
+static void encode_guards(encoder *json, const digest *totals)
+{
+    encode_open(json, "guards", '[');
+    FOR_ROWS (guards, totals, EM_SECTION_GUARDS) {
+        encode_open(json, NULL, '{');
+        encode_count(json, "key", guards.row[0].number);
+        encode_count(json, "misses", guards.row[1].number);
+        encode_count(json, "tries", guards.row[2].number);
+        encode_count(json, "expected_misses", guards.row[3].number);
+        encode_close(json, '}');
+    }
+    encode_close(json, ']');
+}
+
+void encode_method(encoder *json, const profile *source, const em_saved_method *method,
+                   const digest *scanned, bool with_source)
 {
     static const char *const precisions[] = {"exact", "estimated", "partial"};
     const char *full = full_name(method->name);
-    digest totals = digest_of(method, 0);
+    digest totals = digest_of(scanned->saved, scanned->index, method);
     encode_open(json, NULL, '{');
     encode_text(json, "name", method->name);
     encode_text(json, "demangled", full != method->name ? full : NULL);
@@ -164,17 +205,19 @@ void encode_method(encoder *json, const em_saved_method *method, bool with_sourc
     encode_count(json, "runs", method->runs);
     encode_count(json, "hot_runs", method->hot_runs);
     encode_count_if(json, "hot_at_ns", totals.hot, method->hot_at_ns);
+    encode_times(json, &totals);
     encode_count(json, "entries", totals.entries);
     encode_count(json, "backedges", totals.backedges);
     encode_count(json, "work", totals.work);
     encode_text(json, "counts", precisions[totals.precision]);
     encode_flag(json, "approximate", em_snapshot_is_approximate(method->snapshot));
     encode_text(json, "state", state_text(method->state));
-    encode_text(json, "verdict", verdict_of(method));
+    encode_text(json, "verdict", verdict_of(method, &totals));
     encode_flag(json, "history_cut", totals.history_cut);
     encode_history(json, method);
+    encode_guards(json, &totals);
     encode_graph(json, method);
-    encode_sites(json, method, with_source);
+    encode_sites(json, source, method, &totals, with_source);
     if (with_source)
         encode_source(json, method);
     encode_close(json, '}');

@@ -25,18 +25,18 @@ void show_methods(sheet *page, const request *asked, const profile *source, cons
                   const char *heading)
 {
     static const column columns[] = {
-        {"share", " SHARE"},         {"work", "WORK"},     {"entries", "ENTRIES"},
-        {"backedges", "BACKEDGES"},  {"size", "SIZE"},     {"tier", "TIER"},
-        {"compile_ns", "COMPILING"}, {"deopts", "DEOPTS"}, {"failures", "FAILED"},
-        {"module", "MODULE"},        {"name", "METHOD"}};
+        {"share", " SHARE"},    {"time_ns", "TIME"},         {"work", "WORK"},
+        {"entries", "ENTRIES"}, {"backedges", "BACKEDGES"},  {"size", "SIZE"},
+        {"tier", "TIER"},       {"compile_ns", "COMPILING"}, {"deopts", "DEOPTS"},
+        {"failures", "FAILED"}, {"module", "MODULE"},        {"name", "METHOD"}};
     sheet_table(page, key, heading, columns, LENGTH(columns));
     for (size_t i = 0; i < source->methods.count; i++) {
         const digest *method = &source->methods.items[i];
-        SHEET_ROW(page, BAR(share_of((double)method->work, source->work)), COUNT(method->work),
-                  COUNT(method->entries), count_if_any(asked, method->backedges),
-                  count_if_any(asked, method->size), NUMBER(method->tier),
-                  time_if_any(asked, method->compile_ns), count_if_any(asked, method->deopts),
-                  count_if_any(asked, method->failures),
+        SHEET_ROW(page, BAR(share_in(source, method)), time_if_any(asked, method->time_ns),
+                  COUNT(method->work), COUNT(method->entries),
+                  count_if_any(asked, method->backedges), count_if_any(asked, method->size),
+                  NUMBER(method->tier), time_if_any(asked, method->compile_ns),
+                  count_if_any(asked, method->deopts), count_if_any(asked, method->failures),
                   source->many_modules || asked->json ? TONED(method->module, TONE_DIM) : NONE,
                   NAME(method->name));
     }
@@ -44,9 +44,10 @@ void show_methods(sheet *page, const request *asked, const profile *source, cons
 
 void run_methods(const request *asked, FILE *out)
 {
-    static double (*const scores[])(const digest *) = {by_work,         by_entries,  by_backedges,
-                                                       by_compile_time, by_setbacks, by_size};
-    size_t key = choose("--sort", asked->sort, "work, entries, backedges, compile, deopts, size");
+    static double (*const scores[])(const digest *) = {
+        by_time, by_work, by_entries, by_backedges, by_compile_time, by_setbacks, by_size};
+    size_t key =
+        choose("--sort", asked->sort, "time, work, entries, backedges, compile, deopts, size");
     profile source =
         profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter, NO_VISITOR);
     size_t all = source.methods.count;

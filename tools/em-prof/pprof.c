@@ -9,7 +9,7 @@
 #include <string.h>
 #include <zlib.h>
 
-enum { ENTRIES, CALLS, WORK, VALUE_COUNT };
+enum { ENTRIES, CALLS, WORK, TIME_NS, VALUE_COUNT };
 enum { MAPPING_ID = 1 };
 
 typedef struct pprof_writer {
@@ -20,6 +20,7 @@ typedef struct pprof_writer {
     VECTOR(uint64_t) callee_locations; /* by string number; 0 until it has one */
     uint64_t functions, locations;
     int shifts[VALUE_COUNT];
+    int types; /* all but the last, if the profile has no time */
 } pprof_writer;
 
 static void flush(pprof_writer *writer, int mode)
@@ -106,7 +107,7 @@ static void put_sample(pprof_writer *writer, uint64_t leaf, uint64_t caller, int
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     sample.n_location_id = caller ? 2 : 1;
     sample.location_id = (uint64_t[]){leaf, caller};
-    sample.n_value = VALUE_COUNT;
+    sample.n_value = (size_t)writer->types;
     sample.value = values;
     Pprof__Profile piece = PPROF__PROFILE__INIT;
     piece.n_sample = 1;
@@ -124,14 +125,15 @@ static uint64_t callee_location(pprof_writer *writer, const char *name)
     return writer->callee_locations.items[number];
 }
 
-static void put_calls(pprof_writer *writer, const em_saved_method *method, uint64_t caller)
+static void put_calls(pprof_writer *writer, const em_saved_method *method, const digest *totals,
+                      uint64_t caller)
 {
     size_t count;
     const em_value_counts *all = em_snapshot_values(method->snapshot, &count);
     for (size_t i = 0; i < count; i++) {
         if (all[i].kind != EM_VALUE_TARGET || !all[i].total)
             continue;
-        site at = site_of(method, &all[i]);
+        site at = site_of(method, totals, &all[i]);
         for (size_t k = 0; k < at.count; k++)
             put_sample(writer, callee_location(writer, value_text(&at, k)), caller, CALLS,
                        at.top[k].count);
@@ -147,7 +149,8 @@ static void put_method(pprof_writer *writer, const em_saved_method *method, cons
     uint64_t function = put_function(writer, unique_name(totals, homonym), totals->file, line);
     uint64_t location = put_location(writer, function, line);
     put_sample(writer, location, 0, ENTRIES, totals->entries);
-    put_calls(writer, method, location);
+    put_sample(writer, location, 0, TIME_NS, totals->time_ns);
+    put_calls(writer, method, totals, location);
 
     size_t count;
     const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
@@ -172,6 +175,7 @@ static void choose_shifts(pprof_writer *writer, const profile *source)
         em_saved_method *method = profile_open(source, i);
         size_t count;
         const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
+        totals[TIME_NS] += (double)source->methods.items[i].time_ns;
         totals[ENTRIES] += (double)source->methods.items[i].entries;
         totals[WORK] += count ? 0 : (double)source->methods.items[i].work;
         for (size_t k = 0; k < count; k++)
@@ -188,15 +192,15 @@ static void choose_shifts(pprof_writer *writer, const profile *source)
 
 static void put_header(pprof_writer *writer, const profile *source)
 {
-    static const char *const type_names[] = {"entries", "calls", "work"};
+    static const char *const type_names[] = {"entries", "calls", "work", "time"};
     Pprof__ValueType types[VALUE_COUNT], *pointers[VALUE_COUNT];
     int64_t comments[VALUE_COUNT];
     Pprof__Profile piece = PPROF__PROFILE__INIT;
     put_string(writer, ""); /* must be the first */
-    for (int i = 0; i < VALUE_COUNT; i++) {
+    for (int i = 0; i < writer->types; i++) {
         pprof__value_type__init(pointers[i] = &types[i]);
         types[i].type = put_string(writer, type_names[i]);
-        types[i].unit = put_string(writer, "count");
+        types[i].unit = put_string(writer, i == TIME_NS ? "nanoseconds" : "count");
         if (writer->shifts[i])
             comments[piece.n_comment++] = put_string(
                 writer, formatted("%s: divided by 2^%d to fit", type_names[i], writer->shifts[i]));
@@ -207,9 +211,9 @@ static void put_header(pprof_writer *writer, const profile *source)
     mapping.filename = put_string(writer, "[libem]");
     mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = true;
     uint64_t duration_ns = em_saved_duration_ns(source->saved);
-    piece.n_sample_type = VALUE_COUNT;
+    piece.n_sample_type = (size_t)writer->types;
     piece.sample_type = pointers;
-    piece.default_sample_type = types[WORK].type;
+    piece.default_sample_type = types[writer->types - 1].type;
     piece.comment = comments;
     piece.n_mapping = 1;
     piece.mapping = (Pprof__Mapping *[]){&mapping};
@@ -220,7 +224,7 @@ static void put_header(pprof_writer *writer, const profile *source)
 void write_pprof(const profile *source, FILE *out)
 {
     enum { GZIP_WINDOW = 16 + MAX_WBITS, MEMORY_LEVEL = 8 };
-    pprof_writer writer = {.out = out};
+    pprof_writer writer = {.out = out, .types = source->time_ns > 0 ? VALUE_COUNT : TIME_NS};
     if (deflateInit2(&writer.zip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL, 0) != Z_OK)
         fail("out of memory");
     choose_shifts(&writer, source);

@@ -69,11 +69,14 @@ static void write_chunk(report_writer *writer, size_t next_start)
     writer->chunk_start = next_start;
 }
 
-static void add_details(report_writer *writer, const em_saved_method *method, size_t place)
+static void add_details(report_writer *writer, const profile *source, const em_saved_method *method,
+                        const digest *totals, size_t place)
 {
-    encode_method(&writer->chunk, method, true);
+    encode_method(&writer->chunk, source, method, totals, true);
     encode_line(&writer->chunk, false);
-    offer_sites(&writer->sites, method, place);
+    digest listed = *totals;
+    listed.index = place; /* which is how the page knows it */
+    offer_sites(&writer->sites, method, &listed);
     for (size_t i = 0; i < method->history_count; i++) {
         const em_history *event = &method->history[i];
         const uint64_t fields[] = {place, event_kind_of(event), event->tier, event->time_ns / 1000,
@@ -135,6 +138,7 @@ static encoder encode_best_sites(ranking *sites)
         encode_count(&json, "key", at->key);
         encode_text(&json, "site", at->name);
         encode_text(&json, "class", site_class_text(at->class));
+        encode_count(&json, "saving", at->saving_ns);
         encode_count(&json, "gain", at->gain);
         encode_count(&json, "total", at->total);
         encode_text(&json, "value", at->count ? short_name(value_text(at, 0)) : "");
@@ -168,6 +172,8 @@ static void encode_notices(encoder *json, const request *asked, const profile *l
     if (em_saved_runs(listed->saved) > 1)
         encode_text(json, NULL,
                     "Several runs were added up. Each method's history is that of one.");
+    if (listed->time_ns <= 0 && listed->work > 0)
+        encode_text(json, NULL, "The profile has no time, so shares are of the counted work.");
     if (all->approximate)
         encode_text(json, NULL, "Threads outnumbered the lanes, so counts may be low.");
     encode_close(json, ']');
@@ -195,23 +201,23 @@ static void encode_findings(encoder *json, const profile *listed, const findings
 
 static void encode_totals(encoder *json, const profile *source, census *all)
 {
-    uint64_t compiles = 0, failures = 0, deopts = 0;
-    for (size_t tier = 0; tier < EM_MAX_TIERS; tier++) {
-        compiles += tier ? all->tiers[tier].compiles : 0;
-        failures += all->tiers[tier].failures;
-        deopts += all->tiers[tier].deopts;
-    }
+    compile_totals made = census_compiles(all, source);
     encode_count(json, "runs", em_saved_runs(source->saved));
     encode_count(json, "duration_ns", em_saved_duration_ns(source->saved));
     encode_real(json, "work", source->work);
     encode_real(json, "time_ns", source->time_ns);
     encode_count(json, "methods", em_saved_method_count(source->saved));
     encode_count(json, "promoted", all->promoted);
-    encode_count(json, "compiles", compiles);
-    encode_count(json, "failures", failures);
-    encode_count(json, "deopts", deopts);
-    encode_count(json, "busy_ns", census_busy_ns(all, 0, EM_MAX_TIERS - 1));
-    encode_flag(json, "totals_partial", all->cut_histories > 0);
+    encode_count(json, "compiles", made.compiles);
+    encode_count(json, "failures", made.failures);
+    encode_count(json, "deopts", made.deopts);
+    encode_count(json, "compile_ns", made.compile_ns);
+    encode_count(json, "waiting_ns", all->waiting_ns);
+    encode_flag(json, "totals_partial", !made.whole);
+    encode_open(json, "tier_ns", '[');
+    for (size_t tier = 0; tier < EM_MAX_TIERS; tier++)
+        encode_count(json, NULL, all->tiers[tier].time_ns);
+    encode_close(json, ']');
 }
 
 /* Returns how many value sites ran. */
@@ -222,7 +228,7 @@ static size_t write_methods(const profile *source, FILE *out)
     encode_open(&writer.events, NULL, '[');
     for (size_t i = 0; i < source->methods.count; i++) {
         em_saved_method *method = profile_open(source, i);
-        add_details(&writer, method, i);
+        add_details(&writer, source, method, &source->methods.items[i], i);
         em_saved_method_close(method);
         if (writer.chunk.text.count >= CHUNK_BYTES || i + 1 == source->methods.count)
             write_chunk(&writer, i + 1);
@@ -240,19 +246,19 @@ void run_report(const request *asked, FILE *out)
     refuse_terminal(out, "a report");
     census all = {.sites = RANKING(site, 1)};
     profile source = profile_scan(read_inputs(asked->inputs, asked->input_count), (filter){0},
-                                  (visitor){census_visit, &all, EM_SAVED_VALUES});
+                                  (visitor){census_visit, &all, WANT_ALL});
     findings found = findings_of(&source, &all);
+    encoder facts = {0};
+    encode_open(&facts, NULL, '{');
+    encode_totals(&facts, &source, &all);
     profile_filter(&source, asked->filter);
     profile_rank(&source, by_time, asked->top);
 
     const char *head_end = strstr(report_html, "</head>");
     fprintf(out, "%.*s<style>\n%s</style>\n%s", (int)(head_end - report_html), report_html,
             report_css, head_end);
-    encoder facts = {0};
-    encode_open(&facts, NULL, '{');
     encode_count(&facts, "sites", write_methods(&source, out));
     encode_text(&facts, "title", inputs_text(asked));
-    encode_totals(&facts, &source, &all);
     encode_notices(&facts, asked, &source, &all);
     encode_findings(&facts, &source, &found);
     encode_close(&facts, '}');

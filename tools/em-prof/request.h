@@ -8,6 +8,7 @@
 typedef struct request {
     em_saved_input *inputs;
     size_t input_count;
+    size_t first_new; /* the inputs before --versus, or 0 */
     filter filter;
     size_t top; /* SIZE_MAX for all */
     bool json;

@@ -23,12 +23,32 @@ static void show_findings(sheet *page, const profile *source, census *all)
     findings_free(&found);
 }
 
+static void show_times(sheet *page, const profile *source, census *all)
+{
+    compile_totals made = census_compiles(all, source);
+    bool timed = source->time_ns > 0;
+    sheet_fact(page, "time_ns", "Time in methods", timed ? TIME(all->time_ns) : NONE);
+    sheet_fact(page, "waiting_ns", NULL, timed ? TIME(all->waiting_ns) : NONE);
+    sheet_fact(page, NULL, "Waiting",
+               all->waiting_ns
+                   ? TEXT(JOINED("up to ", time_text(all->waiting_ns),
+                                 " of that was in code that a compile was due to replace"))
+                   : NONE);
+    sheet_fact(page, "compiles", NULL, COUNT(made.compiles));
+    sheet_fact(page, "compile_ns", NULL, TIME(made.compile_ns));
+    sheet_fact(page, NULL, "Compiling",
+               TEXT(JOINED(time_text(made.compile_ns), " for ", count_text(made.compiles),
+                           made.compiles == 1 ? " compile" : " compiles",
+                           made.whole ? "" : " in the histories")));
+}
+
 static void show_totals(sheet *page, const request *asked, const profile *source, census *all)
 {
     size_t accesses = em_saved_access_count(source->saved);
     sheet_fact(page, "profile", "Profile", TEXT(inputs_text(asked)));
     sheet_fact(page, "runs", "Runs", COUNT(em_saved_runs(source->saved)));
     sheet_fact(page, "duration_ns", "Duration", TIME(em_saved_duration_ns(source->saved)));
+    show_times(page, source, all);
     sheet_fact(page, "method_count", NULL, COUNT(source->methods.count));
     sheet_fact(page, "ran", NULL, COUNT(all->ran));
     sheet_fact(page, "promoted", NULL, COUNT(all->promoted));
@@ -52,25 +72,29 @@ static void show_totals(sheet *page, const request *asked, const profile *source
 
 static void show_tiers(sheet *page, const request *asked, const profile *source, census *all)
 {
-    static const column columns[] = {{"tier", "TIER"},         {"methods", "ENDED HERE"},
+    static const column columns[] = {{"tier", "TIER"},         {"time_share", " SHARE"},
+                                     {"time_ns", "TIME"},      {"methods", "ENDED HERE"},
                                      {"share", " THEIR WORK"}, {"compiles", "COMPILES"},
                                      {"busy_ns", "BUSY"},      {"longest_wait_ns", "LONGEST WAIT"},
                                      {"failures", "FAILED"},   {"deopts", "DEOPTS"}};
     sheet_table(page, "tiers", "Tiers", columns, LENGTH(columns));
     for (uint32_t i = 0; i < EM_MAX_TIERS; i++) {
         tier_totals *tier = &all->tiers[i];
-        if (tier->methods || tier->compiles || tier->failures || tier->deopts)
-            SHEET_ROW(page, NUMBER(i), COUNT(tier->methods),
-                      BAR(share_of(tier->work, source->work)), count_if_any(asked, tier->compiles),
+        bool timed = source->time_ns > 0;
+        if (tier->methods || tier->time_ns || tier->compiles || tier->failures || tier->deopts)
+            SHEET_ROW(page, NUMBER(i), timed ? BAR((double)tier->time_ns / source->time_ns) : NONE,
+                      timed ? TIME(tier->time_ns) : NONE, COUNT(tier->methods),
+                      timed && !asked->json ? NONE : BAR(share_of(tier->work, source->work)),
+                      count_if_any(asked, tier->compiles),
                       time_if_any(asked, census_busy_ns(all, i, i)),
                       time_if_any(asked, tier->longest_wait_ns),
                       count_if_any(asked, tier->failures), count_if_any(asked, tier->deopts));
     }
 }
 
-static double by_work_while_waiting(const digest *method)
+static double by_time_while_waiting(const digest *method)
 {
-    return method->waiting ? by_work(method) + 1 : 0;
+    return method->waiting ? by_time(method) : 0;
 }
 
 /* Ranks a copy of the methods whose score is not 0. */
@@ -98,11 +122,11 @@ void run_summary(const request *asked, FILE *out)
     show_tiers(page, asked, &source, &all);
     show_troubled(page, asked, &source, by_setbacks, "setbacks",
                   "Failed or deoptimised most often");
-    show_troubled(page, asked, &source, by_work_while_waiting, "queued",
+    show_troubled(page, asked, &source, by_time_while_waiting, "queued",
                   "Hot, but still waiting for a compile at the end");
     profile_rank(&source, by_time, asked->top);
     show_methods(page, asked, &source, "methods", "Hottest methods");
-    show_values(page, "Sites most worth specialising", &all.sites, true);
+    show_values(page, &source, "Sites most worth specialising", &all.sites, true);
     if (all.classes[SITE_UNKNOWN])
         sheet_note(page, TONE_WARY,
                    formatted("No value is known at %s of the sites: their values died, or the "
@@ -110,10 +134,10 @@ void run_summary(const request *asked, FILE *out)
                              count_text(all.classes[SITE_UNKNOWN])));
     if (all.approximate)
         sheet_note(page, TONE_WARY, "Threads outnumbered the lanes, so counts may be low.");
-    if (all.promoted)
+    if (source.time_ns <= 0 && source.work > 0)
         sheet_note(page, TONE_DIM,
-                   "Only tiers with probes count, so promoted methods did more than is shown. For "
-                   "whole-run shares, save a run that stays instrumented (em-run --no-tier-up).");
+                   "This profile has no time, so shares are of the blocks that were counted. Slow "
+                   "blocks count no more than quick ones, and code without probes not at all.");
     sheet_close(page);
     census_free(&all);
     profile_free(&source);

@@ -32,7 +32,7 @@ static void take_piece(const char *piece, size_t length, void *context)
     job->length += length;
 }
 
-static const char *demangled(const char *name, bool with_parameters)
+static const char *demangled_symbol(const char *name, bool with_parameters)
 {
     demangling job;
     if (setjmp(job.too_long))
@@ -48,8 +48,18 @@ static const char *demangled(const char *name, bool with_parameters)
     return formatted("%.*s", (int)job.length, job.text);
 }
 #else
-#define demangled(name, with_parameters) (name)
+#define demangled_symbol(name, with_parameters) ((void)(with_parameters), (name))
 #endif
+
+/* A context is named HELPER@CALLER:KEY. */
+static const char *demangled(const char *name, bool with_parameters)
+{
+    const char *at = strchr(name, '@'), *colon = at ? strchr(at, ':') : NULL;
+    if (!colon || strchr(at + 1, '@'))
+        return demangled_symbol(name, with_parameters);
+    return JOINED(demangled_symbol(formatted("%.*s", (int)(at - name), name), false), "@",
+                  demangled_symbol(formatted("%.*s", (int)(colon - at - 1), at + 1), false), colon);
+}
 
 const char *full_name(const char *name)
 {

@@ -1,9 +1,16 @@
 /* The values command, and its table. */
 #include "prof.h"
+#include "site_notes.h"
 
-static void show_site(sheet *page, const site *at, bool name_method)
+static void remark(void *page, const char *text)
 {
-    enum { FEW = 4, SITE_COLUMN = 4 };
+    enum { SITE_COLUMN = 4 };
+    sheet_remark(page, SITE_COLUMN, text);
+}
+
+static void show_site(sheet *page, const profile *source, const site *at, bool name_method)
+{
+    enum { FEW = 4 };
     static const double worth_a_row = 0.01, worth_more_rows = 0.05;
     static const tone tones[] = {TONE_DIM, TONE_GOOD, TONE_WARY, TONE_BAD, TONE_DIM};
     double total = (double)at->total;
@@ -17,7 +24,11 @@ static void show_site(sheet *page, const site *at, bool name_method)
 
     for (size_t i = 0; i < shown + ((double)others >= worth_a_row * total); i++) {
         bool first = i == 0;
-        SHEET_ROW(page, first ? COUNT(at->gain) : NONE, first ? COUNT(at->total) : NONE,
+        SHEET_ROW(page,
+                  !first                ? NONE
+                  : source->time_ns > 0 ? TIME(at->saving_ns)
+                                        : COUNT(at->gain),
+                  first ? COUNT(at->total) : NONE,
                   first ? TONED(site_class_text(at->class), tones[at->class]) : NONE,
                   first && name_method ? TONED(short_name(at->method), TONE_BOLD) : NONE,
                   first ? TEXT(site_text(at)) : NONE,
@@ -26,36 +37,46 @@ static void show_site(sheet *page, const site *at, bool name_method)
                   : i < at->guards ? TONED(JOINED("* ", short_name(value_text(at, i))), TONE_BOLD)
                                    : TEXT(JOINED("  ", short_name(value_text(at, i)))));
     }
-    const char *source = source_line(place_of_site(at->name, at->file));
-    if (source)
-        sheet_remark(page, SITE_COLUMN, source);
+    const char *line = source_line(place_of_site(at->name, at->file));
+    if (line)
+        remark(page, line);
+    each_site_note(source, at, remark, page);
 }
 
-void show_values(sheet *page, const char *heading, ranking *sites, bool name_methods)
+size_t show_values(sheet *page, const profile *source, const char *heading, ranking *sites,
+                   bool name_methods)
 {
-    static const column columns[] = {{NULL, "GAIN"},   {NULL, "EVENTS"}, {NULL, "CLASS"},
-                                     {NULL, "METHOD"}, {NULL, "SITE"},   {NULL, " SHARE"},
-                                     {NULL, "  VALUE"}};
+    enum { HARDLY = 1000 }; /* so many times fewer events than the busiest site in the table */
+    static column columns[] = {{NULL, "GAIN"}, {NULL, "EVENTS"}, {NULL, "CLASS"},  {NULL, "METHOD"},
+                               {NULL, "SITE"}, {NULL, " SHARE"}, {NULL, "  VALUE"}};
+    columns[0].title = source->time_ns > 0 ? "SAVING" : "GAIN";
     sheet_table(page, "sites", heading, columns, LENGTH(columns));
-    size_t count = ranking_sort(sites);
+    size_t count = ranking_sort(sites), shown = 0;
+    uint64_t busiest = 0;
+    for (size_t i = 0; sites->limit != SIZE_MAX && i < count; i++)
+        busiest = emi_max(busiest, ((const site *)ranking_at(sites, i))->total);
     for (size_t i = 0; i < count; i++) {
         const site *at = ranking_at(sites, i);
+        if (at->total < busiest / HARDLY)
+            continue;
+        shown++;
         if (!sheet_is_json(page)) {
-            show_site(page, at, name_methods);
+            show_site(page, source, at, name_methods);
             continue;
         }
         encoder *json = sheet_json_row(page);
         encode_open(json, NULL, '{');
         encode_text(json, "method", at->method);
         encode_text(json, "module", at->module);
-        encode_site_members(json, at, true);
+        encode_site_members(json, source, at, true);
         encode_close(json, '}');
     }
+    return shown;
 }
 
 static void visit_sites(void *sites, const em_saved_method *method, const digest *totals)
 {
-    offer_sites(sites, method, totals->index);
+    offer_sites(sites, method, totals);
 }
 
 void run_values(const request *asked, FILE *out)
@@ -65,11 +86,14 @@ void run_values(const request *asked, FILE *out)
                                   (visitor){visit_sites, &sites, EM_SAVED_VALUES});
     sheet *page = sheet_open(out, asked->json);
     sheet_fact(page, "total", NULL, COUNT(sites.offered));
-    show_values(page, NULL, &sites, true);
+    size_t shown = show_values(page, &source, NULL, &sites, true);
     if (sites.offered)
-        sheet_note(page, TONE_DIM,
-                   "* is worth a guard. GAIN is the dispatches that those guards would save.");
-    note_rest(page, sites.order.count, sites.offered, "value sites that ran");
+        sheet_note(
+            page, TONE_DIM,
+            source.time_ns > 0
+                ? "* is worth a guard. SAVING is a rough guess at the time that such guards save."
+                : "* is worth a guard. GAIN is the dispatches that those guards would save.");
+    note_rest(page, shown, sites.offered, "value sites that ran");
     sheet_close(page);
     ranking_free(&sites);
     profile_free(&source);

@@ -12,9 +12,14 @@ const char *state_text(em_method_state state)
     return texts[state];
 }
 
-static const char *times_text(uint32_t count)
+const char *times_text(uint64_t count)
 {
-    return count == 1 ? "once" : count == 2 ? "twice" : formatted("%" PRIu32 " times", count);
+    return count == 1 ? "once" : count == 2 ? "twice" : JOINED(count_text(count), " times");
+}
+
+const char *precision_words(precision how)
+{
+    return how == COUNTS_ESTIMATED ? "about " : how == COUNTS_PARTIAL ? "at least " : "";
 }
 
 /* A count that has been passed was one counter's, and the total is of several. */
@@ -105,11 +110,40 @@ static const char *loop_text(const em_saved_method *method)
                      place ? "" : "site ", place ? place : number_text(event->site), event->tier);
 }
 
-const char *verdict_of(const em_saved_method *method)
+const char *recompiles_text(const em_saved_method *method, size_t *count)
 {
-    digest totals = digest_of(method, 0);
-    return formatted("It ended in tier %" PRIu32 "%s%s%s%s", method->tier,
-                     outcome_text(method, &totals), loop_text(method),
-                     setback_text(method, EM_HISTORY_FAILED, totals.failures),
-                     setback_text(method, EM_HISTORY_INVALIDATED, totals.deopts));
+    const em_history *last = NULL;
+    *count = 0;
+    for (size_t i = 0; i < method->history_count; i++)
+        if (is_recompile(method, &method->history[i]))
+            ++*count, last = &method->history[i];
+    return last ? JOINED("was recompiled ", times_text(*count), *count > 1 ? ", last" : "",
+                         " because ", reason_text(method, last), ".")
+                : NULL;
+}
+
+static const char *inliners_text(const digest *totals)
+{
+    enum { NAMED = 3 };
+    const char *list = "";
+    size_t count = 0;
+    FOR_ROWS (callers, totals, EM_SECTION_INLINERS)
+        if (count++ < NAMED)
+            list = JOINED(list, *list ? ", " : "", short_name(callers.row[0].text));
+    if (!count)
+        return "";
+    return JOINED("It was inlined into ", list,
+                  count > NAMED ? JOINED(" and ", count_text(count - NAMED), " more") : "",
+                  ", and ran as part of that code. ");
+}
+
+const char *verdict_of(const em_saved_method *method, const digest *totals)
+{
+    const char *inliners = inliners_text(totals), *again = recompiles_text(method, &(size_t){0});
+    bool absorbed = *inliners && method->state == EM_STATE_COUNTING;
+    return JOINED(inliners, *inliners ? "Its own code" : "It", " ended in tier ",
+                  number_text(method->tier), absorbed ? "." : outcome_text(method, totals),
+                  loop_text(method), again ? " It " : "", again ? again : "",
+                  setback_text(method, EM_HISTORY_FAILED, totals->failures),
+                  setback_text(method, EM_HISTORY_INVALIDATED, totals->deopts));
 }

@@ -45,7 +45,7 @@ function historyPart(method) {
     html("span", {class: "hint"}, "Only the first and last events were kept.");
   return tablePart(["History", cut], "history", method.history, 6, [
     ["At", event => timeText(event.at_ns), "number"],
-    ["Event", event => tag(event.event)],
+    ["Event", event => tag(event.recompile ? "recompiled" : event.event, event.event)],
     ["Tier", event => String(event.tier), "number"],
     ["Site", event => event.site !== null && String(event.site), "number"],
     ["Queued", event => timeIfAny(event.waited_ns), "number"],
@@ -75,7 +75,8 @@ function siteCard(site, picked) {
     site.source && html("p", {class: "name hint"}, site.source),
     site.values.map((each, i) =>
       bar(each.short ?? each.value, each.count, i < site.guards, each.low === each.high)),
-    site.unknown && bar("(others)", site.unknown, false, true));
+    site.unknown && bar("(others)", site.unknown, false, true),
+    site.notes.map(note => html("p", {class: "hint"}, note)));
 }
 
 function sitesPart(method, key) {
@@ -133,7 +134,7 @@ function showDetails(method, key, facts) {
     html("dl", {class: "facts"}, factList([
       ...facts.time_ns
         ? [["Share of time", shareText(shareOf(method.time_ns, facts.time_ns))],
-           ["Time", "≈" + timeText(method.time_ns)]]
+           ...method.times.map(each => ["In tier " + each.tier, "≈" + timeText(each.time_ns)])]
         : [["Share of work", shareText(shareOf(method.work, facts.work))]],
       ["Work", mark + countText(method.work)], ["Entries", mark + countText(method.entries)],
       ["Size", countText(method.size)], ["Tier", String(method.tier)]])),

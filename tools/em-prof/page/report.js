@@ -37,11 +37,12 @@ const views = {
     ].filter(column => !column.optional || methods.some(row => row[column.field])),
   },
   sites: {
-    rows: sites, all: facts.sites, usual: "gain",
+    rows: sites, all: facts.sites, usual: facts.time_ns ? "saving" : "gain",
     textsOf: row => [...views.methods.textsOf(methods[row.id]), row.value, row.site ?? ""],
     columns: [
       text("Site", "name", "1fr", row => nameCell(row.name, "#" + row.key)),
-      number("Gain", "gain", "52px", row => shortText(row.gain)),
+      facts.time_ns ? number("Saving", "saving", "70px", row => "≈" + timeText(row.saving))
+                    : number("Gain", "gain", "52px", row => shortText(row.gain)),
       number("Events", "total", "56px", row => shortText(row.total)),
       {title: "Class", field: "class", width: "96px", draw: row => tag(row.class)},
       number("Share", "share", "58px", row => shareText(row.share)),
@@ -192,10 +193,12 @@ function showHead() {
   const mark = facts.totals_partial ? "≥" : "";
   byId("facts").append(...factList([
     [facts.runs > 1 ? `Longest of ${countText(facts.runs)} runs` : "Run", timeText(facts.duration_ns)],
+    ...facts.tier_ns.flatMap((ns, tier) => ns ? [["In tier " + tier, "≈" + timeText(ns)]] : []),
+    ...facts.waiting_ns ? [["Waiting", "≤" + timeText(facts.waiting_ns)]] : [],
     ["Methods", countText(facts.methods)],
     ["Promoted", countText(facts.promoted)],
-    ["Compiles above tier 0", mark + countText(facts.compiles)],
-    ["Compilers busy", mark + timeText(facts.busy_ns)],
+    ["Compiles", mark + countText(facts.compiles)],
+    ["Compiling", mark + timeText(facts.compile_ns)],
     ["Failed", mark + countText(facts.failures)],
     ["Deoptimised", mark + countText(facts.deopts)]]));
   byId("findings").hidden = !facts.findings.length;

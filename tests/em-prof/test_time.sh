@@ -1,0 +1,89 @@
+#!/usr/bin/env bash
+# What em-prof makes of time, guards and contexts, on profiles from a fake clock: see sample.c.
+. tests/em-prof/setup.sh
+
+for scenario in faults held_up callers; do
+    sample $scenario $scenario.emprof || exit
+done
+for ms in 100 600 700 800 850 855 860 900 905 910 1000; do
+    sample timed $ms.emprof $ms || exit
+done
+
+time_comes_before_work() {
+    same "$(ask '[.methods[] | [.name, .share, .time_ns]][:2]' methods 900.emprof)" \
+        '[["chase",0.9,900000000],["fill",0.1,100000000]]'
+    same "$(ask '.methods[0].name' methods --sort work 900.emprof)" '"fill"'
+    same "$(ask '[.time_ns, .compile_ns, .tiers[].time_ns, .findings[0].method]' summary 900.emprof)" \
+        '[1000000000,4000000,901000000,99000000,"chase"]'
+    same "$(em-prof export --format json 900.emprof | jq -c '[.methods[].time_ns] | sort')" \
+        '[0,100000000,900000000]'
+    em-prof explain fill 900.emprof >out
+    has out '1.00 ms in tier 0, 99.0 ms in tier 1'
+}
+
+a_profile_without_time_says_so() {
+    same "$(ask '[.time_ns, .methods[0].name]' summary story.emprof)" '[null,"dispatch"]'
+    em-prof summary story.emprof >out
+    has out '60.0% of the counted work'
+    has out 'This profile has no time'
+    em-prof diff story.emprof 900.emprof >out
+    has out 'cannot say where'
+}
+
+the_summary_opens_with_each_fault_and_its_remedy() {
+    same "$(ask '[.findings[] | [.kind, .method, .share]]' summary faults.emprof)" \
+        '[["blocked","refused",0.4],["setbacks","fickle",0.3],["megamorphic","draw",0.2],["unpromoted","overlooked",0.1]]'
+    em-prof summary faults.emprof >out
+    same "$(head -n 1 out)" '1. refused takes 40.0% of the time, and cannot leave tier 0: inline assembly.'
+    has out 'Move what the compiler refuses'
+    same "$(ask '[.waiting_ns > 899e6, (.findings[] | .kind, .method)]' summary held_up.emprof)" \
+        '[true,"waiting","huge"]'
+}
+
+values_tell_of_guards_and_callers() {
+    same "$(ask '[.sites[:3][] | [.method, .key]]' values callers.emprof)" '[["main",0],["apply",2],["apply",0]]'
+    em-prof values callers.emprof >out
+    has out 'A guard was installed, and missed 3 times.'
+    has out 'monomorphic for each of the 2 calls that were profiled apart: add in apply@main:0, multiply in'
+    has out '5 of 6 value sites' # the one that ran once is left out
+    same "$(ask '.sites | length' values --top 0 callers.emprof)" 6
+}
+
+being_inlined_is_a_reason() {
+    same "$(ask '.methods[].verdict' explain apply callers.emprof)" \
+        '"It was inlined into main, and ran as part of that code. Its own code ended in tier 0."'
+}
+
+diff_says_which_was_faster_and_where() {
+    same "$(ask '[.verdict, (.times[] | .name, .verdict, .old_ns, .new_ns)]' diff 900.emprof 100.emprof)" \
+        '["faster","chase","faster",900000000,100000000]'
+    em-prof diff 100.emprof 900.emprof >out
+    has out 'The new profile is 4.90 times as slow: 1.00 s a run against 205 ms.'
+    same "$(ask '[.verdict, .times]' diff 900.emprof --weight 3 900.emprof)" '["noise",[]]'
+}
+
+diff_tells_a_change_from_noise() {
+    same "$(ask '[.verdict, .times]' diff 900.emprof 850.emprof)" '["noise",[]]'
+    # Steady runs show that so small a change is real, and unsteady ones that a larger one is not.
+    same "$(ask '[.verdict, .times[].name]' diff {900,905,910}.emprof --versus {850,855,860}.emprof)" \
+        '["faster","chase"]'
+    same "$(ask .verdict diff 900.emprof 700.emprof)" '"faster"'
+    same "$(ask '[.verdict, .times]' diff {800,900,1000}.emprof --versus {600,700,800}.emprof)" '["noise",[]]'
+    refused 2 'two profiles' diff 900.emprof 100.emprof --versus
+}
+
+pprof_has_time() {
+    need go
+    em-prof export --format pprof -o profile.pb.gz 900.emprof
+    HOME=$scratch go tool pprof -top profile.pb.gz >out
+    has out 'Type: time'
+    grep -E '^ +900ms 90.00% .* chase$' out
+}
+
+for name in time_comes_before_work a_profile_without_time_says_so \
+    the_summary_opens_with_each_fault_and_its_remedy values_tell_of_guards_and_callers \
+    being_inlined_is_a_reason diff_says_which_was_faster_and_where diff_tells_a_change_from_noise \
+    pprof_has_time; do
+    check "${name//_/ }" $name
+done
+finish
