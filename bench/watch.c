@@ -86,25 +86,25 @@ static const code *promoted(uint64_t value, em_lane lane)
 }
 
 /* The calls are independent of each other, so that the probes have no latency to hide behind. */
-#define CALLING_LOOP(name, polls, marks)                                                  \
-    __attribute__((noinline)) static uint64_t name##_callee(uint64_t x, em_counter *poll, \
-                                                            em_lane lane)                 \
-    {                                                                                     \
-        if ((polls) && em_poll(poll, lane) != EM_POLL_GO_ON)                              \
-            return interpret(x, 1, lane);                                                 \
-        if (marks)                                                                        \
-            em_set_running(running, lane, poll);                                          \
-        return mix(x);                                                                    \
-    }                                                                                     \
-    static double name(em_counter *poll, em_lane lane)                                    \
-    {                                                                                     \
-        double begun_ns = bench_now_ns();                                                 \
-        for (uint64_t i = 0; i < CALLS; i++) {                                            \
-            name##_callee(i, poll, lane);                                                 \
-            if (marks)                                                                    \
-                em_set_running(running, lane, poll);                                      \
-        }                                                                                 \
-        return (bench_now_ns() - begun_ns) / CALLS;                                       \
+#define CALLING_LOOP(name, polls, marks)                                                      \
+    __attribute__((noinline, aligned(64))) static uint64_t name##_callee(                     \
+        uint64_t x, em_counter *poll, em_lane lane)                                           \
+    {                                                                                         \
+        if ((polls) && em_poll(poll, lane) != EM_POLL_GO_ON)                                  \
+            return interpret(x, 1, lane);                                                     \
+        if (marks)                                                                            \
+            em_set_running(running, lane, poll);                                              \
+        return mix(x);                                                                        \
+    }                                                                                         \
+    __attribute__((noinline, aligned(64))) static double name(em_counter *poll, em_lane lane) \
+    {                                                                                         \
+        double begun_ns = bench_now_ns();                                                     \
+        for (uint64_t i = 0; i < CALLS; i++) {                                                \
+            name##_callee(i, poll, lane);                                                     \
+            if (marks)                                                                        \
+                em_set_running(running, lane, poll);                                          \
+        }                                                                                     \
+        return (bench_now_ns() - begun_ns) / CALLS;                                           \
     }
 
 CALLING_LOOP(unwatched, false, false)

@@ -70,13 +70,14 @@ static double bursts_cost_ns(const emi_watch *watch, double pass_rate)
 
 double emi_burst_rate_locked(const emi_watch *watch, double pass_rate)
 {
-    enum { MOST_PER_SECOND = 1000, TRIAL_BOOST = 4, MOST_FALSE_ALARMS = 2 };
+    enum { MOST_FALSE_ALARMS = 2 };
+    static const double most_per_second = 1000, trial_boost = 4;
     const emi_drift *drift = &watch->drift;
     double budget = emi_setting_locked(emi_manager_of(watch->method), EMI_SET_WATCH_BUDGET);
     if (drift->on_trial && drift->level + drift->false_alarms <= MOST_FALSE_ALARMS)
-        budget *= TRIAL_BOOST;
+        budget *= trial_boost;
     double rate = budget * watch->time_share * 1e9 / bursts_cost_ns(watch, pass_rate);
-    return fmin(fmax(rate, watch->lent_rate), MOST_PER_SECOND);
+    return fmin(fmax(rate, watch->lent_rate), most_per_second);
 }
 
 void emi_bursts_pace_locked(emi_watch *watch, double pass_rate)

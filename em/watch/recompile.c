@@ -113,7 +113,8 @@ static void recompile_stress_locked(emi_watched_code *code)
  * half a trial, so that many callees that change in turn cannot each cost a compile. */
 void emi_recompile_review_locked(emi_watched_code *code, double ran_ns, uint64_t now_ns)
 {
-    enum { HORIZON = 4, MOST_DOUBLINGS = 20 };
+    enum { MOST_DOUBLINGS = 20 };
+    static const double horizon = 4;
     emi_watch *watch = code->watch;
     const emi_version *version = code->version;
     if (emi_is_stressed_locked(emi_manager_of(watch->method)))
@@ -121,7 +122,7 @@ void emi_recompile_review_locked(emi_watched_code *code, double ran_ns, uint64_t
     recompile_notice_changes_locked(code);
     code->lost_ns += code->loss * ran_ns;
     uint64_t trial_ns = emi_drift_trial_ns_locked(watch), age_ns = now_ns - version->installed_ns;
-    if (code->loss <= 0 || HORIZON * code->lost_ns < (double)code->compile_ns ||
+    if (code->loss <= 0 || horizon * code->lost_ns < (double)code->compile_ns ||
         age_ns < trial_ns / 2 || now_ns < code->next_try_ns ||
         !emi_recompile_request_locked(code, version->site, code->cause))
         return;

@@ -84,7 +84,7 @@ static uint64_t review_code_locked(emi_watched_code *code)
 static void review_time_locked(const emi_watcher *watcher, emi_watch *watch, double elapsed_ns,
                                size_t active)
 {
-    static const double memory_ns = 4.0 * EMI_REVIEW_NS, least_share = 0.01;
+    static const double memory_ns = 4 * (double)EMI_REVIEW_NS, least_share = 0.01;
     uint64_t time_ns = emi_time_locked(watch->method, EM_TIER_NONE, EM_VERSION_ALL).ns;
     double share = watcher->sampled_ns || time_ns ? (double)(time_ns - watch->time_ns) / elapsed_ns
                                                   : 1 / (double)active;
@@ -100,7 +100,7 @@ static bool review_method_locked(emi_watcher *watcher, emi_watch *watch, uint64_
 {
     enum { IDLE_NS = 10 * EMI_REVIEW_NS };
     bool fresh = !watch->reviewed_ns; /* it has just woken, so its counts are of an unknown time */
-    double elapsed_ns = fresh ? EMI_REVIEW_NS : (double)emi_max(now_ns - watch->reviewed_ns, 1);
+    double elapsed_ns = (double)(fresh ? EMI_REVIEW_NS : emi_max(now_ns - watch->reviewed_ns, 1));
     uint64_t passes = 0;
     bool ran = false;
     watch->reviewed_ns = emi_max(now_ns, 1);

@@ -106,14 +106,14 @@ void emi_window_account_locked(emi_watch *watch)
  * polls of its own sees few calls but these, and needs a share of the budget to sample them. */
 static void window_lend_locked(const emi_watch *watch, uint64_t bursts, uint64_t now_ns)
 {
-    enum { CALLEES_AT_FULL_RATE = 4 };
+    static const double callees_at_full_rate = 4;
     double seconds = (double)emi_max(now_ns - watch->opened_ns, 1) / 1e9;
     for (const emi_watched_code *code = watch->codes; code; code = code->next) {
         for (size_t i = 1; code->passes && i < code->copy_count; i++) {
             emi_watch *callee = emi_copy_watch_locked(code, i);
             if (!callee || callee == watch)
                 continue;
-            double part = fmin(1, CALLEES_AT_FULL_RATE / (double)(code->copy_count - 1));
+            double part = fmin(1, callees_at_full_rate / (double)(code->copy_count - 1));
             if (callee->lent_ns != now_ns) /* once, however many copies of it there are */
                 callee->lent_samples += bursts;
             callee->lent_ns = now_ns;
