@@ -27,6 +27,8 @@ static void expect_refusal(size_t size, const char *cause)
     cr_assert(strstr(em_last_error(), saved_path("bad")));
     cr_assert(strstr(em_last_error(), cause), "%s, not %s", em_last_error(), cause);
     cr_assert_eq(em_saved_decode(NULL, file.bytes, size, &saved), status);
+    if (!strstr(cause, "malformed: method"))
+        cr_assert_eq(em_saved_view(NULL, file.bytes, size, &saved), status);
 }
 
 Test(saved_file, version_1_reads_as_it_was_written)
@@ -86,6 +88,47 @@ Test(saved_file, wrong_record_is_refused_even_with_the_right_checksum)
     uint32_t crc = emi_crc32(0, file.bytes + 24, file.size - 24);
     memcpy(file.bytes + 12, &crc, sizeof crc);
     expect_refusal(file.size, "malformed: method 0");
+
+    /* A view finds the damage only if it is asked for that part of that record. */
+    em_saved *view;
+    em_saved_method *method;
+    CHECK_OK(em_saved_view(NULL, file.bytes, file.size, &view));
+    cr_assert(em_saved_method_open(view, 0, &method) == EM_ERR_FORMAT && !method);
+    CHECK_OK(em_saved_method_open_some(view, 0, EM_SAVED_EDGES, &method));
+    em_saved_method_close(method);
+    em_saved_destroy(view);
+}
+
+Test(saved_file, a_record_opens_with_only_what_is_wanted)
+{
+    em_saved *view;
+    CHECK_OK(em_saved_view(NULL, file.bytes, file.size, &view));
+    for (unsigned wanted = 0; wanted <= (EM_SAVED_EDGES | EM_SAVED_VALUES); wanted++) {
+        em_saved_method *hot;
+        CHECK_OK(em_saved_method_open_some(view, 0, wanted, &hot));
+        cr_assert(em_snapshot_entries(hot->snapshot) == 1000 && hot->history_count == 1);
+        cr_assert_eq(em_snapshot_blocks(hot->snapshot, NULL)->count, 1000);
+        cr_assert_eq(!em_snapshot_edge(hot->snapshot, SAVED_RIGHT_OUT), !(wanted & EM_SAVED_EDGES));
+        cr_assert_eq(!em_snapshot_value(hot->snapshot, SAVED_CALL), !(wanted & EM_SAVED_VALUES));
+        em_saved_method_close(hot);
+    }
+    em_saved_destroy(view);
+}
+
+static void note_progress(void *latest, double done)
+{
+    cr_assert(done >= *(double *)latest && done <= 1);
+    *(double *)latest = done;
+}
+
+Test(saved_file, a_merge_tells_how_far_it_has_got)
+{
+    const em_saved_input inputs[] = {{FIXTURE, 1}, {FIXTURE, 2}};
+    double latest = 0;
+    em_saved *sum;
+    CHECK_OK(em_saved_merge_with_progress(NULL, inputs, 2, note_progress, &latest, &sum));
+    cr_assert(latest >= 0.5 && em_saved_runs(sum) == 3);
+    em_saved_destroy(sum);
 }
 
 Test(saved_file, is_read_from_a_pipe)

@@ -262,6 +262,10 @@ static void step_save(void)
     CHECK_OK(em_manager_save(manager, "step.emprof"));
     CHECK_OK(em_saved_merge(&allocator, &(em_saved_input){"step.emprof", 2}, 1, &saved));
     em_saved_destroy(saved);
+    CHECK_OK(em_saved_merge_with_progress(&allocator, NULL, 0, NULL, NULL, &saved));
+    CHECK_EQ(em_saved_method_open_some(saved, 0, EM_SAVED_VALUES, &record), EM_ERR_ARGUMENT);
+    em_saved_destroy(saved);
+    CHECK_EQ(em_saved_view(&allocator, "damaged", 7, &saved), EM_ERR_FORMAT);
     CHECK_EQ(em_saved_decode(&allocator, "damaged", 7, &saved), EM_ERR_FORMAT);
     CHECK_OK(em_saved_capture(manager, &saved));
     CHECK_OK(em_saved_write(saved, "copy.emprof"));

@@ -11,6 +11,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* A view's records are checked as they are opened, and a failure must name the file. */
+typedef struct viewed_file {
+    const em_saved *saved;
+    const char *path;
+} viewed_file;
+
+static VECTOR(viewed_file) viewed;
+
 /* The mapping lasts as long as the program. NULL for what cannot be mapped, such as a pipe. */
 static const void *map_file(const char *path, size_t *size)
 {
@@ -50,13 +58,18 @@ em_saved *read_inputs(const em_saved_input *inputs, size_t count)
         require(em_saved_read(NULL, inputs->path, &saved));
     else if (em_saved_view(NULL, bytes, size, &saved) != EM_OK)
         fail("%s: %s", inputs->path, em_last_error());
+    PUSH(viewed, (viewed_file){saved, inputs->path});
     return saved;
 }
 
 em_saved_method *open_record(const em_saved *saved, size_t index, unsigned wanted)
 {
     em_saved_method *method;
-    require(em_saved_method_open_some(saved, index, wanted, &method));
+    em_status status = em_saved_method_open_some(saved, index, wanted, &method);
+    for (size_t i = viewed.count; status == EM_ERR_FORMAT && i-- > 0;)
+        if (viewed.items[i].saved == saved)
+            fail("%s: %s", viewed.items[i].path, em_last_error());
+    require(status);
     return method;
 }
 
