@@ -104,7 +104,7 @@ static const code *promoted(uint64_t value, em_lane lane)
             if (marks)                                                                        \
                 em_set_running(running, lane, poll);                                          \
         }                                                                                     \
-        return (bench_now_ns() - begun_ns) / CALLS;                                           \
+        return (bench_now_ns() - begun_ns) / (double)CALLS;                                   \
     }
 
 CALLING_LOOP(unwatched, false, false)

@@ -188,7 +188,7 @@ Test(watch, bursts_keep_to_the_budget_and_never_ask_for_a_loop_entry)
     f->bursts = 0;
     run(f, call, 8000);
     /* A burst is taken to cost 3 us, and twice the 2 us of its call. */
-    double share = (double)f->bursts * 7000 / (8000.0 * MS);
+    double share = (double)f->bursts * 7000 / (8000 * (double)MS);
     cr_assert(share > 0.001 && share < 0.0022, "%g", share);
     cr_assert_eq(f->compiles, 1);
 

@@ -63,7 +63,7 @@ static inline bool chance(double share)
 static inline double share_taken(const em_snapshot *profile)
 {
     double taken = (double)em_snapshot_edge(profile, TAKEN)->count;
-    return taken ? taken / (taken + (double)em_snapshot_edge(profile, NOT_TAKEN)->count) : 0;
+    return taken > 0 ? taken / (taken + (double)em_snapshot_edge(profile, NOT_TAKEN)->count) : 0;
 }
 
 static inline bool add_guard(em_job *job, code *made)
@@ -172,7 +172,7 @@ static inline code *take_edge(function *f, const code *running, uint32_t edge)
 static inline void use_value(function *f, const code *running)
 {
     uint64_t value = f->does.value;
-    if (f->does.other_values && chance(f->does.other_values))
+    if (f->does.other_values > 0 && chance(f->does.other_values))
         value = 1000 + emi_random_below(&host.random, 100);
     if (!running)
         em_record(em_profile_value_site(f->values, VALUE_SITE), em_lane_current(), value);
