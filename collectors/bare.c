@@ -76,8 +76,10 @@ size_t emi_bare_sample(const emi_bare *bare, emi_thread_clocks *clocks,
         uint64_t word = emi_peek(emi_in_lane((emi_cell *)bare->counter, lane));
         uint64_t *last_ns = &clocks->cpu_ns[lane - EMI_FIRST_PRIVATE_LANE];
         uint64_t now_ns = emi_lane_cpu_ns(lane);
-        if (*last_ns && now_ns > *last_ns)
-            report(context, word, now_ns - *last_ns);
+        if (*last_ns && now_ns > *last_ns) {
+            uint64_t own = emi_lane_running(lane);
+            report(context, own ? own : word, now_ns - *last_ns);
+        }
         *last_ns = now_ns;
         threads++;
     }

@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -16,6 +17,7 @@
 #include <unistd.h>
 
 _Thread_local em_lane emi_lane_word;
+_Thread_local uint64_t emi_running_word;
 
 /* In one word, so that no lane is claimed just as it is given up. */
 typedef struct lane_extent {
@@ -29,6 +31,9 @@ static struct {
         held[EMI_LANE_WORDS]; /* their order hands a lane's counts to its next thread */
     _Atomic uint64_t releases, released_at[EMI_LANES];
     _Atomic clockid_t clocks[EMI_LANES]; /* of the holders' CPU time; 0 if unknown */
+    const uint64_t
+        *_Atomic running[EMI_LANES]; /* the holders' words, which go with their threads */
+    _Atomic pid_t reader;            /* the process in which one of those is being read, or 0 */
     atomic_uint overflows;
     pthread_key_t exit_key;
     atomic_bool has_exit_key;
@@ -42,6 +47,9 @@ static size_t own_lane(void)
 static void release_lane(size_t lane)
 {
     lane_table.clocks[lane] = 0;
+    lane_table.running[lane] = NULL;
+    while (lane_table.reader && lane_table.reader == getpid())
+        sched_yield();
     lane_table.released_at[lane] = UINT64_MAX; /* for whoever reads between the next two steps */
     lane_table.released_at[lane] = ++lane_table.releases;
     lane_table.held[lane / 64] &= ~emi_lane_bit(lane);
@@ -142,6 +150,7 @@ static bool claim_private_lane(void)
             if (!(before & emi_lane_bit(lane))) {
                 emi_lane_word = (em_lane)(lane * EMI_LANE_STRIDE);
                 note_own_clock();
+                lane_table.running[lane] = &emi_running_word;
                 return true;
             }
             taken |= before;
@@ -221,6 +230,18 @@ uint64_t emi_lane_cpu_ns(size_t lane)
     if (!clock || clock_gettime(clock, &used) != 0)
         return 0;
     return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
+}
+
+/* A thread that exits clears its pointer, and then waits for the reader. */
+uint64_t emi_lane_running(size_t lane)
+{
+    pid_t process = getpid();
+    if (atomic_exchange(&lane_table.reader, process) == process)
+        return 0;
+    const uint64_t *word = lane_table.running[lane];
+    uint64_t running = word ? __atomic_load_n(word, __ATOMIC_RELAXED) : 0;
+    lane_table.reader = 0;
+    return running;
 }
 
 void emi_lanes_after_fork(void)

@@ -50,6 +50,7 @@ static inline bool emi_lane_is_private(em_lane lane)
 }
 
 extern _Thread_local em_lane emi_lane_word;
+extern _Thread_local uint64_t emi_running_word; /* see em_running_word_offset() */
 
 /* Defined beside em_lane_word_offset(), so its address is NULL unless that has been linked. */
 extern const bool emi_lane_word_linked __attribute__((weak, visibility("hidden")));
@@ -84,6 +85,9 @@ uint64_t emi_lane_released_at(size_t lane);
 
 /* The CPU time of the thread that holds `lane`, or 0 if there is no telling. */
 uint64_t emi_lane_cpu_ns(size_t lane);
+
+/* The running word of the thread that holds `lane`, or 0 if there is no telling. */
+uint64_t emi_lane_running(size_t lane);
 
 /* In a forked child: frees the lanes of the threads that did not come along. */
 void emi_lanes_after_fork(void);

@@ -77,6 +77,14 @@ EM_INLINE void em_set_running(em_counter *running, em_lane lane, const void *wha
     __atomic_store_n(EM_AT(const void *, running, lane), what, __ATOMIC_RELAXED);
 }
 
+/* Gives the offset, the same in every thread, from the thread pointer to a word of the thread's own
+ * that is sampled in place of its running word once it is not NULL. Generated code can set it with
+ * one instruction. All managers share it, so store only addresses of registered code there.
+ * Owner:   the thread.
+ * Threads: any.
+ * Errors:  none. */
+EM_API intptr_t em_running_word_offset(void);
+
 /* Adds CPU time that the host measured itself, and the calls that it covers, or 0 if unknown.
  * Owner:   unchanged.
  * Threads: any.

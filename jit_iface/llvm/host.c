@@ -7,6 +7,7 @@
 #include "jit_iface/llvm/watch/versions.h"
 
 #include <em/sampling.h>
+#include <em/watch.h>
 
 #include <dlfcn.h>
 #include <math.h>
@@ -99,6 +100,8 @@ static const em_setting settings[] = {
     {"llvm.outline", EM_SETTING_SWITCH, "on", 0, 0,
      "Leave cold code out of optimised code, to be compiled if it is ever reached."},
     {"llvm.osr", EM_SETTING_SWITCH, "on", 0, 0, "Move running loops into optimised code."},
+    {"llvm.watch", EM_SETTING_SWITCH, "on", 0, 0,
+     "Give optimised code polls, to go on profiling it, and measure each function's time."},
     {"llvm.foresight", EM_SETTING_SWITCH, "on", 0, 0,
      "Use a spare core to compile likely callees before their first call."},
 };
@@ -108,6 +111,7 @@ void emi_host_read_options(em_llvm *engine)
     em_manager *manager = engine->manager;
     em_observer *observer = em_manager_observer(manager);
     bool promotes = em_settings_number(manager, "tier.max") != 0;
+    bool watches = em_settings_number(manager, "llvm.watch") != 0;
     unsigned spare_cores = engine->options.spare_cores;
     engine->options = (emi_options){
         .edges = em_settings_number(manager, "llvm.use_edges") != 0,
@@ -116,6 +120,8 @@ void emi_host_read_options(em_llvm *engine)
         .contexts = em_settings_number(manager, "llvm.contexts") != 0,
         .outlining = em_settings_number(manager, "llvm.outline") != 0,
         .osr = promotes && em_settings_number(manager, "llvm.osr") != 0,
+        .polls = watches && promotes,
+        .timing = watches && em_manager_running(manager),
         .spare_cores = spare_cores,
         .predicting = spare_cores && em_settings_number(manager, "llvm.foresight") != 0,
         .verify = em_settings_number(manager, "stress") != 0,

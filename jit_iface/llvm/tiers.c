@@ -1,9 +1,9 @@
 #include "jit_iface/llvm/tiers.h"
 
-#include "base/os.h"
 #include "jit_iface/llvm/baseline/baseline.h"
 #include "jit_iface/llvm/baseline/predict.h"
 #include "jit_iface/llvm/cache/units.h"
+#include "jit_iface/llvm/ir/running.h"
 #include "jit_iface/llvm/link/link.h"
 #include "jit_iface/llvm/optimize/optimize.h"
 #include "jit_iface/llvm/optimize/passes.h"
@@ -128,6 +128,7 @@ static void compile_baseline_batch(emi_compiler *compiler, void *context)
         if (jobs->guessing && i + 1 == jobs->count && size < FULL_BASELINE_BATCH)
             take_likely(compiler->engine, jobs);
     }
+    emi_mark_running(&unit);
     emi_verify(compiler);
     link_batch(&unit, jobs);
 }
@@ -166,7 +167,6 @@ void emi_serve_first_call(emi_task *task)
     em_llvm *engine = routine->symbol->module->engine;
     if (atomic_load(&routine->runnable))
         return;
-    routine->reached_ns = emi_now_ns();
     em_status status = routine->method ? EM_OK : emi_routine_register(routine);
     void *code = NULL;
     baseline_failure[0] = '\0';
@@ -200,6 +200,12 @@ static void run_host_passes(const emi_unit *unit)
     emi_verify_always(unit->compiler);
 }
 
+/* It gets a unit of its own, which is freed once frames have left it. */
+static bool is_loop_entry(const em_job *job)
+{
+    return em_job_site(job) != EM_SITE_NONE;
+}
+
 static void compile_optimized_batch(emi_compiler *compiler, void *context)
 {
     batch *jobs = context;
@@ -208,10 +214,12 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
     uint32_t size = 0;
     for (size_t i = 0; i < jobs->count; i++) {
         size += emi_emit_optimized(&unit, jobs->jobs[i]);
-        em_job *next = size < FULL_OPTIMIZED_BATCH && has_room(jobs)
-                           ? em_job_take_next(compiler->engine->jits[EMI_OPTIMIZED])
-                           : NULL;
-        if (next && em_method_module(em_job_method(next)) != unit.owner->methods)
+        em_job *next =
+            size < FULL_OPTIMIZED_BATCH && has_room(jobs) && !is_loop_entry(jobs->jobs[i])
+                ? em_job_take_next(compiler->engine->jits[EMI_OPTIMIZED])
+                : NULL;
+        if (next &&
+            (is_loop_entry(next) || em_method_module(em_job_method(next)) != unit.owner->methods))
             em_job_put_back(next);
         else if (next)
             jobs->jobs[jobs->count++] = next;
@@ -221,8 +229,11 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
     run_host_passes(&unit);
     emi_watching_prepare(&unit);
     link_batch(&unit, jobs);
-    emi_watching_begin(&unit);
-    emi_units_add(&unit);
+    emi_watching_link(&unit);
+    for (size_t i = 0; i < jobs->count; i++)
+        jobs->codes[i] = emi_watching_begin(&unit.products.items[i], jobs->jobs[i]);
+    if (!is_loop_entry(jobs->jobs[0]))
+        emi_units_add(&unit);
 }
 
 void *emi_compile_optimized(void *context, em_job *job)
@@ -231,10 +242,8 @@ void *emi_compile_optimized(void *context, em_job *job)
     emi_routine *routine = emi_loaded_routine_of(context, em_job_method(job));
     if (!routine)
         return em_job_fail(job, EM_FAILURE_PASSING, "its module is unloaded");
-    if (routine->offered) {
-        routine->offered_version = em_job_version(job);
-        return routine->offered;
-    }
+    if (routine->offered)
+        return emi_watching_begin(routine->offered, job);
     batch jobs = {.jobs = {job}, .count = 1};
     return run_batch(context, EMI_OPTIMIZED, compile_optimized_batch, &jobs);
 }

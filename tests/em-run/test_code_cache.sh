@@ -49,14 +49,14 @@ the_first_call_runs_optimised_code() {
 a_cached_guard_that_keeps_missing_is_replaced() {
     train
     same "$(tiered --log --load p.emp promotion.bc 2>log)" "apply/1 apply/1 flip/0 apply/1 right"
-    has log '^em: invalidate apply tier=1 .*: a guard keeps missing$'
+    has log '^em: compile apply tier=1 .*: .* went from [0-9]+% to [0-9]+%$'
 }
 
 cold_code_of_a_cached_function_is_compiled_and_taken_back_in() {
     tiered --save p.emp phases.bc unchanging
     same "$(tiered --log --load p.emp phases.bc 2>log)" "step/1 region step/1"
     has log '^em: cache: restored'
-    has log '^em: invalidate step tier=1 .*: its cold code got hot$'
+    has log '^em: compile step tier=1 .*: edge [0-9]+ went from [0-9]+% to [0-9]+%$'
 }
 
 the_code_follows_the_profile_and_not_its_name() {

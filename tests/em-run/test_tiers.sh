@@ -7,7 +7,7 @@ bitcode promotion && bitcode long_loop && bitcode counted -g || exit
 
 a_hot_target_is_inlined_and_so_is_the_one_that_takes_over() {
     same "$(tiered --log promotion.bc 2>log)" "add/0 apply/1 flip/0 apply/1 right"
-    has log '^em: invalidate apply tier=1 .*: a guard keeps missing$'
+    has log '^em: compile apply tier=1 .*: .* went from [0-9]+% to [0-9]+%$'
 }
 
 without_the_value_profile_it_is_not() {
@@ -23,7 +23,7 @@ a_loop_that_is_entered_once_moves_up() {
 cold_code_that_gets_hot_is_taken_back_in() {
     bitcode phases
     same "$(tiered --log phases.bc 2>log)" "step/1 region step/1"
-    has log '^em: invalidate step tier=1 .*: its cold code got hot$'
+    has log '^em: compile step tier=1 .*: edge [0-9]+ went from [0-9]+% to [0-9]+%$'
 }
 
 a_trivial_function_is_part_of_its_caller() {

@@ -80,13 +80,14 @@ static void log_compile(void *state, const em_event *event)
     bool done = event->kind == EM_EVENT_COMPILE_DONE;
     if (!done && compile->status == EM_ERR_STATE)
         return; /* it was only cancelled */
+    const char *reason = compile->reason && (!done || compile->tier) ? compile->reason : "";
     char loop[32] = "";
     if (compile->osr)
         snprintf(loop, sizeof loop, " osr=%" PRIu64, compile->site);
     say("em", "%s %s tier=%u%s at=%.4f took=%.4f%s%s", done ? "compile" : "failed",
         em_method_name(compile->method), compile->tier, loop,
         (double)(compile->time_ns - started_ns) / 1e9, (double)compile->compile_ns / 1e9,
-        done ? "" : ": ", done || !compile->reason ? "" : compile->reason);
+        *reason ? ": " : "", reason);
 }
 
 static void log_deoptimization(void *state, const em_event *event)

@@ -60,11 +60,19 @@ static bool add_build(llvm_blake3_hasher *hasher, const void *inside)
 static void add_settings(llvm_blake3_hasher *hasher, const em_llvm_module *module)
 {
     const emi_options *options = &module->engine->options;
-    const bool switches[] = {options->edges,          options->values,
-                             options->inlining,       options->contexts,
-                             options->outlining,      options->exact_entries,
-                             options->verify,         options->lines && module->has_debug_info,
-                             options->frame_pointers, module->image->tls_from_thread != 0};
+    const bool switches[] = {options->edges,
+                             options->values,
+                             options->osr,
+                             options->polls,
+                             options->timing,
+                             options->inlining,
+                             options->contexts,
+                             options->outlining,
+                             options->exact_entries,
+                             options->verify,
+                             options->lines && module->has_debug_info,
+                             options->frame_pointers,
+                             module->image->tls_from_thread != 0};
     add(hasher, switches, sizeof switches);
     const char *filter = em_settings_text(module->engine->manager, "tier.filter");
     add(hasher, filter, strlen(filter));

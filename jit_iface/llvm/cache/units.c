@@ -4,12 +4,13 @@
 #include "jit_iface/llvm/ir/context.h"
 #include "jit_iface/llvm/ir/region.h"
 #include "jit_iface/llvm/link/link.h"
-#include "jit_iface/llvm/optimize/guards.h"
 #include "jit_iface/llvm/optimize/watching.h"
 
 #include <utlist.h>
 
-typedef enum symbol_kind { GLOBAL, REGION, WATCH } symbol_kind;
+typedef enum symbol_kind { GLOBAL, REGION } symbol_kind;
+
+static const double share_scale = 1 << 20;
 
 typedef struct emi_cached_unit {
     struct emi_cached_unit *prev, *next; /* engine->lock; the rest is immutable */
@@ -45,9 +46,16 @@ static void pack_product(emi_packer *out, const emi_product *product)
 {
     pack_routine(out, product->routine);
     emi_pack_number(out, em_method_size(product->routine->method));
-    emi_pack_number(out, product->regions.count);
-    for (uint32_t i = 0; i < product->regions.count; i++)
-        pack_routine(out, product->regions.items[i]);
+    emi_pack_number(out, product->declarations.count);
+    for (uint32_t i = 0; i < product->declarations.count; i++) {
+        const emi_declaration *each = &product->declarations.items[i];
+        emi_pack_number(out, each->kind);
+        pack_routine(out, each->routine);
+        emi_pack_number(out, each->copy);
+        emi_pack_number(out, each->block);
+        emi_pack_number(out, each->site);
+        emi_pack_number(out, (uint64_t)(each->share * share_scale));
+    }
 }
 
 static void pack_symbol(emi_packer *out, const emi_symbol *symbol)
@@ -55,14 +63,9 @@ static void pack_symbol(emi_packer *out, const emi_symbol *symbol)
     if (symbol->index != EMI_NONE) {
         emi_pack_number(out, GLOBAL);
         emi_pack_number(out, symbol->index);
-    } else if (symbol->routine) {
+    } else {
         emi_pack_number(out, REGION);
         pack_routine(out, symbol->routine);
-    } else {
-        emi_pack_number(out, WATCH);
-        pack_routine(out, symbol->watch->root);
-        pack_routine(out, symbol->watch->owner);
-        emi_pack_number(out, symbol->watch->site);
     }
 }
 
@@ -182,9 +185,13 @@ static void unpack_product(emi_unit *unit, emi_span *in, bool in_use)
     if (in_use)
         em_method_set_body(product.routine->method, size, 0);
     for (size_t left = emi_unpack_length(in); left; left--) {
-        emi_routine *region = unpack_routine(unit, in);
-        if (in_use)
-            emi_append(unit->pool, &product.regions, region);
+        emi_declaration each = {.kind = (enum emi_declaration_kind)emi_unpack_32(in)};
+        each.routine = unpack_routine(unit, in);
+        each.copy = emi_unpack_32(in);
+        each.block = emi_unpack_32(in);
+        each.site = emi_unpack_32(in);
+        each.share = (double)emi_unpack_number(in) / share_scale;
+        emi_append(unit->pool, &product.declarations, each);
     }
     emi_append(unit->pool, &unit->products, product);
 }
@@ -194,11 +201,7 @@ static emi_symbol *unpack_symbol(const emi_unit *unit, emi_span *in)
     uint64_t kind = emi_unpack_number(in);
     if (kind == GLOBAL)
         return &unit->owner->symbols[emi_unpack_32(in)];
-    emi_routine *routine = unpack_routine(unit, in);
-    if (kind == REGION)
-        return routine->symbol;
-    emi_routine *owner = unpack_routine(unit, in);
-    return &emi_watch_create(unit->compiler, routine, owner, emi_unpack_32(in))->symbol;
+    return unpack_routine(unit, in)->symbol;
 }
 
 static void unpack_unit(emi_unit *unit, emi_span in, const bool *in_use, size_t count)
@@ -222,18 +225,13 @@ static void unpack_unit(emi_unit *unit, emi_span in, const bool *in_use, size_t 
 }
 
 /* The code goes in as the result of a job, so the manager can invalidate it like any other. */
-static bool install(const emi_unit *unit, const emi_product *product)
+static bool install(const emi_product *product)
 {
     emi_routine *routine = product->routine;
-    routine->offered = product->code;
+    routine->offered = product;
     em_status status = em_method_request(routine->method, EMI_OPTIMIZED, EM_URGENCY_NOW);
     routine->offered = NULL;
     routine->restored_code = product->code;
-    for (uint32_t i = 0; i < unit->symbols.count; i++) {
-        emi_watch *guard = unit->symbols.items[i]->watch;
-        if (guard && guard->root == routine)
-            guard->version = routine->offered_version;
-    }
     return status == EM_OK;
 }
 
@@ -251,10 +249,10 @@ size_t emi_units_restore(emi_compiler *compiler, em_llvm_module *module, emi_spa
             in_use[i] = emi_unpack_number(&in);
         unpack_unit(&unit, emi_unpack_block(&in), in_use, count);
         emi_unit_place(&unit);
-        emi_watching_begin(&unit);
+        emi_watching_link(&unit);
         emi_units_add(&unit);
         for (size_t i = 0; i < count; i++)
-            functions += in_use[i] && install(&unit, &unit.products.items[i]);
+            functions += in_use[i] && install(&unit.products.items[i]);
     }
     return functions;
 }

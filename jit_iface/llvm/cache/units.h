@@ -1,13 +1,13 @@
 /* Cached units: optimised code in a form that another process can link.
  *
  * Such code holds no address. It reaches everything through its unit's symbols, which are globals
- * of the module, regions and watches, and each of those is packed by what it is. Fields are as in
+ * of the module and regions, and each of those is packed by what it is. Fields are as in
  * base/packed.h. Only the build that packed them reads them, and undamaged; cache.c sees to that.
  *
  *     pack    = ([in_use] {unit})*, with an in_use for each product
  *     unit    = {object} product* [symbol] ["file" line column]
- *     product = routine size [routine]
- *     symbol  = GLOBAL index | REGION routine | WATCH routine routine site
+ *     product = routine size [kind routine copy block site share]
+ *     symbol  = GLOBAL index | REGION routine
  *     routine = 0 index | root routine checksum, of which the last two are the parent's */
 #ifndef EMI_LLVM_CACHE_UNITS_H
 #define EMI_LLVM_CACHE_UNITS_H

@@ -1,6 +1,5 @@
 #include "jit_iface/llvm/ir/region.h"
 
-#include "base/os.h"
 #include "jit_iface/llvm/memory/stubs.h"
 
 static bool inside(const emi_region *region, uint32_t block)
@@ -255,9 +254,7 @@ void emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out)
     for (uint32_t i = 0; i < count; i++)
         arguments[i] = emi_copy_value(copy, region->inputs.items[i]);
     arguments[count] = region->out_bytes ? out : LLVMGetUndef(compiler->pointer);
-    emi_product *user = emi_unit_last_product(copy->unit);
     emi_routine *routine = emi_region_routine(compiler, region->body->routine, region->root);
-    emi_append(&compiler->scratch, &user->regions, routine);
     LLVMValueRef callee =
         emi_unit_function(copy->unit, routine->symbol, type_of(compiler, region), "cold");
     emi_copy_move_to(copy, copy->targets[region->root]);
@@ -276,26 +273,4 @@ void emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out)
         emi_copy_move_to(copy, block);
         resume_at(copy, region, region->exits.items[i], out);
     }
-}
-
-/* The parent's counts grow while it is back in tier 0, so the next compile keeps these blocks. */
-void emi_region_review(emi_routine *region)
-{
-    enum { TOLERABLE_NS_PER_CALL = 1000 };
-    static const char reason[] = "its cold code got hot";
-    em_llvm *engine = region->symbol->module->engine;
-    const em_profile *profile =
-        em_profile_find(engine->edges, region->method); /* not a saved one */
-    uint64_t calls = profile ? em_counter_total(em_profile_entry(profile)) : 0;
-    if (calls <= (emi_now_ns() - region->reached_ns) / TOLERABLE_NS_PER_CALL)
-        return;
-    emi_engine_lock(engine, NULL);
-    emi_routine **users = region->users.items;
-    uint32_t count = region->users.count;
-    memset(&region->users, 0, sizeof region->users);
-    emi_engine_unlock(engine);
-    for (uint32_t i = 0; i < count; i++)
-        em_method_invalidate(users[i]->method, EM_VERSION_ALL, EM_SITE_NONE, reason);
-    if (count)
-        em_method_invalidate(region->parent->method, EM_VERSION_ALL, EM_SITE_NONE, reason);
 }

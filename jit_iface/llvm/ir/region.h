@@ -4,7 +4,7 @@
  * phis at its exits. It becomes a routine that takes its inputs as arguments, writes those phis'
  * values to a buffer and returns the number of its exit. Like any routine it is compiled when it is
  * first called and optimised if it gets hot, so a wrong guess costs a call and no deoptimisation.
- * If those calls come thick and fast, the code that makes them is compiled again.
+ * Each such call counts as the miss of a guard, so the manager can have the caller compiled again.
  */
 #ifndef EMI_LLVM_IR_REGION_H
 #define EMI_LLVM_IR_REGION_H
@@ -34,8 +34,5 @@ LLVMValueRef emi_region_extract(emi_compiler *compiler, LLVMModuleRef module,
 /* Ends the copy of the root, which has its phis, with a call of the region and a jump to where it
  * leaves. Every other block has been copied. `out` has room for `out_bytes`. */
 void emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out);
-
-/* Hears that a region is hot. If it is called often, gives up the code that left it out. */
-void emi_region_review(emi_routine *region);
 
 #endif

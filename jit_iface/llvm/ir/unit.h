@@ -4,13 +4,21 @@
 
 #include "jit_iface/llvm/ir/ir.h"
 
+/* Something that a product's optimised code tells the manager; see <em/watch.h>. */
+typedef struct emi_declaration {
+    enum emi_declaration_kind { EMI_POLL, EMI_INLINED_COPY, EMI_GUARD } kind;
+    emi_routine *routine; /* that was inlined, or whose site it is */
+    uint32_t copy, block; /* where it is; for a loop's poll, `block` is the loop's number */
+    uint32_t site;
+    double share; /* of the block's executions that make the call, or that should miss the guard */
+} emi_declaration;
+
 /* A function that the unit compiles. */
 typedef struct emi_product {
     emi_routine *routine;
     uint32_t site;        /* of a loop entry, or EM_SITE_NONE */
-    emi_routines regions; /* that it calls, each perhaps more than once */
-    bool polls_at_start;  /* of a loop entry: its own loop has a poll */
-    emi_routines inlined; /* see emi_unit_inline(); likewise */
+    emi_routines inlined; /* see emi_unit_inline(); each perhaps more than once */
+    EMI_LIST(emi_declaration) declarations;
     LLVMValueRef function;
     uint8_t *code; /* once linked, as is `bytes` */
     size_t bytes;

@@ -386,19 +386,6 @@ void emi_unit_measure(emi_unit *unit, emi_image_plan *plan)
     plan->set_tls = link.set_bytes[IN_TLS];
 }
 
-/* The parent stands in for a user in another module, which has inlined it and may go first. */
-static void note_users_locked(const linker *link, const emi_product *product)
-{
-    for (uint32_t i = 0; i < product->regions.count; i++) {
-        emi_routine *region = product->regions.items[i];
-        em_llvm_module *module = emi_module_of(region);
-        module->pool.escape = link->unit->pool->escape;
-        if (module == link->module || !region->users.count)
-            emi_append(&module->pool, &region->users,
-                       module == link->module ? product->routine : region->parent);
-    }
-}
-
 void emi_unit_place(emi_unit *unit)
 {
     em_llvm_module *module = unit->owner;
@@ -426,7 +413,6 @@ void emi_unit_place(emi_unit *unit)
         if (*name)
             emi_image_name(unit->allocation->image, name, product->code, product->bytes);
         name = end + 1;
-        note_users_locked(&link, product);
     }
     emi_engine_unlock(module->engine);
     emi_announce(unit, find_section(&link, ".text").at, unwind_table,

@@ -10,29 +10,35 @@ enum { FETCH_BYTES = 16, JUMP = 0xe9, JUMP_BYTES = 5 };
 /* Entered from a stub in place of the routine in r11. Keeps every register that may hold an
  * argument while it waits for the code, and returns to the stub. */
 __attribute__((visibility("hidden"))) void emi_llvm_miss(void);
+/* The same, but it calls the function in r10, and jumps to what that returns. */
+__attribute__((visibility("hidden"))) void emi_llvm_detour(void);
 __attribute__((visibility("hidden"), used)) void *emi_llvm_wait(emi_routine *routine);
 __attribute__((visibility("hidden"), used)) _Atomic uintptr_t emi_llvm_call_stub;
-__asm__(".text\n"
-        ".globl emi_llvm_miss\n"
-        ".hidden emi_llvm_miss\n"
-        ".type emi_llvm_miss, @function\n"
-        "emi_llvm_miss:\n"
-        "    .cfi_startproc\n"
-        "    push %rax\n"
-        "    .cfi_adjust_cfa_offset 8\n"
-        "    lea emi_llvm_wait(%rip), %rax\n"
-        "    .irp r, rax, rax, r11\n"
-        "    push %\\r\n"
-        "    .cfi_adjust_cfa_offset 8\n"
-        "    .endr\n"
-        "    call *emi_llvm_call_stub(%rip)\n"
-        "    .cfi_adjust_cfa_offset -24\n"
-        "    mov %rax, %r11\n"
-        "    pop %rax\n"
-        "    .cfi_adjust_cfa_offset -8\n"
-        "    jmp *%r11\n"
-        "    .cfi_endproc\n"
-        ".size emi_llvm_miss, . - emi_llvm_miss\n");
+
+#define SAVING_CALL(name, load_function)             \
+    __asm__(".text\n"                                \
+            ".globl " name "\n"                      \
+            ".hidden " name "\n"                     \
+            ".type " name ", @function\n" name ":\n" \
+            "    .cfi_startproc\n"                   \
+            "    push %rax\n"                        \
+            "    .cfi_adjust_cfa_offset 8\n"         \
+            "    " load_function ", %rax\n"          \
+            "    .irp r, rax, rax, r11\n"            \
+            "    push %\\r\n"                        \
+            "    .cfi_adjust_cfa_offset 8\n"         \
+            "    .endr\n"                            \
+            "    call *emi_llvm_call_stub(%rip)\n"   \
+            "    .cfi_adjust_cfa_offset -24\n"       \
+            "    mov %rax, %r11\n"                   \
+            "    pop %rax\n"                         \
+            "    .cfi_adjust_cfa_offset -8\n"        \
+            "    jmp *%r11\n"                        \
+            "    .cfi_endproc\n"                     \
+            ".size " name ", . - " name "\n")
+
+SAVING_CALL("emi_llvm_miss", "lea emi_llvm_wait(%rip)");
+SAVING_CALL("emi_llvm_detour", "mov %r10");
 
 void *emi_llvm_wait(emi_routine *routine)
 {
@@ -194,6 +200,15 @@ void emi_code_free_locked(em_llvm_module *module, emi_allocation *code)
                 calls[k] = calls[--callee->direct_calls.count];
     }
     emi_deallocate_locked(module, code);
+}
+
+uint8_t *emi_detour_create_locked(em_llvm_module *module, void *(*choose)(void *), void *context)
+{
+    uint8_t *code =
+        emi_code_take_locked(module, EMI_BASELINE, 2 * (size_t)EMI_STUB_BYTES, EMI_STUB_BYTES);
+    uint8_t *at = put(code, "\x49\xbb", (uintptr_t)context);               /* mov r11, context */
+    put_far_jump(put(at, "\x49\xba", (uintptr_t)choose), emi_llvm_detour); /* mov r10, choose */
+    return code;
 }
 
 void *emi_bind_argument_locked(em_llvm_module *module, void (*function)(void), unsigned position,

@@ -7,6 +7,7 @@
 #include "jit_iface/llvm/optimize/guards.h"
 #include "jit_iface/llvm/optimize/polls.h"
 #include "jit_iface/llvm/optimize/specialise.h"
+#include "jit_iface/llvm/optimize/watching.h"
 
 enum { LEAST_TRIPS = 3 }; /* of a loop that is worth the loop passes */
 
@@ -14,6 +15,7 @@ enum { LEAST_TRIPS = 3 }; /* of a loop that is worth the loop passes */
 typedef struct inlined_call {
     LLVMValueRef call;
     const em_plan_node *node;
+    uint32_t number; /* of the copy */
 } inlined_call;
 
 typedef struct optimizer {
@@ -30,6 +32,7 @@ typedef struct instance {
     emi_copy copy;
     const emi_outline *outline;
     const em_plan_node *node;
+    uint32_t number; /* from emi_declare_inlined(), or 0 in the root */
 } instance;
 
 static void weigh_branch(optimizer *tier, const instance *self, LLVMValueRef original,
@@ -73,7 +76,9 @@ static void carry_out(optimizer *tier, const instance *self, LLVMValueRef call,
     if (node->body || (callee && callee->origin))
         emi_unit_inline(tier->unit, tier->job, callee);
     if (node->body) {
-        emi_append(tier->unit->pool, &tier->calls, {call, node});
+        uint32_t number =
+            emi_declare_inlined(tier->unit, self->number, self->copy.block, callee, node->share);
+        emi_append(tier->unit->pool, &tier->calls, {call, node, number});
     } else if (callee && callee->origin) {
         emi_set_callee(call, emi_unit_routine(tier->unit, callee));
         if (em_method_tier(callee->method) != EMI_OPTIMIZED) /* see await_inlining() */
@@ -97,7 +102,7 @@ static bool copy_with_guards(optimizer *tier, instance *self, LLVMValueRef instr
     if (parameter != EMI_NONE && self->node->arguments[parameter].kind != EM_OPERAND_UNKNOWN)
         return false;
     emi_guarded guarded[EMI_MAX_GUARDS];
-    size_t count = emi_emit_guards(&self->copy, tier->job, body, site,
+    size_t count = emi_emit_guards(&self->copy, self->number, tier->job, body, site,
                                    em_snapshot_value(self->outline->snapshot, site), guarded);
     for (size_t i = 0; i < count; i++)
         for (const em_plan_node *node = node_at(self, instruction); node; node = node->next)
@@ -143,9 +148,12 @@ static void call_regions(optimizer *tier, instance *self)
     LLVMValueRef out = outline->out_bytes
                            ? emi_add_buffer(compiler, self->copy.function, outline->out_bytes)
                            : NULL;
-    for (uint32_t b = 0; b < outline->body->graph.count; b++)
-        if (outline->regions[b])
-            emi_region_call(&self->copy, outline->regions[b], out);
+    for (uint32_t b = 0; b < outline->body->graph.count; b++) {
+        if (!outline->regions[b])
+            continue;
+        emi_region_call(&self->copy, outline->regions[b], out);
+        emi_emit_region_miss(&self->copy, self->number, outline->body, b);
+    }
 }
 
 static void copy_body(optimizer *tier, instance *self, LLVMValueRef function, const emi_loop *loop)
@@ -185,7 +193,9 @@ static uint32_t inline_calls(optimizer *tier)
     uint32_t added = 0;
     for (uint32_t i = 0; i < tier->calls.count; i++) {
         inlined_call site = tier->calls.items[i];
-        instance self = {.outline = emi_outline_of(&tier->planner, site.node), .node = site.node};
+        instance self = {.outline = emi_outline_of(&tier->planner, site.node),
+                         .node = site.node,
+                         .number = site.number};
         LLVMValueRef function =
             emi_add_inlinee(tier->compiler, tier->unit->module, self.outline->body);
         copy_body(tier, &self, function, NULL);
@@ -221,8 +231,6 @@ uint32_t emi_emit_optimized(emi_unit *unit, em_job *job)
     if (!root.outline->snapshot && !atomic_load(&routine->runnable))
         emi_abandon(unit->pool, EM_ERR_STATE, "it has no profile yet");
 
-    if (routine->parent && site == EM_SITE_NONE)
-        emi_region_review(routine);
     if (routine->origin && site == EM_SITE_NONE)
         await_inlining(root.outline);
     root.node = emi_plan(&tier.planner);

@@ -1,6 +1,7 @@
 #include "jit_iface/llvm/optimize/polls.h"
 
 #include "jit_iface/llvm/ir/transfer.h"
+#include "jit_iface/llvm/optimize/watching.h"
 #include "jit_iface/llvm/watch/versions.h"
 
 #include <math.h>
@@ -75,6 +76,8 @@ static bool is_complex(emi_compiler *compiler, LLVMBasicBlockRef block)
         if (!emi_is_call(each))
             continue;
         LLVMValueRef callee = LLVMIsAFunction(LLVMGetCalledValue(each));
+        if (callee && emi_is_probe(callee))
+            continue;
         bool inlined = callee && !LLVMIsDeclaration(callee);
         if (inlined ? has_complex_block(compiler, callee) : !callee || !LLVMGetIntrinsicID(callee))
             return true;
@@ -218,24 +221,8 @@ static void restart_countdown(const poller *self)
                    self->countdown);
 }
 
-/* The call touches no memory that the program can see, so loads can still be hoisted past it. */
-static LLVMValueRef call_poll(const poller *self, uint32_t loop)
-{
-    enum { OWN_MEMORY_ONLY = 3 << 2 }; /* memory(inaccessiblemem: readwrite) */
-    emi_compiler *compiler = self->compiler;
-    LLVMValueRef arguments[] = {self->copy->function, LLVMConstInt(compiler->i32, loop, false)};
-    LLVMValueRef call =
-        emi_call_runtime(self->copy->unit, compiler->pointer, "em.poll_loop", arguments, 2);
-    LLVMValueRef callee = LLVMGetCalledValue(call);
-    LLVMAddAttributeAtIndex(callee, EMI_FUNCTION_INDEX,
-                            emi_attribute(compiler, "memory", OWN_MEMORY_ONLY));
-    emi_add_attribute(compiler, callee, "willreturn");
-    emi_add_attribute(compiler, callee, "cold");
-    return call;
-}
-
 /* An iteration counts for those of the inner loops too, as it does in code with probes. */
-static bool emit_poll(poller *self, uint32_t number)
+static void emit_poll(poller *self, uint32_t number)
 {
     emi_copy *copy = self->copy;
     emi_compiler *compiler = self->compiler;
@@ -243,7 +230,7 @@ static bool emit_poll(poller *self, uint32_t number)
     const emi_loop *loop = &self->body->loops.items[number];
     LLVMBasicBlockRef header = copy->targets[loop->header], latch = NULL;
     if (!redirect_back_edges(self, header, &latch))
-        return false;
+        return;
     LLVMBasicBlockRef onward = emi_copy_foreign(copy), slow = emi_copy_foreign(copy);
     LLVMBasicBlockRef leave = emi_copy_foreign(copy);
     emi_map coming_round = {.pool = &compiler->scratch};
@@ -264,7 +251,7 @@ static bool emit_poll(poller *self, uint32_t number)
 
     emi_copy_move_to(copy, slow);
     restart_countdown(self);
-    LLVMValueRef destination = call_poll(self, number);
+    LLVMValueRef destination = emi_emit_loop_poll(copy->unit, self->body, number);
     LLVMValueRef leaving = LLVMBuildIsNotNull(builder, destination, "");
     emi_set_weights(compiler, LLVMBuildCondBr(builder, leaving, leave, onward),
                     (uint32_t[]){1, 1000}, 2);
@@ -278,14 +265,14 @@ static bool emit_poll(poller *self, uint32_t number)
     }
     emi_copy_move_to(copy, leave);
     emi_emit_exit(&self->exits, loop, values, destination);
-    return true;
 }
 
 void emi_poll_loops(emi_copy *copy, const emi_body *body, const double *counts,
                     const emi_loop *start)
 {
     emi_compiler *compiler = copy->compiler;
-    if (!body->loops.count || !compiler->engine->options.osr || (start && !start->movable))
+    const emi_options *options = &compiler->engine->options;
+    if (!body->loops.count || !options->osr || !options->polls || (start && !start->movable))
         return;
     poller self = {.copy = copy,
                    .compiler = compiler,
@@ -300,9 +287,7 @@ void emi_poll_loops(emi_copy *copy, const emi_body *body, const double *counts,
     emi_graph_analyse(&self.graph, &compiler->scratch);
     self.countdown = emi_add_local(compiler, copy->function, compiler->i32);
     restart_countdown(&self);
-    for (uint32_t i = 0; i < body->loops.count; i++) {
-        const emi_loop *loop = &body->loops.items[i];
-        if (self.loops[loop->header].polled && emit_poll(&self, i) && loop == start)
-            emi_unit_last_product(copy->unit)->polls_at_start = true;
-    }
+    for (uint32_t i = 0; i < body->loops.count; i++)
+        if (self.loops[body->loops.items[i].header].polled)
+            emit_poll(&self, i);
 }

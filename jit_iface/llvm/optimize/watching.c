@@ -1,22 +1,168 @@
 #include "jit_iface/llvm/optimize/watching.h"
 
-#include "jit_iface/llvm/watch/versions.h"
+#include "base/arith.h"
+#include "jit_iface/llvm/ir/running.h"
+#include "jit_iface/llvm/watch/probes.h"
+
+#include <em/watch.h>
+
+static const char loop_poll_name[] = "em.poll_loop", miss_name[] = "em.guard_missed";
+
+/* ---- While the code is built ---- */
+
+static uint32_t declare(emi_unit *unit, emi_product *product, emi_declaration declaration)
+{
+    emi_append(unit->pool, &product->declarations, declaration);
+    return product->declarations.count - 1;
+}
+
+uint32_t emi_declare_inlined(emi_unit *unit, uint32_t caller, uint32_t block, emi_routine *callee,
+                             double share)
+{
+    emi_declaration inlined = {EMI_INLINED_COPY, callee, caller, block, .share = share};
+    return 1 + declare(unit, emi_unit_last_product(unit), inlined);
+}
+
+/* A probe touches no memory that the program can see, so loads can still be hoisted past it. */
+static LLVMValueRef call_probe(emi_unit *unit, LLVMTypeRef result, const char *name,
+                               emi_declaration probe)
+{
+    enum { OWN_MEMORY_ONLY = 3 << 2 }; /* memory(inaccessiblemem: readwrite) */
+    emi_compiler *compiler = unit->compiler;
+    emi_product *product = emi_unit_last_product(unit);
+    LLVMValueRef arguments[] = {product->function,
+                                LLVMConstInt(compiler->i32, declare(unit, product, probe), false)};
+    LLVMValueRef call = emi_call_runtime(unit, result, name, arguments, 2);
+    LLVMValueRef callee = LLVMGetCalledValue(call);
+    LLVMAddAttributeAtIndex(callee, EMI_FUNCTION_INDEX,
+                            emi_attribute(compiler, "memory", OWN_MEMORY_ONLY));
+    emi_add_attribute(compiler, callee, "willreturn");
+    emi_add_attribute(compiler, callee, "cold");
+    return call;
+}
+
+void emi_emit_miss(emi_unit *unit, emi_declaration guard)
+{
+    guard.kind = EMI_GUARD;
+    call_probe(unit, unit->compiler->nothing, miss_name, guard);
+}
+
+/* It comes after the call, so that the region's inputs need not be saved. */
+void emi_emit_region_miss(emi_copy *copy, uint32_t inlined, const emi_body *body, uint32_t root)
+{
+    enum { FIRST_REGION_KEY = 1 << 29 }; /* above those of value sites */
+    LLVMValueRef last = LLVMGetBasicBlockTerminator(copy->targets[root]);
+    if (LLVMIsAUnreachableInst(last))
+        return;
+    LLVMPositionBuilderBefore(copy->compiler->builder, last);
+    emi_emit_miss(copy->unit, (emi_declaration){.routine = body->routine,
+                                                .copy = inlined,
+                                                .block = EM_SITE_NONE,
+                                                .site = FIRST_REGION_KEY + root});
+}
+
+LLVMValueRef emi_emit_loop_poll(emi_unit *unit, const emi_body *body, uint32_t loop)
+{
+    emi_declaration poll = {EMI_POLL, body->routine, .block = loop,
+                            .site = emi_loop_key(body, loop)};
+    return call_probe(unit, unit->compiler->pointer, loop_poll_name, poll);
+}
+
+bool emi_is_probe(LLVMValueRef callee)
+{
+    const char *name = LLVMGetValueName2(callee, &(size_t){0});
+    return strcmp(name, miss_name) == 0 || strcmp(name, loop_poll_name) == 0;
+}
+
+uint32_t emi_guard_key(const em_method *root, const emi_routine *owner, uint32_t site)
+{
+    if (owner->method == root)
+        return site;
+    return (uint32_t)emi_mix((uint64_t)em_method_ordinal(owner->method) << 32 | site) >> 2 |
+           1U << 30;
+}
+
+/* The poll at an entry uses r10 and r11, which only the usual conventions leave free. */
+static bool can_poll_entry(const emi_product *product)
+{
+    LLVMValueRef function = product->function;
+    unsigned convention = LLVMGetFunctionCallConv(function);
+    for (unsigned i = 1; i <= LLVMCountParams(function); i++)
+        if (LLVMGetEnumAttributeAtIndex(function, i, emi_attribute_kind("nest")))
+            return false;
+    return product->site == EM_SITE_NONE && !emi_has_attribute(function, "naked") &&
+           (convention == LLVMCCallConv || convention == LLVMFastCallConv);
+}
 
 void emi_watching_prepare(emi_unit *unit)
 {
-    LLVMValueRef prefix = LLVMConstNull(LLVMArrayType2(unit->compiler->i8, EMI_PREFIX_BYTES));
-    for (uint32_t i = 0; i < unit->products.count; i++)
-        LLVMSetPrefixData(unit->products.items[i].function, prefix);
+    emi_mark_running(unit);
+    for (uint32_t i = 0; i < unit->products.count; i++) {
+        emi_product *product = &unit->products.items[i];
+        LLVMSetPrefixData(product->function,
+                          LLVMConstNull(LLVMArrayType2(unit->compiler->i8, EMI_PREFIX_BYTES)));
+        if (!unit->compiler->engine->options.polls || !can_poll_entry(product))
+            continue;
+        LLVMSetPrologueData(product->function,
+                            LLVMConstStringInContext2(unit->compiler->context,
+                                                      (const char *)emi_entry_poll,
+                                                      sizeof emi_entry_poll, true));
+        declare(unit, product, (emi_declaration){EMI_POLL, product->routine, .site = EM_SITE_NONE});
+    }
 }
 
-void emi_watching_begin(emi_unit *unit)
+/* ---- Once it is linked ---- */
+
+static bool is_entry_poll(const emi_declaration *declaration)
 {
-    emi_module_lock(unit->owner, unit->pool);
-    for (uint32_t i = 0; i < unit->products.count; i++) {
-        const emi_product *product = &unit->products.items[i];
-        emi_version *version = emi_version_create_locked(product->routine, product->code);
-        version->polls_at_start = product->polls_at_start;
-        ((emi_version **)product->code)[-1] = version;
+    return declaration->kind == EMI_POLL && declaration->site == EM_SITE_NONE;
+}
+
+static void link_product(emi_unit *unit, const emi_product *product)
+{
+    em_llvm_module *module = unit->owner;
+    emi_module_lock(module, unit->pool);
+    emi_version *version = emi_version_create_locked(product->routine, product->code);
+    ((emi_version **)product->code)[-1] = version;
+    version->probes = emi_take(&module->pool, emi_probe, product->declarations.count);
+    if (product->site != EM_SITE_NONE && unit->products.count == 1)
+        version->allocation = unit->allocation;
+    for (uint32_t i = 0; i < product->declarations.count; i++) {
+        const emi_declaration *each = &product->declarations.items[i];
+        version->probes[i].loop = each->block;
+        version->polls_at_start |= each->kind == EMI_POLL && each->site == product->site;
+        if (is_entry_poll(each))
+            emi_entry_poll_link_locked(version);
     }
-    emi_engine_unlock(unit->owner->engine);
+    emi_engine_unlock(module->engine);
+}
+
+void emi_watching_link(emi_unit *unit)
+{
+    for (uint32_t i = 0; i < unit->products.count; i++)
+        link_product(unit, &unit->products.items[i]);
+}
+
+void *emi_watching_begin(const emi_product *product, em_job *job)
+{
+    emi_version *version = emi_version_of(product->code);
+    for (uint32_t i = 0; i < product->declarations.count; i++) {
+        const emi_declaration *each = &product->declarations.items[i];
+        emi_probe *probe = &version->probes[i];
+        uint32_t copy = each->copy ? version->probes[each->copy - 1].copy : EM_COPY_ROOT;
+        if (each->kind == EMI_INLINED_COPY) {
+            probe->copy =
+                em_job_inlined(job, copy, each->block, each->routine->method, each->share);
+            continue;
+        }
+        uint32_t key = emi_guard_key(em_job_method(job), each->routine, each->site);
+        probe->counter = each->kind == EMI_POLL
+                             ? em_job_poll(job, each->site)
+                             : em_job_guard(job, copy, each->block, key, each->share);
+        if (!probe->counter)
+            return NULL;
+        if (is_entry_poll(each))
+            emi_entry_poll_begin(version, probe->counter);
+    }
+    return product->code;
 }

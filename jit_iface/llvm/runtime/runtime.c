@@ -3,7 +3,7 @@
 #include "jit_iface/llvm/memory/stubs.h"
 #include "jit_iface/llvm/state/lifetime.h"
 #include "jit_iface/llvm/threads/threads.h"
-#include "jit_iface/llvm/watch/versions.h"
+#include "jit_iface/llvm/watch/probes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -164,6 +164,7 @@ void *emi_runtime_symbol_locked(em_llvm_module *module, const char *name)
         void *data;
     } own[] = {
         {"em.next_code", (function)emi_next_code, 0, NULL},
+        {"em.guard_missed", (function)emi_guard_missed, 0, NULL},
         {"em.poll_loop", (function)emi_poll_loop, 0, NULL},
         {"_Fork", (function)emi_fork_without_handlers, 0, NULL},
         {"__dso_handle", NULL, 0, handle_of(module)},

@@ -31,6 +31,7 @@ typedef enum emi_tier { EMI_BASELINE, EMI_OPTIMIZED, EMI_TIERS } emi_tier;
 
 typedef struct emi_options {
     bool edges, values, inlining, contexts, outlining, osr, predicting;
+    bool polls, timing; /* optimised code is watched, and all code says that it is running */
     unsigned spare_cores;
     bool verify;        /* check the IR of each unit */
     bool exact_entries; /* nothing is promoted, so entries of trivial functions are counted */

@@ -28,7 +28,6 @@ typedef struct emi_symbol {
     const char *name;
     void *address;                 /* of a thread-local, only whether it was found */
     emi_routine *routine;          /* NULL unless the module has its code */
-    struct emi_watch *watch;       /* NULL unless it is the call that counts a guard's misses */
     struct emi_symbol *definition; /* of another module, whose address this has; or NULL */
     uint32_t index;                /* among the module's globals, or EMI_NONE */
     uint32_t overriders;           /* engine->lock; the published redefinitions of it */
@@ -61,10 +60,8 @@ struct emi_routine {
     /* Set once, under engine->lock, by the first compiler to make the body. The code cache may
      * give the checksum before that. */
     uint32_t checksum, edge_count, loop_count;
-    emi_map regions;             /* engine->lock; from root + 1 */
-    emi_routines users;          /* engine->lock; of a region: whose optimised code calls it */
-    _Atomic uint64_t reached_ns; /* when it was first called */
-    const char **site_names;     /* engine->lock; by value site */
+    emi_map regions;         /* engine->lock; from root + 1 */
+    const char **site_names; /* engine->lock; by value site */
     uint32_t site_count;
 
     /* These belong to watch/versions.c. */
@@ -74,6 +71,8 @@ struct emi_routine {
     atomic_int moved_frames;                /* that are in loop entries, if it makes tail calls */
     emi_task upkeep;                        /* compiles what polls have asked for */
     atomic_bool upkeep_posted;
+    _Atomic(void *) probed_code; /* tier 0's, which code from the cache has to ask for */
+    atomic_bool wants_probed;
 
     emi_routine *origin, *caller; /* immutable; of a context, as is the key of its call, */
     uint32_t call_key;
@@ -81,9 +80,8 @@ struct emi_routine {
     atomic_bool lacks_general_form;   /* the budget for contexts had no room for it */
     emi_routines contexts;            /* engine->lock; of this function */
 
-    void *offered;             /* code from the cache, for the next optimising job to return */
-    uint32_t offered_version;  /* of that job */
-    const void *restored_code; /* from the code cache; set during the load */
+    const struct emi_product *offered; /* from the cache, for the next optimising job to return */
+    const void *restored_code;         /* from the code cache; set during the load */
 
     /* A function's first routine owns its address, and leads a stack of later definitions. */
     _Atomic(emi_routine *) replacement; /* of the first: the newest; written under engine->lock */

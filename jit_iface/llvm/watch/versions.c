@@ -1,12 +1,14 @@
 #include "jit_iface/llvm/watch/versions.h"
 
+#include "jit_iface/llvm/memory/stubs.h"
 #include "jit_iface/llvm/threads/threads.h"
+
+#include <em/code.h>
 
 enum {
     POLL_PERIOD = 2048,
     STRESSED_POLL_PERIOD = 3,
     UNPOLLED_PERIODS = 16, /* that a frame with probes spends in a loop whose entry has no poll */
-    PATIENCE = 8,          /* in polls: a frame that ends sooner is not worth a compile */
     MOST_MOVED_FRAMES = 128
 };
 
@@ -18,12 +20,12 @@ uint32_t emi_poll_period(const em_llvm *engine)
 /* ---- Which loops can be entered ---- */
 
 /* A frame that has moved cannot be given up by a tail call, so a chain of those would pile up. */
-static bool may_move(const emi_routine *routine)
+bool emi_frames_may_move(const emi_routine *routine)
 {
     return atomic_load(&routine->moved_frames) < MOST_MOVED_FRAMES;
 }
 
-static emi_version *valid_entry(const emi_loop_state *loop)
+emi_version *emi_valid_entry(const emi_loop_state *loop)
 {
     emi_version *entry = atomic_load(&loop->optimized);
     return entry && !atomic_load(&entry->retired) ? entry : NULL;
@@ -31,9 +33,9 @@ static emi_version *valid_entry(const emi_loop_state *loop)
 
 static uint64_t limit_of(const emi_routine *routine, const emi_loop_state *loop)
 {
-    const emi_version *entry = valid_entry(loop);
+    const emi_version *entry = emi_valid_entry(loop);
     uint64_t period = emi_poll_period(emi_module_of(routine)->engine);
-    if (!entry || !may_move(routine))
+    if (!entry || !emi_frames_may_move(routine))
         return UINT64_MAX;
     return entry->polls_at_start ? period : UNPOLLED_PERIODS * period;
 }
@@ -71,9 +73,16 @@ void emi_loop_set_probed_locked(emi_version *version, uint32_t loop)
     atomic_store(&atomic_load(&version->routine->loops)[loop].probed, version);
 }
 
+void emi_upkeep_post(emi_routine *routine)
+{
+    if (!atomic_exchange(&routine->upkeep_posted, true))
+        emi_task_post(emi_module_of(routine)->engine, &routine->upkeep);
+}
+
 static void release(emi_version *version)
 {
-    atomic_fetch_sub(&version->holders, 1);
+    if (version && atomic_fetch_sub(&version->holders, 1) == 1)
+        emi_upkeep_post(version->routine);
 }
 
 /* If the destination still has the version after we have counted ourselves, it had not let go. */
@@ -88,36 +97,40 @@ static emi_version *acquire(emi_destination *destination)
     }
 }
 
-static void install_loop_entry_locked(emi_routine *routine, uint32_t loop, emi_version *version)
+/* Returns the version that the loop's state no longer holds, or NULL. */
+static emi_version *install_loop_entry_locked(emi_routine *routine, uint32_t loop,
+                                              emi_version *version)
 {
     emi_destination *entry = &atomic_load(&routine->loops)[loop].optimized;
     emi_version *old = atomic_load(entry);
     if (old == version)
-        return;
+        return NULL;
     if (version)
         atomic_store(entry, version);
     if (old)
         atomic_store(&old->retired, true);
     update_limits(routine);
-    if (old && version)
-        release(old);
+    return version ? old : NULL;
 }
 
-void emi_version_install(emi_routine *routine, uint32_t site, const void *code)
+void emi_version_install(emi_routine *routine, uint32_t site, void *code)
 {
     em_llvm *engine = emi_module_of(routine)->engine;
     emi_engine_lock(engine, NULL);
-    emi_version *version = routine->versions;
+    emi_version *version = routine->versions, *dropped = NULL;
     while (version && version->code != code)
         version = version->older;
     if (site == EM_SITE_NONE) {
         if (routine->version && routine->version != version)
             atomic_store(&routine->version->retired, true);
         routine->version = version;
+        if (code && !version)
+            atomic_store(&routine->probed_code, code);
     } else if (site - routine->edge_count < routine->loop_count) {
-        install_loop_entry_locked(routine, site - routine->edge_count, version);
+        dropped = install_loop_entry_locked(routine, site - routine->edge_count, version);
     }
     emi_engine_unlock(engine);
+    release(dropped);
 }
 
 /* ---- Frames ---- */
@@ -135,8 +148,7 @@ void *emi_next_code(emi_transfer *transfer)
 {
     emi_version *left = transfer->held, *next = transfer->to ? acquire(transfer->to) : NULL;
     *transfer = (emi_transfer){.held = next};
-    if (left)
-        release(left);
+    release(left);
     if (left && !next)
         count_moved_frame(left->routine, -1);
     if (next && !left)
@@ -144,34 +156,20 @@ void *emi_next_code(emi_transfer *transfer)
     return next ? next->code : NULL;
 }
 
-static void ask_for_code(emi_routine *routine)
+/* A frame that counts itself in such a version finds that it is too late, and never runs it. */
+void emi_versions_free_unheld(emi_routine *routine)
 {
-    em_llvm *engine = emi_module_of(routine)->engine;
-    if (!atomic_exchange(&routine->upkeep_posted, true))
-        emi_task_post(engine, &routine->upkeep);
-}
-
-static emi_destination *probed_entry(emi_routine *routine, emi_loop_state *loop)
-{
-    if (atomic_load(&loop->probed))
-        return &loop->probed;
-    if (atomic_fetch_add(&loop->refusals, 1) == PATIENCE) {
-        atomic_store(&loop->wants_probed, true);
-        ask_for_code(routine);
+    em_llvm_module *module = emi_module_of(routine);
+    emi_engine_lock(module->engine, NULL);
+    emi_version *newest = routine->versions;
+    emi_engine_unlock(module->engine);
+    for (emi_version *version = newest; version; version = version->older) {
+        if (atomic_load(&version->holders) || !version->allocation)
+            continue;
+        em_code_unregister(em_manager_observer(module->engine->manager), version->code);
+        emi_engine_lock(module->engine, NULL);
+        emi_code_free_locked(module, version->allocation);
+        version->allocation = NULL;
+        emi_engine_unlock(module->engine);
     }
-    return NULL;
-}
-
-emi_destination *emi_poll_loop(const void *code, uint32_t loop)
-{
-    const emi_version *version = emi_version_of(code);
-    emi_routine *routine = version->routine;
-    if (!atomic_load(&version->retired) || !may_move(routine))
-        return NULL;
-    emi_loop_state *loops = atomic_load(&routine->loops);
-    if (!loops) { /* the code came from the cache, and its body has not been read */
-        ask_for_code(routine);
-        return NULL;
-    }
-    return valid_entry(&loops[loop]) ? &loops[loop].optimized : probed_entry(routine, &loops[loop]);
 }

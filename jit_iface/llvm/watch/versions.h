@@ -9,15 +9,27 @@
 
 #include "jit_iface/llvm/state/module.h"
 
+/* What the manager gave for one of a product's declarations. */
+typedef struct emi_probe {
+    em_counter *counter; /* of a poll or a guard */
+    union {
+        uint32_t loop; /* of a loop's poll */
+        uint32_t copy; /* the manager's number for an inlined one */
+    };
+} emi_probe;
+
 /* One function of optimised code, or a loop entry with probes. It lives as long as its module. */
 typedef struct emi_version {
-    struct emi_version *older; /* immutable, as is the rest of this group */
+    struct emi_version *older; /* set before the code runs, as is the rest of this group */
     emi_routine *routine;
     uint8_t *code;
+    emi_probe *probes;
+    em_counter *entry_poll;
     bool polls_at_start; /* of a loop entry: its own loop has a poll */
 
-    atomic_bool retired;      /* it was replaced or invalidated */
-    _Atomic uint32_t holders; /* of a loop entry: the frames in it, and its loop's state */
+    atomic_bool retired;               /* it was replaced or invalidated */
+    _Atomic uint32_t holders;          /* of a loop entry: the frames in it, and its loop's state */
+    struct emi_allocation *allocation; /* to free once it has no holder, or NULL; upkeep takes it */
 } emi_version;
 
 /* Optimised code has this many bytes before it, which end with the address of its version. */
@@ -49,17 +61,24 @@ emi_version *emi_version_create_locked(emi_routine *routine, uint8_t *code);
 void emi_loop_set_probed_locked(emi_version *version, uint32_t loop);
 
 /* Hears of the manager's new code for a routine's entry or loop, and retires the old. */
-void emi_version_install(emi_routine *routine, uint32_t site, const void *code);
+void emi_version_install(emi_routine *routine, uint32_t site, void *code);
 
 static inline emi_version *emi_version_of(const void *code)
 {
     return ((emi_version *const *)code)[-1];
 }
 
-/* Generated code calls these by name, perhaps in a signal handler. The first gives the loop entry
- * to call next, or NULL once one has finished the call. The second says where the frame that runs
- * `code` should go on from the head of a loop, or gives NULL if it should stay. */
+/* The rest is safe in a signal handler. */
+
+bool emi_frames_may_move(const emi_routine *routine);
+emi_version *emi_valid_entry(const emi_loop_state *loop); /* its optimised code, unless retired */
+void emi_upkeep_post(emi_routine *routine);
+
+/* Generated code calls this by name. It gives the loop entry to call next, or NULL once one has
+ * finished the call. */
 void *emi_next_code(emi_transfer *transfer);
-emi_destination *emi_poll_loop(const void *code, uint32_t loop);
+
+/* Frees the loop entries that were replaced, and that every frame has left. Only for upkeep. */
+void emi_versions_free_unheld(emi_routine *routine);
 
 #endif

@@ -6,7 +6,7 @@
 void settle(void);
 const char *name_code(const void *address);
 
-enum { CALLS = 1000000, MOST_TRIES = 20 };
+enum { CALLS = 1000000, MOST_TRIES = 2000 };
 
 static void *place;
 static volatile uint64_t sum;

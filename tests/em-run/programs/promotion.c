@@ -6,7 +6,7 @@
 void settle(void);
 const char *name_code(const void *address);
 
-enum { CALLS = 100000, MOST_TRIES = 200 };
+enum { CALLS = 100000, MOST_TRIES = 20000 };
 
 static void *place;
 static uint64_t sum, expected;
@@ -59,7 +59,7 @@ int main(int argc, char **argv)
         return 0;
     target = flip;
     printf(" %s", call(1));
-    /* Misses count only if they come fast, which on a busy machine may take a few tries. */
+    /* The change has to last for a while before it is believed. */
     for (int tries = argc > 1 ? 2 : MOST_TRIES; tries-- && strcmp(heat(), "apply/1") != 0;)
         continue;
     printf(" %s %s\n", call(1), sum == expected ? "right" : "wrong");

@@ -1,0 +1,84 @@
+#include "jit_iface/llvm/ir/running.h"
+
+#include <em/watch.h>
+
+#include <llvm-c/DebugInfo.h>
+
+enum {
+    THREAD_SEGMENT = 257, /* LLVM's address space for FS */
+    BRIEF = 4             /* so many instructions may be charged to the code that ran before */
+};
+
+static void store_before(emi_compiler *compiler, LLVMValueRef function, LLVMValueRef place)
+{
+    LLVMValueRef word =
+        LLVMConstIntToPtr(emi_word(compiler, (uint64_t)em_running_word_offset()),
+                          LLVMPointerTypeInContext(compiler->context, THREAD_SEGMENT));
+    LLVMPositionBuilderBefore(compiler->builder, place);
+    LLVMSetCurrentDebugLocation2(compiler->builder, LLVMInstructionGetDebugLoc(place));
+    LLVMValueRef store = LLVMBuildStore(compiler->builder, function, word);
+    LLVMSetVolatile(store, true);
+}
+
+/* A library's time is charged to its caller, so a call of one changes nothing. */
+static bool calls_our_code(const emi_unit *unit, LLVMValueRef instruction)
+{
+    if (!emi_is_call(instruction))
+        return false;
+    LLVMValueRef callee = LLVMGetCalledValue(instruction);
+    if (!LLVMIsAFunction(callee))
+        return !LLVMIsAConstant(callee) && !LLVMIsAInlineAsm(callee);
+    const char *name = LLVMGetValueName2(callee, &(size_t){0});
+    return strncmp(name, EMI_SYMBOL_PREFIX, strlen(EMI_SYMBOL_PREFIX)) == 0 &&
+           callee != emi_map_get(&unit->declarations, &unit->owner->lane);
+}
+
+/* Whether the function soon returns or makes such a call, from `each` on. This also keeps a store
+ * from coming between a tail call and its return. */
+static bool soon_leaves(const emi_unit *unit, LLVMValueRef each)
+{
+    for (unsigned steps = 0; steps <= BRIEF;) {
+        if (LLVMIsAReturnInst(each) || LLVMIsAUnreachableInst(each) || calls_our_code(unit, each))
+            return true;
+        bool hint = emi_is_hint(unit->compiler, each);
+        if (emi_is_call(each) && !hint)
+            return false;
+        steps += !hint && !LLVMIsAPHINode(each);
+        if (LLVMIsABranchInst(each) && !LLVMIsConditional(each))
+            each = LLVMGetFirstInstruction(LLVMGetSuccessor(each, 0));
+        else if (!(each = LLVMGetNextInstruction(each)))
+            return false;
+    }
+    return false;
+}
+
+static void mark_from(emi_unit *unit, LLVMValueRef function, LLVMValueRef place)
+{
+    while (LLVMIsAPHINode(place) || LLVMIsALandingPadInst(place) || LLVMIsAAllocaInst(place))
+        place = LLVMGetNextInstruction(place);
+    if (!soon_leaves(unit, place))
+        store_before(unit->compiler, function, place);
+}
+
+static void mark_function(emi_unit *unit, LLVMValueRef function)
+{
+    store_before(unit->compiler, function,
+                 LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function)));
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
+         block = LLVMGetNextBasicBlock(block)) {
+        if (emi_is_landing_pad(block))
+            mark_from(unit, function, LLVMGetFirstInstruction(block));
+        EMI_EACH_INSTRUCTION (each, block)
+            if (calls_our_code(unit, each))
+                mark_from(unit, function,
+                          LLVMIsAInvokeInst(each) ? LLVMGetFirstInstruction(LLVMGetNormalDest(each))
+                                                  : LLVMGetNextInstruction(each));
+    }
+}
+
+void emi_mark_running(emi_unit *unit)
+{
+    for (uint32_t i = 0; i < unit->products.count && unit->compiler->engine->options.timing; i++)
+        if (!emi_has_attribute(unit->products.items[i].function, "naked"))
+            mark_function(unit, unit->products.items[i].function);
+}
