@@ -71,7 +71,8 @@ size_t emi_bare_sample(const emi_bare *bare, emi_thread_clocks *clocks,
     emi_lanes_held(&held);
     size_t threads = 0;
     EMI_EACH_LANE (lane, &held) {
-        if (lane < EMI_FIRST_PRIVATE_LANE || (em_lane)(lane * EMI_LANE_STRIDE) == emi_lane_word)
+        if (lane < EMI_FIRST_PRIVATE_LANE ||
+            (em_lane)(lane * EMI_LANE_STRIDE) == emi_this_thread.lane)
             continue;
         uint64_t word = emi_peek(emi_in_lane((emi_cell *)bare->counter, lane));
         uint64_t *last_ns = &clocks->cpu_ns[lane - EMI_FIRST_PRIVATE_LANE];

@@ -5,7 +5,7 @@
 #include <em/watch.h>
 
 // NOLINTNEXTLINE(readability-redundant-declaration): adds the model
-extern _Thread_local em_lane emi_lane_word __attribute__((tls_model("initial-exec")));
+extern _Thread_local emi_thread_probes emi_this_thread __attribute__((tls_model("initial-exec")));
 
 // NOLINTNEXTLINE(readability-redundant-declaration): adds the model
 extern _Thread_local uint64_t emi_running_word __attribute__((tls_model("initial-exec")));

@@ -16,8 +16,8 @@
 #include <time.h>
 #include <unistd.h>
 
-_Thread_local em_lane emi_lane_word;
 _Thread_local uint64_t emi_running_word;
+_Thread_local emi_thread_probes emi_this_thread;
 
 /* In one word, so that no lane is claimed just as it is given up. */
 typedef struct lane_extent {
@@ -41,7 +41,7 @@ static struct {
 
 static size_t own_lane(void)
 {
-    return (size_t)emi_lane_word / EMI_LANE_STRIDE;
+    return (size_t)emi_this_thread.lane / EMI_LANE_STRIDE;
 }
 
 static void release_lane(size_t lane)
@@ -59,11 +59,11 @@ static void release_lane(size_t lane)
 static void release_lane_at_exit(void *round)
 {
     if (round == &lane_table) {
-        pthread_setspecific(lane_table.exit_key, &emi_lane_word);
+        pthread_setspecific(lane_table.exit_key, &emi_this_thread.lane);
         return;
     }
     size_t lane = own_lane();
-    emi_lane_word = EM_LANE_SHARED;
+    emi_this_thread.lane = EM_LANE_SHARED;
     if (lane >= EMI_FIRST_PRIVATE_LANE)
         release_lane(lane);
 }
@@ -148,7 +148,7 @@ static bool claim_private_lane(void)
                 return false;
             uint64_t before = atomic_fetch_or(&lane_table.held[word], emi_lane_bit(lane));
             if (!(before & emi_lane_bit(lane))) {
-                emi_lane_word = (em_lane)(lane * EMI_LANE_STRIDE);
+                emi_this_thread.lane = (em_lane)(lane * EMI_LANE_STRIDE);
                 note_own_clock();
                 lane_table.running[lane] = &emi_running_word;
                 return true;
@@ -161,31 +161,31 @@ static bool claim_private_lane(void)
 
 void emi_lane_leave_overflow(void)
 {
-    if (emi_lane_word && own_lane() < EMI_FIRST_PRIVATE_LANE)
+    if (emi_this_thread.lane && own_lane() < EMI_FIRST_PRIVATE_LANE)
         claim_private_lane();
 }
 
 __attribute__((noinline)) static em_lane claim_lane(void)
 {
-    if (emi_lane_word) {
+    if (emi_this_thread.lane) {
         emi_lane_leave_overflow();
-        return emi_lane_word;
+        return emi_this_thread.lane;
     }
     EMI_CALL;
     emi_lanes_capacity();
     if (!claim_private_lane()) {
         size_t lane = 1 + lane_table.overflows++ % (EMI_FIRST_PRIVATE_LANE - 1);
         lane_table.held[0] |= emi_lane_bit(lane);
-        emi_lane_word = (em_lane)(lane * EMI_LANE_STRIDE);
+        emi_this_thread.lane = (em_lane)(lane * EMI_LANE_STRIDE);
     }
     if (lane_table.has_exit_key)
         pthread_setspecific(lane_table.exit_key, &lane_table);
-    return emi_lane_word;
+    return emi_this_thread.lane;
 }
 
 em_lane em_lane_current(void)
 {
-    em_lane lane = emi_lane_word;
+    em_lane lane = emi_this_thread.lane;
     return emi_lane_is_private(lane) ? lane : claim_lane();
 }
 

@@ -49,8 +49,16 @@ static inline bool emi_lane_is_private(em_lane lane)
     return lane >= (em_lane)EMI_FIRST_PRIVATE_LANE * EMI_LANE_STRIDE;
 }
 
-extern _Thread_local em_lane emi_lane_word;
 extern _Thread_local uint64_t emi_running_word; /* see em_running_word_offset() */
+
+/* In one variable, so that a logged access finds both with one look-up. */
+typedef struct emi_thread_probes {
+    em_lane lane;
+    uint32_t access_suppressed; /* by the host */
+    uint32_t access_naming;     /* the access log's guard against re-entry */
+} emi_thread_probes;
+
+extern _Thread_local emi_thread_probes emi_this_thread;
 
 /* Defined beside em_lane_word_offset(), so its address is NULL unless that has been linked. */
 extern const bool emi_lane_word_linked __attribute__((weak, visibility("hidden")));
@@ -60,7 +68,7 @@ bool emi_lane_word_is_fixed(void);
 
 static inline intptr_t emi_lane_word_offset(void)
 {
-    return (intptr_t)&emi_lane_word - (intptr_t)__builtin_thread_pointer();
+    return (intptr_t)&emi_this_thread.lane - (intptr_t)__builtin_thread_pointer();
 }
 
 /* Moves the calling thread from an overflow lane to a private one, if one has come free. */

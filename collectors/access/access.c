@@ -72,19 +72,14 @@ struct emi_access_log {
     emi_spares spares;
 };
 
-static _Thread_local struct {
-    uint32_t suppressed; /* by the host */
-    uint32_t naming;     /* the guard against re-entry */
-} access_thread;
-
 void em_access_suppress(void)
 {
-    access_thread.suppressed++;
+    emi_this_thread.access_suppressed++;
 }
 
 void em_access_resume(void)
 {
-    access_thread.suppressed -= access_thread.suppressed > 0;
+    emi_this_thread.access_suppressed -= emi_this_thread.access_suppressed > 0;
 }
 
 em_status emi_access_create(const em_allocator *allocator, const uint8_t *frozen,
@@ -303,7 +298,7 @@ static void access_conclude(access_question *question)
 {
     access_kind *kind = question->kind;
     access_entry *entry = question->entry;
-    access_thread.naming--;
+    emi_this_thread.access_naming--;
     emi_mutex_lock(&kind->log->lock);
     kind->log->namers--;
     entry->name = question->name;
@@ -323,7 +318,7 @@ static void access_name_locked(access_kind *kind, access_entry *entry)
     entry->namer = pthread_self();
     kind->log->namers++;
     emi_mutex_unlock(&kind->log->lock);
-    access_thread.naming++;
+    emi_this_thread.access_naming++;
     __attribute__((cleanup(access_conclude))) access_question question = {kind, entry, NULL, false};
 
     char name[EMI_SAVED_NAME_BYTES];
@@ -360,13 +355,15 @@ __attribute__((noinline)) static void access_record_slowly(access_kind *kind, co
     errno = saved_errno;
 }
 
-void em_access_record(em_access_kind *kind, const void *subject, em_access_mode mode)
+__attribute__((aligned(64))) void em_access_record(em_access_kind *kind, const void *subject,
+                                                   em_access_mode mode)
 {
     access_kind *ours = (access_kind *)kind;
-    if (!ours || access_thread.suppressed | access_thread.naming ||
+    emi_thread_probes thread = emi_this_thread;
+    if (!ours || thread.access_suppressed | thread.access_naming ||
         __atomic_load_n(ours->frozen, __ATOMIC_RELAXED))
         return;
-    em_lane lane = emi_lane_word;
+    em_lane lane = thread.lane;
     access_entry *entry =
         emi_lane_is_private(lane) ? access_search(ours, subject, ACCESS_LONGEST_SEARCH) : NULL;
     if (!entry) {

@@ -222,20 +222,19 @@ __attribute__((noinline)) static void table_add_value_by_search(Method_Profile_H
 {
     em_value_site *site = em_profile_value_site(mph, key);
     if (site)
-        em_record(site, emi_lane_word ? emi_lane_word : em_lane_current(), value);
+        em_record(site, emi_this_thread.lane ? emi_this_thread.lane : em_lane_current(), value);
 }
 
-static inline bool is_plain_value_profile(Method_Profile_Handle mph, emi_key_form form)
-{
-    return mph->type == EM_PROFILE_VALUE && !mph->has_layout && mph->key_form == form;
-}
+/* A macro, since the compiler then tests the three bit-fields with one compare. */
+#define IS_PLAIN_VALUE_PROFILE(mph, form) \
+    ((mph)->type == EM_PROFILE_VALUE && (mph)->key_form == (form) && !(mph)->has_layout)
 
 __attribute__((noinline)) static void table_add_value_by_index(Method_Profile_Handle mph,
                                                                uint32_t key, uintptr_t value)
 {
-    em_lane lane = emi_lane_word;
+    em_lane lane = emi_this_thread.lane;
     if (__builtin_expect(
-            mph && lane && is_plain_value_profile(mph, EMI_KEYS_IMPLIED) && key < mph->few_keys, 1))
+            mph && lane && IS_PLAIN_VALUE_PROFILE(mph, EMI_KEYS_IMPLIED) && key < mph->few_keys, 1))
         em_record((em_value_site *)&mph->cells[key], lane, value);
     else
         table_add_value_by_search(mph, key, value);
@@ -246,8 +245,8 @@ __attribute__((noinline)) static void table_add_value_by_index(Method_Profile_Ha
 __attribute__((aligned(64))) static void table_add_value(Method_Profile_Handle mph, uint32_t key,
                                                          uintptr_t value)
 {
-    em_lane lane = emi_lane_word;
-    if (__builtin_expect(mph && lane && is_plain_value_profile(mph, EMI_KEYS_WIDE), 1)) {
+    em_lane lane = emi_this_thread.lane;
+    if (__builtin_expect(mph && lane && IS_PLAIN_VALUE_PROFILE(mph, EMI_KEYS_WIDE), 1)) {
         const uint32_t *keys = mph->keys;
         size_t rank = (size_t)(keys[0] < key) + (keys[1] < key) + (keys[2] < key);
         if (__builtin_expect(keys[rank] == key, 1)) {
