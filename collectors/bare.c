@@ -7,8 +7,11 @@
 bool emi_bare_create(emi_store *store, emi_bare *bare)
 {
     emi_mutex_lock(&store->lock);
-    if (!store->bare && (store->bare = emi_new(&store->allocator, em_collector, 1)))
-        store->bare->store = store;
+    if (!store->bare) {
+        store->bare = emi_new(&store->allocator, em_collector, 1);
+        if (store->bare)
+            store->bare->store = store;
+    }
     if (store->bare)
         bare->counter = (em_counter *)emi_cells_alloc(&store->bare->heap, &store->spares,
                                                       store->bare, (em_profile *)bare, 0, 1);

@@ -90,6 +90,27 @@ static void wake_ups_die_away_while_nothing_runs(void)
     stop_host();
 }
 
+static void a_change_is_followed_whichever_allocation_fails(void)
+{
+    long failing = 0;
+    for (bool failed = true; failed; failing++) {
+        start_host("drift.trial=1ms,watch.budget=0.05", 1);
+        host.guards = true;
+        function *f = add_function("f", (behaviour){.taken = 0.5, .value = 1});
+        f->callee = add_function("callee", (behaviour){0});
+        host.allocator.failing_call = host.allocator.calls + 1 + failing;
+        em_manager_running(host.manager);
+        for (; f->does.value <= 2; f->does.value++)
+            for (int ms = 0; !entry_of(f) || entry_of(f)->guarded_value != f->does.value; ms++) {
+                CHECK(ms < 3000);
+                run(f, call, 1);
+            }
+        failed = host.allocator.calls >= host.allocator.failing_call;
+        stop_host();
+    }
+    CHECK(failing > 40);
+}
+
 /* ---- A host whose code is nothing but its poll ---- */
 
 enum { THREADS = 4, LEAST_VERSIONS = 6 };
@@ -159,6 +180,7 @@ int main(void)
 {
     time_goes_to_what_a_thread_says_that_it_runs();
     wake_ups_die_away_while_nothing_runs();
+    a_change_is_followed_whichever_allocation_fails();
     threads_poll_while_code_is_replaced("stress=on,workers=2");
     threads_poll_while_code_is_replaced("stress=on,sync=on");
     return 0;

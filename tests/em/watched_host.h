@@ -12,6 +12,7 @@
 
 #include "base/arith.h"
 #include "tests/support/check.h"
+#include "tests/support/test_allocator.h"
 
 #include <stdlib.h>
 
@@ -46,6 +47,7 @@ typedef struct function {
 
 typedef struct watched_host {
     em_manager *manager;
+    test_allocator allocator;
     em_collector *edges, *values;
     uint64_t now_ns, random, compile_ns;
     bool guards, without_polls, failing;
@@ -66,15 +68,14 @@ static inline double share_taken(const em_snapshot *profile)
     return taken > 0 ? taken / (taken + (double)em_snapshot_edge(profile, NOT_TAKEN)->count) : 0;
 }
 
-static inline bool add_guard(em_job *job, code *made)
+static inline void add_guard(em_job *job, code *made)
 {
     const em_value_counts *seen = em_snapshot_value(em_job_snapshot(job), VALUE_SITE);
     if (!host.guards || !em_advise_guards(seen) || !em_job_may_speculate(job, VALUE_SITE))
-        return true;
+        return;
     made->guarded_value = seen->top[0].value;
     made->guard = em_job_guard(job, EM_COPY_ROOT, EM_SITE_NONE, VALUE_SITE,
                                1 - (double)seen->top[0].count / (double)seen->total);
-    return made->guard;
 }
 
 static inline void *compile(void *context, em_job *job)
@@ -84,10 +85,11 @@ static inline void *compile(void *context, em_job *job)
     const em_snapshot *profile = em_job_snapshot(job);
     f->compiles++;
     host.now_ns += host.compile_ns;
-    if (host.failing)
+    if (host.failing || !profile)
         return NULL;
     code *made = calloc(1, sizeof *made);
-    CHECK(made && profile && add_guard(job, made));
+    CHECK(made);
+    add_guard(job, made);
     made->version = em_job_version(job);
     made->taken = share_taken(profile);
     made->trips = (double)em_snapshot_edge(profile, LOOP)->count /
@@ -96,12 +98,11 @@ static inline void *compile(void *context, em_job *job)
         made->poll = em_job_poll(job, em_job_site(job));
         made->loop_poll = em_job_poll(job, LOOP);
     }
-    if (f->callee) {
-        em_snapshot *callee;
-        CHECK_OK(em_jit_snapshot(em_job_jit(job), f->callee->method, &callee));
+    em_snapshot *callee;
+    if (f->callee && em_jit_snapshot(em_job_jit(job), f->callee->method, &callee) == EM_OK) {
         made->callee_taken = share_taken(callee);
         em_snapshot_release(callee);
-        CHECK(em_job_inlined(job, EM_COPY_ROOT, CALL_BLOCK, f->callee->method, 1));
+        em_job_inlined(job, EM_COPY_ROOT, CALL_BLOCK, f->callee->method, 1);
     }
     host.live_code++;
     return made;
@@ -123,7 +124,11 @@ static inline uint64_t read_clock(void *context)
 static inline void start_host(const char *settings, uint64_t seed)
 {
     host = (watched_host){.random = seed};
-    em_host desc = {.size = sizeof desc, .settings = settings, .now_ns = read_clock};
+    test_allocator_init(&host.allocator, 0);
+    em_host desc = {.allocator = &host.allocator.hook,
+                    .size = sizeof desc,
+                    .settings = settings,
+                    .now_ns = read_clock};
     em_collector_desc edges = {.size = sizeof edges, .type = EM_PROFILE_EDGE};
     em_collector_desc values = {.size = sizeof values, .type = EM_PROFILE_VALUE};
     edges.entry_threshold = 1000; /* so that the first compile comes at a known point */
@@ -140,7 +145,7 @@ static inline void start_host(const char *settings, uint64_t seed)
 static inline void stop_host(void)
 {
     em_manager_destroy(host.manager);
-    CHECK_EQ(host.live_code, 0);
+    CHECK(host.live_code == 0 && host.allocator.live == 0);
 }
 
 static inline function *add_function(const char *name, behaviour does)
