@@ -13,7 +13,7 @@ enum { NS_PER_SECOND = 1000000000 };
 
 static uint64_t read_clock_ns(clockid_t clock)
 {
-    struct timespec now;
+    struct timespec now = {0};
     clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
@@ -26,6 +26,17 @@ uint64_t emi_now_ns(void)
 uint64_t emi_thread_cpu_ns(void)
 {
     return read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+uint64_t emi_cpu_ns_of(pthread_t thread)
+{
+    clockid_t clock;
+    return pthread_getcpuclockid(thread, &clock) == 0 ? read_clock_ns(clock) : 0;
+}
+
+uint64_t emi_process_cpu_ns(void)
+{
+    return read_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 em_status emi_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),

@@ -6,8 +6,10 @@
 
 #include <pthread.h>
 
-uint64_t emi_now_ns(void);        /* CLOCK_MONOTONIC */
-uint64_t emi_thread_cpu_ns(void); /* CPU time of the calling thread */
+uint64_t emi_now_ns(void);                /* CLOCK_MONOTONIC */
+uint64_t emi_thread_cpu_ns(void);         /* CPU time of the calling thread */
+uint64_t emi_cpu_ns_of(pthread_t thread); /* 0 if it has ended */
+uint64_t emi_process_cpu_ns(void);
 
 /* Starts a named thread that takes none of the host's signals. Faults stay open: the host's
  * compiler may run here, and a blocked fault would end the process without reaching the host's

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "em/core/queue.h"
 #include "em/core/state.h"
+#include "em/core/threads.h"
 #include "em/notice.h"
 #include "em/reclaim.h"
 
@@ -9,16 +10,16 @@
  * nothing stale. The method's gauge is still armed, and asks again if the method runs again. */
 static bool compile_is_stale_locked(const em_manager *manager, const em_job *job)
 {
-    uint64_t stale_ns = emi_whole_setting_locked(manager, EMI_SET_QUEUE_STALE);
+    uint64_t stale_ns = emi_timeout_locked(manager, EMI_SET_QUEUE_STALE);
     uint64_t busy_ns =
         emi_busy_ns_locked(manager, manager->queue->running ? emi_manager_age_ns(manager) : 0);
     return stale_ns && !job->requested && emi_sub_sat(busy_ns, job->active_busy_ns) >= stale_ns;
 }
 
-em_job *emi_job_next_locked(em_manager *manager, const em_jit *jit)
+em_job *emi_job_next_locked(em_manager *manager, const em_jit *jit, uint64_t most_ns)
 {
     em_job *job = NULL;
-    while (!manager->stats.paused && (job = emi_queue_best(manager->queue, jit)) &&
+    while (!manager->stats.paused && (job = emi_queue_best(manager->queue, jit, most_ns)) &&
            compile_is_stale_locked(manager, job)) {
         job->gauge->heat /= 2;
         emi_job_cancel_locked(job, "the method went quiet");
@@ -142,7 +143,19 @@ em_job *em_job_take_next(em_jit *jit)
     if (!jit)
         return NULL;
     emi_lock(jit->manager);
-    return compile_hand_over(jit->manager, emi_job_next_locked(jit->manager, jit));
+    return compile_hand_over(jit->manager, emi_job_next_locked(jit->manager, jit, EM_FOREVER));
+}
+
+void em_jit_set_ready(em_jit *jit, bool ready)
+{
+    EMI_CALL;
+    if (!jit)
+        return;
+    emi_lock(jit->manager);
+    jit->unready = !ready;
+    emi_workers_wake_locked(jit->manager, ready ? jit->manager->queue->all.count : 0);
+    emi_cond_broadcast(&jit->manager->changed);
+    emi_unlock(jit->manager);
 }
 
 /* A job that libem is running would otherwise end twice. */

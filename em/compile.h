@@ -5,7 +5,7 @@
 #include "em/core/job.h"
 
 /* Begins the most pressing job, of any JIT if `jit` is NULL. */
-em_job *emi_job_next_locked(em_manager *manager, const em_jit *jit);
+em_job *emi_job_next_locked(em_manager *manager, const em_jit *jit, uint64_t most_ns);
 
 /* Runs a begun job. Releases the lock, and leaves the job's reason in em_last_error(). */
 em_status emi_job_run_locked(em_job *job, void *worker);

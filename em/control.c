@@ -64,16 +64,19 @@ static bool control_may_deadlock_locked(const em_manager *manager, em_job *job, 
         const emi_waiter *waiter = manager->queue->waiters;
         while (waiter && !pthread_equal(waiter->thread, job->thread))
             waiter = waiter->next;
-        job = waiter ? emi_job_find_locked(waiter->method, EM_SITE_NONE, waiter->tier, waiter->tier)
-                     : NULL;
+        if (!waiter)
+            break;
+        job = waiter->method
+                  ? emi_job_find_locked(waiter->method, EM_SITE_NONE, waiter->tier, waiter->tier)
+                  : emi_jit_holder_locked(waiter->jit);
     }
     return false;
 }
 
 /* Releases the lock. Every notice has been delivered, so no callback runs meanwhile. */
-static void control_await_locked(em_manager *manager, const emi_method *method, uint32_t tier)
+static void control_await_locked(em_manager *manager, emi_waiter self)
 {
-    emi_waiter self = {.thread = pthread_self(), .method = method, .tier = tier};
+    self.thread = pthread_self();
     LL_PREPEND(manager->queue->waiters, &self);
     emi_wait_locked(manager, &manager->changed, EM_FOREVER, EMI_OPEN_SIGNALS);
     LL_DELETE(manager->queue->waiters, &self);
@@ -87,7 +90,8 @@ static bool control_make_way_locked(em_manager *manager, em_job *job)
     if (emi_deliver_locked(manager))
         return true;
     if (!control_may_deadlock_locked(manager, job, &taken)) {
-        control_await_locked(manager, job->notice.method, job->tier);
+        control_await_locked(manager,
+                             (emi_waiter){.method = job->notice.method, .tier = job->tier});
         return true;
     }
     if (taken) {
@@ -95,6 +99,21 @@ static bool control_make_way_locked(em_manager *manager, em_job *job)
         emi_cond_broadcast(&manager->changed);
     }
     return taken != NULL;
+}
+
+/* Waits for a JIT that is not free, if that can end. Releases the lock. */
+static em_status control_await_jit_locked(em_manager *manager, const em_jit *jit)
+{
+    em_job *taken = NULL;
+    if (jit->unready)
+        return emi_fail(EM_ERR_BUSY, "%s is not ready", jit->name);
+    if (emi_deliver_locked(manager))
+        return EM_OK;
+    if (control_may_deadlock_locked(manager, emi_jit_holder_locked(jit), &taken))
+        return emi_fail(EM_ERR_BUSY, "%s is not reentrant, and is waiting for this thread",
+                        jit->name);
+    control_await_locked(manager, (emi_waiter){.jit = jit});
+    return EM_OK;
 }
 
 /* Gets the tier on this thread. Releases the lock. */
@@ -110,6 +129,13 @@ static em_status control_demand_locked(emi_method *method, uint32_t tier, bool f
             if (!control_make_way_locked(manager, job))
                 return emi_fail(EM_ERR_BUSY, "the compile of %s is waiting for this thread",
                                 method->name);
+            continue;
+        }
+        const em_jit *jit = emi_chain_locked(method)->jits[tier];
+        if (!emi_jit_is_free_locked(jit)) {
+            status = control_await_jit_locked(manager, jit);
+            if (status != EM_OK)
+                return status;
             continue;
         }
         if (tries++ == EMI_MOST_TRIES)

@@ -1,10 +1,12 @@
 #include "em/explain.h"
 #include "base/error.h"
+#include "em/core/estimate.h"
 #include "em/core/history.h"
 #include "em/core/inlining.h"
 #include "em/core/threads.h"
 #include "em/core/watch.h"
 #include "em/notice.h"
+#include "em/policy/policy.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -133,6 +135,8 @@ static void explain_waiting_locked(const em_job *job, em_explanation *out)
     explain_say(out, ", in place %u", out->queue_place);
     if (manager->stats.paused)
         explain_say(out, "; the manager is paused: %s", manager->threads->pause_reason);
+    else if (job->jit->unready)
+        explain_say(out, "; %s is not ready", job->jit->name);
     else if (manager->threads->short_of_threads && !manager->threads->worker_count)
         explain_say(out, "; the system refused to start a worker");
     else if (!emi_has_workers_locked(manager))
@@ -182,6 +186,27 @@ static void explain_inlined_locked(const emi_method *method, em_explanation *out
                     link->caller->name);
 }
 
+/* The default policy's sum, from the counts of the latest crossing. */
+static void explain_balance_locked(const emi_method *method, const em_job *job, em_explanation *out)
+{
+    const emi_gauge *gauge = method->tiering ? method->tiering->gauges : NULL;
+    while (gauge && (job ? gauge != job->gauge : gauge->site != EM_SITE_NONE || gauge->work == 0))
+        gauge = gauge->next;
+    if (!gauge || emi_manager_of(method)->host.policy)
+        return;
+    em_policy_input input = emi_policy_input_locked(method, gauge, out->next_tier, job);
+    emi_balance balance = emi_policy_balance(&input);
+    out->saving_ns = (uint64_t)fmin(balance.saving_ns, 0x1p63);
+    out->price_ns = (uint64_t)fmin(balance.price_ns, 0x1p63);
+    if (balance.price_ns > 0)
+        explain_say(out,
+                    "; code %.2gx faster would save %.3g of its %.3g ms, against a price of %.3g "
+                    "ms for a compile of %.3g ms%s",
+                    input.speedup, balance.saving_ns / 1e6, input.spent_ns / 1e6,
+                    balance.price_ns / 1e6, input.compile_ns / 1e6,
+                    input.spare_cores ? " on a spare core" : "");
+}
+
 static void explain_words_locked(const emi_method *method, explain_facts facts, em_explanation *out)
 {
     if (out->tier == EM_TIER_NONE)
@@ -204,6 +229,9 @@ static void explain_words_locked(const emi_method *method, explain_facts facts, 
     else
         explain_say(out, "it has no profile with a trigger, so only ticks, samples or a request "
                          "can promote it");
+    if (out->state != EM_STATE_UNLOADED && out->state != EM_STATE_BLOCKED &&
+        out->next_tier != EM_TIER_NONE)
+        explain_balance_locked(method, facts.job, out);
 
     const emi_tiering *tiering = method->tiering;
     if (out->failures || out->deopts)

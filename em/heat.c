@@ -1,5 +1,7 @@
 #include "em/heat.h"
 #include "em/compile.h"
+#include "em/core/estimate.h"
+#include "em/core/record.h"
 #include "em/core/state.h"
 #include "em/core/threads.h"
 #include "em/notice.h"
@@ -14,28 +16,7 @@ static em_decision heat_ask_locked(const emi_method *method, const emi_gauge *ga
                                    const em_job *job)
 {
     const em_manager *manager = emi_manager_of(method);
-    const emi_tiering *tiering = method->tiering;
-    bool counted = job && job->state == EMI_JOB_QUEUED && !job->requested;
-    em_policy_input input = {
-        .size = sizeof input,
-        .method = &method->base,
-        .method_size = method->base.size,
-        .tier = tier,
-        .site = gauge->site,
-        .entries = gauge->entries,
-        .backedges = gauge->backedges,
-        .heat = gauge->heat,
-        .rate = gauge->rate,
-        .work = gauge->work,
-        .failures = (gauge->site == EM_SITE_NONE ? tiering->setbacks : gauge->setbacks).failures,
-        .deopts = tiering->deopts,
-        .jitter = tiering->jitter,
-        .queued = (uint32_t)(manager->queue->droppable.count - counted),
-        .compilers = emi_compilers_locked(manager),
-        .size_reference = emi_setting_locked(manager, EMI_SET_SIZE_REFERENCE),
-        .size_exponent = emi_setting_locked(manager, EMI_SET_SIZE_EXPONENT),
-        .queue_load = emi_setting_locked(manager, EMI_SET_QUEUE_LOAD),
-    };
+    em_policy_input input = emi_policy_input_locked(method, gauge, tier, job);
     if (emi_setting_locked(manager, EMI_SET_STRESS) != 0)
         return emi_policy_stress(&input);
     if (!manager->host.policy)
@@ -152,6 +133,7 @@ static void heat_site_locked(emi_method *method, emi_gauge *site, double gain,
         gain = fmax(gain, emi_gauge_catch_up_locked(method, whole, crossing));
     emi_gauge_add_locked(emi_manager_of(method), whole, gain);
     whole->looping = true;
+    whole->sync = site->sync;
     if (tier == EM_TIER_NONE || !crossing || crossing->entries > 1)
         outcome->jobs[1] = heat_decide_locked(method, whole, next, &outcome->made[1]);
     else
@@ -165,6 +147,8 @@ void emi_heat_gain_locked(emi_method *method, emi_gauge *gauge, double gain,
     em_manager *manager = emi_manager_of(method);
     heat_outcome outcome = {.method = method, .gauge = gauge};
     manager->stats.crossings++;
+    gauge->sync = sync;
+    emi_record_sweep_locked(manager, false);
     if (manager->threads->short_of_threads)
         emi_workers_wake_locked(manager, 0);
     pthread_cleanup_push(heat_decision_unwound, &outcome);
@@ -180,7 +164,7 @@ void emi_heat_gain_locked(emi_method *method, emi_gauge *gauge, double gain,
     em_job *mine[2] = {NULL, NULL};
     for (size_t i = 0; i < 2; i++) {
         em_job *job = outcome.jobs[i];
-        if (job && sync && !manager->stats.paused &&
+        if (job && sync && !manager->stats.paused && emi_jit_is_free_locked(job->jit) &&
             (outcome.made[i] || job->state == EMI_JOB_QUEUED)) {
             job->requeues = true;
             emi_job_begin_locked(mine[i] = job);
@@ -188,6 +172,7 @@ void emi_heat_gain_locked(emi_method *method, emi_gauge *gauge, double gain,
             emi_job_submit_locked(job);
         }
     }
+    emi_workers_relieve_locked(manager);
     pthread_cleanup_push(emi_job_unstarted_unwound, mine[1]);
     if (mine[0])
         emi_job_run_locked(mine[0], NULL);
@@ -219,9 +204,8 @@ void emi_on_crossing(void *context, const emi_crossing *crossing)
     }
     const emi_tiering *tiering = method->tiering;
     gauge->last_word = reported && !tiering->setbacks.failures && !tiering->deopts;
-    bool sync =
-        crossing->trigger == EM_TRIGGER_SYNC ||
-        (crossing->trigger == EM_TRIGGER_NOTIFY && emi_setting_locked(manager, EMI_SET_SYNC) != 0);
+    bool sync = crossing->trigger == EM_TRIGGER_SYNC ||
+                (crossing->trigger == EM_TRIGGER_NOTIFY && emi_is_sync_locked(manager));
     emi_heat_gain_locked(method, gauge, emi_gauge_catch_up_locked(method, gauge, crossing),
                          crossing, sync);
     emi_unlock(manager);

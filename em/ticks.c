@@ -13,6 +13,7 @@ static void ticks_add_locked(emi_method *method, emi_gauge *gauge, uint64_t tick
 {
     uint64_t *total = gauge->site == EM_SITE_NONE ? &gauge->entries : &gauge->backedges;
     *total = emi_add_sat(*total, ticks);
+    *(gauge->site == EM_SITE_NONE ? &gauge->calls : &gauge->loops) += (double)ticks;
     emi_heat_gain_locked(method, gauge, (double)ticks / (double)gauge->unit, NULL, sync);
 }
 
@@ -97,8 +98,7 @@ static void *ticks_trip(em_manager *manager, const em_method_desc *desc, uint32_
         int64_t gained = reached >= EM_TICK_TRIP ? reached - gauge->ticks_from : 0;
         gauge->ticks_from = 0;
         if (ticks_are_wanted_locked(method))
-            ticks_add_locked(method, gauge, (uint64_t)gained,
-                             emi_setting_locked(manager, EMI_SET_SYNC) != 0);
+            ticks_add_locked(method, gauge, (uint64_t)gained, emi_is_sync_locked(manager));
         *ticks = gauge->ticks_from = EM_TICK_TRIP - ticks_wait_locked(method, gauge);
         best = emi_best_version(method->tiering, site);
     }

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "em/compile.h"
 #include "em/core/plugin.h"
+#include "em/core/record.h"
 #include "em/core/threads.h"
 #include "em/notice.h"
 #include "em/reclaim.h"
@@ -70,9 +71,9 @@ static void *workers_run(workers_self *self, void (*serve_locked)(workers_self *
 }
 
 /* Releases the lock. Returns false if there was no job. */
-static bool workers_run_one_locked(em_manager *manager, void *worker)
+static bool workers_run_one_locked(em_manager *manager, void *worker, uint64_t most_ns)
 {
-    em_job *job = emi_job_next_locked(manager, NULL);
+    em_job *job = emi_job_next_locked(manager, NULL, most_ns);
     if (job) {
         emi_job_run_locked(job, worker);
         emi_sweep_locked(manager);
@@ -86,10 +87,10 @@ static void workers_work_locked(workers_self *self)
     enum { RETRY_NS = 100000000 };
     em_manager *manager = self->manager;
     while (!manager->stopped) {
+        uint64_t most_ns = emi_worker_allowance_locked(manager);
         self->busy = true;
-        bool ran =
-            manager->threads->busy_workers++ < emi_whole_setting_locked(manager, EMI_SET_WORKERS) &&
-            workers_run_one_locked(manager, self->worker);
+        manager->threads->busy_workers++;
+        bool ran = most_ns && workers_run_one_locked(manager, self->worker, most_ns);
         manager->threads->busy_workers--;
         self->busy = false;
         uint64_t retry_ns =
@@ -144,7 +145,7 @@ static void workers_periodic_unwound(void *argument)
 /* Releases the lock. Returns the time until the next hook is due. */
 static uint64_t workers_run_periodic_locked(em_manager *manager)
 {
-    uint64_t soonest_ns = EM_FOREVER;
+    uint64_t soonest_ns = emi_record_sweep_locked(manager, false);
     for (emi_plugin *plugin = manager->plugins; plugin; plugin = plugin->next) {
         if (!plugin->periodic || !plugin->period_ns)
             continue;
@@ -179,10 +180,32 @@ uint64_t emi_scan_pace(double *credit_ns, uint64_t wall_ns, uint64_t cpu_ns, dou
     return *credit_ns < 0 ? emi_max(least_ns, (uint64_t)(-*credit_ns / rate)) : least_ns;
 }
 
+/* What the scanner knows of whether the program is running at all. */
+typedef struct workers_idleness {
+    uint64_t since_ns, checked_ns, cpu_ns;
+} workers_idleness;
+
+/* Returns the least time to sleep. Counters give no signal, so the scanner cannot sleep for good.
+ * It sleeps for a share of the time for which the rest of the process has used almost no CPU. */
+static uint64_t workers_doze_ns(workers_idleness *idle)
+{
+    enum { CHECK_NS = 20000000, BUSY_NS = 200000, SHARE = 2, LONGEST_NS = 1000000000 };
+    uint64_t now_ns = emi_now_ns();
+    if (now_ns - idle->checked_ns >= CHECK_NS) {
+        uint64_t own_ns = emi_thread_cpu_ns(), cpu_ns = emi_sub_sat(emi_process_cpu_ns(), own_ns);
+        if (!idle->checked_ns || emi_sub_sat(cpu_ns, idle->cpu_ns) >= BUSY_NS)
+            idle->since_ns = now_ns;
+        idle->cpu_ns = cpu_ns;
+        idle->checked_ns = now_ns;
+    }
+    return emi_min((idle->checked_ns - idle->since_ns) / SHARE, LONGEST_NS);
+}
+
 static void workers_keep_scanning_locked(workers_self *self)
 {
     em_manager *manager = self->manager;
     double credit_ns = 0;
+    workers_idleness idle = {0};
     uint64_t last_ns = 0, last_cpu_ns = emi_thread_cpu_ns(), due_ns = 0;
     while (!manager->stopped) {
         bool scans = manager->threads->has_async && !manager->frozen;
@@ -201,7 +224,7 @@ static void workers_keep_scanning_locked(workers_self *self)
             due_ns = now_ns + manager->stats.scan_period_ns;
         }
         uint64_t wake_ns = EM_FOREVER;
-        if (manager->plugins) {
+        if (manager->plugins || emi_setting_locked(manager, EMI_SET_RECORD) != 0) {
             uint64_t before_ns = emi_thread_cpu_ns();
             uint64_t until_ns = workers_run_periodic_locked(manager);
             last_cpu_ns += emi_thread_cpu_ns() - before_ns;
@@ -210,11 +233,15 @@ static void workers_keep_scanning_locked(workers_self *self)
         /* The lock was released, so a signal may have been missed. */
         if (manager->threads->has_async && !manager->frozen)
             wake_ns = emi_min(wake_ns, due_ns);
+        uint64_t doze_ns = workers_doze_ns(&idle);
+        wake_ns = emi_max(wake_ns, doze_ns ? idle.checked_ns + doze_ns : 0);
         if (!manager->stopped && !manager->threads->scanner_news)
             emi_wait_locked(manager, &manager->threads->timer, wake_ns, EMI_OPEN_NOTHING);
         if (manager->threads->scanner_news)
             due_ns = emi_min(due_ns, emi_add_sat(last_ns, emi_whole_setting_locked(
                                                               manager, EMI_SET_SCAN_PERIOD)));
+        if (manager->threads->scanner_news)
+            idle.since_ns = idle.checked_ns;
         manager->threads->scanner_news = false;
     }
 }
@@ -236,7 +263,7 @@ size_t em_manager_poll(em_manager *manager, size_t max_jobs)
         workers_run_periodic_locked(manager);
     }
     size_t count = 0;
-    while (count < max_jobs && workers_run_one_locked(manager, NULL))
+    while (count < max_jobs && workers_run_one_locked(manager, NULL, EM_FOREVER))
         count++;
     emi_unlock(manager);
     return count;
@@ -249,7 +276,9 @@ static uint64_t workers_deadline_ns(uint64_t timeout_ns)
 
 static bool workers_settled_locked(const em_manager *manager)
 {
-    return manager->queue->live_jobs == (manager->stats.paused ? manager->queue->all.count : 0);
+    const emi_queue *queue = manager->queue;
+    return queue->live_jobs == queue->all.count &&
+           (manager->stats.paused || !emi_queue_best(queue, NULL, EM_FOREVER));
 }
 
 em_status em_manager_wait(em_manager *manager, uint64_t timeout_ns)
@@ -266,7 +295,8 @@ em_status em_manager_wait(em_manager *manager, uint64_t timeout_ns)
         !((scanned = scanned || workers_scan_locked(manager)) && workers_settled_locked(manager)) &&
         in_time) {
         in_time = emi_now_ns() < deadline_ns;
-        if (in_time && (emi_has_workers_locked(manager) || !workers_run_one_locked(manager, NULL)))
+        if (in_time &&
+            (emi_has_workers_locked(manager) || !workers_run_one_locked(manager, NULL, EM_FOREVER)))
             emi_wait_locked(manager, &manager->changed, deadline_ns, opening);
     }
     bool settled = scanned && workers_settled_locked(manager);

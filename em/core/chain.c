@@ -58,6 +58,9 @@ em_status em_jit_register(em_manager *manager, const em_jit_desc *desc, em_jit *
         status = chain_check_collectors(manager, whole.generates);
     if (status == EM_OK)
         status = chain_check_collectors(manager, whole.uses);
+    if (status == EM_OK && whole.speedup != 0 && !(whole.speedup > 1 && whole.speedup <= 1e6))
+        status = emi_fail(EM_ERR_ARGUMENT, "em_jit_desc.speedup is %g; it must be over 1, or 0",
+                          whole.speedup);
     if (status != EM_OK)
         return status;
     const char *name = whole.name ? whole.name : whole.compile ? "compiler" : "interpreter";
@@ -217,6 +220,13 @@ uint32_t emi_next_tier_locked(const emi_method *method, const em_profile *profil
 
 /* The lowest tier whose code a site of `profile` may lead to. Were a loop given code of a tier that
  * runs its probe, it would enter itself for ever. */
+/* The lowest tier whose code counts in the profile. */
+uint32_t emi_counting_tier_locked(const emi_method *method, const em_profile *profile)
+{
+    uint64_t generators = chain_generators(emi_chain_locked(method), profile);
+    return generators ? (uint32_t)__builtin_ctzll(generators) : 0;
+}
+
 uint32_t emi_site_floor_locked(const emi_method *method, const em_profile *profile)
 {
     const emi_chain *chain = emi_chain_locked(method);

@@ -3,14 +3,17 @@
 #define EMI_EM_CORE_CHAIN_H
 
 #include "em/core/method.h"
+#include "em/policy/fit.h"
 
-/* Immutable, as are chains once a method is registered. */
 struct em_jit {
-    em_jit_desc desc;
+    em_jit_desc desc; /* immutable, as is the manager */
     em_manager *manager;
+    emi_fit measured, loaded; /* in this run, and from a saved profile */
+    bool unready;
     char name[];
 };
 
+/* Immutable once a method is registered. */
 typedef struct emi_chain {
     em_jit *jits[EM_MAX_TIERS];
     uint32_t count;
@@ -41,6 +44,7 @@ uint32_t emi_settings_ceiling_locked(const emi_method *method);
 uint32_t emi_ceiling_locked(const emi_method *method); /* that, unless the method was forced */
 bool emi_tier_is_open_locked(const emi_method *method, uint32_t tier);
 uint32_t emi_next_tier_locked(const emi_method *method, const em_profile *profile);
+uint32_t emi_counting_tier_locked(const emi_method *method, const em_profile *profile);
 uint32_t emi_site_floor_locked(const emi_method *method, const em_profile *profile);
 uint32_t emi_site_tier_locked(const emi_method *method, const em_profile *profile, uint64_t barred);
 emi_thresholds emi_thresholds_of(const em_collector *collector);

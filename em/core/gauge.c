@@ -1,6 +1,7 @@
 #include "em/core/gauge.h"
 #include "collectors/windows.h"
 #include "em/core/chain.h"
+#include "em/core/time.h"
 
 #include <math.h>
 
@@ -48,6 +49,13 @@ emi_gauge *emi_site_gauge_locked(emi_method *method, uint32_t site)
     return NULL;
 }
 
+uint32_t emi_gauge_running_tier(const emi_method *method, const emi_gauge *gauge)
+{
+    uint32_t tier = method->tier == EMI_NO_TIER ? 0 : method->tier;
+    return gauge->site == EM_SITE_NONE ? tier
+                                       : (uint32_t)emi_min(tier, emi_sub_sat(gauge->tier, 1));
+}
+
 uint64_t emi_heat_to_count(double heat, uint64_t threshold)
 {
     return (uint64_t)fmax(1, fmin(ceil(heat * (double)threshold), 0x1p62));
@@ -78,7 +86,7 @@ void emi_gauge_arm_locked(const emi_method *method, emi_gauge *gauge, double wai
 void emi_gauge_decay_locked(const em_manager *manager, emi_gauge *gauge, uint64_t now_ns)
 {
     enum { MOST_HALVINGS = 1000 };
-    uint64_t decay_ns = emi_whole_setting_locked(manager, EMI_SET_DECAY);
+    uint64_t decay_ns = emi_timeout_locked(manager, EMI_SET_DECAY);
     uint64_t halvings = decay_ns ? (now_ns - gauge->decayed_ns) / decay_ns : 0;
     gauge->heat = ldexp(gauge->heat, -(int)emi_min(halvings, MOST_HALVINGS));
     if (halvings)
@@ -99,9 +107,9 @@ void emi_gauge_add_locked(em_manager *manager, emi_gauge *gauge, double gain)
 }
 
 /* A count that has gone down belongs to a fresh generation. */
-static double gauge_since(uint64_t count, uint64_t before, uint64_t threshold)
+static double gauge_since(uint64_t count, uint64_t before)
 {
-    return (double)(count >= before ? count - before : count) / (double)threshold;
+    return (double)(count >= before ? count - before : count);
 }
 
 /* Brings the gauge's counts up to the crossing's, and returns the heat that the difference is. */
@@ -111,17 +119,22 @@ double emi_gauge_catch_up_locked(const emi_method *method, emi_gauge *gauge,
     emi_thresholds unit = emi_gauge_thresholds_locked(method, gauge->profile);
     bool whole = gauge->site == EM_SITE_NONE;
     uint64_t backedges = whole ? crossing->backedges : crossing->site_count;
-    double gain = gauge_since(backedges, gauge->backedges, whole ? unit.backedge : unit.site);
-    if (whole)
-        gain = fmax(gain, gauge_since(crossing->entries, gauge->entries, unit.entry));
+    if (whole && crossing->at_site) /* which does not say */
+        backedges = gauge->backedges;
+    double loops = gauge_since(backedges, gauge->backedges);
+    double calls = whole ? gauge_since(crossing->entries, gauge->entries) : 0;
+    gauge->loops += loops;
+    gauge->calls += calls;
     gauge->entries = crossing->entries;
     gauge->backedges = backedges;
-    return gain;
+    return fmax(loops / (double)(whole ? unit.backedge : unit.site), calls / (double)unit.entry);
 }
 
 void emi_gauge_start_over_locked(emi_method *method, emi_gauge *gauge)
 {
-    gauge->heat = gauge->work = 0;
+    gauge->heat = gauge->work = gauge->calls = gauge->loops = 0;
+    gauge->started_at_time_ns =
+        emi_time_locked(method, emi_gauge_running_tier(method, gauge), EM_VERSION_ALL).ns;
     gauge->hot_ns = 0;
     gauge->decayed_ns = gauge->crossed_ns = emi_manager_age_ns(emi_manager_of(method));
     if (!gauge->profile) {

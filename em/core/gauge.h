@@ -15,12 +15,15 @@ typedef struct emi_gauge {
     uint64_t unit; /* the threshold that those are in; for a whole method, of entries */
     double wait;   /* that it is armed with */
     uint64_t entries, backedges; /* at the last crossing */
+    double calls, loops;         /* since it started over */
+    uint64_t started_at_time_ns; /* the method's time in the tier, when it did */
     uint64_t crossed_ns, decayed_ns;
     uint64_t hot_ns;       /* when it first asked for the code that it has or awaits, or 0 */
     int32_t ticks_from;    /* what the host's counter was last wound back to */
     emi_setbacks setbacks; /* of a site */
     bool last_word;        /* its latest crossing may not be reported again, so it cannot wait */
     bool was_hot;          /* in earlier runs, so its next crossing need not wait */
+    bool sync;             /* its latest crossing would have compiled on the thread that crossed */
     bool looping;          /* one of the method's loops is hot */
     bool code_changed;     /* the site's code, and the host has not yet been told */
 } emi_gauge;
@@ -28,6 +31,9 @@ typedef struct emi_gauge {
 /* Finds or adds it. The method has its `tiering`. NULL without memory. */
 emi_gauge *emi_gauge_locked(emi_method *method, em_profile *profile, uint32_t site);
 emi_gauge *emi_site_gauge_locked(emi_method *method, uint32_t site); /* in any of its profiles */
+
+/* The tier of the code that it counts. */
+uint32_t emi_gauge_running_tier(const emi_method *method, const emi_gauge *gauge);
 
 emi_thresholds emi_gauge_thresholds_locked(const emi_method *method, const em_profile *profile);
 uint64_t emi_heat_to_count(double heat, uint64_t threshold);

@@ -31,7 +31,7 @@ bool emi_guard_missed_locked(emi_version *version, uint32_t guard, uint64_t miss
 {
     em_manager *manager = version->jit->manager;
     uint64_t now_ns = emi_manager_age_ns(manager);
-    uint64_t decay_ns = emi_whole_setting_locked(manager, EMI_SET_DECAY);
+    uint64_t decay_ns = emi_timeout_locked(manager, EMI_SET_DECAY);
     if (decay_ns && now_ns - version->misses_since_ns >= decay_ns) {
         version->misses = version->guard_lead = 0;
         version->misses_since_ns = now_ns;

@@ -45,6 +45,7 @@ struct em_manager {
     emi_settings settings;
     emi_thresholds thresholds; /* the settings', or the tiny ones of stress */
     uint64_t random, seed;
+    uint64_t recorded_ns; /* the time of the latest sweep of record.c */
     emi_method *stress_victim;
     uint64_t crossings_heard; /* of those that the store has claimed */
     uint64_t changes;         /* of methods, that made their inlined copies stale */
@@ -69,6 +70,20 @@ static inline double emi_setting_locked(const em_manager *manager, emi_setting_i
 static inline uint64_t emi_whole_setting_locked(const em_manager *manager, emi_setting_id id)
 {
     return (uint64_t)emi_setting_locked(manager, id);
+}
+
+static inline bool emi_is_sync_locked(const em_manager *manager)
+{
+    return emi_setting_locked(manager, EMI_SET_SYNC) != 0 ||
+           emi_setting_locked(manager, EMI_SET_REPEATABLE) != 0;
+}
+
+/* A duration after which something fades or is dropped; 0 for never, as in a repeatable run. */
+static inline uint64_t emi_timeout_locked(const em_manager *manager, emi_setting_id id)
+{
+    return emi_setting_locked(manager, EMI_SET_REPEATABLE) != 0
+               ? 0
+               : emi_whole_setting_locked(manager, id);
 }
 
 static inline void emi_lock(em_manager *manager)

@@ -94,6 +94,12 @@ typedef struct emi_tiering {
     struct emi_time *times; /* time.c */
     size_t time_count, time_capacity;
 
+    double call_ns; /* estimate.c; what a call took in `call_tier`, or 0 */
+    uint32_t call_tier;
+
+    struct emi_activity *activity; /* record.c */
+    size_t activity_count, activity_capacity;
+
     emi_trap *traps; /* guard.c */
     size_t trap_count, trap_capacity;
     bool guard_failed; /* in this run */

@@ -94,21 +94,40 @@ void emi_queue_rerank(emi_queue *queue, em_job *job, emi_rank rank, double prior
         emi_queue_push(queue, job);
 }
 
-/* Goes below a job only if that is another JIT's. */
-static em_job *queue_best_under(const emi_queue *queue, size_t place, const em_jit *jit)
+em_job *emi_jit_holder_locked(const em_jit *jit)
+{
+    em_job *job = jit->desc.serial ? jit->manager->queue->running : NULL;
+    while (job && job->jit != jit)
+        job = job->next;
+    return job;
+}
+
+static bool queue_suits(const em_job *job, const em_jit *jit, uint64_t most_ns)
+{
+    if (jit)
+        return job->jit == jit;
+    return emi_jit_is_free_locked(job->jit) &&
+           (most_ns == EM_FOREVER ||
+            (job->expected_ns < most_ns &&
+             (job->rank == EMI_RANK_URGENT || (job->rank == EMI_RANK_HOT && job->priority >= 1))));
+}
+
+/* Goes below a job only if that does not suit. */
+static em_job *queue_best_under(const emi_queue *queue, size_t place, const em_jit *jit,
+                                uint64_t most_ns)
 {
     if (place >= queue->all.count)
         return NULL;
-    if (!jit || queue->all.jobs[place]->jit == jit)
+    if (queue_suits(queue->all.jobs[place], jit, most_ns))
         return queue->all.jobs[place];
-    em_job *left = queue_best_under(queue, 2 * place + 1, jit);
-    em_job *right = queue_best_under(queue, 2 * place + 2, jit);
+    em_job *left = queue_best_under(queue, 2 * place + 1, jit, most_ns);
+    em_job *right = queue_best_under(queue, 2 * place + 2, jit, most_ns);
     return !left || (right && queue_precedes(right, left)) ? right : left;
 }
 
-em_job *emi_queue_best(const emi_queue *queue, const em_jit *jit)
+em_job *emi_queue_best(const emi_queue *queue, const em_jit *jit, uint64_t most_ns)
 {
-    return queue_best_under(queue, 0, jit);
+    return queue_best_under(queue, 0, jit, most_ns);
 }
 
 size_t emi_queue_place(const emi_queue *queue, const em_job *job)

@@ -23,7 +23,8 @@ typedef struct emi_queue {
 typedef struct emi_waiter {
     struct emi_waiter *next;
     pthread_t thread;
-    const emi_method *method;
+    const emi_method *method; /* or NULL while it waits for a serial JIT: */
+    const em_jit *jit;
     uint32_t tier;
 } emi_waiter;
 
@@ -40,7 +41,18 @@ void emi_queue_push(emi_queue *queue, em_job *job);
 void emi_queue_remove(emi_queue *queue, em_job *job);
 void emi_queue_rerank(emi_queue *queue, em_job *job, emi_rank rank, double priority,
                       bool requested);
-em_job *emi_queue_best(const emi_queue *queue, const em_jit *jit); /* NULL for any JIT */
+
+/* The job that keeps a serial JIT from beginning another, or NULL. */
+em_job *emi_jit_holder_locked(const em_jit *jit);
+
+static inline bool emi_jit_is_free_locked(const em_jit *jit)
+{
+    return !jit->unready && !emi_jit_holder_locked(jit);
+}
+
+/* The most pressing job of `jit`; or with NULL, of any JIT that is free. Unless `most_ns` is
+ * EM_FOREVER, it is expected to take less than that, and to be worth a core of the program's. */
+em_job *emi_queue_best(const emi_queue *queue, const em_jit *jit, uint64_t most_ns);
 size_t emi_queue_place(const emi_queue *queue, const em_job *job);
 
 #endif

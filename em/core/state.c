@@ -1,4 +1,5 @@
 #include "em/core/state.h"
+#include "em/core/estimate.h"
 #include "em/core/guard.h"
 #include "em/core/history.h"
 #include "em/core/inlining.h"
@@ -61,6 +62,7 @@ em_job *emi_job_create_locked(emi_method *method, uint32_t tier, emi_gauge *gaug
     job->thread = pthread_self();
     job->sequence = manager->stats.requested++;
     snprintf(job->cause, sizeof job->cause, "%s", cause);
+    job->expected_ns = (uint64_t)emi_compile_ns_locked(job->jit, method->base.size);
     job->created_ns = emi_manager_age_ns(manager);
     job->active_busy_ns = emi_busy_ns_locked(manager, job->created_ns);
     if (gauge) {
@@ -102,6 +104,8 @@ static void state_detach_locked(em_job *job)
         manager->stats.running--;
         em_snapshot_release(job->snapshot);
         job->snapshot = NULL;
+        if (job->jit->desc.serial && manager->queue->all.count)
+            emi_workers_wake_locked(manager, 1);
     }
     emi_cond_broadcast(&manager->changed);
 }
@@ -291,6 +295,22 @@ static void state_retire_locked(emi_version *version)
     emi_outbox_post(&version->jit->manager->outbox, &version->notice, EMI_NOTICE_INVALIDATED);
 }
 
+/* The frames that made a loop hot may end, now that new calls have better code. A loop gets an
+ * entry of its own only if it turns hot again. */
+static void state_doubt_sites_locked(emi_method *method)
+{
+    for (emi_gauge *gauge = method->tiering->gauges; gauge; gauge = gauge->next) {
+        if (gauge->site == EM_SITE_NONE || gauge->tier > method->tier || gauge->last_word ||
+            emi_best_version(method->tiering, gauge->site) ||
+            emi_gauge_is_fixed_locked(method, gauge))
+            continue;
+        em_job *job = emi_job_find_locked(method, gauge->site, 0, method->tier);
+        if (job && job->state == EMI_JOB_QUEUED && !job->requested)
+            emi_job_cancel_locked(job, "its frames may have ended");
+        emi_gauge_start_over_locked(method, gauge);
+    }
+}
+
 static void state_install_locked(em_job *job, void *code)
 {
     emi_method *method = job->notice.method;
@@ -319,8 +339,10 @@ static void state_install_locked(em_job *job, void *code)
 
     uint32_t before = em_method_tier(&method->base);
     state_publish_locked(method, job->site);
-    if (em_method_tier(&method->base) != before)
+    if (em_method_tier(&method->base) != before) {
         job->from_tier = before;
+        state_doubt_sites_locked(method);
+    }
     state_end_locked(job, &job->jit->manager->stats.compiled);
     if (replaces) {
         old->replaced = true;
@@ -350,6 +372,8 @@ void emi_job_complete_locked(em_job *job, void *code)
     if (job->cancelled) {
         state_end_cancelled_locked(job);
     } else if (job->status == EM_OK) {
+        emi_learn_cost_locked(job);
+        emi_learn_call_time_locked(job);
         state_install_locked(job, code);
     } else if (job->failure == EM_FAILURE_NO_SPACE) {
         if (!manager->stats.paused) /* or the host would not hear that it has one more to resume */
@@ -406,7 +430,7 @@ void emi_method_blame_locked(emi_method *method, uint32_t guard, uint64_t surviv
     enum { ALL_BITS = 31 };
     em_manager *manager = emi_manager_of(method);
     emi_tiering *tiering = method->tiering;
-    uint64_t forgive_ns = emi_whole_setting_locked(manager, EMI_SET_DEOPT_FORGIVE);
+    uint64_t forgive_ns = emi_timeout_locked(manager, EMI_SET_DEOPT_FORGIVE);
     uint64_t halvings = forgive_ns ? emi_min(survived_ns / forgive_ns, ALL_BITS) : 0;
     tiering->deopts = (tiering->deopts >> halvings) + 1;
     tiering->jitter = emi_draw_jitter_locked(manager);

@@ -1,9 +1,63 @@
 #include "em/core/threads.h"
+#include "base/cpus.h"
 #include "em/core/plugin.h"
+
+#include <math.h>
 
 uint32_t emi_compilers_locked(const em_manager *manager)
 {
     return (uint32_t)emi_max(emi_whole_setting_locked(manager, EMI_SET_WORKERS), 1);
+}
+
+static uint64_t threads_program_cpu_ns_locked(const emi_threads *threads)
+{
+    uint64_t ns = emi_process_cpu_ns();
+    for (size_t i = 0; i < threads->worker_count; i++)
+        ns = emi_sub_sat(ns, emi_cpu_ns_of(threads->workers[i]));
+    return ns;
+}
+
+/* Until the first measurement, the program is taken to use one core. */
+uint32_t emi_spare_cores_locked(em_manager *manager)
+{
+    enum { PERIOD_NS = 50000000 };
+    const double tolerance = 0.25;
+    emi_threads *threads = manager->threads;
+    if (emi_setting_locked(manager, EMI_SET_SPARE_CORES) >= 0)
+        return (uint32_t)emi_whole_setting_locked(manager, EMI_SET_SPARE_CORES);
+    if (!emi_has_workers_locked(manager) || emi_setting_locked(manager, EMI_SET_REPEATABLE) != 0)
+        return 0;
+    uint64_t now_ns = emi_now_ns();
+    if (now_ns - threads->load_ns >= PERIOD_NS) {
+        uint64_t cpu_ns = threads_program_cpu_ns_locked(threads);
+        double load = threads->cpus ? (double)emi_sub_sat(cpu_ns, threads->load_cpu_ns) /
+                                          (double)(now_ns - threads->load_ns)
+                                    : 1;
+        threads->cpus = threads->cpus ? threads->cpus : emi_cpu_count();
+        threads->spare_cores = (uint32_t)fmax(threads->cpus - load + tolerance, 0);
+        threads->load_ns = now_ns;
+        threads->load_cpu_ns = cpu_ns;
+    }
+    return (uint32_t)emi_min(threads->spare_cores, emi_compilers_locked(manager));
+}
+
+/* An extra worker takes only what is small beside the compiles that hold the others. */
+uint64_t emi_worker_allowance_locked(const em_manager *manager)
+{
+    enum { LONG_NS = 100000000, TIMES_SMALLER = 4 };
+    const emi_threads *threads = manager->threads;
+    uint64_t workers = emi_whole_setting_locked(manager, EMI_SET_WORKERS);
+    if (threads->busy_workers < workers)
+        return EM_FOREVER;
+    if (!workers ||
+        threads->busy_workers >= workers + emi_whole_setting_locked(manager, EMI_SET_WORKERS_EXTRA))
+        return 0;
+    uint64_t now_ns = emi_manager_age_ns(manager), shortest_ns = EM_FOREVER;
+    for (const em_job *job = manager->queue->running; job; job = job->next)
+        for (size_t i = 0; i < threads->worker_count && !job->taken; i++)
+            if (pthread_equal(job->thread, threads->workers[i]))
+                shortest_ns = emi_min(shortest_ns, now_ns - job->begun_ns);
+    return shortest_ns < LONG_NS || shortest_ns == EM_FOREVER ? 0 : shortest_ns / TIMES_SMALLER;
 }
 
 static bool threads_may_start_locked(const em_manager *manager)
@@ -13,7 +67,7 @@ static bool threads_may_start_locked(const em_manager *manager)
 
 static bool threads_want_scanner_locked(const em_manager *manager)
 {
-    bool wanted = manager->threads->has_async;
+    bool wanted = manager->threads->has_async || emi_setting_locked(manager, EMI_SET_RECORD) != 0;
     for (const emi_plugin *plugin = manager->plugins; plugin; plugin = plugin->next)
         wanted |= plugin->periodic && plugin->period_ns;
     return wanted;
@@ -58,6 +112,17 @@ void emi_workers_wake_locked(em_manager *manager, size_t jobs)
     if (!manager->stats.paused && jobs) {
         manager->outbox.wakeups += jobs;
         manager->outbox.host_wakeup = manager->host.wake != NULL;
+    }
+}
+
+/* A waiting method goes on crossing as it runs, so no timer is needed. */
+void emi_workers_relieve_locked(em_manager *manager)
+{
+    uint64_t most_ns = manager->queue->all.count ? emi_worker_allowance_locked(manager) : 0;
+    if (most_ns && most_ns != EM_FOREVER && emi_queue_best(manager->queue, NULL, most_ns)) {
+        emi_threads_start_locked(
+            manager, emi_min(manager->threads->busy_workers + 1, EMI_MAX_WORKERS), false);
+        emi_workers_wake_locked(manager, 1);
     }
 }
 

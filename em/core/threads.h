@@ -11,7 +11,10 @@ typedef struct emi_threads {
     emi_cond timer;                                                     /* for the scanner */
     pthread_t workers[EMI_MAX_WORKERS], scanner;
     size_t worker_count, busy_workers, live_threads;
-    size_t pauses; /* that are yet to be resumed */
+    unsigned cpus;                 /* 0 until it is first needed */
+    uint32_t spare_cores;          /* as last measured, */
+    uint64_t load_ns, load_cpu_ns; /* and the clock and the program's CPU time then */
+    size_t pauses;                 /* that are yet to be resumed */
     const char *pause_reason;
     bool short_of_threads; /* the system refused one, and there was no caller to tell */
     bool inheriting; /* a new child has jobs of threads that are gone, and starts none of its own */
@@ -28,6 +31,16 @@ void emi_workers_wake_locked(em_manager *manager, size_t jobs);
 void emi_scanner_start_locked(em_manager *manager);
 void emi_pause_locked(em_manager *manager, bool paused, const char *reason);
 uint32_t emi_compilers_locked(const em_manager *manager);
+
+/* Cores on which a worker can compile without taking one from the program. */
+uint32_t emi_spare_cores_locked(em_manager *manager);
+
+/* The longest job that one more worker may begin: EM_FOREVER for any, and 0 for none. */
+uint64_t emi_worker_allowance_locked(const em_manager *manager);
+
+/* Starts or wakes an extra worker, if there is a job for one. */
+void emi_workers_relieve_locked(em_manager *manager);
+
 void emi_threads_join(em_manager *manager);
 
 #endif

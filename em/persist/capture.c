@@ -5,6 +5,7 @@
 #include "collectors/windows.h"
 #include "em/core/plugin.h"
 #include "em/persist/fork.h"
+#include "em/persist/policy.h"
 #include "em/persist/restore.h"
 #include "em/persist/sections.h"
 #include "em/persist/warm.h"
@@ -258,6 +259,7 @@ static em_status capture_all(capture_walk *walk)
 {
     EMI_BULK_READ;
     EMI_PLUGINS_TELL(walk->manager, settle, NULL);
+    emi_recording_finish(walk->manager);
     walk->saved->runs = 1;
     walk->saved->duration_ns = emi_manager_age_ns(walk->manager);
     bool hands_on = walk->warm && !walk->inheritance; /* a child leaves that to its parent */

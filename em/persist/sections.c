@@ -4,6 +4,7 @@
 #include "em/core/inlining.h"
 #include "em/core/time.h"
 #include "em/core/watch.h"
+#include "em/persist/policy.h"
 
 #include <math.h>
 
@@ -71,6 +72,7 @@ void emi_gather_method_sections(const em_method *public_method, emi_sections *se
         if (method->tiering->watch)
             gather_guards_locked(method->tiering->watch, sections);
         gather_loops_locked(method, sections);
+        emi_gather_activity_locked(emi_method_of(public_method), sections);
         gather_traps_locked(method->tiering, sections);
         gather_inliners_locked(method->tiering, sections);
     }
@@ -80,6 +82,7 @@ void emi_gather_method_sections(const em_method *public_method, emi_sections *se
 void emi_gather_run_sections(em_manager *manager, emi_sections *sections)
 {
     emi_lock(manager);
+    emi_gather_policy_locked(manager, sections);
     EMI_SECTION_ADD(sections, EM_SECTION_DURATION, {.number = emi_manager_age_ns(manager)});
     const em_stats *stats = &manager->stats;
     EMI_SECTION_ADD(sections, EM_SECTION_COMPILES, {.number = stats->compiled},

@@ -2,6 +2,7 @@
  * run has learned better. */
 #include "em/persist/warm.h"
 #include "em/core/value_names.h"
+#include "em/persist/policy.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
@@ -258,6 +259,7 @@ em_status em_manager_load(em_manager *manager, const char *path)
         warm_destroy(&warm->plugin);
         return emi_fail(EM_ERR_EXISTS, "%s: a profile is already loaded; merge them first", path);
     }
+    emi_costs_load(manager, saved);
     em_method_each(manager, warm_visit, warm); /* without memory, they tier up by themselves */
     return EM_OK;
 }

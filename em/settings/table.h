@@ -8,6 +8,16 @@
 #define EMI_SETTINGS_TABLE(X)                                                               \
     X(WORKERS, "workers", INTEGER, "0", 0, EMI_MAX_WORKERS,                                 \
       "Threads that libem starts for compiling. With none, the host polls.")                \
+    X(WORKERS_EXTRA, "workers.extra", INTEGER, "0", 0, EMI_MAX_WORKERS,                     \
+      "More threads, for small jobs while long compiles hold all the workers.")             \
+    X(SPARE_CORES, "spare_cores", INTEGER, "-1", -1, EMI_MAX_WORKERS,                       \
+      "Cores on which compiling does not slow the program; -1 to measure them.")            \
+    X(REPEATABLE, "repeatable", SWITCH, "off", 0, 0,                                        \
+      "Let no measured time affect a decision, and compile as with sync=on.")               \
+    X(RECORD, "record", SWITCH, "off", 0, 0,                                                \
+      "Add a recording for em-prof tune to the saved profile.")                             \
+    X(PATIENCE, "patience", REAL, "1", 1e-3, 1e6,                                           \
+      "The policy waits until a compile would have repaid this many times its price.")      \
     X(THRESHOLD_ENTRY, "threshold.entry", INTEGER, "1000", 1, 1e15,                         \
       "Entries that make a small method hot while the queue is short.")                     \
     X(THRESHOLD_BACKEDGE, "threshold.backedge", INTEGER, "10000", 1, 1e15,                  \

@@ -79,6 +79,13 @@ typedef struct em_jit_desc {
     /* With `osr`: the sites in its own code are side exits, which it compiles itself. Otherwise a
      * site only leads to a tier above every one that generates its profile. */
     bool side_exits;
+
+    /* First guesses, which measurements then correct; 0 if unknown. They are the time to compile a
+     * method of `size.reference`, and how many times faster its code is than the tier below. */
+    uint64_t compile_ns;
+    double speedup;
+
+    bool serial; /* it is not reentrant, so it is given one job at a time */
 } em_jit_desc;
 
 #ifdef __cplusplus

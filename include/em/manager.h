@@ -48,6 +48,11 @@ EM_API em_status em_collector_set_thresholds(em_collector *collector, uint64_t e
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE, EM_ERR_LIMIT, EM_ERR_MEMORY; `*out` is then NULL. */
 EM_API em_status em_jit_register(em_manager *manager, const em_jit_desc *desc, em_jit **out);
 
+/* A JIT starts ready. While it is not, its jobs stay in the queue, and a call that needs its code
+ * at once gives EM_ERR_BUSY. Compiles that have begun go on. Owner:   unchanged. Threads: any.
+ * Errors:  none; NULL does nothing. */
+EM_API void em_jit_set_ready(em_jit *jit, bool ready);
+
 /* Adds a chain: the tiers of the methods that `filter` accepts and no earlier chain does. A method
  * that no chain accepts is never compiled. A filter is rules such as "-name=test_* +size=..500
  * +ordinal=10..20", of which the first to match decides. If none does, the method is accepted

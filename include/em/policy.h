@@ -33,6 +33,15 @@ typedef struct em_policy_input {
     uint32_t compilers; /* threads that compile; at least 1 */
 
     double size_reference, size_exponent, queue_load; /* the settings of those names */
+
+    /* Measured where the host allows it, and otherwise estimated. */
+    double spent_ns;      /* the time that `work` took */
+    double frame_ns;      /* for a site: what one frame spends there; INFINITY if it is stuck */
+    double compile_ns;    /* what this compile would take; 0 while nothing is known */
+    double speedup;       /* of its code, over the code that is running */
+    double patience;      /* the setting */
+    uint32_t spare_cores; /* on which it could be compiled without slowing the program */
+    bool fixed;           /* the host has set the threshold, so counts alone are to decide */
 } em_policy_input;
 
 typedef struct em_decision {
@@ -45,7 +54,7 @@ typedef struct em_decision {
     double priority;
 } em_decision;
 
-/* The built-in policy, which docs/manager.md sets out.
+/* The built-in policy, which docs/policy.md sets out.
  * Owner:   nothing changes hands.
  * Threads: any.
  * Errors:  none; NULL is never compiled. */

@@ -50,7 +50,26 @@ typedef struct em_saved em_saved;
  * called, and for how many none of its guards has failed. Both are 0 without it. */
 #define EM_SECTION_AGES "ages:nn"
 
+/* With `record=on`, a row for each stretch of the run and each tier in which the method ran: when
+ * the stretch ended, the tier, the time reported, entries, backedges, and the time that those
+ * counts suggest. Then, for each tier, the time that a compile was expected to take. */
+#define EM_SECTION_ACTIVITY "activity:nnnnnn"
+#define EM_SECTION_EXPECTED "expected:k>"
+
 /* ---- Sections of the whole profile ---- */
+
+enum { EM_FIXED_POINT = 1 << 20 }; /* a column of fractions holds them times this */
+
+/* What was learnt of each JIT, by its place and name: the compiles; the sums of x, y, xx and xy as
+ * fractions, where x is log(1 + size / size.reference) and y is log(ns); and the nanoseconds that
+ * the same calls took in the tier below and in its own code. */
+#define EM_SECTION_COSTS "costs:kK+++++++"
+
+/* With `record=on`: the number of recordings, the length, the spare cores and the policy's
+ * settings. Then, for each tier: whether it interprets, the `compile_ns` and `speedup` that it
+ * declared, and the speed-up that was learnt. Speed-ups are fractions. */
+#define EM_SECTION_RECORDING "recording:+>>T"
+#define EM_SECTION_TIERS "tiers:nnnn"
 
 /* The sum of the runs' durations, in nanoseconds. */
 #define EM_SECTION_DURATION "duration:+"

@@ -208,6 +208,10 @@ typedef struct em_explanation {
     uint64_t due_entries, due_backedges; /* the counts at its next crossing; 0 if none is coming */
     uint64_t hot_ns; /* when it was first queued, from the manager's creation; or 0 */
     char text[320];  /* all that, as one line for a person */
+
+    /* The default policy compiles once the first reaches the second. Both are 0 where counts alone
+     * decide. */
+    uint64_t saving_ns, price_ns;
 } em_explanation;
 
 /* Answers "why is this method not compiled?".

@@ -10,29 +10,10 @@
 #include <em/watch.h>
 
 #include <dlfcn.h>
-#include <math.h>
 
 enum { MOST_WORKERS = 4 };
 
 /* ---- Callbacks ---- */
-
-/* The default policy, with what an inlining compiler adds to it. */
-static em_decision decide(void *context, const em_policy_input *input)
-{
-    (void)context;
-    static const double size_exponent = 0.7, long_loop_trips = 50000;
-    em_decision decision = em_policy_default(input);
-
-    /* An entry of a small method is little work, and its caller is likely to inline it. */
-    decision.priority *= pow(fmin(input->method_size / input->size_reference, 1), size_exponent);
-
-    /* Frames that end soon are served by the method's own code. One that is still looping once
-     * there is some is stuck. */
-    if (input->site != EM_SITE_NONE && em_method_tier(input->method) != EMI_OPTIMIZED &&
-        (double)input->backedges < long_loop_trips * (double)input->entries)
-        decision.wait = fmax(1, input->heat / 4);
-    return decision;
-}
 
 static void install(void *context, em_method *method, uint32_t site, void *code)
 {
@@ -135,9 +116,7 @@ em_status emi_host_create(em_llvm *engine)
 {
     unsigned workers = engine->options.spare_cores = emi_cpu_count() - 1;
     char defaults[160];
-    snprintf(defaults, sizeof defaults,
-             "threshold.entry=10000,threshold.backedge=20000,threshold.site=20000,scan.budget=0.02,"
-             "workers=%u",
+    snprintf(defaults, sizeof defaults, "scan.budget=0.02,workers.extra=1,workers=%u",
              workers < 1              ? 1
              : workers > MOST_WORKERS ? MOST_WORKERS
                                       : workers);
@@ -146,7 +125,6 @@ em_status emi_host_create(em_llvm *engine)
                     .settings = defaults,
                     .allocator = &engine->allocator,
                     .install = install,
-                    .policy = decide,
                     .name_value = name_value,
                     .name_site = name_site,
                     .resolve_value = resolve_value};
@@ -163,7 +141,8 @@ em_status emi_host_create(em_llvm *engine)
     const em_jit_desc jits[EMI_TIERS] = {{sizeof *jits, "baseline", engine, emi_compile_baseline,
                                           .generates = {engine->edges, engine->values}},
                                          {sizeof *jits, "optimizing", engine, emi_compile_optimized,
-                                          .uses = {engine->edges, engine->values}, .osr = true}};
+                                          .uses = {engine->edges, engine->values}, .osr = true,
+                                          .compile_ns = 10000000, .speedup = 4}};
     for (size_t tier = 0; tier < EMI_TIERS && status == EM_OK; tier++)
         status = em_jit_register(engine->manager, &jits[tier], &engine->jits[tier]);
     return status;

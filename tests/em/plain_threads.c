@@ -227,8 +227,11 @@ static void of_compiles_that_need_each_other_one_is_refused(void)
 static void every_callback_may_call_back(void)
 {
     for (em_trigger trigger = EM_TRIGGER_NOTIFY; trigger <= EM_TRIGGER_ASYNC; trigger++) {
-        mock_host *host = mock_host_create(&(mock_options){
-            .settings = "workers=1", .trigger = trigger, .osr = true, .reenters = true});
+        mock_host *host =
+            mock_host_create(&(mock_options){.settings = "workers=1,threshold.site=10000",
+                                             .trigger = trigger,
+                                             .osr = true,
+                                             .reenters = true});
         em_module *module;
         CHECK_OK(em_module_register(host->manager, "m", NULL, &module));
         mock_method *f = mock_add(host, "f", 0, module);

@@ -29,6 +29,8 @@ static const char help[] =
     "  explain  one method's compiles, failures and deoptimisations, and why it\n"
     "           ended in its tier\n"
     "  diff     which was faster, by how much and where, and what else moved\n"
+    "  tune     replay a run that was recorded with record=on, and say which\n"
+    "           settings would be better\n"
     "  merge    write the sum of the profiles as a profile\n"
     "  order    symbols, hottest first, for a linker\n"
     "  report   one self-contained HTML page\n"
@@ -79,12 +81,17 @@ typedef struct command {
     size_t top;
 } command;
 
-static const command commands[] = {
-    {"summary", run_summary, "nmtj", 8},     {"methods", run_methods, "nmtjs", 20},
-    {"values", run_values, "nmtj", 20},      {"edges", run_edges, "nmtj", 20},
-    {"explain", run_explain, "nmtj", 8},     {"diff", run_diff, "nmtjv", 20},
-    {"merge", NULL, "", SIZE_MAX},           {"order", run_order, "nmtfk", SIZE_MAX},
-    {"report", run_report, "nmt", SIZE_MAX}, {"export", run_export, "nmtf", SIZE_MAX}};
+static const command commands[] = {{"summary", run_summary, "nmtj", 8},
+                                   {"methods", run_methods, "nmtjs", 20},
+                                   {"values", run_values, "nmtj", 20},
+                                   {"edges", run_edges, "nmtj", 20},
+                                   {"explain", run_explain, "nmtj", 8},
+                                   {"diff", run_diff, "nmtjv", 20},
+                                   {"merge", NULL, "", SIZE_MAX},
+                                   {"order", run_order, "nmtfk", SIZE_MAX},
+                                   {"report", run_report, "nmt", SIZE_MAX},
+                                   {"export", run_export, "nmtf", SIZE_MAX},
+                                   {"tune", run_tune, "tj", 12}};
 
 static const struct option options[] = {
     {"name", required_argument, NULL, 'n'},   {"module", required_argument, NULL, 'm'},

@@ -10,6 +10,7 @@ void run_values(const request *asked, FILE *out);
 void run_edges(const request *asked, FILE *out);
 void run_explain(const request *asked, FILE *out);
 void run_diff(const request *asked, FILE *out);
+void run_tune(const request *asked, FILE *out);
 void run_order(const request *asked, FILE *out);
 void run_report(const request *asked, FILE *out);
 void run_export(const request *asked, FILE *out);

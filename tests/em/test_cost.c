@@ -1,0 +1,151 @@
+/* The default policy's weighing of cost and benefit. */
+#include "em/policy/fit.h"
+#include "tests/support/mock_host.h"
+
+#include <em/watch.h>
+
+#include <criterion/criterion.h>
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MILLISECOND UINT64_C(1000000)
+
+/* A call of a method of size 100 is guessed to take 100 ns, and code to be three times as fast. So
+ * 150,000 calls repay a compile of 10 ms. */
+enum { BREAK_EVEN = 150000, PLENTY = 10 * BREAK_EVEN };
+
+static mock_host *slow_host(const char *settings)
+{
+    return mock_host_create(&(mock_options){.settings = settings, .compile_ns = 10 * MILLISECOND});
+}
+
+static uint64_t calls_for_new_method(mock_host *host)
+{
+    return mock_calls_until_compile(host, mock_add(host, "f", 100, NULL), PLENTY);
+}
+
+static void expect_near(double actual, double expected)
+{
+    cr_assert(fabs(actual / expected - 1) < 0.01, "%g is not about %g", actual, expected);
+}
+
+Test(cost, the_first_compile_follows_the_threshold_and_later_ones_its_cost)
+{
+    mock_host *host = slow_host(NULL);
+    cr_assert_eq(calls_for_new_method(host), 1000);
+    expect_near((double)calls_for_new_method(host), BREAK_EVEN);
+    cr_assert_eq(em_settings_set(host->manager, "patience=2"), EM_OK);
+    expect_near((double)calls_for_new_method(host), 2 * BREAK_EVEN);
+    mock_host_destroy(host);
+}
+
+Test(cost, a_spare_core_makes_a_compile_cheap_unless_it_is_synchronous)
+{
+    mock_host *host = slow_host("spare_cores=1");
+    calls_for_new_method(host);
+    cr_assert_lt(calls_for_new_method(host), BREAK_EVEN / 10);
+    cr_assert_eq(em_settings_set(host->manager, "sync=on"), EM_OK);
+    expect_near((double)calls_for_new_method(host), BREAK_EVEN);
+    mock_host_destroy(host);
+}
+
+Test(cost, a_threshold_that_is_set_is_kept_and_a_repeatable_run_learns_nothing)
+{
+    const char *settings[] = {"threshold.entry=1000", "repeatable=on"};
+    for (size_t i = 0; i < 2; i++) {
+        mock_host *host = slow_host(settings[i]);
+        for (int methods = 0; methods < 3; methods++)
+            cr_assert_eq(calls_for_new_method(host), 1000);
+        mock_host_destroy(host);
+    }
+}
+
+Test(cost, reported_time_replaces_the_guess_and_teaches_the_speedup)
+{
+    mock_host *host = slow_host(NULL);
+    calls_for_new_method(host);
+    mock_method *slow = mock_add(host, "slow", 100, NULL),
+                *next = mock_add(host, "next", 100, NULL);
+    em_method_add_time(slow->method, 0, 10000, 10);
+    expect_near((double)mock_calls_until_compile(host, slow, PLENTY), BREAK_EVEN / 10.0);
+
+    /* Its code saves a fifth, where two thirds were expected. */
+    em_method_add_time(slow->method, 1, 800 * MOCK_SECOND, MOCK_SECOND);
+    em_method_add_time(next->method, 0, 10000, 10);
+    expect_near((double)mock_calls_until_compile(host, next, PLENTY), 50000);
+    mock_host_destroy(host);
+}
+
+Test(cost, the_explanation_gives_the_sum)
+{
+    mock_host *host = slow_host(NULL);
+    calls_for_new_method(host);
+    mock_method *f = mock_add(host, "f", 100, NULL);
+    mock_call(f, 1000);
+    em_explanation why = mock_explain(f);
+    expect_near((double)why.saving_ns, 1e5 * 2 / 3);
+    expect_near((double)why.price_ns, 10 * MILLISECOND);
+    cr_assert(
+        strstr(why.text, "3x faster would save 0.0667 of its 0.1 ms, against a price of 10 ms"),
+        "%s", why.text);
+    mock_host_destroy(host);
+}
+
+Test(cost, the_queue_is_in_order_of_time_saved_for_time_spent)
+{
+    mock_host *host = slow_host("spare_cores=1");
+    calls_for_new_method(host);
+    mock_method *busy = mock_add(host, "busy", 100, NULL),
+                *slow = mock_add(host, "slow", 100, NULL);
+    em_method_add_time(slow->method, 0, 100000, 1);
+    mock_call(busy, 50000);
+    mock_call(slow, 1000);
+    cr_assert_eq(mock_explain(slow).queue_place, 1);
+    cr_assert_eq(mock_explain(busy).queue_place, 2);
+    mock_host_destroy(host);
+}
+
+Test(cost, costs_are_kept_in_saved_profiles)
+{
+    char path[] = "/tmp/em-cost-XXXXXX";
+    close(mkstemp(path));
+    mock_host *host = slow_host(NULL);
+    calls_for_new_method(host);
+    cr_assert_eq(em_manager_save(host->manager, path), EM_OK);
+    mock_host_destroy(host);
+    host = slow_host(NULL);
+    cr_assert_eq(em_manager_load(host->manager, path), EM_OK);
+    unlink(path);
+    expect_near((double)mock_calls_until_compile(host, mock_add(host, "new", 100, NULL), PLENTY),
+                BREAK_EVEN);
+    mock_host_destroy(host);
+}
+
+Test(cost, the_fit_finds_the_exponent_and_outgrows_a_wrong_prior)
+{
+    emi_fit fit = {0};
+    cr_assert_eq(emi_fit_compile_ns(&fit, 0, 1), 0);
+    expect_near(emi_fit_compile_ns(&fit, 1000, 3), 2000);
+    for (int i = 0; i < 5000; i++)
+        emi_fit_add_compile(&fit, i % 50, 7000 * pow(1 + i % 50, 1.3));
+    expect_near(emi_fit_compile_ns(&fit, 1e6, 99), 7000 * pow(100, 1.3));
+}
+
+Test(cost, a_loop_gets_an_entry_only_if_a_frame_stays_in_it)
+{
+    mock_host *host = mock_host_create(
+        &(mock_options){.settings = "sync=on", .compile_ns = 10 * MILLISECOND, .osr = true});
+    calls_for_new_method(host);
+    mock_method *brief = mock_add(host, "brief", 100, NULL),
+                *stuck = mock_add(host, "stuck", 100, NULL);
+    for (int calls = 0; calls < PLENTY / 100 && mock_tier(brief) == 0; calls++) {
+        mock_call(brief, 1);
+        cr_assert_null(mock_loop(brief, 0, 100));
+    }
+    cr_assert(mock_tier(brief) == 1 && brief->attempts == 1);
+    mock_call(stuck, 1);
+    cr_assert_not_null(mock_loop(stuck, 0, PLENTY));
+    cr_assert_eq(mock_tier(stuck), 0);
+    mock_host_destroy(host);
+}
