@@ -29,6 +29,13 @@ void emi_pack_bytes(emi_packer *out, const void *bytes, size_t count);
 void emi_pack_text(emi_packer *out, const char *text); /* NULL is packed as "" */
 void emi_pack_block(emi_packer *out, emi_span block);
 
+/* Text for reports, with no terminator. */
+__attribute__((format(printf, 2, 3))) void emi_pack_format(emi_packer *out, const char *format,
+                                                           ...);
+
+/* As em_text_escape(), which also escapes each of the format's own `separators`. */
+void emi_pack_name(emi_packer *out, const char *name, const char *separators);
+
 /* What is packed between these two becomes a block. The first returns the second's `start`. */
 size_t emi_pack_open(emi_packer *out);
 void emi_pack_close(emi_packer *out, size_t start);

@@ -8,7 +8,6 @@
 #include "base/tracefile.h"
 
 #include "base/alloc.h"
-#include "base/print.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -7,7 +7,6 @@
  * lane that was written earlier is in that set, or shows as given up since the last survey. */
 #include "collectors/chunk.h"
 
-#include "base/arith.h"
 #include "base/call.h"
 #include "base/os.h"
 #include "base/page_map.h"

@@ -73,9 +73,7 @@ em_status em_collector_create(em_manager *manager, const em_collector_desc *desc
     if (!manager || !out)
         return emi_fail_null();
     em_collector_desc whole;
-    em_status status = emi_read_sized(&whole, sizeof whole, desc, "em_collector_desc");
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_read_sized(&whole, sizeof whole, desc, "em_collector_desc"));
     if (whole.type < EM_PROFILE_ENTRY_BACKEDGE || whole.type > EM_PROFILE_VALUE)
         return emi_fail(EM_ERR_ARGUMENT, "%d is not a type of profile", (int)whole.type);
     if ((unsigned)whole.trigger > EM_TRIGGER_NONE)
@@ -92,9 +90,8 @@ em_status em_collector_create(em_manager *manager, const em_collector_desc *desc
     whole.backedge_threshold = now.backedge;
     whole.site_threshold = now.site;
     bool scanned = whole.trigger == EM_TRIGGER_ASYNC && whole.type != EM_PROFILE_VALUE;
-    if (scanned)
-        status = emi_threads_start_locked(manager,
-                                          emi_whole_setting_locked(manager, EMI_SET_WORKERS), true);
+    uint64_t workers = emi_whole_setting_locked(manager, EMI_SET_WORKERS);
+    em_status status = scanned ? emi_threads_start_locked(manager, workers, true) : EM_OK;
     if (status == EM_OK)
         status = emi_collector_create(manager->store, &whole, emi_on_crossing, manager, out);
     if (status == EM_OK) {

@@ -68,13 +68,9 @@ static em_status manager_build(em_manager *manager, const char *settings)
                              .profiled = manager_profiled,
                              .amend = manager_amend,
                              .resetting = manager_resetting};
-    em_status status = emi_settings_init(&manager->settings, &manager->allocator);
-    if (status == EM_OK)
-        status = em_observer_create(&manager->allocator, &manager->observer);
-    if (status == EM_OK)
-        status = emi_store_create(&manager->allocator, &hooks, &manager->store);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_settings_init(&manager->settings, &manager->allocator));
+    EMI_TRY(em_observer_create(&manager->allocator, &manager->observer));
+    EMI_TRY(emi_store_create(&manager->allocator, &hooks, &manager->store));
     manager->table->own_module = emi_module_new(manager, "", NULL);
     if (!manager->table->own_module)
         return EM_ERR_MEMORY;
@@ -90,11 +86,8 @@ em_status em_manager_create(const em_host *host, em_manager **out)
     *out = NULL;
     em_host whole = {.size = sizeof whole};
     em_allocator allocator;
-    em_status status = host ? emi_read_sized(&whole, sizeof whole, host, "em_host") : EM_OK;
-    if (status == EM_OK)
-        status = emi_allocator_init(&allocator, whole.allocator);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(host ? emi_read_sized(&whole, sizeof whole, host, "em_host") : EM_OK);
+    EMI_TRY(emi_allocator_init(&allocator, whole.allocator));
     manager_parts *parts = emi_new(&allocator, manager_parts, 1);
     if (!parts)
         return EM_ERR_MEMORY;
@@ -116,7 +109,7 @@ em_status em_manager_create(const em_host *host, em_manager **out)
     manager->outbox.unclaimed_end = &manager->outbox.unclaimed;
     emi_mutex_init(&manager->lock);
 
-    status = manager_build(manager, whole.settings);
+    em_status status = manager_build(manager, whole.settings);
     if (status == EM_OK) {
         *out = manager;
         return EM_OK;

@@ -2,7 +2,7 @@
 #ifndef EMI_OBSERVE_AGENT_H
 #define EMI_OBSERVE_AGENT_H
 
-#include "base/print.h"
+#include "base/packed.h"
 #include "base/replace.h"
 #include "observe/observer.h"
 

@@ -195,18 +195,18 @@ static em_status subscribe_and_catch_up(em_profiler *profiler, em_event_kind kin
     EMI_CALL;
     em_observer *observer = profiler->observer;
     EMI_READING(reading);
-    if (reading.reader) {
-        emi_mutex_lock(&observer->lock);
-        bool is_new = !(emi_audience(observer, kind) & profiler->bit);
-        set_listener(profiler, kind, callback);
-        enumeration walk = {observer, callback, profiler->desc.state, emi_observer_next_id()};
-        emi_mutex_unlock(&observer->lock);
-        if (is_new && kind == EM_EVENT_MODULE_LOAD)
-            enumerate_modules(observer, &walk);
-        else if (is_new)
-            emi_ranges_walk(&observer->ranges, enumerate_range, &walk);
-    }
-    return reading.reader ? EM_OK : emi_fail_memory();
+    if (!reading.reader)
+        return emi_fail_memory();
+    emi_mutex_lock(&observer->lock);
+    bool is_new = !(emi_audience(observer, kind) & profiler->bit);
+    set_listener(profiler, kind, callback);
+    enumeration walk = {observer, callback, profiler->desc.state, emi_observer_next_id()};
+    emi_mutex_unlock(&observer->lock);
+    if (is_new && kind == EM_EVENT_MODULE_LOAD)
+        enumerate_modules(observer, &walk);
+    else if (is_new)
+        emi_ranges_walk(&observer->ranges, enumerate_range, &walk);
+    return EM_OK;
 }
 
 em_status em_profiler_subscribe(em_profiler *profiler, em_event_kind kind, em_event_fn *callback)

@@ -3,7 +3,6 @@
 #include "collectors/saved/saved.h"
 
 #include "base/alloc.h"
-#include "base/arith.h"
 #include "base/error.h"
 
 enum { PART_TYPES = EM_PROFILE_VALUE };

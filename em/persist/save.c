@@ -115,8 +115,7 @@ em_status em_manager_save(em_manager *manager, const char *path)
     EMI_CALL;
     if (!manager)
         return emi_fail_null();
-    if (emi_check_uninterrupted() != EM_OK)
-        return EM_ERR_BUSY;
+    EMI_TRY(emi_check_uninterrupted());
     if (!path) {
         autosave *saver = autosave_of(manager);
         return saver ? autosave_now(saver)
@@ -228,22 +227,21 @@ static void autosave_fork(emi_plugin *plugin, em_fork_phase phase)
 
 static em_status autosave_start(autosave *saver, const em_autosave_desc *desc)
 {
-    em_status status = emi_family_file_prepare(&saver->file, desc->path);
-    if (status == EM_OK)
-        status = emi_saved_create(&saver->manager->allocator, &saver->freed);
-    if (status == EM_OK && desc->at_exit)
-        status = autosave_hook_exit();
-    if (status == EM_OK && desc->period_ms)
-        status = emi_manager_start_scanner(saver->manager);
-    if (status == EM_OK && emi_manager_attach(saver->manager, &saver->plugin) != &saver->plugin)
-        status = emi_fail(EM_ERR_EXISTS, "profiles are already being saved to %s",
-                          autosave_of(saver->manager)->file.path);
-    if (status == EM_OK && desc->at_exit) {
+    EMI_TRY(emi_family_file_prepare(&saver->file, desc->path));
+    EMI_TRY(emi_saved_create(&saver->manager->allocator, &saver->freed));
+    if (desc->at_exit)
+        EMI_TRY(autosave_hook_exit());
+    if (desc->period_ms)
+        EMI_TRY(emi_manager_start_scanner(saver->manager));
+    if (emi_manager_attach(saver->manager, &saver->plugin) != &saver->plugin)
+        return emi_fail(EM_ERR_EXISTS, "profiles are already being saved to %s",
+                        autosave_of(saver->manager)->file.path);
+    if (desc->at_exit) {
         emi_mutex_lock(&autosave_exit_lock);
         LL_PREPEND(autosave_exit_list, saver);
         emi_mutex_unlock(&autosave_exit_lock);
     }
-    return status;
+    return EM_OK;
 }
 
 em_status em_manager_autosave(em_manager *manager, const em_autosave_desc *desc)

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "observe/agent.h"
-#include "observe/observer.h"
 
 #include <em/profiler_module.h>
 

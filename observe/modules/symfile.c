@@ -2,8 +2,6 @@
  * it needs no relocations, and it holds none of the code. */
 #include "observe/modules/symfile.h"
 
-#include "base/print.h"
-
 /* From the DWARF 4 standard. */
 enum {
     DWARF_VERSION = 4,

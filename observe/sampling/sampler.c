@@ -14,7 +14,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 
 #ifndef sigev_notify_thread_id /* glibc before 2.37 has no name for it */
 #define sigev_notify_thread_id _sigev_un._tid

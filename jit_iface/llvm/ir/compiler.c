@@ -8,7 +8,6 @@
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitReader.h>
 #include <llvm-c/DebugInfo.h>
-#include <llvm-c/Support.h>
 
 #include <stdio.h>
 

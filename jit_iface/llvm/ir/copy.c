@@ -2,8 +2,6 @@
 
 #include "jit_iface/llvm/ir/frames.h"
 
-#include <llvm-c/DebugInfo.h>
-
 void emi_copy_header(emi_copy *copy, emi_attribute_use use)
 {
     LLVMValueRef original = copy->graph->function;

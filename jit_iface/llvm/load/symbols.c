@@ -1,6 +1,5 @@
 #include "jit_iface/llvm/load/symbols.h"
 
-#include "base/call.h"
 #include "jit_iface/llvm/ir/ir.h"
 #include "jit_iface/llvm/load/startup.h"
 #include "jit_iface/llvm/memory/libraries.h"
