@@ -76,16 +76,16 @@ EM_API em_status em_llvm_add_library(em_llvm *llvm, const char *name);
 EM_API em_status em_llvm_set_arguments(em_llvm *llvm, char **argv);
 
 /* Turns on the code cache, so that a warm start need not compile again what an earlier run did.
- * `profile` is the file that was given to em_manager_load(), or NULL. The load then installs the
- * optimised code that is filed under that profile and this module, if there is any. `folder` is
- * made if need be, and has to be closed to other users. NULL is libem in $XDG_CACHE_HOME, or else
- * in ~/.cache.
- * Owner:   the caller keeps the strings.
+ * A first module from em_llvm_load_file() or em_llvm_load_module() is a program: its load installs
+ * the code that is filed under it and `profile`, which is the file that was given to
+ * em_manager_load(), or NULL. Any other module goes by its content alone: if it has become hot, it
+ * is filed when it is unloaded. `folder` is made if need be, and has to be closed to other users.
+ * NULL is libem in $XDG_CACHE_HOME, or else in ~/.cache. Owner:   the caller keeps the strings.
  * Threads: one, once, before the first load.
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE, EM_ERR_SYSTEM (the folder), EM_ERR_MEMORY. */
 EM_API em_status em_llvm_cache_open(em_llvm *llvm, const char *folder, const char *profile);
 
-/* Tells how many functions the load took from the cache, or why it took none.
+/* Tells how many functions the loads have taken from the cache, or why they took none.
  * Owner:   unchanged.
  * Threads: any, from the `linked` callback on.
  * Errors:  EM_ERR_ARGUMENT; EM_ERR_STATE (no cache, no load or no profile); EM_ERR_NOT_FOUND;
@@ -93,11 +93,11 @@ EM_API em_status em_llvm_cache_open(em_llvm *llvm, const char *folder, const cha
  *          EM_ERR_MEMORY. */
 EM_API em_status em_llvm_cache_restored(const em_llvm *llvm, size_t *functions);
 
-/* Files the optimised code that is in use under `profile`, which has just been saved. With NULL it
- * adds to what is filed under the loaded profile, and replaces nothing there.
- * Owner:   the caller keeps the string.
- * Threads: any, outside callbacks; while the module runs too, and in an exit handler.
- * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE, EM_ERR_UNSUPPORTED, EM_ERR_SYSTEM, EM_ERR_MEMORY. */
+/* Files the program's code that is in use under `profile`, which has just been saved. With NULL it
+ * adds to what is filed under the loaded profile, and replaces nothing there. Other modules are
+ * filed too. Owner:   the caller keeps the string. Threads: any, outside callbacks; while the
+ * module runs too, and in an exit handler. Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE,
+ * EM_ERR_UNSUPPORTED, EM_ERR_SYSTEM, EM_ERR_MEMORY. */
 EM_API em_status em_llvm_cache_save(em_llvm *llvm, const char *profile);
 
 typedef struct em_llvm_module_desc {

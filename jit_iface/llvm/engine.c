@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/call.h"
 #include "jit_iface/llvm/baseline/predict.h"
+#include "jit_iface/llvm/cache/cache.h"
 #include "jit_iface/llvm/host.h"
 #include "jit_iface/llvm/load/unload.h"
 #include "jit_iface/llvm/memory/libraries.h"
@@ -136,6 +137,7 @@ void em_llvm_destroy(em_llvm *llvm)
         return;
     emi_run_all_exit_handlers(llvm);
     EMI_CALL;
+    emi_cache_file_all(llvm);
     emi_threads_stop(llvm);
     em_manager_destroy(llvm->manager);
     llvm->manager = NULL;

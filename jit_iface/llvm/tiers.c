@@ -131,6 +131,7 @@ static void compile_baseline_batch(emi_compiler *compiler, void *context)
     emi_mark_running(&unit);
     emi_verify(compiler);
     link_batch(&unit, jobs);
+    emi_units_add(&unit);
 }
 
 /* After tier 0 the manager tries tier 1, whose failure would hide the cause. */
@@ -139,8 +140,11 @@ static _Thread_local char baseline_failure[256];
 void *emi_compile_baseline(void *context, em_job *job)
 {
     EMI_VISIT(context);
-    if (!emi_loaded_routine_of(context, em_job_method(job)))
+    const emi_routine *routine = emi_loaded_routine_of(context, em_job_method(job));
+    if (!routine)
         return em_job_fail(job, EM_FAILURE_PASSING, "its module is unloaded");
+    if (routine->offered)
+        return emi_units_accept(routine, job);
     batch jobs = {.jobs = {job}, .chances = {1}, .count = 1};
     void *code = run_batch(context, EMI_BASELINE, compile_baseline_batch, &jobs);
     if (!code)
@@ -243,7 +247,7 @@ void *emi_compile_optimized(void *context, em_job *job)
     if (!routine)
         return em_job_fail(job, EM_FAILURE_PASSING, "its module is unloaded");
     if (routine->offered)
-        return emi_watching_begin(routine->offered, job);
+        return emi_units_accept(routine, job);
     batch jobs = {.jobs = {job}, .count = 1};
     return run_batch(context, EMI_OPTIMIZED, compile_optimized_batch, &jobs);
 }

@@ -1,16 +1,19 @@
 #include "jit_iface/llvm/baseline/baseline.h"
 
+#include "jit_iface/llvm/baseline/profiles.h"
 #include "jit_iface/llvm/ir/frames.h"
 #include "jit_iface/llvm/ir/loop_entry.h"
 #include "jit_iface/llvm/ir/transfer.h"
 #include "jit_iface/llvm/watch/versions.h"
+
+#include <assert.h>
 
 typedef struct baseline {
     emi_copy copy;
     emi_compiler *compiler;
     const emi_body *body;
     em_profile *edges, *values;
-    em_counter **at_start; /* by block: the counter of the one edge into it, or NULL */
+    uint32_t *at_start; /* by block: 1 + the key of the one edge into it, or 0 */
     LLVMValueRef lane;
     LLVMValueRef base;       /* this lane's copy of the entry counter */
     LLVMValueRef iterations; /* a local, which counts those of all its loops; or NULL */
@@ -18,161 +21,66 @@ typedef struct baseline {
     emi_loop_entry *entry; /* or NULL if this is the whole function */
 } baseline;
 
-/* ---- Profiles ---- */
-
-static bool ends_in(const emi_basic_block *block, LLVMOpcode opcode)
-{
-    return LLVMGetInstructionOpcode(LLVMGetBasicBlockTerminator(block->ref)) == opcode;
-}
-
-/* An unwind edge cannot carry code. A landing pad counts itself, on behalf of its first edge. */
-static em_flow_edge describe_edge(const emi_body *body, uint32_t from, uint32_t to)
-{
-    const emi_basic_block *source = &body->graph.blocks[from], *target = &body->graph.blocks[to];
-    uint32_t loop = body->facts[to].loop;
-    uint32_t depth = source->depth < target->depth ? source->depth : target->depth;
-    bool needs_block = source->successors.count > 1 && target->predecessors.count > 1;
-    em_flow_edge edge = {from, loop == EMI_NONE ? to : body->graph.count + loop,
-                         (2U + needs_block) << 3 * (depth < 8 ? depth : 8), EM_FLOW_ANY};
-    if (ends_in(target, LLVMUnreachable))
-        edge.weight = 1;
-    if (emi_is_landing_pad(target->ref))
-        edge.placement = EM_FLOW_COUNTED;
-    else if (ends_in(source, LLVMCallBr))
-        edge.placement = EM_FLOW_UNCOUNTABLE;
-    return edge;
-}
-
-/* A profile has one file. That is the function's own, and not one that its body begins by
- * including, unless it has no code there. */
-static const char *file_of_body(emi_compiler *compiler, const emi_body *body)
-{
-    const emi_graph *graph = &body->graph;
-    const emi_routine *routine = emi_function_of(body->routine);
-    em_line own, place;
-    const char *first = NULL;
-    bool declared =
-        emi_place_of(&compiler->scratch, emi_global_of(compiler, routine->symbol), &own);
-    for (uint32_t b = 0; b < graph->count; b++) {
-        EMI_EACH_INSTRUCTION (each, graph->blocks[b].ref) {
-            if (!emi_place_of(&compiler->scratch, each, &place))
-                continue;
-            if (!declared || strcmp(place.file, own.file) == 0)
-                return place.file;
-            first = first ? first : place.file;
-        }
-    }
-    return first;
-}
-
-static void describe_lines(emi_compiler *compiler, const emi_body *body, em_edge_desc *desc)
-{
-    desc->file = file_of_body(compiler, body);
-    if (!desc->file)
-        return;
-    uint32_t *lines = emi_take(&compiler->scratch, uint32_t, desc->block_count);
-    for (uint32_t b = 0; b < body->graph.count; b++) {
-        em_line place;
-        EMI_EACH_INSTRUCTION (each, body->graph.blocks[b].ref) {
-            if (emi_place_of(&compiler->scratch, each, &place) &&
-                strcmp(place.file, desc->file) == 0) {
-                lines[b] = place.line;
-                break;
-            }
-        }
-    }
-    for (uint32_t i = 0; i < body->loops.count; i++)
-        lines[body->graph.count + i] = lines[body->loops.items[i].header];
-    desc->lines = lines;
-}
-
-/* Another thread may have made the same profile, which the call has then given. */
-static void require_profile(const emi_compiler *compiler, em_status status)
-{
-    emi_require(&compiler->scratch, status == EM_ERR_EXISTS ? EM_OK : status);
-}
-
-static em_profile *edge_profile(emi_compiler *compiler, const emi_body *body)
-{
-    em_collector *collector = compiler->engine->edges;
-    em_profile *profile = em_profile_find(collector, body->routine->method);
-    if (profile)
-        return profile;
-    const emi_graph *graph = &body->graph;
-    uint32_t count = graph->edge_count + body->loops.count;
-    em_flow_edge *edges = emi_take(&compiler->scratch, em_flow_edge, count);
-    uint32_t *site_keys = emi_take(&compiler->scratch, uint32_t, body->loops.count);
-    for (uint32_t b = 0; b < graph->count; b++)
-        for (uint32_t i = 0; i < graph->blocks[b].successors.count; i++)
-            edges[graph->blocks[b].first_edge + i] =
-                describe_edge(body, b, graph->blocks[b].successors.items[i]);
-    for (uint32_t i = 0; i < body->loops.count; i++) {
-        site_keys[i] = emi_loop_key(body, i);
-        edges[site_keys[i]] =
-            (em_flow_edge){graph->count + i, body->loops.items[i].header, 0, EM_FLOW_COUNTED};
-    }
-    em_edge_desc desc = {.size = sizeof desc,
-                         .count = count,
-                         .checksum = body->checksum,
-                         .site_keys = site_keys,
-                         .site_count = body->loops.count,
-                         .edges = edges,
-                         .block_count = graph->count + body->loops.count,
-                         .lists_every_exit = !body->leaves_at_calls};
-    if (emi_module_of(body->routine)->has_debug_info)
-        describe_lines(compiler, body, &desc);
-    require_profile(compiler, em_edge_create(collector, body->routine->method, &desc, &profile));
-    return profile;
-}
-
-static em_profile *value_profile(emi_compiler *compiler, const emi_body *body)
-{
-    if (!body->sites.count || !compiler->engine->options.values)
-        return NULL;
-    em_value_kind *kinds = emi_take(&compiler->scratch, em_value_kind, body->sites.count);
-    for (uint32_t i = 0; i < body->sites.count; i++)
-        kinds[i] = body->sites.items[i].kind;
-    em_value_desc desc = {.size = sizeof desc, .count = body->sites.count, .kinds = kinds};
-    em_collector *collector = compiler->engine->values;
-    em_profile *profile;
-    require_profile(compiler, em_value_create(collector, body->routine->method, &desc, &profile));
-    return profile;
-}
-
 /* ---- Probes ---- */
 
-/* Adds `step` to this lane's copy of the word at `address`. */
-static LLVMValueRef add_in_lane(baseline *tier, LLVMTypeRef type, const void *address,
-                                long long step)
+static LLVMValueRef anchor(baseline *tier, emi_anchor_kind kind, uint32_t key)
+{
+    return emi_anchor_value(tier->copy.unit, tier->body->routine, kind, key);
+}
+
+static LLVMValueRef in_lane(baseline *tier, LLVMValueRef address)
 {
     emi_compiler *compiler = tier->compiler;
-    uint64_t offset = (uintptr_t)address - (uintptr_t)em_profile_entry(tier->edges);
-    LLVMValueRef mine =
-        offset ? emi_offset(compiler, tier->base, emi_word(compiler, offset)) : tier->base;
     LLVMValueRef sum =
-        LLVMBuildAdd(compiler->builder, LLVMBuildLoad2(compiler->builder, type, mine, ""),
-                     LLVMConstInt(type, (unsigned long long)step, true), "");
-    LLVMBuildStore(compiler->builder, sum, mine);
+        LLVMBuildAdd(compiler->builder, tier->lane, LLVMConstPtrToInt(address, compiler->i64), "");
+    return LLVMBuildIntToPtr(compiler->builder, sum, compiler->pointer, "");
+}
+
+static LLVMValueRef add_to(baseline *tier, LLVMTypeRef type, LLVMValueRef word, long long step)
+{
+    LLVMBuilderRef builder = tier->compiler->builder;
+    LLVMValueRef sum = LLVMBuildAdd(builder, LLVMBuildLoad2(builder, type, word, ""),
+                                    LLVMConstInt(type, (unsigned long long)step, true), "");
+    LLVMBuildStore(builder, sum, word);
     return sum;
 }
 
-static void count(baseline *tier, em_counter *counter)
+static void count_at(baseline *tier, LLVMValueRef word)
 {
-    if (counter)
-        add_in_lane(tier, tier->compiler->i64, counter, 1);
+    add_to(tier, tier->compiler->i64, word, 1);
+}
+
+/* `key` may be EMI_NONE, or have no counter. */
+static void count(baseline *tier, uint32_t key)
+{
+    emi_compiler *compiler = tier->compiler;
+    const em_counter *counter = key == EMI_NONE ? NULL : em_profile_counter(tier->edges, key);
+    if (!counter)
+        return;
+    uint64_t offset =
+        emi_counter_offset(tier->edges, counter, emi_loop_key(tier->body, tier->body->loops.count));
+    count_at(tier, offset == UINT64_MAX
+                       ? in_lane(tier, anchor(tier, EMI_AT_COUNTER, key))
+                       : emi_offset(compiler, tier->base, emi_word(compiler, offset)));
+}
+
+static void count_inlined_entry(baseline *tier, emi_routine *callee)
+{
+    emi_compiler *compiler = tier->compiler;
+    if (!em_profile_find(compiler->engine->edges, callee->method))
+        emi_profiles_create(compiler, callee,
+                            emi_profiles_describe(compiler, emi_body_of(compiler, callee)));
+    count_at(tier, in_lane(tier, emi_anchor_value(tier->copy.unit, callee, EMI_AT_ENTRY, 0)));
 }
 
 static void begin_frame(baseline *tier)
 {
     emi_compiler *compiler = tier->compiler;
-    em_counter *entry = em_profile_entry(tier->edges);
     LLVMValueRef stub =
         emi_unit_function(tier->copy.unit, &tier->copy.unit->owner->lane,
                           LLVMFunctionType(compiler->i64, NULL, 0, false), "nounwind");
     tier->lane = emi_build_call(compiler, compiler->i64, stub, NULL, 0);
-    LLVMValueRef base =
-        LLVMBuildAdd(compiler->builder, tier->lane, emi_word(compiler, (uintptr_t)entry), "");
-    tier->base = LLVMBuildIntToPtr(compiler->builder, base, compiler->pointer, "");
+    tier->base = in_lane(tier, anchor(tier, EMI_AT_ENTRY, 0));
     if (tier->body->loops.count && compiler->engine->options.osr) {
         LLVMValueRef next = LLVMGetNextInstruction(tier->base);
         LLVMBasicBlockRef here = LLVMGetInsertBlock(compiler->builder);
@@ -187,8 +95,9 @@ static void record_value(baseline *tier, uint32_t number)
     emi_compiler *compiler = tier->compiler;
     LLVMBuilderRef builder = compiler->builder;
     const emi_site *site = &tier->body->sites.items[number];
-    em_value_site *address = em_profile_value_site(tier->values, number);
-    LLVMValueRef left = add_in_lane(tier, compiler->i32, &address->countdown, -1);
+    static_assert(offsetof(em_value_site, countdown) == 0, "a site's address is its countdown's");
+    LLVMValueRef address = anchor(tier, EMI_AT_VALUE_SITE, number);
+    LLVMValueRef left = add_to(tier, compiler->i32, in_lane(tier, address), -1);
     LLVMBasicBlockRef slow = emi_copy_aside(&tier->copy), rest = emi_copy_split(&tier->copy);
     LLVMBuildCondBr(builder,
                     LLVMBuildICmp(builder, LLVMIntSLT, left, LLVMConstNull(compiler->i32), ""),
@@ -198,11 +107,11 @@ static void record_value(baseline *tier, uint32_t number)
     LLVMValueRef value = emi_copy_value(
         &tier->copy, site->instruction ? emi_site_operand(site)
                                        : LLVMGetParam(tier->body->graph.function, site->operand));
-    LLVMValueRef arguments[] = {emi_address(compiler, address), tier->lane,
+    LLVMValueRef arguments[] = {address, tier->lane,
                                 site->kind == EM_VALUE_TARGET
                                     ? value
                                     : LLVMBuildZExtOrBitCast(builder, value, compiler->i64, "")};
-    emi_call_helper(compiler, compiler->nothing, (uintptr_t)em_value_trip, arguments, 3);
+    emi_call_runtime(tier->copy.unit, compiler->nothing, "em.value_trip", arguments, 3);
     LLVMBuildBr(builder, rest);
     emi_copy_move_to(&tier->copy, rest);
 }
@@ -218,16 +127,19 @@ static void emit_gate(baseline *tier, uint32_t number)
 {
     emi_compiler *compiler = tier->compiler;
     LLVMBuilderRef builder = compiler->builder;
-    count(tier, em_profile_counter(tier->edges, emi_loop_key(tier->body, number)));
+    count(tier, emi_loop_key(tier->body, number));
     if (!tier->iterations)
         return;
-    emi_loop_state *state = &atomic_load(&tier->body->routine->loops)[number];
+    LLVMValueRef loops = anchor(tier, EMI_AT_LOOPS, 0);
+    size_t state = number * sizeof(emi_loop_state);
     LLVMValueRef done =
         LLVMBuildAdd(builder, LLVMBuildLoad2(builder, compiler->i64, tier->iterations, ""),
                      emi_word(compiler, 1), "");
     LLVMBuildStore(builder, done, tier->iterations);
-    LLVMValueRef limit =
-        LLVMBuildLoad2(builder, compiler->i64, emi_address(compiler, &state->limit), "");
+    LLVMValueRef limit = LLVMBuildLoad2(
+        builder, compiler->i64,
+        emi_offset(compiler, loops, emi_word(compiler, state + offsetof(emi_loop_state, limit))),
+        "");
     LLVMSetVolatile(limit, true);
     LLVMBasicBlockRef leave = emi_copy_aside(&tier->copy), rest = emi_copy_split(&tier->copy);
     LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntUGT, done, limit, ""), leave, rest);
@@ -237,7 +149,9 @@ static void emit_gate(baseline *tier, uint32_t number)
     LLVMValueRef *values = emi_take(&compiler->scratch, LLVMValueRef, loop->live.count);
     for (uint32_t i = 0; i < loop->live.count; i++)
         values[i] = emi_copy_value(&tier->copy, loop->live.items[i]);
-    emi_emit_exit(&tier->exits, loop, values, emi_address(compiler, &state->optimized));
+    emi_emit_exit(&tier->exits, loop, values,
+                  emi_offset(compiler, loops,
+                             emi_word(compiler, state + offsetof(emi_loop_state, optimized))));
     emi_copy_move_to(&tier->copy, rest);
 }
 
@@ -280,21 +194,19 @@ static void emit_terminator(baseline *tier, LLVMValueRef terminator)
         emi_take(&tier->compiler->scratch, LLVMBasicBlockRef, block->successors.count);
     for (uint32_t i = 0; i < block->successors.count; i++) {
         uint32_t to = block->successors.items[i];
-        em_counter *counter = tier->compiler->engine->options.edges
-                                  ? em_profile_counter(tier->edges, block->first_edge + i)
-                                  : NULL;
+        uint32_t key = block->first_edge + i;
         targets[i] = copy->targets[to];
-        if (!counter)
+        if (!tier->compiler->engine->options.edges || !em_profile_counter(tier->edges, key))
             continue;
         if (block->successors.count == 1) {
-            count(tier, counter);
+            count(tier, key);
         } else if (blocks[to].predecessors.count == 1 || emi_is_landing_pad(blocks[to].ref)) {
             if (blocks[to].predecessors.items[0] == copy->block)
-                tier->at_start[to] = counter;
+                tier->at_start[to] = key + 1;
         } else {
             copy->targets[to] = emi_copy_split(copy);
             emi_copy_move_to(copy, copy->targets[to]);
-            count(tier, counter);
+            count(tier, key);
             LLVMBuildBr(tier->compiler->builder, targets[i]);
             emi_copy_move_to(copy, here);
         }
@@ -311,7 +223,7 @@ static void emit_tail_call(baseline *tier, LLVMValueRef call)
     emi_compiler *compiler = tier->compiler;
     const emi_basic_block *block = &tier->copy.graph->blocks[tier->copy.block];
     if (block->successors.count && compiler->engine->options.edges)
-        count(tier, em_profile_counter(tier->edges, block->first_edge));
+        count(tier, block->first_edge);
     LLVMValueRef result = emi_copy_instruction(&tier->copy, call);
     emi_return(compiler, emi_result_type(tier->copy.function) == compiler->nothing ? NULL : result);
 }
@@ -324,9 +236,9 @@ static void emit_block(baseline *tier, uint32_t block)
         emi_loop_entry_pass(tier->entry);
     if (block == 0) {
         begin_frame(tier);
-        count(tier, em_profile_entry(tier->edges));
+        count_at(tier, tier->base);
     }
-    count(tier, tier->at_start[block]);
+    count(tier, tier->at_start[block] - 1);
     if (tier->body->facts[block].loop != EMI_NONE)
         emit_gate(tier, tier->body->facts[block].loop);
     LLVMValueRef tail_call = emi_tail_call_of(compiler, tier->body->graph.blocks[block].ref);
@@ -342,7 +254,7 @@ static void emit_block(baseline *tier, uint32_t block)
             return;
         }
         if (inlined && compiler->engine->options.exact_entries)
-            count(tier, em_profile_entry(edge_profile(compiler, emi_body_of(compiler, inlined))));
+            count_inlined_entry(tier, inlined);
         else if (!LLVMGetNextInstruction(each))
             emit_terminator(tier, each);
         else if (!inlined && !divide_by_shifting(&tier->copy, each))
@@ -356,16 +268,19 @@ static void begin_product(baseline *tier, emi_unit *unit, const emi_body *body, 
 {
     emi_compiler *compiler = unit->compiler;
     bool whole = site == EM_SITE_NONE;
+    emi_profiles *profiles = emi_profiles_describe(compiler, body);
+    profiles->layout = emi_profiles_create(compiler, body->routine, profiles);
     *tier = (baseline){.compiler = compiler,
                        .body = body,
-                       .edges = edge_profile(compiler, body),
-                       .values = value_profile(compiler, body),
-                       .at_start = emi_take(unit->pool, em_counter *, body->graph.count),
+                       .edges = em_profile_find(compiler->engine->edges, body->routine->method),
+                       .values = em_profile_find(compiler->engine->values, body->routine->method),
+                       .at_start = emi_take(unit->pool, uint32_t, body->graph.count),
                        .exits = {&tier->copy, body, !whole}};
     LLVMTypeRef type =
         whole ? LLVMGlobalGetValueType(body->graph.function) : emi_loop_entry_type(compiler, body);
     emi_copy_begin(&tier->copy, compiler, unit, &body->graph,
                    emi_unit_product(unit, body->routine, site, type), wanted);
+    emi_unit_last_product(unit)->profiles = profiles;
     emi_copy_header(&tier->copy, whole ? EMI_DEFINITION : EMI_FRAGMENT);
     compiler->shares_slots |= whole && body->shares_slots;
 }

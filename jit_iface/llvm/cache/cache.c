@@ -5,6 +5,8 @@
 #include "base/replace.h"
 #include "jit_iface/llvm/cache/folder.h"
 #include "jit_iface/llvm/cache/units.h"
+#include "jit_iface/llvm/state/lifetime.h"
+#include "jit_iface/llvm/threads/fork_gate.h"
 #include "jit_iface/llvm/threads/threads.h"
 
 #include <errno.h>
@@ -15,19 +17,22 @@
 /* Cached code has no probes. Were it handed on for ever, its profile would never change again. */
 enum { MOST_GENERATIONS = 8 };
 
-/* Immutable once the module is loaded. */
 typedef struct emi_cache {
-    char folder[PATH_MAX];
-    bool warm;          /* there is a `profile` */
-    emi_digest profile; /* that was loaded */
-    emi_cached_module module;
-    em_llvm_module *owner;
-    emi_digest restored;   /* the start of the file that was read */
-    uint64_t generation;   /* of that file, from 1; or 0 */
-    size_t functions;      /* from that file */
-    em_status status;      /* why there were none, */
+    char folder[PATH_MAX]; /* immutable, as are the next two */
+    bool warm;             /* there is a `profile` */
+    emi_digest profile;    /* that was loaded */
+
+    emi_mutex writing;     /* taken inside emi_forks_hold(), and before engine->lock */
+    bool used;             /* engine->lock, as are the rest; by a load */
+    size_t functions;      /* that loads have restored */
+    em_status status;      /* why the last one got none, */
     char reason[PATH_MAX]; /* and in words */
 } emi_cache;
+
+static bool follows_profile(const em_llvm_module *module)
+{
+    return module->is_first && !module->has_handle;
+}
 
 typedef struct cache_file {
     emi_digest key;
@@ -44,11 +49,12 @@ static emi_digest digest_of(const emi_digest *key, emi_span bytes)
     return digest;
 }
 
-static void name_file(const emi_cache *cache, const emi_digest *profile, cache_file *file)
+/* `profile` matters only to a module that follows one. */
+static void name_file(const em_llvm_module *module, const emi_digest *profile, cache_file *file)
 {
-    file->key = digest_of(&cache->module.identity,
-                          (emi_span){profile->bytes, profile->bytes + sizeof profile->bytes});
-    emi_cache_folder_name(cache->folder, &cache->module.identity, &file->key, file->path);
+    size_t bytes = follows_profile(module) ? sizeof profile->bytes : 0;
+    file->key = digest_of(module->identity, (emi_span){profile->bytes, profile->bytes + bytes});
+    emi_cache_folder_name(module->engine->cache->folder, module->identity, &file->key, file->path);
 }
 
 /* A pipe could not be read a second time. */
@@ -86,12 +92,13 @@ em_status em_llvm_cache_open(em_llvm *llvm, const char *folder, const char *prof
     if (!llvm)
         return emi_fail_null();
     if (llvm->started || llvm->cache)
-        return emi_fail(EM_ERR_STATE, "the code cache is opened once, before the module is loaded");
+        return emi_fail(EM_ERR_STATE, "the code cache is opened once, before a module is loaded");
     emi_cache *cache = emi_new(&llvm->allocator, emi_cache, 1);
     if (!cache)
         return EM_ERR_MEMORY;
     note_outcome(cache, profile ? digest_profile(profile, &cache->profile)
                                 : emi_fail(EM_ERR_STATE, "no profile was loaded"));
+    emi_mutex_init(&cache->writing);
     cache->warm = cache->status == EM_OK;
     em_status status = emi_cache_folder_open(folder, cache->folder);
     if (status == EM_OK)
@@ -103,64 +110,94 @@ em_status em_llvm_cache_open(em_llvm *llvm, const char *folder, const char *prof
 
 /* ---- Restoring ---- */
 
+typedef struct restoring {
+    em_llvm_module *module;
+    cache_file file;
+    size_t functions;
+} restoring;
+
 static void restore_file(emi_compiler *compiler, void *context)
 {
-    emi_cache *cache = context;
-    cache_file file;
-    name_file(cache, &cache->profile, &file);
-    if (access(file.path, F_OK) != 0)
-        emi_abandon(&compiler->scratch, EM_ERR_NOT_FOUND,
-                    "%s has no code for this profile, program and settings", cache->folder);
-    emi_require(&compiler->scratch, read_file(file.path, &compiler->object));
+    restoring *load = context;
+    em_llvm_module *module = load->module;
+    const cache_file *file = &load->file;
+    emi_require(&compiler->scratch, read_file(file->path, &compiler->object));
     emi_span whole = emi_buffer_span(compiler->object);
     bool headed = emi_span_length(whole) >= sizeof(emi_digest);
     emi_span pack = {headed ? whole.at + sizeof(emi_digest) : whole.end, whole.end};
-    emi_digest digest = digest_of(&file.key, pack);
+    emi_digest digest = digest_of(&file->key, pack);
     if (!headed || memcmp(whole.at, &digest, sizeof digest) != 0)
-        emi_abandon(&compiler->scratch, EM_ERR_FORMAT, "%s is damaged", file.path);
-    cache->generation = emi_unpack_number(&pack);
-    cache->functions = emi_units_restore(compiler, cache->owner, pack);
-    cache->restored = digest;
-    utimensat(AT_FDCWD, file.path, NULL, 0);
+        emi_abandon(&compiler->scratch, EM_ERR_FORMAT, "%s is damaged", file->path);
+    module->cached->generation = emi_unpack_number(&pack);
+    load->functions = emi_units_restore(compiler, module, pack);
+    module->cached->restored = digest;
+    utimensat(AT_FDCWD, file->path, NULL, 0);
+}
+
+static em_status identify(em_llvm_module *module)
+{
+    emi_cached_module *cached = emi_new(&module->engine->allocator, emi_cached_module, 1);
+    em_status status = cached ? emi_identify(module, &cached->identity) : EM_ERR_MEMORY;
+    if (status != EM_OK) {
+        emi_free(&module->engine->allocator, cached);
+        return status;
+    }
+    module->cached = cached;
+    module->identity = &cached->identity;
+    return EM_OK;
+}
+
+static em_status restore(restoring *load)
+{
+    em_llvm *engine = load->module->engine;
+    name_file(load->module, &engine->cache->profile, &load->file);
+    if (access(load->file.path, F_OK) != 0)
+        return emi_fail(EM_ERR_NOT_FOUND, "%s has no code for this profile, program and settings",
+                        engine->cache->folder);
+    return emi_with_compiler(engine, EMI_BASELINE, restore_file, load);
 }
 
 void emi_cache_restore(em_llvm_module *module)
 {
-    em_llvm *engine = module->engine;
-    emi_cache *cache = engine->cache;
-    if (!module->is_first)
-        return;
-    cache->owner = module;
-    em_status status = emi_identify(module, &cache->module.identity);
-    module->cached = status == EM_OK ? &cache->module : NULL;
-    if (!module->cached)
+    emi_cache *cache = module->engine->cache;
+    restoring load = {.module = module};
+    em_status status = identify(module);
+    bool searched = status == EM_OK && (cache->warm || !follows_profile(module));
+    if (searched)
+        status = restore(&load);
+    emi_engine_lock(module->engine, NULL);
+    if (searched || status != EM_OK)
         note_outcome(cache, status);
-    else if (cache->warm)
-        note_outcome(cache, emi_with_compiler(engine, EMI_BASELINE, restore_file, cache));
+    cache->used = true;
+    cache->functions += load.functions;
+    emi_engine_unlock(module->engine);
 }
 
 void emi_cache_release(em_llvm_module *module)
 {
     emi_units_release(module);
+    emi_free(&module->engine->allocator, module->cached);
 }
 
-static em_status check_open(const em_llvm *engine)
+static em_status check_open_locked(const em_llvm *engine)
 {
     if (!engine->cache)
         return emi_fail(EM_ERR_STATE, "the code cache is not open");
-    return engine->first ? EM_OK : emi_fail(EM_ERR_STATE, "no module is loaded");
+    return engine->cache->used ? EM_OK : emi_fail(EM_ERR_STATE, "no module is loaded");
 }
 
 em_status em_llvm_cache_restored(const em_llvm *llvm, size_t *functions)
 {
+    EMI_CALL;
     if (!llvm || !functions)
         return emi_fail_null();
-    *functions = 0;
-    em_status status = check_open(llvm);
-    if (status != EM_OK)
-        return status;
-    *functions = llvm->cache->functions;
-    return llvm->cache->status ? emi_fail(llvm->cache->status, "%s", llvm->cache->reason) : EM_OK;
+    emi_engine_lock((em_llvm *)llvm, NULL);
+    em_status status = check_open_locked(llvm);
+    *functions = status == EM_OK ? llvm->cache->functions : 0;
+    if (status == EM_OK && !*functions && llvm->cache->status)
+        status = emi_fail(llvm->cache->status, "%s", llvm->cache->reason);
+    emi_engine_unlock((em_llvm *)llvm);
+    return status;
 }
 
 /* ---- Saving ----
@@ -176,13 +213,15 @@ typedef struct save_task {
     char reason[512];
 } save_task;
 
-static em_status write_file(const em_llvm *engine, const emi_digest *profile, emi_packer *out)
+static em_status write_file(const em_llvm_module *module, const emi_digest *profile,
+                            emi_packer *out)
 {
+    const em_llvm *engine = module->engine;
     cache_file file;
-    name_file(engine->cache, profile, &file);
+    name_file(module, profile, &file);
     emi_digest digest =
         digest_of(&file.key, (emi_span){out->bytes + sizeof digest, out->bytes + out->length});
-    if (memcmp(&digest, &engine->cache->restored, sizeof digest) == 0)
+    if (memcmp(&digest, &module->cached->restored, sizeof digest) == 0)
         return EM_OK;
     memcpy(out->bytes, &digest, sizeof digest);
     em_status status = emi_replace_file(file.path, out->bytes, out->length);
@@ -190,21 +229,58 @@ static em_status write_file(const em_llvm *engine, const emi_digest *profile, em
     return status;
 }
 
-static em_status save_code(em_llvm *engine, const char *profile)
+/* A module that goes by its content is filed only once it is hot, as most queries never repeat. */
+static em_status save_module(em_llvm_module *module, const char *profile)
 {
-    const emi_cache *cache = engine->cache;
+    emi_cache *cache = module->engine->cache;
     emi_digest filed_under = cache->profile;
     em_status status = profile ? digest_profile(profile, &filed_under) : EM_OK;
-    uint64_t generation = cache->generation + (profile || !cache->generation);
+    uint64_t generation = module->cached->generation + (profile || !module->cached->generation);
     if (status != EM_OK || generation > MOST_GENERATIONS)
         return status;
-    emi_packer out = {.allocator = &engine->allocator};
+    emi_packer out = {.allocator = &module->engine->allocator};
     emi_pack_bytes(&out, &(emi_digest){0}, sizeof(emi_digest));
     emi_pack_number(&out, generation);
-    if (emi_units_pack(engine->first, !profile, &out))
-        status = out.failed ? EM_ERR_MEMORY : write_file(engine, &filed_under, &out);
+    size_t functions[EMI_TIERS];
+    emi_forks_hold();
+    emi_mutex_lock(&cache->writing);
+    emi_units_pack(module, follows_profile(module) && !profile, &out, functions);
+    if (functions[EMI_OPTIMIZED] || (functions[EMI_BASELINE] && follows_profile(module)))
+        status = out.failed ? EM_ERR_MEMORY : write_file(module, &filed_under, &out);
+    emi_mutex_unlock(&cache->writing);
+    emi_forks_release();
     emi_free(out.allocator, out.bytes);
     return status;
+}
+
+void emi_cache_file(em_llvm_module *module)
+{
+    if (module->cached && !follows_profile(module))
+        save_module(module, NULL);
+}
+
+void emi_cache_file_all(em_llvm *engine)
+{
+    EMI_VISIT(engine);
+    for (em_llvm_module *module = NULL;
+         engine->cache && (module = emi_loaded_module_before(engine, module));)
+        emi_cache_file(module);
+}
+
+static em_status save_code(em_llvm *engine, const char *profile)
+{
+    EMI_VISIT(engine);
+    const emi_cache *cache = engine->cache;
+    emi_cache_file_all(engine);
+    emi_engine_lock(engine, NULL);
+    em_llvm_module *first = engine->first && follows_profile(engine->first) ? engine->first : NULL;
+    em_status status = check_open_locked(engine);
+    if (first && !first->cached)
+        status = emi_fail(cache->status ? cache->status : EM_ERR_UNSUPPORTED, "%s", cache->reason);
+    else if (first && !profile && !cache->warm)
+        status = emi_fail(EM_ERR_ARGUMENT, "no profile was loaded to file the code under");
+    emi_engine_unlock(engine);
+    return first && status == EM_OK ? save_module(first, profile) : status;
 }
 
 static void run_save(emi_task *task)
@@ -218,15 +294,11 @@ static void run_save(emi_task *task)
 em_status em_llvm_cache_save(em_llvm *llvm, const char *profile)
 {
     EMI_CALL;
-    em_status status = llvm ? check_open(llvm) : emi_fail_null();
-    if (status != EM_OK)
-        return status;
-    const emi_cache *cache = llvm->cache;
-    if (!llvm->first->cached)
-        return emi_fail(cache->status, "%s", cache->reason);
-    if (!profile && !cache->warm)
-        return emi_fail(EM_ERR_ARGUMENT, "no profile was loaded to file the code under");
-    if (atomic_load(&llvm->threads->stopping))
+    if (!llvm)
+        return emi_fail_null();
+    if (!llvm->cache)
+        return check_open_locked(llvm);
+    if (!llvm->threads->serving || llvm->threads->stopping)
         return save_code(llvm, profile);
     save_task save = {.task = {run_save}, .engine = llvm, .profile = profile};
     sem_init(&save.done, 0, 0);

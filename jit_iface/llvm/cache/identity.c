@@ -96,8 +96,16 @@ em_status emi_identify(const em_llvm_module *module, emi_digest *identity)
         if (symbol->routine && (symbol->routine->calls || symbol->routine->covered))
             return emi_fail(EM_ERR_UNSUPPORTED,
                             "code that reports calls or coverage serves only one run");
-        /* A library may or may not supply an available_externally variable. */
-        llvm_blake3_hasher_update(&hasher, &symbol->defined, sizeof symbol->defined);
+        /* What the module defines depends on what others had defined before. */
+        uint32_t binding[] = {symbol->defined,
+                              emi_place_among_needs(module, emi_definition_of(symbol)->module)};
+        llvm_blake3_hasher_update(&hasher, binding, sizeof binding);
+    }
+    for (uint32_t i = 1; i < module->needs.count; i++) {
+        const emi_digest *needed = module->needs.items[i]->identity;
+        if (!needed)
+            return emi_fail(EM_ERR_UNSUPPORTED, "it needs a module that is not cached");
+        add(&hasher, needed, sizeof *needed);
     }
     llvm_blake3_hasher_finalize(&hasher, identity->bytes, sizeof identity->bytes);
     return EM_OK;

@@ -1,89 +1,24 @@
 #include "jit_iface/llvm/cache/units.h"
 
 #include "base/alloc.h"
-#include "jit_iface/llvm/ir/context.h"
-#include "jit_iface/llvm/ir/region.h"
+#include "jit_iface/llvm/cache/packing.h"
 #include "jit_iface/llvm/link/link.h"
 #include "jit_iface/llvm/optimize/watching.h"
 
+#include <em/inline.h>
+
 #include <utlist.h>
-
-typedef enum symbol_kind { GLOBAL, REGION } symbol_kind;
-
-static const double share_scale = 1 << 20;
 
 typedef struct emi_cached_unit {
     struct emi_cached_unit *prev, *next; /* engine->lock; the rest is immutable */
     emi_packer unit;
+    emi_tier tier;
     uint32_t count;
     struct cached_product {
-        const emi_routine *routine;
+        emi_routine *routine;
         const void *code;
     } products[];
 } emi_cached_unit;
-
-/* ---- Packing ---- */
-
-static void pack_routine(emi_packer *out, const emi_routine *routine)
-{
-    /* No region starts at block 0, which stands for a function, or at EMI_NONE, for a context. */
-    emi_pack_number(out, routine->origin ? EMI_NONE : routine->root);
-    if (routine->origin) {
-        pack_routine(out, routine->origin);
-        pack_routine(out, routine->caller);
-        emi_pack_number(out, routine->call_key);
-        return;
-    }
-    if (!routine->parent) {
-        emi_pack_number(out, routine->symbol->index);
-        return;
-    }
-    pack_routine(out, routine->parent);
-    emi_pack_number(out, routine->parent->checksum);
-}
-
-static void pack_product(emi_packer *out, const emi_product *product)
-{
-    pack_routine(out, product->routine);
-    emi_pack_number(out, em_method_size(product->routine->method));
-    emi_pack_number(out, product->declarations.count);
-    for (uint32_t i = 0; i < product->declarations.count; i++) {
-        const emi_declaration *each = &product->declarations.items[i];
-        emi_pack_number(out, each->kind);
-        pack_routine(out, each->routine);
-        emi_pack_number(out, each->copy);
-        emi_pack_number(out, each->block);
-        emi_pack_number(out, each->site);
-        emi_pack_number(out, (uint64_t)(each->share * share_scale));
-    }
-}
-
-static void pack_symbol(emi_packer *out, const emi_symbol *symbol)
-{
-    if (symbol->index != EMI_NONE) {
-        emi_pack_number(out, GLOBAL);
-        emi_pack_number(out, symbol->index);
-    } else {
-        emi_pack_number(out, REGION);
-        pack_routine(out, symbol->routine);
-    }
-}
-
-static void pack_unit(emi_packer *out, const emi_unit *unit)
-{
-    emi_pack_block(out, unit->object);
-    for (uint32_t i = 0; i < unit->products.count; i++)
-        pack_product(out, &unit->products.items[i]);
-    emi_pack_number(out, unit->symbols.count);
-    for (uint32_t i = 0; i < unit->symbols.count; i++)
-        pack_symbol(out, unit->symbols.items[i]);
-    emi_pack_number(out, unit->places.count);
-    for (uint32_t i = 0; i < unit->places.count; i++) {
-        emi_pack_text(out, unit->places.items[i].file);
-        emi_pack_number(out, unit->places.items[i].line);
-        emi_pack_number(out, unit->places.items[i].column);
-    }
-}
 
 static void free_unit(const em_llvm *engine, emi_cached_unit *cached)
 {
@@ -98,17 +33,18 @@ void emi_units_add(const emi_unit *unit)
     em_llvm *engine = module->engine;
     uint32_t count = unit->products.count;
     emi_cached_unit *cached =
-        module->cached
+        module->cached && !engine->options.exact_entries
             ? emi_alloc(&engine->allocator, 1, sizeof *cached + count * sizeof *cached->products)
             : NULL;
     if (!cached)
         return;
     cached->unit.allocator = &engine->allocator;
+    cached->tier = unit->tier;
     cached->count = count;
     for (uint32_t i = 0; i < count; i++)
         cached->products[i] =
             (struct cached_product){unit->products.items[i].routine, unit->products.items[i].code};
-    pack_unit(&cached->unit, unit);
+    emi_unit_pack(&cached->unit, unit);
     if (cached->unit.failed) {
         free_unit(engine, cached);
         return;
@@ -127,111 +63,101 @@ void emi_units_release(em_llvm_module *module)
     }
 }
 
-/* A loop entry serves only frames of tier 0. A region has to start there, so that its probes tell
- * if the next run's cold code is not this one's. */
-static bool in_use_locked(const struct cached_product *product, bool only_add)
+/* ---- Packing ---- */
+
+/* A region has to start in tier 0, so that its probes tell if the next run's cold code is not this
+ * one's. Tier 0 is for whatever has run and has no better code in the pack. */
+static bool is_in_use(const emi_cached_unit *cached, const struct cached_product *product,
+                      bool only_add)
 {
     const emi_routine *routine = product->routine;
-    const void *code = only_add && routine->restored_code ? routine->restored_code : routine->code;
+    em_llvm_module *module = emi_module_of(routine);
+    if (routine->packed_in == module->cached->packs)
+        return false;
+    if (cached->tier == EMI_BASELINE) {
+        const em_profile *profile = em_profile_find(module->engine->edges, routine->method);
+        return routine->restored_code == product->code ||
+               (profile && em_counter_total(em_profile_entry(profile)));
+    }
+    emi_engine_lock(module->engine, NULL);
+    const void *code = routine->code;
+    emi_engine_unlock(module->engine);
+    if (only_add && routine->restored_optimized)
+        code = routine->restored_code;
     return !routine->parent && code == product->code;
 }
 
-size_t emi_units_pack(em_llvm_module *module, bool only_add, emi_packer *out)
+static size_t pack_if_used(const emi_cached_unit *cached, bool only_add, emi_packer *out)
 {
-    em_llvm *engine = module->engine;
-    size_t functions = 0;
-    emi_engine_lock(engine, NULL);
-    for (const emi_cached_unit *cached = module->cached->units; cached; cached = cached->next) {
-        size_t before = functions;
-        for (uint32_t i = 0; i < cached->count; i++)
-            functions += in_use_locked(&cached->products[i], only_add);
-        if (functions == before)
-            continue;
-        emi_pack_number(out, cached->count);
-        for (uint32_t i = 0; i < cached->count; i++)
-            emi_pack_number(out, in_use_locked(&cached->products[i], only_add));
-        emi_pack_block(out, emi_packed(&cached->unit));
+    size_t start = out->length, functions = 0;
+    emi_pack_number(out, cached->tier);
+    emi_pack_number(out, cached->count);
+    for (uint32_t i = 0; i < cached->count; i++) {
+        emi_routine *routine = cached->products[i].routine;
+        bool used = is_in_use(cached, &cached->products[i], only_add);
+        if (used)
+            routine->packed_in = emi_module_of(routine)->cached->packs;
+        emi_pack_number(out, used);
+        functions += used;
     }
-    emi_engine_unlock(engine);
+    if (functions)
+        emi_pack_block(out, emi_packed(&cached->unit));
+    else
+        out->length = start;
     return functions;
+}
+
+/* The list only grows, so what it has now can be read without the lock. */
+void emi_units_pack(em_llvm_module *module, bool only_add, emi_packer *out,
+                    size_t functions[EMI_TIERS])
+{
+    emi_engine_lock(module->engine, NULL);
+    const emi_cached_unit *first = module->cached->units, *last = first ? first->prev : NULL;
+    emi_engine_unlock(module->engine);
+    module->cached->packs++;
+    for (unsigned tier = EMI_TIERS; tier--;) {
+        functions[tier] = 0;
+        for (const emi_cached_unit *each = first; each; each = each == last ? NULL : each->next)
+            if (each->tier == tier)
+                functions[tier] += pack_if_used(each, only_add, out);
+    }
 }
 
 /* ---- Restoring ---- */
 
-/* The checksum is a last defence: were the parent's body another here, the region's first call
- * would end the process, and not run the wrong blocks. */
-static emi_routine *unpack_routine(const emi_unit *unit, emi_span *in)
+static bool is_in_force(const emi_product *product)
 {
-    uint32_t root = emi_unpack_32(in);
-    if (!root)
-        return unit->owner->symbols[emi_unpack_32(in)].routine;
-    emi_routine *parent = unpack_routine(unit, in);
-    if (root == EMI_NONE) {
-        emi_routine *caller = unpack_routine(unit, in);
-        emi_routine *context = emi_context_make(unit->compiler, parent, caller, emi_unpack_32(in));
-        if (context == parent)
-            emi_abandon(unit->pool, EM_ERR_LIMIT,
-                        "cached code needs more contexts than the budget allows");
-        return context;
-    }
-    parent->checksum = emi_unpack_32(in);
-    return emi_region_routine(unit->compiler, parent, root);
+    for (uint32_t i = 0; i < product->inlined.count; i++)
+        if (emi_present_routine(product->inlined.items[i]->symbol) != product->inlined.items[i])
+            return false;
+    return true;
 }
 
-static void unpack_product(emi_unit *unit, emi_span *in, bool in_use)
+/* The manager cancels the job for a redefinition that comes after it began. */
+void *emi_units_accept(const emi_routine *routine, em_job *job)
 {
-    emi_product product = {.routine = unpack_routine(unit, in), .site = EM_SITE_NONE};
-    uint32_t size = emi_unpack_32(in);
-    if (in_use)
-        em_method_set_body(product.routine->method, size, 0);
-    for (size_t left = emi_unpack_length(in); left; left--) {
-        emi_declaration each = {.kind = (enum emi_declaration_kind)emi_unpack_32(in)};
-        each.routine = unpack_routine(unit, in);
-        each.copy = emi_unpack_32(in);
-        each.block = emi_unpack_32(in);
-        each.site = emi_unpack_32(in);
-        each.share = (double)emi_unpack_number(in) / share_scale;
-        emi_append(unit->pool, &product.declarations, each);
-    }
-    emi_append(unit->pool, &unit->products, product);
-}
-
-static emi_symbol *unpack_symbol(const emi_unit *unit, emi_span *in)
-{
-    uint64_t kind = emi_unpack_number(in);
-    if (kind == GLOBAL)
-        return &unit->owner->symbols[emi_unpack_32(in)];
-    return unpack_routine(unit, in)->symbol;
-}
-
-static void unpack_unit(emi_unit *unit, emi_span in, const bool *in_use, size_t count)
-{
-    emi_span object = emi_unpack_block(&in);
-    if (!object.at)
-        emi_abandon(unit->pool, EM_ERR_FORMAT, "cached code is cut short");
-    size_t bytes = emi_span_length(object);
-    const uint8_t *aligned = memcpy(emi_take(unit->pool, uint8_t, bytes), object.at, bytes);
-    unit->object = (emi_span){aligned, aligned + bytes};
-    for (size_t i = 0; i < count; i++)
-        unpack_product(unit, &in, in_use[i]);
-    for (size_t left = emi_unpack_length(&in); left; left--)
-        emi_append(unit->pool, &unit->symbols, unpack_symbol(unit, &in));
-    for (size_t left = emi_unpack_length(&in); left; left--) {
-        em_line place = {.file = emi_unpack_text(&in)};
-        place.line = emi_unpack_32(&in);
-        place.column = emi_unpack_32(&in);
-        emi_append(unit->pool, &unit->places, place);
-    }
+    const emi_product *product = routine->offered;
+    if (em_job_tier(job) == EMI_BASELINE)
+        return product->code;
+    if (!is_in_force(product))
+        return em_job_fail(job, EM_FAILURE_PASSING, "it had inlined a function that is redefined");
+    for (uint32_t i = 0; i < product->inlined.count; i++)
+        if (em_job_inline(job, product->inlined.items[i]->method) != EM_OK)
+            return NULL;
+    return emi_watching_begin(product, job);
 }
 
 /* The code goes in as the result of a job, so the manager can invalidate it like any other. */
-static bool install(const emi_product *product)
+static bool install(const emi_unit *unit, const emi_product *product)
 {
     emi_routine *routine = product->routine;
+    if (!is_in_force(product))
+        return false;
     routine->offered = product;
-    em_status status = em_method_request(routine->method, EMI_OPTIMIZED, EM_URGENCY_NOW);
+    em_status status = em_method_request(routine->method, unit->tier, EM_URGENCY_NOW);
     routine->offered = NULL;
     routine->restored_code = product->code;
+    routine->restored_optimized = unit->tier == EMI_OPTIMIZED;
     return status == EM_OK;
 }
 
@@ -242,17 +168,19 @@ size_t emi_units_restore(emi_compiler *compiler, em_llvm_module *module, emi_spa
         emi_unit unit = {.compiler = compiler,
                          .owner = module,
                          .pool = &compiler->scratch,
-                         .tier = EMI_OPTIMIZED};
+                         .tier = (emi_tier)emi_unpack_32(&in)};
         size_t count = emi_unpack_length(&in);
         bool *in_use = emi_take(unit.pool, bool, count);
         for (size_t i = 0; i < count; i++)
             in_use[i] = emi_unpack_number(&in);
-        unpack_unit(&unit, emi_unpack_block(&in), in_use, count);
+        emi_unit_unpack(&unit, emi_unpack_block(&in), in_use, count);
         emi_unit_place(&unit);
-        emi_watching_link(&unit);
+        if (unit.tier == EMI_OPTIMIZED)
+            emi_watching_link(&unit);
         emi_units_add(&unit);
         for (size_t i = 0; i < count; i++)
-            functions += in_use[i] && install(&unit.products.items[i]);
+            functions += in_use[i] && install(&unit, &unit.products.items[i]);
+        emi_pool_clear(unit.pool);
     }
     return functions;
 }

@@ -1,14 +1,6 @@
-/* Cached units: optimised code in a form that another process can link.
+/* The units that a module offers to the code cache, and installing those that it gets back.
  *
- * Such code holds no address. It reaches everything through its unit's symbols, which are globals
- * of the module and regions, and each of those is packed by what it is. Fields are as in
- * base/packed.h. Only the build that packed them reads them, and undamaged; cache.c sees to that.
- *
- *     pack    = ([in_use] {unit})*, with an in_use for each product
- *     unit    = {object} product* [symbol] ["file" line column]
- *     product = routine size [kind routine copy block site share]
- *     symbol  = GLOBAL index | REGION routine
- *     routine = 0 index | root routine checksum, of which the last two are the parent's */
+ *     pack = (tier [in_use] {unit})*, with an in_use for each product */
 #ifndef EMI_LLVM_CACHE_UNITS_H
 #define EMI_LLVM_CACHE_UNITS_H
 
@@ -19,15 +11,26 @@
 typedef struct emi_cached_module {
     emi_digest identity;
     struct emi_cached_unit *units; /* engine->lock */
+    uint32_t packs;                /* that have been made, one at a time */
+
+    /* These are cache.c's, and are set during the load. */
+    emi_digest restored; /* the start of the file that was read */
+    uint64_t generation; /* of that file, from 1; or 0 */
 } emi_cached_module;
 
-/* Remembers a linked unit of the optimising tier, if its module is cached. */
+/* Remembers a linked unit, if its module is cached. */
 void emi_units_add(const emi_unit *unit);
 void emi_units_release(em_llvm_module *module);
 
-/* Packs the units that have code in use, and installs that code from such a pack. Both return the
- * number of functions. With `only_add`, restored code is in use even if it was replaced. */
-size_t emi_units_pack(em_llvm_module *module, bool only_add, emi_packer *out);
+/* Packs the units that have code in use, and counts their functions by tier. With `only_add`,
+ * restored code is in use even if it was replaced. */
+void emi_units_pack(em_llvm_module *module, bool only_add, emi_packer *out,
+                    size_t functions[EMI_TIERS]);
+
+/* Installs the code of such a pack, and returns the number of functions. */
 size_t emi_units_restore(emi_compiler *compiler, em_llvm_module *module, emi_span in);
+
+/* What a job of a routine that has been `offered` a product returns. */
+void *emi_units_accept(const emi_routine *routine, em_job *job);
 
 #endif

@@ -283,30 +283,43 @@ static const char *name_site(emi_compiler *compiler, emi_pool *pool, const emi_s
     return emi_pool_print(pool, "%s at %s:%u", what, slash ? slash + 1 : place.file, place.line);
 }
 
-static void share_shape(emi_compiler *compiler, const emi_body *body)
+void emi_share_shape(emi_pool *pool, emi_routine *routine, const emi_shape *shape)
 {
-    emi_routine *routine = body->routine;
     em_llvm_module *module = emi_module_of(routine);
-    emi_module_lock(module, &compiler->scratch);
+    emi_module_lock(module, pool);
     bool first = !routine->site_names;
     if (first) {
-        const char **names = emi_take(&module->pool, const char *, body->sites.count);
-        for (uint32_t i = 0; i < body->sites.count; i++)
-            names[i] = name_site(compiler, &module->pool, &body->sites.items[i]);
-        routine->edge_count = body->graph.edge_count;
-        routine->makes_tail_calls = body->makes_tail_calls;
-        emi_loops_create_locked(routine, body->loops.count);
-        routine->site_count = body->sites.count;
+        const char **names = emi_take(&module->pool, const char *, shape->site_count);
+        for (uint32_t i = 0; i < shape->site_count; i++)
+            names[i] = emi_pool_print(&module->pool, "%s", shape->site_names[i]);
+        routine->edge_count = shape->edge_count;
+        routine->makes_tail_calls = shape->makes_tail_calls;
+        emi_loops_create_locked(routine, shape->loop_count);
+        routine->site_count = shape->site_count;
         routine->site_names = names;
     }
     if (!routine->checksum)
-        routine->checksum = body->checksum;
+        routine->checksum = shape->checksum;
     emi_engine_unlock(module->engine);
     if (first && !em_method_size(routine->method))
-        em_method_set_body(routine->method, body->size, 0);
-    if (routine->checksum != body->checksum)
-        emi_abandon(&compiler->scratch, EM_ERR_MISMATCH, "LLVM cleaned up %s in two different ways",
+        em_method_set_body(routine->method, shape->size, 0);
+    if (routine->checksum != shape->checksum)
+        emi_abandon(pool, EM_ERR_MISMATCH, "LLVM cleaned up %s in two different ways",
                     routine->symbol->name);
+}
+
+emi_shape emi_shape_of(emi_compiler *compiler, const emi_body *body)
+{
+    const char **names = emi_take(&compiler->scratch, const char *, body->sites.count);
+    for (uint32_t i = 0; i < body->sites.count; i++)
+        names[i] = name_site(compiler, &compiler->scratch, &body->sites.items[i]);
+    return (emi_shape){body->checksum,
+                       body->size,
+                       body->graph.edge_count,
+                       body->loops.count,
+                       body->sites.count,
+                       body->makes_tail_calls,
+                       names};
 }
 
 const emi_body *emi_body_of(emi_compiler *compiler, emi_routine *routine)
@@ -321,7 +334,8 @@ const emi_body *emi_body_of(emi_compiler *compiler, emi_routine *routine)
     if (routine->origin) {
         *body = *emi_body_of(compiler, routine->origin);
         body->routine = routine;
-        share_shape(compiler, body);
+        emi_shape shape = emi_shape_of(compiler, body);
+        emi_share_shape(&compiler->scratch, routine, &shape);
         return body;
     }
     LLVMModuleRef module = emi_ir_create_lasting(compiler);
@@ -330,6 +344,7 @@ const emi_body *emi_body_of(emi_compiler *compiler, emi_routine *routine)
                    ? emi_region_extract(compiler, module, emi_body_of(compiler, routine->parent),
                                         routine->root)
                    : clean_up_source(compiler, module, routine));
-    share_shape(compiler, body);
+    emi_shape shape = emi_shape_of(compiler, body);
+    emi_share_shape(&compiler->scratch, routine, &shape);
     return body;
 }

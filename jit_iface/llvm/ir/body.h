@@ -7,6 +7,17 @@
 
 const emi_body *emi_body_of(emi_compiler *compiler, emi_routine *routine);
 
+/* What a routine has to know of its body for code with probes to run. */
+typedef struct emi_shape {
+    uint32_t checksum, size, edge_count, loop_count, site_count;
+    bool makes_tail_calls;
+    const char **site_names;
+} emi_shape;
+
+/* Making a body does both of these. The code cache does the second without one. */
+emi_shape emi_shape_of(emi_compiler *compiler, const emi_body *body);
+void emi_share_shape(emi_pool *pool, emi_routine *routine, const emi_shape *shape);
+
 /* Whether LLVM can inline anything at `call`, and whether it can inline `callee` into `caller`. */
 bool emi_can_inline_at(LLVMValueRef call);
 bool emi_can_inline_into(const emi_body *callee, LLVMValueRef caller);

@@ -170,6 +170,12 @@ LLVMValueRef emi_unit_routine(emi_unit *unit, emi_routine *routine)
     return known ? known : declare_function(unit, routine->symbol, source);
 }
 
+LLVMValueRef emi_unit_variable(emi_unit *unit, emi_symbol *symbol)
+{
+    return LLVMAddGlobal(unit->module, LLVMArrayType2(unit->compiler->i8, 0),
+                         name_in_unit(unit, symbol, false));
+}
+
 LLVMValueRef emi_unit_product(emi_unit *unit, emi_routine *routine, uint32_t site, LLVMTypeRef type)
 {
     const char *name = emi_pool_print(unit->pool, EMI_PRODUCT_PREFIX "%u", unit->products.count);

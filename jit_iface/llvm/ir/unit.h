@@ -19,6 +19,7 @@ typedef struct emi_product {
     uint32_t site;        /* of a loop entry, or EM_SITE_NONE */
     emi_routines inlined; /* see emi_unit_inline(); each perhaps more than once */
     EMI_LIST(emi_declaration) declarations;
+    struct emi_profiles *profiles; /* in tier 0 */
     LLVMValueRef function;
     uint8_t *code; /* once linked, as is `bytes` */
     size_t bytes;
@@ -59,6 +60,9 @@ LLVMValueRef emi_call_runtime(emi_unit *unit, LLVMTypeRef result, const char *na
 
 /* Declares a function or a context of one. */
 LLVMValueRef emi_unit_routine(emi_unit *unit, emi_routine *routine);
+
+/* Declares bytes that are ours, and may be anywhere. */
+LLVMValueRef emi_unit_variable(emi_unit *unit, emi_symbol *symbol);
 
 LLVMValueRef emi_unit_product(emi_unit *unit, emi_routine *routine, uint32_t site,
                               LLVMTypeRef type);

@@ -39,6 +39,7 @@ em_status emi_unload(em_llvm_module *module)
     if (status != EM_OK)
         return status;
     if (module->loaded) {
+        emi_cache_file(module);
         EMI_WINDOW(EMI_OPEN_SIGNALS);
         emi_run_exit_handlers(module);
     }

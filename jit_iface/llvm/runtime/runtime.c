@@ -120,16 +120,8 @@ void emi_run_exit_handlers(em_llvm_module *module)
 void emi_run_all_exit_handlers(em_llvm *engine)
 {
     EMI_VISIT(engine);
-    for (em_llvm_module *module = NULL;;) {
-        emi_engine_lock(engine, NULL);
-        do
-            module = emi_module_before_locked(engine, module);
-        while (module && !module->loaded);
-        emi_engine_unlock(engine);
-        if (!module)
-            return;
+    for (em_llvm_module *module = NULL; (module = emi_loaded_module_before(engine, module));)
         emi_run_exit_handlers(module);
-    }
 }
 
 /* exit() destroys LLVM's statics in among the modules' handlers, so those go first, and then the
@@ -163,6 +155,7 @@ void *emi_runtime_symbol_locked(em_llvm_module *module, const char *name)
         unsigned position; /* of the added argument, or 0 if there is none */
         void *data;
     } own[] = {
+        {"em.value_trip", (function)em_value_trip, 0, NULL},
         {"em.next_code", (function)emi_next_code, 0, NULL},
         {"em.guard_missed", (function)emi_guard_missed, 0, NULL},
         {"em.poll_loop", (function)emi_poll_loop, 0, NULL},

@@ -115,6 +115,16 @@ em_llvm_module *emi_module_before_locked(const em_llvm *engine, const em_llvm_mo
                 ->prev->module;
 }
 
+em_llvm_module *emi_loaded_module_before(em_llvm *engine, em_llvm_module *module)
+{
+    emi_engine_lock(engine, NULL);
+    do
+        module = emi_module_before_locked(engine, module);
+    while (module && (!module->loaded || module->unloaded));
+    emi_engine_unlock(engine);
+    return module;
+}
+
 /* The mark may cover other modules too. It is taken first, so that no later visit reaches those. */
 void emi_module_retire(em_llvm_module *module)
 {

@@ -46,6 +46,9 @@ void emi_module_set_bitcode(em_llvm_module *module, char *bitcode, size_t bytes)
 /* Visits the modules that are not retired, newest first. NULL starts, and ends. */
 em_llvm_module *emi_module_before_locked(const em_llvm *engine, const em_llvm_module *module);
 
+/* The same in a visit, for those that are loaded. */
+em_llvm_module *emi_loaded_module_before(em_llvm *engine, em_llvm_module *module);
+
 /* Unloads the module's methods. It has been marked as `unloaded`, and nothing leads to it. */
 void emi_module_retire(em_llvm_module *module);
 

@@ -28,6 +28,7 @@ typedef struct emi_symbol {
     const char *name;
     void *address;                 /* of a thread-local, only whether it was found */
     emi_routine *routine;          /* NULL unless the module has its code */
+    struct emi_anchor *anchor;     /* NULL unless it is one */
     struct emi_symbol *definition; /* of another module, whose address this has; or NULL */
     uint32_t index;                /* among the module's globals, or EMI_NONE */
     uint32_t overriders;           /* engine->lock; the published redefinitions of it */
@@ -81,6 +82,8 @@ struct emi_routine {
     emi_routines contexts;            /* engine->lock; of this function */
 
     const struct emi_product *offered; /* from the cache, for the next optimising job to return */
+    bool restored_optimized;           /* that is the tier of the next */
+    uint32_t packed_in;                /* the last pack of its module that has code for it */
     const void *restored_code;         /* from the code cache; set during the load */
 
     /* A function's first routine owns its address, and leads a stack of later definitions. */
@@ -124,7 +127,8 @@ struct em_llvm_module {
     struct emi_module_record *record;
     struct emi_memory *memory;
     struct emi_destructor_owner *destructors;
-    struct emi_cached_module *cached; /* or NULL */
+    const struct emi_digest *identity; /* if it is `cached` */
+    struct emi_cached_module *cached;  /* or NULL */
 
     emi_pool pool; /* engine->lock; see emi_module_lock() */
 };
