@@ -46,6 +46,14 @@ the_first_call_runs_optimised_code() {
     same "$(stat -c %a "$cache")" 700
 }
 
+a_warm_run_compiles_nothing_for_a_first_call() {
+    tiered --set 'tier.filter=-name=*' --save p.emp promotion.bc unchanging >cold
+    tiered --set 'tier.filter=-name=*' --log --load p.emp promotion.bc unchanging >warm 2>log
+    cmp cold warm
+    has log '^em: compile main tier=0'
+    has <(tail -n 1 log) '^em: cache: restored'
+}
+
 a_cached_guard_that_keeps_missing_is_replaced() {
     train
     same "$(tiered --log --load p.emp promotion.bc 2>log)" "apply/1 apply/1 flip/0 apply/1 right"
@@ -275,6 +283,7 @@ cached_code_has_its_source_lines() {
 }
 
 fresh the_first_call_runs_optimised_code
+fresh a_warm_run_compiles_nothing_for_a_first_call
 fresh a_cached_guard_that_keeps_missing_is_replaced
 fresh cold_code_of_a_cached_function_is_compiled_and_taken_back_in
 fresh the_code_follows_the_profile_and_not_its_name

@@ -3,6 +3,8 @@
 #include "jit_iface/llvm/ir/compiler.h"
 #include "jit_iface/llvm/memory/memory.h"
 
+#include <em/watch.h>
+
 #include <link.h>
 
 typedef struct build_search {
@@ -74,6 +76,8 @@ static void add_settings(llvm_blake3_hasher *hasher, const em_llvm_module *modul
                              options->frame_pointers,
                              module->image->tls_from_thread != 0};
     add(hasher, switches, sizeof switches);
+    intptr_t running_word = em_running_word_offset();
+    add(hasher, &running_word, sizeof running_word);
     const char *filter = em_settings_text(module->engine->manager, "tier.filter");
     add(hasher, filter, strlen(filter));
 }

@@ -66,24 +66,24 @@ void emi_units_release(em_llvm_module *module)
 /* ---- Packing ---- */
 
 /* A region has to start in tier 0, so that its probes tell if the next run's cold code is not this
- * one's. Tier 0 is for whatever has run and has no better code in the pack. */
+ * one's. Tier 0 is for whatever has run, since optimised code has its bursts there. */
 static bool is_in_use(const emi_cached_unit *cached, const struct cached_product *product,
                       bool only_add)
 {
     const emi_routine *routine = product->routine;
     em_llvm_module *module = emi_module_of(routine);
-    if (routine->packed_in == module->cached->packs)
+    if (routine->packed_in[cached->tier] == module->cached->packs)
         return false;
     if (cached->tier == EMI_BASELINE) {
         const em_profile *profile = em_profile_find(module->engine->edges, routine->method);
-        return routine->restored_code == product->code ||
+        return routine->restored_code[EMI_BASELINE] == product->code ||
                (profile && em_counter_total(em_profile_entry(profile)));
     }
     emi_engine_lock(module->engine, NULL);
     const void *code = routine->code;
     emi_engine_unlock(module->engine);
-    if (only_add && routine->restored_optimized)
-        code = routine->restored_code;
+    if (only_add && routine->restored_code[EMI_OPTIMIZED])
+        code = routine->restored_code[EMI_OPTIMIZED];
     return !routine->parent && code == product->code;
 }
 
@@ -96,7 +96,7 @@ static size_t pack_if_used(const emi_cached_unit *cached, bool only_add, emi_pac
         emi_routine *routine = cached->products[i].routine;
         bool used = is_in_use(cached, &cached->products[i], only_add);
         if (used)
-            routine->packed_in = emi_module_of(routine)->cached->packs;
+            routine->packed_in[cached->tier] = emi_module_of(routine)->cached->packs;
         emi_pack_number(out, used);
         functions += used;
     }
@@ -153,11 +153,14 @@ static bool install(const emi_unit *unit, const emi_product *product)
     emi_routine *routine = product->routine;
     if (!is_in_force(product))
         return false;
+    routine->restored_code[unit->tier] = product->code;
+    if (atomic_load(&routine->runnable)) { /* optimised code comes first in a pack */
+        atomic_store(&routine->probed_code, product->code);
+        return false;
+    }
     routine->offered = product;
     em_status status = em_method_request(routine->method, unit->tier, EM_URGENCY_NOW);
     routine->offered = NULL;
-    routine->restored_code = product->code;
-    routine->restored_optimized = unit->tier == EMI_OPTIMIZED;
     return status == EM_OK;
 }
 

@@ -82,9 +82,8 @@ struct emi_routine {
     emi_routines contexts;            /* engine->lock; of this function */
 
     const struct emi_product *offered; /* from the cache, for the next optimising job to return */
-    bool restored_optimized;           /* that is the tier of the next */
-    uint32_t packed_in;                /* the last pack of its module that has code for it */
-    const void *restored_code;         /* from the code cache; set during the load */
+    uint32_t packed_in[EMI_TIERS];     /* the last pack of its module that has code for it */
+    const void *restored_code[EMI_TIERS]; /* from the code cache; set during the load */
 
     /* A function's first routine owns its address, and leads a stack of later definitions. */
     _Atomic(emi_routine *) replacement; /* of the first: the newest; written under engine->lock */

@@ -158,7 +158,9 @@ static void each_allocation_may_fail(void)
             status = em_llvm_cache_restored(llvm, &(size_t){0});
         if (status == EM_OK)
             status = em_llvm_cache_save(llvm, NULL);
-        CHECK(status == EM_OK || status == EM_ERR_MEMORY);
+        /* An engine that has no room to measure time makes other code. */
+        CHECK(status == EM_OK || status == EM_ERR_MEMORY ||
+              (status == EM_ERR_NOT_FOUND && allocator.calls >= failing));
         if (status == EM_OK && allocator.calls >= failing)
             work(llvm);
         em_llvm_destroy(llvm);

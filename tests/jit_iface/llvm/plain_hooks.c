@@ -101,7 +101,8 @@ static __attribute__((noinline)) void collect(void)
 
 static void each_tier_has_stack_maps_that_let_an_object_move(void)
 {
-    em_llvm *llvm = create_with((em_llvm_desc){.stack_maps = note_maps}, "workers=0");
+    em_llvm *llvm =
+        create_with((em_llvm_desc){.stack_maps = note_maps}, "workers=0, llvm.watch=off");
     CHECK_OK(em_llvm_define(llvm, "collect", (void *)(uintptr_t)collect));
     add(llvm, false, "%s",
         "declare void @collect()\n"
@@ -161,7 +162,8 @@ static void fold_tier(void *context, LLVMModuleRef unit)
 
 static void the_hosts_passes_run_in_the_optimising_tier(unsigned width)
 {
-    em_llvm *llvm = create_with((em_llvm_desc){.context = &width, .optimize = fold_tier}, "");
+    em_llvm *llvm =
+        create_with((em_llvm_desc){.context = &width, .optimize = fold_tier}, "llvm.watch=off");
     CHECK_OK(em_llvm_define(llvm, "tier", (void *)(uintptr_t)tier_zero));
     add(llvm, false, "%s",
         "declare i64 @tier()  define i64 @ask(i64) { %r = call i64 @tier()  ret i64 %r }");
