@@ -96,6 +96,7 @@ void emi_watch_free_locked(emi_watch *watch)
         DL_DELETE(manager->active_watches, watch);
     em_snapshot_release(watch->sample);
     em_snapshot_release(watch->drift.basis);
+    em_snapshot_release(watch->drift.first_half);
     watch->method->tiering->watch = NULL;
     emi_free(&manager->allocator, watch);
 }

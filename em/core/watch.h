@@ -33,7 +33,9 @@ typedef struct emi_copy_record {
     double share;
     uint32_t changes; /* its method's, when this was compiled */
     double scale;     /* from its method's `sample` to the passes last accounted for */
-    double per_pass;  /* its entries, for each pass of the code's polls */
+    double events;    /* its share of all that the code would count */
+    double calls;     /* of this copy, and of its method anywhere before this was compiled */
+    double calls_before;
 } emi_copy_record;
 
 typedef struct emi_watched_code {
@@ -78,6 +80,8 @@ typedef struct emi_drift {
     bool on_trial;
     uint64_t suspected_ns, ended_ns; /* the start and the end of the latest trial */
     uint64_t samples;                /* in this trial */
+    em_snapshot *first_half;         /* its profile when it was half as long; or NULL */
+    uint64_t half_ns, half_samples;  /* its length then */
     double loss;                     /* of the latest change, which took so long to confirm: */
     uint64_t trial_ns;
     char cause[EMI_CAUSE_BYTES];
@@ -112,6 +116,7 @@ typedef struct emi_watch {
 
     em_snapshot *sample;   /* the latest window that is fit to extrapolate from, or NULL */
     uint64_t sample_units; /* the bursts in it */
+    double calls;          /* ever, that were polled or inlined */
     double burst_events;   /* counted in one burst, with those of inlined callees; 0 if unknown */
     emi_drift drift;
 } emi_watch;

@@ -159,6 +159,7 @@ static bool watch_add_copy(em_job *job, emi_method *method, emi_copy_record copy
         copy.handle = method->base.handle;
         copy.ordinal = method->ordinal;
         copy.changes = watch->drift.changes;
+        copy.calls_before = watch->calls;
         code->copies = copies;
         copies[code->copy_count++] = copy;
     } else {

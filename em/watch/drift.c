@@ -82,27 +82,38 @@ void emi_drift_suspect_locked(emi_watch *watch, uint64_t now_ns)
     drift->false_alarms >>= halvings;
     drift->on_trial = true;
     drift->suspected_ns = now_ns;
-    drift->samples = 0;
+    drift->samples = drift->half_samples = drift->half_ns = 0;
 }
 
-/* The events of one burst are alike, so chance goes by the number of bursts. A loss that is over
- * the threshold by less than chance allows keeps the trial open. */
+/* The events of one burst are alike, and phases come and go, so counts alone cannot tell a change
+ * from chance. A change is believed if the first half of the trial foretold the whole of it far
+ * better than the basis did. Until then the trial goes on, and is judged each time it has doubled.
+ */
 static void drift_judge_locked(emi_watch *watch, uint64_t now_ns)
 {
-    static const double nats_by_chance = 4;
+    static const double nats_by_chance = 4, least_improvement = 4;
     emi_drift *drift = &watch->drift;
-    em_snapshot *recent;
+    em_snapshot *recent, *half = drift->first_half;
     if (emi_snapshot_take_recent(&watch->method->base, NULL, 0, false, &recent) != EM_OK)
         return;
     double threshold;
     emi_divergence change = drift_measure_locked(watch, recent, &threshold);
-    if (change.loss > threshold + nats_by_chance / (double)drift->samples) {
+    double unrest =
+        emi_snapshot_divergence(emi_manager_of(watch->method)->store, half, recent).loss;
+    bool believed = half && change.loss > threshold + nats_by_chance / (double)drift->samples +
+                                              least_improvement * unrest;
+    drift->first_half = NULL;
+    em_snapshot_release(half);
+    if (believed) {
         drift_change_locked(watch, recent, &change);
         drift->trial_ns = now_ns - drift->suspected_ns;
+    } else if (!drift->half_samples || change.loss > threshold) {
+        drift->first_half = recent;
+        drift->half_ns = now_ns - drift->suspected_ns;
+        drift->half_samples = drift->samples;
+        return;
     } else {
         em_snapshot_release(recent);
-        if (change.loss > threshold)
-            return;
         drift->false_alarms++;
     }
     drift->on_trial = false;
@@ -122,8 +133,9 @@ void emi_drift_observe_locked(emi_watch *watch, const em_snapshot *window, uint6
         return;
     }
     drift->samples += emi_max(samples, 1);
-    if (drift->samples >= LEAST_SAMPLES &&
-        now_ns - drift->suspected_ns >= emi_drift_trial_ns_locked(watch))
+    uint64_t due_samples = emi_max(LEAST_SAMPLES / 2, 2 * drift->half_samples);
+    uint64_t due_ns = emi_max(emi_drift_trial_ns_locked(watch) / 2, 2 * drift->half_ns);
+    if (drift->samples >= due_samples && now_ns - drift->suspected_ns >= due_ns)
         drift_judge_locked(watch, now_ns);
 }
 

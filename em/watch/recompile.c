@@ -76,18 +76,35 @@ void emi_recompile_judge_guards_locked(emi_watched_code *code, uint64_t now_ns)
     }
 }
 
-/* A change in a callee matters in proportion to how much the code calls it. */
+/* How much a change in an inlined method says about this code. Its profile is that of all its
+ * callers together, so it speaks for each only as far as that makes its calls. */
+static double recompile_relevance(const emi_watched_code *code, const emi_copy_record *copy,
+                                  const emi_watch *callee)
+{
+    double events = 0, calls = 0;
+    for (size_t i = 1; i < code->copy_count; i++) {
+        if (code->copies[i].ordinal == copy->ordinal) {
+            events += code->copies[i].events;
+            calls += code->copies[i].calls;
+        }
+    }
+    return events * calls / fmax(callee->calls - copy->calls_before, fmax(calls, 1));
+}
+
 static void recompile_notice_changes_locked(emi_watched_code *code)
 {
-    static const double least_calls_per_pass = 0.05;
+    static const double saving_per_nat = 0.25;
+    double least = emi_setting_locked(emi_manager_of(code->watch->method), EMI_SET_DRIFT_THRESHOLD);
     for (size_t i = 0; i < code->copy_count; i++) {
         emi_copy_record *copy = &code->copies[i];
         const emi_watch *owner = emi_copy_watch_locked(code, i);
-        if (!owner || owner->drift.changes == copy->changes ||
-            (i && copy->per_pass < least_calls_per_pass))
+        if (!owner || owner->drift.changes == copy->changes)
             continue;
-        double loss = fmin(owner->drift.loss, 1) * (i ? fmin(copy->per_pass, 1) : 1);
+        double nats = owner->drift.loss * (i ? recompile_relevance(code, copy, owner) : 1);
         copy->changes = owner->drift.changes;
+        if (nats <= least)
+            continue;
+        double loss = fmin(saving_per_nat * nats, 1);
         code->lost_ns += loss * code->watch->time_share * (double)owner->drift.trial_ns;
         if (loss <= code->loss && *code->cause)
             continue;

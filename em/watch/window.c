@@ -40,7 +40,7 @@ static double window_account_code_locked(emi_watched_code *code, double scale)
         emi_copy_record *copy = &code->copies[i];
         const emi_watch *caller = emi_copy_watch_locked(code, copy->caller);
         emi_watch *callee = emi_copy_watch_locked(code, i);
-        copy->scale = 0;
+        copy->scale = copy->events = 0;
         if (!caller || !callee)
             continue;
         const em_snapshot *shape = window_shape(caller);
@@ -48,12 +48,17 @@ static double window_account_code_locked(emi_watched_code *code, double scale)
                        window_block_count(shape, copy->block, em_snapshot_entries(shape));
         uint64_t entries = em_snapshot_entries(window_shape(callee));
         copy->scale = entries ? calls / (double)entries : 0;
-        copy->per_pass = calls / (double)code->passes;
+        copy->events = copy->scale * emi_snapshot_events(window_shape(callee));
+        copy->calls += calls;
+        callee->calls += calls;
         callee->inlined_calls += calls;
-        events += copy->scale * emi_snapshot_events(window_shape(callee));
+        events += copy->events;
         if (calls > 0)
             emi_watch_wake(callee);
     }
+    double all = events + scale * emi_snapshot_events(window_shape(code->watch));
+    for (size_t i = 1; i < code->copy_count && all > 0; i++)
+        code->copies[i].events /= all;
     for (emi_poll *probe = code->probes; probe; probe = probe->next)
         if (probe->is_guard)
             window_count_tries_locked(code, probe);
@@ -91,6 +96,7 @@ void emi_window_account_locked(emi_watch *watch)
         double counted = fmin((double)watch->counted_passes, passes);
         watch->counted_passes = 0;
         factor = (passes - counted) / units;
+        watch->calls += factor * entries;
         if (watch->sample_units)
             watch->burst_events = emi_snapshot_events(shape) / units + callee_events / passes;
     }

@@ -121,7 +121,7 @@ Test(watch, changes_that_are_far_apart_are_each_caught_as_quickly)
 Test(watch, a_slow_compile_waits_until_it_pays)
 {
     start_host("", 1);
-    host.compile_ns = UINT64_C(8000) * MS;
+    host.compile_ns = UINT64_C(3000) * MS;
     function *f = add_function("f", usual);
     run(f, call, 300);
     f->does.taken = 0.01;

@@ -1,5 +1,7 @@
 #include "jit_iface/llvm/optimize/outline.h"
 
+#include "base/arith.h"
+
 #include <math.h>
 
 enum {
@@ -27,6 +29,23 @@ static void read_counts(emi_compiler *compiler, emi_outline *outline)
     }
 }
 
+/* A few bursts miss many paths that do run. So if the profile is an estimate, a block also stays if
+ * it has been warm in the run as a whole. */
+static void keep_formerly_warm(emi_compiler *compiler, const emi_outline *outline, bool *warm)
+{
+    emi_append(&compiler->scratch, &compiler->snapshots, NULL);
+    em_snapshot **whole = &compiler->snapshots.items[compiler->snapshots.count - 1];
+    emi_require(&compiler->scratch, em_snapshot_take(outline->body->routine->method, whole));
+    size_t count = 0;
+    const em_block_count *blocks = em_snapshot_blocks(*whole, &count);
+    count = emi_min(count, outline->body->graph.count);
+    uint64_t busiest = 0;
+    for (size_t b = 0; b < count; b++)
+        busiest = emi_max(busiest, blocks[b].count);
+    for (size_t b = 0; b < count; b++)
+        warm[b] = blocks[b].count > busiest / COLD_ONE_IN;
+}
+
 /* Marks the blocks that dominate anything which has to stay. */
 static bool *find_warm_blocks(emi_compiler *compiler, const emi_outline *outline, uint32_t entered)
 {
@@ -35,6 +54,9 @@ static bool *find_warm_blocks(emi_compiler *compiler, const emi_outline *outline
     bool believed = outline->edges && outline->busiest >= (double)LEAST_COUNT &&
                     compiler->engine->options.outlining;
     double cold = outline->busiest / (compiler->engine->options.verify ? 4 : COLD_ONE_IN);
+    if (believed && em_snapshot_is_estimated(outline->snapshot) &&
+        !compiler->engine->options.verify)
+        keep_formerly_warm(compiler, outline, warm);
     for (uint32_t b = graph->count; b--;) {
         warm[b] |= !believed || b == 0 || b == entered || outline->body->facts[b].pinned ||
                    outline->counts[b] > cold;
