@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "jit_iface/llvm/cache/identity.h"
 #include "jit_iface/llvm/host.h"
+#include "jit_iface/llvm/ir/statics.h"
 #include "jit_iface/llvm/load/load.h"
 #include "jit_iface/llvm/load/unload.h"
 #include "jit_iface/llvm/memory/libraries.h"
@@ -205,6 +206,8 @@ static em_status look_up(em_llvm *engine, const em_llvm_module *module, const ch
             index = emi_tls_of(symbol);
     }
     emi_engine_unlock(engine);
+    if (*address)
+        emi_statics_expose(symbol);
     if (index.module)
         *address = __tls_get_addr(&index);
     return *address ? EM_OK

@@ -161,6 +161,8 @@ static bool install(const emi_unit *unit, const emi_product *product)
     routine->offered = product;
     em_status status = em_method_request(routine->method, unit->tier, EM_URGENCY_NOW);
     routine->offered = NULL;
+    if (unit->tier == EMI_OPTIMIZED)
+        unit->owner->statics_assumed = true;
     return status == EM_OK;
 }
 

@@ -42,6 +42,7 @@ typedef struct emi_source {
     LLVMPassManagerRef reader;
     LLVMValueRef *globals; /* by symbol */
     uint32_t global_count;
+    bool wholly_read;
     uint8_t *verdicts; /* by symbol; trivial.c's */
     emi_map bodies;    /* from routine */
 } emi_source;

@@ -1,5 +1,7 @@
 #include "jit_iface/llvm/ir/unit.h"
 
+#include "jit_iface/llvm/ir/statics.h"
+
 #include "jit_iface/llvm/memory/memory.h"
 
 #include <em/inline.h>
@@ -17,6 +19,7 @@ void emi_unit_begin(emi_unit *unit, emi_compiler *compiler, em_llvm_module *owne
                        .module = compiler->module,
                        .tier = tier,
                        .constants = {.pool = pool},
+                       .named_statics = {.pool = pool},
                        .declarations = {.pool = pool}};
 }
 
@@ -89,7 +92,12 @@ static LLVMValueRef declare_variable(emi_unit *unit, emi_symbol *symbol, LLVMVal
     LLVMValueRef variable = LLVMAddGlobal(unit->module, LLVMGlobalGetValueType(source),
                                           name_in_unit(unit, symbol, false));
     LLVMSetAlignment(variable, LLVMGetAlignment(source));
-    LLVMSetGlobalConstant(variable, LLVMIsGlobalConstant(source));
+    emi_reach reach = LLVMIsGlobalConstant(source)  ? EMI_REACH_UNWRITTEN
+                      : unit->tier == EMI_OPTIMIZED ? emi_reach_of(unit->compiler, symbol)
+                                                    : EMI_REACH_ANY;
+    LLVMSetGlobalConstant(variable, reach == EMI_REACH_UNWRITTEN);
+    if (reach == EMI_REACH_BY_NAME)
+        emi_map_put(&unit->named_statics, variable, variable);
     LLVMSetThreadLocal(variable, symbol->thread_local);
     if (symbol->thread_local && symbol->defined && symbol->module == unit->owner &&
         unit->owner->image && unit->owner->image->tls_from_thread)
@@ -100,7 +108,7 @@ static LLVMValueRef declare_variable(emi_unit *unit, emi_symbol *symbol, LLVMVal
 
     LLVMValueRef value = symbol->defined || !symbol->given ? LLVMGetInitializer(source) : NULL;
     int budget = MOST_VISIBLE_PARTS;
-    if (unit->tier == EMI_OPTIMIZED && value && LLVMIsGlobalConstant(source) &&
+    if (unit->tier == EMI_OPTIMIZED && value && reach == EMI_REACH_UNWRITTEN &&
         unit->initializer_depth < 2 && is_short(value, &budget)) {
         unit->initializer_depth++;
         LLVMSetInitializer(variable, emi_unit_constant(unit, value));

@@ -33,9 +33,11 @@ typedef struct emi_unit {
     emi_tier tier;
     bool position_independent;  /* it refers to thread-locals or exception types */
     bool loops;                 /* it has one that is worth the loop passes */
+    bool recursive;             /* a product calls itself directly, until it has been optimised */
     unsigned initializer_depth; /* of constants that are being shown to the optimiser */
     emi_map constants;          /* from the source's to ours */
     emi_map declarations;       /* from symbol, and back from a function */
+    emi_map named_statics;      /* our variables that no pointer can reach */
     EMI_LIST(emi_symbol *) symbols;
     EMI_LIST(emi_product) products;
     EMI_LIST(em_line) places; /* with line tables: what each line number in the unit stands for */

@@ -17,7 +17,7 @@ typedef struct emi_planner {
 /* Plans the job, and tells the core what it inlines. The plan lasts for the compile. */
 const em_plan_node *emi_plan(emi_planner *planner);
 
-/* The outline of the body that `node` inlines. */
+/* The outline of the body of `node`, or NULL if the planner did not ask for it. */
 const emi_outline *emi_outline_of(const emi_planner *planner, const em_plan_node *node);
 
 #endif

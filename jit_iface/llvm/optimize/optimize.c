@@ -3,8 +3,11 @@
 #include "jit_iface/llvm/ir/context.h"
 #include "jit_iface/llvm/ir/parameters.h"
 #include "jit_iface/llvm/ir/transfer.h"
+#include "jit_iface/llvm/optimize/aliasing.h"
 #include "jit_iface/llvm/optimize/describe.h"
+#include "jit_iface/llvm/optimize/effects.h"
 #include "jit_iface/llvm/optimize/guards.h"
+#include "jit_iface/llvm/optimize/labels.h"
 #include "jit_iface/llvm/optimize/polls.h"
 #include "jit_iface/llvm/optimize/specialise.h"
 #include "jit_iface/llvm/optimize/watching.h"
@@ -32,7 +35,8 @@ typedef struct instance {
     emi_copy copy;
     const emi_outline *outline;
     const em_plan_node *node;
-    uint32_t number; /* from emi_declare_inlined(), or 0 in the root */
+    uint32_t number;         /* from emi_declare_inlined(), or 0 in the root */
+    emi_frame_objects frame; /* empty unless it is a loop entry */
 } instance;
 
 static void weigh_branch(optimizer *tier, const instance *self, LLVMValueRef original,
@@ -66,6 +70,25 @@ static void weigh_branch(optimizer *tier, const instance *self, LLVMValueRef ori
     emi_set_weights(tier->compiler, branch, weights, count);
 }
 
+/* Recursion through inlined callees may be a loop, which LLVM sees only in a call of the product.
+ */
+static void keep_call(optimizer *tier, LLVMValueRef call, const em_plan_node *node)
+{
+    enum { MOST_LOOP_SIZE = 50 };
+    emi_routine *callee = em_method_handle(node->method);
+    const emi_product *product = emi_unit_last_product(tier->unit);
+    const emi_outline *outline = emi_outline_of(&tier->planner, node);
+    if (outline && node->target.kind == EM_OPERAND_UNKNOWN &&
+        emi_describe_effects(tier->compiler, call, outline->body))
+        emi_unit_inline(tier->unit, tier->job, callee);
+    if (callee == product->routine && callee->symbol->local && product->site == EM_SITE_NONE &&
+        node->call->callee && node->caller->method != node->method &&
+        outline->size <= MOST_LOOP_SIZE) {
+        emi_set_callee(call, product->function);
+        tier->unit->recursive = tier->unit->loops = true;
+    }
+}
+
 static void carry_out(optimizer *tier, const instance *self, LLVMValueRef call,
                       const em_plan_node *node)
 {
@@ -83,6 +106,8 @@ static void carry_out(optimizer *tier, const instance *self, LLVMValueRef call,
         emi_set_callee(call, emi_unit_routine(tier->unit, callee));
         if (em_method_tier(callee->method) != EMI_OPTIMIZED) /* see await_inlining() */
             emi_require(tier->unit->pool, em_job_inline(tier->job, callee->method));
+    } else if (callee && node->verdict != EM_VERDICT_HELD) {
+        keep_call(tier, call, node);
     }
 }
 
@@ -114,9 +139,11 @@ static bool copy_with_guards(optimizer *tier, instance *self, LLVMValueRef instr
 static void copy_instructions(optimizer *tier, instance *self, LLVMValueRef each)
 {
     for (; each; each = LLVMGetNextInstruction(each)) {
-        if (emi_marked_entry(tier->compiler, each) || copy_with_guards(tier, self, each))
+        if (emi_marked_entry(tier->compiler, each) || copy_with_guards(tier, self, each) ||
+            emi_compute_label(&self->copy, each))
             continue;
         LLVMValueRef clone = emi_copy_instruction(&self->copy, each);
+        emi_mark_frame_access(&self->copy, &self->frame, each, clone);
         const em_plan_node *node = node_at(self, each);
         if (node && node->target.kind != EM_OPERAND_GUARDED)
             carry_out(tier, self, clone, node);
@@ -240,6 +267,8 @@ uint32_t emi_emit_optimized(emi_unit *unit, em_job *job)
     LLVMTypeRef type = loop ? emi_loop_entry_type(unit->compiler, body)
                             : LLVMGlobalGetValueType(body->graph.function);
     LLVMValueRef function = emi_unit_product(unit, routine, site, type);
+    if (loop)
+        root.frame = emi_find_frame_objects(unit->compiler, body, loop);
     copy_body(&tier, &root, function, loop);
     uint32_t added = inline_calls(&tier);
     emi_poll_loops(&root.copy, body, root.outline->counts, loop);

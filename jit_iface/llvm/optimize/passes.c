@@ -1,5 +1,7 @@
 #include "jit_iface/llvm/optimize/passes.h"
 
+#include "jit_iface/llvm/optimize/aliasing.h"
+
 /* ---- Short copies ----
  *
  * LLVM copies a small struct with one vector load. If its fields were just stored one by one, that
@@ -104,11 +106,13 @@ static void narrow_copies(emi_compiler *compiler, LLVMValueRef function)
 /* ---- The pipeline: those parts of -O2 that pay once the inlining is settled ---- */
 
 #define COMBINE "instcombine<max-iterations=1;no-verify-fixpoint>,"
-#define FIRST                                                                       \
-    "always-inline,inferattrs,function(sroa,early-cse<memssa>,simplifycfg," COMBINE \
+#define FIRST                                                         \
+    "inferattrs,function(sroa,early-cse<memssa>,simplifycfg," COMBINE \
     "jump-threading,correlated-propagation,tailcallelim,"
-#define SIMPLIFY_LOOPS                                              \
-    "reassociate,loop-mssa(loop-rotate,licm,simple-loop-unswitch)," \
+#define UNDO_RECURSION "reassociate,tailcallelim,simplifycfg,"
+#define SIMPLIFY_LOOPS                                                                       \
+    "reassociate,loop-mssa(licm<no-allowspeculation>,loop-rotate,licm,simple-loop-unswitch<" \
+    "nontrivial>),simplifycfg," COMBINE                                                      \
     "loop(loop-idiom,indvars,loop-deletion,loop-unroll-full),sroa,"
 #define MEMORY "gvn,dse,memcpyopt,adce," COMBINE
 #define WIDEN_LOOPS                                                                     \
@@ -116,10 +120,34 @@ static void narrow_copies(emi_compiler *compiler, LLVMValueRef function)
     "loop-mssa(licm),loop-sink,"
 #define LAST "simplifycfg<switch-range-to-icmp;switch-to-lookup;forward-switch-cond;no-keep-loops>)"
 
+/* What is left of a recursion goes through the stub again, so that it reaches the newest code. */
+static void restore_recursion(emi_unit *unit, const emi_product *product)
+{
+    for (LLVMUseRef use = LLVMGetFirstUse(product->function), next; use; use = next) {
+        next = LLVMGetNextUse(use);
+        LLVMValueRef user = LLVMGetUser(use);
+        if (LLVMIsAInstruction(user) && emi_is_call(user) &&
+            LLVMGetCalledValue(user) == product->function)
+            emi_set_callee(user, emi_unit_routine(unit, product->routine));
+    }
+}
+
 void emi_optimize(emi_unit *unit)
 {
-    emi_run_passes(unit->compiler, unit->module, EMI_OPTIMIZED,
-                   unit->loops ? FIRST SIMPLIFY_LOOPS MEMORY WIDEN_LOOPS LAST : FIRST MEMORY LAST);
-    for (uint32_t i = 0; i < unit->products.count; i++)
-        narrow_copies(unit->compiler, unit->products.items[i].function);
+    emi_compiler *compiler = unit->compiler;
+    bool in_two_steps = unit->named_statics.count && unit->loops;
+    if (in_two_steps) {
+        emi_run_passes(compiler, unit->module, EMI_OPTIMIZED, "always-inline");
+        for (uint32_t i = 0; i < unit->products.count; i++)
+            emi_mark_static_accesses(unit, unit->products.items[i].function);
+    }
+    emi_run_passes(
+        compiler, unit->module, EMI_OPTIMIZED,
+        emi_pool_print(unit->pool, "%s" FIRST "%s%s", in_two_steps ? "" : "always-inline,",
+                       unit->recursive ? UNDO_RECURSION : "",
+                       unit->loops ? SIMPLIFY_LOOPS MEMORY WIDEN_LOOPS LAST : MEMORY LAST));
+    for (uint32_t i = 0; i < unit->products.count; i++) {
+        restore_recursion(unit, &unit->products.items[i]);
+        narrow_copies(compiler, unit->products.items[i].function);
+    }
 }

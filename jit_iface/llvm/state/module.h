@@ -116,6 +116,9 @@ struct em_llvm_module {
     atomic_bool loaded, unloaded; /* once it is published, and once no compile of it may start */
     struct emi_allocation *allocations;
 
+    /* Whether code may rely on what statics.c found, and whether the host can reach a static. */
+    atomic_bool statics_assumed, statics_exposed;
+
     /* Set by stubs.c. */
     size_t stub_bytes;
     uint8_t *stubs;  /* of its functions, each aligned as it asks */

@@ -1,0 +1,200 @@
+#include "jit_iface/llvm/optimize/aliasing.h"
+
+enum { MOST_OBJECTS = 8, MOST_CALL_DEPTH = 2 };
+
+/* ---- Scopes ---- */
+
+/* Each has a domain of its own. */
+static LLVMMetadataRef make_scope(emi_compiler *compiler, const char *name)
+{
+    LLVMMetadataRef text = LLVMMDStringInContext2(compiler->context, name, strlen(name));
+    LLVMMetadataRef parts[] = {text, LLVMMDNodeInContext2(compiler->context, &text, 1)};
+    return LLVMMDNodeInContext2(compiler->context, parts, 2);
+}
+
+/* Says that `access` touches only what is in `scope`, or nothing that is. */
+static void add_scope(emi_compiler *compiler, LLVMValueRef access, LLVMMetadataRef scope,
+                      bool inside)
+{
+    const char *name = inside ? "alias.scope" : "noalias";
+    unsigned kind = LLVMGetMDKindIDInContext(compiler->context, name, (unsigned)strlen(name));
+    LLVMValueRef old = LLVMGetMetadata(access, kind);
+    unsigned count = old ? LLVMGetMDNodeNumOperands(old) : 0;
+    LLVMMetadataRef *scopes = emi_take(&compiler->scratch, LLVMMetadataRef, count + 1);
+    for (unsigned i = 0; i < count; i++)
+        scopes[i] = LLVMValueAsMetadata(LLVMGetOperand(old, i));
+    scopes[count] = scope;
+    LLVMSetMetadata(
+        access, kind,
+        LLVMMetadataAsValue(compiler->context,
+                            LLVMMDNodeInContext2(compiler->context, scopes, count + 1)));
+}
+
+/* NULL unless it is a load or a store. */
+static LLVMValueRef address_of(LLVMValueRef access)
+{
+    return LLVMIsALoadInst(access)    ? LLVMGetOperand(access, 0)
+           : LLVMIsAStoreInst(access) ? LLVMGetOperand(access, 1)
+                                      : NULL;
+}
+
+/* ---- A frame's objects ---- */
+
+static bool escapes(emi_compiler *compiler, const emi_graph *graph, const bool *blocks,
+                    LLVMValueRef object, emi_map *pointers, unsigned depth);
+
+/* Only a static callee is looked into, since no other module can redefine it. */
+static bool escapes_in_call(emi_compiler *compiler, LLVMValueRef call, unsigned argument,
+                            unsigned depth)
+{
+    if (emi_is_hint(compiler, call) || emi_intrinsic_of(compiler, call) == EMI_INTRINSIC_MEMORY)
+        return false;
+    emi_routine *callee = emi_direct_callee(compiler, call);
+    if (!callee || !callee->symbol->local || !em_method_size(callee->method) ||
+        depth == MOST_CALL_DEPTH)
+        return true;
+    const emi_graph *graph = &emi_body_of(compiler, callee)->graph;
+    return argument >= LLVMCountParams(graph->function) ||
+           escapes(compiler, graph, NULL, LLVMGetParam(graph->function, argument),
+                   &(emi_map){.pool = &compiler->scratch}, depth + 1);
+}
+
+static bool is_mixed(LLVMValueRef choice, const emi_map *pointers)
+{
+    int first = LLVMIsASelectInst(choice) ? 1 : 0;
+    for (int i = first; i < LLVMGetNumOperands(choice); i++)
+        if (!emi_map_get(pointers, LLVMGetOperand(choice, (unsigned)i)))
+            return true;
+    return false;
+}
+
+/* Gathers the pointers into `object` that `blocks` compute, or all do for NULL. It escapes if one
+ * of them is kept anywhere, or may point elsewhere instead. */
+static bool escapes(emi_compiler *compiler, const emi_graph *graph, const bool *blocks,
+                    LLVMValueRef object, emi_map *pointers, unsigned depth)
+{
+    emi_values found = {0};
+    emi_append(&compiler->scratch, &found, object);
+    emi_map_put(pointers, object, object);
+    for (uint32_t i = 0; i < found.count; i++) {
+        LLVMValueRef pointer = found.items[i];
+        for (LLVMUseRef use = LLVMGetFirstUse(pointer); use; use = LLVMGetNextUse(use)) {
+            LLVMValueRef user = LLVMGetUser(use);
+            uint32_t block = emi_instruction_block(graph, user);
+            if (block == EMI_NONE || (blocks && !blocks[block]) || emi_map_get(pointers, user))
+                continue;
+            if (LLVMIsAGetElementPtrInst(user) || LLVMIsAPHINode(user) || LLVMIsASelectInst(user)) {
+                emi_append(&compiler->scratch, &found, user);
+                emi_map_put(pointers, user, user);
+            } else if (emi_is_call(user)
+                           ? escapes_in_call(compiler, user, emi_operand_number(user, use), depth)
+                       : LLVMIsAStoreInst(user)
+                           ? LLVMGetOperand(user, 0) == pointer
+                           : !LLVMIsALoadInst(user) && !LLVMIsAICmpInst(user)) {
+                return true;
+            }
+        }
+    }
+    for (uint32_t i = 1; i < found.count && !depth; i++)
+        if (!LLVMIsAGetElementPtrInst(found.items[i]) && is_mixed(found.items[i], pointers))
+            return true;
+    return false;
+}
+
+static bool *find_blocks_before(emi_compiler *compiler, const emi_graph *graph, uint32_t header)
+{
+    bool *before = emi_take(&compiler->scratch, bool, graph->count);
+    emi_numbers work = {0};
+    before[header] = true;
+    emi_append(&compiler->scratch, &work, header);
+    while (work.count) {
+        const emi_numbers *from = &graph->blocks[work.items[--work.count]].predecessors;
+        for (uint32_t i = 0; i < from->count; i++) {
+            if (!before[from->items[i]])
+                emi_append(&compiler->scratch, &work, from->items[i]);
+            before[from->items[i]] = true;
+        }
+    }
+    return before;
+}
+
+static void consider(emi_compiler *compiler, const emi_body *body, const emi_loop *loop,
+                     emi_frame_objects *frame, LLVMValueRef object)
+{
+    emi_map pointers = {.pool = &compiler->scratch};
+    if (frame->objects.count == MOST_OBJECTS ||
+        escapes(compiler, &body->graph, frame->known, object, &pointers, 0))
+        return;
+    bool live = false;
+    for (uint32_t i = 0; i < loop->live.count; i++)
+        live |= emi_map_get(&pointers, loop->live.items[i]) != NULL;
+    if (live)
+        emi_append(&compiler->scratch, &frame->objects,
+                   {pointers, make_scope(compiler, emi_pool_print(&compiler->scratch, "em.object%u",
+                                                                  frame->objects.count))});
+}
+
+static bool is_fresh_block(LLVMValueRef instruction)
+{
+    return emi_is_call(instruction) &&
+           LLVMGetCallSiteEnumAttribute(instruction, LLVMAttributeReturnIndex,
+                                        emi_attribute_kind("noalias"));
+}
+
+emi_frame_objects emi_find_frame_objects(emi_compiler *compiler, const emi_body *body,
+                                         const emi_loop *loop)
+{
+    const emi_graph *graph = &body->graph;
+    emi_frame_objects frame = {.known = find_blocks_before(compiler, graph, loop->header)};
+    for (uint32_t b = 0; b < graph->count; b++)
+        if (body->facts[b].keeps_frame) /* a longjmp() may come back from any block */
+            return frame;
+    for (unsigned i = 0; i < LLVMCountParams(graph->function); i++)
+        if (LLVMGetEnumAttributeAtIndex(graph->function, i + 1, emi_attribute_kind("noalias")))
+            consider(compiler, body, loop, &frame, LLVMGetParam(graph->function, i));
+    for (uint32_t b = 0; b < graph->count; b++) {
+        if (graph->blocks[b].depth || !emi_dominates(graph, b, loop->header))
+            continue;
+        EMI_EACH_INSTRUCTION (each, graph->blocks[b].ref)
+            if (LLVMIsAAllocaInst(each) ? b == 0 && !body->shares_slots : is_fresh_block(each))
+                consider(compiler, body, loop, &frame, each);
+    }
+    return frame;
+}
+
+/* A call that is given no pointer into an object cannot touch it, and nor can what it inlines. */
+void emi_mark_frame_access(emi_copy *copy, const emi_frame_objects *frame, LLVMValueRef original,
+                           LLVMValueRef clone)
+{
+    bool call = emi_is_call(original);
+    if (!clone || !frame->objects.count || !frame->known[copy->block] ||
+        !(call || address_of(original)))
+        return;
+    for (uint32_t i = 0; i < frame->objects.count; i++) {
+        const emi_separate_object *object = &frame->objects.items[i];
+        bool inside = false;
+        for (int k = 0; k < LLVMGetNumOperands(original); k++)
+            inside |= emi_map_get(&object->pointers, LLVMGetOperand(original, (unsigned)k)) != NULL;
+        if (!inside || !call)
+            add_scope(copy->compiler, clone, object->scope, inside);
+    }
+}
+
+/* ---- Static variables ---- */
+
+void emi_mark_static_accesses(emi_unit *unit, LLVMValueRef function)
+{
+    emi_compiler *compiler = unit->compiler;
+    LLVMMetadataRef scope = make_scope(compiler, "em.statics");
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
+         block = LLVMGetNextBasicBlock(block)) {
+        EMI_EACH_INSTRUCTION (each, block) {
+            LLVMValueRef address = address_of(each);
+            while (address && LLVMIsAConstantExpr(address))
+                address = LLVMGetOperand(address, 0);
+            if (address || emi_intrinsic_of(compiler, each) == EMI_INTRINSIC_MEMORY)
+                add_scope(compiler, each, scope,
+                          address && emi_map_get(&unit->named_statics, address));
+        }
+    }
+}
