@@ -3,6 +3,7 @@
 #define EMI_EM_CORE_METHOD_H
 
 #include "base/hash.h"
+#include "base/packed.h"
 #include "em/core/manager.h"
 
 enum { EMI_NO_TIER = UINT8_MAX };
@@ -105,8 +106,9 @@ typedef struct emi_tiering {
     bool guard_failed; /* in this run */
 
     struct emi_inlining *inliners, *inlinees; /* inlining.c: its copies, and those in its code */
-    uint64_t changed_at;               /* manager->changes, when its copies last went stale */
-    emi_method *contexts;              /* the loaded ones that were split from it */
+    uint64_t changed_at;  /* manager->changes, when its copies last went stale */
+    emi_packer plan;      /* the last that it followed: the columns of EM_SECTION_PLAN */
+    emi_method *contexts; /* the loaded ones that were split from it */
     emi_method *origin, *next_context; /* in a context, while it is loaded; */
     uint64_t context_size;             /* and what it takes of the budget */
 

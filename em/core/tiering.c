@@ -52,6 +52,7 @@ void emi_tiering_free(emi_method *method)
     emi_free(allocator, tiering->times);
     emi_free(allocator, tiering->traps);
     emi_free(allocator, tiering->activity);
+    emi_free(allocator, tiering->plan.bytes);
     emi_free(allocator, tiering->history);
     emi_free(allocator, tiering);
     method->tiering = NULL;

@@ -87,6 +87,26 @@ static em_status follow_node_locked(em_job *job, const em_plan_node *node)
     return status;
 }
 
+/* Calls that never ran are left out, and so is the end of a huge plan. */
+static emi_packer follow_pack(const em_allocator *allocator, const em_plan_node *node)
+{
+    enum { MOST_BYTES = 16 << 10 };
+    emi_packer out = {.allocator = allocator};
+    while ((node = em_plan_next(node)) && emi_span_length(emi_packed(&out)) < MOST_BYTES) {
+        if (node->verdict == EM_VERDICT_NEVER_RAN)
+            continue;
+        const uint64_t numbers[] = {
+            node->depth,      node->call->key,
+            node->call->line, node->count < 0x1p63 ? (uint64_t)node->count : INT64_MAX,
+            node->code_size,  node->target.kind == EM_OPERAND_GUARDED,
+            node->verdict};
+        for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+            emi_pack_number(&out, numbers[i]);
+        emi_pack_text(&out, em_method_name(node->method));
+    }
+    return out;
+}
+
 em_status em_job_follow_plan(em_job *job, const em_plan *plan)
 {
     EMI_CALL;
@@ -94,11 +114,19 @@ em_status em_job_follow_plan(em_job *job, const em_plan *plan)
     if (!job || !node || node->method != em_job_method(job))
         return emi_fail(EM_ERR_ARGUMENT, "a job can follow only a complete plan for its method");
     em_status status = EM_OK;
+    emi_packer rows = follow_pack(&job->jit->manager->allocator, node);
     emi_lock(job->jit->manager);
+    emi_packer *last = &job->notice.method->tiering->plan;
+    if (!rows.failed && (job->site == EM_SITE_NONE || !last->bytes)) {
+        emi_packer older = *last;
+        *last = rows;
+        rows = older;
+    }
     for (; node && status == EM_OK; node = em_plan_next(node))
         status = follow_node_locked(job, node);
     emi_cool_absorbed_locked(job->notice.method, job->version_id);
     emi_unlock(job->jit->manager);
+    emi_free(&job->jit->manager->allocator, rows.bytes);
     return status;
 }
 

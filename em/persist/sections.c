@@ -63,6 +63,18 @@ static void gather_inliners_locked(const emi_tiering *tiering, emi_sections *sec
                             {.number = 1});
 }
 
+static void gather_plan_locked(const emi_tiering *tiering, emi_sections *sections)
+{
+    enum { CALLEE = 7 };
+    for (emi_span in = emi_packed(&tiering->plan); emi_span_length(in);) {
+        em_row_field row[EM_MAX_COLUMNS] = {{0}};
+        for (size_t i = 0; i < CALLEE; i++)
+            row[i].number = emi_unpack_number(&in);
+        row[CALLEE].text = emi_unpack_text(&in);
+        emi_section_add(sections, EM_SECTION_PLAN, row);
+    }
+}
+
 void emi_gather_method_sections(const em_method *public_method, emi_sections *sections)
 {
     const emi_method *method = emi_method_of(public_method);
@@ -74,6 +86,7 @@ void emi_gather_method_sections(const em_method *public_method, emi_sections *se
         gather_loops_locked(method, sections);
         emi_gather_activity_locked(emi_method_of(public_method), sections);
         gather_traps_locked(method->tiering, sections);
+        gather_plan_locked(method->tiering, sections);
         gather_inliners_locked(method->tiering, sections);
     }
     emi_mutex_unlock(&emi_manager_of(method)->lock);

@@ -46,6 +46,11 @@ typedef struct em_saved em_saved;
  * site's total. */
 #define EM_SECTION_RECENT "recent:nntnn"
 
+/* The last inlining plan that it followed, in preorder, without the calls that never ran. For each
+ * target of each call: its depth from 1, the call's key and line, its count in the method's counts,
+ * the callee's size, whether it is guarded, the em_verdict, and the callee's name or "". */
+#define EM_SECTION_PLAN "plan:nnnnnnnt"
+
 /* One row, from a warm start: for how many runs in a row the method has shown no sign of being
  * called, and for how many none of its guards has failed. Both are 0 without it. */
 #define EM_SECTION_AGES "ages:nn"

@@ -32,6 +32,20 @@ a_trivial_function_is_part_of_its_caller() {
     fails has log '^em: compile trivial'
 }
 
+a_shared_helper_is_profiled_and_compiled_apart_for_each_call() {
+    bitcode shared_helper
+    same "$(tiered --dump-values dump shared_helper.bc)" "repeat@both:1/1 repeat@both:2/1"
+    grep -A4 'repeat@both:2' dump >second
+    has second '100.0%.* second'
+    same "$(tiered --set llvm.contexts=off shared_helper.bc)" "repeat/1 repeat/1"
+    same "$(tiered --set context.budget=0 shared_helper.bc)" "repeat/1 repeat/1"
+}
+
+recursion_through_a_helper_becomes_a_loop() {
+    bitcode mutual
+    same "$(tiered mutual.bc)" 80000000200000000
+}
+
 no_tier_up_stays_in_tier_0() {
     same "$(tiered --no-tier-up --stress --log long_loop.bc 2>log)" "main/0 main/0 79999800000"
     fails has log 'tier=[^0]'
@@ -87,6 +101,8 @@ run without_the_value_profile_it_is_not
 run a_loop_that_is_entered_once_moves_up
 run cold_code_that_gets_hot_is_taken_back_in
 run a_trivial_function_is_part_of_its_caller
+run a_shared_helper_is_profiled_and_compiled_apart_for_each_call
+run recursion_through_a_helper_becomes_a_loop
 run no_tier_up_stays_in_tier_0
 run entry_counts_equal_those_of_clang
 run values_are_dumped_by_name_and_line

@@ -195,3 +195,21 @@ Test(inlining, a_target_that_is_a_handle_is_saved_by_name_and_found_again)
     em_snapshot_release(snapshot);
     em_manager_destroy(second.manager);
 }
+
+Test(inlining, the_plan_is_saved_with_its_method)
+{
+    mock_call(caller, 1);
+    compile_caller();
+    em_saved *saved;
+    cr_assert_eq(em_saved_capture(host->manager, &saved), EM_OK);
+    em_rows rows;
+    size_t index = 0;
+    while (index < 2 && !em_saved_rows(saved, index, EM_SECTION_PLAN, &rows))
+        index++;
+    cr_assert(em_rows_next(&rows));
+    cr_assert(rows.row[0].number == 1 && rows.row[3].number == 100);
+    cr_assert_eq(rows.row[6].number, EM_VERDICT_INLINED);
+    cr_assert_str_eq(rows.row[7].text, "callee");
+    cr_assert_not(em_rows_next(&rows));
+    em_saved_destroy(saved);
+}

@@ -103,6 +103,7 @@ static void survey_call(emi_compiler *compiler, emi_body *body, emi_block_facts 
     body->leaves_at_calls = body->leaves_at_calls || may_leave_at(call);
     facts->keeps_frame |= twice;
     body->asks_for_frame |= own_frame;
+    body->calls_setjmp |= twice;
     facts->tests_selector |= role == EMI_INTRINSIC_TYPE_ID;
     /* A loop entry saves its own stack pointer in place of one that it can see was saved. */
     facts->needs_frame |= own_frame || (role == EMI_INTRINSIC_STACK_RESTORE &&

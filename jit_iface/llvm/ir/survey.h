@@ -57,7 +57,7 @@ typedef struct emi_body {
     uint64_t local_bytes; /* an array whose length varies counts as one element */
     bool has_locals;      /* in memory, its own or as arguments */
     bool leaves_at_calls; /* one may throw, longjmp or exit, in a block that has successors */
-    bool has_copied_arguments, asks_for_frame;
+    bool has_copied_arguments, asks_for_frame, calls_setjmp;
     bool inlinable, makes_tail_calls;
     bool shares_slots; /* see emi_shares_slots() */
 } emi_body;

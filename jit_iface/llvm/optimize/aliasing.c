@@ -146,9 +146,8 @@ emi_frame_objects emi_find_frame_objects(emi_compiler *compiler, const emi_body 
 {
     const emi_graph *graph = &body->graph;
     emi_frame_objects frame = {.known = find_blocks_before(compiler, graph, loop->header)};
-    for (uint32_t b = 0; b < graph->count; b++)
-        if (body->facts[b].keeps_frame) /* a longjmp() may come back from any block */
-            return frame;
+    if (body->calls_setjmp) /* a longjmp() may come back from any block */
+        return frame;
     for (unsigned i = 0; i < LLVMCountParams(graph->function); i++)
         if (LLVMGetEnumAttributeAtIndex(graph->function, i + 1, emi_attribute_kind("noalias")))
             consider(compiler, body, loop, &frame, LLVMGetParam(graph->function, i));

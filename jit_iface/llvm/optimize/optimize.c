@@ -70,22 +70,24 @@ static void weigh_branch(optimizer *tier, const instance *self, LLVMValueRef ori
     emi_set_weights(tier->compiler, branch, weights, count);
 }
 
-/* Recursion through inlined callees may be a loop, which LLVM sees only in a call of the product.
- */
+/* A small function's recursion through an inlined helper may be a loop, which LLVM sees only in a
+ * call of the product itself. Only a static function is sure to stay what it is meanwhile. */
+static bool may_become_loop(optimizer *tier, const em_plan_node *node)
+{
+    enum { MOST_SIZE = 50 };
+    const emi_product *product = emi_unit_last_product(tier->unit);
+    return node->call->callee == product->routine->method && node->caller->method != node->method &&
+           product->site == EM_SITE_NONE && product->routine->symbol->local &&
+           !product->routine->origin && tier->planner.root->size <= MOST_SIZE;
+}
+
 static void keep_call(optimizer *tier, LLVMValueRef call, const em_plan_node *node)
 {
-    enum { MOST_LOOP_SIZE = 50 };
-    emi_routine *callee = em_method_handle(node->method);
-    const emi_product *product = emi_unit_last_product(tier->unit);
     const emi_outline *outline = emi_outline_of(&tier->planner, node);
-    if (outline && node->target.kind == EM_OPERAND_UNKNOWN &&
-        emi_describe_effects(tier->compiler, call, outline->body))
-        emi_unit_inline(tier->unit, tier->job, callee);
-    if (callee == product->routine && callee->symbol->local && product->site == EM_SITE_NONE &&
-        node->call->callee && node->caller->method != node->method &&
-        outline->size <= MOST_LOOP_SIZE) {
-        emi_set_callee(call, product->function);
-        tier->unit->recursive = tier->unit->loops = true;
+    if (outline && node->call->callee && node->verdict != EM_VERDICT_HELD &&
+        emi_describe_effects(tier->compiler, call, outline->body)) {
+        emi_require(tier->unit->pool, em_job_inline(tier->job, node->method));
+        emi_unit_inline(tier->unit, tier->job, outline->body->routine);
     }
 }
 
@@ -98,7 +100,10 @@ static void carry_out(optimizer *tier, const instance *self, LLVMValueRef call,
             emi_context_make(tier->compiler, callee, self->outline->body->routine, node->call->key);
     if (node->body || (callee && callee->origin))
         emi_unit_inline(tier->unit, tier->job, callee);
-    if (node->body) {
+    if (may_become_loop(tier, node)) {
+        emi_set_callee(call, emi_unit_last_product(tier->unit)->function);
+        tier->unit->recursive = tier->unit->loops = true;
+    } else if (node->body) {
         uint32_t number =
             emi_declare_inlined(tier->unit, self->number, self->copy.block, callee, node->share);
         emi_append(tier->unit->pool, &tier->calls, {call, node, number});
@@ -106,7 +111,7 @@ static void carry_out(optimizer *tier, const instance *self, LLVMValueRef call,
         emi_set_callee(call, emi_unit_routine(tier->unit, callee));
         if (em_method_tier(callee->method) != EMI_OPTIMIZED) /* see await_inlining() */
             emi_require(tier->unit->pool, em_job_inline(tier->job, callee->method));
-    } else if (callee && node->verdict != EM_VERDICT_HELD) {
+    } else if (callee) {
         keep_call(tier, call, node);
     }
 }

@@ -43,13 +43,24 @@ static bool stays_scalar(LLVMValueRef instruction)
     case LLVMLoad:
     case LLVMStore:
         return LLVMGetVolatile(instruction) || LLVMGetOrdering(instruction);
-    case LLVMSwitch:
+    case LLVMSwitch: /* one on an argument leaves the loop, or is decided */
+        return !LLVMIsAArgument(LLVMGetOperand(instruction, 0)) &&
+               !LLVMIsAConstant(LLVMGetOperand(instruction, 0));
     case LLVMAtomicRMW:
     case LLVMAtomicCmpXchg:
         return true;
     default:
         return false;
     }
+}
+
+/* Whether it only reads, as effects.c found, and has the same operands each time round. */
+static bool may_be_hoisted(LLVMValueRef call)
+{
+    for (int i = 0; i < LLVMGetNumOperands(call); i++)
+        if (LLVMIsAInstruction(LLVMGetOperand(call, (unsigned)i)))
+            return false;
+    return LLVMGetCallSiteEnumAttribute(call, EMI_FUNCTION_INDEX, emi_attribute_kind("memory"));
 }
 
 /* Blocks are numbered in reverse postorder, so a jump to an earlier one closes a loop. */
@@ -73,7 +84,7 @@ static bool is_complex(emi_compiler *compiler, LLVMBasicBlockRef block)
     EMI_EACH_INSTRUCTION (each, block) {
         if (stays_scalar(each))
             return true;
-        if (!emi_is_call(each))
+        if (!emi_is_call(each) || may_be_hoisted(each))
             continue;
         LLVMValueRef callee = LLVMIsAFunction(LLVMGetCalledValue(each));
         if (callee && emi_is_probe(callee))
