@@ -39,6 +39,12 @@ uint64_t emi_process_cpu_ns(void)
     return read_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 }
 
+void emi_await_cpu_use(void)
+{
+    const struct timespec little = {.tv_nsec = NS_PER_SECOND / 2000};
+    clock_nanosleep(CLOCK_PROCESS_CPUTIME_ID, 0, &little, NULL);
+}
+
 em_status emi_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                            void *argument)
 {

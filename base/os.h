@@ -11,6 +11,9 @@ uint64_t emi_thread_cpu_ns(void);         /* CPU time of the calling thread */
 uint64_t emi_cpu_ns_of(pthread_t thread); /* 0 if it has ended */
 uint64_t emi_process_cpu_ns(void);
 
+/* Sleeps until the process has used a little more CPU time. Nothing else can wake it. */
+void emi_await_cpu_use(void);
+
 /* Starts a named thread that takes none of the host's signals. Faults stay open: the host's
  * compiler may run here, and a blocked fault would end the process without reaching the host's
  * handler. */

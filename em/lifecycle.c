@@ -12,6 +12,8 @@
 #include "em/workers.h"
 #include "observe/hooks.h"
 
+#include <sched.h>
+
 typedef struct manager_parts {
     em_manager manager;
     emi_chains chains;
@@ -269,6 +271,7 @@ void em_manager_fork(em_manager *manager, em_fork_phase phase)
         manager->queue->waiters = NULL;
         manager->table->cursors = NULL;
         manager->forked = manager->threads->inheriting = true;
+        manager->threads->scanner_awaits_cpu = false;
         manager->threads->has_scanner = manager->threads->scanning = manager->threads->in_periodic =
             false;
     }
@@ -303,6 +306,12 @@ void em_manager_stop(em_manager *manager)
             emi_job_cancel_locked(job, reason);
     emi_cond_broadcast(&manager->threads->work);
     emi_cond_broadcast(&manager->threads->timer);
+    while (
+        manager->threads->scanner_awaits_cpu) { /* spinning wakes it, at the kernel's next tick */
+        emi_mutex_unlock(&manager->lock);
+        sched_yield();
+        emi_mutex_lock(&manager->lock);
+    }
     emi_unlock(manager);
 }
 

@@ -185,8 +185,8 @@ typedef struct workers_idleness {
     uint64_t since_ns, checked_ns, cpu_ns;
 } workers_idleness;
 
-/* Returns the least time to sleep. Counters give no signal, so the scanner cannot sleep for good.
- * It sleeps for a share of the time for which the rest of the process has used almost no CPU. */
+/* Returns the least time to sleep. Counters give no signal, so the scanner
+ * sleeps for a share of the time for which the rest of the process has used almost no CPU. */
 static uint64_t workers_doze_ns(workers_idleness *idle)
 {
     enum { CHECK_NS = 20000000, BUSY_NS = 200000, SHARE = 2, LONGEST_NS = 1000000000 };
@@ -199,6 +199,28 @@ static uint64_t workers_doze_ns(workers_idleness *idle)
         idle->checked_ns = now_ns;
     }
     return emi_min((idle->checked_ns - idle->since_ns) / SHARE, LONGEST_NS);
+}
+
+/* After `scan.idle`, and once each periodic task has had its last turn, it stops waking at all. */
+static bool workers_may_await_cpu_locked(const em_manager *manager, const workers_idleness *idle)
+{
+    uint64_t idle_ns = idle->checked_ns - idle->since_ns,
+             least_ns = emi_whole_setting_locked(manager, EMI_SET_SCAN_IDLE);
+    bool may =
+        least_ns && idle_ns >= least_ns && !manager->stopped && !manager->threads->scanner_news;
+    for (const emi_plugin *plugin = manager->plugins; may && plugin; plugin = plugin->next)
+        may = !plugin->periodic || plugin->period_ns <= idle_ns;
+    return may;
+}
+
+static void workers_await_cpu_locked(em_manager *manager)
+{
+    manager->threads->scanner_awaits_cpu = true;
+    emi_mutex_unlock(&manager->lock);
+    emi_await_cpu_use();
+    emi_mutex_lock(&manager->lock);
+    manager->threads->scanner_awaits_cpu = false;
+    manager->threads->scanner_news = true;
 }
 
 static void workers_keep_scanning_locked(workers_self *self)
@@ -235,7 +257,9 @@ static void workers_keep_scanning_locked(workers_self *self)
             wake_ns = emi_min(wake_ns, due_ns);
         uint64_t doze_ns = workers_doze_ns(&idle);
         wake_ns = emi_max(wake_ns, doze_ns ? idle.checked_ns + doze_ns : 0);
-        if (!manager->stopped && !manager->threads->scanner_news)
+        if (workers_may_await_cpu_locked(manager, &idle))
+            workers_await_cpu_locked(manager);
+        else if (!manager->stopped && !manager->threads->scanner_news)
             emi_wait_locked(manager, &manager->threads->timer, wake_ns, EMI_OPEN_NOTHING);
         if (manager->threads->scanner_news)
             due_ns = emi_min(due_ns, emi_add_sat(last_ns, emi_whole_setting_locked(

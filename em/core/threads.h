@@ -19,6 +19,7 @@ typedef struct emi_threads {
     bool short_of_threads; /* the system refused one, and there was no caller to tell */
     bool inheriting; /* a new child has jobs of threads that are gone, and starts none of its own */
     bool has_async, has_scanner, scanner_news, scanning, in_periodic;
+    bool scanner_awaits_cpu; /* it is in emi_await_cpu_use() */
 } emi_threads;
 
 static inline bool emi_has_workers_locked(const em_manager *manager)

@@ -60,6 +60,8 @@
       "How long a first change must last; each further one must last twice as long.")       \
     X(SCAN_PERIOD, "scan.period", DURATION, "1ms", 1e4, 3.6e12,                             \
       "The shortest time between scans of async collectors.")                               \
+    X(SCAN_IDLE, "scan.idle", DURATION, "0", 0, 3.6e12,                                     \
+      "Sleep until the process runs again once it has been idle so long; 0 for never.")     \
     X(SCAN_BUDGET, "scan.budget", REAL, "0.01", 1e-4, 1,                                    \
       "The share of one core that the scanner may use.")                                    \
     X(SYNC, "sync", SWITCH, "off", 0, 0,                                                    \

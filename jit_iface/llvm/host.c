@@ -116,7 +116,8 @@ em_status emi_host_create(em_llvm *engine)
 {
     unsigned workers = engine->options.spare_cores = emi_cpu_count() - 1;
     char defaults[160];
-    snprintf(defaults, sizeof defaults, "scan.budget=0.02,workers.extra=1,workers=%u",
+    snprintf(defaults, sizeof defaults,
+             "scan.budget=0.02,scan.idle=500ms,workers.extra=1,workers=%u",
              workers < 1              ? 1
              : workers > MOST_WORKERS ? MOST_WORKERS
                                       : workers);

@@ -262,6 +262,34 @@ static void the_scanner_lengthens_a_period_that_it_cannot_afford(void)
     mock_host_destroy(host);
 }
 
+static bool awaits_cpu(em_manager *manager)
+{
+    emi_mutex_lock(&manager->lock);
+    bool awaits = manager->threads->scanner_awaits_cpu;
+    emi_mutex_unlock(&manager->lock);
+    return awaits;
+}
+
+/* The process has to be idle, so this is the one wait that sleeps. */
+static void idle_until_the_scanner_sleeps(em_manager *manager)
+{
+    for (int tries = 0; !awaits_cpu(manager); tries++) {
+        CHECK(tries < 600);
+        nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
+    }
+}
+
+static void an_idle_scanner_wakes_for_work_and_for_a_stop(void)
+{
+    mock_host *host = mock_host_create(
+        &(mock_options){.settings = "workers=1, scan.idle=1ms", .trigger = EM_TRIGGER_ASYNC});
+    idle_until_the_scanner_sleeps(host->manager);
+    uint64_t scans = mock_stats(host).scans;
+    AWAIT(mock_stats(host).scans > scans);
+    idle_until_the_scanner_sleeps(host->manager);
+    mock_host_destroy(host);
+}
+
 static int count_threads(void)
 {
     int count = 0;
@@ -459,6 +487,7 @@ int main(void)
     of_compiles_that_need_each_other_one_is_refused();
     every_callback_may_call_back();
     the_scanner_lengthens_a_period_that_it_cannot_afford();
+    an_idle_scanner_wakes_for_work_and_for_a_stop();
     stop_returns_while_a_compile_waits_for_this_thread();
     shutdown_lets_an_ended_compile_be_announced();
     an_urgent_job_does_not_wait_behind_a_busy_worker();
