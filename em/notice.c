@@ -286,6 +286,34 @@ bool emi_wait_locked(em_manager *manager, emi_cond *cond, uint64_t deadline_ns, 
     return emi_cond_wait(cond, &manager->lock, deadline_ns, opening);
 }
 
+static bool notice_awaits_install_locked(const emi_notice *notice)
+{
+    const emi_tiering *tiering = notice->method->tiering;
+    bool changed = tiering->installing || tiering->entry_changed;
+    for (const emi_gauge *gauge = tiering->gauges; gauge; gauge = gauge->next)
+        changed |= gauge->code_changed;
+    return changed && !notice->method->unloaded;
+}
+
+/* Such a wait is rare and short, so it polls, and no install has to signal. */
+void em_manager_await_installs(em_manager *manager)
+{
+    enum { REST_NS = 20000 };
+    EMI_CALL;
+    if (!manager || !manager->host.install)
+        return;
+    emi_lock(manager);
+    for (const emi_notice *notice = manager->outbox.notices; notice;) {
+        if (notice_awaits_install_locked(notice)) {
+            emi_wait_locked(manager, &(emi_cond){0}, emi_now_ns() + REST_NS, EMI_OPEN_NOTHING);
+            notice = manager->outbox.notices;
+        } else {
+            notice = notice->next;
+        }
+    }
+    emi_unlock(manager);
+}
+
 /* Called at each step of bulk work. It sleeps, since a mutex that is taken straight back starves
  * the threads that wait for it. */
 void emi_give_way_locked(em_manager *manager, emi_stint *stint)

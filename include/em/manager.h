@@ -98,6 +98,12 @@ EM_API size_t em_manager_poll(em_manager *manager, size_t max_jobs);
  * Errors:  EM_ERR_ARGUMENT; EM_ERR_BUSY after `timeout_ns` of real time. */
 EM_API em_status em_manager_wait(em_manager *manager, uint64_t timeout_ns);
 
+/* Waits until `install` has been told of every change so far, which another thread may be doing.
+ * Owner:   unchanged.
+ * Threads: any, outside callbacks.
+ * Errors:  none. */
+EM_API void em_manager_await_installs(em_manager *manager);
+
 /* While paused, jobs are queued and none starts, but for those that a caller waits for. Pauses
  * nest: each needs its own resume. EM_FAILURE_NO_SPACE pauses a manager that is running.
  * Owner:   unchanged.

@@ -157,7 +157,8 @@ static void settle_definition(const emi_source *source, emi_symbol *symbol, bool
     em_llvm_module *module = source->module;
     emi_module_lock(module, &source->compiler->scratch);
     emi_symbol *other = published_locked(symbol);
-    if (other && (symbol->strength == EMI_EQUIVALENT || other->strength == EMI_EQUIVALENT)) {
+    if (other && (symbol->strength == EMI_EQUIVALENT ||
+                  (other->strength == EMI_EQUIVALENT && !module->redefines))) {
         emi_engine_unlock(module->engine);
         bool anonymous = is_anonymous(source, symbol, read);
         emi_module_lock(module, &source->compiler->scratch);
@@ -367,6 +368,7 @@ void emi_redefinitions_apply(em_llvm_module *module)
         emi_routine_replace_locked(first, symbol->routine);
         emi_engine_unlock(module->engine);
         em_method_invalidate(old->method, EM_VERSION_ALL, EM_SITE_NONE, "it was redefined");
+        em_manager_await_installs(module->engine->manager);
     }
 }
 

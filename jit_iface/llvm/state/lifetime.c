@@ -130,6 +130,7 @@ void emi_module_retire(em_llvm_module *module)
 {
     em_llvm *engine = module->engine;
     em_module_unload(module->methods);
+    em_manager_await_installs(engine->manager); /* of code that had inlined its redefinitions */
     module->record->mark = em_manager_mark(engine->manager);
     emi_engine_lock(engine, NULL);
     module->record->retired_at = ++engine->modules->clock;

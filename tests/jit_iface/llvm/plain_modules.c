@@ -31,7 +31,7 @@ static __attribute__((noinline)) uint64_t where(void)
 
 static em_llvm *create(em_llvm_desc desc, em_llvm_module **base)
 {
-    em_llvm *llvm = create_with(desc, "");
+    em_llvm *llvm = create_with(desc, "llvm.watch=off"); /* a burst would run in tier 0 */
     CHECK_OK(em_llvm_define(llvm, "where", (void *)(uintptr_t)where));
     *base = add(llvm, false, "%s", runtime);
     return llvm;
@@ -176,6 +176,9 @@ static void weak_and_inline_definitions_follow_the_linker(void)
     CHECK_EQ(try_add(llvm, false, strong, &again), EM_ERR_EXISTS);
     CHECK_OK(em_llvm_unload(overrider));
     CHECK_EQ(hook(0), 1);
+
+    CHECK_EQ(try_add(llvm, true, "define i64 @small(i64) { ret i64 0 }", &again),
+             EM_ERR_UNSUPPORTED);
 
     em_llvm_module *caller = add(llvm, false, "%s", inline_function); /* which needs no other */
     CHECK_OK(em_llvm_unload(sharer));
