@@ -185,8 +185,8 @@ typedef struct workers_idleness {
     uint64_t since_ns, checked_ns, cpu_ns;
 } workers_idleness;
 
-/* Returns the least time to sleep. Counters give no signal, so the scanner
- * sleeps for a share of the time for which the rest of the process has used almost no CPU. */
+/* Returns the least time to sleep. Counters give no signal, so the scanner sleeps for a share of
+ * the time for which the rest of the process has used almost no CPU. */
 static uint64_t workers_doze_ns(workers_idleness *idle)
 {
     enum { CHECK_NS = 20000000, BUSY_NS = 200000, SHARE = 2, LONGEST_NS = 1000000000 };

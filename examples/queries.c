@@ -24,8 +24,7 @@ static const char doubled_price[] = "define i64 @price(i64 %value) {\n"
                                     "  ret i64 %twice\n"
                                     "}\n";
 
-/* SELECT sum(price(value)) WHERE value < LIMIT. It is internal, so all queries can have one name.
- */
+/* SELECT sum(price(value)) WHERE value < LIMIT. It is internal, so all can have one name. */
 #define QUERY                                                 \
     "declare i64 @column(ptr, i64)\n"                         \
     "declare i64 @price(i64)\n"                               \

@@ -28,8 +28,7 @@ typedef struct em_llvm_desc {
      * code runs, such as to set a variable that its constructors read. */
     void (*linked)(em_llvm *llvm);
 
-    /* The rest is optional, and is for language runtimes. Several threads may be in each at once.
-     */
+    /* The rest is optional, and is for language runtimes. Several threads may be in each. */
     void *context; /* the first argument of each */
 
     /* Asked during a load, on the caller's thread, for each name that the module declares and that
@@ -62,10 +61,11 @@ EM_API em_manager *em_llvm_manager(const em_llvm *llvm);
 
 /* These say where undefined symbols are, besides in other modules and in the process: at an
  * address, which comes before the process; or in a shared library, named as after a linker's -l, or
- * by a path with a slash in it. Owner:   `name` is copied. The library stays loaded, and its
- * symbols become global. Threads: any for the first. For the second, one at a time, before the
- * first load. Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE, EM_ERR_EXISTS, EM_ERR_NOT_FOUND,
- * EM_ERR_MEMORY; EM_ERR_UNSUPPORTED for a library that replaces malloc. */
+ * by a path with a slash in it.
+ * Owner:   `name` is copied. The library stays loaded, and its symbols become global.
+ * Threads: any for the first. For the second, one at a time, before the first load.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE, EM_ERR_EXISTS, EM_ERR_NOT_FOUND, EM_ERR_MEMORY;
+ *          EM_ERR_UNSUPPORTED for a library that replaces malloc. */
 EM_API em_status em_llvm_define(em_llvm *llvm, const char *name, void *address);
 EM_API em_status em_llvm_add_library(em_llvm *llvm, const char *name);
 
@@ -80,7 +80,8 @@ EM_API em_status em_llvm_set_arguments(em_llvm *llvm, char **argv);
  * the code that is filed under it and `profile`, which is the file that was given to
  * em_manager_load(), or NULL. Any other module goes by its content alone: if it has become hot, it
  * is filed when it is unloaded. `folder` is made if need be, and has to be closed to other users.
- * NULL is libem in $XDG_CACHE_HOME, or else in ~/.cache. Owner:   the caller keeps the strings.
+ * NULL is libem in $XDG_CACHE_HOME, or else in ~/.cache.
+ * Owner:   the caller keeps the strings.
  * Threads: one, once, before the first load.
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE, EM_ERR_SYSTEM (the folder), EM_ERR_MEMORY. */
 EM_API em_status em_llvm_cache_open(em_llvm *llvm, const char *folder, const char *profile);
@@ -95,9 +96,10 @@ EM_API em_status em_llvm_cache_restored(const em_llvm *llvm, size_t *functions);
 
 /* Files the program's code that is in use under `profile`, which has just been saved. With NULL it
  * adds to what is filed under the loaded profile, and replaces nothing there. Other modules are
- * filed too. Owner:   the caller keeps the string. Threads: any, outside callbacks; while the
- * module runs too, and in an exit handler. Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE,
- * EM_ERR_UNSUPPORTED, EM_ERR_SYSTEM, EM_ERR_MEMORY. */
+ * filed too.
+ * Owner:   the caller keeps the string.
+ * Threads: any, outside callbacks; while modules run too, and in an exit handler.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE, EM_ERR_UNSUPPORTED, EM_ERR_SYSTEM, EM_ERR_MEMORY. */
 EM_API em_status em_llvm_cache_save(em_llvm *llvm, const char *profile);
 
 typedef struct em_llvm_module_desc {
@@ -110,12 +112,13 @@ typedef struct em_llvm_module_desc {
 
 /* Loads a module and runs its constructors. It shares symbols with the engine's other modules by
  * the linker's rules. A function that it redefines keeps its address, and calls that begin after
- * the load reach the new definition, even from code that had inlined the old one. Owner:   `llvm`,
- * until em_llvm_unload(). `desc` and the module are copied. Threads: any, while other modules run,
- * but not a signal handler. Errors:  EM_ERR_ARGUMENT, EM_ERR_NOT_FOUND (the file, or a symbol),
- * EM_ERR_EXISTS (a symbol), EM_ERR_MISMATCH, EM_ERR_FORMAT, EM_ERR_UNSUPPORTED (see the limits),
- * EM_ERR_COMPILE, EM_ERR_LIMIT, EM_ERR_STATE, EM_ERR_SYSTEM, EM_ERR_MEMORY. Nothing has then
- * changed, and `*out` is NULL. */
+ * the load reach the new definition, even from code that had inlined the old one.
+ * Owner:   `llvm`, until em_llvm_unload(). `desc` and the module are copied.
+ * Threads: any, while other modules run; not a signal handler or a callback of the manager's.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_NOT_FOUND (the file, or a symbol), EM_ERR_EXISTS (a symbol),
+ *          EM_ERR_MISMATCH, EM_ERR_FORMAT, EM_ERR_UNSUPPORTED (see the limits), EM_ERR_COMPILE,
+ *          EM_ERR_LIMIT, EM_ERR_STATE, EM_ERR_SYSTEM, EM_ERR_MEMORY. Nothing has then changed, and
+ *          `*out` is NULL. */
 EM_API em_status em_llvm_load(em_llvm *llvm, const em_llvm_module_desc *desc, em_llvm_module **out);
 
 /* The same for a module that stays until em_llvm_destroy(). */
@@ -127,8 +130,7 @@ EM_API em_status em_llvm_load_module(em_llvm *llvm, struct LLVMOpaqueModule *mod
  * Owner:   `module` is dead afterwards, as is every address in it.
  * Threads: any but a signal handler, once no thread runs its code or will enter it. Its functions
  *          may have been inlined, so a call that could reach them has to have returned.
- * Errors:  EM_ERR_ARGUMENT; EM_ERR_BUSY if another module needs it, and nothing has then changed.
- */
+ * Errors:  EM_ERR_ARGUMENT; EM_ERR_BUSY if another module needs it; nothing has then changed. */
 EM_API em_status em_llvm_unload(em_llvm_module *module);
 
 /* These find a function or variable; of a thread-local, the caller's copy. The first searches what

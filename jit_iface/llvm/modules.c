@@ -58,8 +58,7 @@ static const char *name_by_content(const char *bitcode, size_t bytes, char name[
 }
 
 /* Bodies are read for as long as the module is loaded, so the bytes are ours: a file may change.
- * Without `out` the first module has a fixed name, so that a program's profile outlasts a rebuild.
- */
+ * Without `out` the first module has a fixed name, so its profile outlasts a rebuild. */
 static em_status load_once(em_llvm *engine, const em_llvm_module_desc *desc,
                            LLVMMemoryBufferRef buffer, em_llvm_module **out)
 {

@@ -14,8 +14,7 @@ typedef struct emi_profiles {
 
 emi_profiles *emi_profiles_describe(emi_compiler *compiler, const emi_body *body);
 
-/* Makes those that do not exist yet. In a cached module, it gives a hash of the counters' offsets.
- */
+/* Makes those that do not exist yet. In a cached module, it hashes the counters' offsets. */
 uint64_t emi_profiles_create(emi_compiler *compiler, const emi_routine *routine,
                              const emi_profiles *profiles);
 

@@ -14,8 +14,7 @@
 /* Installs what the cache has for the module, which is linked and has not run yet. */
 void emi_cache_restore(em_llvm_module *module);
 
-/* Files a module that goes by its content, if it has new optimised code. A failure is only a miss.
- */
+/* Files a module that goes by its content, if it has new optimised code. It may fail silently. */
 void emi_cache_file(em_llvm_module *module);
 void emi_cache_file_all(em_llvm *engine);
 void emi_cache_release(em_llvm_module *module);

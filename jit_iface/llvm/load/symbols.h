@@ -10,8 +10,7 @@
 /* Makes the symbols, and binds the definitions that give way to another module's. */
 void emi_symbols_create(emi_source *source);
 
-/* Finds the rest. It takes the loader's lock and calls the host, so it is for the caller's thread.
- */
+/* Finds the rest. It takes the loader's lock and calls the host, on the caller's thread. */
 em_status emi_symbols_import(em_llvm_module *module);
 
 /* Abandons the load if the module uses a symbol that is still undefined. */

@@ -21,8 +21,7 @@ emi_routine *emi_routine_create_locked(emi_symbol *symbol, uint8_t *stub);
 emi_routine *emi_routine_add_locked(em_llvm_module *module, const char *name);
 
 /* The routine that a call of `address` comes to, or NULL: in a module or those that it needs, which
- * last as long as its code does; and in any module whose stubs have been announced to the code map.
- */
+ * last as long as its code does; and in any module whose stubs are in the code map. */
 emi_routine *emi_routine_at(const em_llvm_module *module, uint64_t address);
 emi_routine *emi_any_routine_at_locked(const em_llvm *engine, uint64_t address);
 void emi_stubs_announce(const em_llvm_module *module);
