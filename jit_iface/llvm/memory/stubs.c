@@ -202,13 +202,10 @@ void emi_code_free_locked(em_llvm_module *module, emi_allocation *code)
     emi_deallocate_locked(module, code);
 }
 
-uint8_t *emi_detour_create_locked(em_llvm_module *module, void *(*choose)(void *), void *context)
+void emi_detour_write(uint8_t *code, void *(*choose)(void *), void *context)
 {
-    uint8_t *code =
-        emi_code_take_locked(module, EMI_BASELINE, 2 * (size_t)EMI_STUB_BYTES, EMI_STUB_BYTES);
     uint8_t *at = put(code, "\x49\xbb", (uintptr_t)context);               /* mov r11, context */
     put_far_jump(put(at, "\x49\xba", (uintptr_t)choose), emi_llvm_detour); /* mov r10, choose */
-    return code;
 }
 
 void *emi_bind_argument_locked(em_llvm_module *module, void (*function)(void), unsigned position,

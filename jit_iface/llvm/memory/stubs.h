@@ -39,9 +39,10 @@ void emi_routine_link_call_locked(emi_routine *callee, emi_allocation *caller,
 /* Frees a unit of optimised code that no thread can run, and that has left the code map. */
 void emi_code_free_locked(em_llvm_module *module, emi_allocation *code);
 
-/* Makes code for a function's entry to jump to, with r10 and r11 free. It keeps the arguments while
- * it calls `choose`, and then jumps to where that says. */
-uint8_t *emi_detour_create_locked(em_llvm_module *module, void *(*choose)(void *), void *context);
+/* Writes code for a function's entry to jump to, with r10 and r11 free. It keeps the arguments
+ * while it calls `choose`, and then jumps to where that says. */
+enum { EMI_DETOUR_BYTES = 34 };
+void emi_detour_write(uint8_t *code, void *(*choose)(void *), void *context);
 
 /* Makes code that calls `function` with `context` as its argument number `position`, from 0. */
 void *emi_bind_argument_locked(em_llvm_module *module, void (*function)(void), unsigned position,

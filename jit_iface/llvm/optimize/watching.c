@@ -94,21 +94,24 @@ static bool can_poll_entry(const emi_product *product)
            (convention == LLVMCCallConv || convention == LLVMFastCallConv);
 }
 
+void emi_emit_entry_poll(emi_unit *unit, double work)
+{
+    emi_product *product = emi_unit_last_product(unit);
+    if (!can_poll_entry(product))
+        return;
+    LLVMSetPrologueData(product->function, LLVMConstStringInContext2(unit->compiler->context,
+                                                                     (const char *)emi_entry_poll,
+                                                                     sizeof emi_entry_poll, true));
+    declare(unit, product,
+            (emi_declaration){EMI_POLL, product->routine, .site = EM_SITE_NONE, .share = work});
+}
+
 void emi_watching_prepare(emi_unit *unit)
 {
     emi_mark_running(unit);
-    for (uint32_t i = 0; i < unit->products.count; i++) {
-        emi_product *product = &unit->products.items[i];
-        LLVMSetPrefixData(product->function,
-                          LLVMConstNull(LLVMArrayType2(unit->compiler->i8, EMI_PREFIX_BYTES)));
-        if (!unit->compiler->engine->options.polls || !can_poll_entry(product))
-            continue;
-        LLVMSetPrologueData(product->function,
-                            LLVMConstStringInContext2(unit->compiler->context,
-                                                      (const char *)emi_entry_poll,
-                                                      sizeof emi_entry_poll, true));
-        declare(unit, product, (emi_declaration){EMI_POLL, product->routine, .site = EM_SITE_NONE});
-    }
+    LLVMValueRef prefix = LLVMConstNull(LLVMArrayType2(unit->compiler->i8, EMI_PREFIX_BYTES));
+    for (uint32_t i = 0; i < unit->products.count; i++)
+        LLVMSetPrefixData(unit->products.items[i].function, prefix);
 }
 
 /* ---- Once it is linked ---- */
@@ -132,7 +135,7 @@ static void link_product(emi_unit *unit, const emi_product *product)
         version->probes[i].loop = each->block;
         version->polls_at_start |= each->kind == EMI_POLL && each->site == product->site;
         if (is_entry_poll(each))
-            emi_entry_poll_link_locked(version);
+            emi_entry_poll_link_locked(version, each->share);
     }
     emi_engine_unlock(module->engine);
 }

@@ -8,14 +8,14 @@
 
 #include "jit_iface/llvm/watch/versions.h"
 
-/* That poll, with zeros for its addresses. It is part of the object, since a debugger may put a
+/* That poll, with zeros for its operands. It is part of the object, since a debugger may put a
  * breakpoint on any of its instructions as soon as that is linked. */
-enum { EMI_ENTRY_POLL_BYTES = 38 };
+enum { EMI_ENTRY_POLL_BYTES = 18 };
 extern const uint8_t emi_entry_poll[EMI_ENTRY_POLL_BYTES];
 
-/* These fill in the addresses, in a version that does not run yet. The first needs its module to
- * be locked. */
-void emi_entry_poll_link_locked(emi_version *version);
+/* These complete it, in a version that does not run yet. The first needs its module to be locked.
+ * `work` is the number of instructions that a call is expected to run. */
+void emi_entry_poll_link_locked(emi_version *version, double work);
 void emi_entry_poll_begin(emi_version *version, em_counter *poll);
 
 /* Generated code calls these by name, perhaps in a signal handler. The first says where the frame
