@@ -6,6 +6,7 @@
 set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/.."
+. bench/support/rows.sh
 
 root=$PWD
 BUILD=$(realpath "${BUILD:-build}")
@@ -28,9 +29,9 @@ milliseconds() {
     printf '%d.%d' $((best / 1000)) $((best % 1000 / 100))
 }
 
-# row CASE UNIT OURS [PEER_NAME PEER]
+# row CASE UNIT OURS [PEER_NAME PEER GOAL CONDITION]
 row() {
-    printf 'row\tem-prof\t%s, %s methods\t%s\t%s\t%s\t%s\t-\t-\n' "$1" "$size" "$2" "$3" "${4:--}" "${5:--}"
+    table_row em-prof "$1, $size methods" "${@:2}"
 }
 
 # measure CASE ARGUMENTS [PEER_ARGUMENTS]
@@ -42,7 +43,8 @@ measure() {
         read -ra words <<<"$3"
         theirs=$(milliseconds "$peer" "${words[@]}")
     fi
-    row "$1" ms "$ours" "${theirs:+llvm-profdata ${words[0]}}" "$theirs"
+    row "$1" ms "$ours" "${theirs:+llvm-profdata ${words[0]}}" "$theirs" \
+        "${theirs:+$([[ $size != 100000 ]] || echo '2x faster')}" '2 * ours <= peer'
 }
 
 cat >page.js <<'END'

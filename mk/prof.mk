@@ -1,8 +1,9 @@
-# em-prof, and the program that makes profiles for its tests and its benchmark.
+# em-prof, and the programs that make profiles for its tests and its benchmark.
 
 ifeq ($(HAVE_JANSSON)$(HAVE_PROTOBUF_C)$(HAVE_ZLIB)$(call have_program,protoc-c),yesyesyesyes)
 PROF := $(BUILD)/bin/em-prof
 PROF_SAMPLE := $(BUILD)/tests/em-prof/sample
+PROF_DRIFTING := $(BUILD)/tests/em-prof/drifting
 PPROF_CODE := $(BUILD)/generated/pprof.pb-c
 DEMANGLE_CFLAGS := $(if $(HAVE_LIBIBERTY),-DHAVE_LIBIBERTY)
 
@@ -25,9 +26,12 @@ $(PROF): $(call objects,tools/em-prof/*.c tools/em-prof/replay/*.c) $(PPROF_CODE
 $(PROF_SAMPLE): $(call objects,tests/em-prof/sample.c) $(LIBEM)
 	$(call link)
 
+$(PROF_DRIFTING): $(call objects,tests/em-prof/drifting.c) $(BUILD)/lib/libsupport.a $(LIBEM)
+	$(call link)
+
 PRODUCTS += $(PROF)
 INSTALL_PROGRAMS += $(PROF)
-TEST_NEEDS += $(PROF_SAMPLE)
+TEST_NEEDS += $(PROF_SAMPLE) $(PROF_DRIFTING)
 BENCH_PROGRAMS += $(PROF) $(PROF_SAMPLE)
 TESTS_address += tests/em-prof/test_commands.sh tests/em-prof/test_export.sh tests/em-prof/test_time.sh
 TESTS_thread += tests/em-prof/test_commands.sh

@@ -30,7 +30,7 @@ static void gather_guards_locked(const emi_watch *watch, emi_sections *sections)
         gather_guard(*past, sections);
     for (const emi_watched_code *code = watch->codes; code; code = code->next)
         for (const emi_poll *probe = code->probes; probe; probe = probe->next)
-            if (probe->is_guard && probe->total)
+            if (probe->is_guard && code->installed)
                 gather_guard((emi_past_guard){NULL, probe->site, probe->total, probe->all_tries,
                                               probe->expected * probe->all_tries},
                              sections);

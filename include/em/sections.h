@@ -25,8 +25,8 @@ typedef struct em_saved em_saved;
  * that this is the sum of. A loop site's own code counts in its tier. */
 #define EM_SECTION_TIME "time:k++"
 
-/* For each guard that has a probe and has missed: its key, its misses, an estimate of its
- * executions (0 in code without polls), and how many of those the compiler expected to miss. */
+/* For each guard with a probe that is installed or has missed: its key, its misses, an estimate of
+ * its executions (0 in code without polls), and how many of those the compiler expected to miss. */
 #define EM_SECTION_GUARDS "guards:k+++"
 
 /* For each loop site that became hot: its key, the highest tier of its own code or 0, the runs in

@@ -1,7 +1,7 @@
 /* Saves profiles with known contents, by driving a real manager on a fake clock.
  *
  *     sample story|later|hostile|huge|untidy|empty FILE
- *     sample nameless|mangled|verdicts|restless|faults|held_up|callers FILE
+ *     sample nameless|mangled|verdicts|restless|faults|held_up|callers|plan FILE
  *     sample timed FILE MILLISECONDS
  *     sample lazy FILE CHECKSUM
  *     sample many FILE METHODS SEED
@@ -442,6 +442,41 @@ static void share_a_helper(void)
     spend(caller, 1, 100);
 }
 
+static em_method *planned[4]; /* the root, which calls 1 and 3; and 1 calls 2 */
+
+static void follow_plan(em_job *job)
+{
+    const em_call calls[] = {
+        {.key = 0, .line = 13, .count = 1000, .callee = planned[1]},
+        {.key = 1, .line = 14, .count = 900, .callee = planned[3], .forbidden = true},
+        {.key = 0, .line = 23, .count = 1000, .callee = planned[2]}};
+    em_plan *plan;
+    check(em_job_plan(job, NULL, &plan));
+    for (em_method *wanted; (wanted = em_plan_wanted(plan));) {
+        bool root = wanted == planned[0];
+        check(em_plan_describe(plan, &(em_body){.size = sizeof(em_body),
+                                                .code_size = 10,
+                                                .entries = root ? 1 : 1000,
+                                                .calls = root ? calls : calls + 2,
+                                                .call_count = root ? 2 : wanted == planned[1]}));
+    }
+    check(em_job_follow_plan(job, plan));
+    em_plan_destroy(plan);
+}
+
+/* Each of the first three runs 3,003 blocks. */
+static void inline_by_plan(void)
+{
+    static const char *const names[] = {"root", "outer", "inner", "refused"};
+    for (uint32_t i = 0; i < LENGTH(names); i++) {
+        planned[i] = add_method(NULL, names[i], 1);
+        add_loop(planned[i], "app.c", 10 + 10 * i, 1, i < 3 ? 1 : 900, i < 3 ? 1000 : 0, 0);
+    }
+    in_compile = follow_plan;
+    promote(planned[0]);
+    spend(planned[0], 1, 900);
+}
+
 /* Methods of 7 to 27 edges and 4 value sites, with long-tailed heat. One in 20 is promoted. */
 static void make_many(size_t count, unsigned seed)
 {
@@ -483,7 +518,8 @@ static bool play(const char *name)
                      {"restless", never_settle},
                      {"faults", have_four_faults},
                      {"held_up", wait_behind_a_long_compile},
-                     {"callers", share_a_helper}};
+                     {"callers", share_a_helper},
+                     {"plan", inline_by_plan}};
     size_t i = 0;
     while (i < LENGTH(scenarios) && strcmp(scenarios[i].name, name) != 0)
         i++;

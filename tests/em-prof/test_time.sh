@@ -2,7 +2,7 @@
 # What em-prof makes of time, guards and contexts, on profiles from a fake clock: see sample.c.
 . tests/em-prof/setup.sh
 
-for scenario in faults held_up callers; do
+for scenario in faults held_up callers plan; do
     sample $scenario $scenario.emprof || exit
 done
 for ms in 100 600 700 800 850 855 860 900 905 910 1000; do
@@ -54,6 +54,30 @@ being_inlined_is_a_reason() {
         '"It was inlined into main, and ran as part of that code. Its own code ended in tier 0."'
 }
 
+explain_shows_what_was_inlined_and_why_not_the_rest() {
+    same "$(ask '[.methods[0].plan[] | [.depth, .callee, .decision == "inlined"]]' explain root plan.emprof)" \
+        '[[1,"outer",true],[2,"inner",true],[1,"refused",false]]'
+    em-prof explain root plan.emprof >out
+    grep -E '^ *1,000 +inlined +10 +23    inner$' out
+    grep -E '^ *900 +forbidden.* 14  refused$' out
+    same "$(ask '.findings[0] | [.kind, .method]' summary plan.emprof)" '["not_inlined","root"]'
+}
+
+a_drift_shows_in_values_and_explain() {
+    drifting steady.emprof 1
+    same "$(ask '.sites[0].notes' values steady.emprof)" '["A guard was installed, and never missed."]'
+    same "$(ask '[.methods[0] | .counts, .history[].recompile]' explain f steady.emprof)" '["estimated",false]'
+    drifting changed.emprof 2
+    em-prof values changed.emprof >out
+    has out 'A guard was installed, and missed'
+    has out 'Its values changed: by the end 11 had'
+    em-prof explain f changed.emprof | tr '\n' ' ' >out
+    has out 'It was recompiled once because'
+    has out ' recompiled 1 '
+    drifting restless.emprof 4
+    same "$(ask '.findings[0].kind' summary restless.emprof)" '"drift"'
+}
+
 diff_says_which_was_faster_and_where() {
     same "$(ask '[.verdict, (.times[] | .name, .verdict, .old_ns, .new_ns)]' diff 900.emprof 100.emprof)" \
         '["faster","chase","faster",900000000,100000000]'
@@ -78,11 +102,16 @@ pprof_has_time() {
     HOME=$scratch go tool pprof -top profile.pb.gz >out
     has out 'Type: time'
     grep -E '^ +900ms 90.00% .* chase$' out
+    em-prof export --format pprof -o profile.pb.gz plan.emprof
+    HOME=$scratch go tool pprof -traces profile.pb.gz | tr '\n' ' ' >out
+    has out '300ms inner (inline) outer (inline) root'
+    has out '300ms root'
 }
 
 for name in time_comes_before_work a_profile_without_time_says_so \
     the_summary_opens_with_each_fault_and_its_remedy values_tell_of_guards_and_callers \
     being_inlined_is_a_reason diff_says_which_was_faster_and_where diff_tells_a_change_from_noise \
+    explain_shows_what_was_inlined_and_why_not_the_rest a_drift_shows_in_values_and_explain \
     pprof_has_time; do
     check "${name//_/ }" $name
 done

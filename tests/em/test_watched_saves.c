@@ -74,7 +74,7 @@ Test(watched_saves, a_file_has_the_misses_of_freed_code_and_the_value_that_took_
     em_rows guard = row_of(view, EM_SECTION_GUARDS, VALUE_SITE);
     double tries = (double)((1000 + ms) * UNITS_PER_MS);
     cr_assert(is_near(guard.row[1].number, (double)((100 + ms) * UNITS_PER_MS), 0.05));
-    cr_assert(is_near(guard.row[2].number, tries, 0.1) &&
+    cr_assert(is_near(guard.row[2].number, tries + 200 * UNITS_PER_MS, 0.1) &&
               is_near(guard.row[3].number, tries / 10, 0.4));
     cr_assert_eq(em_snapshot_value(view.method->snapshot, VALUE_SITE)->top->value, 10);
     cr_assert_eq(row_of(view, EM_SECTION_RECENT, VALUE_SITE).row[1].number, 7);

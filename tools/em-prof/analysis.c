@@ -185,27 +185,35 @@ static double saving_of(const digest *method, const em_value_counts *counts, uin
                            : (double)gain;
 }
 
+void site_fill(site *out, const em_saved_method *method, const digest *totals,
+               const em_value_counts *counts)
+{
+    out->method_index = totals->index;
+    out->module = method->module;
+    out->method = method->name;
+    out->name = em_saved_site_name(method, counts->key);
+    out->file = method->file;
+    out->key = counts->key;
+    out->kind = counts->kind;
+    out->class = site_class_of(counts);
+    out->total = counts->total;
+    out->unknown = counts->unknown;
+    out->guards = em_advise_guards(counts);
+    out->gain = gain_of(counts, out->guards);
+    out->saving_ns = out->gain ? (uint64_t)fmin(saving_of(totals, counts, out->gain), 0x1p63) : 0;
+    out->count = counts->count;
+    for (size_t i = 0; i < counts->count; i++) {
+        em_value_count top = counts->top[i];
+        out->top[i] = (site_value){
+            top.value, top.count, top.low, top.high,
+            counts->kind == EM_VALUE_INTEGER ? NULL : em_saved_symbol(method, top.value)};
+    }
+}
+
 site site_of(const em_saved_method *method, const digest *totals, const em_value_counts *counts)
 {
-    site result = {.method_index = totals->index,
-                   .module = method->module,
-                   .method = method->name,
-                   .name = em_saved_site_name(method, counts->key),
-                   .file = method->file,
-                   .key = counts->key,
-                   .kind = counts->kind,
-                   .class = site_class_of(counts),
-                   .total = counts->total,
-                   .unknown = counts->unknown,
-                   .guards = em_advise_guards(counts)};
-    result.gain = gain_of(counts, result.guards);
-    result.saving_ns =
-        result.gain ? (uint64_t)fmin(saving_of(totals, counts, result.gain), 0x1p63) : 0;
-    for (size_t i = 0; i < counts->count; i++) {
-        result.top[result.count++] = counts->top[i];
-        if (counts->kind != EM_VALUE_INTEGER)
-            result.symbols[i] = em_saved_symbol(method, counts->top[i].value);
-    }
+    site result = {0};
+    site_fill(&result, method, totals, counts);
     return result;
 }
 
@@ -231,16 +239,16 @@ const char *site_text(const site *at)
 const char *value_text(const site *at, size_t place)
 {
     uint64_t number = at->top[place].value;
-    return at->symbols[place]   ? at->symbols[place]
-           : number > INT64_MAX ? JOINED("-", number_text(-number))
-                                : number_text(number);
+    return at->top[place].symbol ? at->top[place].symbol
+           : number > INT64_MAX  ? JOINED("-", number_text(-number))
+                                 : number_text(number);
 }
 
 uint64_t count_elsewhere(const site *at, size_t place, const site *other)
 {
     for (size_t i = 0; i < other->count; i++)
-        if (at->symbols[place] && other->symbols[i]
-                ? strcmp(at->symbols[place], other->symbols[i]) == 0
+        if (at->top[place].symbol && other->top[i].symbol
+                ? strcmp(at->top[place].symbol, other->top[i].symbol) == 0
                 : at->kind == other->kind && at->top[place].value == other->top[i].value)
             return other->top[i].count;
     return 0;
@@ -253,12 +261,17 @@ void offer_sites(ranking *sites, const em_saved_method *method, const digest *to
     for (size_t i = 0; i < count; i++) {
         if (!all[i].total)
             continue;
+        if (!ranking_may_take(sites, saving_of(totals, &all[i], all[i].total))) {
+            sites->offered++;
+            continue;
+        }
         /* Sites with nothing to gain come last, the busiest of them first. */
         uint64_t gain = gain_of(&all[i], em_advise_guards(&all[i]));
-        site *room = ranking_offer(sites, gain ? saving_of(totals, &all[i], gain)
-                                               : -1 / (double)all[i].total);
+        site *room = ranking_offer_part(
+            sites, gain ? saving_of(totals, &all[i], gain) : -1 / (double)all[i].total,
+            offsetof(site, top) + all[i].count * sizeof(site_value));
         if (room)
-            *room = site_of(method, totals, &all[i]);
+            site_fill(room, method, totals, &all[i]);
     }
 }
 

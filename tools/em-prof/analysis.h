@@ -77,6 +77,11 @@ const char *reason_text(const em_saved_method *method, const em_history *event);
 
 typedef enum site_class { SITE_UNUSED, SITE_MONO, SITE_POLY, SITE_MEGA, SITE_UNKNOWN } site_class;
 
+typedef struct site_value {
+    uint64_t value, count, low, high;
+    const char *symbol; /* NULL for an integer */
+} site_value;
+
 /* A copy that outlives the method's record. */
 typedef struct site {
     size_t method_index; /* of the record */
@@ -89,12 +94,13 @@ typedef struct site {
     uint64_t gain;      /* events that the guards catch, less a quarter for each guard that fails */
     uint64_t saving_ns; /* a guess at the time that they save */
     size_t guards, count;
-    em_value_count top[EM_MAX_VALUES];
-    const char *symbols[EM_MAX_VALUES]; /* NULL for an integer */
+    site_value top[EM_MAX_VALUES]; /* only `count` are set, and a ranking may hold no more */
 } site;
 
 site_class site_class_of(const em_value_counts *counts);
 site site_of(const em_saved_method *method, const digest *totals, const em_value_counts *counts);
+void site_fill(site *out, const em_saved_method *method, const digest *totals,
+               const em_value_counts *counts); /* the same, in place */
 const char *site_class_text(site_class class);
 const char *site_kind_text(em_value_kind kind);
 const char *site_text(const site *at);                /* its key and name. Temporary */

@@ -85,14 +85,20 @@ static double edge_overlap_of(const comparison *both, em_saved_method *const met
     return overlap;
 }
 
-static void compare_site(comparison *both, const site sites[2])
+typedef struct value_sums {
+    double overlap, highest_score;
+} value_sums;
+
+/* Offers the value that moved most to `moves`, unless that is NULL. */
+static void compare_site(const comparison *both, const site sites[2], value_sums *sums,
+                         ranking *moves)
 {
     static const double least_move = 0.01; /* less is within the error of sampling */
     double old_events = both->sides[OLD].events, new_events = both->sides[NEW].events;
-    both->value_overlap +=
-        overlap_of(sites[OLD].unknown, old_events, sites[NEW].unknown, new_events);
-    value_move largest = {0};
-    double moved = 0;
+    sums->overlap += overlap_of(sites[OLD].unknown, old_events, sites[NEW].unknown, new_events);
+    const site *largest = NULL;
+    size_t place = 0;
+    double moved = 0, shares[2] = {0};
     /* NEW goes first, so that of two values that trade places the newcomer is named. */
     for (int which = NEW; which >= OLD; which--) {
         const site *at = &sites[which];
@@ -101,33 +107,40 @@ static void compare_site(comparison *both, const site sites[2])
             counts[which] = at->top[i].count;
             counts[!which] = count_elsewhere(at, i, &sites[!which]);
             if (which == NEW)
-                both->value_overlap += overlap_of(counts[OLD], old_events, counts[NEW], new_events);
+                sums->overlap += overlap_of(counts[OLD], old_events, counts[NEW], new_events);
             double before = share_of((double)counts[OLD], (double)sites[OLD].total);
             double after = share_of((double)counts[NEW], (double)sites[NEW].total);
             if (fabs(after - before) <= moved + 1e-12)
                 continue;
             moved = fabs(after - before);
-            largest = (value_move){*at, i, sites[NEW].total, {before, after}};
+            largest = at, place = i, shares[OLD] = before, shares[NEW] = after;
         }
     }
-    if (moved < least_move || !sites[OLD].total || !sites[NEW].total)
+    if (!largest || moved < least_move || !sites[OLD].total || !sites[NEW].total)
         return;
-    value_move *room = ranking_offer(&both->values, moved * (double)sites[NEW].total);
+    double score = moved * (double)sites[NEW].total;
+    sums->highest_score = fmax(sums->highest_score, score);
+    value_move *room = moves ? ranking_offer(moves, score) : NULL;
     if (room)
-        *room = largest;
+        *room = (value_move){*largest, place, sites[NEW].total, {shares[OLD], shares[NEW]}};
 }
 
-static void compare_values(comparison *both, em_saved_method *const methods[2],
-                           const digest *const totals[2])
+static value_sums compare_values(const comparison *both, em_saved_method *const methods[2],
+                                 const digest *const totals[2], ranking *moves)
 {
+    value_sums sums = {0};
+    site sites[2] = {0};
     size_t count;
     const em_value_counts *old = em_snapshot_values(methods[OLD]->snapshot, &count);
     for (size_t i = 0; i < count; i++) {
         const em_value_counts *new = em_snapshot_value(methods[NEW]->snapshot, old[i].key);
-        if (new)
-            compare_site(both, (site[]){site_of(methods[OLD], totals[OLD], &old[i]),
-                                        site_of(methods[NEW], totals[NEW], new)});
+        if (!new)
+            continue;
+        site_fill(&sites[OLD], methods[OLD], totals[OLD], &old[i]);
+        site_fill(&sites[NEW], methods[NEW], totals[NEW], new);
+        compare_site(both, sites, &sums, moves);
     }
+    return sums;
 }
 
 static int compare_index(const void *index, const void *method)
@@ -162,6 +175,7 @@ typedef struct pairing {
     em_saved_method *methods[2];
     method_move move;
     double edge_overlap;
+    value_sums values;
 } pairing;
 
 static void pair_up(const void *context, size_t place, void *item)
@@ -180,8 +194,10 @@ static void pair_up(const void *context, size_t place, void *item)
     /* A name can have several versions: two pair up only if each is the other's best match. */
     if (!pair->move.changed || find_partner(old, pair->methods[NEW]) == place)
         pair->move.in[NEW] = &new->methods.items[partner];
-    if (!pair->move.changed)
-        pair->edge_overlap = edge_overlap_of(both, pair->methods);
+    if (pair->move.changed)
+        return;
+    pair->edge_overlap = edge_overlap_of(both, pair->methods);
+    pair->values = compare_values(both, pair->methods, pair->move.in, NULL);
 }
 
 static void compare_pair(void *context, size_t place, void *item)
@@ -194,8 +210,10 @@ static void compare_pair(void *context, size_t place, void *item)
         both->shared++;
         both->changed += pair->move.changed;
         both->edge_overlap += pair->edge_overlap;
-        if (!pair->move.changed)
-            compare_values(both, pair->methods, pair->move.in);
+        both->value_overlap += pair->values.overlap;
+        if (pair->values.highest_score > 0 &&
+            ranking_may_take(&both->values, pair->values.highest_score))
+            compare_values(both, pair->methods, pair->move.in, &both->values);
     }
     offer_method(both, pair->move);
 }

@@ -65,9 +65,10 @@ void show_edges(sheet *page, const char *heading, ranking *edges, bool name_meth
                   NUMBER(counts->key), at->has_graph ? NUMBER(counts->from) : NONE,
                   at->has_graph && counts->to != EM_FLOW_EXIT ? NUMBER(counts->to) : NONE,
                   TEXT(lines_text(at)),
-                  counts->flags & EM_COUNT_REPAIRED  ? TONED("repaired", TONE_WARY)
-                  : counts->flags & EM_COUNT_DERIVED ? TONED("derived", TONE_DIM)
-                                                     : TONED("counted", TONE_DIM),
+                  counts->flags & EM_COUNT_ESTIMATED  ? TONED("estimated", TONE_DIM)
+                  : counts->flags & EM_COUNT_REPAIRED ? TONED("repaired", TONE_WARY)
+                  : counts->flags & EM_COUNT_DERIVED  ? TONED("derived", TONE_DIM)
+                                                      : TONED("counted", TONE_DIM),
                   name_methods ? NAME(at->method) : NONE, TEXT(at->module), TEXT(at->file),
                   NUMBER(at->from.line), NUMBER(at->to_line),
                   TONED(source_line((source_place){at->file, at->from.line}), TONE_DIM));

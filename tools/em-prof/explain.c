@@ -1,4 +1,5 @@
 /* The explain command: what one method ran, what was done to it, and why it ended where it did. */
+#include "plan.h"
 #include "prof.h"
 #include "site_notes.h"
 #include "verdict.h"
@@ -71,11 +72,17 @@ static void show_history(sheet *page, const em_saved_method *method)
     }
 }
 
-static void show_guards(sheet *page, const digest *totals, size_t top)
+/* A guard that is no value site of this method is in inlined code or leads to code that was left
+ * out, and is of interest only if it has missed. */
+static void show_guards(sheet *page, const em_saved_method *method, const digest *totals,
+                        size_t top)
 {
-    static const column columns[] = {{NULL, "SITE"}, {NULL, "HOW IT FARED"}};
+    static const column columns[] = {{NULL, "SITE"}, {NULL, "NAME"}, {NULL, "HOW IT FARED"}};
     ranking worst = RANKING(uint32_t, top);
     FOR_ROWS (guards, totals, EM_SECTION_GUARDS) {
+        if (!guards.row[1].number &&
+            !em_snapshot_value(method->snapshot, (uint32_t)guards.row[0].number))
+            continue;
         uint32_t *room = ranking_offer(&worst, (double)guards.row[1].number);
         if (room)
             *room = (uint32_t)guards.row[0].number;
@@ -86,7 +93,8 @@ static void show_guards(sheet *page, const digest *totals, size_t top)
         uint32_t key = *(const uint32_t *)ranking_at(&worst, i);
         guard_record guard;
         guard_of(totals, key, &guard);
-        SHEET_ROW(page, NUMBER(key), TEXT(guard_text(guard)));
+        SHEET_ROW(page, NUMBER(key), TEXT(em_saved_site_name(method, key)),
+                  TEXT(guard_text(guard)));
     }
     ranking_free(&worst);
 }
@@ -120,7 +128,8 @@ static void tell(sheet *page, const profile *source, const em_saved_method *meth
     show_identity(page, source, method, totals);
     sheet_note(page, TONE_BOLD, verdict_of(method, totals));
     show_history(page, method);
-    show_guards(page, totals, top);
+    show_plan(page, totals, top);
+    show_guards(page, method, totals, top);
     ranking sites = RANKING(site, top), edges = RANKING(edge, top);
     offer_sites(&sites, method, totals);
     show_values(page, source, "Value sites", &sites, false);

@@ -47,7 +47,8 @@ static void put_llvm_site(text_buffer *out, const site *at)
     bool has_rest = at->unknown && at->kind != EM_VALUE_INTEGER;
     put_count(out, "", at->count + has_rest);
     for (size_t i = 0; i < at->count; i++) {
-        put_text(out, at->symbols[i] ? llvm_name(at->symbols[i]) : number_text(at->top[i].value));
+        put_text(out,
+                 at->top[i].symbol ? llvm_name(at->top[i].symbol) : number_text(at->top[i].value));
         put_count(out, ":", at->top[i].count);
     }
     if (has_rest)

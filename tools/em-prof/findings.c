@@ -1,7 +1,9 @@
 #include "findings.h"
 
+#include "plan.h"
 #include "verdict.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -195,42 +197,91 @@ static bool find_megamorphic(inquiry *search, const suspect *at)
         return false;
     site found = site_of(at->record, at->totals, worst);
     add(search, "megamorphic", at->share, at->totals,
-        formatted("%s. Its site %s%s ran %s and is megamorphic: the commonest value has only %s.",
+        formatted("%s. Its site %s%s ran %s%s and is megamorphic: the commonest value has only %s.",
                   at->opening, site_text(&found), quoted(place_of_site(found.name, found.file)),
-                  times_text(found.total),
+                  precision_words(at->totals->precision), times_text(found.total),
                   share_text(share_of((double)found.top[0].count, (double)found.total))),
         "No guard helps there, and the processor may mispredict it. Handle like values together, "
         "or give each kind a site of its own.");
     return true;
 }
 
-static void find_hot_spot(inquiry *search, const suspect *at)
+/* A call matters if it is made often, and costs about as much as the callee's own work. */
+static bool find_refused_call(inquiry *search, const suspect *at)
 {
-    enum { SLOW_BLOCK_NS = 15, LONG_LOOP = 1000, MANY_CALLS = 1000 };
+    enum { FEW_BLOCKS = 8, OFTEN = 10 }; /* once in so many of the caller's blocks */
+    planned_call worst = {0};
+    FOR_ROWS (rows, at->totals, EM_SECTION_PLAN) {
+        planned_call call = planned_call_of(&rows);
+        if (call.verdict != EM_VERDICT_INLINED && call.verdict != EM_VERDICT_RECURSIVE &&
+            call.verdict != EM_VERDICT_SPLIT && *call.callee && call.count > worst.count)
+            worst = call;
+    }
+    digest callee;
+    if (!worst.count || !callee_of(at->totals, worst.callee, &callee) ||
+        callee.entries <= at->totals->work / OFTEN || callee.work / FEW_BLOCKS > callee.entries)
+        return false;
+    source_place place = {at->totals->file, worst.depth == 1 ? worst.line : 0};
+    add(search, "not_inlined", fmin(at->share + share_in(search->source, &callee), 1), at->totals,
+        JOINED(at->opening, ". Its call of the small ", short_name(worst.callee),
+               place.line ? JOINED(" at ", place_text(place)) : "",
+               " was not inlined: ", em_verdict_name(worst.verdict), ". That method was called ",
+               precision_words(callee.precision), times_text(callee.entries), "."),
+        worst.verdict == EM_VERDICT_FORBIDDEN
+            ? "Look for what keeps the compiler from inlining it, such as an attribute."
+            : "Move the callee's rare paths out of it, or split the caller.");
+    return true;
+}
+
+/* The time of a block, if that is too long for the code to account for; otherwise 0. Counts that
+ * stopped early are those of tier 0, which is allowed more. */
+static double slow_block_ns(const suspect *at)
+{
+    enum { SLOW_NS = 15, SLOW_IN_TIER_0_NS = 30, FEWEST_SAMPLES = 3 };
     const digest *totals = at->totals;
+    bool partial = totals->precision == COUNTS_PARTIAL;
+    uint64_t ns = partial ? 0 : totals->time_ns;
+    FOR_ROWS (times, totals, EM_SECTION_TIME)
+        if (partial && !times.row[0].number && times.row[2].number >= FEWEST_SAMPLES)
+            ns = times.row[1].number;
+    double block_ns = first_line_of(at->record) ? share_of((double)ns, (double)totals->work) : 0;
+    return block_ns >= (partial ? SLOW_IN_TIER_0_NS : SLOW_NS) ? block_ns : 0;
+}
+
+static const char *hot_loop_text(const suspect *at, uint64_t *trips)
+{
     size_t count;
     const em_site_count *loops = em_snapshot_sites(at->record->snapshot, &count), *loop = NULL;
     for (size_t i = 0; i < count; i++)
         loop = loops[i].count > (loop ? loop->count : 0) ? &loops[i] : loop;
-    source_place place = loop ? place_of_loop(at->record, loop->key) : (source_place){0};
-    const char *where = place.line ? JOINED(" at ", place_text(place), quoted(place)) : "";
-    uint64_t trips = loop ? loop->count / emi_max(totals->entries, 1) : 0;
+    *trips = loop ? loop->count / emi_max(at->totals->entries, 1) : 0;
+    if (!*trips)
+        return "";
+    source_place place = place_of_loop(at->record, loop->key);
+    return JOINED(", and its hottest loop",
+                  place.line ? JOINED(" at ", place_text(place), quoted(place)) : "",
+                  " went round ", precision_words(at->totals->precision), times_text(*trips),
+                  " a call");
+}
+
+static void find_hot_spot(inquiry *search, const suspect *at)
+{
+    enum { LONG_LOOP = 1000, MANY_CALLS = 1000 };
+    const digest *totals = at->totals;
+    double block_ns = slow_block_ns(at);
+    uint64_t trips;
     const char *what =
         JOINED(at->opening, ". It was called ", precision_words(totals->precision),
-               times_text(totals->entries),
-               trips ? JOINED(", and its hottest loop", where, " went round ",
-                              precision_words(totals->precision), times_text(trips), " a call")
-                     : "",
-               ".");
-    double block_ns = share_of((double)totals->time_ns, (double)totals->work);
-    bool slow = totals->precision != COUNTS_PARTIAL && block_ns >= SLOW_BLOCK_NS;
-    add(search, "hot", at->share, totals,
-        slow ? formatted("%s Each block takes %.0f ns.", what, block_ns) : what,
-        slow ? "That is slow for so little code, so look for cache misses, costly instructions, or "
-               "calls that leave the runtime."
+               times_text(totals->entries), hot_loop_text(at, &trips), ".",
+               block_ns > 0 ? formatted(" Each block takes about %.0f ns.", block_ns) : "");
+    add(search, "hot", at->share, totals, what,
+        block_ns > 0
+            ? "That is slow for so little code, so look for cache misses, costly instructions, or "
+              "calls that leave the runtime."
         : trips >= LONG_LOOP && totals->entries >= MANY_CALLS
             ? "A long loop that is run so often may be a search or a scan that could be avoided."
-            : "Nothing is wrong with its tiering, so make it do less, or call it less often.");
+            : "No fault of tiering shows here, so the cost is in the program. Make it do less, "
+              "call it less often, or look for cache misses.");
 }
 
 static void examine(inquiry *search, const digest *totals, double share)
@@ -242,7 +293,8 @@ static void examine(inquiry *search, const digest *totals, double share)
     suspect at = {record, &whole, share, opening};
     bool only_waited = waiting_share(search, totals) > share / 2;
     if (!find_blocked(search, &at) && !find_setbacks(search, &at) && !find_drift(search, &at) &&
-        !find_unpromoted(search, &at) && !find_megamorphic(search, &at) && !only_waited)
+        !find_unpromoted(search, &at) && !find_megamorphic(search, &at) &&
+        !find_refused_call(search, &at) && !only_waited)
         find_hot_spot(search, &at);
     free(opening);
     em_saved_method_close(record);

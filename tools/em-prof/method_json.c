@@ -1,5 +1,6 @@
 /* A method as JSON. Blocks, edges and loops are parallel arrays, which are a fraction of the size
  * of one object each. */
+#include "plan.h"
 #include "prof.h"
 #include "site_notes.h"
 #include "verdict.h"
@@ -215,6 +216,7 @@ void encode_method(encoder *json, const profile *source, const em_saved_method *
     encode_text(json, "verdict", verdict_of(method, &totals));
     encode_flag(json, "history_cut", totals.history_cut);
     encode_history(json, method);
+    encode_plan(json, &totals);
     encode_guards(json, &totals);
     encode_graph(json, method);
     encode_sites(json, source, method, &totals, with_source);

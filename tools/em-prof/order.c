@@ -18,7 +18,7 @@ typedef struct listing {
 /* A promoted method stopped counting, so it may look colder than one that never got there. */
 static double by_heat(const digest *method)
 {
-    return method->hot ? ldexp((double)method->work + 1, 64) : (double)method->work;
+    return method->hot ? ldexp(by_time(method) + 0x1p-65, 130) : by_time(method);
 }
 
 /* Anything else could be a comment, a wildcard or a command to some linker. */

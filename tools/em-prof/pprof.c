@@ -1,5 +1,6 @@
 /* pprof's gzipped protocol buffer. Messages written end to end read as one, with their repeated
  * fields joined, so each piece is packed and compressed as it is made. */
+#include "plan.h"
 #include "prof.h"
 
 #include "pprof.pb-c.h"
@@ -18,6 +19,8 @@ typedef struct pprof_writer {
     VECTOR(uint8_t) packed;
     names strings;
     VECTOR(uint64_t) callee_locations; /* by string number; 0 until it has one */
+    names inlined;                     /* callees, */
+    VECTOR(double) inlined_counts;     /* and the counts of all their copies */
     uint64_t functions, locations;
     int shifts[VALUE_COUNT];
     int types; /* all but the last, if the profile has no time */
@@ -78,21 +81,37 @@ static uint64_t put_function(pprof_writer *writer, const char *name, const char 
     return function.id;
 }
 
-static uint64_t put_location(pprof_writer *writer, uint64_t function, uint32_t line_number)
+enum { MOST_FRAMES = 32 };
+
+typedef struct frame {
+    uint64_t function;
+    uint32_t line;
+} frame;
+
+/* The outermost frame comes first, and has inlined the rest. */
+static uint64_t put_frames(pprof_writer *writer, const frame *frames, size_t count)
 {
-    Pprof__Line line = PPROF__LINE__INIT;
-    line.function_id = function;
-    line.line = line_number;
+    Pprof__Line lines[MOST_FRAMES], *pointers[MOST_FRAMES];
+    for (size_t i = 0; i < count; i++) {
+        pprof__line__init(pointers[i] = &lines[i]);
+        lines[i].function_id = frames[count - 1 - i].function;
+        lines[i].line = frames[count - 1 - i].line;
+    }
     Pprof__Location location = PPROF__LOCATION__INIT;
     location.id = ++writer->locations;
     location.mapping_id = MAPPING_ID;
-    location.n_line = 1;
-    location.line = (Pprof__Line *[]){&line};
+    location.n_line = count;
+    location.line = pointers;
     Pprof__Profile piece = PPROF__PROFILE__INIT;
     piece.n_location = 1;
     piece.location = (Pprof__Location *[]){&location};
     put(writer, &piece);
     return location.id;
+}
+
+static uint64_t put_location(pprof_writer *writer, uint64_t function, uint32_t line)
+{
+    return put_frames(writer, &(frame){function, line}, 1);
 }
 
 /* `caller` may be 0. */
@@ -142,6 +161,56 @@ static void put_calls(pprof_writer *writer, const em_saved_method *method, const
     }
 }
 
+static double *inlined_count_of(pprof_writer *writer, const char *callee)
+{
+    size_t number = names_number(&writer->inlined, callee);
+    if (number == writer->inlined_counts.count)
+        PUSH(writer->inlined_counts, 0);
+    return &writer->inlined_counts.items[number];
+}
+
+/* The callee's work is shared among its copies by their counts. 0 for a call that is not inlined.
+ */
+static double work_of_copy(pprof_writer *writer, const digest *root, planned_call call,
+                           digest *callee)
+{
+    *callee = (digest){0};
+    return call.verdict == EM_VERDICT_INLINED && callee_of(root, call.callee, callee)
+               ? (double)callee->work *
+                     share_of((double)call.count, *inlined_count_of(writer, call.callee))
+               : 0;
+}
+
+/* A sample says only which method's code was running, so the time of optimised code is shared among
+ * what it inlined by the blocks that each ran. Returns the time that is left for the root. */
+static uint64_t put_inlined_time(pprof_writer *writer, const digest *root, uint64_t function)
+{
+    double work = (double)root->work, optimised_ns = 0;
+    digest callee;
+    FOR_ROWS (times, root, EM_SECTION_TIME)
+        optimised_ns += times.row[0].number ? (double)times.row[1].number : 0;
+    FOR_ROWS (rows, root, EM_SECTION_PLAN)
+        work += work_of_copy(writer, root, planned_call_of(&rows), &callee);
+
+    uint64_t left_ns = root->time_ns;
+    frame frames[MOST_FRAMES] = {{function, 0}};
+    size_t known = 1;
+    FOR_ROWS (rows, root, EM_SECTION_PLAN) {
+        planned_call call = planned_call_of(&rows);
+        if (call.verdict != EM_VERDICT_INLINED || !call.depth || call.depth > known ||
+            call.depth >= MOST_FRAMES)
+            continue;
+        double ns = optimised_ns * share_of(work_of_copy(writer, root, call, &callee), work);
+        uint64_t own_ns = emi_min((uint64_t)fmin(ns, 0x1p63), left_ns);
+        frames[call.depth - 1].line = call.line;
+        frames[call.depth] = (frame){put_function(writer, call.callee, callee.file, 0), 0};
+        known = call.depth + 1;
+        put_sample(writer, put_frames(writer, frames, known), 0, TIME_NS, own_ns);
+        left_ns -= own_ns;
+    }
+    return left_ns;
+}
+
 static void put_method(pprof_writer *writer, const em_saved_method *method, const digest *totals,
                        bool homonym)
 {
@@ -149,7 +218,8 @@ static void put_method(pprof_writer *writer, const em_saved_method *method, cons
     uint64_t function = put_function(writer, unique_name(totals, homonym), totals->file, line);
     uint64_t location = put_location(writer, function, line);
     put_sample(writer, location, 0, ENTRIES, totals->entries);
-    put_sample(writer, location, 0, TIME_NS, totals->time_ns);
+    if (totals->time_ns)
+        put_sample(writer, location, 0, TIME_NS, put_inlined_time(writer, totals, function));
     put_calls(writer, method, totals, location);
 
     size_t count;
@@ -229,6 +299,13 @@ void write_pprof(const profile *source, FILE *out)
         fail("out of memory");
     choose_shifts(&writer, source);
     put_header(&writer, source);
+    for (size_t i = 0; i < source->methods.count; i++) {
+        FOR_ROWS (rows, &source->methods.items[i], EM_SECTION_PLAN) {
+            planned_call call = planned_call_of(&rows);
+            if (call.verdict == EM_VERDICT_INLINED)
+                *inlined_count_of(&writer, call.callee) += (double)call.count;
+        }
+    }
     bool *homonyms = profile_homonyms(source);
     for (size_t i = 0; i < source->methods.count; i++) {
         em_saved_method *method = profile_open(source, i);
@@ -240,5 +317,7 @@ void write_pprof(const profile *source, FILE *out)
     free(homonyms);
     free(writer.packed.items);
     free(writer.callee_locations.items);
+    free(writer.inlined_counts.items);
+    names_free(&writer.inlined);
     names_free(&writer.strings);
 }

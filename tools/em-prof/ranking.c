@@ -20,12 +20,13 @@ static void sift_down(ranked *heap, size_t count, size_t at)
     heap[at] = moving;
 }
 
-void *ranking_offer(ranking *best, double score)
+void *ranking_offer_part(ranking *best, double score, size_t size)
 {
-    ranked entry = {.score = score, .arrival = best->offered++, .slot = best->order.count};
+    ranked entry = {.score = score, .arrival = best->offered++, .slot = best->slots.count};
     if (best->order.count < best->limit) {
         PUSH(best->order, entry);
-        RESERVE(best->slots, best->order.count * best->item_size);
+        RESERVE(best->slots, entry.slot + best->item_size);
+        best->slots.count += best->limit == SIZE_MAX ? size : best->item_size; /* or it is reused */
         if (best->order.count == best->limit)
             for (size_t at = best->limit / 2; at-- > 0;)
                 sift_down(best->order.items, best->limit, at);
@@ -36,7 +37,12 @@ void *ranking_offer(ranking *best, double score)
     } else {
         return NULL;
     }
-    return best->slots.items + entry.slot * best->item_size;
+    return best->slots.items + entry.slot;
+}
+
+void *ranking_offer(ranking *best, double score)
+{
+    return ranking_offer_part(best, score, best->item_size);
 }
 
 static int compare_ranked(const void *a, const void *b)
@@ -53,7 +59,7 @@ size_t ranking_sort(ranking *best)
 
 const void *ranking_at(const ranking *best, size_t place)
 {
-    return best->slots.items + best->order.items[place].slot * best->item_size;
+    return best->slots.items + best->order.items[place].slot;
 }
 
 void ranking_free(ranking *best)

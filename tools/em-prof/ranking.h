@@ -7,7 +7,7 @@
 typedef struct ranked {
     double score;
     size_t arrival; /* breaks ties: the earlier wins */
-    size_t slot;
+    size_t slot;    /* in bytes */
 } ranked;
 
 typedef struct ranking {
@@ -22,6 +22,15 @@ typedef struct ranking {
 
 /* Returns room for the item, valid until the next offer, or NULL if it does not make the cut. */
 void *ranking_offer(ranking *best, double score);
+
+/* The same, for an item of which only the first `size` bytes are used. */
+void *ranking_offer_part(ranking *best, double score, size_t size);
+
+/* False if an item with this score would not make the cut. */
+static inline bool ranking_may_take(const ranking *best, double score)
+{
+    return best->order.count < best->limit || score > best->order.items[0].score;
+}
 
 /* Ends the offers, and returns how many items were kept. */
 size_t ranking_sort(ranking *best);

@@ -28,7 +28,7 @@ static const void *map_file(const char *path, size_t *size)
     if (file < 0)
         return NULL;
     *size = fstat(file, &facts) == 0 ? (size_t)facts.st_size : 0;
-    void *bytes = mmap(NULL, *size, PROT_READ, MAP_PRIVATE, file, 0);
+    void *bytes = *size ? mmap(NULL, *size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
     close(file);
     return bytes == MAP_FAILED ? NULL : bytes;
 }

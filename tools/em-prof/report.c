@@ -142,7 +142,7 @@ static encoder encode_best_sites(ranking *sites)
         encode_count(&json, "gain", at->gain);
         encode_count(&json, "total", at->total);
         encode_text(&json, "value", at->count ? short_name(value_text(at, 0)) : "");
-        encode_count(&json, "count", at->top[0].count);
+        encode_count(&json, "count", at->count ? at->top[0].count : 0);
         encode_close(&json, '}');
     }
     encode_close(&json, ']');

@@ -51,7 +51,7 @@ static const char *recent_text(const digest *method, const site *at)
         if (recent.row[0].number != at->key || recent.row[4].number < FEWEST_EVENTS)
             continue;
         site latest = {.top[0].value = recent.row[1].number,
-                       .symbols[0] = at->kind == EM_VALUE_INTEGER ? NULL : recent.row[2].text,
+                       .top[0].symbol = at->kind == EM_VALUE_INTEGER ? NULL : recent.row[2].text,
                        .kind = at->kind};
         uint64_t overall = count_elsewhere(&latest, 0, at);
         double now = share_of((double)recent.row[3].number, (double)recent.row[4].number);

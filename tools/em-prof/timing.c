@@ -115,7 +115,7 @@ static const char *headline(const timing *both, change run)
 /* A longer one than this is a period that the host measured, and has no error of sampling. */
 static double sample_ns_of(const timed_method *method)
 {
-    static const double longest_sample_ns = 2e7;
+    static const double longest_sample_ns = 1e8;
     double ns = share_of(method->total_ns, method->samples);
     return ns <= longest_sample_ns ? ns : 0;
 }
@@ -173,7 +173,11 @@ void timing_show(timing *both, sheet *page, size_t top)
     if (timed) {
         sheet_note(page, TONE_PLAIN,
                    JOINED("The time in methods went from ", ns_text(used.mean[OLD]), " to ",
-                          ns_text(used.mean[NEW]), " a run."));
+                          ns_text(used.mean[NEW]), " a run.",
+                          is_real(run) && !is_real(used)
+                              ? " That is within noise, so the difference lies outside them: in "
+                                "waiting, in compiling, or in the machine's load."
+                              : ""));
         show_methods_timed(both, page, top);
     } else {
         sheet_note(page, TONE_DIM, "Not every profile has time by method, so it cannot say where.");

@@ -63,6 +63,16 @@ function loopsPart(method) {
     ["Source", i => method.source[line[i]], "name"]]);
 }
 
+function planPart(method) {
+  return tablePart("Inlining, by the counts at its last compile", "plan", method.plan, 8, [
+    ["Count", call => shortText(call.count), "number"],
+    ["Decision", call => tag(call.decision + (call.guarded ? ", guarded" : ""),
+                             call.decision === "inlined" ? "inlined" : "waiting")],
+    ["Line", call => call.line && String(call.line), "number"],
+    ["Callee", call => html("div", {style: `margin-left: ${Math.min(call.depth - 1, 10)}em`},
+                            call.short ?? (call.callee || "(many or unknown targets)")), "name"]]);
+}
+
 function siteCard(site, picked) {
   const bar = (text, count, guarded, exact) =>
     html("div", {class: guarded ? "value guarded" : "value"}, meter(count / site.total),
@@ -139,7 +149,8 @@ function showDetails(method, key, facts) {
       ["Work", mark + countText(method.work)], ["Entries", mark + countText(method.entries)],
       ["Size", countText(method.size)], ["Tier", String(method.tier)]])),
     html("p", {class: "verdict"}, method.verdict),
-    ...historyPart(method), ...loopsPart(method), ...sitesPart(method, key));
+    ...historyPart(method), ...loopsPart(method), ...planPart(method),
+    ...sitesPart(method, key));
   if (method.blocks.count.length) appendFlow(panel, method);
   else panel.append(...edgesPart(method));
   panel.scrollTop = 0;
