@@ -144,9 +144,10 @@ EM_API em_status em_llvm_module_lookup(const em_llvm_module *module, const char 
                                        void **address);
 
 /* Gives the range that holds all of the module's variables but its thread-locals, for a garbage
- * collector to scan. It never moves.
+ * collector to scan. It never moves. Ask before the module runs, since the optimiser must then
+ * assume that any call may change its statics.
  * Owner:   `module`.
- * Threads: any.
+ * Threads: any, but not a signal handler.
  * Errors:  NULL and 0 for NULL. */
 EM_API void *em_llvm_module_data(const em_llvm_module *module, size_t *bytes);
 

@@ -226,6 +226,9 @@ em_status em_llvm_module_lookup(const em_llvm_module *module, const char *name, 
 
 void *em_llvm_module_data(const em_llvm_module *module, size_t *bytes)
 {
+    EMI_CALL;
+    for (uint32_t i = 0; module && i < module->symbol_count; i++)
+        emi_statics_expose(&module->symbols[i]); /* a collector may read or move what they hold */
     if (bytes)
         *bytes = module ? (size_t)(module->data_end - module->data) : 0;
     return module ? module->data : NULL;

@@ -140,6 +140,30 @@ static void each_tier_has_stack_maps_that_let_an_object_move(void)
     em_llvm_destroy(llvm);
 }
 
+static uint64_t *root;
+
+static void move_root(void)
+{
+    ++*root;
+}
+
+static void a_collector_may_change_a_static_through_the_bounds(void)
+{
+    em_llvm *llvm = create_with((em_llvm_desc){0}, "llvm.watch=off");
+    CHECK_OK(em_llvm_define(llvm, "move", (void *)(uintptr_t)move_root));
+    size_t bytes;
+    root = em_llvm_module_data(
+        add(llvm, false, "%s",
+            "@root = internal global i64 0  declare void @move()\n"
+            "define i64 @use(i64) { call void @move()  %r = load i64, ptr @root  ret i64 %r }"),
+        &bytes);
+    CHECK(bytes >= sizeof *root);
+    CHECK_EQ(find(llvm, "use")(0), 1);
+    optimize(llvm, "use");
+    CHECK_EQ(find(llvm, "use")(0), 2);
+    em_llvm_destroy(llvm);
+}
+
 /* ---- Passes ---- */
 
 static uint64_t tier_zero(void)
@@ -178,6 +202,7 @@ int main(void)
 {
     the_host_supplies_symbols_as_they_are_needed();
     each_tier_has_stack_maps_that_let_an_object_move();
+    a_collector_may_change_a_static_through_the_bounds();
     the_hosts_passes_run_in_the_optimising_tier(64);
     the_hosts_passes_run_in_the_optimising_tier(32); /* invalid IR leaves it in tier 0 */
 }
