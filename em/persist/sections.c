@@ -2,6 +2,7 @@
 
 #include "em/core/gauge.h"
 #include "em/core/inlining.h"
+#include "em/core/queue.h"
 #include "em/core/time.h"
 #include "em/core/watch.h"
 #include "em/persist/policy.h"
@@ -100,6 +101,6 @@ void emi_gather_run_sections(em_manager *manager, emi_sections *sections)
     const em_stats *stats = &manager->stats;
     EMI_SECTION_ADD(sections, EM_SECTION_COMPILES, {.number = stats->compiled},
                     {.number = stats->failed}, {.number = stats->invalidated},
-                    {.number = stats->compile_ns}, {.number = stats->waited_ns});
+                    {.number = emi_busy_ns_locked(manager, emi_manager_age_ns(manager))});
     emi_mutex_unlock(&manager->lock);
 }

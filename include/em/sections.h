@@ -79,8 +79,9 @@ enum { EM_FIXED_POINT = 1 << 20 }; /* a column of fractions holds them times thi
 /* The sum of the runs' durations, in nanoseconds. */
 #define EM_SECTION_DURATION "duration:+"
 
-/* From em_manager_stats(): `compiled`, `failed`, `invalidated`, `compile_ns` and `waited_ns`. */
-#define EM_SECTION_COMPILES "compiles:+++++"
+/* The `compiled`, `failed` and `invalidated` of em_manager_stats(), and the nanoseconds in which at
+ * least one compile was under way. */
+#define EM_SECTION_COMPILES "compiles:++++"
 
 /* ---- Reading ---- */
 

@@ -196,6 +196,7 @@ void site_fill(site *out, const em_saved_method *method, const digest *totals,
     out->key = counts->key;
     out->kind = counts->kind;
     out->class = site_class_of(counts);
+    out->optimised = totals->compiles || totals->precision != COUNTS_EXACT;
     out->total = counts->total;
     out->unknown = counts->unknown;
     out->guards = em_advise_guards(counts);

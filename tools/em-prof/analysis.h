@@ -90,6 +90,7 @@ typedef struct site {
     uint32_t key;
     em_value_kind kind;
     site_class class;
+    bool optimised; /* its method has been, alone or inlined */
     uint64_t total, unknown;
     uint64_t gain;      /* events that the guards catch, less a quarter for each guard that fails */
     uint64_t saving_ns; /* a guess at the time that they save */

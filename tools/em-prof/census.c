@@ -85,7 +85,7 @@ compile_totals census_compiles(census *all, const profile *source)
         em_saved_rows(source->saved, EM_SAVED_WHOLE, EM_SECTION_COMPILES, &saved) &&
         em_rows_next(&saved))
         return (compile_totals){saved.row[0].number, saved.row[1].number, saved.row[2].number,
-                                saved.row[3].number, saved.row[4].number, true};
+                                saved.row[3].number, true};
     compile_totals sum = {.compile_ns = census_busy_ns(all, 0, EM_MAX_TIERS - 1)};
     for (size_t tier = 0; tier < EM_MAX_TIERS; tier++) {
         sum.compiles += all->tiers[tier].compiles;

@@ -34,7 +34,8 @@ method_visitor census_visit;
 uint64_t census_busy_ns(census *all, uint32_t lowest_tier, uint32_t highest_tier);
 
 typedef struct compile_totals {
-    uint64_t compiles, failures, deopts, compile_ns, waited_ns;
+    uint64_t compiles, failures, deopts;
+    uint64_t compile_ns; /* in which at least one was under way */
     bool whole; /* the manager's own; otherwise the histories', which lack most of tier 0 */
 } compile_totals;
 

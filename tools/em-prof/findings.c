@@ -294,7 +294,7 @@ static void examine(inquiry *search, const digest *totals, double share)
     bool only_waited = waiting_share(search, totals) > share / 2;
     if (!find_blocked(search, &at) && !find_setbacks(search, &at) && !find_drift(search, &at) &&
         !find_unpromoted(search, &at) && !find_megamorphic(search, &at) &&
-        !find_refused_call(search, &at) && !only_waited)
+        !find_refused_call(search, &at) && !only_waited && share >= 2 * least_share)
         find_hot_spot(search, &at);
     free(opening);
     em_saved_method_close(record);

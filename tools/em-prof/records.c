@@ -1,5 +1,6 @@
 #include "records.h"
 
+#include "base/call.h"
 #include "base/cpus.h"
 
 #include <fcntl.h>
@@ -83,6 +84,7 @@ typedef struct pipeline_state {
 /* A turn comes within microseconds, which is sooner than a sleeping thread would wake. */
 static void *work_through(void *argument)
 {
+    EMI_CALL; /* which makes those inside it cheaper */
     pipeline_state *state = argument;
     const pipeline *work = state->work;
     char *items = allocated(calloc(BATCH, work->item_size));

@@ -110,9 +110,9 @@ void each_site_note(const profile *source, const site *at,
 {
     digest method = {.saved = source->saved, .index = at->method_index};
     guard_record guard;
-    if (guard_of(&method, at->key, &guard))
+    if (at->optimised && guard_of(&method, at->key, &guard))
         note(context, JOINED("A guard was installed, and ", guard_text(guard), "."));
-    const char *text = recent_text(&method, at);
+    const char *text = at->optimised ? recent_text(&method, at) : NULL;
     if (text)
         note(context, text);
     text = at->class != SITE_MONO && source->contexts.count ? callers_text(source, at) : NULL;

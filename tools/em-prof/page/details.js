@@ -146,7 +146,8 @@ function showDetails(method, key, facts) {
         ? [["Share of time", shareText(shareOf(method.time_ns, facts.time_ns))],
            ...method.times.map(each => ["In tier " + each.tier, "≈" + timeText(each.time_ns)])]
         : [["Share of work", shareText(shareOf(method.work, facts.work))]],
-      ["Work", mark + countText(method.work)], ["Entries", mark + countText(method.entries)],
+      ["Work", mark + (mark ? shortText : countText)(method.work)],
+      ["Entries", mark + (mark ? shortText : countText)(method.entries)],
       ["Size", countText(method.size)], ["Tier", String(method.tier)]])),
     html("p", {class: "verdict"}, method.verdict),
     ...historyPart(method), ...loopsPart(method), ...planPart(method),

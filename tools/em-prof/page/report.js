@@ -116,8 +116,9 @@ function sortBy(field, ascending) {
   const sign = ascending ? 1 : -1, isUsual = field === view.usual && !ascending;
   Object.assign(view, {field, ascending, sorted: isUsual ? view.rows
     : [...view.rows].sort((a, b) => a[field] < b[field] ? -sign : a[field] > b[field] ? sign : 0)});
-  view.columns.forEach((column, i) => byId("list-head").children[i].ariaSort =
-    column.field !== field ? null : ascending ? "ascending" : "descending");
+  const sorting = view.columns.findIndex(column => column.field === field);
+  view.columns.forEach((_, i) => byId("list-head").children[i].ariaSort =
+    i !== sorting ? null : ascending ? "ascending" : "descending");
   filterRows();
 }
 
