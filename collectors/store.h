@@ -137,7 +137,7 @@ static inline size_t emi_profile_rank(const em_profile *profile, uint32_t key)
 }
 
 /* The entry's and the backedge's. */
-static inline size_t emi_unkeyed_cells(em_profile_type type)
+static inline size_t emi_unkeyed_cells(unsigned type)
 {
     return (size_t)(type != EM_PROFILE_VALUE) + (type == EM_PROFILE_ENTRY_BACKEDGE);
 }

@@ -49,7 +49,7 @@ static void row_pack(emi_packer *out, const char *columns, const em_row_field *r
 /* False at the end, or if the bytes are not a row. */
 static bool row_unpack(emi_span *in, const char *columns, em_row_field *row)
 {
-    if (in->at == in->end)
+    if (!in->at || in->at == in->end)
         return false;
     for (; *columns; columns++, row++)
         *row = column_is_text(*columns) ? (em_row_field){.text = emi_unpack_text(in)}
