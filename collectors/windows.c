@@ -155,6 +155,18 @@ em_status emi_window_close(em_method *method, double keep, em_snapshot **window)
     return status;
 }
 
+em_snapshot *emi_window_sum(em_method *method, const em_snapshot *window,
+                            const em_snapshot *earlier)
+{
+    emi_mutex_lock(&method->module->store->lock);
+    em_snapshot *sum = emi_snapshot_copy_locked(window);
+    if (sum)
+        emi_snapshot_add(
+            sum, (emi_addend){earlier, 1, .backedges = true, .edges = true, .values = true});
+    emi_mutex_unlock(&method->module->store->lock);
+    return sum;
+}
+
 em_status emi_window_extrapolate(em_method *method, const em_snapshot *shape, double factor)
 {
     if (!(factor > 0))

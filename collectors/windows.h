@@ -15,6 +15,10 @@
  * (frozen), the window is still open and `*window` is NULL. */
 em_status emi_window_close(em_method *method, double keep, em_snapshot **window);
 
+/* A new snapshot of one window plus `earlier`, which is NULL or such a sum. NULL without memory. */
+em_snapshot *emi_window_sum(em_method *method, const em_snapshot *window,
+                            const em_snapshot *earlier);
+
 /* Adds `factor` times what `shape` measured to the whole run, which is an estimate from then on. */
 em_status emi_window_extrapolate(em_method *method, const em_snapshot *shape, double factor);
 

@@ -94,7 +94,10 @@ void emi_watch_free_locked(emi_watch *watch)
     emi_watches_gather_locked(manager);
     if (watch->active)
         DL_DELETE(manager->active_watches, watch);
-    em_snapshot_release(watch->sample);
+    const emi_sample *samples[] = {&watch->own.latest, &watch->own.younger, &watch->inlined.latest,
+                                   &watch->inlined.younger};
+    for (size_t i = 0; i < sizeof samples / sizeof(emi_sample *); i++)
+        em_snapshot_release(samples[i]->counts);
     em_snapshot_release(watch->drift.basis);
     em_snapshot_release(watch->drift.first_half);
     watch->method->tiering->watch = NULL;

@@ -31,10 +31,11 @@ typedef struct emi_copy_record {
     const void *handle; /* the callee may be unloaded, so it is looked up each time */
     uint32_t ordinal, caller, block;
     double share;
-    uint32_t changes; /* its method's, when this was compiled */
-    double scale;     /* from its method's `sample` to the passes last accounted for */
-    double events;    /* its share of all that the code would count */
-    double calls;     /* of this copy, and of its method anywhere before this was compiled */
+    uint32_t changes;         /* its method's, when this was compiled */
+    const em_snapshot *shape; /* valid only while passes are being credited, */
+    double scale;             /* as is this factor from it to those passes */
+    double events;            /* its share of all that the code would count */
+    double calls; /* of this copy, and of its method anywhere before this was compiled */
     double calls_before;
 } emi_copy_record;
 
@@ -87,6 +88,19 @@ typedef struct emi_drift {
     char cause[EMI_CAUSE_BYTES];
 } emi_drift;
 
+/* A sum of windows. */
+typedef struct emi_sample {
+    em_snapshot *counts; /* or NULL */
+    uint64_t bursts;     /* the method's own */
+    uint64_t size;       /* the bursts, of any method, that it comes from */
+} emi_sample;
+
+typedef struct emi_samples {
+    emi_sample latest;
+    emi_sample
+        younger; /* the last windows of `latest`, which take its place once there are enough */
+} emi_samples;
+
 typedef struct emi_watch {
     emi_method *method; /* immutable, as is the next */
     struct emi_plugin *watcher;
@@ -104,6 +118,7 @@ typedef struct emi_watch {
     uint64_t reviewed_ns, time_ns; /* the clock at the last review, and the method's time then */
     uint64_t ran_ns;               /* the clock at the last review that found it had run */
     double time_share;             /* of one core, lately */
+    double unseen_ns;              /* the time of its codes' `passes` */
 
     /* The open window. */
     uint64_t opened_ns;      /* 0 before the first */
@@ -111,13 +126,14 @@ typedef struct emi_watch {
     uint64_t lent_ns;        /* when those were last added to */
     uint64_t counted_passes; /* the bursts among its codes' `passes` */
     double inlined_calls;    /* that ran inlined, and are not yet in the whole-run estimates */
+    double inlined_ns;       /* the time of the code that they ran in */
     double lent_rate;        /* bursts a second that those callers spare for it */
     bool mixed;              /* code that counts has run for other reasons than bursts */
 
-    em_snapshot *sample;   /* the latest window that is fit to extrapolate from, or NULL */
-    uint64_t sample_units; /* the bursts in it */
-    double calls;          /* ever, that were polled or inlined */
-    double burst_events;   /* counted in one burst, with those of inlined callees; 0 if unknown */
+    emi_samples own, inlined; /* what its own passes are like, and its calls that ran inlined */
+    uint32_t outliers;        /* windows refused since the last that counted a usual amount */
+    double calls;             /* ever, that were polled or inlined */
+    double burst_events; /* counted in one burst, with those of inlined callees; 0 if unknown */
     emi_drift drift;
 } emi_watch;
 

@@ -4,6 +4,7 @@
 #include "em/core/time.h"
 #include "em/notice.h"
 #include "em/watch/bursts.h"
+#include "em/watch/estimate.h"
 #include "em/watch/recompile.h"
 #include "em/watch/window.h"
 
@@ -112,6 +113,8 @@ static bool review_method_locked(emi_watcher *watcher, emi_watch *watch, uint64_
     if (ran || fresh || watch->lent_samples)
         watch->ran_ns = now_ns;
     review_time_locked(watcher, watch, elapsed_ns, active);
+    if (passes)
+        watch->unseen_ns += watch->time_share * elapsed_ns;
 
     bool closed = emi_window_review_locked(watch, now_ns);
     for (const em_job *job = watch->method->tiering->jobs; job; job = job->sibling)
@@ -129,7 +132,7 @@ static bool review_method_locked(emi_watcher *watcher, emi_watch *watch, uint64_
 /* The next pass of any of its probes wakes it again. */
 static void review_rest_locked(emi_watch *watch)
 {
-    emi_window_account_locked(watch);
+    emi_estimate_settle_locked(watch);
     watch->active = watch->awake = false;
     watch->reviewed_ns = 0;
     for (emi_watched_code *code = watch->codes; code; code = code->next)
@@ -163,7 +166,9 @@ void emi_review_settle_locked(emi_watch *watch)
     for (emi_watched_code *code = watch->codes; code; code = code->next)
         if (code->installed)
             review_read_locked(code);
-    emi_window_account_locked(watch);
+    /* The time of the latest passes is not known yet, so they are allowed a whole review's. */
+    watch->unseen_ns += (watch->time_share > 0 ? watch->time_share : 1) * (double)EMI_REVIEW_NS;
+    emi_estimate_settle_locked(watch);
 }
 
 void emi_review_settle_all_locked(em_manager *manager)

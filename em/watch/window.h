@@ -9,7 +9,4 @@
 /* Closes the method's window if it has enough bursts or has been open for long, and says so. */
 bool emi_window_review_locked(emi_watch *watch, uint64_t now_ns);
 
-/* Adds what has run unseen, in the method and in the callees that it inlined, to the estimates. */
-void emi_window_account_locked(emi_watch *watch);
-
 #endif

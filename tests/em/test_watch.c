@@ -229,6 +229,18 @@ Test(watch, whole_run_counts_cover_a_frame_that_never_returns)
     stop_host();
 }
 
+Test(watch, one_very_long_call_in_a_burst_does_not_swamp_the_estimates)
+{
+    function *f = warm_up("drift.threshold=0", 1, usual, false);
+    while (em_poll(entry_of(f)->poll, em_lane_current()) != EM_POLL_BURST)
+        continue;
+    em_count_by(em_profile_counter(f->edges, LOOP), em_lane_current(), 50000000);
+    f->counts[LOOP] += 50000000;
+    run(f, call, 1000);
+    expect_estimates(f, 0.02);
+    stop_host();
+}
+
 Test(watch, a_loop_that_has_had_no_burst_is_not_taken_for_so_many_calls)
 {
     start_host("watch.budget=0", 1);

@@ -1,0 +1,226 @@
+#include "em/watch/estimate.h"
+#include "collectors/divergence.h"
+#include "collectors/windows.h"
+#include "em/watch/bursts.h"
+
+#include <math.h>
+
+/* Few methods but those with vectorised loops would count more than this as they run. A method that
+ * goes on doing so is allowed `growth` times as many with each window. */
+static const double usual_events_per_ns = 4, growth = 8;
+
+/* ---- The sum of the latest windows ---- */
+
+static const em_snapshot *estimate_shape(const emi_watch *watch, const emi_samples *samples)
+{
+    return samples->latest.counts ? samples->latest.counts : watch->drift.basis;
+}
+
+/* Without memory, the sum stays as it is. */
+static void estimate_add_locked(em_method *method, emi_sample *sum, emi_sample window)
+{
+    window.counts = emi_window_sum(method, window.counts, sum->counts);
+    if (!window.counts)
+        return;
+    em_snapshot_release(sum->counts);
+    window.bursts += sum->bursts;
+    window.size += sum->size;
+    *sum = window;
+}
+
+/* The sample spans several windows, since a rarely called callee's may each hold a single call. */
+static void estimate_pool_locked(em_method *method, emi_samples *samples, emi_sample window)
+{
+    enum { FULL_SAMPLE = 32 };
+    estimate_add_locked(method, &samples->younger, window);
+    if (samples->younger.size < FULL_SAMPLE) {
+        estimate_add_locked(method, &samples->latest, window);
+        return;
+    }
+    em_snapshot_release(samples->latest.counts);
+    *samples = (emi_samples){.latest = samples->younger};
+}
+
+/* ---- Crediting ---- */
+
+/* How often a block ran, or if there is no such block, `otherwise`. */
+static double estimate_block_count(const em_snapshot *shape, uint32_t block, uint64_t otherwise)
+{
+    size_t count;
+    const em_block_count *blocks = em_snapshot_blocks(shape, &count);
+    return (double)(block < count ? blocks[block].count : otherwise);
+}
+
+static void estimate_tries(const emi_watched_code *code, emi_poll *guard)
+{
+    const emi_copy_record *copy = &code->copies[guard->copy];
+    const em_value_counts *values = em_snapshot_value(copy->shape, guard->site);
+    uint64_t passes =
+        emi_add_sat(em_snapshot_entries(copy->shape), em_snapshot_backedges(copy->shape));
+    double tries = copy->scale *
+                   estimate_block_count(copy->shape, guard->block, values ? values->total : passes);
+    guard->tries += tries;
+    guard->all_tries += tries;
+}
+
+/* Scales the counts down the tree of inlined copies, and credits the callees with `belief` of them.
+ * Returns the events that the callees would count. */
+static double estimate_callees_locked(emi_watched_code *code, const em_snapshot *shape,
+                                      double scale, double belief)
+{
+    double events = 0;
+    code->copies[EM_COPY_ROOT].shape = shape;
+    code->copies[EM_COPY_ROOT].scale = scale;
+    for (size_t i = 1; i < code->copy_count; i++) {
+        emi_copy_record *copy = &code->copies[i];
+        const emi_copy_record *caller = &code->copies[copy->caller];
+        emi_watch *callee = emi_copy_watch_locked(code, i);
+        double calls =
+            caller->scale * copy->share *
+            estimate_block_count(caller->shape, copy->block, em_snapshot_entries(caller->shape));
+        copy->shape = callee ? estimate_shape(callee, &callee->inlined) : NULL;
+        uint64_t entries = em_snapshot_entries(copy->shape);
+        copy->scale = entries ? calls / (double)entries : 0;
+        copy->events = copy->scale * emi_snapshot_events(copy->shape);
+        events += copy->events;
+        if (!callee || calls <= 0)
+            continue;
+        copy->calls += calls;
+        callee->calls += calls;
+        callee->inlined_calls += belief * calls;
+        callee->inlined_ns += code->watch->unseen_ns;
+        emi_watch_wake(callee);
+    }
+    double all = events + scale * emi_snapshot_events(shape);
+    for (size_t i = 1; i < code->copy_count && all > 0; i++)
+        code->copies[i].events /= all;
+    for (emi_poll *probe = code->probes; probe; probe = probe->next)
+        if (probe->is_guard)
+            estimate_tries(code, probe);
+    return events;
+}
+
+static double estimate_unseen_passes(const emi_watch *watch)
+{
+    uint64_t passes = 0;
+    for (const emi_watched_code *code = watch->codes; code; code = code->next)
+        passes += code->passes;
+    return (double)passes;
+}
+
+/* The share of so many events that `ns` leaves time for. */
+static double estimate_belief(double events, double ns, uint32_t outliers)
+{
+    double most = ns * usual_events_per_ns * pow(growth, outliers);
+    return events > most ? most / events : 1;
+}
+
+/* Credits the passes of the method's polls, as so many `units` of `shape`. Returns the events that
+ * one unit counts, with its callees. */
+static double estimate_passes_locked(emi_watch *watch, const em_snapshot *shape, double units,
+                                     double belief)
+{
+    double passes = estimate_unseen_passes(watch), callee_events = 0;
+    for (emi_watched_code *code = watch->codes; code; code = code->next) {
+        if (code->passes)
+            callee_events +=
+                estimate_callees_locked(code, shape, (double)code->passes / units, belief);
+        code->passes = 0;
+    }
+    double factor = fmax(passes - (double)watch->counted_passes, 0) / units;
+    watch->calls += factor * (double)em_snapshot_entries(shape);
+    watch->counted_passes = 0;
+    watch->unseen_ns = 0;
+    emi_window_extrapolate(&watch->method->base, shape, belief * factor);
+    return emi_snapshot_events(shape) / units + (passes > 0 ? callee_events / passes : 0);
+}
+
+static bool estimate_has_loop_passes(const emi_watch *watch)
+{
+    for (const emi_watched_code *code = watch->codes; code; code = code->next)
+        for (const emi_poll *poll = code->probes; poll; poll = poll->next)
+            if (poll->may_burst && poll->site != EM_SITE_NONE && poll->total)
+                return true;
+    return false;
+}
+
+/* With no burst to go by, a pass of a loop's poll is taken to be one iteration, which is the least
+ * that it can be. */
+static void estimate_from_shape_locked(emi_watch *watch)
+{
+    const em_snapshot *shape = estimate_shape(watch, &watch->own);
+    double units = (double)watch->own.latest.bursts, passes = estimate_unseen_passes(watch);
+    if (!watch->own.latest.bursts)
+        units = (double)em_snapshot_entries(shape) +
+                (estimate_has_loop_passes(watch) ? (double)em_snapshot_backedges(shape) : 0);
+    if (units > 0 && passes > 0)
+        estimate_passes_locked(watch, shape, units,
+                               estimate_belief(emi_snapshot_events(shape) * passes / units,
+                                               watch->unseen_ns, watch->outliers));
+}
+
+/* The callee's own calls may be far longer than those that were inlined. */
+static void estimate_inlined_calls_locked(emi_watch *watch)
+{
+    const em_snapshot *shape = estimate_shape(watch, &watch->inlined);
+    if (!em_snapshot_entries(shape))
+        return;
+    double factor = watch->inlined_calls / (double)em_snapshot_entries(shape);
+    double belief = estimate_belief(factor * emi_snapshot_events(shape), watch->inlined_ns, 0);
+    emi_window_extrapolate(&watch->method->base, shape, belief * factor);
+    watch->inlined_calls = watch->inlined_ns = 0;
+}
+
+void emi_estimate_settle_locked(emi_watch *watch)
+{
+    estimate_from_shape_locked(watch);
+    estimate_inlined_calls_locked(watch);
+}
+
+/* One burst may fairly stand for more than one window's time, so a part of the past is allowed too.
+ */
+static bool estimate_accepts(emi_watch *watch, emi_sample window)
+{
+    enum { SPARE_ENTRIES = 8, MOST_OUTLIERS = 4 };
+    static const double share_of_past = 0.05;
+    if (em_snapshot_entries(window.counts) > 2 * window.bursts + SPARE_ENTRIES)
+        return false;
+    double events =
+        emi_snapshot_events(window.counts) * estimate_unseen_passes(watch) / (double)window.bursts;
+    double ns = watch->unseen_ns + share_of_past * (double)watch->time_ns;
+    bool accepted =
+        events > 0 && estimate_belief(events, ns, watch->mixed ? 0 : watch->outliers) >= 1;
+    if (estimate_belief(events, ns, 0) >= 1)
+        watch->outliers = 0;
+    else if (!accepted && !watch->mixed && watch->outliers < MOST_OUTLIERS)
+        watch->outliers++;
+    return accepted;
+}
+
+/* Inlined calls reach the callee's counters only in its callers' bursts. If the callee is mostly
+ * called for real, its windows show those other callers, and the counts from before anything was
+ * inlined are the better guide. */
+static bool estimate_shows_inlined_calls(const emi_watch *watch, emi_sample window)
+{
+    enum { MOST_PASSES_PER_BURST = 16 };
+    if (!em_snapshot_entries(window.counts))
+        return false;
+    return !watch->opened_ns ||
+           (window.size &&
+            estimate_unseen_passes(watch) <= (double)(MOST_PASSES_PER_BURST * window.bursts));
+}
+
+void emi_estimate_window_locked(emi_watch *watch, emi_sample window)
+{
+    if (estimate_shows_inlined_calls(watch, window))
+        estimate_pool_locked(&watch->method->base, &watch->inlined, window);
+    if (window.bursts && estimate_accepts(watch, window)) {
+        estimate_pool_locked(&watch->method->base, &watch->own, window);
+        watch->burst_events =
+            estimate_passes_locked(watch, window.counts, (double)window.bursts, 1);
+    } else if (!emi_bursts_are_on_locked(emi_manager_of(watch->method)) ||
+               (window.bursts && watch->own.latest.bursts)) {
+        estimate_from_shape_locked(watch);
+    }
+    estimate_inlined_calls_locked(watch);
+}
