@@ -11,6 +11,7 @@
 set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/.."
+. bench/support/rows.sh
 . bench/workloads/laps.sh
 
 : "${BUILD:=build}"
@@ -83,7 +84,7 @@ median_seconds() {
     for ((i = 0; i < $1; i++)); do
         run "${@:2}"
         seconds "$run"
-    done | median
+    done | middle
 }
 
 # opt does the same work at each length, so it runs once and its time is added to each.
@@ -191,7 +192,7 @@ mislead() {
 }
 
 middle_of() {
-    sed -n "s/^$1 //p" "$work/misled" | median
+    sed -n "s/^$1 //p" "$work/misled" | middle
 }
 
 # Rounds done against time, for the longest run that each strategy made.

@@ -9,6 +9,7 @@
 set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/.."
+. bench/support/rows.sh
 . bench/workloads/laps.sh
 
 : "${BUILD:=build}" "${CLANG:=clang-19}" "${TURNS:=3}" "${EM_RUN:=$BUILD/bin/em-run}"
@@ -114,13 +115,13 @@ race() {
     ((TURNS)) || return 0
     for ((turn = 0; turn < TURNS; turn++)); do
         run "$2" "$rounds" "$work/$name.$2"
-        run em-run "$rounds" "$EM_RUN" -l stdc++ "${options[@]}" "$bitcode"
+        run em-run "$rounds" "$EM_RUN" -l stdc++ -l z "${options[@]}" "$bitcode"
         cmp <(cut -d' ' -f2 "$work/$name.$2.laps") <(cut -d' ' -f2 "$work/$name.em-run.laps") >&2 ||
             die "$name does not agree with native code"
         ours+=("$(steady_ms "$work/$name.em-run")") theirs+=("$(steady_ms "$work/$name.$2")")
     done
-    printf 'row\t%s\t%s\tms\t%s\t%s\t%s\t%s\t%s\n' "$1" "$name" "$(printf '%s\n' "${ours[@]}" | median)" \
-        "$peer" "$(printf '%s\n' "${theirs[@]}" | median)" "$3" "$4"
+    table_row "$1" "$name" ms "$(printf '%s\n' "${ours[@]}" | middle)" \
+        "$peer" "$(printf '%s\n' "${theirs[@]}" | middle)" "$3" "ours <= $4 * peer"
 }
 
 race_all() {
@@ -139,11 +140,11 @@ race_all() {
     done
 }
 
-# Turns each row's last field into a verdict, and adds each group's geometric mean.
-judge() {
+# Passes the rows on, and adds each group's geometric mean.
+add_means() {
     awk -F '\t' -v OFS='\t' '{
         logs[$2] += log($5 / $7); counts[$2]++; peers[$2] = $6
-        $9 = $5 <= $9 * $7 ? "met" : "missed"; print; fflush()
+        print; fflush()
     } END {
         for (group in logs) {
             mean = exp(logs[group] / counts[group]); aimed = group ~ /PGO/
@@ -168,4 +169,4 @@ options=("$@")
 ((${#names[@]})) || names=("${small[@]}" "${tuned[@]}" "${held_out[@]}")
 [[ -x $EM_RUN ]] || make -s -j"$(nproc)" BUILD="$BUILD" "$EM_RUN" >&2
 mkdir -p "$work"
-race_all "${names[@]}" | judge
+race_all "${names[@]}" | add_means

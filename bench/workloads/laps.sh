@@ -13,11 +13,6 @@ die() {
     exit 1
 }
 
-# Of an odd number of lines.
-median() {
-    sort -g | awk '{lines[NR] = $0} END {print lines[(NR + 1) / 2]}'
-}
-
 # timed RUN COMMAND...
 timed() {
     local began=$EPOCHREALTIME

@@ -49,6 +49,21 @@ static void called_back(void *context)
     hook(true);
 }
 
+/* Nothing calls the host while a plan is held, so nothing can leak it. */
+static void plan_inlining(em_job *job)
+{
+    em_plan *plan;
+    CHECK_OK(em_plan_create(em_job_method(job), NULL, &plan));
+    em_plan_destroy(plan);
+    CHECK_OK(em_job_plan(job, NULL, &plan));
+    CHECK(em_plan_wanted(plan));
+    CHECK_OK(em_plan_describe(plan, &(em_body){.size = sizeof(em_body)}));
+    CHECK(!em_plan_next(em_plan_root(plan)) && em_verdict_name(em_plan_root(plan)->verdict));
+    CHECK_OK(em_job_follow_plan(job, plan));
+    em_plan_destroy(plan);
+    CHECK_OK(em_job_inline(job, em_job_method(job)));
+}
+
 static void *compile(void *context, em_job *job)
 {
     called_back(context);
@@ -59,6 +74,7 @@ static void *compile(void *context, em_job *job)
     CHECK(em_job_poll(job, em_job_site(job)));
     uint32_t copy = em_job_inlined(job, EM_COPY_ROOT, 1, em_job_method(job), 1);
     CHECK(em_job_guard(job, copy, 1, GUARD, 0));
+    plan_inlining(job);
     called_back(context);
     return em_job_is_cancelled(job) ? em_job_fail(job, EM_FAILURE_PASSING, "too late") : code;
 }
@@ -184,6 +200,9 @@ static void step_compile(void)
     CHECK_OK(em_method_invalidate(method, EM_VERSION_ALL, GUARD, "a test"));
     em_method_heat(method, 1000);
     em_method_cool(method);
+    em_method *context;
+    if (em_method_split(method, method, 1, &context, &context) == EM_OK)
+        CHECK_OK(em_method_unload(context));
     em_set_running(em_manager_running(manager), em_lane_current(), NULL);
     em_method_add_time(method, 1, 1000, 1);
     CHECK_EQ(em_method_time(method, 1, EM_VERSION_ALL), 1000);
