@@ -17,7 +17,10 @@ static em_status create(const em_allocator *allocator, em_llvm **llvm)
 {
     em_status status =
         em_llvm_create(&(em_llvm_desc){sizeof(em_llvm_desc), .allocator = allocator}, llvm);
-    return status == EM_OK ? em_settings_set(em_llvm_manager(*llvm), "workers=0") : status;
+    return status == EM_OK
+               ? em_settings_set(em_llvm_manager(*llvm),
+                                 "workers=0, threshold.entry=10000, threshold.backedge=20000")
+               : status;
 }
 
 static em_llvm *start(const char *loaded)

@@ -11,7 +11,8 @@ static const char folder[] = "cache", profile[] = "profile";
 /* With no worker, only the cache and optimize() give optimised code. */
 static em_llvm *start(bool cached, int factor)
 {
-    em_llvm *llvm = create_with((em_llvm_desc){0}, "workers=0");
+    em_llvm *llvm = create_with((em_llvm_desc){0},
+                                "workers=0, threshold.entry=10000, threshold.backedge=20000");
     if (cached)
         CHECK_OK(em_llvm_cache_open(llvm, folder, NULL));
     add(llvm, false,
