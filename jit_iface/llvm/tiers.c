@@ -48,6 +48,15 @@ const em_llvm_module *emi_compiled_module(void)
     return compiled_module;
 }
 
+/* The manager notes the profile that the code stands for, whose call targets are the module's. */
+static void *accept_cached(const emi_routine *routine, em_job *job)
+{
+    compiled_module = emi_module_of(routine);
+    void *code = emi_units_accept(routine, job);
+    compiled_module = NULL;
+    return code;
+}
+
 /* Compiles the first job and any others that `work` takes. Only the first is left to finish. */
 static void *run_batch(em_llvm *engine, emi_tier tier, emi_work *work, batch *jobs)
 {
@@ -144,7 +153,7 @@ void *emi_compile_baseline(void *context, em_job *job)
     if (!routine)
         return em_job_fail(job, EM_FAILURE_PASSING, "its module is unloaded");
     if (routine->offered)
-        return emi_units_accept(routine, job);
+        return accept_cached(routine, job);
     batch jobs = {.jobs = {job}, .chances = {1}, .count = 1};
     void *code = run_batch(context, EMI_BASELINE, compile_baseline_batch, &jobs);
     if (!code)
@@ -247,7 +256,7 @@ void *emi_compile_optimized(void *context, em_job *job)
     if (!routine)
         return em_job_fail(job, EM_FAILURE_PASSING, "its module is unloaded");
     if (routine->offered)
-        return emi_units_accept(routine, job);
+        return accept_cached(routine, job);
     batch jobs = {.jobs = {job}, .count = 1};
     return run_batch(context, EMI_OPTIMIZED, compile_optimized_batch, &jobs);
 }

@@ -54,6 +54,16 @@ a_warm_run_compiles_nothing_for_a_first_call() {
     has <(tail -n 1 log) '^em: cache: restored'
 }
 
+# Otherwise its usual call targets would look like a change, and be compiled again in every run.
+cached_code_knows_the_targets_that_it_was_compiled_for() {
+    need "$BUILD/bin/em-prof"
+    train
+    starts_warm --load p.emp --save q.emp
+    "$BUILD/bin/em-prof" values q.emp >values
+    has values 'apply .* call'
+    fails has values others
+}
+
 a_cached_guard_that_keeps_missing_is_replaced() {
     train
     same "$(tiered --log --load p.emp promotion.bc 2>log)" "apply/1 apply/1 flip/0 apply/1 right"
@@ -284,6 +294,7 @@ cached_code_has_its_source_lines() {
 
 fresh the_first_call_runs_optimised_code
 fresh a_warm_run_compiles_nothing_for_a_first_call
+fresh cached_code_knows_the_targets_that_it_was_compiled_for
 fresh a_cached_guard_that_keeps_missing_is_replaced
 fresh cold_code_of_a_cached_function_is_compiled_and_taken_back_in
 fresh the_code_follows_the_profile_and_not_its_name
