@@ -131,7 +131,7 @@ typedef struct emi_watch {
     bool mixed;              /* code that counts has run for other reasons than bursts */
 
     emi_samples own, inlined; /* what its own passes are like, and its calls that ran inlined */
-    uint32_t outliers;        /* windows refused since the last that counted a usual amount */
+    uint32_t outliers;        /* windows in a row that counted more than there was time for */
     double calls;             /* ever, that were polled or inlined */
     double burst_events; /* counted in one burst, with those of inlined callees; 0 if unknown */
     emi_drift drift;

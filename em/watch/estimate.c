@@ -5,9 +5,8 @@
 
 #include <math.h>
 
-/* Few methods but those with vectorised loops would count more than this as they run. A method that
- * goes on doing so is allowed `growth` times as many with each window. */
-static const double usual_events_per_ns = 4, growth = 8;
+/* Only a vectorised loop would count more than this as it runs. */
+static const double most_events_per_ns = 4;
 
 /* ---- The sum of the latest windows ---- */
 
@@ -109,9 +108,9 @@ static double estimate_unseen_passes(const emi_watch *watch)
 }
 
 /* The share of so many events that `ns` leaves time for. */
-static double estimate_belief(double events, double ns, uint32_t outliers)
+static double estimate_belief(double events, double ns)
 {
-    double most = ns * usual_events_per_ns * pow(growth, outliers);
+    double most = ns * most_events_per_ns;
     return events > most ? most / events : 1;
 }
 
@@ -154,19 +153,22 @@ static void estimate_from_shape_locked(emi_watch *watch)
         units = (double)em_snapshot_entries(shape) +
                 (estimate_has_loop_passes(watch) ? (double)em_snapshot_backedges(shape) : 0);
     if (units > 0 && passes > 0)
-        estimate_passes_locked(watch, shape, units,
-                               estimate_belief(emi_snapshot_events(shape) * passes / units,
-                                               watch->unseen_ns, watch->outliers));
+        estimate_passes_locked(
+            watch, shape, units,
+            estimate_belief(emi_snapshot_events(shape) * passes / units, watch->unseen_ns));
 }
 
-/* The callee's own calls may be far longer than those that were inlined. */
+/* The shape may come from far longer calls than were inlined, and the callee is only a part of the
+ * code whose time is known, so it is allowed less. */
 static void estimate_inlined_calls_locked(emi_watch *watch)
 {
+    static const double share_of_time = 0.25;
     const em_snapshot *shape = estimate_shape(watch, &watch->inlined);
     if (!em_snapshot_entries(shape))
         return;
     double factor = watch->inlined_calls / (double)em_snapshot_entries(shape);
-    double belief = estimate_belief(factor * emi_snapshot_events(shape), watch->inlined_ns, 0);
+    double belief =
+        estimate_belief(factor * emi_snapshot_events(shape), share_of_time * watch->inlined_ns);
     emi_window_extrapolate(&watch->method->base, shape, belief * factor);
     watch->inlined_calls = watch->inlined_ns = 0;
 }
@@ -177,24 +179,24 @@ void emi_estimate_settle_locked(emi_watch *watch)
     estimate_inlined_calls_locked(watch);
 }
 
-/* One burst may fairly stand for more than one window's time, so a part of the past is allowed too.
- */
-static bool estimate_accepts(emi_watch *watch, emi_sample window)
+/* Returns the share of the window's estimate to believe, or 0 to refuse it. One burst may fairly
+ * stand for more than one window's time, so a part of the past is allowed too. If window after
+ * window counts too much, that is what the method now does, and they are only scaled down. */
+static double estimate_judge(emi_watch *watch, emi_sample window)
 {
-    enum { SPARE_ENTRIES = 8, MOST_OUTLIERS = 4 };
-    static const double share_of_past = 0.05;
-    if (em_snapshot_entries(window.counts) > 2 * window.bursts + SPARE_ENTRIES)
-        return false;
+    enum { SPARE_ENTRIES = 8, MOST_OUTLIERS = 2 };
+    static const double share_of_past = 0.02;
+    if (!window.bursts || em_snapshot_entries(window.counts) > 2 * window.bursts + SPARE_ENTRIES)
+        return 0;
     double events =
         emi_snapshot_events(window.counts) * estimate_unseen_passes(watch) / (double)window.bursts;
-    double ns = watch->unseen_ns + share_of_past * (double)watch->time_ns;
-    bool accepted =
-        events > 0 && estimate_belief(events, ns, watch->mixed ? 0 : watch->outliers) >= 1;
-    if (estimate_belief(events, ns, 0) >= 1)
+    if (estimate_belief(events, watch->unseen_ns + share_of_past * (double)watch->time_ns) >= 1) {
         watch->outliers = 0;
-    else if (!accepted && !watch->mixed && watch->outliers < MOST_OUTLIERS)
-        watch->outliers++;
-    return accepted;
+        return events > 0;
+    }
+    return !watch->mixed && ++watch->outliers > MOST_OUTLIERS
+               ? estimate_belief(events, watch->unseen_ns)
+               : 0;
 }
 
 /* Inlined calls reach the callee's counters only in its callers' bursts. If the callee is mostly
@@ -214,10 +216,11 @@ void emi_estimate_window_locked(emi_watch *watch, emi_sample window)
 {
     if (estimate_shows_inlined_calls(watch, window))
         estimate_pool_locked(&watch->method->base, &watch->inlined, window);
-    if (window.bursts && estimate_accepts(watch, window)) {
+    double belief = estimate_judge(watch, window);
+    if (belief > 0) {
         estimate_pool_locked(&watch->method->base, &watch->own, window);
         watch->burst_events =
-            estimate_passes_locked(watch, window.counts, (double)window.bursts, 1);
+            estimate_passes_locked(watch, window.counts, (double)window.bursts, belief);
     } else if (!emi_bursts_are_on_locked(emi_manager_of(watch->method)) ||
                (window.bursts && watch->own.latest.bursts)) {
         estimate_from_shape_locked(watch);

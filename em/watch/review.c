@@ -87,8 +87,11 @@ static void review_time_locked(const emi_watcher *watcher, emi_watch *watch, dou
 {
     static const double memory_ns = 4 * (double)EMI_REVIEW_NS, least_share = 0.01;
     uint64_t time_ns = emi_time_locked(watch->method, EM_TIER_NONE, EM_VERSION_ALL).ns;
-    double share = watcher->sampled_ns || time_ns ? (double)(time_ns - watch->time_ns) / elapsed_ns
-                                                  : 1 / (double)active;
+    uint64_t counting_ns = emi_time_locked(watch->method, 0, EM_VERSION_ALL).ns;
+    time_ns -= counting_ns < time_ns ? counting_ns : 0; /* unless the host tells no tiers apart */
+    double share = watcher->sampled_ns || time_ns
+                       ? (double)emi_sub_sat(time_ns, watch->time_ns) / elapsed_ns
+                       : 1 / (double)active;
     double weight = watch->time_share > 0 ? fmin(elapsed_ns / memory_ns, 1) : 1;
     watch->time_ns = time_ns;
     watch->time_share +=
