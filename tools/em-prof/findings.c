@@ -266,7 +266,7 @@ static const char *hot_loop_text(const suspect *at, uint64_t *trips)
 
 static void find_hot_spot(inquiry *search, const suspect *at)
 {
-    enum { LONG_LOOP = 1000, MANY_CALLS = 1000 };
+    enum { LONG_LOOP = 1000, MANY_CALLS = 1000, SMALL = 200 };
     const digest *totals = at->totals;
     double block_ns = slow_block_ns(at);
     uint64_t trips;
@@ -278,7 +278,7 @@ static void find_hot_spot(inquiry *search, const suspect *at)
         block_ns > 0
             ? "That is slow for so little code, so look for cache misses, costly instructions, or "
               "calls that leave the runtime."
-        : trips >= LONG_LOOP && totals->entries >= MANY_CALLS
+        : trips >= LONG_LOOP && totals->entries >= MANY_CALLS && totals->size <= SMALL
             ? "A long loop that is run so often may be a search or a scan that could be avoided."
             : "No fault of tiering shows here, so the cost is in the program. Make it do less, "
               "call it less often, or look for cache misses.");

@@ -77,7 +77,7 @@ function siteCard(site, picked) {
   const bar = (text, count, guarded, exact) =>
     html("div", {class: guarded ? "value guarded" : "value"}, meter(count / site.total),
          html("span", {}, html("span", {class: "name"}, text),
-              !exact && html("span", {class: "hint"}, ` ≈${shortText(count)}`)));
+              !exact && html("span", {class: "hint"}, ` (≈${shortText(count)} times)`)));
   return html("div", {class: picked ? "site picked" : "site"},
     html("p", {}, html("b", {}, `#${site.key} `),
          (site.name ?? site.kind) + " ", tag(site.class),
