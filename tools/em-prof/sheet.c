@@ -22,7 +22,7 @@ enum {
 /* A cell as text, waiting for its column's width to be known. */
 typedef struct held_cell {
     size_t start;
-    uint32_t width;
+    uint32_t bytes, width;
     uint8_t tone;
     uint8_t kind;
 } held_cell;
@@ -48,6 +48,7 @@ struct sheet {
     layout layouts[MAX_COLUMNS];
     VECTOR(held_cell) cells;
     VECTOR(char) text;
+    VECTOR(char) laid_out; /* rows that are not yet written */
 };
 
 static const column fact_columns[] = {{NULL, ""}, {NULL, ""}};
@@ -122,14 +123,15 @@ static const char *bar_text(const sheet *page, double share)
     return text;
 }
 
+/* It is not yet escaped. */
 static const char *cell_text(const sheet *page, cell value)
 {
     switch (value.kind) {
     case CELL_TEXT:
     case CELL_REMARK:
-        return value.text ? escaped(value.text) : "";
+        return value.text ? value.text : "";
     case CELL_NAME:
-        return escaped(short_name(value.text));
+        return short_name(value.text);
     case CELL_COUNT:
         return count_text(value.count);
     case CELL_NUMBER:
@@ -154,13 +156,21 @@ static void hold(sheet *page, cell value)
         return;
     }
     const char *text = cell_text(page, value);
-    size_t bytes = strlen(text) + 1;
+    size_t bytes = 0;
+    while (text[bytes] >= ' ' && text[bytes] <= '~')
+        bytes++;
+    size_t width = bytes;
+    if (text[bytes]) {
+        text = value.kind == CELL_BAR ? text : escaped(text);
+        width += width_of(text + bytes);
+        bytes += strlen(text + bytes);
+    }
     tone how = value.kind == CELL_BAR ? TONE_BAR : value.tone;
-    PUSH(page->cells, (held_cell){page->text.count, (uint32_t)width_of(text), (uint8_t)how,
+    PUSH(page->cells, (held_cell){page->text.count, (uint32_t)bytes, (uint32_t)width, (uint8_t)how,
                                   (uint8_t)value.kind});
-    RESERVE(page->text, page->text.count + bytes);
-    memcpy(page->text.items + page->text.count, text, bytes);
-    page->text.count += bytes;
+    RESERVE(page->text, page->text.count + bytes + 1);
+    memcpy(page->text.items + page->text.count, text, bytes + 1);
+    page->text.count += bytes + 1;
 }
 
 static void write_toned(const sheet *page, tone how, const char *text)
@@ -199,9 +209,14 @@ static layout lay_out(const sheet *page, size_t index)
     return result;
 }
 
-static void write_text_row(const sheet *page, const held_cell *row)
+static void write_laid_out(sheet *page)
 {
-    static const char spaces[] = "                                ";
+    fwrite_unlocked(page->laid_out.items, 1, page->laid_out.count, page->out);
+    page->laid_out.count = 0;
+}
+
+static void write_text_row(sheet *page, const held_cell *row)
+{
     size_t owed = 0; /* spaces are written only once something follows them */
     for (size_t i = 0; i < page->column_count; i++) {
         layout place = page->layouts[i];
@@ -210,13 +225,20 @@ static void write_text_row(const sheet *page, const held_cell *row)
         size_t padding = emi_sub_sat(place.width, row[i].width);
         owed += place.right ? padding : 0;
         if (row[i].width) {
-            for (; owed; owed = emi_sub_sat(owed, strlen(spaces)))
-                fwrite_unlocked(spaces, 1, emi_min(owed, strlen(spaces)), page->out);
-            write_toned(page, row[i].tone, page->text.items + row[i].start);
+            const char *text = page->text.items + row[i].start;
+            RESERVE(page->laid_out, page->laid_out.count + owed + row[i].bytes);
+            char *end = page->laid_out.items + page->laid_out.count;
+            memcpy((char *)memset(end, ' ', owed) + owed, text, row[i].bytes);
+            page->laid_out.count += owed + (page->colour ? 0 : row[i].bytes);
+            if (page->colour) {
+                write_laid_out(page);
+                write_toned(page, row[i].tone, text);
+            }
+            owed = 0;
         }
         owed += 2 + (place.right ? 0 : padding);
     }
-    fputc_unlocked('\n', page->out);
+    PUSH(page->laid_out, '\n');
 }
 
 /* Writes the rows that are held, under their titles unless those above still fit. */
@@ -237,6 +259,7 @@ static void write_text_table(sheet *page)
     }
     for (size_t row = page->columns == fact_columns || !moved; row <= page->rows; row++)
         write_text_row(page, &page->cells.items[row * page->column_count]);
+    write_laid_out(page);
     page->text.count = page->cells.items[page->column_count].start;
     page->cells.count = page->column_count;
     page->rows = 0;
@@ -286,6 +309,7 @@ void sheet_close(sheet *page)
     free(page->encoded.text.items);
     free(page->cells.items);
     free(page->text.items);
+    free(page->laid_out.items);
     free(page);
 }
 

@@ -47,6 +47,7 @@ size_t show_values(sheet *page, const profile *source, const char *heading, rank
                    bool name_methods)
 {
     enum { HARDLY = 1000 }; /* so many times fewer events than the busiest site in the table */
+    enum { AHEAD = 8 };     /* sites, whose memory is fetched early */
     static column columns[] = {{NULL, "GAIN"}, {NULL, "EVENTS"}, {NULL, "CLASS"},  {NULL, "METHOD"},
                                {NULL, "SITE"}, {NULL, " SHARE"}, {NULL, "  VALUE"}};
     columns[0].title = source->time_ns > 0 ? "SAVING" : "GAIN";
@@ -57,6 +58,11 @@ size_t show_values(sheet *page, const profile *source, const char *heading, rank
         busiest = emi_max(busiest, ((const site *)ranking_at(sites, i))->total);
     for (size_t i = 0; i < count; i++) {
         const site *at = ranking_at(sites, i);
+        if (i + AHEAD < count) {
+            const site *soon = ranking_at(sites, i + AHEAD / 2);
+            __builtin_prefetch(ranking_at(sites, i + AHEAD));
+            __builtin_prefetch(soon->method);
+        }
         if (at->total < busiest / HARDLY)
             continue;
         shown++;
