@@ -1,4 +1,4 @@
-/* The file format, by way of a version 1 file that must stay readable. */
+/* The file format, by way of a file of each version, which must stay readable. */
 #include "base/crc.h"
 #include "base/packed.h"
 #include "tests/support/saved_host.h"
@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define FIXTURE "tests/fixtures/version-1.emprof"
+#define FIXTURE_2 "tests/fixtures/version-2.emprof"
 
 static saved_bytes file;
 
@@ -55,6 +56,63 @@ Test(saved_file, version_1_reads_as_it_was_written)
     cr_assert(saved_same_bytes(saved_path("renumbered"), saved_path("copy")));
     cr_assert(saved_same_bytes(saved_path("renumbered"), saved_merge("alone", FIXTURE, NULL)));
     saved_view_close(view);
+}
+
+/* Adds up a column over the whole profile and every method; a NULL `column` counts the rows. */
+static uint64_t sum_rows(const em_saved *saved, const char *section, const size_t *column)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i <= em_saved_method_count(saved); i++) {
+        em_rows rows;
+        em_saved_rows(saved, i < em_saved_method_count(saved) ? i : EM_SAVED_WHOLE, section, &rows);
+        while (em_rows_next(&rows))
+            sum += column ? rows.row[*column].number : 1;
+    }
+    return sum;
+}
+
+static saved_view open_step(const char *path)
+{
+    saved_view view;
+    size_t index;
+    CHECK_OK(em_saved_read(NULL, path, &view.saved));
+    CHECK(em_saved_find(view.saved, "llvm", "step", 0, &index));
+    CHECK_OK(em_saved_method_open(view.saved, index, &view.method));
+    return view;
+}
+
+/* It is a merge of two real runs. In one, "step" divided by 7 and then by 10. */
+Test(saved_file, version_2_has_every_section_and_merges_each_by_its_columns)
+{
+    static const char *const sections[] = {
+        EM_SECTION_TIME,     EM_SECTION_GUARDS,   EM_SECTION_LOOPS,   EM_SECTION_TRAPS,
+        EM_SECTION_INLINERS, EM_SECTION_RECENT,   EM_SECTION_PLAN,    EM_SECTION_AGES,
+        EM_SECTION_ACTIVITY, EM_SECTION_EXPECTED, EM_SECTION_COSTS,   EM_SECTION_RECORDING,
+        EM_SECTION_TIERS,    EM_SECTION_DURATION, EM_SECTION_COMPILES};
+    saved_view once = open_step(FIXTURE_2);
+    saved_view twice = open_step(saved_merge("twice", FIXTURE_2, FIXTURE_2, NULL));
+    for (size_t i = 0; i < sizeof sections / sizeof *sections; i++) {
+        const char *section = sections[i], *columns = strchr(section, ':') + 1;
+        cr_assert_gt(sum_rows(once.saved, section, NULL), 0, "%s", section);
+        for (size_t at = 0; columns[at]; at++)
+            cr_assert_eq(sum_rows(twice.saved, section, &at),
+                         sum_rows(once.saved, section, &at) * (columns[at] == '+' ? 2 : 1), "%s",
+                         section);
+    }
+    cr_assert(em_snapshot_is_estimated(twice.method->snapshot));
+    const em_value_counts *divisor = em_snapshot_value(once.method->snapshot, 1);
+    cr_assert(divisor->count == 2 && divisor->top[0].value + divisor->top[1].value == 7 + 10);
+    CHECK_OK(em_saved_write(once.saved, saved_path("copy")));
+    cr_assert(saved_same_bytes(FIXTURE_2, saved_path("copy")));
+    saved_view_close(once);
+    saved_view_close(twice);
+}
+
+Test(saved_file, version_1_may_not_have_sections)
+{
+    saved_slurp(FIXTURE_2, &file);
+    file.bytes[8] = 1;
+    expect_refusal(file.size, "malformed");
 }
 
 Test(saved_file, every_truncation_is_refused)
