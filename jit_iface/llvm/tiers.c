@@ -48,15 +48,6 @@ const em_llvm_module *emi_compiled_module(void)
     return compiled_module;
 }
 
-/* The manager notes the profile that the code stands for, whose call targets are the module's. */
-static void *accept_cached(const emi_routine *routine, em_job *job)
-{
-    compiled_module = emi_module_of(routine);
-    void *code = emi_units_accept(routine, job);
-    compiled_module = NULL;
-    return code;
-}
-
 /* Compiles the first job and any others that `work` takes. Only the first is left to finish. */
 static void *run_batch(em_llvm *engine, emi_tier tier, emi_work *work, batch *jobs)
 {
@@ -80,6 +71,21 @@ static void *run_batch(em_llvm *engine, emi_tier tier, emi_work *work, batch *jo
     for (size_t i = jobs->count; i-- > 1;)
         em_job_finish(jobs->jobs[i], jobs->codes[i]);
     return jobs->codes[0];
+}
+
+/* For cached code too the manager reads the profile, whose call targets are the module's. */
+static void *serve_job(em_llvm *engine, em_job *job, emi_tier tier, emi_work *work)
+{
+    EMI_VISIT(engine);
+    const emi_routine *routine = emi_loaded_routine_of(engine, em_job_method(job));
+    if (!routine)
+        return em_job_fail(job, EM_FAILURE_PASSING, "its module is unloaded");
+    void *code;
+    compiled_module = emi_module_of(routine);
+    bool cached = emi_units_serve(routine, job, &code);
+    compiled_module = NULL;
+    batch jobs = {.jobs = {job}, .chances = {1}, .count = 1};
+    return cached ? code : run_batch(engine, tier, work, &jobs);
 }
 
 static bool has_room(const batch *jobs)
@@ -148,14 +154,7 @@ static _Thread_local char baseline_failure[256];
 
 void *emi_compile_baseline(void *context, em_job *job)
 {
-    EMI_VISIT(context);
-    const emi_routine *routine = emi_loaded_routine_of(context, em_job_method(job));
-    if (!routine)
-        return em_job_fail(job, EM_FAILURE_PASSING, "its module is unloaded");
-    if (routine->offered)
-        return accept_cached(routine, job);
-    batch jobs = {.jobs = {job}, .chances = {1}, .count = 1};
-    void *code = run_batch(context, EMI_BASELINE, compile_baseline_batch, &jobs);
+    void *code = serve_job(context, job, EMI_BASELINE, compile_baseline_batch);
     if (!code)
         snprintf(baseline_failure, sizeof baseline_failure, "%s", em_last_error());
     return code;
@@ -245,18 +244,10 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
     emi_watching_link(&unit);
     for (size_t i = 0; i < jobs->count; i++)
         jobs->codes[i] = emi_watching_begin(&unit.products.items[i], jobs->jobs[i]);
-    if (!is_loop_entry(jobs->jobs[0]))
-        emi_units_add(&unit);
+    emi_units_add(&unit);
 }
 
 void *emi_compile_optimized(void *context, em_job *job)
 {
-    EMI_VISIT(context);
-    emi_routine *routine = emi_loaded_routine_of(context, em_job_method(job));
-    if (!routine)
-        return em_job_fail(job, EM_FAILURE_PASSING, "its module is unloaded");
-    if (routine->offered)
-        return accept_cached(routine, job);
-    batch jobs = {.jobs = {job}, .count = 1};
-    return run_batch(context, EMI_OPTIMIZED, compile_optimized_batch, &jobs);
+    return serve_job(context, job, EMI_OPTIMIZED, compile_optimized_batch);
 }

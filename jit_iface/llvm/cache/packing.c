@@ -69,7 +69,12 @@ static void pack_product(emi_packer *out, const emi_unit *unit, const emi_produc
         pack_profiles(out, product->profiles);
         return;
     }
+    emi_pack_number(out, product->site);
     emi_pack_number(out, em_method_size(product->routine->method));
+    for (uint32_t i = 0; i < unit->owner->needs.count; i++) {
+        const em_llvm_module *needed = unit->owner->needs.items[i];
+        emi_pack_number(out, needed->statics_assumed && !needed->statics_exposed);
+    }
     emi_pack_number(out, product->inlined.count);
     for (uint32_t i = 0; i < product->inlined.count; i++)
         pack_routine(out, unit, product->inlined.items[i]);
@@ -212,9 +217,16 @@ static void unpack_product(emi_unit *unit, emi_span *in, bool *in_use)
         emi_append(unit->pool, &unit->products, product);
         return;
     }
+    product.site = emi_unpack_32(in);
     uint32_t size = emi_unpack_32(in);
     if (*in_use)
         em_method_set_body(product.routine->method, size, 0);
+    for (uint32_t i = 0; i < unit->owner->needs.count; i++) {
+        if (!emi_unpack_number(in))
+            continue;
+        unit->owner->needs.items[i]->statics_assumed = true;
+        emi_append(unit->pool, &product.assumed, unit->owner->needs.items[i]);
+    }
     for (size_t left = emi_unpack_length(in); left; left--)
         emi_append(unit->pool, &product.inlined, unpack_routine(unit, in));
     for (size_t left = emi_unpack_length(in); left; left--) {

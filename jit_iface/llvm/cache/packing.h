@@ -5,7 +5,7 @@
  * undamaged; cache.c sees to that.
  *
  *     unit    = {object} product* [symbol] ["file" line column]
- *     product = routine profiles, in tier 0 | routine size [routine] [declaration]
+ *     product = routine profiles, in tier 0 | routine site size assumed* [routine] [declaration]
  *     symbol  = GLOBAL global | ROUTINE routine | LANE | ANCHOR routine kind key
  *     routine = 0 global | root parent checksum | EMI_NONE origin caller key
  *     global  = module index, where the module is a place among the owner's `needs` */

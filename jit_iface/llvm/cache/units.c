@@ -4,6 +4,7 @@
 #include "jit_iface/llvm/cache/packing.h"
 #include "jit_iface/llvm/link/link.h"
 #include "jit_iface/llvm/optimize/watching.h"
+#include "jit_iface/llvm/watch/versions.h"
 
 #include <em/inline.h>
 
@@ -16,6 +17,7 @@ typedef struct emi_cached_unit {
     uint32_t count;
     struct cached_product {
         emi_routine *routine;
+        uint32_t site;
         const void *code;
     } products[];
 } emi_cached_unit;
@@ -43,7 +45,8 @@ void emi_units_add(const emi_unit *unit)
     cached->count = count;
     for (uint32_t i = 0; i < count; i++)
         cached->products[i] =
-            (struct cached_product){unit->products.items[i].routine, unit->products.items[i].code};
+            (struct cached_product){unit->products.items[i].routine, unit->products.items[i].site,
+                                    unit->products.items[i].code};
     emi_unit_pack(&cached->unit, unit);
     if (cached->unit.failed) {
         free_unit(engine, cached);
@@ -65,6 +68,33 @@ void emi_units_release(em_llvm_module *module)
 
 /* ---- Packing ---- */
 
+static emi_product *waiting_entry_locked(const emi_routine *routine, uint32_t site)
+{
+    const emi_cached_module *cached = emi_module_of(routine)->cached;
+    for (uint32_t i = 0; cached && i < cached->loop_entries.count; i++)
+        if (cached->loop_entries.items[i].routine == routine &&
+            cached->loop_entries.items[i].site == site)
+            return &cached->loop_entries.items[i];
+    return NULL;
+}
+
+/* It is needed only if the next run's frames will start in tier 0. */
+static bool is_entry_in_use(const struct cached_product *product)
+{
+    const emi_routine *routine = product->routine;
+    em_llvm *engine = emi_module_of(routine)->engine;
+    emi_engine_lock(engine, NULL);
+    const emi_product *waiting = waiting_entry_locked(routine, product->site);
+    const emi_loop_state *loops = atomic_load(&routine->loops);
+    const emi_version *entry =
+        loops ? emi_valid_entry(&loops[product->site - routine->edge_count]) : NULL;
+    bool used =
+        (waiting && waiting->code == product->code) || (entry && entry->code == product->code);
+    used &= !routine->version || routine->parent;
+    emi_engine_unlock(engine);
+    return used;
+}
+
 /* A region has to start in tier 0, so that its probes tell if the next run's cold code is not this
  * one's. Tier 0 is for whatever has run, since optimised code has its bursts there. */
 static bool is_in_use(const emi_cached_unit *cached, const struct cached_product *product,
@@ -72,6 +102,8 @@ static bool is_in_use(const emi_cached_unit *cached, const struct cached_product
 {
     const emi_routine *routine = product->routine;
     em_llvm_module *module = emi_module_of(routine);
+    if (product->site != EM_SITE_NONE)
+        return is_entry_in_use(product);
     if (routine->packed_in[cached->tier] == module->cached->packs)
         return false;
     if (cached->tier == EMI_BASELINE) {
@@ -95,7 +127,7 @@ static size_t pack_if_used(const emi_cached_unit *cached, bool only_add, emi_pac
     for (uint32_t i = 0; i < cached->count; i++) {
         emi_routine *routine = cached->products[i].routine;
         bool used = is_in_use(cached, &cached->products[i], only_add);
-        if (used)
+        if (used && cached->products[i].site == EM_SITE_NONE)
             routine->packed_in[cached->tier] = emi_module_of(routine)->cached->packs;
         emi_pack_number(out, used);
         functions += used;
@@ -127,6 +159,9 @@ void emi_units_pack(em_llvm_module *module, bool only_add, emi_packer *out,
 
 static bool is_in_force(const emi_product *product)
 {
+    for (uint32_t i = 0; i < product->assumed.count; i++)
+        if (product->assumed.items[i]->statics_exposed)
+            return false;
     for (uint32_t i = 0; i < product->inlined.count; i++)
         if (emi_present_routine(product->inlined.items[i]->symbol) != product->inlined.items[i])
             return false;
@@ -134,17 +169,50 @@ static bool is_in_force(const emi_product *product)
 }
 
 /* The manager cancels the job for a redefinition that comes after it began. */
-void *emi_units_accept(const emi_routine *routine, em_job *job)
+static void *accept_product(const emi_product *product, em_job *job)
 {
-    const emi_product *product = routine->offered;
     if (em_job_tier(job) == EMI_BASELINE)
         return product->code;
-    if (!is_in_force(product))
-        return em_job_fail(job, EM_FAILURE_PASSING, "it had inlined a function that is redefined");
     for (uint32_t i = 0; i < product->inlined.count; i++)
         if (em_job_inline(job, product->inlined.items[i]->method) != EM_OK)
             return NULL;
     return emi_watching_begin(product, job);
+}
+
+bool emi_units_serve(const emi_routine *routine, em_job *job, void **code)
+{
+    emi_product product = {0};
+    if (em_job_site(job) != EM_SITE_NONE) {
+        em_llvm *engine = emi_module_of(routine)->engine;
+        emi_engine_lock(engine, NULL);
+        emi_product *waiting = waiting_entry_locked(routine, em_job_site(job));
+        if (waiting) {
+            product = *waiting;
+            waiting->routine = NULL;
+        }
+        emi_engine_unlock(engine);
+    } else if (routine->offered) {
+        product = *routine->offered;
+    }
+    bool served = product.code && is_in_force(&product);
+    *code = served ? accept_product(&product, job) : NULL;
+    return served;
+}
+
+/* The manager asks for a loop entry only when it wants one, which is after the load. */
+static void set_aside(const emi_unit *unit, const emi_product *product)
+{
+    em_llvm_module *module = unit->owner;
+    emi_product copy = {.routine = product->routine, .site = product->site, .code = product->code};
+    emi_module_lock(module, unit->pool);
+    for (uint32_t i = 0; i < product->inlined.count; i++)
+        emi_append(&module->pool, &copy.inlined, product->inlined.items[i]);
+    for (uint32_t i = 0; i < product->assumed.count; i++)
+        emi_append(&module->pool, &copy.assumed, product->assumed.items[i]);
+    for (uint32_t i = 0; i < product->declarations.count; i++)
+        emi_append(&module->pool, &copy.declarations, product->declarations.items[i]);
+    emi_append(&module->pool, &module->cached->loop_entries, copy);
+    emi_engine_unlock(module->engine);
 }
 
 /* The code goes in as the result of a job, so the manager can invalidate it like any other. */
@@ -153,6 +221,10 @@ static bool install(const emi_unit *unit, const emi_product *product)
     emi_routine *routine = product->routine;
     if (!is_in_force(product))
         return false;
+    if (product->site != EM_SITE_NONE) {
+        set_aside(unit, product);
+        return false;
+    }
     routine->restored_code[unit->tier] = product->code;
     if (atomic_load(&routine->runnable)) { /* optimised code comes first in a pack */
         atomic_store(&routine->probed_code, product->code);
@@ -161,8 +233,6 @@ static bool install(const emi_unit *unit, const emi_product *product)
     routine->offered = product;
     em_status status = em_method_request(routine->method, unit->tier, EM_URGENCY_NOW);
     routine->offered = NULL;
-    if (unit->tier == EMI_OPTIMIZED)
-        unit->owner->statics_assumed = true;
     return status == EM_OK;
 }
 

@@ -10,8 +10,9 @@
 /* A module whose code the cache can take. */
 typedef struct emi_cached_module {
     emi_digest identity;
-    struct emi_cached_unit *units; /* engine->lock */
-    uint32_t packs;                /* that have been made, one at a time */
+    struct emi_cached_unit *units;      /* engine->lock */
+    EMI_LIST(emi_product) loop_entries; /* engine->lock; restored, and waiting for their jobs */
+    uint32_t packs;                     /* that have been made, one at a time */
 
     /* These are cache.c's, and are set during the load. */
     emi_digest restored; /* the start of the file that was read */
@@ -30,7 +31,7 @@ void emi_units_pack(em_llvm_module *module, bool only_add, emi_packer *out,
 /* Installs the code of such a pack, and returns the number of functions. */
 size_t emi_units_restore(emi_compiler *compiler, em_llvm_module *module, emi_span in);
 
-/* What a job of a routine that has been `offered` a product returns. */
-void *emi_units_accept(const emi_routine *routine, em_job *job);
+/* Whether the cache has code for a job. If so, `*code` is what the job returns. */
+bool emi_units_serve(const emi_routine *routine, em_job *job, void **code);
 
 #endif

@@ -1,7 +1,6 @@
 #include "jit_iface/llvm/ir/unit.h"
 
 #include "jit_iface/llvm/ir/statics.h"
-
 #include "jit_iface/llvm/memory/memory.h"
 
 #include <em/inline.h>
@@ -197,7 +196,7 @@ LLVMValueRef emi_unit_product(emi_unit *unit, emi_routine *routine, uint32_t sit
 void emi_unit_inline(emi_unit *unit, em_job *job, emi_routine *callee)
 {
     emi_routine *function = emi_function_of(callee)->symbol->routine;
-    if (function->symbol->local)
+    if (function->symbol->local && emi_module_of(function) == unit->owner)
         return;
     emi_require(unit->pool, em_job_inline(job, function->method));
     emi_append(unit->pool, &emi_unit_last_product(unit)->inlined, function);

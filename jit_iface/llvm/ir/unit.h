@@ -20,7 +20,8 @@ typedef struct emi_product {
     uint32_t site;        /* of a loop entry, or EM_SITE_NONE */
     emi_routines inlined; /* see emi_unit_inline(); each perhaps more than once */
     EMI_LIST(emi_declaration) declarations;
-    struct emi_profiles *profiles; /* in tier 0 */
+    EMI_LIST(em_llvm_module *) assumed; /* from the cache: whose statics the host must not reach */
+    struct emi_profiles *profiles;      /* in tier 0 */
     LLVMValueRef function;
     uint8_t *code; /* once linked, as is `bytes` */
     size_t bytes;

@@ -42,6 +42,8 @@ SAVING_CALL("emi_llvm_detour", "mov %r10");
 
 void *emi_llvm_wait(emi_routine *routine)
 {
+    atomic_load(
+        &routine->wakes); /* pairs with its creation, as a patched jump may be all that led here */
     emi_routine_await(routine);
     return routine->stub;
 }
@@ -107,6 +109,7 @@ emi_routine *emi_routine_create_locked(emi_symbol *symbol, uint8_t *stub)
     uint8_t *at = put(stub + JUMP_BYTES, "\x49\xbb", (uintptr_t)routine); /* mov r11, routine */
     at[0] = JUMP;                                                         /* jmp miss */
     aim(at + 1, module->miss);
+    atomic_store(&routine->wakes, 0);
     return routine;
 }
 

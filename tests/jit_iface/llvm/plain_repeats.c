@@ -100,6 +100,81 @@ static void a_repeated_query_comes_from_the_cache(void)
     em_llvm_destroy(llvm);
 }
 
+static void note_compile(void *count, LLVMModuleRef unit)
+{
+    (void)unit;
+    ++*(int *)count;
+}
+
+static em_llvm *looping_engine;
+
+static void settle(void)
+{
+    CHECK_OK(em_manager_wait(em_llvm_manager(looping_engine), EM_FOREVER));
+}
+
+/* A function that is called once has only a loop entry. */
+static void a_loop_entry_comes_from_the_cache(void)
+{
+    for (int run = 0; run < 2; run++) {
+        int compiles = 0;
+        em_llvm *llvm = looping_engine =
+            create_with((em_llvm_desc){.context = &compiles, .optimize = note_compile},
+                        "workers=0, threshold.site=1000, threshold.entry=1e9, "
+                        "threshold.backedge=1e9, llvm.outline=off");
+        CHECK_OK(em_llvm_cache_open(llvm, folder, NULL));
+        CHECK_OK(em_llvm_define(llvm, "settle", (void *)(uintptr_t)settle));
+        add(llvm, false, "%s",
+            "declare void @settle()\n"
+            "define i64 @spin(i64 %n) {\n"
+            "entry:\n  br label %loop\n"
+            "loop:\n  %i = phi i64 [0, %entry], [%next, %step]\n"
+            "  %due = icmp eq i64 %i, 5000  br i1 %due, label %wait, label %step\n"
+            "wait:\n  call void @settle()  br label %step\n"
+            "step:\n  %next = add i64 %i, 1  %more = icmp ult i64 %next, %n\n"
+            "  br i1 %more, label %loop, label %end\n"
+            "end:\n  ret i64 %next\n"
+            "}\n");
+        CHECK_EQ(find(llvm, "spin")(100000), 100000);
+        em_history history[EM_MAX_HISTORY];
+        CHECK_EQ(em_method_history(method_named(llvm, "spin"), history), 1);
+        CHECK(history[0].kind == EM_HISTORY_COMPILED && history[0].site != EM_SITE_NONE);
+        CHECK_EQ(compiles, run == 0);
+        em_llvm_destroy(llvm);
+    }
+}
+
+/* The optimiser takes a static that nothing writes for a constant, until the host looks it up. */
+static void cached_code_gives_way_to_a_static_that_the_host_changes(void)
+{
+    enum { TRAINING, CHANGED_BEFORE, CHANGED_AFTER };
+    for (int run = TRAINING; run <= CHANGED_AFTER; run++) {
+        em_llvm *llvm = start(true, 3);
+        em_llvm_module *base = add(llvm, false, "%s",
+                                   "@gain = internal global i64 5\n"
+                                   "define i64 @own(i64 %x) { %f = load i64, ptr @gain  %r = mul "
+                                   "i64 %x, %f  ret i64 %r }\n");
+        if (run == CHANGED_BEFORE)
+            *(uint64_t *)address_in(base, "gain") = 6;
+        em_llvm_module *query =
+            add(llvm, false, "%s",
+                "declare i64 @own(i64)\n"
+                "define internal i64 @query(i64 %x) { %a = call i64 @own(i64 %x)  %b = add i64 %a, "
+                "1  ret i64 %b }\n"
+                "define internal i64 @rare(i64 %x) { %r = udiv i64 100, %x  ret i64 %r }\n");
+        if (run == TRAINING)
+            heat(llvm, query);
+        if (run == CHANGED_AFTER) {
+            CHECK_EQ(tier_of(llvm, "query"), 1);
+            *(uint64_t *)address_in(base, "gain") = 6;
+        }
+        CHECK_EQ(function_in(query, "query")(10), run == TRAINING ? 51 : 61);
+        if (run != TRAINING) /* so that it files no better code for the next */
+            CHECK_OK(em_method_force(method_named(llvm, "query"), 0));
+        em_llvm_destroy(llvm);
+    }
+}
+
 static void a_profile_finds_its_query_by_content(void)
 {
     em_llvm *llvm = start(false, 3);
@@ -123,6 +198,8 @@ int main(void)
     char scratch[] = "/tmp/em-repeats-XXXXXX";
     CHECK(mkdtemp(scratch) && chdir(scratch) == 0);
     a_repeated_query_comes_from_the_cache();
+    cached_code_gives_way_to_a_static_that_the_host_changes();
+    a_loop_entry_comes_from_the_cache();
     a_profile_finds_its_query_by_content();
 
     glob_t files;
