@@ -62,7 +62,8 @@ static em_job *heat_decide_locked(emi_method *method, emi_gauge *gauge, uint32_t
     }
     em_job *job = emi_job_find_locked(method, gauge->site, tier, EM_MAX_TIERS);
     em_decision decision = heat_ask_locked(method, gauge, tier, job);
-    if ((last_word || gauge->was_hot) && isfinite(decision.wait))
+    /* Once the method itself has that tier, a pass through its loop is most likely a burst. */
+    if ((last_word || (gauge->was_hot && method->tier < tier)) && isfinite(decision.wait))
         decision.wait = 0;
     gauge->was_hot = false;
     if (!job && decision.wait > 0) {

@@ -58,7 +58,9 @@ static void begin(const char *settings, bool with_profile)
         CHECK_OK(em_backedge_create(counts, run.method,
                                     &(em_backedge_desc){sizeof(em_backedge_desc), loops, 2},
                                     &run.profile));
-    em_manager_poll(run.manager, SIZE_MAX);
+    if (with_profile) /* with ticks, a hot loop makes its method hot, and that job is left waiting
+                       */
+        em_manager_poll(run.manager, SIZE_MAX);
 }
 
 static void end(void)
@@ -127,6 +129,19 @@ Test(restore, a_loop_that_was_still_waiting_is_restored_too)
     end();
 }
 
+Test(restore, a_loop_is_not_hurried_once_its_method_has_code)
+{
+    begin("sync=on", true);
+    loop(LOOP, LONG);
+    call();
+    end();
+    begin("sync=on", true);
+    cr_assert_not_null(em_method_entry(run.method));
+    cr_assert_eq(loop(LOOP, 10), 10);
+    cr_assert_lt(loop(LOOP, LONG), 10 * THRESHOLD);
+    end();
+}
+
 Test(restore, a_ticked_loop_is_compiled_at_its_first_trip)
 {
     begin("sync=on", false);
@@ -184,6 +199,7 @@ Test(restore, a_method_that_is_called_in_code_without_probes_never_starts_cold)
         unsigned ahead = 0;
         for (int i = 0; i <= 40; i++) {
             begin("sync=on", with_profile);
+            em_manager_poll(run.manager, SIZE_MAX);
             ahead += run.compiles;
             unsigned waited = em_method_entry(run.method) ? 0
                               : with_profile              ? call()
