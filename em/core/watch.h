@@ -4,6 +4,7 @@
 #define EMI_EM_CORE_WATCH_H
 
 #include "collectors/bare.h"
+#include "collectors/divergence.h"
 #include "em/core/method.h"
 
 enum { EMI_CAUSE_BYTES = sizeof((em_history){0}.reason) };
@@ -85,6 +86,8 @@ typedef struct emi_drift {
     uint64_t half_ns, half_samples;  /* its length then */
     double loss;                     /* of the latest change, which took so long to confirm: */
     uint64_t trial_ns;
+    emi_divergence change;
+    bool unnamed; /* `cause` is still to get the host's name for a value, so recompiles wait */
     char cause[EMI_CAUSE_BYTES];
 } emi_drift;
 

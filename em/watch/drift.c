@@ -1,6 +1,7 @@
 #include "em/watch/drift.h"
 #include "collectors/divergence.h"
 #include "collectors/windows.h"
+#include "em/notice.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -20,31 +21,23 @@ double emi_drift_memory(const emi_watch *watch, uint64_t samples)
     return fmax(1 - (double)samples / remembered_samples, 0);
 }
 
-/* The host's own names would need a callback, which cannot run under the lock. */
-static void drift_name_value_locked(em_manager *manager, const emi_divergence *change, char *name,
-                                    size_t capacity)
+/* `name` is the host's for the value that changed, or NULL. */
+static void drift_describe(emi_drift *drift, const char *name)
 {
-    const void *address = (const void *)(uintptr_t)change->value;
-    const emi_method *method =
-        change->kind == EM_VALUE_TARGET ? emi_method_find_locked(manager, address) : NULL;
-    if (method)
-        snprintf(name, capacity, "%s", method->name);
-    else if (change->kind == EM_VALUE_INTEGER)
-        snprintf(name, capacity, "%" PRId64, (int64_t)change->value);
-    else
-        snprintf(name, capacity, "%#" PRIx64, change->value);
-}
-
-static void drift_describe_locked(emi_watch *watch, const emi_divergence *change)
-{
+    const emi_divergence *change = &drift->change;
     char value[20], what[40] = "looping";
     if (change->choice == EMI_CHOICE_EDGE)
         snprintf(what, sizeof what, "edge %" PRIu32, change->key);
     if (change->choice == EMI_CHOICE_VALUE) {
-        drift_name_value_locked(emi_manager_of(watch->method), change, value, sizeof value);
+        if (name)
+            snprintf(value, sizeof value, "%.19s", name);
+        else if (change->kind == EM_VALUE_INTEGER)
+            snprintf(value, sizeof value, "%" PRId64, (int64_t)change->value);
+        else
+            snprintf(value, sizeof value, "%#" PRIx64, change->value);
         snprintf(what, sizeof what, "%s at site %" PRIu32, value, change->key);
     }
-    snprintf(watch->drift.cause, sizeof watch->drift.cause, "%s went from %hhu%% to %hhu%%", what,
+    snprintf(drift->cause, sizeof drift->cause, "%s went from %hhu%% to %hhu%%", what,
              (uint8_t)lround(100 * change->share_before), (uint8_t)lround(100 * change->share_now));
 }
 
@@ -58,7 +51,28 @@ static void drift_change_locked(emi_watch *watch, em_snapshot *profile,
     drift->changes++;
     drift->level++;
     drift->false_alarms = 0;
-    drift_describe_locked(watch, change);
+    drift->change = *change;
+    drift->unnamed = change->choice == EMI_CHOICE_VALUE && change->kind != EM_VALUE_INTEGER &&
+                     emi_manager_of(watch->method)->host.name_value && watch->active;
+    drift_describe(drift, NULL);
+}
+
+/* The method may be unloaded, or change again, while the host is being asked. */
+void emi_drift_name_locked(emi_watch *watch)
+{
+    em_manager *manager = emi_manager_of(watch->method);
+    const void *handle = watch->method->base.handle;
+    emi_divergence change = watch->drift.change;
+    char name[EMI_CAUSE_BYTES] = "";
+    watch->drift.unnamed = false;
+    emi_unlock(manager);
+    bool named = manager->host.name_value(manager->host.context, change.kind, change.value, name,
+                                          sizeof name);
+    emi_lock(manager);
+    const emi_method *method = emi_method_find_locked(manager, handle);
+    watch = method && method->tiering ? method->tiering->watch : NULL;
+    if (named && watch && watch->drift.changes && watch->drift.change.value == change.value)
+        drift_describe(&watch->drift, name);
 }
 
 /* No loss if the setting has turned drift off. */

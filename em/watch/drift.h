@@ -17,6 +17,9 @@ double emi_drift_memory(const emi_watch *watch, uint64_t samples);
 void emi_drift_observe_locked(emi_watch *watch, const em_snapshot *window, uint64_t samples,
                               uint64_t now_ns);
 
+/* Asks the host to name the value of a change that is `unnamed`. Releases the lock. */
+void emi_drift_name_locked(emi_watch *watch);
+
 /* Starts a trial, unless one is under way. */
 void emi_drift_suspect_locked(emi_watch *watch, uint64_t now_ns);
 

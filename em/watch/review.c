@@ -4,6 +4,7 @@
 #include "em/core/time.h"
 #include "em/notice.h"
 #include "em/watch/bursts.h"
+#include "em/watch/drift.h"
 #include "em/watch/estimate.h"
 #include "em/watch/recompile.h"
 #include "em/watch/window.h"
@@ -125,7 +126,7 @@ static bool review_method_locked(emi_watcher *watcher, emi_watch *watch, uint64_
     for (emi_watched_code *code = watch->codes; code; code = code->next) {
         if (closed && code->has_polls && !code->passes)
             emi_recompile_judge_guards_locked(code, now_ns);
-        if (code->ran && code->has_polls && !code->left)
+        if (code->ran && code->has_polls && !code->left && !watch->drift.unnamed)
             emi_recompile_review_locked(code, watch->time_share * elapsed_ns, now_ns);
     }
     emi_bursts_pace_locked(watch, (double)passes * 1e9 / elapsed_ns);
@@ -160,6 +161,8 @@ void emi_review_locked(emi_watcher *watcher, uint64_t now_ns)
             DL_APPEND(manager->active_watches, watch);
         else
             review_rest_locked(watch);
+        if (watch->drift.unnamed)
+            emi_drift_name_locked(watch);
         emi_give_way_locked(manager, &stint);
     }
 }

@@ -77,6 +77,18 @@ Test(watch, each_kind_of_change_is_caught_once_within_a_second_and_named)
     }
 }
 
+Test(watch, the_host_names_a_new_target)
+{
+    start_host("", 1);
+    host.kind = EM_VALUE_TARGET;
+    function *f = add_function("f", usual);
+    run(f, call, 300);
+    f->does.value = 7;
+    run(f, call, 1000);
+    cr_assert_str_eq(last_reason(f), "target7 at site 0 went from 0% to 100%");
+    stop_host();
+}
+
 Test(watch, a_change_that_does_not_last_is_ignored)
 {
     function *f = warm_up("drift.trial=400ms", 1, (behaviour){0.9, 1, 10, 0}, false);

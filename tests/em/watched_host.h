@@ -51,6 +51,7 @@ typedef struct watched_host {
     em_collector *edges, *values;
     uint64_t now_ns, random, compile_ns;
     bool guards, without_polls, failing;
+    em_value_kind kind;
     int live_code;
     function functions[2];
 } watched_host;
@@ -121,6 +122,15 @@ static inline uint64_t read_clock(void *context)
     return host.now_ns;
 }
 
+static inline bool name_value(void *context, em_value_kind kind, uint64_t value, char *name,
+                              size_t capacity)
+{
+    (void)context, (void)kind;
+    em_stats stats = {.size = sizeof stats};
+    CHECK_OK(em_manager_stats(host.manager, &stats)); /* no lock is held */
+    return snprintf(name, capacity, "target%" PRIu64, value) > 0;
+}
+
 static inline void start_host(const char *settings, uint64_t seed)
 {
     host = (watched_host){.random = seed};
@@ -128,7 +138,8 @@ static inline void start_host(const char *settings, uint64_t seed)
     em_host desc = {.allocator = &host.allocator.hook,
                     .size = sizeof desc,
                     .settings = settings,
-                    .now_ns = read_clock};
+                    .now_ns = read_clock,
+                    .name_value = name_value};
     em_collector_desc edges = {.size = sizeof edges, .type = EM_PROFILE_EDGE};
     em_collector_desc values = {.size = sizeof values, .type = EM_PROFILE_VALUE};
     edges.entry_threshold = 1000; /* so that the first compile comes at a known point */
@@ -159,7 +170,7 @@ static inline function *add_function(const char *name, behaviour does)
     em_method_desc desc = {.size = sizeof desc, .handle = f, .name = name};
     em_edge_desc edges = {sizeof edges,    .count = EDGES, .site_keys = &loop,
                           .site_count = 1, .edges = graph, .block_count = BLOCKS};
-    em_value_desc values = {sizeof values, .count = 1};
+    em_value_desc values = {sizeof values, .count = 1, .kind = host.kind};
     f->does = does;
     CHECK_OK(em_method_register(host.manager, &desc, &f->method));
     CHECK_OK(em_edge_create(host.edges, f->method, &edges, &f->edges));
