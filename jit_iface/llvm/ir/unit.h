@@ -10,8 +10,7 @@ typedef struct emi_declaration {
     emi_routine *routine; /* that was inlined, or whose site it is */
     uint32_t copy, block; /* where it is; for a loop's poll, `block` is the loop's number */
     uint32_t site;
-    double share; /* of the block's executions that make the call, or that should miss the guard;
-                   * for the poll at an entry, the work of a call */
+    double share; /* of the block's executions that make the call, or that should miss the guard */
 } emi_declaration;
 
 /* A function that the unit compiles. */

@@ -48,11 +48,15 @@ void *emi_llvm_wait(emi_routine *routine)
     return routine->stub;
 }
 
-/* One store, whatever its alignment. */
+void emi_patch(uint8_t *operand, int32_t value)
+{
+    __asm__ volatile("movl %1, (%0)" : : "r"(operand), "r"(value) : "memory");
+}
+
 static void aim(uint8_t *displacement, const void *target)
 {
-    int32_t distance = (int32_t)((intptr_t)target - (intptr_t)(displacement + sizeof distance));
-    __asm__ volatile("movl %1, (%0)" : : "r"(displacement), "r"(distance) : "memory");
+    emi_patch(displacement,
+              (int32_t)((intptr_t)target - (intptr_t)(displacement + sizeof(int32_t))));
 }
 
 static uint8_t *put(uint8_t *at, const char *opcode, uintptr_t operand)

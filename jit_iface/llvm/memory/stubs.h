@@ -39,6 +39,9 @@ void emi_routine_link_call_locked(emi_routine *callee, emi_allocation *caller,
 /* Frees a unit of optimised code that no thread can run, and that has left the code map. */
 void emi_code_free_locked(em_llvm_module *module, emi_allocation *code);
 
+/* Changes a 4-byte operand with one store, whatever its alignment. */
+void emi_patch(uint8_t *operand, int32_t value);
+
 /* Writes code for a function's entry to jump to, with r10 and r11 free. It keeps the arguments
  * while it calls `choose`, and then jumps to where that says. */
 enum { EMI_DETOUR_BYTES = 34 };

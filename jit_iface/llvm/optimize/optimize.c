@@ -276,7 +276,7 @@ uint32_t emi_emit_optimized(emi_unit *unit, em_job *job)
         root.frame = emi_find_frame_objects(unit->compiler, body, loop);
     copy_body(&tier, &root, function, loop);
     uint32_t added = inline_calls(&tier);
-    emi_add_polls(&root.copy, body, root.outline->counts, loop);
+    emi_poll_loops(&root.copy, body, root.outline->counts, loop);
     if (loop)
         emi_loop_entry_finish(&tier.entry);
     return root.outline->size + added;

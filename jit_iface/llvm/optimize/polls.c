@@ -278,22 +278,11 @@ static void emit_poll(poller *self, uint32_t number)
     emi_emit_exit(&self->exits, loop, values, destination);
 }
 
-static double work_of_call(const emi_body *body, const double *counts)
-{
-    static const double most = 1e9;
-    double work = 0;
-    for (uint32_t b = 0; b < body->graph.count; b++)
-        work += counts[b] * body->facts[b].size;
-    return fmin(work / fmax(counts[0], 1), most);
-}
-
-void emi_add_polls(emi_copy *copy, const emi_body *body, const double *counts,
-                   const emi_loop *start)
+void emi_poll_loops(emi_copy *copy, const emi_body *body, const double *counts,
+                    const emi_loop *start)
 {
     emi_compiler *compiler = copy->compiler;
     const emi_options *options = &compiler->engine->options;
-    if (options->polls)
-        emi_emit_entry_poll(copy->unit, work_of_call(body, counts));
     if (!body->loops.count || !options->osr || !options->polls || (start && !start->movable))
         return;
     poller self = {.copy = copy,

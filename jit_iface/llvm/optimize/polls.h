@@ -1,4 +1,4 @@
-/* Polls in optimised code: at its entry, and in loops, where a running frame can leave it.
+/* Polls in the loops of optimised code, at which a running frame can leave it.
  *
  * A frame counts its loops' iterations down in a register, and calls emi_poll_loop() after each
  * couple of thousand. That costs a subtraction and a branch, and the loop gains an exit. So a loop
@@ -10,7 +10,7 @@
 
 /* Adds polls to the finished copy of a unit's last product, once its calls have been chosen for
  * inlining. `counts` are by block, and `start` is NULL unless the copy is a loop entry. */
-void emi_add_polls(emi_copy *copy, const emi_body *body, const double *counts,
-                   const emi_loop *start);
+void emi_poll_loops(emi_copy *copy, const emi_body *body, const double *counts,
+                    const emi_loop *start);
 
 #endif

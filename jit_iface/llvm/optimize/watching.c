@@ -2,7 +2,7 @@
 
 #include "base/arith.h"
 #include "jit_iface/llvm/ir/running.h"
-#include "jit_iface/llvm/watch/probes.h"
+#include "jit_iface/llvm/watch/entry_poll.h"
 
 #include <em/watch.h>
 
@@ -94,24 +94,21 @@ static bool can_poll_entry(const emi_product *product)
            (convention == LLVMCCallConv || convention == LLVMFastCallConv);
 }
 
-void emi_emit_entry_poll(emi_unit *unit, double work)
-{
-    emi_product *product = emi_unit_last_product(unit);
-    if (!can_poll_entry(product))
-        return;
-    LLVMSetPrologueData(product->function, LLVMConstStringInContext2(unit->compiler->context,
-                                                                     (const char *)emi_entry_poll,
-                                                                     sizeof emi_entry_poll, true));
-    declare(unit, product,
-            (emi_declaration){EMI_POLL, product->routine, .site = EM_SITE_NONE, .share = work});
-}
-
 void emi_watching_prepare(emi_unit *unit)
 {
+    const emi_compiler *compiler = unit->compiler;
+    LLVMValueRef prefix = LLVMConstNull(LLVMArrayType2(compiler->i8, EMI_PREFIX_BYTES));
+    LLVMValueRef poll = LLVMConstStringInContext2(
+        compiler->context, (const char *)emi_entry_poll_code, EMI_ENTRY_POLL_BYTES, true);
     emi_mark_running(unit);
-    LLVMValueRef prefix = LLVMConstNull(LLVMArrayType2(unit->compiler->i8, EMI_PREFIX_BYTES));
-    for (uint32_t i = 0; i < unit->products.count; i++)
-        LLVMSetPrefixData(unit->products.items[i].function, prefix);
+    for (uint32_t i = 0; i < unit->products.count; i++) {
+        emi_product *product = &unit->products.items[i];
+        LLVMSetPrefixData(product->function, prefix);
+        if (!compiler->engine->options.polls || !can_poll_entry(product))
+            continue;
+        LLVMSetPrologueData(product->function, poll);
+        declare(unit, product, (emi_declaration){EMI_POLL, product->routine, .site = EM_SITE_NONE});
+    }
 }
 
 /* ---- Once it is linked ---- */
@@ -135,7 +132,7 @@ static void link_product(emi_unit *unit, const emi_product *product)
         version->probes[i].loop = each->block;
         version->polls_at_start |= each->kind == EMI_POLL && each->site == product->site;
         if (is_entry_poll(each))
-            emi_entry_poll_link_locked(version, each->share);
+            emi_entry_poll_link_locked(version);
     }
     emi_engine_unlock(module->engine);
 }
@@ -154,6 +151,7 @@ void *emi_watching_begin(const emi_product *product, em_job *job)
         emi_probe *probe = &version->probes[i];
         uint32_t copy = each->copy ? version->probes[each->copy - 1].copy : EM_COPY_ROOT;
         if (each->kind == EMI_INLINED_COPY) {
+            emi_entry_poll_expect_few_calls(each->routine);
             probe->copy =
                 em_job_inlined(job, copy, each->block, each->routine->method, each->share);
             continue;

@@ -18,9 +18,6 @@ uint32_t emi_declare_inlined(emi_unit *unit, uint32_t caller, uint32_t block, em
 void emi_emit_miss(emi_unit *unit, emi_declaration guard);
 LLVMValueRef emi_emit_loop_poll(emi_unit *unit, const emi_body *body, uint32_t loop);
 
-/* Gives the product a poll at its entry, if it can have one; `work` is as in watch/probes.h. */
-void emi_emit_entry_poll(emi_unit *unit, double work);
-
 /* Counts the call of the region at `root`, which has just been emitted, as a miss. */
 void emi_emit_region_miss(emi_copy *copy, uint32_t inlined, const emi_body *body, uint32_t root);
 

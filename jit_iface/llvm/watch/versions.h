@@ -24,9 +24,8 @@ typedef struct emi_version {
     emi_routine *routine;
     uint8_t *code;
     emi_probe *probes;
-    em_counter *entry_poll; /* or NULL */
-    uint8_t *slow_path;     /* of that poll */
-    bool polls_at_start;    /* of a loop entry: its own loop has a poll */
+    struct emi_entry_poll *entry_poll; /* or NULL */
+    bool polls_at_start;               /* of a loop entry: its own loop has a poll */
 
     atomic_bool retired;               /* it was replaced or invalidated */
     _Atomic uint32_t holders;          /* of a loop entry: the frames in it, and its loop's state */

@@ -1,0 +1,130 @@
+#include "jit_iface/llvm/watch/entry_poll.h"
+
+#include "base/os.h"
+#include "jit_iface/llvm/memory/stubs.h"
+
+#include <em/watch.h>
+
+#include <string.h>
+
+enum {
+    PERIOD = 1 << 15, /* of the countdown, on average */
+    FEWEST_CALLS = 4, /* that one slow path stands for, and the most: */
+    MOST_CALLS = 1024,
+    WANTED_GAP_NS = 500000, /* between a function's slow paths */
+    MEASURING_NS = 10000000
+};
+
+/* Threads race on the atomic fields, which at worst gives a poor step until the next measurement.
+ */
+typedef struct emi_entry_poll {
+    const emi_version *version;
+    em_counter *counter;
+    uint8_t *slow_path;
+    _Atomic uint32_t calls;
+    _Atomic em_lane lane; /* in which the rate of calls is being measured, */
+    _Atomic uint64_t since_ns, since_count;
+} emi_entry_poll;
+
+static _Thread_local int32_t countdown __attribute__((tls_model("initial-exec"))) = PERIOD / 2;
+
+enum { COUNTDOWN_AT = 4, STEP_AT = 8, SLOW_AT = 14 };
+const uint8_t emi_entry_poll_code[EMI_ENTRY_POLL_BYTES] = {
+    0x64, 0x81, 0x2c, 0x25, 0, 0, 0, 0, 0, 0, 0, 0, /* sub dword fs:[countdown], step */
+    0x0f, 0x88, 0,    0,    0, 0};                  /* js slow */
+
+/* The next period is a hash of the count, so that it cannot fall into step with the program. */
+enum { POLL_AT = 2, LANE_AT = 15, REFILL_AT = 42, CALLS_AT = 49, BACK_AT = 65 };
+static const uint8_t slow_path[] = {
+    0x49, 0xbb, 0,    0,    0,    0,    0,    0, 0, 0, /* mov r11, poll */
+    0x64, 0x4c, 0x03, 0x1c, 0x25, 0,    0,    0, 0,    /* add r11, fs:[lane] */
+    0x45, 0x69, 0x13, 0xb1, 0x79, 0x37, 0x9e,          /* imul r10d, [r11], 0x9e3779b1 */
+    0x41, 0xc1, 0xea, 0x11,                            /* shr r10d, 17 */
+    0x41, 0x81, 0xc2, 0x00, 0x40, 0,    0,             /* add r10d, PERIOD / 2 */
+    0x64, 0x44, 0x01, 0x14, 0x25, 0,    0,    0, 0,    /* add fs:[countdown], r10d */
+    0x49, 0x81, 0x03, 0,    0,    0,    0,             /* add qword [r11], calls */
+    0x4d, 0x8b, 0x13,                                  /* mov r10, [r11] */
+    0x4d, 0x3b, 0x93, 0x00, 0x78, 0,    0,             /* cmp r10, [r11 + EM_LIMIT_OFFSET] */
+    0x0f, 0x82, 0,    0,    0,    0};                  /* jb back; a detour follows */
+_Static_assert(PERIOD == 1 << (32 - 17) && EM_LIMIT_OFFSET == 0x7800, "as in the code above");
+
+/* Each operand lies within an aligned 16 bytes, so it may change while it runs; see stubs.h. */
+static void set_calls(emi_entry_poll *poll, uint32_t calls)
+{
+    if (atomic_exchange(&poll->calls, calls) == calls)
+        return;
+    emi_patch(poll->slow_path + CALLS_AT, (int32_t)calls);
+    emi_patch(poll->version->code + STEP_AT, (int32_t)(PERIOD / calls));
+}
+
+static void adapt_step(emi_entry_poll *poll, em_lane lane)
+{
+    uint64_t now_ns = emi_now_ns(), passed_ns = now_ns - poll->since_ns;
+    uint64_t count =
+        __atomic_load_n((em_counter *)((char *)poll->counter + lane), __ATOMIC_RELAXED);
+    bool same_lane = lane == poll->lane && poll->since_ns;
+    if (passed_ns < (same_lane ? MEASURING_NS : 4 * (uint64_t)MEASURING_NS))
+        return;
+    double wanted = (double)(count - poll->since_count) * WANTED_GAP_NS / (double)passed_ns;
+    uint32_t calls = poll->calls;
+    while (same_lane && calls < MOST_CALLS && calls < wanted)
+        calls *= 2;
+    while (same_lane && calls > FEWEST_CALLS && calls > 4 * wanted)
+        calls /= 2;
+    set_calls(poll, calls);
+    poll->lane = lane;
+    poll->since_count = count;
+    poll->since_ns = now_ns;
+}
+
+/* The thread may have counted in the shared lane, if it has not run tier 0 yet. */
+static void *entry_poll_tripped(void *context)
+{
+    emi_entry_poll *poll = context;
+    emi_routine *routine = poll->version->routine;
+    em_lane lane = em_lane_current();
+    uintptr_t action = (uintptr_t)em_counter_trip(poll->counter, lane);
+    if (!emi_module_of(routine)->engine->options.verify)
+        adapt_step(poll, lane);
+    void *probed = atomic_load(&routine->probed_code);
+    if (action == EM_POLL_BURST && probed && emi_frames_may_move(routine))
+        return probed;
+    if (action == EM_POLL_BURST && !probed && !atomic_exchange(&routine->wants_probed, true))
+        emi_upkeep_post(routine); /* the code came from the cache */
+    return poll->version->code + EMI_ENTRY_POLL_BYTES;
+}
+
+void emi_entry_poll_link_locked(emi_version *version)
+{
+    enum { USUAL_CALLS = 32 };
+    em_llvm_module *module = emi_module_of(version->routine);
+    emi_entry_poll *poll = version->entry_poll = emi_take(&module->pool, emi_entry_poll, 1);
+    uint8_t *back = version->code + EMI_ENTRY_POLL_BYTES;
+    uint8_t *slow = emi_code_take_locked(module, EMI_BASELINE, sizeof slow_path + EMI_DETOUR_BYTES,
+                                         EMI_STUB_BYTES);
+    *poll = (emi_entry_poll){.version = version, .slow_path = slow};
+    emi_detour_write(mempcpy(slow, slow_path, sizeof slow_path), entry_poll_tripped, poll);
+    /* Volatile, or GCC loads only half of the offset, in a form that the linker refuses. */
+    volatile intptr_t offset = (intptr_t)&countdown - (intptr_t)__builtin_thread_pointer();
+    emi_patch(slow + LANE_AT, (int32_t)em_lane_word_offset());
+    emi_patch(slow + REFILL_AT, (int32_t)offset);
+    emi_patch(slow + BACK_AT, (int32_t)(back - (slow + sizeof slow_path)));
+    emi_patch(version->code + COUNTDOWN_AT, (int32_t)offset);
+    emi_patch(version->code + SLOW_AT, (int32_t)(slow - back));
+    set_calls(poll, module->engine->options.verify ? FEWEST_CALLS : USUAL_CALLS);
+}
+
+void emi_entry_poll_begin(emi_version *version, em_counter *counter)
+{
+    version->entry_poll->counter = counter;
+    memcpy(version->entry_poll->slow_path + POLL_AT, (const void *)&counter, sizeof counter);
+}
+
+void emi_entry_poll_expect_few_calls(const emi_routine *routine)
+{
+    em_llvm *engine = emi_module_of(routine)->engine;
+    emi_engine_lock(engine, NULL);
+    if (routine->version && routine->version->entry_poll)
+        set_calls(routine->version->entry_poll, FEWEST_CALLS);
+    emi_engine_unlock(engine);
+}
