@@ -9,7 +9,7 @@
 
 enum {
     PERIOD = 1 << 15, /* of the countdown, on average */
-    FEWEST_CALLS = 4, /* that one slow path stands for, and the most: */
+    FEWEST_CALLS = 1, /* that one slow path stands for, and the most: */
     MOST_CALLS = 1024,
     WANTED_GAP_NS = 500000, /* between a function's slow paths */
     MEASURING_NS = 10000000
@@ -26,27 +26,28 @@ typedef struct emi_entry_poll {
     _Atomic uint64_t since_ns, since_count;
 } emi_entry_poll;
 
-static _Thread_local int32_t countdown __attribute__((tls_model("initial-exec"))) = PERIOD / 2;
+static _Thread_local int32_t countdown __attribute__((tls_model("initial-exec"))) = PERIOD;
 
 enum { COUNTDOWN_AT = 4, STEP_AT = 8, SLOW_AT = 14 };
 const uint8_t emi_entry_poll_code[EMI_ENTRY_POLL_BYTES] = {
     0x64, 0x81, 0x2c, 0x25, 0, 0, 0, 0, 0, 0, 0, 0, /* sub dword fs:[countdown], step */
     0x0f, 0x88, 0,    0,    0, 0};                  /* js slow */
 
-/* The next period is a hash of the count, so that it cannot fall into step with the program. */
-enum { POLL_AT = 2, LANE_AT = 15, REFILL_AT = 42, CALLS_AT = 49, BACK_AT = 65 };
+/* The next period is a hash of the count, so that it cannot fall into step with the program. It may
+ * be very short, or the call that follows a burst's start would never be counted. */
+enum { POLL_AT = 2, LANE_AT = 15, CALLS_AT = 22, REFILL_AT = 42, BACK_AT = 60 };
 static const uint8_t slow_path[] = {
     0x49, 0xbb, 0,    0,    0,    0,    0,    0, 0, 0, /* mov r11, poll */
     0x64, 0x4c, 0x03, 0x1c, 0x25, 0,    0,    0, 0,    /* add r11, fs:[lane] */
+    0x49, 0x81, 0x03, 0,    0,    0,    0,             /* again: add qword [r11], calls */
     0x45, 0x69, 0x13, 0xb1, 0x79, 0x37, 0x9e,          /* imul r10d, [r11], 0x9e3779b1 */
-    0x41, 0xc1, 0xea, 0x11,                            /* shr r10d, 17 */
-    0x41, 0x81, 0xc2, 0x00, 0x40, 0,    0,             /* add r10d, PERIOD / 2 */
+    0x41, 0xc1, 0xea, 0x10,                            /* shr r10d, 16 */
     0x64, 0x44, 0x01, 0x14, 0x25, 0,    0,    0, 0,    /* add fs:[countdown], r10d */
-    0x49, 0x81, 0x03, 0,    0,    0,    0,             /* add qword [r11], calls */
+    0x78, 0xe3,                                        /* js again */
     0x4d, 0x8b, 0x13,                                  /* mov r10, [r11] */
     0x4d, 0x3b, 0x93, 0x00, 0x78, 0,    0,             /* cmp r10, [r11 + EM_LIMIT_OFFSET] */
     0x0f, 0x82, 0,    0,    0,    0};                  /* jb back; a detour follows */
-_Static_assert(PERIOD == 1 << (32 - 17) && EM_LIMIT_OFFSET == 0x7800, "as in the code above");
+_Static_assert(2 * PERIOD == 1 << 16 && EM_LIMIT_OFFSET == 0x7800, "as in the code above");
 
 /* Each operand lies within an aligned 16 bytes, so it may change while it runs; see stubs.h. */
 static void set_calls(emi_entry_poll *poll, uint32_t calls)
