@@ -38,6 +38,7 @@ typedef struct emi_copy_record {
     double events;            /* its share of all that the code would count */
     double calls; /* of this copy, and of its method anywhere before this was compiled */
     double calls_before;
+    double call_events; /* in one call, as `events` assumed */
 } emi_copy_record;
 
 typedef struct emi_watched_code {

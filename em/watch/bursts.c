@@ -2,6 +2,7 @@
  * fair sample of what the optimised code does. The gaps are therefore geometric. Such a gap has no
  * memory, so a limit can be withdrawn and drawn again at any time without a bias. */
 #include "em/watch/bursts.h"
+#include "em/core/state.h"
 #include "em/core/threads.h"
 
 #include <errno.h>
@@ -56,16 +57,37 @@ bool emi_bursts_are_on_locked(const em_manager *manager)
     return emi_setting_locked(manager, EMI_SET_WATCH_BUDGET) > 0 && !manager->stopped;
 }
 
+/* The share of a burst's events that it counts. An inlined callee that has polled code of its own
+ * is called there, and counts only its own bursts. */
+static double bursts_counted_share_locked(const emi_watch *watch)
+{
+    double most = 0;
+    for (const emi_watched_code *code = watch->codes; code; code = code->next) {
+        double share = code->ran && !code->left;
+        for (size_t i = 1; share > 0 && i < code->copy_count; i++) {
+            const emi_watch *callee = emi_copy_watch_locked(code, i);
+            const emi_version *own =
+                callee ? emi_best_version(callee->method->tiering, EM_SITE_NONE) : NULL;
+            if (own && own->watched && !own->watched->counts)
+                share -= code->copies[i].events;
+        }
+        most = fmax(most, share);
+    }
+    return most;
+}
+
 /* The time of one burst, over what its unit of work takes anyway. It cannot be measured, since a
  * burst has no end that libem hears of, so it is worked out from what bursts have counted. */
-static double bursts_cost_ns(const emi_watch *watch, double pass_rate)
+static double bursts_cost_ns_locked(const emi_watch *watch, double pass_rate)
 {
     static const double cold_caches_ns = 3000, event_ns = 3, assumed_slowdown = 10,
                         least_slowdown = 2;
     double unit_ns = watch->time_share * 1e9 / pass_rate;
-    return cold_caches_ns + (watch->burst_events > 0
-                                 ? fmax(watch->burst_events * event_ns, least_slowdown * unit_ns)
-                                 : assumed_slowdown * unit_ns);
+    return cold_caches_ns +
+           (watch->burst_events > 0
+                ? fmax(watch->burst_events * bursts_counted_share_locked(watch) * event_ns,
+                       least_slowdown * unit_ns)
+                : assumed_slowdown * unit_ns);
 }
 
 double emi_burst_rate_locked(const emi_watch *watch, double pass_rate)
@@ -74,10 +96,9 @@ double emi_burst_rate_locked(const emi_watch *watch, double pass_rate)
     static const double most_per_second = 1000, trial_boost = 4;
     const emi_drift *drift = &watch->drift;
     double budget = emi_setting_locked(emi_manager_of(watch->method), EMI_SET_WATCH_BUDGET);
-    if (drift->on_trial && drift->level + drift->false_alarms <= MOST_FALSE_ALARMS)
-        budget *= trial_boost;
-    double rate = budget * watch->time_share * 1e9 / bursts_cost_ns(watch, pass_rate);
-    return fmin(fmax(rate, watch->lent_rate), most_per_second);
+    bool boosted = drift->on_trial && drift->level + drift->false_alarms <= MOST_FALSE_ALARMS;
+    double rate = budget * watch->time_share * 1e9 / bursts_cost_ns_locked(watch, pass_rate);
+    return fmin((boosted ? trial_boost : 1) * fmax(rate, watch->lent_rate), most_per_second);
 }
 
 void emi_bursts_pace_locked(emi_watch *watch, double pass_rate)

@@ -99,6 +99,12 @@ void emi_drift_suspect_locked(emi_watch *watch, uint64_t now_ns)
     drift->samples = drift->half_samples = drift->half_ns = 0;
 }
 
+/* How long the trial must be before it is next judged. */
+static uint64_t drift_due_ns_locked(const emi_watch *watch)
+{
+    return emi_max(emi_drift_trial_ns_locked(watch) / 2, emi_mul_sat(watch->drift.half_ns, 2));
+}
+
 /* The events of one burst are alike, and phases come and go, so counts alone cannot tell a change
  * from chance. A change is believed if the first half of the trial foretold the whole of it far
  * better than the basis did. Until then the trial goes on, and is judged each time it has doubled.
@@ -123,7 +129,7 @@ static void drift_judge_locked(emi_watch *watch, uint64_t now_ns)
         drift->trial_ns = now_ns - drift->suspected_ns;
     } else if (!drift->half_samples || change.loss > threshold) {
         drift->first_half = recent;
-        drift->half_ns = now_ns - drift->suspected_ns;
+        drift->half_ns = drift_due_ns_locked(watch);
         drift->half_samples = drift->samples;
         return;
     } else {
@@ -148,8 +154,7 @@ void emi_drift_observe_locked(emi_watch *watch, const em_snapshot *window, uint6
     }
     drift->samples += emi_max(samples, 1);
     uint64_t due_samples = emi_max(LEAST_SAMPLES / 2, 2 * drift->half_samples);
-    uint64_t due_ns = emi_max(emi_drift_trial_ns_locked(watch) / 2, 2 * drift->half_ns);
-    if (drift->samples >= due_samples && now_ns - drift->suspected_ns >= due_ns)
+    if (drift->samples >= due_samples && now_ns - drift->suspected_ns >= drift_due_ns_locked(watch))
         drift_judge_locked(watch, now_ns);
 }
 

@@ -81,6 +81,7 @@ static double estimate_callees_locked(emi_watched_code *code, const em_snapshot 
         uint64_t entries = em_snapshot_entries(copy->shape);
         copy->scale = entries ? calls / (double)entries : 0;
         copy->events = copy->scale * emi_snapshot_events(copy->shape);
+        copy->call_events = entries ? emi_snapshot_events(copy->shape) / (double)entries : 0;
         events += copy->events;
         if (!callee || calls <= 0)
             continue;

@@ -1,4 +1,5 @@
 #include "em/watch/recompile.h"
+#include "collectors/divergence.h"
 #include "em/core/guard.h"
 #include "em/core/queue.h"
 #include "em/core/state.h"
@@ -88,6 +89,10 @@ static double recompile_relevance(const emi_watched_code *code, const emi_copy_r
             calls += code->copies[i].calls;
         }
     }
+    /* The change itself may have made its calls far longer. */
+    double entries = (double)em_snapshot_entries(callee->drift.basis);
+    double growth = emi_snapshot_events(callee->drift.basis) / fmax(entries * copy->call_events, 1);
+    events = events * fmax(growth, 1) / (1 + events * (fmax(growth, 1) - 1));
     return events * calls / fmax(callee->calls - copy->calls_before, fmax(calls, 1));
 }
 

@@ -124,6 +124,7 @@ static void link_product(emi_unit *unit, const emi_product *product)
     emi_module_lock(module, unit->pool);
     emi_version *version = emi_version_create_locked(product->routine, product->code);
     ((emi_version **)product->code)[-1] = version;
+    version->probe_count = product->declarations.count;
     version->probes = emi_take(&module->pool, emi_probe, product->declarations.count);
     if (product->site != EM_SITE_NONE && unit->products.count == 1)
         version->allocation = unit->allocation;
@@ -151,7 +152,7 @@ void *emi_watching_begin(const emi_product *product, em_job *job)
         emi_probe *probe = &version->probes[i];
         uint32_t copy = each->copy ? version->probes[each->copy - 1].copy : EM_COPY_ROOT;
         if (each->kind == EMI_INLINED_COPY) {
-            emi_entry_poll_expect_few_calls(each->routine);
+            probe->callee = each->routine;
             probe->copy =
                 em_job_inlined(job, copy, each->block, each->routine->method, each->share);
             continue;

@@ -68,7 +68,8 @@ struct emi_routine {
     /* These belong to watch/versions.c. */
     _Atomic(struct emi_loop_state *) loops; /* NULL until the body has been read */
     bool makes_tail_calls;                  /* set before `loops` */
-    struct emi_version *versions, *version; /* engine->lock; all, and that of the entry if any */
+    struct emi_version *versions;           /* engine->lock */
+    _Atomic(struct emi_version *) version;  /* of the entry, or NULL; written under that lock */
     atomic_int moved_frames;                /* that are in loop entries, if it makes tail calls */
     emi_task upkeep;                        /* compiles what polls have asked for */
     atomic_bool upkeep_posted;

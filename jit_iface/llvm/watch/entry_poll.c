@@ -8,9 +8,8 @@
 #include <string.h>
 
 enum {
-    PERIOD = 1 << 15, /* of the countdown, on average */
-    FEWEST_CALLS = 1, /* that one slow path stands for, and the most: */
-    MOST_CALLS = 1024,
+    PERIOD = 1 << 15,       /* of the countdown, on average */
+    MOST_CALLS = 1024,      /* that one slow path stands for */
     WANTED_GAP_NS = 500000, /* between a function's slow paths */
     MEASURING_NS = 10000000
 };
@@ -18,7 +17,7 @@ enum {
 /* Threads race on the atomic fields, which at worst gives a poor step until the next measurement.
  */
 typedef struct emi_entry_poll {
-    const emi_version *version;
+    emi_version *version;
     em_counter *counter;
     uint8_t *slow_path;
     _Atomic uint32_t calls;
@@ -58,24 +57,39 @@ static void set_calls(emi_entry_poll *poll, uint32_t calls)
     emi_patch(poll->version->code + STEP_AT, (int32_t)(PERIOD / calls));
 }
 
-static void adapt_step(emi_entry_poll *poll, em_lane lane)
+static void fit_step(emi_entry_poll *poll, em_lane lane, uint64_t now_ns)
 {
-    uint64_t now_ns = emi_now_ns(), passed_ns = now_ns - poll->since_ns;
+    uint64_t passed_ns = now_ns - poll->since_ns;
     uint64_t count =
         __atomic_load_n((em_counter *)((char *)poll->counter + lane), __ATOMIC_RELAXED);
     bool same_lane = lane == poll->lane && poll->since_ns;
-    if (passed_ns < (same_lane ? MEASURING_NS : 4 * (uint64_t)MEASURING_NS))
+    if (emi_module_of(poll->version->routine)->engine->options.verify ||
+        passed_ns < (same_lane ? MEASURING_NS : 4 * (uint64_t)MEASURING_NS))
         return;
     double wanted = (double)(count - poll->since_count) * WANTED_GAP_NS / (double)passed_ns;
     uint32_t calls = poll->calls;
     while (same_lane && calls < MOST_CALLS && calls < wanted)
         calls *= 2;
-    while (same_lane && calls > FEWEST_CALLS && calls > 4 * wanted)
+    while (same_lane && calls > 1 && calls > 4 * wanted)
         calls /= 2;
     set_calls(poll, calls);
     poll->lane = lane;
     poll->since_count = count;
     poll->since_ns = now_ns;
+}
+
+void emi_entry_polls_refit(emi_version *version)
+{
+    uint64_t now_ns = emi_now_ns();
+    if (now_ns - version->refitted_ns < MEASURING_NS)
+        return;
+    version->refitted_ns = now_ns;
+    for (uint32_t i = 0; i < version->probe_count; i++) {
+        const emi_routine *callee = version->probes[i].callee;
+        const emi_version *own = callee ? atomic_load(&callee->version) : NULL;
+        if (own && own->entry_poll)
+            fit_step(own->entry_poll, em_lane_current(), now_ns);
+    }
 }
 
 /* The thread may have counted in the shared lane, if it has not run tier 0 yet. */
@@ -85,8 +99,9 @@ static void *entry_poll_tripped(void *context)
     emi_routine *routine = poll->version->routine;
     em_lane lane = em_lane_current();
     uintptr_t action = (uintptr_t)em_counter_trip(poll->counter, lane);
-    if (!emi_module_of(routine)->engine->options.verify)
-        adapt_step(poll, lane);
+    fit_step(poll, lane, emi_now_ns());
+    if (action == EM_POLL_BURST)
+        emi_entry_polls_refit(poll->version);
     void *probed = atomic_load(&routine->probed_code);
     if (action == EM_POLL_BURST && probed && emi_frames_may_move(routine))
         return probed;
@@ -97,7 +112,7 @@ static void *entry_poll_tripped(void *context)
 
 void emi_entry_poll_link_locked(emi_version *version)
 {
-    enum { USUAL_CALLS = 32 };
+    enum { USUAL_CALLS = 32, STRESSED_CALLS = 2 };
     em_llvm_module *module = emi_module_of(version->routine);
     emi_entry_poll *poll = version->entry_poll = emi_take(&module->pool, emi_entry_poll, 1);
     uint8_t *back = version->code + EMI_ENTRY_POLL_BYTES;
@@ -112,20 +127,11 @@ void emi_entry_poll_link_locked(emi_version *version)
     emi_patch(slow + BACK_AT, (int32_t)(back - (slow + sizeof slow_path)));
     emi_patch(version->code + COUNTDOWN_AT, (int32_t)offset);
     emi_patch(version->code + SLOW_AT, (int32_t)(slow - back));
-    set_calls(poll, module->engine->options.verify ? FEWEST_CALLS : USUAL_CALLS);
+    set_calls(poll, module->engine->options.verify ? STRESSED_CALLS : USUAL_CALLS);
 }
 
 void emi_entry_poll_begin(emi_version *version, em_counter *counter)
 {
     version->entry_poll->counter = counter;
     memcpy(version->entry_poll->slow_path + POLL_AT, (const void *)&counter, sizeof counter);
-}
-
-void emi_entry_poll_expect_few_calls(const emi_routine *routine)
-{
-    em_llvm *engine = emi_module_of(routine)->engine;
-    emi_engine_lock(engine, NULL);
-    if (routine->version && routine->version->entry_poll)
-        set_calls(routine->version->entry_poll, FEWEST_CALLS);
-    emi_engine_unlock(engine);
 }

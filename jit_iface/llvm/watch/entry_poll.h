@@ -21,8 +21,9 @@ extern const uint8_t emi_entry_poll_code[EMI_ENTRY_POLL_BYTES];
 void emi_entry_poll_link_locked(emi_version *version);
 void emi_entry_poll_begin(emi_version *version, em_counter *counter);
 
-/* Hears that new code has inlined `routine`. Its own code may then be called only by bursts, which
- * are the only way to learn what it does. */
-void emi_entry_poll_expect_few_calls(const emi_routine *routine);
+/* Hears that `version` starts a burst, and fits the steps of the functions that it has inlined.
+ * Their own code may now be called only by such bursts, too seldom to notice that by itself. It is
+ * safe in a signal handler. */
+void emi_entry_polls_refit(emi_version *version);
 
 #endif

@@ -1,5 +1,7 @@
 #include "jit_iface/llvm/watch/probes.h"
 
+#include "jit_iface/llvm/watch/entry_poll.h"
+
 #include <em/watch.h>
 
 /* In polls. A frame that ends sooner is not worth a compile, and nor is a single burst. */
@@ -17,11 +19,12 @@ static emi_destination *probed_entry(emi_routine *routine, emi_loop_state *loop,
 
 emi_destination *emi_poll_loop(const void *code, uint32_t probe)
 {
-    const emi_version *version = emi_version_of(code);
+    emi_version *version = emi_version_of(code);
     emi_routine *routine = version->routine;
     bool retired = atomic_load(&version->retired);
     if (!retired && em_poll(version->probes[probe].counter, em_lane_current()) != EM_POLL_BURST)
         return NULL;
+    emi_entry_polls_refit(version);
     emi_loop_state *loops = atomic_load(&routine->loops);
     if (!loops) /* the code came from the cache, and its body has not been read */
         emi_upkeep_post(routine);

@@ -121,9 +121,9 @@ void emi_version_install(emi_routine *routine, uint32_t site, void *code)
     while (version && version->code != code)
         version = version->older;
     if (site == EM_SITE_NONE) {
-        if (routine->version && routine->version != version)
-            atomic_store(&routine->version->retired, true);
-        routine->version = version;
+        emi_version *old = atomic_exchange(&routine->version, version);
+        if (old && old != version)
+            atomic_store(&old->retired, true);
         if (code && !version)
             atomic_store(&routine->probed_code, code);
     } else if (site - routine->edge_count < routine->loop_count) {

@@ -11,7 +11,8 @@
 
 /* What the manager gave for one of a product's declarations. */
 typedef struct emi_probe {
-    em_counter *counter; /* of a poll or a guard */
+    em_counter *counter;       /* of a poll or a guard */
+    const emi_routine *callee; /* of an inlined copy */
     union {
         uint32_t loop; /* of a loop's poll */
         uint32_t copy; /* the manager's number for an inlined one */
@@ -24,9 +25,11 @@ typedef struct emi_version {
     emi_routine *routine;
     uint8_t *code;
     emi_probe *probes;
+    uint32_t probe_count;
     struct emi_entry_poll *entry_poll; /* or NULL */
     bool polls_at_start;               /* of a loop entry: its own loop has a poll */
 
+    _Atomic uint64_t refitted_ns;      /* see emi_entry_polls_refit() */
     atomic_bool retired;               /* it was replaced or invalidated */
     _Atomic uint32_t holders;          /* of a loop entry: the frames in it, and its loop's state */
     struct emi_allocation *allocation; /* to free once it has no holder, or NULL; upkeep takes it */
