@@ -1,7 +1,7 @@
 /* Saves profiles with known contents, by driving a real manager on a fake clock.
  *
  *     sample story|later|hostile|huge|untidy|empty FILE
- *     sample nameless|mangled|verdicts|restless|faults|held_up|callers|plan FILE
+ *     sample nameless|mangled|verdicts|restless|faults|held_up|callers|plan|slow FILE
  *     sample timed FILE MILLISECONDS
  *     sample lazy FILE CHECKSUM
  *     sample many FILE METHODS SEED
@@ -372,6 +372,15 @@ static void chase_pointers(uint64_t milliseconds)
     fail_to_promote(add_method(NULL, "idle", 3), EM_FAILURE_UNSUPPORTED, "it does not matter");
 }
 
+static void run_slow_blocks(void)
+{
+    em_method *misses = add_method(NULL, "misses", 1), *spins = add_method(NULL, "spins", 2);
+    add_loop(misses, "app.c", 10, 1, 1, 199999, 0);
+    add_loop(spins, "app.c", 20, 1, 1, 20000000, 0);
+    spend(misses, 0, 60);
+    spend(spins, 0, 40);
+}
+
 static void have_four_faults(void)
 {
     static const char *const shapes[] = {"a", "b", "c", "d", "e", "f", "g", "h"};
@@ -519,7 +528,8 @@ static bool play(const char *name)
                      {"faults", have_four_faults},
                      {"held_up", wait_behind_a_long_compile},
                      {"callers", share_a_helper},
-                     {"plan", inline_by_plan}};
+                     {"plan", inline_by_plan},
+                     {"slow", run_slow_blocks}};
     size_t i = 0;
     while (i < LENGTH(scenarios) && strcmp(scenarios[i].name, name) != 0)
         i++;

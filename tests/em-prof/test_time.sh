@@ -40,6 +40,12 @@ the_summary_opens_with_each_fault_and_its_remedy() {
         '[true,"waiting","huge"]'
 }
 
+slow_blocks_are_told_from_many_blocks() {
+    sample slow slow.emprof
+    same "$(ask '[.findings[] | .method, (.what | test("Each block takes about 100 ns"))]' summary slow.emprof)" \
+        '["misses",true,"spins",false]'
+}
+
 values_tell_of_guards_and_callers() {
     same "$(ask '[.sites[:3][] | [.method, .key]]' values callers.emprof)" '[["main",0],["apply",2],["apply",0]]'
     em-prof values callers.emprof >out
@@ -112,7 +118,7 @@ for name in time_comes_before_work a_profile_without_time_says_so \
     the_summary_opens_with_each_fault_and_its_remedy values_tell_of_guards_and_callers \
     being_inlined_is_a_reason diff_says_which_was_faster_and_where diff_tells_a_change_from_noise \
     explain_shows_what_was_inlined_and_why_not_the_rest a_drift_shows_in_values_and_explain \
-    pprof_has_time; do
+    slow_blocks_are_told_from_many_blocks pprof_has_time; do
     check "${name//_/ }" $name
 done
 finish

@@ -93,7 +93,10 @@ static void show_guards(sheet *page, const em_saved_method *method, const digest
         uint32_t key = *(const uint32_t *)ranking_at(&worst, i);
         guard_record guard;
         guard_of(totals, key, &guard);
-        SHEET_ROW(page, NUMBER(key), TEXT(em_saved_site_name(method, key)),
+        SHEET_ROW(page, NUMBER(key),
+                  em_snapshot_value(method->snapshot, key)
+                      ? TEXT(em_saved_site_name(method, key))
+                      : TONED("(a cold path, or inlined code)", TONE_DIM),
                   TEXT(guard_text(guard)));
     }
     ranking_free(&worst);

@@ -1,6 +1,7 @@
 #include "findings.h"
 
 #include "plan.h"
+#include "site_notes.h"
 #include "verdict.h"
 
 #include <math.h>
@@ -39,6 +40,13 @@ static void add(inquiry *search, const char *kind, double share, const digest *m
 static const char *portion_text(const inquiry *search, double share)
 {
     return JOINED(share_text(share), search->timed ? " of the time" : " of the counted work");
+}
+
+/* "about 5,000 times", but not "about once". */
+static const char *roughly_times(precision how, uint64_t count)
+{
+    return JOINED(how == COUNTS_ESTIMATED && count <= 2 ? "" : precision_words(how),
+                  times_text(count));
 }
 
 /* Findings about the whole run */
@@ -184,6 +192,11 @@ static const char *quoted(source_place place)
     return text ? JOINED(" (", text, ")") : "";
 }
 
+static void append_note(void *notes, const char *text)
+{
+    *(const char **)notes = JOINED(*(const char **)notes, " ", text);
+}
+
 static bool find_megamorphic(inquiry *search, const suspect *at)
 {
     static const double busy = 0.05; /* events for each block that the method ran */
@@ -196,12 +209,14 @@ static bool find_megamorphic(inquiry *search, const suspect *at)
     if (!worst || (double)worst->total < busy * (double)at->totals->work)
         return false;
     site found = site_of(at->record, at->totals, worst);
+    const char *notes = "";
+    each_site_note(search->source, &found, append_note, (void *)&notes);
     add(search, "megamorphic", at->share, at->totals,
-        formatted("%s. Its site %s%s ran %s%s and is megamorphic: the commonest value has only %s.",
+        formatted("%s. Its site %s%s ran %s and is megamorphic: the commonest value has only %s.%s",
                   at->opening, site_text(&found), quoted(place_of_site(found.name, found.file)),
-                  precision_words(at->totals->precision), times_text(found.total),
-                  share_text(share_of((double)found.top[0].count, (double)found.total))),
-        "No guard helps there, and the processor may mispredict it. Handle like values together, "
+                  roughly_times(at->totals->precision, found.total),
+                  share_text(share_of((double)found.top[0].count, (double)found.total)), notes),
+        "No one guard covers it, and the processor may mispredict it. Handle like values together, "
         "or give each kind a site of its own.");
     return true;
 }
@@ -226,21 +241,34 @@ static bool find_refused_call(inquiry *search, const suspect *at)
         JOINED(at->opening, ". Its call of the small ", short_name(worst.callee),
                place.line ? JOINED(" at ", place_text(place)) : "",
                " was not inlined: ", em_verdict_name(worst.verdict), ". That method was called ",
-               precision_words(callee.precision), times_text(callee.entries), "."),
+               roughly_times(callee.precision, callee.entries), "."),
         worst.verdict == EM_VERDICT_FORBIDDEN
             ? "Look for what keeps the compiler from inlining it, such as an attribute."
             : "Move the callee's rare paths out of it, or split the caller.");
     return true;
 }
 
+/* Its callee is NULL if the method inlined nothing. */
+static planned_call busiest_inlined(const digest *method)
+{
+    planned_call busiest = {0};
+    FOR_ROWS (rows, method, EM_SECTION_PLAN) {
+        planned_call call = planned_call_of(&rows);
+        if (call.verdict == EM_VERDICT_INLINED && call.count >= busiest.count)
+            busiest = call;
+    }
+    return busiest;
+}
+
 /* The time of a block, if that is too long for the code to account for; otherwise 0. Counts that
- * stopped early are those of tier 0, which is allowed more. */
+ * stopped early are those of tier 0, which is allowed more. Other time may be that of inlined
+ * blocks. */
 static double slow_block_ns(const suspect *at)
 {
     enum { SLOW_NS = 15, SLOW_IN_TIER_0_NS = 30, FEWEST_SAMPLES = 3 };
     const digest *totals = at->totals;
     bool partial = totals->precision == COUNTS_PARTIAL;
-    uint64_t ns = partial ? 0 : totals->time_ns;
+    uint64_t ns = partial || busiest_inlined(totals).callee ? 0 : totals->time_ns;
     FOR_ROWS (times, totals, EM_SECTION_TIME)
         if (partial && !times.row[0].number && times.row[2].number >= FEWEST_SAMPLES)
             ns = times.row[1].number;
@@ -260,8 +288,7 @@ static const char *hot_loop_text(const suspect *at, uint64_t *trips)
     source_place place = place_of_loop(at->record, loop->key);
     return JOINED(", and its hottest loop",
                   place.line ? JOINED(" at ", place_text(place), quoted(place)) : "",
-                  " went round ", precision_words(at->totals->precision), times_text(*trips),
-                  " a call");
+                  " went round ", roughly_times(at->totals->precision, *trips), " a call");
 }
 
 static void find_hot_spot(inquiry *search, const suspect *at)
@@ -269,10 +296,14 @@ static void find_hot_spot(inquiry *search, const suspect *at)
     enum { LONG_LOOP = 1000, MANY_CALLS = 1000, SMALL = 200 };
     const digest *totals = at->totals;
     double block_ns = slow_block_ns(at);
+    const char *inlined = busiest_inlined(totals).callee;
     uint64_t trips;
     const char *what =
-        JOINED(at->opening, ". It was called ", precision_words(totals->precision),
-               times_text(totals->entries), hot_loop_text(at, &trips), ".",
+        JOINED(at->opening, ". It was called ", roughly_times(totals->precision, totals->entries),
+               hot_loop_text(at, &trips), ".",
+               inlined ? JOINED(" Its time includes what it inlined, of which ",
+                                short_name(inlined), " ran most often.")
+                       : "",
                block_ns > 0 ? formatted(" Each block takes about %.0f ns.", block_ns) : "");
     add(search, "hot", at->share, totals, what,
         block_ns > 0
