@@ -80,7 +80,7 @@ commands_lead_to_the_interpreter() {
 pprof_and_lcov_read_the_same_totals() {
     need go lcov
     em-prof export --format pprof -o js.pb.gz js.emprof
-    HOME=$scratch go tool pprof -top js.pb.gz >out
+    HOME=$scratch go tool pprof -top -sample_index=work js.pb.gz >out
     has out "of $(ask .work summary js.emprof) total"
     em-prof export --format lcov -o js.info js.emprof
     lcov --summary js.info >out 2>&1

@@ -98,6 +98,9 @@ typedef struct site {
     site_value top[EM_MAX_VALUES]; /* only `count` are set, and a ranking may hold no more */
 } site;
 
+/* A site that is named "argument ..." sees a target or an object that is only passed on. */
+bool is_passed_pointer(const em_saved_method *method, const em_value_counts *counts);
+
 site_class site_class_of(const em_value_counts *counts);
 site site_of(const em_saved_method *method, const digest *totals, const em_value_counts *counts);
 void site_fill(site *out, const em_saved_method *method, const digest *totals,

@@ -62,7 +62,7 @@ static void put_llvm_values(text_buffer *out, const em_saved_method *method, con
     size_t count, of_kind[LENGTH(kinds)] = {0}, kinds_used = 0;
     const em_value_counts *all = em_snapshot_values(method->snapshot, &count);
     for (size_t i = 0; i < count; i++)
-        kinds_used += of_kind[all[i].kind]++ == 0;
+        kinds_used += !is_passed_pointer(method, &all[i]) && of_kind[all[i].kind]++ == 0;
     if (kinds_used)
         put_count(out, "# Value kinds:\n", kinds_used);
     for (size_t k = 0; k < LENGTH(kinds); k++) {
@@ -71,7 +71,7 @@ static void put_llvm_values(text_buffer *out, const em_saved_method *method, con
         put_count(out, "# Kind, then its sites:\n", k);
         put_count(out, "", of_kind[kinds[k]]);
         for (size_t i = 0; i < count; i++) {
-            if (all[i].kind != kinds[k])
+            if (all[i].kind != kinds[k] || is_passed_pointer(method, &all[i]))
                 continue;
             site at = site_of(method, totals, &all[i]);
             put_llvm_site(out, &at);

@@ -204,6 +204,7 @@ static bool find_megamorphic(inquiry *search, const suspect *at)
     const em_value_counts *sites = em_snapshot_values(at->record->snapshot, &count), *worst = NULL;
     for (size_t i = 0; i < count; i++)
         if (sites[i].kind != EM_VALUE_INTEGER && site_class_of(&sites[i]) == SITE_MEGA &&
+            !is_passed_pointer(at->record, &sites[i]) &&
             sites[i].total > (worst ? worst->total : 0))
             worst = &sites[i];
     if (!worst || (double)worst->total < busy * (double)at->totals->work)

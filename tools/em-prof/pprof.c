@@ -150,7 +150,7 @@ static void put_calls(pprof_writer *writer, const em_saved_method *method, const
     size_t count;
     const em_value_counts *all = em_snapshot_values(method->snapshot, &count);
     for (size_t i = 0; i < count; i++) {
-        if (all[i].kind != EM_VALUE_TARGET || !all[i].total)
+        if (all[i].kind != EM_VALUE_TARGET || !all[i].total || is_passed_pointer(method, &all[i]))
             continue;
         site at = site_of(method, totals, &all[i]);
         for (size_t k = 0; k < at.count; k++)
