@@ -239,10 +239,10 @@ static bool find_refused_call(inquiry *search, const suspect *at)
         return false;
     source_place place = {at->totals->file, worst.depth == 1 ? worst.line : 0};
     add(search, "not_inlined", fmin(at->share + share_in(search->source, &callee), 1), at->totals,
-        JOINED(at->opening, ". Its call of the small ", short_name(worst.callee),
+        JOINED(at->opening, ". Its call of ", short_name(worst.callee),
                place.line ? JOINED(" at ", place_text(place)) : "",
                " was not inlined: ", em_verdict_name(worst.verdict), ". That method was called ",
-               roughly_times(callee.precision, callee.entries), "."),
+               roughly_times(callee.precision, callee.entries), ", and does little each time."),
         worst.verdict == EM_VERDICT_FORBIDDEN
             ? "Look for what keeps the compiler from inlining it, such as an attribute."
             : "Move the callee's rare paths out of it, or split the caller.");
