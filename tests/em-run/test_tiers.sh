@@ -20,6 +20,21 @@ a_loop_that_is_entered_once_moves_up() {
     same "$(tiered --set llvm.osr=off long_loop.bc)" "main/0 main/0 79999800000"
 }
 
+an_endless_loop_bursts_and_moves_into_each_new_version() {
+    bitcode endless
+    same "$(tiered --log endless.bc 2>log)" "freed 2, right, level"
+    has log '^em: compile main tier=1 osr.* went from '
+}
+
+a_default_run_estimates_its_whole_counts_and_knows_its_time() {
+    need em-prof jq
+    bitcode lasting
+    tiered --no-code-cache --save whole.emp lasting.bc
+    em-prof export --format json whole.emp | jq -e '.methods | INDEX(.name) |
+        (.often.entries / 4e7 - 1 | fabs) < 0.05 and (.seldom.entries / 4e4 - 1 | fabs) < 0.25 and
+        .often.time_ns > 0 and .seldom.time_ns > 0'
+}
+
 cold_code_that_gets_hot_is_taken_back_in() {
     bitcode phases
     same "$(tiered --log phases.bc 2>log)" "step/1 region step/1"
@@ -99,6 +114,8 @@ a_profile_of_another_program_does_no_harm() {
 run a_hot_target_is_inlined_and_so_is_the_one_that_takes_over
 run without_the_value_profile_it_is_not
 run a_loop_that_is_entered_once_moves_up
+run an_endless_loop_bursts_and_moves_into_each_new_version
+run a_default_run_estimates_its_whole_counts_and_knows_its_time
 run cold_code_that_gets_hot_is_taken_back_in
 run a_trivial_function_is_part_of_its_caller
 run a_shared_helper_is_profiled_and_compiled_apart_for_each_call
