@@ -275,7 +275,7 @@ static void begin_product(baseline *tier, emi_unit *unit, const emi_body *body, 
                        .edges = em_profile_find(compiler->engine->edges, body->routine->method),
                        .values = em_profile_find(compiler->engine->values, body->routine->method),
                        .at_start = emi_take(unit->pool, uint32_t, body->graph.count),
-                       .exits = {&tier->copy, body, !whole}};
+                       .exits = {.copy = &tier->copy, .body = body, .in_loop_entry = !whole}};
     LLVMTypeRef type =
         whole ? LLVMGlobalGetValueType(body->graph.function) : emi_loop_entry_type(compiler, body);
     emi_copy_begin(&tier->copy, compiler, unit, &body->graph,

@@ -150,7 +150,7 @@ static bool deserves_poll(const poller *self, const emi_loop *loop, const emi_lo
     if (loop == start || trips >= (enclosed ? LONG_INNER_LOOP : LONG_OUTER_LOOP))
         return true;
     return (facts->size >= LARGE_LOOP || (!enclosed && (start || !passes_locals(loop)))) &&
-           trips >= SHORT_LOOP;
+           trips >= (double)SHORT_LOOP;
 }
 
 /* Outer loops come first. Returns whether any loop is chosen. */
@@ -290,7 +290,7 @@ void emi_poll_loops(emi_copy *copy, const emi_body *body, const double *counts,
                    .body = body,
                    .counts = counts,
                    .loops = emi_take(&compiler->scratch, loop_facts, body->graph.count),
-                   .exits = {copy, body, start != NULL}};
+                   .exits = {.copy = copy, .body = body, .in_loop_entry = start != NULL}};
     survey_loops(&self);
     if (!choose_loops(&self, start))
         return;

@@ -103,6 +103,8 @@ void emi_watching_prepare(emi_unit *unit)
     emi_mark_running(unit);
     for (uint32_t i = 0; i < unit->products.count; i++) {
         emi_product *product = &unit->products.items[i];
+        if (LLVMGetAlignment(product->function) < EMI_PREFIX_BYTES)
+            LLVMSetAlignment(product->function, EMI_PREFIX_BYTES);
         LLVMSetPrefixData(product->function, prefix);
         if (!compiler->engine->options.polls || !can_poll_entry(product))
             continue;
@@ -123,7 +125,7 @@ static void link_product(emi_unit *unit, const emi_product *product)
     em_llvm_module *module = unit->owner;
     emi_module_lock(module, unit->pool);
     emi_version *version = emi_version_create_locked(product->routine, product->code);
-    ((emi_version **)product->code)[-1] = version;
+    emi_version_publish(version);
     version->probe_count = product->declarations.count;
     version->probes = emi_take(&module->pool, emi_probe, product->declarations.count);
     if (product->site != EM_SITE_NONE && unit->products.count == 1)
@@ -166,5 +168,6 @@ void *emi_watching_begin(const emi_product *product, em_job *job)
         if (is_entry_poll(each))
             emi_entry_poll_begin(version, probe->counter);
     }
+    emi_version_publish(version);
     return product->code;
 }

@@ -18,7 +18,7 @@ enum {
  */
 typedef struct emi_entry_poll {
     emi_version *version;
-    em_counter *counter;
+    em_counter *_Atomic counter; /* set last, since only a patched jump leads a thread here */
     uint8_t *slow_path;
     _Atomic uint32_t calls;
     _Atomic em_lane lane; /* in which the rate of calls is being measured, */
@@ -66,7 +66,7 @@ static void fit_step(emi_entry_poll *poll, em_lane lane, uint64_t now_ns)
     if (emi_module_of(poll->version->routine)->engine->options.verify ||
         passed_ns < (same_lane ? MEASURING_NS : 4 * (uint64_t)MEASURING_NS))
         return;
-    double wanted = (double)(count - poll->since_count) * WANTED_GAP_NS / (double)passed_ns;
+    double wanted = (double)(count - poll->since_count) * (double)WANTED_GAP_NS / (double)passed_ns;
     uint32_t calls = poll->calls;
     while (same_lane && calls < MOST_CALLS && calls < wanted)
         calls *= 2;
@@ -96,9 +96,10 @@ void emi_entry_polls_refit(emi_version *version)
 static void *entry_poll_tripped(void *context)
 {
     emi_entry_poll *poll = context;
+    em_counter *counter = atomic_load(&poll->counter);
     emi_routine *routine = poll->version->routine;
     em_lane lane = em_lane_current();
-    uintptr_t action = (uintptr_t)em_counter_trip(poll->counter, lane);
+    uintptr_t action = (uintptr_t)em_counter_trip(counter, lane);
     fit_step(poll, lane, emi_now_ns());
     if (action == EM_POLL_BURST)
         emi_entry_polls_refit(poll->version);
@@ -132,6 +133,6 @@ void emi_entry_poll_link_locked(emi_version *version)
 
 void emi_entry_poll_begin(emi_version *version, em_counter *counter)
 {
-    version->entry_poll->counter = counter;
     memcpy(version->entry_poll->slow_path + POLL_AT, (const void *)&counter, sizeof counter);
+    atomic_store(&version->entry_poll->counter, counter);
 }

@@ -66,9 +66,16 @@ void emi_loop_set_probed_locked(emi_version *version, uint32_t loop);
 /* Hears of the manager's new code for a routine's entry or loop, and retires the old. */
 void emi_version_install(emi_routine *routine, uint32_t site, void *code);
 
+/* These two are a release and an acquire, since only a patched jump may lead a thread to the code.
+ */
+static inline void emi_version_publish(emi_version *version)
+{
+    __atomic_store_n((emi_version **)version->code - 1, version, __ATOMIC_RELEASE);
+}
+
 static inline emi_version *emi_version_of(const void *code)
 {
-    return ((emi_version *const *)code)[-1];
+    return __atomic_load_n((emi_version *const *)code - 1, __ATOMIC_ACQUIRE);
 }
 
 /* The rest is safe in a signal handler. */

@@ -13,7 +13,7 @@ __attribute__((noinline)) static void often(uint64_t value)
 __attribute__((noinline)) static void seldom(void)
 {
     for (int i = 0; i < 1000; i++)
-        sum = sum * 3 + 1;
+        sum = sum * 3 / (i | 1) + 1;
 }
 
 int main(void)
