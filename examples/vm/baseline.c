@@ -55,22 +55,45 @@ static em_status translate(body *b, uint32_t pc, profiles p, const uint8_t *hand
     return status;
 }
 
+/* Writes a way into the middle of this code. */
+static void *put_side_entry(compilation *unit, em_counter *entries, const uint8_t *target)
+{
+    uint8_t *start = here(&unit->code);
+    put_enter(&unit->code);
+    if (entries)
+        unit->failed |= em_emit_count(&unit->emitter, entries) != EM_OK;
+    aim(put_jump(&unit->code, ALWAYS), target);
+    return start;
+}
+
 void *compile_baseline(void *context, em_job *job)
 {
     (void)context;
     compilation unit;
     body root;
     profiles p;
-    if (!find_profiles(function_for(em_job_method(job)), &p) || !native_begin(&unit, &root, job))
+    function *f = function_for(em_job_method(job));
+    if (!find_profiles(f, &p) || !native_begin(&unit, &root, job))
         return NULL; /* libem will ask again later */
 
     const uint8_t *hand_over = here(&unit.cold);
     put_hand_over(&unit.cold);
     unit.failed |= em_emit_check(&unit.emitter, em_profile_entry(p.edges)) != EM_OK;
     uint8_t *first_jump = put_jump(&unit.code, ALWAYS);
-    for (uint32_t pc = 0; pc < root.f->length; pc++) {
+    for (uint32_t pc = 0; pc < f->length; pc++) {
         root.labels[pc] = here(&unit.code);
         unit.failed |= translate(&root, pc, p, hand_over) != EM_OK;
     }
-    return native_end(&root, first_jump);
+    put_return(&unit.code);
+
+    void *side_entries[MAX_LENGTH + 1] = {0};
+    side_entries[AT_ENTRY] = put_side_entry(&unit, em_profile_entry(p.edges), root.labels[0]);
+    for (uint32_t pc = 0; pc < f->length; pc++)
+        if (f->code[pc].op == OP_LOOP)
+            side_entries[pc] = put_side_entry(&unit, NULL, root.labels[pc + 1]);
+    void *code = native_end(&root, first_jump), *none = NULL;
+    if (code && atomic_compare_exchange_strong(&f->baseline, &none, code))
+        for (uint32_t pc = 0; pc <= AT_ENTRY; pc++)
+            f->baseline_at[pc] = side_entries[pc];
+    return code;
 }

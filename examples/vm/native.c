@@ -99,7 +99,6 @@ void *native_end(body *root, uint8_t *first_jump)
 {
     em_buffer *code = &root->unit->code, *cold = &root->unit->cold;
     uint32_t site = em_job_site(root->unit->job);
-    put_return(code);
     native_link(root);
     /* Code for a loop is the whole function once more, but it starts at that loop. */
     aim(first_jump, root->labels[site == EM_SITE_NONE ? 0 : site]);
@@ -118,7 +117,9 @@ void *native_end(body *root, uint8_t *first_jump)
 
 void native_discard(void *context, em_method *method, void *code)
 {
-    (void)context, (void)method;
+    (void)context;
+    if (code == function_for(method)->baseline)
+        return;
     em_code_unregister(vm.observer, code);
     em_code_unregister(vm.observer, (uint8_t *)code + AREA_BYTES);
     munmap(code, 2 * AREA_BYTES);

@@ -1,4 +1,4 @@
-/* Tier 2 has no probes, and bets that the profile holds: operators that saw only integers will see
+/* Tier 2 counts nothing, and bets that the profile holds: operators that saw only integers will see
  * no others, branches that never ran will not, and calls go where they went. A guard checks each
  * bet. When one is lost, the code tells libem, and the interpreter finishes the call. */
 #include "native.h"
@@ -10,6 +10,7 @@ typedef struct scope {
     const em_plan_node *node;
     const description *described;
     const struct scope *caller; /* NULL unless it is inlined */
+    uint32_t copy;              /* libem's number for this copy of the function */
     uint32_t pc;                /* of the instruction being translated */
     uint64_t integers;          /* a bit for each slot that is known to hold one here */
 } scope;
@@ -28,27 +29,34 @@ static bool may_bet(const scope *s)
     return em_job_may_speculate(s->body.unit->job, guard_key(s));
 }
 
-static value report_lost_bet(value *frame, uint64_t version_and_key)
+/* Now and then libem has the frame leave here for tier 1: to see whether the function still behaves
+ * as it did, or because there is better code. The next probe of a loop brings the frame back. */
+static void put_poll(compilation *unit, uint32_t site)
 {
-    em_method_invalidate(function_of(frame)->method, (uint32_t)(version_and_key >> 32),
-                         (uint32_t)version_and_key, "a guard failed");
-    return 0;
+    const uint8_t *leave = here(&unit->cold);
+    put_call(&unit->cold, vm_leave_at_poll, 0, site == EM_SITE_NONE ? AT_ENTRY : site);
+    put_return(&unit->cold);
+    unit->failed |=
+        em_emit_poll(&unit->emitter, em_job_poll(unit->job, site), REGISTER_A, leave) != EM_OK;
 }
 
-/* Deoptimises when the condition holds: the interpreter does this instruction and the rest of its
- * function, then the rest of each function that it was inlined into. */
+/* When the condition holds, counts a miss and leaves: the interpreter does this instruction and the
+ * rest of its function, then the rest of each function that it was inlined into. */
 static void put_guard(const scope *s, condition fails)
 {
-    em_buffer *cold = &s->body.unit->cold;
-    aim(put_jump(&s->body.unit->code, fails), here(cold));
-    put_call(cold, report_lost_bet, 0,
-             (uint64_t)em_job_version(s->body.unit->job) << 32 | guard_key(s));
-    put_call(cold, vm_resume, s->body.base, s->pc);
-    for (; s->caller; s = s->caller) {
-        put_store(cold, s->body.base - 1);
-        put_call(cold, vm_resume, s->caller->body.base, s->caller->pc + 1);
+    compilation *unit = s->body.unit;
+    em_emitter in_cold = unit->emitter;
+    in_cold.code = &unit->cold;
+    aim(put_jump(&unit->code, fails), here(&unit->cold));
+    em_counter *misses = em_job_guard(unit->job, EM_COPY_ROOT, EM_SITE_NONE, guard_key(s), 0);
+    unit->failed |= em_emit_check(&in_cold, misses) != EM_OK;
+    uint32_t pc = s->pc;
+    for (; s->caller; s = s->caller, pc = s->pc + 1) {
+        put_call(&unit->cold, vm_resume, s->body.base, pc);
+        put_store(&unit->cold, s->body.base - 1);
     }
-    put_return(cold);
+    put_call(&unit->cold, vm_leave_at_guard, 0, pc);
+    put_return(&unit->cold);
 }
 
 static bool never_ran(const scope *s, uint32_t edge)
@@ -98,7 +106,9 @@ static void put_inlined(const scope *s, const em_plan_node *callee, uint32_t slo
         .plan = s->plan,
         .node = callee,
         .described = plan_description(s->plan, callee->method),
-        .caller = s};
+        .caller = s,
+        .copy = em_job_inlined(s->body.unit->job, s->copy, EM_SITE_NONE, callee->method,
+                               callee->count / (s->node->count > 0 ? s->node->count : 1))};
     translate_all(&inner);
     native_link(&inner.body);
     put_store(&s->body.unit->code, slot);
@@ -140,7 +150,9 @@ static void translate(scope *s)
         return;
     if (i->op == OP_BRANCH && bet_on_branch(s, i))
         return;
-    if (i->op == OP_CALL)
+    if (i->op == OP_LOOP && !s->caller)
+        put_poll(s->body.unit, s->pc);
+    else if (i->op == OP_CALL)
         bet_on_targets(s, i);
     else
         native_plain(&s->body, s->pc, NULL);
@@ -176,8 +188,11 @@ void *compile_speculating(void *context, em_job *job)
     void *code = NULL;
     if (root.node && native_begin(&unit, &root.body, job)) {
         root.described = plan_description(&plan, em_job_method(job));
+        if (em_job_site(job) == EM_SITE_NONE)
+            put_poll(&unit, EM_SITE_NONE);
         uint8_t *first_jump = put_jump(&unit.code, ALWAYS);
         translate_all(&root);
+        put_return(&unit.code);
         code = native_end(&root.body, first_jump);
     }
     plan_free(&plan);

@@ -43,6 +43,9 @@ void vm_register_tiers(void)
         tiers[i].size = sizeof tiers[i];
         must(em_jit_register(vm.manager, &tiers[i], NULL));
     }
+    vm.running = em_manager_running(vm.manager);
+    if (!vm.running)
+        fail("%s", em_last_error());
     vm.raise_allocations = em_allocations_wanted(vm.observer);
 }
 

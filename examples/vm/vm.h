@@ -4,6 +4,8 @@
 
 #include <em/em.h>
 
+#include <stdatomic.h>
+
 /* An integer times two, or an object's address plus one. The integer 0 is false, and ends lists. */
 typedef uint64_t value;
 
@@ -48,6 +50,8 @@ typedef struct instruction {
 
 enum { MAX_NAME = 32, MAX_SLOTS = 64, MAX_LENGTH = 1000, MAX_INLINE_DEPTH = 5 };
 
+enum { AT_ENTRY = MAX_LENGTH }; /* in place of a `pc` */
+
 /* Every tier keeps a call's variables in the same frame of slots, with the function in frame[-1].
  * That is what makes it simple to change tier in the middle of a call. */
 typedef value entry_point(value *frame);
@@ -61,6 +65,10 @@ typedef struct function {
 
     em_method *method;
     em_counter *entries; /* the interpreter's */
+
+    /* The first tier 1 code is kept for good, for tier 2 to leave to. It can be entered after the
+     * probe of each loop, by `pc`, and AT_ENTRY. */
+    _Atomic(void *) baseline, baseline_at[MAX_LENGTH + 1];
 } function;
 
 typedef struct machine {
@@ -69,7 +77,8 @@ typedef struct machine {
     em_observer *observer;
     em_collector *calls, *edges, *targets;
     em_access_kind *pairs;
-    em_lane lane; /* of the one thread that runs the program */
+    em_counter *running; /* tells libem where the time goes */
+    em_lane lane;        /* of the one thread that runs the program */
     bool raise_allocations;
 } machine;
 
@@ -124,6 +133,8 @@ void vm_free_objects(void);
 /* interpret.c */
 value vm_call(value *frame, uint64_t argument_count);
 value vm_resume(value *frame, uint64_t pc);
+value vm_leave_at_poll(value *frame, uint64_t pc); /* compiled code calls these, then returns */
+value vm_leave_at_guard(value *frame, uint64_t pc);
 void vm_run(function *start);
 
 /* tiers.c */

@@ -47,26 +47,42 @@ one_long_call_climbs_at_its_loop() {
         $'compile main: baseline, at a loop\ncompile main: speculating, at a loop'
 }
 
-# Only inlined code makes a caller answer for its callee's types.
 a_guard_in_inlined_code_finishes_each_frame() {
     cat >"$scratch/inlined.vm" <<<'
         (def inner (x) (+ x 1))
         (def middle (x) (* 2 (inner x)))
         (def outer (x) (+ 100 (middle x)))
         (def main () (let (i 0) (while (< i 5000) (outer i) (set i (+ i 1)))) (print (outer 0.25)))'
-    same "$(log_of "$scratch/inlined.vm" | grep -v ^compile)" \
-        $'deoptimise outer: a guard failed\n102.5'
+    same "$(log_of "$scratch/inlined.vm" | grep -e outer: -e '^[0-9]' | tail -n 2)" \
+        $'compile outer: speculating\n102.5'
 }
 
-# The real comes too seldom for a fresh profile to see it.
-a_bet_that_keeps_losing_is_given_up() {
+a_bet_that_seldom_loses_is_kept() {
     cat >"$scratch/losing.vm" <<<'
         (def f (x) (+ x 1))
         (def main ()
           (let (i 1) (while (< i 1000000) (f (if (% i 50000) 1 0.5)) (set i (+ i 1)))))'
     log_of --set tier.filter=+name=f --report "$scratch/losing.vm" >"$scratch/log"
-    same "$(grep -c '^deoptimise f' "$scratch/log")" 3
+    fails grep '^deoptimise f' "$scratch/log"
     grep '^f: tier 2' "$scratch/log"
+}
+
+# The loop never ends, so only a frame that leaves its code can gain from the new one.
+a_running_loop_follows_a_change() {
+    cat >"$scratch/changing.vm" <<<'
+        (def up (x) (+ x 1))
+        (def down (x) (- x 1))
+        (def main ()
+          (let (i 0 f up) (while 1 (if (= i 100000) (set f down)) (f i) (set i (+ i 1)))))'
+    coproc running { exec timeout 120 "${emulator[@]}" "$BUILD/bin/example-vm" --log \
+        --set "$steady,tier.filter=+name=main" "$scratch/changing.vm" 2>&1; }
+    # shellcheck disable=SC2154 # coproc sets it
+    local process=$running_PID compiles=0 line
+    while ((compiles < 2)) && read -r line <&"${running[0]}"; do
+        [[ $line != 'compile main: speculating, at a loop' ]] || compiles=$((compiles + 1))
+    done
+    kill "$process"
+    same $compiles 2
 }
 
 every_tier_logs_accesses() {
@@ -133,8 +149,8 @@ for ((seed = 1; seed <= random_programs; seed++)); do
     check "random program $seed" random_program_agrees_with_the_interpreter $seed
 done
 for each in calls_climb_the_tiers one_long_call_climbs_at_its_loop \
-    a_guard_in_inlined_code_finishes_each_frame a_bet_that_keeps_losing_is_given_up \
-    inlining_keeps_to_its_budget every_tier_logs_accesses allocations_are_traced \
+    a_guard_in_inlined_code_finishes_each_frame a_bet_that_seldom_loses_is_kept \
+    a_running_loop_follows_a_change inlining_keeps_to_its_budget every_tier_logs_accesses allocations_are_traced \
     a_saved_profile_starts_warm targets_are_named_with_no_callback any_line_ends_are_read; do
     check "${each//_/ }" "$each"
 done
