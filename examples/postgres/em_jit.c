@@ -110,10 +110,18 @@ static void create_manager(void)
 {
     const char *settings = GetConfigOption("em_jit.settings", true, false);
     em_host host = {.size = sizeof host,
-                    .settings = psprintf("threshold.entry=1e6\n%s\nworkers=0, sync=on",
+                    .settings = psprintf("size.reference=20\n%s\nworkers=0, sync=on",
                                          settings ? settings : "")};
     em_jit_desc interpreter = {.size = sizeof interpreter, .name = "interpreter"};
-    em_jit_desc compiler = {.size = sizeof compiler, .name = "llvmjit", .compile = compile};
+    /* Each parallel worker is a new process, so the first decision rests on these guesses for an
+     * expression of 20 steps. No time is reported: most of a slow expression's is in the functions
+     * that it calls, which compiling does not speed up, so its steps are the better guide. */
+    em_jit_desc compiler = {.size = sizeof compiler,
+                            .name = "llvmjit",
+                            .compile = compile,
+                            .compile_ns = 60000000,
+                            .speedup = 1.5,
+                            .serial = true};
     em_manager *made;
     if (em_manager_create(&host, &made) || em_jit_register(made, &interpreter, NULL) ||
         em_jit_register(made, &compiler, NULL)) {
