@@ -1,5 +1,6 @@
 /* Watching with real threads: where their time goes, and polls that race with the manager. */
 #include "em/core/threads.h"
+#include "em/timekeeping.h"
 #include "em/watch/watcher.h"
 #include "tests/em/watched_host.h"
 
@@ -70,6 +71,17 @@ static void time_goes_to_what_a_thread_says_that_it_runs(void)
     to_run = &turn;
     pthread_barrier_wait(&turn);
     pthread_join(thread, NULL);
+    stop_host();
+}
+
+static void the_samplers_time_counts_until_threads_are_sampled(void)
+{
+    start_host("", 1);
+    function *f = add_function("f", (behaviour){0});
+    emi_on_sample(f->method, 1, MS, 0);
+    CHECK(em_manager_running(host.manager));
+    emi_on_sample(f->method, 1, MS, 0);
+    CHECK_EQ(em_method_time(f->method, 1, EM_VERSION_ALL), MS);
     stop_host();
 }
 
@@ -179,6 +191,7 @@ static void threads_poll_while_code_is_replaced(const char *settings)
 int main(void)
 {
     time_goes_to_what_a_thread_says_that_it_runs();
+    the_samplers_time_counts_until_threads_are_sampled();
     wake_ups_die_away_while_nothing_runs();
     a_change_is_followed_whichever_allocation_fails();
     threads_poll_while_code_is_replaced("stress=on,workers=2");
