@@ -5,7 +5,7 @@
 for scenario in faults held_up callers plan; do
     sample $scenario $scenario.emprof || exit
 done
-for ms in 100 600 700 800 850 855 860 900 905 910 1000; do
+for ms in 100 600 700 800 850 855 860 900 905 910 1000 3000 6000 9000; do
     sample timed $ms.emprof $ms || exit
 done
 
@@ -99,6 +99,7 @@ diff_tells_a_change_from_noise() {
         '["faster","chase"]'
     same "$(ask .verdict diff 900.emprof 700.emprof)" '"faster"'
     same "$(ask '[.verdict, .times]' diff {800,900,1000}.emprof --versus {600,700,800}.emprof)" '["noise",[]]'
+    same "$(ask .verdict diff {3000,6000,9000}.emprof --versus {900,905,910}.emprof)" '"faster"'
     refused 2 'two profiles' diff 900.emprof 100.emprof --versus
 }
 

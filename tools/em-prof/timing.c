@@ -56,10 +56,12 @@ static double critical_t(double freedom)
     return whole <= LENGTH(table) ? table[whole - 1] : 1.96 + 2.7 / (double)whole;
 }
 
-/* `sample_ns` is the time that one sample stands for, or 0 if the time was measured. */
+/* `sample_ns` is the time that one sample stands for, or 0 if the time was measured. Measured
+ * times are compared by their ratio, since a slower run also varies by more. */
 static change change_of(const timing *both, const measure sides[2], double sample_ns)
 {
     change result;
+    bool by_ratio = sample_ns <= 0 && sides[OLD].sum > 0 && sides[NEW].sum > 0;
     double variance = 0, doubt = 0;
     for (int side = OLD; side <= NEW; side++) {
         double files = (double)both->files[side];
@@ -67,11 +69,14 @@ static change change_of(const timing *both, const measure sides[2], double sampl
         double known = pow(mean * (files > 1 ? least_deviation : assumed_deviation), 2) +
                        fmax(mean, sample_ns) * sample_ns / (double)both->runs[side];
         double seen = files > 1 ? (sides[side].squares / files - mean * mean) / (files - 1) : 0;
-        variance += fmax(seen, known);
-        doubt += seen > known ? seen * seen / (files - 1) : 0;
+        double own = fmax(seen, known) / (by_ratio ? mean * mean : 1);
+        variance += own;
+        doubt += seen > known ? own * own / (files - 1) : 0;
     }
     double freedom = doubt > 0 ? fmin(variance * variance / doubt, 1e6) : 1e6;
     result.noise = critical_t(freedom) * sqrt(variance);
+    if (by_ratio)
+        result.noise = expm1(result.noise) * fmin(result.mean[OLD], result.mean[NEW]);
     return result;
 }
 
