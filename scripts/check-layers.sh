@@ -1,46 +1,93 @@
 #!/usr/bin/env bash
-# Checks that the folders of the current directory depend one way, and prints each line that does
-# not. Given a build folder, it also checks the symbols that the core's objects use.
+# Checks that the source under the current folder depends one way, and prints what does not. Given a
+# build folder, it follows the symbols that objects use as well as the headers that files include.
+#
+# The top folders have the order below. Inside any folder, the parts may have any order, but no
+# circle. A part is a subfolder, or a source file together with the header of the same name.
 set -euo pipefail
 
-layers=(include base observe collectors em jit_iface jit_iface/llvm)
-users=(tools examples)
-status=0
+layers='include base observe collectors em jit_iface tools examples bench tests'
+read -ra checked <<<"${layers% bench tests}"
+mapfile -t files < <(find "${checked[@]}" -name '*.[ch]' 2>/dev/null | sort)
 
-# refuse PATTERN FOLDER REASON
-refuse() {
-    [[ -d $2 ]] || return 0
-    local hits
-    hits=$(find "$2" -name '*.[ch]' ! -path "$2/llvm/*" -exec grep -HnE "^ *# *include *$1" {} + || :)
-    [[ $hits ]] || return 0
-    echo "$2 $3:"$'\n'"$hits"
-    status=1
+# Each of these two prints lines of "USER USED WHY". <em/...> is a public header, and "em/..." one of
+# the manager's.
+includes() {
+    awk -F'"' '/^ *# *include *"/ {
+        folder = FILENAME; sub("[^/]*$", "", folder)
+        print FILENAME, ($2 ~ "/" ? "" : folder) $2, "#include"
+    }' "${files[@]}"
 }
 
-inside=$(IFS='|' && echo "${layers[*]}")
-for i in "${!layers[@]}"; do
-    above=$(IFS='|' && set -- "${layers[@]:i+1}" "${users[@]}" bench tests && echo "$*")
-    # <em/...> is a public header, and "em/..." one of the manager's.
-    refuse "\"($above|\.\.)/" "${layers[i]}" "includes from a folder above it"
-done
-refuse "\"(${inside/|base/}|bench|tests|\.\.)/" tools "may include only public headers and base/"
-refuse "\"($inside|bench|tests|\.\.)/" examples "may include only public headers"
-
-if [[ ${1-} ]]; then
-    for i in "${!layers[@]}"; do
-        for source in "${layers[i]}"/*.c; do
-            [[ ! -f $1/obj/${source%.c}.o ]] || nm -g -P "$1/obj/${source%.c}.o" | sed "s|^|$i $source |"
-        done
-    done | awk '$4 == "U" {user[++n] = $0; next} {layer[$3] = $1; home[$3] = $2}
+calls() {
+    local file
+    for file in "${files[@]}"; do
+        [[ $file != *.c || ! -f $1/obj/${file%c}o ]] || nm -g -P "$1/obj/${file%c}o" | sed "s|^|$file |"
+    done | awk '
+        # A program is linked alone, and the C library comes before what it puts in the way.
+        function program(file) { return match(file, "^(tools|examples)/[^/]*") ? substr(file, 1, RLENGTH) : "" }
+        $3 == "U" { user[++count] = $1; used[count] = $2 }
+        $3 ~ /[BDRT]/ && (program($1) ? $2 !~ /^(main|__)/ : $2 ~ /^emi?_/) { home[program($1), $2] = $1 }
         END {
-            for (i = 1; i <= n; i++) {
-                split(user[i], use)
-                if (use[3] in layer && layer[use[3]] > use[1]) {
-                    print use[2] " uses " use[3] " of " home[use[3]] ", which is above it"
-                    bad = 1
-                }
+            for (i = 1; i <= count; i++) {
+                own = program(user[i])
+                if ((own, used[i]) in home)
+                    print user[i], home[own, used[i]], used[i]
+                else if (("", used[i]) in home)
+                    print user[i], home["", used[i]], used[i]
             }
-            exit bad
-        }' || status=1
-fi
-exit $status
+        }'
+}
+
+{
+    includes
+    [[ ! ${1-} ]] || calls "$1"
+} | awk -v layers="$layers" '
+    function refuse(rule) { print $1 " uses " $2 " (" $3 "), but " rule; bad = 1 }
+
+    # Prints each circle that the search closes, with one reason for each step.
+    function search(part, depth,    targets, count, i, from) {
+        place[part] = depth
+        path[depth] = part
+        count = split(uses[part], targets)
+        for (i = 1; i <= count; i++) {
+            if (!(targets[i] in place))
+                search(targets[i], depth + 1)
+            else if (place[targets[i]]) {
+                print "a circle:"
+                for (from = place[targets[i]]; from <= depth; from++)
+                    print "    " why[path[from], from < depth ? path[from + 1] : targets[i]]
+                bad = 1
+            }
+        }
+        place[part] = 0
+    }
+
+    BEGIN { for (i = split(layers, names); i; i--) rank[names[i]] = i }
+    {
+        split(substr($1, 1, length($1) - 2), user, "/")
+        split(substr($2, 1, length($2) - 2), used, "/")
+        outside = user[1] != used[1]
+        if (used[1] == ".." || rank[used[1]] > rank[user[1]])
+            refuse("that is above it")
+        else if ($2 ~ "^jit_iface/llvm/" && user[1] == "jit_iface" && user[2] != "llvm")
+            refuse("the core needs no LLVM")
+        else if (outside && $3 !~ /^em_/ && used[1] in rank &&
+                 (user[1] == "examples" || user[1] == "tools" && used[1] != "base"))
+            refuse("that is private")
+
+        folder = ""
+        for (i = 1; i in user && user[i] == used[i]; i++)
+            folder = folder user[i] "/"
+        if (outside || !(i in user) || !(i in used) || (folder user[i], folder used[i]) in why)
+            next
+        uses[folder user[i]] = uses[folder user[i]] " " folder used[i]
+        why[folder user[i], folder used[i]] = $1 " uses " $2 " (" $3 ")"
+        users[++count] = folder user[i]
+    }
+    END {
+        for (i = 1; i <= count; i++)
+            if (!(users[i] in place))
+                search(users[i], 1)
+        exit bad
+    }'

@@ -9,14 +9,27 @@ notices() {
     cd "$(mktemp -d -p "$scratch")"
     mkdir -p "${1%/*}"
     echo "$2" >"$1"
-    fails "$checker"
+    fails "$checker" >said
+    grep -F "$1 uses" said
+}
+
+# A part is a file with its header, or a subfolder.
+notices_a_circle() {
+    cd "$(mktemp -d -p "$scratch")"
+    mkdir -p em/policy
+    echo '#include "em/policy/fit.h"' >em/queue.c
+    echo '#include "em/job.h"' >em/policy/default.c
+    "$checker"
+    echo '#include "em/queue.h"' >em/job.c
+    fails "$checker" >said
+    grep -x 'a circle:' said
 }
 
 notices_upward_call() {
     cd "$scratch"
     mkdir -p base em obj/base obj/em
-    echo 'void high(void); void low(void) { high(); }' >base/low.c
-    echo 'void high(void) {}' >em/high.c
+    echo 'void emi_high(void); void emi_low(void) { emi_high(); }' >base/low.c
+    echo 'void emi_high(void) {}' >em/high.c
     "$CC" -c base/low.c -o obj/base/low.o
     "$CC" -c em/high.c -o obj/em/high.o
     "$checker"
@@ -28,5 +41,6 @@ check "upward include" notices collectors/a.c '#include "em/manager.h"'
 check "core includes the LLVM binding" notices jit_iface/a.c '#include "jit_iface/llvm/a.h"'
 check "tool includes a private header" notices tools/a/a.c '#include "collectors/store.h"'
 check "example includes a private header" notices examples/a.c '#include "base/alloc.h"'
+check "a circle inside a folder" notices_a_circle
 check "upward call" notices_upward_call
 finish
