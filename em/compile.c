@@ -60,7 +60,11 @@ void emi_job_unstarted_unwound(void *argument)
 static void *compile_call(em_job *job)
 {
     EMI_WINDOW(EMI_OPEN_SIGNALS);
-    return job->jit->desc.compile(job->jit->desc.context, job);
+    bool timed = job->gauge && job->jit->manager->real_clock;
+    uint64_t before_ns = timed ? emi_thread_cpu_ns() : 0;
+    void *code = job->jit->desc.compile(job->jit->desc.context, job);
+    job->cpu_ns = timed ? emi_thread_cpu_ns() - before_ns : 0;
+    return code;
 }
 
 em_status emi_job_run_locked(em_job *job, void *worker)

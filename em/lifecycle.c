@@ -105,6 +105,7 @@ em_status em_manager_create(const em_host *host, em_manager **out)
     manager->host = whole;
     manager->host.allocator = &manager->allocator;
     manager->host.settings = NULL;
+    manager->real_clock = !whole.now_ns;
     manager->host.now_ns = whole.now_ns ? whole.now_ns : manager_monotonic_ns;
     manager->created_ns = manager->host.now_ns(whole.context);
     manager->chains->list[0] = &manager->chains->all;

@@ -18,6 +18,9 @@ TESTS += $(if $(SAN)$(EMULATOR),$(TESTS_$(or $(SAN),emulated)), \
 	$(sort $(shell find tests -name 'test_*.sh')))
 TESTS := $(call chosen,$(TESTS))
 
+ifdef NO_UNWINDER
+UNBUILT += tests/jit_iface/plain_emit_unwind.c
+endif
 ifndef HAVE_CRITERION
 UNBUILT += $(foreach source,$(TEST_SOURCES),$(if $(filter test_%,$(notdir $(source))),$(source)))
 endif
@@ -68,6 +71,6 @@ check-musl:
 	@mkdir -p $(BUILD)/musl/include && ln -sf /usr/include/uthash.h /usr/include/utlist.h $(BUILD)/musl/include
 	@$(MAKE) check BUILD=$(BUILD)/musl CC=musl-gcc CPPFLAGS='-fno-exceptions -isystem $(BUILD)/musl/include' \
 		ONLY='$(or $(ONLY),$(foreach source,$(TEST_SOURCES),$(if $(filter plain_%,$(notdir $(source))),$(source))))' \
-		$(CORE_ONLY)
+		$(CORE_ONLY) NO_UNWINDER=yes
 
 .PHONY: test test-programs check check-aarch64 check-musl everything lint lint-format lint-tidy lint-shell

@@ -23,7 +23,7 @@ CORPUS_PACKAGES += libqoi-dev libstb-dev libtomlplusplus-dev libxxhash-dev nlohm
 APPLICATIONS_PACKAGES += $(DEMO_PACKAGES) llvm-19 llvm-19-linker-tools tcl xz-utils
 
 BENCH_PACKAGES += $(CORPUS_PACKAGES) libclang-rt-19-dev gnuplot-nox
-BENCH_PACKAGES += default-jdk-headless
+BENCH_PACKAGES += default-jdk-headless jq
 BENCH_PACKAGES += postgresql-15 postgresql-server-dev-15
 BENCH_PACKAGES += mono-runtime mono-mcs libmono-2.0-dev liblttng-ust-dev lttng-tools
 BENCH_PACKAGES += chromium-headless-shell

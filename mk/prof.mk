@@ -29,11 +29,19 @@ $(PROF_SAMPLE): $(call objects,tests/em-prof/sample.c) $(LIBEM)
 $(PROF_DRIFTING): $(call objects,tests/em-prof/drifting.c) $(BUILD)/lib/libsupport.a $(LIBEM)
 	$(call link)
 
+$(BUILD)/tests/em-prof/recorded: $(call objects,tests/em-prof/recorded.c) $(BUILD)/lib/libsupport.a $(LIBEM)
+	$(call link)
+
+$(BUILD)/bench/replay: $(call objects,bench/policy/*.c bench/support/bench.c tools/em-prof/replay/*.c \
+	tools/em-prof/support.c) $(LIBEM)
+	$(call link)
+
 PRODUCTS += $(PROF)
 INSTALL_PROGRAMS += $(PROF)
-TEST_NEEDS += $(PROF_SAMPLE) $(PROF_DRIFTING)
-BENCH_PROGRAMS += $(PROF) $(PROF_SAMPLE)
+TEST_NEEDS += $(BUILD)/tests/em-prof/recorded $(PROF_SAMPLE) $(PROF_DRIFTING)
+BENCH_PROGRAMS += $(BUILD)/bench/replay $(PROF) $(PROF_SAMPLE)
 TESTS_address += tests/em-prof/test_commands.sh tests/em-prof/test_export.sh tests/em-prof/test_time.sh
+TESTS_address += tests/em-prof/test_tune.sh
 TESTS_thread += tests/em-prof/test_commands.sh
 LINT_FLAGS += -isystem $(BUILD)/generated $(DEMANGLE_CFLAGS)
 LINT_NEEDS += $(PPROF_CODE).h

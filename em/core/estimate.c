@@ -152,10 +152,14 @@ void emi_learn_cost_locked(const em_job *job)
             return;
         }
     }
-    /* What was requested may come from a cache. */
-    if (job->gauge && job->ended_ns > job->begun_ns)
-        emi_fit_add_compile(&job->jit->measured, estimate_size_locked(manager, size),
-                            (double)(job->ended_ns - job->begun_ns));
+    /* Methods are timed by CPU, so a busy machine must not make compiles seem dearer. A JIT that
+     * uses almost no CPU here has its work done elsewhere. */
+    enum { MOST_SLOWDOWN = 32 };
+    uint64_t ns = job->ended_ns - job->begun_ns;
+    if (job->cpu_ns > ns / MOST_SLOWDOWN)
+        ns = job->cpu_ns;
+    if (job->gauge && ns) /* what was requested may come from a cache */
+        emi_fit_add_compile(&job->jit->measured, estimate_size_locked(manager, size), (double)ns);
 }
 
 void emi_learn_call_time_locked(const em_job *job)

@@ -54,6 +54,7 @@ struct em_job {
     /* These belong to `thread`, and need no lock. */
     bool announced;
     void *worker;
+    uint64_t cpu_ns; /* in the `compile` callback; 0 if that was not measured */
     em_snapshot *snapshot;
     em_failure failure;
     em_status status;

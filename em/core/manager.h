@@ -27,6 +27,7 @@ struct em_manager {
     em_observer *observer;
     emi_store *store;
     uint64_t created_ns;
+    bool real_clock; /* the host gave none */
     struct emi_chains *chains;
     struct emi_method_table *table;
     struct emi_retired *retired;

@@ -63,7 +63,7 @@ typedef struct em_saved em_saved;
 
 /* ---- Sections of the whole profile ---- */
 
-enum { EM_FIXED_POINT = 1 << 20 }; /* a column of fractions holds them times this */
+#define EM_FIXED_POINT 1048576.0 /* a column of fractions holds them times this */
 
 /* What was learnt of each JIT, by its place and name: the compiles; the sums of x, y, xx and xy as
  * fractions, where x is log(1 + size / size.reference) and y is log(ns); and the nanoseconds that

@@ -129,6 +129,19 @@ static bool take_likely(em_llvm *engine, batch *jobs)
     return false;
 }
 
+/* A large function is compiled alone, so that no first call of another waits for it. */
+static void defer_guess(emi_compiler *compiler, batch *jobs, size_t index)
+{
+    emi_guess guess = {routine_of(jobs->jobs[index]), jobs->chances[index]};
+    em_job_put_back(jobs->jobs[index]);
+    jobs->jobs[index] = jobs->jobs[--jobs->count];
+    jobs->chances[index] = jobs->chances[jobs->count];
+    if (compiler->engine->options.predicting) {
+        emi_guess_push(compiler, guess);
+        sem_post(&compiler->engine->threads->likely_waiting);
+    }
+}
+
 static void compile_baseline_batch(emi_compiler *compiler, void *context)
 {
     batch *jobs = context;
@@ -137,6 +150,10 @@ static void compile_baseline_batch(emi_compiler *compiler, void *context)
     uint32_t size = 0;
     for (size_t i = 0; i < jobs->count; i++) {
         const emi_body *body = emi_body_of(compiler, routine_of(jobs->jobs[i]));
+        if (i && body->size > FULL_BASELINE_BATCH) {
+            defer_guess(compiler, jobs, i--);
+            continue;
+        }
         size += body->size;
         predict_calls(compiler, body, jobs, i, size < FULL_BASELINE_BATCH);
         emi_emit_baseline(&unit, body);

@@ -1,6 +1,6 @@
 /* The tune command: replays a recording under other settings. */
 #include "prof.h"
-#include "replay/simulator.h"
+#include "tools/em-prof/replay/simulator.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -36,8 +36,10 @@ static double serve_compilers(machine *m)
         for (;;) {
             if (worker->done_ns <= m->now.now_ns)
                 finish_compile(m, worker);
-            if (isfinite(worker->done_ns) ||
-                (worker->method = m->how.pick(m->how.context, &m->now)) == NO_METHOD)
+            if (isfinite(worker->done_ns))
+                break;
+            worker->method = m->how.pick(m->how.context, &m->now);
+            if (worker->method == NO_METHOD)
                 break;
             simulated_method *method = &m->now.methods[worker->method];
             double ns = m->now.run->methods.items[worker->method].compile_ns[method->tier + 1];
