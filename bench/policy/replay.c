@@ -70,7 +70,8 @@ static setting best_setting(peer which)
 {
     setting best = {INFINITY, 1, false};
     for (int variant = 0; variant < 2; variant++) {
-        for (int half_decades = -8; half_decades <= 10; half_decades++) {
+        /* No sampler is free at over 8,000 samples a second, as it would be here. */
+        for (int half_decades = which == PEER_JIKES ? -3 : -8; half_decades <= 10; half_decades++) {
             setting tried = {0, pow(10, half_decades / 2.0), variant};
             for (const replayed *each = cases.items; each < cases.items + cases.count; each++)
                 tried.mean += lost(each, simulate_peer(&each->run, which, tried.scale, variant)) /

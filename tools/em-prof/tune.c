@@ -46,8 +46,8 @@ static void show_trials(sheet *page, const request *asked, const recording *run,
 {
     static const char *const choices[] = {
         "patience=1",
-        "patience=0.1",
         "patience=0.3",
+        "patience=0.1",
         "patience=3",
         "patience=10",
         "patience=30",
@@ -72,22 +72,32 @@ static void show_trials(sheet *page, const request *asked, const recording *run,
     }
     progress(NULL, 0);
     free(common);
+
+    /* Of those that are as good as the best, the first in the list is the nearest to the default.
+     */
+    double best_ns = INFINITY;
+    for (size_t i = 0; i < count; i++)
+        best_ns = fmin(best_ns, trials[i].result.now_ns);
+    size_t first = 0;
+    while (first + 1 < count && trials[first].result.now_ns > best_ns * (1 + LEAST_GAIN / 5))
+        first++;
+    const trial advised = trials[first];
     qsort(trials, count, sizeof *trials, by_duration);
 
-    double gain = share_of(as_run_ns - trials[0].result.now_ns, as_run_ns);
-    sheet_fact(page, "advice", NULL, gain < LEAST_GAIN ? NONE : TEXT(trials[0].settings));
+    double gain = share_of(as_run_ns - advised.result.now_ns, as_run_ns);
+    sheet_fact(page, "advice", NULL, gain < LEAST_GAIN ? NONE : TEXT(advised.settings));
     if (gain < LEAST_GAIN)
         sheet_note(page, TONE_GOOD,
                    formatted("No setting would help: none of %zu shortens the run by %s.", count,
                              share_text(LEAST_GAIN)));
     else
-        sheet_note(page, TONE_BOLD,
-                   formatted("Try %s%s, which should shorten the run by %s.", trials[0].settings,
-                             strstr(run->settings, "threshold.") &&
-                                     !strstr(trials[0].settings, "threshold.")
-                                 ? " in place of the thresholds"
-                                 : "",
-                             share_text(gain)));
+        sheet_note(
+            page, TONE_BOLD,
+            formatted("Try %s%s, which should shorten the run by %s.", advised.settings,
+                      strstr(run->settings, "threshold.") && !strstr(advised.settings, "threshold.")
+                          ? " in place of the thresholds"
+                          : "",
+                      share_text(gain)));
     sheet_table(page, "trials", "Replays, fastest first", columns, LENGTH(columns));
     for (const trial *each = trials; each < trials + emi_min(count, asked->top); each++)
         SHEET_ROW(page, TEXT(each->settings), time_cell(each->result.now_ns),
