@@ -19,6 +19,8 @@ static const double cold_shrinking =
 static const double sole_share = 0.8;  /* of a callee's entries, that make a call its only one */
 static const double usual_share = 0.9; /* of a site's events, that make a value nearly constant */
 static const double hot_share = 0.05;  /* of the root's busiest count, that is worth a split */
+static const double costly_share =
+    0.3; /* of a callee's size, that each entry must lose to be split */
 
 /* ---- Arguments ---- */
 
@@ -128,6 +130,6 @@ bool emi_is_polluted(const em_plan_node *root, const em_plan_node *node, const e
     for (uint32_t i = 0; i < body->caller_site_count; i++)
         if (is_mixed(body->caller_sites[i]))
             loss += call_work * (double)body->caller_sites[i]->total / fmax(body->entries, 1);
-    return loss >= call_work / 2 &&
+    return loss >= fmax(call_work / 2, costly_share * body->code_size) &&
            node->count * loss >= hot_share * call_work * root->body->busiest;
 }

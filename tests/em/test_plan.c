@@ -189,6 +189,10 @@ Test(plan, only_a_hot_call_of_a_polluted_helper_is_split_and_only_within_the_bud
     cr_assert(calls[2]->verdict != EM_VERDICT_SPLIT && calls[3]->verdict == EM_VERDICT_INLINED);
     calls = plan_calls((em_plan_options){.split_budget = 79});
     cr_assert(calls[0]->verdict == EM_VERDICT_SPLIT && calls[1]->verdict == EM_VERDICT_INLINED);
+    helper->code_size = 100; /* two mixed events are now little of its work */
+    cr_assert_eq(plan_calls((em_plan_options){.split_budget = 1000})[0]->verdict,
+                 EM_VERDICT_INLINED);
+    helper->code_size = 40;
     helper->is_context = true;
     cr_assert_eq(plan_calls((em_plan_options){.split_budget = 1000})[0]->verdict,
                  EM_VERDICT_INLINED);

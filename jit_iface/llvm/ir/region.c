@@ -274,3 +274,16 @@ void emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out)
         resume_at(copy, region, region->exits.items[i], out);
     }
 }
+
+uint32_t emi_regions_reached(const emi_body *body)
+{
+    em_llvm *engine = emi_module_of(body->routine)->engine;
+    uint32_t reached = 0;
+    emi_engine_lock(engine, NULL);
+    for (uintptr_t root = 0; root < body->graph.count; root++) {
+        const emi_routine *region = emi_map_get(&body->routine->regions, (void *)(root + 1));
+        reached += region && atomic_load(&region->runnable);
+    }
+    emi_engine_unlock(engine);
+    return reached;
+}

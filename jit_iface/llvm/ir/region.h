@@ -27,6 +27,9 @@ void emi_region_survey(emi_compiler *compiler, emi_region *region, const emi_bod
 /* Finds or makes the routine of the region at `root`. It reads no body. */
 emi_routine *emi_region_routine(emi_compiler *compiler, emi_routine *parent, uint32_t root);
 
+/* The number of the body's regions that have ever been called. */
+uint32_t emi_regions_reached(const emi_body *body);
+
 /* Builds the function of the region at `root`. */
 LLVMValueRef emi_region_extract(emi_compiler *compiler, LLVMModuleRef module,
                                 const emi_body *parent, uint32_t root);

@@ -171,7 +171,10 @@ const em_plan_node *emi_plan(emi_planner *planner)
     emi_compiler *compiler = planner->compiler;
     emi_pool *pool = planner->outlines.pool = planner->calls.pool = &compiler->scratch;
     em_plan_options options = {.size = sizeof options,
-                               .split_budget = compiler->engine->options.contexts ? UINT32_MAX : 0,
+                               .split_budget = compiler->engine->options.contexts &&
+                                                       !planner->root->body->routine->parent
+                                                   ? UINT32_MAX
+                                                   : 0,
                                .method_of = method_of,
                                .context = planner};
     emi_append(pool, &compiler->plans, NULL);

@@ -12,7 +12,10 @@
 #include "jit_iface/llvm/optimize/specialise.h"
 #include "jit_iface/llvm/optimize/watching.h"
 
-enum { LEAST_TRIPS = 3 }; /* of a loop that is worth the loop passes */
+enum {
+    LEAST_TRIPS = 3,         /* of a loop that is worth the loop passes */
+    MOST_AWAITING_SIZE = 300 /* of a caller that await_inlining() may have compiled again */
+};
 
 /* A call in the unit, which is to get a copy of its callee. */
 typedef struct inlined_call {
@@ -109,7 +112,8 @@ static void carry_out(optimizer *tier, const instance *self, LLVMValueRef call,
         emi_append(tier->unit->pool, &tier->calls, {call, node, number});
     } else if (callee && callee->origin) {
         emi_set_callee(call, emi_unit_routine(tier->unit, callee));
-        if (em_method_tier(callee->method) != EMI_OPTIMIZED) /* see await_inlining() */
+        if (em_method_tier(callee->method) != EMI_OPTIMIZED &&
+            tier->planner.root->size <= MOST_AWAITING_SIZE)
             emi_require(tier->unit->pool, em_job_inline(tier->job, callee->method));
     } else if (callee) {
         keep_call(tier, call, node);

@@ -46,6 +46,15 @@ static void keep_formerly_warm(emi_compiler *compiler, const emi_outline *outlin
         warm[b] = blocks[b].count > busiest / COLD_ONE_IN;
 }
 
+/* An interpreter's loop comes to a new case now and then for as long as it runs. Once a few parts
+ * that were left out have been called, more will be, and each would cost another compile. */
+static bool keeps_surprising(emi_compiler *compiler, const emi_body *body)
+{
+    enum { LEAST_SURPRISES = 3 };
+    return !compiler->engine->options.verify && body->loops.count &&
+           emi_regions_reached(body) >= LEAST_SURPRISES;
+}
+
 /* Marks the blocks that dominate anything which has to stay. */
 static bool *find_warm_blocks(emi_compiler *compiler, const emi_outline *outline, uint32_t entered)
 {
@@ -57,9 +66,10 @@ static bool *find_warm_blocks(emi_compiler *compiler, const emi_outline *outline
     if (believed && em_snapshot_is_estimated(outline->snapshot) &&
         !compiler->engine->options.verify)
         keep_formerly_warm(compiler, outline, warm);
+    bool whole_loops = believed && keeps_surprising(compiler, outline->body);
     for (uint32_t b = graph->count; b--;) {
-        warm[b] |= !believed || b == 0 || b == entered || outline->body->facts[b].pinned ||
-                   outline->counts[b] > cold;
+        warm[b] |= !believed || (whole_loops && graph->blocks[b].depth) || b == 0 || b == entered ||
+                   outline->body->facts[b].pinned || outline->counts[b] > cold;
         warm[graph->blocks[b].dominator] |= warm[b];
     }
     return warm;
