@@ -86,7 +86,8 @@ static uint64_t review_code_locked(emi_watched_code *code)
 static void review_time_locked(const emi_watcher *watcher, emi_watch *watch, double elapsed_ns,
                                size_t active)
 {
-    static const double memory_ns = 4 * (double)EMI_REVIEW_NS, least_share = 0.01;
+    static const double memory_ns = 4 * (double)EMI_REVIEW_NS, least_share = 0.01,
+                        least_in_all = 0.25;
     uint64_t time_ns = emi_time_locked(watch->method, EM_TIER_NONE, EM_VERSION_ALL).ns;
     uint64_t counting_ns = emi_time_locked(watch->method, 0, EM_VERSION_ALL).ns;
     time_ns -= counting_ns < time_ns ? counting_ns : 0; /* unless the host tells no tiers apart */
@@ -95,8 +96,8 @@ static void review_time_locked(const emi_watcher *watcher, emi_watch *watch, dou
                        : 1 / (double)active;
     double weight = watch->time_share > 0 ? fmin(elapsed_ns / memory_ns, 1) : 1;
     watch->time_ns = time_ns;
-    watch->time_share +=
-        weight * (fmax(share, fmin(least_share, 1 / (double)active)) - watch->time_share);
+    watch->time_share += weight * (fmax(share, fmin(least_share, least_in_all / (double)active)) -
+                                   watch->time_share);
 }
 
 /* Returns whether the method is still worth reviewing. */

@@ -8,10 +8,11 @@
 #include <math.h>
 
 /* Bursts run through inlined callees too, so they are samples of those as well. A callee that has
- * polls of its own sees few calls but these, and needs a share of the budget to sample them. */
+ * polls of its own, and is called mostly from here, sees few calls but these. It needs a share of
+ * the budget to sample them. */
 static void window_lend_locked(const emi_watch *watch, uint64_t bursts, uint64_t now_ns)
 {
-    static const double callees_at_full_rate = 4;
+    static const double callees_at_full_rate = 4, least_share_of_calls = 0.2;
     double seconds = (double)emi_max(now_ns - watch->opened_ns, 1) / 1e9;
     for (const emi_watched_code *code = watch->codes; code; code = code->next) {
         for (size_t i = 1; code->passes && i < code->copy_count; i++) {
@@ -22,7 +23,9 @@ static void window_lend_locked(const emi_watch *watch, uint64_t bursts, uint64_t
             if (callee->lent_ns != now_ns) /* once, however many copies of it there are */
                 callee->lent_samples += bursts;
             callee->lent_ns = now_ns;
-            callee->lent_rate = fmax(callee->lent_rate, part * (double)bursts / seconds);
+            if (code->copies[i].calls >=
+                least_share_of_calls * (callee->calls - code->copies[i].calls_before))
+                callee->lent_rate = fmax(callee->lent_rate, part * (double)bursts / seconds);
             emi_watch_wake(callee);
         }
     }

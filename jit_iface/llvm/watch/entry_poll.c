@@ -11,7 +11,8 @@ enum {
     PERIOD = 1 << 15,       /* of the countdown, on average */
     MOST_CALLS = 1024,      /* that one slow path stands for */
     WANTED_GAP_NS = 500000, /* between a function's slow paths */
-    MEASURING_NS = 10000000
+    MEASURING_NS = 10000000,
+    REFIT_NS = 100000000
 };
 
 /* Threads race on the atomic fields, which at worst gives a poor step until the next measurement.
@@ -20,6 +21,7 @@ typedef struct emi_entry_poll {
     emi_version *version;
     em_counter *_Atomic counter; /* set last, since only a patched jump leads a thread here */
     uint8_t *slow_path;
+    bool is_fixed; /* its step is, under stress */
     _Atomic uint32_t calls;
     _Atomic em_lane lane; /* in which the rate of calls is being measured, */
     _Atomic uint64_t since_ns, since_count;
@@ -60,12 +62,11 @@ static void set_calls(emi_entry_poll *poll, uint32_t calls)
 static void fit_step(emi_entry_poll *poll, em_lane lane, uint64_t now_ns)
 {
     uint64_t passed_ns = now_ns - poll->since_ns;
+    bool same_lane = lane == poll->lane && poll->since_ns;
+    if (passed_ns < (same_lane ? MEASURING_NS : 4 * (uint64_t)MEASURING_NS) || poll->is_fixed)
+        return;
     uint64_t count =
         __atomic_load_n((em_counter *)((char *)poll->counter + lane), __ATOMIC_RELAXED);
-    bool same_lane = lane == poll->lane && poll->since_ns;
-    if (emi_module_of(poll->version->routine)->engine->options.verify ||
-        passed_ns < (same_lane ? MEASURING_NS : 4 * (uint64_t)MEASURING_NS))
-        return;
     double wanted = (double)(count - poll->since_count) * (double)WANTED_GAP_NS / (double)passed_ns;
     uint32_t calls = poll->calls;
     while (same_lane && calls < MOST_CALLS && calls < wanted)
@@ -81,7 +82,7 @@ static void fit_step(emi_entry_poll *poll, em_lane lane, uint64_t now_ns)
 void emi_entry_polls_refit(emi_version *version)
 {
     uint64_t now_ns = emi_now_ns();
-    if (now_ns - version->refitted_ns < MEASURING_NS)
+    if (now_ns - version->refitted_ns < REFIT_NS)
         return;
     version->refitted_ns = now_ns;
     for (uint32_t i = 0; i < version->probe_count; i++) {
@@ -119,7 +120,8 @@ void emi_entry_poll_link_locked(emi_version *version)
     uint8_t *back = version->code + EMI_ENTRY_POLL_BYTES;
     uint8_t *slow = emi_code_take_locked(module, EMI_BASELINE, sizeof slow_path + EMI_DETOUR_BYTES,
                                          EMI_STUB_BYTES);
-    *poll = (emi_entry_poll){.version = version, .slow_path = slow};
+    *poll = (emi_entry_poll){
+        .version = version, .slow_path = slow, .is_fixed = module->engine->options.verify};
     emi_detour_write(mempcpy(slow, slow_path, sizeof slow_path), entry_poll_tripped, poll);
     /* Volatile, or GCC loads only half of the offset, in a form that the linker refuses. */
     volatile intptr_t offset = (intptr_t)&countdown - (intptr_t)__builtin_thread_pointer();
@@ -128,7 +130,7 @@ void emi_entry_poll_link_locked(emi_version *version)
     emi_patch(slow + BACK_AT, (int32_t)(back - (slow + sizeof slow_path)));
     emi_patch(version->code + COUNTDOWN_AT, (int32_t)offset);
     emi_patch(version->code + SLOW_AT, (int32_t)(slow - back));
-    set_calls(poll, module->engine->options.verify ? STRESSED_CALLS : USUAL_CALLS);
+    set_calls(poll, poll->is_fixed ? STRESSED_CALLS : USUAL_CALLS);
 }
 
 void emi_entry_poll_begin(emi_version *version, em_counter *counter)
