@@ -6,18 +6,26 @@
 
 enum {
     THREAD_SEGMENT = 257, /* LLVM's address space for FS */
-    BRIEF = 4             /* so many instructions may be charged to the code that ran before */
+    BRIEF = 4,            /* so many instructions may be charged to the code that ran before */
+    BRIEF_IN_TIER_0 = 12  /* with its probes */
 };
 
-static void store_before(emi_compiler *compiler, LLVMValueRef function, LLVMValueRef place)
+/* Quick code generation cannot address a segment, and falling back would slow a short run by a
+ * quarter. So tier 0 calls the lane's stub, which makes the store; it begins with such a call. */
+static void store_before(const emi_unit *unit, LLVMValueRef function, LLVMValueRef place)
 {
+    emi_compiler *compiler = unit->compiler;
+    LLVMPositionBuilderBefore(compiler->builder, place);
+    LLVMSetCurrentDebugLocation2(compiler->builder, LLVMInstructionGetDebugLoc(place));
+    if (unit->tier == EMI_BASELINE) {
+        emi_build_call(compiler, compiler->i64,
+                       emi_map_get(&unit->declarations, &unit->owner->lane), NULL, 0);
+        return;
+    }
     LLVMValueRef word =
         LLVMConstIntToPtr(emi_word(compiler, (uint64_t)em_running_word_offset()),
                           LLVMPointerTypeInContext(compiler->context, THREAD_SEGMENT));
-    LLVMPositionBuilderBefore(compiler->builder, place);
-    LLVMSetCurrentDebugLocation2(compiler->builder, LLVMInstructionGetDebugLoc(place));
-    LLVMValueRef store = LLVMBuildStore(compiler->builder, function, word);
-    LLVMSetVolatile(store, true);
+    LLVMSetVolatile(LLVMBuildStore(compiler->builder, function, word), true);
 }
 
 /* A library's time is charged to its caller, so a call of one changes nothing. */
@@ -37,7 +45,7 @@ static bool calls_our_code(const emi_unit *unit, LLVMValueRef instruction)
  * from coming between a tail call and its return. */
 static bool soon_leaves(const emi_unit *unit, LLVMValueRef each)
 {
-    for (unsigned steps = 0; steps <= BRIEF;) {
+    for (unsigned steps = 0; steps <= (unit->tier == EMI_BASELINE ? BRIEF_IN_TIER_0 : BRIEF);) {
         if (LLVMIsAReturnInst(each) || LLVMIsAUnreachableInst(each) || calls_our_code(unit, each))
             return true;
         bool hint = emi_is_hint(unit->compiler, each);
@@ -57,13 +65,13 @@ static void mark_from(emi_unit *unit, LLVMValueRef function, LLVMValueRef place)
     while (LLVMIsAPHINode(place) || LLVMIsALandingPadInst(place) || LLVMIsAAllocaInst(place))
         place = LLVMGetNextInstruction(place);
     if (!soon_leaves(unit, place))
-        store_before(unit->compiler, function, place);
+        store_before(unit, function, place);
 }
 
 static void mark_function(emi_unit *unit, LLVMValueRef function)
 {
-    store_before(unit->compiler, function,
-                 LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function)));
+    if (unit->tier != EMI_BASELINE)
+        store_before(unit, function, LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function)));
     for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
          block = LLVMGetNextBasicBlock(block)) {
         if (emi_is_landing_pad(block))

@@ -3,9 +3,11 @@
 #include "jit_iface/emit/stubs.h"
 #include "jit_iface/llvm/threads/threads.h"
 
+#include <em/watch.h>
+
 #include <string.h>
 
-enum { FETCH_BYTES = 16, JUMP = 0xe9, JUMP_BYTES = 5 };
+enum { FETCH_BYTES = 16, JUMP = 0xe9, JUMP_BYTES = 5, LANE_STUB_BYTES = 2 * EMI_STUB_BYTES };
 
 /* Entered from a stub in place of the routine in r11. Keeps every register that may hold an
  * argument while it waits for the code, and returns to the stub. */
@@ -73,15 +75,20 @@ static void put_far_jump(uint8_t *at, void (*target)(void))
     memcpy(at + sizeof jump, (const void *)&target, sizeof target);
 }
 
-/* Does what em_lane_current() does, but within reach of a direct call. */
+/* Does what em_lane_current() does, but within reach of a direct call. It also notes that its
+ * caller is running. */
 static void create_lane_stub(em_llvm_module *module, uint8_t *code)
 {
+    static const uint8_t note[] = {0x48, 0x8b, 0x04, 0x24,        /* mov rax, [rsp] */
+                                   0x64, 0x48, 0x89, 0x04, 0x25}; /* mov fs:[running], rax */
     static const uint8_t load[] = {0x64, 0x48, 0x8b, 0x04, 0x25}; /* mov rax, fs:[offset] */
     static const uint8_t claimed[] = {0x48, 0x85, 0xc0,           /* test rax, rax */
                                       0x74, 0x01,                 /* jz past the return */
                                       0xc3};
     int32_t offset = (int32_t)em_lane_word_offset();
-    uint8_t *at = mempcpy(mempcpy(code, load, sizeof load), &offset, sizeof offset);
+    int32_t running = (int32_t)em_running_word_offset();
+    uint8_t *at = mempcpy(mempcpy(code, note, sizeof note), &running, sizeof running);
+    at = mempcpy(mempcpy(at, load, sizeof load), &offset, sizeof offset);
     put_far_jump(mempcpy(at, claimed, sizeof claimed), (void (*)(void))em_lane_current);
     module->lane = (emi_symbol){
         .module = module, .name = "em.lane", .address = code, .index = EMI_NONE, .defined = true};
@@ -92,10 +99,11 @@ void emi_stubs_create_locked(em_llvm_module *module)
     emi_llvm_call_stub = emi_call_stub();
     /* The lane's stub comes first: a host built with -fsanitize=function reads the bytes before
      * each function that it calls. */
-    uint8_t *lane = emi_code_take_locked(
-        module, EMI_BASELINE, module->stub_bytes + 2 * (size_t)EMI_STUB_BYTES, EMI_STUB_BYTES);
+    uint8_t *lane =
+        emi_code_take_locked(module, EMI_BASELINE,
+                             LANE_STUB_BYTES + module->stub_bytes + EMI_STUB_BYTES, EMI_STUB_BYTES);
     create_lane_stub(module, lane);
-    module->stubs = lane + EMI_STUB_BYTES;
+    module->stubs = lane + LANE_STUB_BYTES;
     module->miss = module->stubs + module->stub_bytes;
     put_far_jump(module->miss, emi_llvm_miss);
 }
