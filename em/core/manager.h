@@ -87,6 +87,12 @@ static inline uint64_t emi_timeout_locked(const em_manager *manager, emi_setting
                : emi_whole_setting_locked(manager, id);
 }
 
+static inline bool emi_stress_strikes_locked(em_manager *manager, uint64_t one_in)
+{
+    return emi_setting_locked(manager, EMI_SET_STRESS) != 0 &&
+           emi_random_below(&manager->random, one_in) == 0;
+}
+
 static inline void emi_lock(em_manager *manager)
 {
     emi_mutex_lock(&manager->lock);

@@ -9,12 +9,6 @@
 #include <math.h>
 #include <stdio.h>
 
-static bool state_stress_strikes_locked(em_manager *manager, uint64_t one_in)
-{
-    return emi_setting_locked(manager, EMI_SET_STRESS) != 0 &&
-           emi_random_below(&manager->random, one_in) == 0;
-}
-
 /* Makes the entry, or a site, lead to the best code that it now has. */
 static void state_publish_locked(emi_method *method, uint32_t site)
 {
@@ -212,7 +206,7 @@ void emi_job_begin_locked(em_job *job)
     job->begun_ns = job->ended_ns = emi_manager_age_ns(manager);
     job->status = EM_OK;
     job->sabotaged = job->rank == EMI_RANK_HOT && !job->requested && !job->first &&
-                     state_stress_strikes_locked(manager, FAIL_ONE_IN);
+                     emi_stress_strikes_locked(manager, FAIL_ONE_IN);
     if (!manager->queue->running)
         manager->queue->busy_since_ns = job->begun_ns;
     job->changes_before = manager->changes;
@@ -274,7 +268,7 @@ static void state_stress_code_locked(emi_method *method)
     for (size_t i = 0; i < 2; i++) {
         const emi_tiering *tiering = victims[i] ? victims[i]->tiering : NULL;
         if (!tiering || tiering->deopts >= MOST_PER_METHOD ||
-            !state_stress_strikes_locked(manager, ONE_IN))
+            !emi_stress_strikes_locked(manager, ONE_IN))
             continue;
         bool can_fall_back = emi_chain_ground(emi_chain_locked(victims[i])) == 0;
         for (const emi_version *version = tiering->versions; version; version = version->next)
@@ -421,20 +415,6 @@ static void state_give_up_locked(emi_version *version, uint32_t guard, const cha
                                         .time_ns = version->invalidated_ns},
                            reason);
     manager->stats.invalidated++;
-}
-
-/* Only time that compiled code survived earns forgiveness. Time spent backing off does not, or a
- * guard that always fails would be tried for ever. */
-void emi_method_blame_locked(emi_method *method, uint32_t guard, uint64_t survived_ns)
-{
-    enum { ALL_BITS = 31 };
-    em_manager *manager = emi_manager_of(method);
-    emi_tiering *tiering = method->tiering;
-    uint64_t forgive_ns = emi_timeout_locked(manager, EMI_SET_DEOPT_FORGIVE);
-    uint64_t halvings = forgive_ns ? emi_min(survived_ns / forgive_ns, ALL_BITS) : 0;
-    tiering->deopts = (tiering->deopts >> halvings) + 1;
-    tiering->jitter = emi_draw_jitter_locked(manager);
-    emi_guard_blame_locked(method, guard, halvings);
 }
 
 /* Heat would ask again by itself, but a request in the queue is made only once. */

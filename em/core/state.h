@@ -35,9 +35,6 @@ void emi_cool_absorbed_locked(const emi_method *caller, uint32_t version);
 
 void emi_versions_retire_locked(emi_method *method, emi_version *told);
 
-/* Counts a setback against the method and the guard, whose code lasted `survived_ns`. */
-void emi_method_blame_locked(emi_method *method, uint32_t guard, uint64_t survived_ns);
-
 void emi_version_free_locked(emi_version *version);
 
 void emi_method_begin_locked(emi_method *method);

@@ -102,7 +102,10 @@ em_counter *em_manager_running(em_manager *manager)
 static emi_watch *watch_of_locked(emi_watcher *watcher, emi_method *method)
 {
     emi_tiering *tiering = method->tiering;
-    if (!tiering->watch && (tiering->watch = emi_new(&watcher->manager->allocator, emi_watch, 1))) {
+    if (tiering->watch)
+        return tiering->watch;
+    tiering->watch = emi_new(&watcher->manager->allocator, emi_watch, 1);
+    if (tiering->watch) {
         tiering->watch->method = method;
         tiering->watch->watcher = &watcher->plugin;
         tiering->permanent = true;

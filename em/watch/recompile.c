@@ -127,7 +127,7 @@ static void recompile_stress_locked(emi_watched_code *code)
     enum { ONE_IN = 4, MOST_VERSIONS = 8 };
     em_manager *manager = emi_manager_of(code->watch->method);
     if (code->watch->method->tiering->last_version < MOST_VERSIONS &&
-        emi_random_below(&manager->random, ONE_IN) == 0)
+        emi_stress_strikes_locked(manager, ONE_IN))
         emi_recompile_request_locked(code, code->version->site, "stress");
 }
 

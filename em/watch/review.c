@@ -157,6 +157,7 @@ void emi_review_locked(emi_watcher *watcher, uint64_t now_ns)
     emi_stint stint = {0};
     for (size_t left = active; left && manager->active_watches && !manager->frozen; left--) {
         emi_watch *watch = manager->active_watches;
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the watch is in the list */
         DL_DELETE(manager->active_watches, watch);
         if (review_method_locked(watcher, watch, emi_manager_age_ns(manager), active))
             DL_APPEND(manager->active_watches, watch);

@@ -28,8 +28,9 @@ static inline emi_watch *emi_copy_watch_locked(const emi_watched_code *code, siz
 {
     if (copy == EM_COPY_ROOT)
         return code->watch;
-    const emi_method *method =
-        emi_method_find_locked(emi_manager_of(code->watch->method), code->copies[copy].handle);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): code always has its watch */
+    em_manager *manager = emi_manager_of(code->watch->method);
+    const emi_method *method = emi_method_find_locked(manager, code->copies[copy].handle);
     return method && method->ordinal == code->copies[copy].ordinal ? method->tiering->watch : NULL;
 }
 

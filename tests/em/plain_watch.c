@@ -18,7 +18,7 @@ static void *burn(void *unused)
     while (pthread_barrier_wait(&turn), to_run != &turn) {
         uint64_t begun_ns = emi_thread_cpu_ns();
         em_set_running(running, lane, to_run);
-        while (emi_thread_cpu_ns() - begun_ns < 5 * MS)
+        while (emi_thread_cpu_ns() - begun_ns < UINT64_C(5) * MS)
             continue;
         pthread_barrier_wait(&turn);
     }
@@ -55,9 +55,9 @@ static void time_goes_to_what_a_thread_says_that_it_runs(void)
     CHECK_EQ(time_gained(f, NULL, EM_TIER_NONE, EM_VERSION_ALL), 0);
 
     const code *first = entry_of(f);
-    CHECK(time_gained(f, first->poll, 1, first->version) >= 5 * MS);
-    CHECK(time_gained(f, f, 0, EM_VERSION_ALL) >= 5 * MS);
-    CHECK(time_gained(g, machine_code + 3, 1, EM_VERSION_ALL) >= 5 * MS);
+    CHECK(time_gained(f, first->poll, 1, first->version) >= UINT64_C(5) * MS);
+    CHECK(time_gained(f, f, 0, EM_VERSION_ALL) >= UINT64_C(5) * MS);
+    CHECK(time_gained(g, machine_code + 3, 1, EM_VERSION_ALL) >= UINT64_C(5) * MS);
     CHECK_EQ(time_gained(f, g, EM_TIER_NONE, EM_VERSION_ALL), 0);
     CHECK_EQ(time_gained(f, first->poll, 0, EM_VERSION_ALL), 0);
     CHECK_EQ(time_gained(f, first->poll, 1, first->version + 1), 0);
