@@ -56,7 +56,7 @@ static const char runtime[] =
     "}\n"
 
 typedef int64_t query(const void *table, int64_t rows);
-typedef enum contender { OURS, ORC, ORC_O2 } contender;
+typedef enum contender { OURS, ORC } contender;
 
 typedef struct figures {
     double first_ms, kilobytes, row_ns, wakeups;
@@ -64,6 +64,7 @@ typedef struct figures {
 
 static int64_t table[ROWS][2];
 static contender jit;
+static bool optimizing;
 static em_llvm *engine;
 static em_llvm_module *newest;
 static LLVMOrcLLJITRef orc;
@@ -112,7 +113,7 @@ static query *add(const char *text, const char *name, double *start_ns)
         bench_check(em_llvm_lookup(engine, name, &found));
         address = (uintptr_t)found;
     } else {
-        if (jit == ORC_O2)
+        if (optimizing)
             optimize(module);
         check_llvm(LLVMOrcLLJITAddLLVMIRModule(orc, LLVMOrcLLJITGetMainJITDylib(orc),
                                                LLVMOrcCreateNewThreadSafeModule(module, context)));
@@ -181,7 +182,9 @@ static double idle_wakeups(void)
 static void keep_modules(int count, figures *out)
 {
     static double samples[MANY];
+    optimizing = true;
     add(runtime, "column", samples);
+    optimizing = false;
     for (int i = 0; i < FEW; i++)
         first_result(count + 1 + i, i, samples);
     double before = resident_kilobytes();
@@ -189,8 +192,9 @@ static void keep_modules(int count, figures *out)
         first_result(i, i, &samples[i]);
     out->kilobytes = (resident_kilobytes() - before) / count;
     out->first_ms = bench_median(samples, (size_t)count);
+    optimizing = true;
     out->row_ns = hot_row_ns(first_result(count, ROWS / 2, samples), ROWS / 2);
-    out->wakeups = jit == ORC_O2 ? 0 : idle_wakeups();
+    out->wakeups = idle_wakeups();
 }
 
 /* Gives the growth over the last nine tenths of the cycles. */
@@ -227,15 +231,14 @@ static void compare(int count)
 {
     static const char group[] = "Many modules", peer[] = "ORC LLJIT";
     figures ours = measure(OURS, keep_modules, count), plain = measure(ORC, keep_modules, count);
-    figures optimized = measure(ORC_O2, keep_modules, count);
     bench_report((bench_row){group, "ms", ours.first_ms, peer, plain.first_ms, "no later than ORC",
                              ours.first_ms <= plain.first_ms},
                  "first result, %d live modules", count);
     bench_report((bench_row){group, "KB", ours.kilobytes, peer, plain.kilobytes, "at most 20",
                              ours.kilobytes <= 20},
                  "memory for each module, %d live modules", count);
-    bench_report((bench_row){group, "ns", ours.row_ns, "ORC LLJIT at -O2", optimized.row_ns,
-                             "2x faster", 2 * ours.row_ns <= optimized.row_ns},
+    bench_report((bench_row){group, "ns", ours.row_ns, "ORC LLJIT at -O2", plain.row_ns,
+                             "2x faster", 2 * ours.row_ns <= plain.row_ns},
                  "a row of a hot query, %d live modules", count);
     bench_report((bench_row){group, "a second", ours.wakeups, peer, plain.wakeups, "none",
                              ours.wakeups <= 0},

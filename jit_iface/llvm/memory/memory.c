@@ -123,11 +123,12 @@ emi_allocation *emi_allocate_locked(em_llvm_module *module, unsigned arena, emi_
     made->arena = arena;
     made->granules = ((extent.bytes ? extent.bytes : 1) + alignment - 1) / EMI_GRANULE_BYTES;
     /* An older image comes first if it has holes, so that a steady load stops growing. */
-    for (made->image = module->memory->filling->previous; made->image;
-         made->image = made->image->previous)
-        if (made->image->arenas[arena].hole_count >= made->granules &&
-            (made->block = emi_image_take(made->image, arena, made->granules)))
-            break;
+    for (emi_image *old = module->memory->filling->previous; old && !made->block;
+         old = old->previous) {
+        made->image = old;
+        if (old->arenas[arena].hole_count >= made->granules)
+            made->block = emi_image_take(old, arena, made->granules);
+    }
     if (!made->block) {
         made->image = module->memory->filling;
         made->block = emi_image_take(made->image, arena, made->granules);
