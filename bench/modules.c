@@ -1,8 +1,8 @@
 /* A query engine's use of a JIT, beside LLVM's ORC LLJIT: many small modules that call one runtime
  * module, in the style of examples/queries.c. Each JIT gets parsed IR, and a process of its own.
  *
- * ORC runs twice. With no IR passes, which is its default, it gives the first result and the
- * memory. With the passes of -O2 on each module, it gives the time of a hot query. */
+ * ORC gives its first results with no IR passes, which is its default. The runtime and the hot
+ * query get the passes of -O2. */
 #include "bench/support/bench.h"
 
 #include <em/llvm.h>
