@@ -29,8 +29,10 @@ static void consider_file(soname_search *search, const char *file)
 static void search_folders(soname_search *search)
 {
     void *program = dlopen(NULL, RTLD_LAZY);
-    Dl_serinfo size, *path = NULL;
-    if (dlinfo(program, RTLD_DI_SERINFOSIZE, &size) == 0 && (path = malloc(size.dls_size))) {
+    Dl_serinfo size;
+    Dl_serinfo *path =
+        dlinfo(program, RTLD_DI_SERINFOSIZE, &size) == 0 ? malloc(size.dls_size) : NULL;
+    if (path) {
         memcpy(path, &size, sizeof size);
         dlinfo(program, RTLD_DI_SERINFO, path);
     }
