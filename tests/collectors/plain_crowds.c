@@ -218,8 +218,12 @@ static em_access_kind *kind;
 static em_access_naming name_or_exit(void *asked, const void *subject, char *name, size_t capacity)
 {
     (void)subject;
+#ifdef __GLIBC__ /* other C libraries do not unwind */
     if (!atomic_exchange((atomic_bool *)asked, true))
         pthread_exit(NULL);
+#else
+    (void)asked;
+#endif
     snprintf(name, capacity, "subject");
     return EM_ACCESS_NAMED;
 }

@@ -68,7 +68,7 @@ Test(cost, reported_time_replaces_the_guess_and_teaches_the_speedup)
     mock_method *slow = mock_add(host, "slow", 100, NULL),
                 *next = mock_add(host, "next", 100, NULL);
     em_method_add_time(slow->method, 0, 10000, 10);
-    expect_near((double)mock_calls_until_compile(host, slow, PLENTY), BREAK_EVEN / 10.0);
+    expect_near((double)mock_calls_until_compile(host, slow, PLENTY), (double)BREAK_EVEN / 10);
 
     /* Its code saves a fifth, where two thirds were expected. */
     em_method_add_time(slow->method, 1, 800 * MOCK_SECOND, MOCK_SECOND);

@@ -421,12 +421,17 @@ int main(void)
     in_child(another_signal_under_a_lock_is_refused, SIGUSR1);
     in_child(standard_descriptors_stay_closed, 3);
     in_child(a_closed_pipe_is_an_error, 0);
-    for (way how = 0; how < WAYS; how++)
+#ifdef __GLIBC__
+    const int skipped = 0;
+#else
+    const int skipped = WAYS; /* pthread_exit() does not unwind in other C libraries */
+#endif
+    for (way how = 0; how < WAYS && !skipped; how++)
         an_unwound_callback_leaves_the_observer_usable(how);
     cancellation_waits_for_the_host();
     a_second_shutdown_waits_for_the_files();
     a_reused_process_id_overwrites_no_report("calls");
     a_reused_process_id_overwrites_no_report("coverage");
     leave_scratch();
-    printf("%d passed, 0 failed, 0 skipped\n", WAYS + 8);
+    printf("%d passed, 0 failed, %d skipped\n", WAYS + 8 - skipped, skipped);
 }
