@@ -104,13 +104,13 @@ double emi_burst_rate_locked(const emi_watch *watch, double pass_rate)
 void emi_bursts_pace_locked(emi_watch *watch, double pass_rate)
 {
     enum { STRESS_GAP = 8 };
-    static const double longest_gap = 1e12;
+    static const double longest_gap = 1e12, most_stressed_per_second = 1e5;
     const em_manager *manager = emi_manager_of(watch->method);
     uint64_t before = watch->gap, gap = before;
     if (!emi_bursts_are_on_locked(manager))
         gap = 0;
     else if (emi_is_stressed_locked(manager))
-        gap = STRESS_GAP;
+        gap = (uint64_t)fmin(STRESS_GAP + pass_rate / most_stressed_per_second, longest_gap);
     else if (pass_rate > 0)
         gap =
             (uint64_t)ceil(fmin(pass_rate / emi_burst_rate_locked(watch, pass_rate), longest_gap));

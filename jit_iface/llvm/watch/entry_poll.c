@@ -21,7 +21,6 @@ typedef struct emi_entry_poll {
     emi_version *version;
     em_counter *_Atomic counter; /* set last, since only a patched jump leads a thread here */
     uint8_t *slow_path;
-    bool is_fixed; /* its step is, under stress */
     _Atomic uint32_t calls;
     _Atomic em_lane lane; /* in which the rate of calls is being measured, */
     _Atomic uint64_t since_ns, since_count;
@@ -63,7 +62,7 @@ static void fit_step(emi_entry_poll *poll, em_lane lane, uint64_t now_ns)
 {
     uint64_t passed_ns = now_ns - poll->since_ns;
     bool same_lane = lane == poll->lane && poll->since_ns;
-    if (passed_ns < (same_lane ? MEASURING_NS : 4 * (uint64_t)MEASURING_NS) || poll->is_fixed)
+    if (passed_ns < (same_lane ? MEASURING_NS : 4 * (uint64_t)MEASURING_NS))
         return;
     uint64_t count =
         __atomic_load_n((em_counter *)((char *)poll->counter + lane), __ATOMIC_RELAXED);
@@ -120,8 +119,7 @@ void emi_entry_poll_link_locked(emi_version *version)
     uint8_t *back = version->code + EMI_ENTRY_POLL_BYTES;
     uint8_t *slow = emi_code_take_locked(module, EMI_BASELINE, sizeof slow_path + EMI_DETOUR_BYTES,
                                          EMI_STUB_BYTES);
-    *poll = (emi_entry_poll){
-        .version = version, .slow_path = slow, .is_fixed = module->engine->options.verify};
+    *poll = (emi_entry_poll){.version = version, .slow_path = slow};
     emi_detour_write(mempcpy(slow, slow_path, sizeof slow_path), entry_poll_tripped, poll);
     /* Volatile, or GCC loads only half of the offset, in a form that the linker refuses. */
     volatile intptr_t offset = (intptr_t)&countdown - (intptr_t)__builtin_thread_pointer();
@@ -130,7 +128,7 @@ void emi_entry_poll_link_locked(emi_version *version)
     emi_patch(slow + BACK_AT, (int32_t)(back - (slow + sizeof slow_path)));
     emi_patch(version->code + COUNTDOWN_AT, (int32_t)offset);
     emi_patch(version->code + SLOW_AT, (int32_t)(slow - back));
-    set_calls(poll, poll->is_fixed ? STRESSED_CALLS : USUAL_CALLS);
+    set_calls(poll, module->engine->options.verify ? STRESSED_CALLS : USUAL_CALLS);
 }
 
 void emi_entry_poll_begin(emi_version *version, em_counter *counter)
