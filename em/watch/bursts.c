@@ -110,7 +110,8 @@ void emi_bursts_pace_locked(emi_watch *watch, double pass_rate)
     if (!emi_bursts_are_on_locked(manager))
         gap = 0;
     else if (emi_is_stressed_locked(manager))
-        gap = (uint64_t)fmin(STRESS_GAP + pass_rate / most_stressed_per_second, longest_gap);
+        gap =
+            (uint64_t)fmin((double)STRESS_GAP + pass_rate / most_stressed_per_second, longest_gap);
     else if (pass_rate > 0)
         gap =
             (uint64_t)ceil(fmin(pass_rate / emi_burst_rate_locked(watch, pass_rate), longest_gap));

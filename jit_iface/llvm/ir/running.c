@@ -45,17 +45,17 @@ static bool calls_our_code(const emi_unit *unit, LLVMValueRef instruction)
  * from coming between a tail call and its return. */
 static bool soon_leaves(const emi_unit *unit, LLVMValueRef each)
 {
-    for (unsigned steps = 0; steps <= (unit->tier == EMI_BASELINE ? BRIEF_IN_TIER_0 : BRIEF);) {
+    for (unsigned steps = 0;
+         each && steps <= (unit->tier == EMI_BASELINE ? BRIEF_IN_TIER_0 : BRIEF);) {
         if (LLVMIsAReturnInst(each) || LLVMIsAUnreachableInst(each) || calls_our_code(unit, each))
             return true;
         bool hint = emi_is_hint(unit->compiler, each);
         if (emi_is_call(each) && !hint)
             return false;
         steps += !hint && !LLVMIsAPHINode(each);
-        if (LLVMIsABranchInst(each) && !LLVMIsConditional(each))
-            each = LLVMGetFirstInstruction(LLVMGetSuccessor(each, 0));
-        else if (!(each = LLVMGetNextInstruction(each)))
-            return false;
+        each = LLVMIsABranchInst(each) && !LLVMIsConditional(each)
+                   ? LLVMGetFirstInstruction(LLVMGetSuccessor(each, 0))
+                   : LLVMGetNextInstruction(each);
     }
     return false;
 }
