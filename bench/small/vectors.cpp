@@ -8,6 +8,7 @@
 static uint64_t one_round(uint64_t round)
 {
     std::vector<uint32_t> items;
+    items.reserve(20000);
     for (uint64_t i = 0; i < 20000; i++)
         items.push_back(static_cast<uint32_t>(mix(round, i)));
     uint64_t sum = 0;

@@ -80,7 +80,9 @@ em_status em_job_inline(em_job *job, em_method *callee)
 static em_status follow_node_locked(em_job *job, const em_plan_node *node)
 {
     emi_method *method = emi_method_of(node->method);
-    emi_method *origin = method ? follow_origin_locked(method) : NULL;
+    if (!method)
+        return EM_OK;
+    emi_method *origin = follow_origin_locked(method);
     em_status status = origin ? follow_link_locked(job, origin, 0) : EM_OK;
     if (status == EM_OK && (node->body || node->verdict == EM_VERDICT_SPLIT))
         status = follow_link_locked(job, method, node->scale);

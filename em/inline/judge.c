@@ -84,8 +84,8 @@ em_verdict emi_judge_call(const em_plan_options *options, const em_plan_node *ro
     if (node->depth > options->most_depth)
         return EM_VERDICT_TOO_DEEP;
     unsigned copies = 0;
-    for (const em_plan_node *each = node->caller; each; each = each->caller)
-        copies += each->method == node->method;
+    for (const em_plan_node *each = node; each != root; each = each->caller)
+        copies += each->caller->method == node->method;
     if (copies > 1)
         return EM_VERDICT_RECURSIVE;
 

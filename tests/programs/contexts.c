@@ -50,7 +50,7 @@ static wide spread(uint64_t sum, signed char divisor, _Bool reversed)
 static uint64_t descend(uint64_t sum, int depth, unsigned stride)
 {
     for (unsigned i = 0; i < 24; i++)
-        sum += i * stride;
+        sum += (uint64_t)i * stride;
     return depth ? mix(descend(sum, depth - 1, stride + depth % 2), 1) : sum;
 }
 

@@ -47,9 +47,11 @@ emi_reach emi_reach_of(emi_compiler *compiler, const emi_symbol *variable)
     emi_reach reach = reach_of_uses(global, &computed);
     if (reach == EMI_REACH_ANY || (reach == EMI_REACH_BY_NAME && computed))
         return EMI_REACH_ANY;
-    module->statics_assumed =
-        true; /* before the next line, as emi_statics_expose() does the reverse */
-    return module->statics_exposed ? EMI_REACH_ANY : reach;
+    /* This comes before the test, as emi_statics_expose() does the reverse. */
+    module->statics_assumed = true;
+    if (module->statics_exposed)
+        return EMI_REACH_ANY;
+    return reach;
 }
 
 static bool invalidate_if_of(void *module, em_method *method)
