@@ -250,7 +250,7 @@ static void await_inlining(const emi_outline *outline)
     double work = 0;
     for (uint32_t b = 0; b < outline->body->graph.count; b++)
         work += outline->counts[b] * outline->body->facts[b].size;
-    if (work > MOST_WORK * outline->counts[0] || !outline->body->inlinable ||
+    if (work > (double)MOST_WORK * outline->counts[0] || !outline->body->inlinable ||
         context->call_key == EMI_GENERAL_KEY || atomic_exchange(&context->reviewed, true))
         return;
     em_method_invalidate(context->method, EM_VERSION_ALL, EM_SITE_NONE, "it has a profile now");
@@ -258,7 +258,8 @@ static void await_inlining(const emi_outline *outline)
 
 uint32_t emi_emit_optimized(emi_unit *unit, em_job *job)
 {
-    optimizer tier = {unit, unit->compiler, job, .planner = {unit->compiler, job}};
+    optimizer tier = {unit, unit->compiler, job,
+                      .planner = {.compiler = unit->compiler, .job = job}};
     emi_routine *routine = em_method_handle(em_job_method(job));
     uint32_t site = em_job_site(job);
     tier.planner.root = emi_outline_make(unit->compiler, routine, em_job_snapshot(job), site);
