@@ -59,9 +59,9 @@ cached_code_knows_the_targets_that_it_was_compiled_for() {
     need "$BUILD/bin/em-prof"
     train
     starts_warm --load p.emp --save q.emp
-    "$BUILD/bin/em-prof" values q.emp >values
-    has values 'apply .* call'
-    fails has values others
+    "$BUILD/bin/em-prof" values q.emp >sites
+    has sites 'apply .* call'
+    fails has sites others
 }
 
 a_cached_guard_that_keeps_missing_is_replaced() {
