@@ -82,7 +82,7 @@ a_running_loop_follows_a_change() {
         [[ $line != 'compile main: speculating, at a loop' ]] || compiles=$((compiles + 1))
     done
     kill "$process"
-    same $compiles 2
+    same "$compiles" 2
 }
 
 every_tier_logs_accesses() {

@@ -294,8 +294,7 @@ int main(void)
         samples_promote_an_interpreted_method_that_has_no_counters,
         the_first_profiler_owns_the_settings_until_it_leaves,
         cpu_time_samples_a_thread_that_starts_later,
-        wall_time_samples_a_blocked_thread_in_parent_and_child
-    };
+        wall_time_samples_a_blocked_thread_in_parent_and_child};
     for (size_t i = 0; i < sizeof tests / sizeof *tests; i++) {
         delivered = in_method = heat = signals_sent = 0;
         test_allocator_init(&allocator, 0);
