@@ -34,7 +34,7 @@ choose() {
     lua) rounds=320 marker=. ;;
     bzip2) rounds=48 marker=' out\.$' ;;
     sqlite) rounds=12 marker='^[0-9a-f]{56}' ;;
-    zstd) rounds=48 marker='=>' ;;
+    zstd) rounds=48 marker='text\.zst' ;;
     *)
         [[ " ${small[*]} " == *" $name "* ]] || die "'$name' is not one of: ${tuned[*]} ${held_out[*]} ${small[*]}"
         rounds=300
