@@ -104,7 +104,8 @@ int main(void)
     show("setjmp", keeps_a_jump_buffer(HOT));
     show("alloca", keeps_its_allocations(HOT));
     show("chain", ping(LINKS));
-#ifdef __OPTIMIZE__
+    /* A sanitizer turns tail calls into plain ones. */
+#if defined(__OPTIMIZE__) && !__has_feature(address_sanitizer) && !__has_feature(thread_sanitizer)
     if ((const char *)__builtin_frame_address(0) - lowest > 1 << 18)
         puts("the stack grew");
 #endif
