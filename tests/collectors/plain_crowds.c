@@ -218,12 +218,8 @@ static em_access_kind *kind;
 static em_access_naming name_or_exit(void *asked, const void *subject, char *name, size_t capacity)
 {
     (void)subject;
-#ifdef __GLIBC__ /* other C libraries do not unwind */
     if (!atomic_exchange((atomic_bool *)asked, true))
         pthread_exit(NULL);
-#else
-    (void)asked;
-#endif
     snprintf(name, capacity, "subject");
     return EM_ACCESS_NAMED;
 }
@@ -236,6 +232,10 @@ static void log_reads(void)
 
 static void the_access_log_is_exact_in_overflow_lanes_and_outlives_a_namer(void)
 {
+#ifndef __GLIBC__
+    puts("skipped a namer that exits: pthread_exit() does not unwind in this C library");
+    return;
+#endif
     static const uint8_t frozen;
     atomic_bool asked = false;
     emi_access_log *log;
