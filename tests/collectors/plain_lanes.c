@@ -4,6 +4,8 @@
 #include "tests/support/bare_store.h"
 #include "tests/support/check.h"
 
+#include <em/watch.h>
+
 enum { MOST_THREADS = 64, HITS = 1000000 };
 
 static bare_store *bare;
@@ -79,6 +81,7 @@ static void *hit_a_million_times(void *index)
 {
     em_lane lane = em_lane_current();
     CHECK_EQ(*(em_lane *)((char *)__builtin_thread_pointer() + em_lane_word_offset()), lane);
+    CHECK(!*(void **)((char *)__builtin_thread_pointer() + em_running_word_offset()));
     pthread_barrier_wait(&barrier);
     for (int i = 0; i < HITS; i++) {
         em_check(entry, lane);

@@ -65,10 +65,12 @@ the_profile_round_trips() {
     same "$(ask '[.method_overlap, .edge_overlap, .value_overlap]' diff js.emprof copy.emprof)" '[1,1,1]'
 }
 
+# The run is too short for its few samples of time to be the same twice, so this goes by counts.
 commands_lead_to_the_interpreter() {
     local interpreter=duk__js_execute_bytecode_inner
-    em-prof summary js.emprof >out
+    em-prof methods --sort work --top 5 js.emprof >out
     has out "$interpreter"
+    em-prof values --top 0 js.emprof >out
     has out '* duk_default_alloc_function'
     em-prof edges --name "$interpreter" js.emprof >out
     has out duk_js_executor.c:

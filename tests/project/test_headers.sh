@@ -40,7 +40,7 @@ tests_name_every_public_function() {
 
 # These take no lock, allocate nothing and call nobody, so nothing can leave them half done.
 the_disturbed_host_makes_every_call() {
-    local pure='em_(advise|emit|lane|policy|snapshot|status|text)_|em_access_(suppress|resume)'
+    local pure='em_(advise|emit|lane|running|policy|snapshot|status|text)_|em_access_(suppress|resume)'
     pure+='|em_rows_next|em_saved_(rows|\w+_count|access_at|duration_ns|find|runs|site_name|symbol)'
     same "$(functions_of "$BUILD/lib/libem.so" | grep -vE "^($pure)" |
         comm -23 - <(nm -u "$BUILD/obj/tests/support/every_call.o" | grep -oP 'em_\w+' | sort))" ""

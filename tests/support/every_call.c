@@ -198,6 +198,7 @@ static void step_compile(void)
     CHECK(em_method_entry(method) == *em_method_entry_slot(method) && em_method_tier(method) == 1);
     em_method_guard_failed(method, 1, GUARD, 1);
     CHECK_OK(em_method_invalidate(method, EM_VERSION_ALL, GUARD, "a test"));
+    em_manager_await_installs(manager);
     em_method_heat(method, 1000);
     em_method_cool(method);
     em_method *context;
@@ -217,6 +218,7 @@ static void step_take_jobs(void)
 {
     em_manager_pause(manager);
     em_manager_resume(manager);
+    em_jit_set_ready(optimiser, true);
     em_job *job = em_job_take(add_method(NULL), 1);
     if (job)
         em_job_put_back(job);
