@@ -161,7 +161,7 @@ static double hot_row_ns(query *run, int limit)
         for (int i = 0; i < RUNS; i++) {
             double start_ns = bench_now_ns();
             run_checked(run, limit, ROWS);
-            samples[i] = (bench_now_ns() - start_ns) / ROWS;
+            samples[i] = (bench_now_ns() - start_ns) / (double)ROWS;
         }
     }
     return bench_median(samples, RUNS);

@@ -93,7 +93,7 @@ static void report_stall(const char *name, void (*work)(void))
         pthread_barrier_destroy(&barrier);
     }
     bench_row row = {"Stalls", "ms", bench_median(slowest_ms, RUNS), .goal = "under 5 ms"};
-    row.met = row.ours < GOAL_MS;
+    row.met = row.ours < (double)GOAL_MS;
     bench_report(row, "%s", name);
 }
 
