@@ -1,24 +1,16 @@
 #include "ranking.h"
 
+#include "base/heap.h"
+
 #include <stdlib.h>
 
-static bool is_worse(const ranked *a, const ranked *b)
+static bool is_worse(const void *one, const void *other)
 {
+    const ranked *a = one, *b = other;
     return a->score != b->score ? a->score < b->score : a->arrival > b->arrival;
 }
 
-static void sift_down(ranked *heap, size_t count, size_t at)
-{
-    ranked moving = heap[at];
-    for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        if (child + 1 < count && is_worse(&heap[child + 1], &heap[child]))
-            child++;
-        if (!is_worse(&heap[child], &moving))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = moving;
-}
+static const emi_heap_order worst_first = {.item_bytes = sizeof(ranked), .is_above = is_worse};
 
 void *ranking_offer_part(ranking *best, double score, size_t size)
 {
@@ -27,13 +19,12 @@ void *ranking_offer_part(ranking *best, double score, size_t size)
         PUSH(best->order, entry);
         RESERVE(best->slots, entry.slot + best->item_size);
         best->slots.count += best->limit == SIZE_MAX ? size : best->item_size; /* or it is reused */
-        if (best->order.count == best->limit)
-            for (size_t at = best->limit / 2; at-- > 0;)
-                sift_down(best->order.items, best->limit, at);
+        if (best->limit != SIZE_MAX)
+            emi_heap_fill(&worst_first, best->order.items, best->order.count, best->order.count - 1,
+                          &entry);
     } else if (is_worse(&best->order.items[0], &entry)) {
         entry.slot = best->order.items[0].slot;
-        best->order.items[0] = entry;
-        sift_down(best->order.items, best->limit, 0);
+        emi_heap_fill(&worst_first, best->order.items, best->limit, 0, &entry);
     } else {
         return NULL;
     }
