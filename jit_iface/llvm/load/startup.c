@@ -127,7 +127,9 @@ static void resolve_ifunc(const em_llvm_module *module, const emi_structor *reso
         uint8_t code[6]; /* jmp [rip] */
         void *target;
     } jump = {{0xff, 0x25}, ((void *(*)(void))(uintptr_t)resolver->code)()};
-    memcpy(module->symbols[resolver->place].address, &jump, sizeof jump);
+    uint8_t *stub = module->symbols[resolver->place].address;
+    memcpy(stub + 1, (const uint8_t *)&jump + 1, sizeof jump - 1);
+    __atomic_store_n(stub, jump.code[0], __ATOMIC_RELAXED); /* emi_routine_at() may be reading it */
 }
 
 /* ---- Start files ---- */

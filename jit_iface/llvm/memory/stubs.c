@@ -129,7 +129,8 @@ static emi_routine *routine_of_stub(const uint8_t *stubs, size_t bytes, uint64_t
 {
     uint64_t offset = address - (uintptr_t)stubs;
     uintptr_t routine = 0;
-    if (offset % EMI_STUB_BYTES == 0 && offset < bytes && stubs[offset] == JUMP)
+    if (offset % EMI_STUB_BYTES == 0 && offset < bytes &&
+        __atomic_load_n(&stubs[offset], __ATOMIC_RELAXED) == JUMP)
         memcpy(&routine, stubs + offset + JUMP_BYTES + 2, sizeof routine); /* r11's */
     return (emi_routine *)routine;
 }
