@@ -1,5 +1,6 @@
 /* Recursion that fits, once optimised, in the stack that its thread asked for.
- * native: optimised */
+ * native: optimised
+ * no thread sanitizer: it does not see thrd_join(), and aborts when the id is used again */
 #include "programs.h"
 
 #include <pthread.h>

@@ -50,7 +50,7 @@ note_sanitizer_reports() {
     local log
     for log in "$scratch"/.sanitizer.*; do
         [[ -e $log ]] || continue
-        ! grep -qE 'ERROR|FATAL|SUMMARY|runtime error' "$log" || cat "$log" >>"$scratch/.failures"
+        ! grep -qE 'ERROR|FATAL|SUMMARY|CHECK failed|runtime error' "$log" || cat "$log" >>"$scratch/.failures"
         rm "$log"
     done
 }
