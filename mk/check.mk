@@ -57,7 +57,7 @@ lint-shell:
 
 $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(CODE)) | $(LINT_NEEDS)
 	@mkdir -p $(@D)
-	@clang-tidy-19 --quiet $< -- $(if $(filter %.c,$<),$(LANGUAGE),-std=c++17 -I.) \
+	@clang-tidy-19 --quiet $< -- $(if $(filter %.c,$<),$(LANGUAGE),-std=c++17 -Iinclude -I.) \
 		$(LINT_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
 	@mv $@.log $@
 

@@ -222,7 +222,8 @@ static void step_take_jobs(void)
     em_job *job = em_job_take(add_method(NULL), 1);
     if (job)
         em_job_put_back(job);
-    if ((job = em_job_take_next(optimiser)))
+    job = em_job_take_next(optimiser);
+    if (job)
         em_job_finish(job, code);
 }
 
