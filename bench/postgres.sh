@@ -17,10 +17,10 @@ start_server "$BUILD/lib/postgres/em_jit.so" "shared_buffers = 2GB" "wal_level =
     "max_wal_senders = 0"
 sql <bench/postgres/data.sql
 
-# jit_provider is fixed when a server starts.
+# jit_provider is fixed when a server starts. Filling its buffers spares whichever way goes first.
 use_provider() {
     as_owner pg_ctl restart --silent -D "$PGHOST/data" -l "$PGHOST/log" -o "-c jit_provider=$1"
-    sql <<<"SELECT count(*) FROM sales" >/dev/null
+    sql <<<"SELECT pg_prewarm(oid) FROM pg_class WHERE relkind IN ('r', 'i')" >/dev/null
 }
 
 # time_set WAY [SETTING]...: adds "WAY|QUERY|MILLISECONDS" to the log for each query.

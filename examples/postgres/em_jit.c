@@ -110,16 +110,15 @@ static void create_manager(void)
 {
     const char *settings = GetConfigOption("em_jit.settings", true, false);
     em_host host = {.size = sizeof host,
-                    .settings = psprintf("size.reference=20\n%s\nworkers=0, sync=on",
-                                         settings ? settings : "")};
+                    .settings = psprintf("%s\nworkers=0, sync=on", settings ? settings : "")};
     em_jit_desc interpreter = {.size = sizeof interpreter, .name = "interpreter"};
     /* Each parallel worker is a new process, so the first decision rests on these guesses for an
-     * expression of 20 steps. No time is reported: most of a slow expression's is in the functions
+     * expression of 100 steps. No time is reported: most of a slow expression's is in the functions
      * that it calls, which compiling does not speed up, so its steps are the better guide. */
     em_jit_desc compiler = {.size = sizeof compiler,
                             .name = "llvmjit",
                             .compile = compile,
-                            .compile_ns = 60000000,
+                            .compile_ns = 150000000,
                             .speedup = 1.5,
                             .serial = true};
     em_manager *made;
