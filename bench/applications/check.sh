@@ -8,7 +8,7 @@
 . bench/applications/cases.sh
 
 agrees_and_moves_up() {
-    agrees_twice "$scratch/native" "$scratch/program.bc" "$@"
+    agrees_twice "$scratch/native" "$scratch/program.bc" -l z "$@"
     compiled ' tier=1' "$scratch/program.bc.err"
     restored "$scratch/program.bc.warm.err"
 }

@@ -75,6 +75,7 @@ static inline em_method *method_named(em_llvm *llvm, const char *name)
 static inline void optimize(em_llvm *llvm, const char *name)
 {
     CHECK_OK(em_method_request(method_named(llvm, name), EM_TIER_TOP, EM_URGENCY_NOW));
+    em_manager_await_installs(em_llvm_manager(llvm));
 }
 
 #endif

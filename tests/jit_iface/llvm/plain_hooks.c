@@ -194,6 +194,7 @@ static void the_hosts_passes_run_in_the_optimising_tier(unsigned width)
     CHECK_EQ(find(llvm, "ask")(0), 0);
     em_status status = em_method_request(method_named(llvm, "ask"), EM_TIER_TOP, EM_URGENCY_NOW);
     CHECK_EQ(status == EM_OK, width == 64);
+    em_manager_await_installs(em_llvm_manager(llvm));
     CHECK_EQ(find(llvm, "ask")(0), width == 64);
     em_llvm_destroy(llvm);
 }
