@@ -1,29 +1,12 @@
 /* Recursion that fits, once optimised, in the stack that its thread asked for.
  * native: optimised
  * no thread sanitizer: it does not see thrd_join(), and aborts when the id is used again */
-#include "programs.h"
+#include "descend.h"
 
 #include <pthread.h>
 #include <threads.h>
 
 enum { STACK_BYTES = 1 << 20 };
-
-APART static void touch(char *bytes)
-{
-    __asm__ volatile("" : : "r"(bytes) : "memory");
-}
-
-/* Optimised, the arrays share one place. */
-#define BLOCK(n)            \
-    if (depth % 4 == (n)) { \
-        char bytes[1024];   \
-        touch(bytes);       \
-    }
-
-APART static uint64_t descend(uint64_t depth)
-{
-    BLOCK(0) BLOCK(1) BLOCK(2) BLOCK(3) return depth ? mix(descend(depth - 1), depth) : 0;
-}
 
 static void *use_half_of_the_stack(void *unused)
 {

@@ -1,26 +1,9 @@
 /* Recursion that fits in the stack with the small frames of optimised code, and starts in tier 0.
  * native: optimised */
-#include "programs.h"
+#include "descend.h"
 
 #include <pthread.h>
 #include <sys/resource.h>
-
-APART static void touch(char *bytes)
-{
-    __asm__ volatile("" : : "r"(bytes) : "memory");
-}
-
-/* Optimised, the arrays share one place. */
-#define BLOCK(n)            \
-    if (depth % 4 == (n)) { \
-        char bytes[1024];   \
-        touch(bytes);       \
-    }
-
-APART static uint64_t descend(uint64_t depth)
-{
-    BLOCK(0) BLOCK(1) BLOCK(2) BLOCK(3) return depth ? mix(descend(depth - 1), depth) : 0;
-}
 
 static void *use_half_of_the_stack(void *what)
 {
