@@ -13,9 +13,10 @@ bitcode() {
     "$CLANG" -O2 -Xclang -disable-llvm-passes "${@:2}" -emit-llvm -c "$programs/$1.c" -o "$1.bc"
 }
 
-# tiered OPTION... PROGRAM [ARG]...: em-run, with the functions of settle.c.
+# tiered OPTION... PROGRAM [ARG]...: em-run, with the functions of settle.c. Counts alone decide
+# what is compiled, since the default policy goes by the speed of the machine.
 tiered() {
-    em-run --module "$settle" -l "$settle" "$@"
+    em-run --module "$settle" -l "$settle" --set threshold.entry=1000,threshold.site=10000 "$@"
 }
 
 # has FILE PATTERN: as with grep, a missing file gives status 2, which `fails` does not accept.

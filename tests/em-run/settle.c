@@ -1,6 +1,8 @@
 /* Lets a program under em-run wait until what is hot has been compiled, so that a test reaches the
  * later tiers however busy the machine is. Load it twice: with --module, to learn the engine, and
  * with -l, to give the program these functions. */
+#include "tests/em-run/programs/settle.h"
+
 #include <em/code.h>
 #include <em/llvm.h>
 #include <em/profiler_module.h>
@@ -10,14 +12,16 @@
 
 static _Atomic(em_llvm *) engine;
 
-EM_API void settle(void);
-EM_API const char *name_code(const void *address); /* as "METHOD/TIER", until the next call */
-
 void settle(void)
 {
     int saved = errno;
     em_manager_wait(em_llvm_manager(engine), EM_FOREVER);
     errno = saved;
+}
+
+void hold_bursts(bool held)
+{
+    em_manager_freeze(em_llvm_manager(engine), held);
 }
 
 const char *name_code(const void *address)

@@ -151,7 +151,7 @@ a_run_that_adds_nothing_writes_nothing() {
 a_changed_program_does_not_get_the_old_code() {
     train
     sed 's/+ 3/+ 4/' "$programs/promotion.c" |
-        "$CLANG" -O2 -Xclang -disable-llvm-passes -emit-llvm -c -x c - -o promotion.bc
+        "$CLANG" -I"$programs" -O2 -Xclang -disable-llvm-passes -emit-llvm -c -x c - -o promotion.bc
     same "$(tiered --log --load p.emp promotion.bc 2>log | awk '{print $NF}')" right
     has log '^em: cache: .*has no code'
 }
@@ -289,7 +289,7 @@ cached_code_has_its_source_lines() {
         >log 2>&1 || true
     ! grep 'ptrace: Operation not permitted' log || return 77
     has log '^em: cache: restored'
-    has log '^#1 .* apply \(\) at .*promotion.c:21$'
+    has log '^#1 .* apply \(\) at .*promotion.c:20$'
 }
 
 fresh the_first_call_runs_optimised_code

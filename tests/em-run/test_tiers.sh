@@ -15,7 +15,7 @@ without_the_value_profile_it_is_not() {
 }
 
 a_loop_that_is_entered_once_moves_up() {
-    same "$(tiered --log long_loop.bc 2>log)" "main/0 main/1 79999800000"
+    same "$(tiered --set watch.budget=0 --log long_loop.bc 2>log)" "main/0 main/1 79999800000"
     has log '^em: compile main tier=1 osr'
     same "$(tiered --set llvm.osr=off long_loop.bc)" "main/0 main/0 79999800000"
 }
@@ -89,7 +89,7 @@ entry_counts_equal_those_of_clang() {
 values_are_dumped_by_name_and_line() {
     bitcode promotion -g
     tiered --no-tier-up --dump-values values promotion.bc briefly
-    grep -A 2 -E '^apply site 0 \(call at promotion.c:35\): 300006 events$' values >site
+    grep -A 2 -E '^apply site 0 \(call at promotion.c:34\): 300006 events$' values >site
     has site '^ +6[0-9.]+% .* flip'
     has site '^ +3[0-9.]+% .* add'
 }
@@ -108,7 +108,7 @@ a_saved_profile_starts_the_next_run_warm() {
 
 a_profile_of_another_program_does_no_harm() {
     tiered --save other.emp counted.bc
-    same "$(tiered --load other.emp long_loop.bc)" "main/0 main/1 79999800000"
+    same "$(tiered --set watch.budget=0 --load other.emp long_loop.bc)" "main/0 main/1 79999800000"
 }
 
 run a_hot_target_is_inlined_and_so_is_the_one_that_takes_over

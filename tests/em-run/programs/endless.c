@@ -1,11 +1,11 @@
 /* One call whose loop goes on until it has seen what it waits for. Its call target changes several
  * times, and each time the frame should move into new code, and the code that it left be freed. */
+#include "settle.h"
+
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-const char *name_code(const void *address);
 
 enum { BATCH = 1 << 10, CHANGES = 2 };
 static const long most_steps = 1L << 34;

@@ -1,7 +1,7 @@
 /* Calls two functions a known number of times, nearly all of them in optimised code. */
-#include <stdint.h>
+#include "settle.h"
 
-void settle(void);
+#include <stdint.h>
 
 static volatile uint64_t sum;
 

@@ -1,8 +1,7 @@
 /* Says whose code runs a small inline function, before and after it is hot. */
-#include <stdio.h>
+#include "settle.h"
 
-void settle(void);
-const char *name_code(const void *address);
+#include <stdio.h>
 
 enum { CALLS = 100000 };
 
@@ -31,6 +30,7 @@ int main(void)
     for (long i = 0; i < CALLS; i++)
         sum += outer(i);
     settle();
+    hold_bursts(true);
     sum += outer(0);
     printf(" %s %ld\n", name_code(place), sum);
 }

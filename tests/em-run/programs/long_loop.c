@@ -1,8 +1,7 @@
 /* Says which tier runs the start and the end of a loop that main enters once. */
-#include <stdio.h>
+#include "settle.h"
 
-void settle(void);
-const char *name_code(const void *address);
+#include <stdio.h>
 
 enum { STEPS = 400000 };
 

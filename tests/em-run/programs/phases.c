@@ -1,10 +1,9 @@
 /* Says whose code runs each arm of a branch that changes sides once it has been optimised. */
+#include "settle.h"
+
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
-
-void settle(void);
-const char *name_code(const void *address);
 
 enum { CALLS = 1000000, MOST_TRIES = 2000 };
 
@@ -34,7 +33,9 @@ static const char *heat(int phase)
     for (long i = 0; i < CALLS; i++)
         step(phase);
     settle();
+    hold_bursts(true);
     step(phase);
+    hold_bursts(false);
     return name_code(place);
 }
 
@@ -43,7 +44,9 @@ int main(int argc, char **argv)
     printf("%s", heat(0));
     if (argc > 1 && strcmp(argv[1], "unchanging") == 0)
         return 0;
+    hold_bursts(true);
     step(1);
+    hold_bursts(false);
     printf(" %s", strstr(name_code(place), "step.cold.") ? "region" : name_code(place));
     for (int tries = MOST_TRIES; tries-- && strcmp(heat(1), "step/1") != 0;)
         continue;

@@ -1,10 +1,9 @@
 /* Says whose code the target of an indirect call runs in, as it grows hot and then changes. */
+#include "settle.h"
+
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
-
-void settle(void);
-const char *name_code(const void *address);
 
 enum { CALLS = 100000, MOST_TRIES = 20000 };
 
@@ -48,7 +47,10 @@ static const char *heat(void)
 {
     call(CALLS);
     settle();
-    return call(1);
+    hold_bursts(true);
+    const char *name = call(1);
+    hold_bursts(false);
+    return name;
 }
 
 int main(int argc, char **argv)
@@ -62,5 +64,6 @@ int main(int argc, char **argv)
     /* The change has to last for a while before it is believed. */
     for (int tries = argc > 1 ? 2 : MOST_TRIES; tries-- && strcmp(heat(), "apply/1") != 0;)
         continue;
+    hold_bursts(true);
     printf(" %s %s\n", call(1), sum == expected ? "right" : "wrong");
 }

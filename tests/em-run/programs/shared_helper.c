@@ -1,8 +1,7 @@
 /* Says whose code runs each of two callbacks, which two calls pass to one helper. */
-#include <stdio.h>
+#include "settle.h"
 
-void settle(void);
-const char *name_code(const void *address);
+#include <stdio.h>
 
 static void *places[2];
 
@@ -45,6 +44,7 @@ int main(void)
             x = both(x);
         settle();
     }
+    hold_bursts(true);
     both(x);
     printf("%s", name_code(places[0]));
     printf(" %s\n", name_code(places[1]));
