@@ -196,6 +196,7 @@ void emi_serve_first_call(emi_task *task)
     em_llvm *engine = routine->symbol->module->engine;
     if (atomic_load(&routine->runnable))
         return;
+    em_manager_freeze(engine->manager, false); /* the call has to run, and tier 0 needs a profile */
     em_status status = routine->method ? EM_OK : emi_routine_register(routine);
     void *code = NULL;
     baseline_failure[0] = '\0';
