@@ -125,6 +125,37 @@ static void redefine_locked(emi_symbol *symbol, emi_symbol *first, LLVMValueRef 
     symbol->defined = true;
 }
 
+/* Each module has its own copy of a named struct, so types are compared by their parts. */
+static bool is_same_type(emi_pool *pool, LLVMTypeRef one, LLVMTypeRef other)
+{
+    unsigned count = LLVMGetNumContainedTypes(one);
+    LLVMTypeKind kind = LLVMGetTypeKind(one);
+    if (one == other || kind != LLVMGetTypeKind(other) || count != LLVMGetNumContainedTypes(other))
+        return one == other;
+    bool same = kind == LLVMFunctionTypeKind
+                    ? LLVMIsFunctionVarArg(one) == LLVMIsFunctionVarArg(other)
+                : kind == LLVMArrayTypeKind ? LLVMGetArrayLength2(one) == LLVMGetArrayLength2(other)
+                                            : kind == LLVMStructTypeKind;
+    LLVMTypeRef *parts = emi_take(pool, LLVMTypeRef, 2 * (size_t)count);
+    LLVMGetSubtypes(one, parts);
+    LLVMGetSubtypes(other, parts + count);
+    for (unsigned i = 0; same && i < count; i++)
+        same = is_same_type(pool, parts[i], parts[count + i]);
+    return same;
+}
+
+static void check_redefinition(const emi_source *source, const emi_symbol *symbol)
+{
+    emi_compiler *compiler = source->compiler;
+    LLVMValueRef later = source->globals[symbol->index];
+    LLVMValueRef first = emi_global_of(compiler, symbol->definition);
+    if (LLVMGetFunctionCallConv(later) != LLVMGetFunctionCallConv(first) ||
+        !is_same_type(&compiler->scratch, LLVMGlobalGetValueType(later),
+                      LLVMGlobalGetValueType(first)))
+        emi_abandon(&compiler->scratch, EM_ERR_MISMATCH,
+                    "%s cannot be redefined with another type or calling convention", symbol->name);
+}
+
 static void read_functions(const emi_source *source, bool *done)
 {
     for (uint32_t i = 0; !*done && i < source->global_count; i++)
@@ -174,6 +205,8 @@ static void settle_definition(const emi_source *source, emi_symbol *symbol, bool
     else if (other)
         emi_abandon(&module->pool, EM_ERR_EXISTS, "%s is already defined", symbol->name);
     emi_engine_unlock(module->engine);
+    if (module->redefines && symbol->defined && symbol->definition)
+        check_redefinition(source, symbol);
 }
 
 static void count_global(void *context, LLVMValueRef global)

@@ -111,6 +111,21 @@ static uint64_t method_count(em_llvm *llvm)
     return stats.methods;
 }
 
+static void a_redefinition_may_use_a_named_struct(void)
+{
+    static const char form[] = "%%pair = type { i64, [2 x %s] }\n"
+                               "define %%pair @make() { ret %%pair zeroinitializer }";
+    const char *const parts[] = {"i8", "i8", "i16"};
+    em_llvm_module *base, *module;
+    em_llvm *llvm = create((em_llvm_desc){0}, &base);
+    for (size_t i = 0; i < 3; i++) {
+        char text[128];
+        snprintf(text, sizeof text, form, parts[i]);
+        CHECK_EQ(try_add(llvm, i > 0, text, &module), i < 2 ? EM_OK : EM_ERR_MISMATCH);
+    }
+    em_llvm_destroy(llvm);
+}
+
 static void a_refused_load_changes_nothing(void)
 {
     const struct {
@@ -127,6 +142,9 @@ static void a_refused_load_changes_nothing(void)
         {"@factor = external global i64  @p = global ptr @factor", false, EM_ERR_NOT_FOUND,
          "factor"},
         {"define i64 @scale(i64) inlinehint { ret i64 0 }", true, EM_ERR_UNSUPPORTED, "inline"},
+        {"define i64 @scale(double) { ret i64 0 }", true, EM_ERR_MISMATCH, "another type"},
+        {"define i64 @scale(i64, ...) { ret i64 0 }", true, EM_ERR_MISMATCH, "another type"},
+        {"define fastcc i64 @scale(i64) { ret i64 0 }", true, EM_ERR_MISMATCH, "convention"},
         {"declare i64 @lost()  define i64 @scale(i64) { %r = call i64 @lost()  ret i64 %r }", true,
          EM_ERR_NOT_FOUND, "undefined symbol lost"},
     };
@@ -335,6 +353,7 @@ int main(void)
     modules_share_functions_and_variables();
     a_hot_callee_of_another_module_is_inlined();
     a_refused_load_changes_nothing();
+    a_redefinition_may_use_a_named_struct();
     weak_and_inline_definitions_follow_the_linker();
     a_redefinition_reaches_callers_that_inlined_the_old_one();
     a_module_that_is_needed_stays();
