@@ -11,6 +11,9 @@
 
 #include <string.h>
 
+/* Settings under which counts alone decide, and not the speed of the machine. */
+#define BY_COUNTS "threshold.entry=1000, threshold.site=10000"
+
 typedef uint64_t function(uint64_t);
 
 static inline LLVMModuleRef parse(LLVMContextRef context, const char *text)

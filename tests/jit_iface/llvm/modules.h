@@ -11,6 +11,7 @@ static inline em_llvm *create_with(em_llvm_desc desc, const char *settings)
     em_llvm *llvm;
     desc.size = sizeof desc;
     CHECK_OK(em_llvm_create(&desc, &llvm));
+    CHECK_OK(em_settings_set(em_llvm_manager(llvm), BY_COUNTS));
     CHECK_OK(em_settings_set(em_llvm_manager(llvm), settings));
     return llvm;
 }

@@ -20,6 +20,7 @@ static em_llvm *create(const char *settings)
 {
     em_llvm *llvm;
     CHECK_OK(em_llvm_create(NULL, &llvm));
+    CHECK_OK(em_settings_set(em_llvm_manager(llvm), BY_COUNTS));
     CHECK_OK(em_settings_set(em_llvm_manager(llvm), settings));
     CHECK_OK(em_llvm_define(llvm, "note", (void *)(uintptr_t)note));
     notes = 0;
