@@ -113,9 +113,9 @@ static int replacement_write(int file, const void *bytes, size_t count, bool dur
     return error;
 }
 
-static int replacement_finish(const replacement *job, const void *bytes, size_t count)
+static int replacement_finish(const replacement *job, const void *bytes, size_t count, bool durably)
 {
-    int error = replacement_write(job->file, bytes, count, true);
+    int error = replacement_write(job->file, bytes, count, durably);
     if (!error && rename(job->draft, job->target))
         error = errno;
     if (error)
@@ -135,15 +135,25 @@ static em_status replacement_status(const char *path, int error)
     return error ? emi_fail(EM_ERR_SYSTEM, "cannot write %s: %s", path, strerror(error)) : EM_OK;
 }
 
-em_status emi_replace_file(const char *path, const void *bytes, size_t count)
+static em_status replacement_run(const char *path, const void *bytes, size_t count, bool durably)
 {
     replacement job = {.file = -1};
     int error = replacement_begin(&job, path);
     if (!error && job.in_place)
         error = replacement_stream(path, bytes, count);
     else if (!error)
-        error = replacement_finish(&job, bytes, count);
+        error = replacement_finish(&job, bytes, count, durably);
     return replacement_status(path, error);
+}
+
+em_status emi_replace_file(const char *path, const void *bytes, size_t count)
+{
+    return replacement_run(path, bytes, count, true);
+}
+
+em_status emi_replace_file_quickly(const char *path, const void *bytes, size_t count)
+{
+    return replacement_run(path, bytes, count, false);
 }
 
 em_status emi_family_file_prepare(emi_family_file *file, const char *path)

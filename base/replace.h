@@ -15,6 +15,9 @@ bool emi_replace_is_stream(const char *path);
 /* Keeps an old file's permissions, and follows links to it. A stream is just written. */
 em_status emi_replace_file(const char *path, const void *bytes, size_t count);
 
+/* The same without waiting for the disk, for a file whose reader can tell if a crash damaged it. */
+em_status emi_replace_file_quickly(const char *path, const void *bytes, size_t count);
+
 /* A file that is named now and written later, by this process and by those that it forks. */
 typedef struct emi_family_file {
     char path[PATH_MAX]; /* absolute, since the program may change directory */

@@ -224,7 +224,7 @@ static em_status write_file(const em_llvm_module *module, const emi_digest *prof
     if (memcmp(&digest, &module->cached->restored, sizeof digest) == 0)
         return EM_OK;
     memcpy(out->bytes, &digest, sizeof digest);
-    em_status status = emi_replace_file(file.path, out->bytes, out->length);
+    em_status status = emi_replace_file_quickly(file.path, out->bytes, out->length);
     emi_cache_folder_trim(&engine->allocator, engine->cache->folder, file.path);
     return status;
 }

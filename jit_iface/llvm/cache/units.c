@@ -12,7 +12,7 @@
 
 typedef struct emi_cached_unit {
     struct emi_cached_unit *prev, *next; /* engine->lock; the rest is immutable */
-    emi_packer unit;
+    emi_span unit;                       /* it follows the products */
     emi_tier tier;
     uint32_t count;
     struct cached_product {
@@ -22,39 +22,43 @@ typedef struct emi_cached_unit {
     } products[];
 } emi_cached_unit;
 
-static void free_unit(const em_llvm *engine, emi_cached_unit *cached)
+static bool is_kept(const emi_unit *unit)
 {
-    emi_free(&engine->allocator, cached->unit.bytes);
-    emi_free(&engine->allocator, cached);
+    return unit->owner->cached && !unit->owner->engine->options.exact_entries;
 }
 
 /* Without memory, the next run compiles it again. */
-void emi_units_add(const emi_unit *unit)
+static void keep(const emi_unit *unit, emi_span packed)
 {
-    em_llvm_module *module = unit->owner;
-    em_llvm *engine = module->engine;
+    em_llvm *engine = unit->owner->engine;
     uint32_t count = unit->products.count;
+    size_t bytes = emi_span_length(packed);
     emi_cached_unit *cached =
-        module->cached && !engine->options.exact_entries
-            ? emi_alloc(&engine->allocator, 1, sizeof *cached + count * sizeof *cached->products)
-            : NULL;
+        emi_alloc(&engine->allocator, 1, sizeof *cached + count * sizeof *cached->products + bytes);
     if (!cached)
         return;
-    cached->unit.allocator = &engine->allocator;
+    const uint8_t *copy = memcpy(cached->products + count, packed.at, bytes);
+    cached->unit = (emi_span){copy, copy + bytes};
     cached->tier = unit->tier;
     cached->count = count;
     for (uint32_t i = 0; i < count; i++)
         cached->products[i] =
             (struct cached_product){unit->products.items[i].routine, unit->products.items[i].site,
                                     unit->products.items[i].code};
-    emi_unit_pack(&cached->unit, unit);
-    if (cached->unit.failed) {
-        free_unit(engine, cached);
-        return;
-    }
     emi_engine_lock(engine, NULL);
-    DL_APPEND(module->cached->units, cached);
+    DL_APPEND(unit->owner->cached->units, cached);
     emi_engine_unlock(engine);
+}
+
+void emi_units_add(const emi_unit *unit)
+{
+    if (!is_kept(unit))
+        return;
+    emi_packer out = {.allocator = &unit->owner->engine->allocator};
+    emi_unit_pack(&out, unit);
+    if (!out.failed)
+        keep(unit, emi_packed(&out));
+    emi_free(out.allocator, out.bytes);
 }
 
 void emi_units_release(em_llvm_module *module)
@@ -62,7 +66,7 @@ void emi_units_release(em_llvm_module *module)
     for (emi_cached_unit *cached = module->cached ? module->cached->units : NULL, *next; cached;
          cached = next) {
         next = cached->next;
-        free_unit(module->engine, cached);
+        emi_free(&module->engine->allocator, cached);
     }
 }
 
@@ -133,7 +137,7 @@ static size_t pack_if_used(const emi_cached_unit *cached, bool only_add, emi_pac
         functions += used;
     }
     if (functions)
-        emi_pack_block(out, emi_packed(&cached->unit));
+        emi_pack_block(out, cached->unit);
     else
         out->length = start;
     return functions;
@@ -147,6 +151,10 @@ void emi_units_pack(em_llvm_module *module, bool only_add, emi_packer *out,
     const emi_cached_unit *first = module->cached->units, *last = first ? first->prev : NULL;
     emi_engine_unlock(module->engine);
     module->cached->packs++;
+    size_t most_bytes = 0; /* growing by doubling would touch four times the memory */
+    for (const emi_cached_unit *each = first; each; each = each == last ? NULL : each->next)
+        most_bytes += emi_span_length(each->unit) + each->count + 3 * (size_t)EMI_NUMBER_BYTES;
+    emi_pack_room(out, most_bytes);
     for (unsigned tier = EMI_TIERS; tier--;) {
         functions[tier] = 0;
         for (const emi_cached_unit *each = first; each; each = each == last ? NULL : each->next)
@@ -248,11 +256,13 @@ size_t emi_units_restore(emi_compiler *compiler, em_llvm_module *module, emi_spa
         bool *in_use = emi_take(unit.pool, bool, count);
         for (size_t i = 0; i < count; i++)
             in_use[i] = emi_unpack_number(&in);
-        emi_unit_unpack(&unit, emi_unpack_block(&in), in_use, count);
+        emi_span packed = emi_unpack_block(&in);
+        emi_unit_unpack(&unit, packed, in_use, count);
         emi_unit_place(&unit);
         if (unit.tier == EMI_OPTIMIZED)
             emi_watching_link(&unit);
-        emi_units_add(&unit);
+        if (is_kept(&unit))
+            keep(&unit, packed);
         for (size_t i = 0; i < count; i++)
             functions += in_use[i] && install(&unit, &unit.products.items[i]);
         emi_pool_clear(unit.pool);
