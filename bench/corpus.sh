@@ -162,6 +162,12 @@ start_warm() {
     done
 }
 
+# The chosen case again, from what one such run left in the code cache.
+run_again() {
+    train
+    record again "$(median_seconds 7 again warm)"
+}
+
 # What each kind of profile is worth, beside the long run.
 examine() {
     local kind
@@ -231,6 +237,7 @@ for each; do
         echo "corpus: $name, $length" >&2
         optimise
         race
+        [[ $length != short ]] || run_again
     done
     record steady "$(steady_ms "$work/$name.long.em-run")" "$(steady_ms "$work/$name.long.native")"
     start_warm

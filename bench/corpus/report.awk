@@ -4,7 +4,7 @@
 #   time LENGTH STRATEGY SECONDS measured|projected      steady OURS_MS NATIVE_MS
 #   warm|uncached WARM_SECONDS|never COLD_SECONDS RUN_SECONDS STEADY_MS COLD_STEADY_MS
 #   wrong LENGTH warm|uncached WRONG_SECONDS COLD_SECONDS
-#   without edges|values WITH_MS WITHOUT_MS
+#   without edges|values WITH_MS WITHOUT_MS               again SECONDS
 
 function row(group, name, unit, ours, peer_name, peer, goal, met) {
     rows[group] = rows[group] sprintf("row\t%s\t%s\t%s\t%.4g\t%s\t%.4g\t%s\t%s\n", group, name, unit,
@@ -79,6 +79,12 @@ $1 == "warm" || $1 == "uncached" {
 
 $1 == "warm" {
     row(WARM, name ", steady state", "ms/round", $7, "cold start", $8, "-")
+}
+
+$1 == "again" {
+    peer = time[name ", short", fixed[1]]
+    row(WARM, name ", a second short run", "s", $4, title[fixed[1]] (mark[name ", short", fixed[1]] ? " (projected)" : ""),
+        peer, $2 == "duktape-mixed" ? "8x faster" : "-", 8 * $4 <= peer)
 }
 
 $1 == "wrong" {
