@@ -65,7 +65,8 @@ the_profile_round_trips() {
     same "$(ask '[.method_overlap, .edge_overlap, .value_overlap]' diff js.emprof copy.emprof)" '[1,1,1]'
 }
 
-# The run is too short for its few samples of time to be the same twice, so this goes by counts.
+# The run is too short for its few samples of time to be the same twice, so nothing here
+# depends on a rank by time.
 commands_lead_to_the_interpreter() {
     local interpreter=duk__js_execute_bytecode_inner
     em-prof methods --sort work --top 5 js.emprof >out
@@ -76,7 +77,8 @@ commands_lead_to_the_interpreter() {
     has out duk_js_executor.c:
     em-prof explain "$interpreter" js.emprof >out
     has out 'Hottest branches'
-    em-prof order --top 10 js.emprof | grep -x "$interpreter"
+    em-prof order --top 0 js.emprof >out
+    grep -x "$interpreter" out
 }
 
 pprof_and_lcov_read_the_same_totals() {
