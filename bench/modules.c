@@ -13,6 +13,7 @@
 #include <llvm-c/Transforms/PassBuilder.h>
 
 #include <malloc.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -21,6 +22,7 @@
 #include <unistd.h>
 
 enum { FEW = 100, MANY = 10000, CYCLES = 100000, ROWS = 4096, FIRST_ROWS = 16, RUNS = 2000 };
+enum { CYCLES_A_READING = 500 };
 
 static const char runtime[] =
     "define i64 @column(ptr %table, i64 %row, i64 %index) {\n"
@@ -197,17 +199,19 @@ static void keep_modules(int count, figures *out)
     out->wakeups = idle_wakeups();
 }
 
-/* Gives the growth over the last nine tenths of the cycles. */
+/* Gives how far the peak of the second half of the cycles is above that of the first. Two single
+ * readings would not do, as memory rises and falls by 2 MB over some 35,000 cycles. */
 static void cycle_modules(int count, figures *out)
 {
     add(runtime, "column", &out->first_ms);
+    double peaks[2] = {0};
     for (int i = 0; i < count; i++) {
-        if (i == count / 10)
-            out->kilobytes = -resident_kilobytes();
         first_result(i, i, &out->first_ms);
         bench_check(em_llvm_unload(newest));
+        if (i % CYCLES_A_READING == 0)
+            peaks[i >= count / 2] = fmax(peaks[i >= count / 2], resident_kilobytes());
     }
-    out->kilobytes += resident_kilobytes();
+    out->kilobytes = peaks[1] - peaks[0];
 }
 
 static figures measure(contender chosen, void (*work)(int count, figures *out), int count)
@@ -263,5 +267,5 @@ int main(int argc, char **argv)
     double grown = measure(OURS, cycle_modules, cycles).kilobytes;
     bench_report(
         (bench_row){"Many modules", "KB", grown, .goal = "under 1,024", .met = grown < 1024},
-        "growth over %d loads and unloads", cycles);
+        "growth of the peak, from the first half of %d loads and unloads to the second", cycles);
 }
