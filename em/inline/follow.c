@@ -31,19 +31,6 @@ static uint64_t follow_context_room_locked(const em_manager *manager)
                        manager->context_size);
 }
 
-em_status em_job_plan(em_job *job, const em_plan_options *options, em_plan **out)
-{
-    EMI_CALL;
-    if (!job)
-        return em_plan_create(NULL, options, out);
-    em_manager *manager = job->jit->manager;
-    emi_lock(manager);
-    emi_plan_limits limits = {&manager->allocator, follow_context_room_locked(manager),
-                              follow_allows, job};
-    emi_mutex_unlock(&manager->lock);
-    return emi_plan_create(em_job_method(job), options, &limits, out);
-}
-
 /* A callee that changed after the job began may have been read before it changed. */
 static em_status follow_link_locked(em_job *job, emi_method *callee, double share)
 {
@@ -109,12 +96,8 @@ static emi_packer follow_pack(const em_allocator *allocator, const em_plan_node 
     return out;
 }
 
-em_status em_job_follow_plan(em_job *job, const em_plan *plan)
+static em_status follow_plan(em_job *job, const em_plan_node *node)
 {
-    EMI_CALL;
-    const em_plan_node *node = em_plan_root(plan);
-    if (!job || !node || node->method != em_job_method(job))
-        return emi_fail(EM_ERR_ARGUMENT, "a job can follow only a complete plan for its method");
     em_status status = EM_OK;
     emi_packer rows = follow_pack(&job->jit->manager->allocator, node);
     emi_lock(job->jit->manager);
@@ -130,6 +113,19 @@ em_status em_job_follow_plan(em_job *job, const em_plan *plan)
     emi_unlock(job->jit->manager);
     emi_free(&job->jit->manager->allocator, rows.bytes);
     return status;
+}
+
+em_status em_job_plan(em_job *job, const em_plan_options *options, em_plan **out)
+{
+    EMI_CALL;
+    if (!job)
+        return em_plan_create(NULL, options, out);
+    em_manager *manager = job->jit->manager;
+    emi_lock(manager);
+    emi_plan_limits limits = {&manager->allocator, follow_context_room_locked(manager),
+                              follow_allows, follow_plan, job};
+    emi_mutex_unlock(&manager->lock);
+    return emi_plan_create(em_job_method(job), options, &limits, out);
 }
 
 /* ---- Contexts ---- */

@@ -314,7 +314,12 @@ em_status em_plan_describe(em_plan *plan, const em_body *body)
     HASH_ADD_PTR(plan->bodies, method, known);
     plan->failed |= !emi_hash_added(known);
     plan_advance(plan);
-    return plan->failed ? EM_ERR_MEMORY : EM_OK;
+    if (plan->failed)
+        return EM_ERR_MEMORY;
+    if (!plan->wanted && plan->limits.completed)
+        status = plan->limits.completed(plan->limits.job, &plan->root);
+    plan->failed = status != EM_OK;
+    return status;
 }
 
 const em_plan_node *em_plan_root(const em_plan *plan)

@@ -9,7 +9,8 @@ typedef struct emi_plan_limits {
     const em_allocator *allocator; /* unless the host gives one */
     uint64_t context_room;
     bool (*allows)(const em_job *job, const em_method *callee);
-    const em_job *job;
+    em_status (*completed)(em_job *job, const em_plan_node *root);
+    em_job *job;
 } emi_plan_limits;
 
 em_status emi_plan_create(em_method *root, const em_plan_options *options,

@@ -52,7 +52,7 @@ const em_plan_node *plan_inlining(em_job *job, inlining *out)
     for (em_method *wanted; (wanted = em_plan_wanted(out->plan));)
         if (!describe(job, wanted, out))
             return NULL;
-    return em_job_follow_plan(job, out->plan) == EM_OK ? em_plan_root(out->plan) : NULL;
+    return em_plan_root(out->plan);
 }
 
 const description *plan_description(const inlining *made, const em_method *method)

@@ -133,9 +133,9 @@ EM_API void em_plan_destroy(em_plan *plan);
  * is complete or has failed. */
 EM_API em_method *em_plan_wanted(const em_plan *plan);
 
-/* Gives that body, and plans as far as it then can. All of a plan takes O(n log n) time for n
- * calls. Owner:   `body` is copied, but the arrays that it points to must outlast the plan. Errors:
- * EM_ERR_ARGUMENT, EM_ERR_STATE (none is wanted), EM_ERR_MEMORY; the plan has then failed. */
+/* Gives that body, and plans as far as it then can. A whole plan takes O(n log n) time for n calls.
+ * Owner:   `body` is copied, but the arrays that it points to must outlast the plan.
+ * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE (none is wanted), EM_ERR_MEMORY; the plan has failed. */
 EM_API em_status em_plan_describe(em_plan *plan, const em_body *body);
 
 /* The tree, which lasts as long as the plan; NULL unless the plan is complete. */
@@ -151,16 +151,17 @@ EM_API const char *em_verdict_name(em_verdict verdict);
 
 /* As em_plan_create(), for the job's method. The plan also refuses callees that are held in a lower
  * tier, splits only what the setting `context.budget` has room for, and by default uses the
- * manager's allocator. It is destroyed before the job ends. */
+ * manager's allocator. It is destroyed before the job ends.
+ *
+ * Once the plan is complete, the job's code is taken to follow it. Each callee that it inlines is
+ * recorded as by em_job_inline(), and is cooled if the plan takes over much of its use. */
 EM_API em_status em_job_plan(em_job *job, const em_plan_options *options, em_plan **out);
 
-/* Record that the job's code holds a copy of each callee that the plan inlines, or of one callee.
- * The code is then invalidated when such a callee is unloaded, forced below the job's tier, or
- * invalidated with EM_VERSION_ALL and no site. If that has happened since the job began, the job is
- * cancelled. A callee that the plan takes much of the use of is cooled, as by em_method_cool().
+/* Records that the job's code depends on the body of `callee`. The code is then invalidated when
+ * the callee is unloaded, forced below the job's tier, or invalidated with EM_VERSION_ALL and no
+ * site. If that has happened since the job began, the job is cancelled.
  * Owner:   unchanged.
  * Errors:  EM_ERR_ARGUMENT; EM_ERR_MEMORY, after which the job has failed. */
-EM_API em_status em_job_follow_plan(em_job *job, const em_plan *plan);
 EM_API em_status em_job_inline(em_job *job, em_method *callee);
 
 /* Registers a context: a second method with the body of `method`, for the one call that has `key`

@@ -469,7 +469,6 @@ static void follow_plan(em_job *job)
                                                 .calls = root ? calls : calls + 2,
                                                 .call_count = root ? 2 : wanted == planned[1]}));
     }
-    check(em_job_follow_plan(job, plan));
     em_plan_destroy(plan);
 }
 

@@ -8,7 +8,7 @@ static mock_host *host;
 static mock_method *caller, *callee;
 static em_method *called; /* by the caller, as its compile describes it */
 static em_verdict verdict;
-static void (*meanwhile)(void);
+static void (*before_plan)(void), (*meanwhile)(void);
 
 static bool inline_by_plan(mock_host *unused, em_job *job)
 {
@@ -16,6 +16,8 @@ static bool inline_by_plan(mock_host *unused, em_job *job)
     if (em_job_method(job) != caller->method)
         return true;
     em_call call = {.count = 100, .callee = called};
+    if (before_plan)
+        before_plan();
     em_plan *plan;
     cr_assert_eq(em_job_plan(job, NULL, &plan), EM_OK);
     for (em_method *method; (method = em_plan_wanted(plan));)
@@ -24,7 +26,6 @@ static bool inline_by_plan(mock_host *unused, em_job *job)
     if (meanwhile)
         meanwhile();
     verdict = em_plan_root(plan)->calls[0]->verdict;
-    cr_assert_eq(em_job_follow_plan(job, plan), EM_OK);
     em_plan_destroy(plan);
     return true;
 }
@@ -53,7 +54,7 @@ static void compile_caller(void)
 
 static void invalidate_callee(void)
 {
-    meanwhile = NULL;
+    before_plan = meanwhile = NULL;
     cr_assert_eq(em_method_invalidate(callee->method, EM_VERSION_ALL, EM_SITE_NONE, NULL), EM_OK);
 }
 
@@ -108,6 +109,14 @@ Test(inlining, either_may_be_unloaded_and_reclaimed_first)
 Test(inlining, a_callee_that_changes_during_the_compile_has_it_made_again)
 {
     meanwhile = invalidate_callee;
+    compile_caller();
+    cr_assert_eq(caller->attempts, 2);
+    cr_assert_eq(mock_stats(host).cancelled, 1);
+}
+
+Test(inlining, so_does_one_that_changes_before_the_plan_is_complete)
+{
+    before_plan = invalidate_callee;
     compile_caller();
     cr_assert_eq(caller->attempts, 2);
     cr_assert_eq(mock_stats(host).cancelled, 1);

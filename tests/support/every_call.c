@@ -59,7 +59,6 @@ static void plan_inlining(em_job *job)
     CHECK(em_plan_wanted(plan));
     CHECK_OK(em_plan_describe(plan, &(em_body){.size = sizeof(em_body)}));
     CHECK(!em_plan_next(em_plan_root(plan)) && em_verdict_name(em_plan_root(plan)->verdict));
-    CHECK_OK(em_job_follow_plan(job, plan));
     em_plan_destroy(plan);
     CHECK_OK(em_job_inline(job, em_job_method(job)));
 }

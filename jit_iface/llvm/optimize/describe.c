@@ -188,7 +188,6 @@ const em_plan_node *emi_plan(emi_planner *planner)
         em_body described = describe(planner, outline);
         emi_require(pool, em_plan_describe(*plan, &described));
     }
-    emi_require(pool, em_job_follow_plan(planner->job, *plan));
     return em_plan_root(*plan);
 }
 
