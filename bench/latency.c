@@ -132,28 +132,35 @@ static void report_async(void)
     bench_report(row, "async, %d methods, 90th percentile", METHODS);
 }
 
-static double process_cpu_ns(void)
+static double clock_ns(clockid_t clock)
 {
     struct timespec used;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    clock_gettime(clock, &used);
     return (double)used.tv_sec * 1e9 + (double)used.tv_nsec;
 }
 
-/* Only the scanner runs, so the process's CPU time is its own, whatever it believes. The time is
- * taken between the ends of two scans. */
+static void keep_busy(double ns)
+{
+    for (double end_ns = bench_now_ns() + ns; bench_now_ns() < end_ns;)
+        continue;
+}
+
+/* This thread keeps busy, since the scanner of an idle process sleeps. The rest of the process's
+ * CPU time is the scanner's, whatever it believes. The time is taken between the ends of two scans.
+ */
 static void report_share(size_t methods)
 {
-    enum { SETTLING_US = 300000, TIMED_US = 1500000 };
+    enum { SETTLING_NS = 300000000, TIMED_NS = 1500000000 };
     bench_profiles profiles = start_runtime(EM_TRIGGER_ASYNC, methods);
     double wall_ns[2], cpu_ns[2];
     uint64_t scans[2];
     for (int end = 0; end < 2; end++) {
-        usleep(end ? TIMED_US : SETTLING_US);
+        keep_busy(end ? TIMED_NS : SETTLING_NS);
         em_stats before = read_stats(&profiles);
         while ((scans[end] = read_stats(&profiles).scans) == before.scans)
-            usleep((useconds_t)(before.scan_period_ns / 1000 / 16));
+            keep_busy((double)before.scan_period_ns / 16);
         wall_ns[end] = bench_now_ns();
-        cpu_ns[end] = process_cpu_ns();
+        cpu_ns[end] = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - clock_ns(CLOCK_THREAD_CPUTIME_ID);
     }
     em_manager_destroy(profiles.manager);
     double wall = wall_ns[1] - wall_ns[0], share = 100 * (cpu_ns[1] - cpu_ns[0]) / wall;

@@ -186,10 +186,12 @@ typedef struct workers_idleness {
 } workers_idleness;
 
 /* Returns the least time to sleep. Counters give no signal, so the scanner sleeps for a share of
- * the time for which the rest of the process has used almost no CPU. */
+ * the time for which the rest of the process has used almost no CPU. A short wait, as for input or
+ * for a lock, does not count, or it would delay the compiles that follow. */
 static uint64_t workers_doze_ns(workers_idleness *idle)
 {
-    enum { CHECK_NS = 20000000, BUSY_NS = 200000, SHARE = 2, LONGEST_NS = 1000000000 };
+    enum { CHECK_NS = 20000000, BUSY_NS = 200000 };
+    enum { SHORT_WAIT_NS = 100000000, SHARE = 2, LONGEST_NS = 1000000000 };
     uint64_t now_ns = emi_now_ns();
     if (now_ns - idle->checked_ns >= CHECK_NS) {
         uint64_t own_ns = emi_thread_cpu_ns(), cpu_ns = emi_sub_sat(emi_process_cpu_ns(), own_ns);
@@ -198,7 +200,8 @@ static uint64_t workers_doze_ns(workers_idleness *idle)
         idle->cpu_ns = cpu_ns;
         idle->checked_ns = now_ns;
     }
-    return emi_min((idle->checked_ns - idle->since_ns) / SHARE, LONGEST_NS);
+    return emi_min(emi_sub_sat(idle->checked_ns - idle->since_ns, SHORT_WAIT_NS) / SHARE,
+                   LONGEST_NS);
 }
 
 /* After `scan.idle`, and once each periodic task has had its last turn, it stops waking at all. */
