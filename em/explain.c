@@ -179,7 +179,7 @@ static void explain_counting_locked(const emi_method *method, em_explanation *ou
 static void explain_inlined_locked(const emi_method *method, em_explanation *out)
 {
     const emi_inlining *link = method->tiering ? method->tiering->inliners : NULL;
-    while (link && !(link->tier > out->tier && emi_inlining_is_installed(link)))
+    while (link && !(link->tier > out->tier && emi_inlining_runs_copy(link)))
         link = link->next;
     if (link)
         explain_say(out, "it runs in tier %u where %.100s has inlined it; by itself, ", link->tier,

@@ -9,6 +9,7 @@ typedef struct emi_inlining {
     emi_method *caller, *callee;
     uint32_t version, tier;           /* the caller's */
     double share;                     /* of the callee's entries, that this version takes over */
+    bool is_copy;                     /* otherwise the code calls it, and relies on what it does */
     struct emi_inlining *prev, *next; /* among the callee's, newest first */
     struct emi_inlining *sibling;     /* among the caller's */
 } emi_inlining;
@@ -22,7 +23,13 @@ static inline bool emi_inlining_is_installed(const emi_inlining *link)
     return version;
 }
 
-/* Records that the job inlines `callee`, which has its `tiering`. NULL without memory. */
+/* Whether installed code runs a copy of the callee. */
+static inline bool emi_inlining_runs_copy(const emi_inlining *link)
+{
+    return link->is_copy && emi_inlining_is_installed(link);
+}
+
+/* Records that the job depends on `callee`, which has its `tiering`. NULL without memory. */
 emi_inlining *emi_inlining_add_locked(const em_job *job, emi_method *callee);
 
 /* Forgets what one version of `caller` inlined, or with EM_VERSION_ALL what each did. */

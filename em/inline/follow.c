@@ -32,7 +32,7 @@ static uint64_t follow_context_room_locked(const em_manager *manager)
 }
 
 /* A callee that changed after the job began may have been read before it changed. */
-static em_status follow_link_locked(em_job *job, emi_method *callee, double share)
+static em_status follow_link_locked(em_job *job, emi_method *callee, bool is_copy, double share)
 {
     if (callee == job->notice.method || job->cancelled)
         return EM_OK;
@@ -48,31 +48,43 @@ static em_status follow_link_locked(em_job *job, emi_method *callee, double shar
         em_job_fail(job, EM_FAILURE_PASSING, "no memory to record what it inlined");
         return job->status = EM_ERR_MEMORY;
     }
+    link->is_copy |= is_copy;
     link->share += share;
     return EM_OK;
+}
+
+static em_status follow_link(em_job *job, em_method *callee, bool is_copy)
+{
+    if (!job || !callee)
+        return emi_fail_null();
+    emi_lock(job->jit->manager);
+    em_status status = follow_link_locked(job, emi_method_of(callee), is_copy, 0);
+    emi_unlock(job->jit->manager);
+    return status;
 }
 
 em_status em_job_inline(em_job *job, em_method *callee)
 {
     EMI_CALL;
-    if (!job || !callee)
-        return emi_fail_null();
-    emi_lock(job->jit->manager);
-    em_status status = follow_link_locked(job, emi_method_of(callee), 0);
-    emi_unlock(job->jit->manager);
-    return status;
+    return follow_link(job, callee, true);
 }
 
-/* A call of a context stands for one of its origin, so it is as good as a copy of that. */
+em_status em_job_depend(em_job *job, em_method *callee)
+{
+    EMI_CALL;
+    return follow_link(job, callee, false);
+}
+
+/* A call of a context stands for one of its origin, so the code depends on that too. */
 static em_status follow_node_locked(em_job *job, const em_plan_node *node)
 {
     emi_method *method = emi_method_of(node->method);
     if (!method)
         return EM_OK;
     emi_method *origin = follow_origin_locked(method);
-    em_status status = origin ? follow_link_locked(job, origin, 0) : EM_OK;
+    em_status status = origin ? follow_link_locked(job, origin, node->body, 0) : EM_OK;
     if (status == EM_OK && (node->body || node->verdict == EM_VERDICT_SPLIT))
-        status = follow_link_locked(job, method, node->scale);
+        status = follow_link_locked(job, method, node->body, node->scale);
     return status;
 }
 

@@ -59,7 +59,7 @@ static void gather_traps_locked(const emi_tiering *tiering, emi_sections *sectio
 static void gather_inliners_locked(const emi_tiering *tiering, emi_sections *sections)
 {
     for (const emi_inlining *link = tiering->inliners; link; link = link->next)
-        if (emi_inlining_is_installed(link))
+        if (emi_inlining_runs_copy(link))
             EMI_SECTION_ADD(sections, EM_SECTION_INLINERS, {.text = link->caller->name},
                             {.number = 1});
 }

@@ -164,6 +164,12 @@ EM_API em_status em_job_plan(em_job *job, const em_plan_options *options, em_pla
  * Errors:  EM_ERR_ARGUMENT; EM_ERR_MEMORY, after which the job has failed. */
 EM_API em_status em_job_inline(em_job *job, em_method *callee);
 
+/* The same for code that still calls `callee`, but relies on its body, as on its having no side
+ * effects. Explanations and saved profiles then do not say that it was inlined.
+ * Owner:   unchanged.
+ * Errors:  as em_job_inline(). */
+EM_API em_status em_job_depend(em_job *job, em_method *callee);
+
 /* Registers a context: a second method with the body of `method`, for the one call that has `key`
  * in `caller`. It is named METHOD@CALLER:KEY, and is profiled, compiled and saved like any other.
  * The host makes that call go to it, and describes it as the callee from then on.

@@ -63,3 +63,22 @@ Test(explain, being_inlined_is_given_as_a_reason_while_that_code_is_valid)
     expect_words(callee, "not yet hot enough", "inlined");
     mock_host_destroy(host);
 }
+
+static bool depend_on_callee(mock_host *host, em_job *job)
+{
+    return em_job_depend(job, (*(mock_method **)host->options.test)->method) == EM_OK;
+}
+
+Test(explain, a_callee_that_is_only_relied_on_is_not_said_to_be_inlined)
+{
+    mock_method *callee;
+    mock_host *host = mock_host_create(
+        &(mock_options){.threshold = 100, .in_compile = depend_on_callee, .test = (void *)&callee});
+    callee = mock_add(host, "callee", 10, NULL);
+    mock_method *caller = mock_add(host, "caller", 10, NULL);
+    cr_assert_eq(em_method_request(caller->method, 1, EM_URGENCY_NOW), EM_OK);
+    expect_words(callee, "not yet hot enough", "inlined");
+    cr_assert_eq(em_method_invalidate(callee->method, EM_VERSION_ALL, EM_SITE_NONE, "new"), EM_OK);
+    cr_assert_eq(mock_tier(caller), 0);
+    mock_host_destroy(host);
+}

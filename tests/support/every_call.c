@@ -61,6 +61,7 @@ static void plan_inlining(em_job *job)
     CHECK(!em_plan_next(em_plan_root(plan)) && em_verdict_name(em_plan_root(plan)->verdict));
     em_plan_destroy(plan);
     CHECK_OK(em_job_inline(job, em_job_method(job)));
+    CHECK_OK(em_job_depend(job, em_job_method(job)));
 }
 
 static void *compile(void *context, em_job *job)

@@ -182,7 +182,7 @@ static void *accept_product(const emi_product *product, em_job *job)
     if (em_job_tier(job) == EMI_BASELINE)
         return product->code;
     for (uint32_t i = 0; i < product->inlined.count; i++)
-        if (em_job_inline(job, product->inlined.items[i]->method) != EM_OK)
+        if (em_job_depend(job, product->inlined.items[i]->method) != EM_OK)
             return NULL;
     return emi_watching_begin(product, job);
 }

@@ -198,7 +198,7 @@ void emi_unit_inline(emi_unit *unit, em_job *job, emi_routine *callee)
     emi_routine *function = emi_function_of(callee)->symbol->routine;
     if (function->symbol->local && emi_module_of(function) == unit->owner)
         return;
-    emi_require(unit->pool, em_job_inline(job, function->method));
+    emi_require(unit->pool, em_job_depend(job, function->method));
     emi_append(unit->pool, &emi_unit_last_product(unit)->inlined, function);
 }
 

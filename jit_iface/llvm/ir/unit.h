@@ -76,7 +76,7 @@ static inline emi_product *emi_unit_last_product(emi_unit *unit) /* the one bein
     return &unit->products.items[unit->products.count - 1];
 }
 
-/* Notes that the last product holds a copy of `callee`, or calls one, which a redefinition
+/* Notes that the last product holds a copy of `callee`, or relies on its body, which a redefinition
  * outdates. */
 void emi_unit_inline(emi_unit *unit, em_job *job, emi_routine *callee);
 

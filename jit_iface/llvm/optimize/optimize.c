@@ -89,7 +89,7 @@ static void keep_call(optimizer *tier, LLVMValueRef call, const em_plan_node *no
     const emi_outline *outline = emi_outline_of(&tier->planner, node);
     if (outline && node->call->callee && node->verdict != EM_VERDICT_HELD &&
         emi_describe_effects(tier->compiler, call, outline->body)) {
-        emi_require(tier->unit->pool, em_job_inline(tier->job, node->method));
+        emi_require(tier->unit->pool, em_job_depend(tier->job, node->method));
         emi_unit_inline(tier->unit, tier->job, outline->body->routine);
     }
 }
@@ -114,7 +114,7 @@ static void carry_out(optimizer *tier, const instance *self, LLVMValueRef call,
         emi_set_callee(call, emi_unit_routine(tier->unit, callee));
         if (em_method_tier(callee->method) != EMI_OPTIMIZED &&
             tier->planner.root->size <= MOST_AWAITING_SIZE)
-            emi_require(tier->unit->pool, em_job_inline(tier->job, callee->method));
+            emi_require(tier->unit->pool, em_job_depend(tier->job, callee->method));
     } else if (callee) {
         keep_call(tier, call, node);
     }
