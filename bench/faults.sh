@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# What em-prof diff says of five programs before and after a fault is fixed, and of runs that are
-# alike. Each verdict is from three runs a side.
+# Whether em-prof summary names the fault in each of five programs, and what diff says once it is
+# fixed, and of runs that are alike. Each verdict is from three runs a side.
 set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/.."
@@ -17,12 +17,16 @@ cd "$work"
 
 alarms=0
 for fault in "${faults[@]}"; do
-    program=${fault%% *}
+    read -r program kind method <<<"$fault"
     for run in 1 2 3; do
         profile_fault "$program" broken "old$run"
         profile_fault "$program" fixed "new$run"
         profile_fault "$program" fixed "again$run"
     done
+    found=$(for run in old?; do em-prof summary --json "$run"; done |
+        jq -s --arg wanted "$kind $method" 'map(.findings[0] | select("\(.kind) \(.method)" == $wanted)) | length')
+    table_row 'em-prof summary' "$program: runs of 3 whose first finding is the fault" count "$found" \
+        '' '' 'all' 'ours == 3'
     read -r old new verdict < <(em-prof diff --json old? --versus new? |
         jq -r '"\(.old_duration_ns) \(.new_duration_ns) \(.verdict)"')
     table_row 'em-prof diff' "$program, once fixed" ms "$new / 1e6" 'with its fault' "$old / 1e6" \

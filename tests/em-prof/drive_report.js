@@ -16,12 +16,13 @@ const markedRow = () => texts("#list-rows [aria-selected=true] > :first-child .n
 const factOf = label => all("#facts > div").find(fact => fact.firstChild.textContent.startsWith(label))
   .lastChild.textContent;
 
-async function shown(name) {
-  for (let waits = 0; texts("#details h2")[0] !== name; waits++) {
-    if (waits > 1000) expect(texts("#details h2"), [name]);
-    await pause(10);
-  }
+// The limit only turns a hang into a message, so it is far beyond what any load calls for.
+async function until(get, wanted) {
+  for (let waits = 0; waits < 20000 && get() !== wanted; waits++) await pause(10);
+  expect(get(), wanted);
 }
+
+const shown = name => until(() => texts("#details h2")[0], name);
 
 function type(text) {
   byId("search").value = text;
@@ -142,8 +143,8 @@ async function testAddressAndKeys() {
   press(list, "Home");
   press(list, "PageDown");
   await shown(visible[rowsInView()].name);
-  for (let waits = 0; waits < 3000 && !location.hash.endsWith("sort=name"); waits++) await pause(10);
-  expect(location.hash.startsWith(`#method=${visible[rowsInView()].name}&`), true);
+  const paged = visible[rowsInView()];
+  await until(() => location.hash, `#method=${paged.name}&module=${paged.module}&filter=_&sort=name`);
 
   press(byId("timeline"), "ArrowRight");
   await shown("Token0_parse_0");

@@ -116,7 +116,7 @@ verdicts_are_true() {
 names_are_demangled_and_shortened() {
     need /usr/include/libiberty/demangle.h
     sample mangled mangled.emprof
-    timeout 20 em-prof methods mangled.emprof >out
+    em-prof methods mangled.emprof >out
     has out ' geo::area(int)'
     has out ' core::fmt::write'
     has out ' mycrate::parse::token'
@@ -154,7 +154,7 @@ loops_and_sites_quote_their_source() {
     same "$(ask '.sites[0].source != null' values mangled.emprof)" true
     rm src/shapes.cpp
     mkfifo src/shapes.cpp
-    timeout 20 em-prof values mangled.emprof
+    em-prof values mangled.emprof
 }
 
 diff_finds_what_moved() {

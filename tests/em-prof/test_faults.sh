@@ -1,22 +1,32 @@
 #!/usr/bin/env bash
-# Real programs under em-run: the summary must name each one's fault, and diff must see it go. Both
-# go by samples of CPU time, by margins that no load on the machine comes near.
+# Real programs under em-run: the summary must name each one's fault. These runs take no time samples
+# and compile on the program's own thread, so counts alone decide. What needs time is checked on a
+# fake clock by test_time.sh, and on these same programs by bench/faults.sh.
 . tests/em-prof/faults/faults.sh
 . tests/em-prof/setup.sh
 need em-run "$CLANG"
 
-# is_found_and_seen_to_go PROGRAM KIND METHOD
-is_found_and_seen_to_go() {
-    profile_fault "$1" broken old.emprof
-    profile_fault "$1" fixed new.emprof
-    # A busy machine adds findings of its own.
-    same "$(ask 'first(.findings[] | select(.kind != "outside" and .kind != "waiting")) | [.kind, .method]' \
-        summary old.emprof)" "[\"$2\",\"$3\"]"
-    same "$(ask ".times[] | select(.name == \"$3\") | .verdict" diff old.emprof new.emprof)" '"faster"'
+by_counts=(--set repeatable=on --set llvm.watch=off)
+
+# is_found PROGRAM KIND METHOD
+is_found() {
+    profile_fault "$1" broken "$1.emprof" "${by_counts[@]}"
+    same "$(ask '[.time_ns, (.findings[0] | .kind, .method)]' summary "$1.emprof")" "[null,\"$2\",\"$3\"]"
+}
+
+# Optimised code relies on what these callees do, but holds no copy of them.
+a_callee_that_stayed_a_call_is_not_called_inlined() {
+    same "$(ask '.methods[].verdict' explain checksum filtered.emprof)" \
+        '"It ended in tier 0, blocked: the tier.filter setting leaves it out."'
+    same "$(ask '.methods[].verdict' explain pixel_at accessor.emprof)" '"It ended in tier 1, the last of its chain."'
+    profile_fault accessor fixed fixed.emprof "${by_counts[@]}"
+    ask '.methods[].verdict' explain pixel_at fixed.emprof >out
+    has out 'It was inlined into brightness'
+    same "$(ask '[.findings[] | select(.kind == "not_inlined")]' summary fixed.emprof)" '[]'
 }
 
 the_totals_are_those_of_the_log() {
-    em-run --no-code-cache --log --stress --save log.emprof dispatch-fixed.bc 2>log >/dev/null
+    profile_fault dispatch fixed log.emprof "${by_counts[@]}" --log --stress 2>log
     same "$(em-prof report --top 1 log.emprof | sed -n 's/.*id="facts-data">\(.*\)<.script>/\1/p' |
         jq -r '"\(.compiles) \(.failures) \(.deopts)"')" \
         "$(awk '{seen[$2]++} END {print seen["compile"] + 0, seen["failed"] + 0, seen["invalidate"] + 0}' log)"
@@ -24,7 +34,8 @@ the_totals_are_those_of_the_log() {
 
 for fault in "${faults[@]}"; do
     read -ra words <<<"$fault"
-    check "the fault of ${words[0]}" is_found_and_seen_to_go "${words[@]}"
+    [[ ${words[0]} == chase ]] || check "the fault of ${words[0]}" is_found "${words[@]}" # only time shows that one
 done
+check 'a callee that stayed a call is not called inlined' a_callee_that_stayed_a_call_is_not_called_inlined
 check "a report's totals are those of the log" the_totals_are_those_of_the_log
 finish
