@@ -29,7 +29,7 @@ $(BUILD)/obj/private-jemalloc.a: $(JEMALLOC_ARCHIVE)
 	objcopy --strip-debug $(JEMALLOC_CALLS:%=--keep-global-symbol=%) $(@:.a=.o)
 	$(AR) rcs $@ $(@:.a=.o)
 
-RUN_LIBS := -Wl,--wrap=pthread_create $(if $(LLVM_ARCHIVES),$(STATIC_LLVM),$(LLVM_LIBS)) \
+RUN_LIBS := -Wl,--wrap=pthread_create,--wrap=mmap $(if $(LLVM_ARCHIVES),$(STATIC_LLVM),$(LLVM_LIBS)) \
 	-Wl,--push-state,--no-as-needed -lc -lm -l:libstdc++.so.6 -Wl,--pop-state \
 	$(if $(PRIVATE_JEMALLOC),-Xlinker --exclude-libs=private-jemalloc.a,$(JEMALLOC_LIBS))
 $(BUILD)/obj/tools/em-run/%.o: EM_CFLAGS += $(JEMALLOC_CFLAGS)

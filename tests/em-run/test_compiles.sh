@@ -56,13 +56,18 @@ a_first_call_that_needs_the_lock_of_the_loader_says_so() {
     done
 }
 
-# A run that gets by returns 2, and the dynamic loader refuses with 127.
-too_little_address_space_is_named() {
+# too_little_is_named OPTION: a run that gets by returns 2. The dynamic loader refuses with 127, and
+# with less still the kernel ends the process before its first instruction.
+too_little_is_named() {
     skip_if_sanitized
-    local kilobytes status refused=0
-    for ((kilobytes = 90000; kilobytes <= 330000; kilobytes += 10000)); do
+    local kilobytes status refused=0 least=1000
+    ulimit -c 0
+    until (ulimit "$1" "$least" && LD_TRACE_LOADED_OBJECTS=1 exec em-run) &>/dev/null; do
+        least=$((least + 1000))
+    done 2>/dev/null
+    for ((kilobytes = least; kilobytes <= least + 250000; kilobytes += 1000 + (kilobytes - least) / 8)); do
         status=0
-        (ulimit -v "$kilobytes" && exec timeout 20 em-run first_calls.bc) 2>errors || status=$?
+        timeout 20 bash -c "ulimit $1 $kilobytes && exec em-run first_calls.bc" 2>errors || status=$?
         ((status != 2 && status != 127)) || continue
         same "$kilobytes: $status, $(wc -l <errors) line" "$kilobytes: 1, 1 line"
         has errors 'memory|address space|cannot start thread'
@@ -103,6 +108,7 @@ run a_child_of_the_bare_system_call_says_so
 run a_fork_waits_for_a_compile
 run wide_atomics_need_no_library_named
 run a_first_call_that_needs_the_lock_of_the_loader_says_so
-run too_little_address_space_is_named
+check 'too little address space is named' too_little_is_named -v
+check 'too little room for data is named' too_little_is_named -d
 run damaged_bitcode_is_refused_in_one_line
 finish

@@ -233,6 +233,39 @@ libraries_use_the_variables_that_the_program_defines() {
     library=./libshared.so as_native shared -a file --version
 }
 
+libraries_and_plug_ins_use_what_the_program_defines() {
+    "$CLANG" -shared -fPIC -x c - -o libhooked.so <<<'__attribute__((weak)) int hook(void) {return 1;}
+        int (*kept)(void) = hook;
+        int hooked(void) {return hook() + kept();}'
+    "$CLANG" -shared -fPIC -x c - -o later.so <<<'extern int optind; long random(void); int early;
+        __attribute__((constructor)) static void start(void) {early = optind + random();}
+        int late(void) {return early * 1000 + optind + random();}'
+    program first '#define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <stdio.h>
+        int optind = 7, hooked(void);
+        int hook(void) {return 20;}
+        long random(void) {return 100;}
+        int getpid(void) {return ((int (*)(void))dlsym(RTLD_NEXT, "getpid"))() > 0 ? 5 : 6;}
+        int main(void) {
+            int (*late)(void) = dlsym(dlopen("./later.so", RTLD_LAZY), "late");
+            optind++;
+            printf("%d %d %d %d\n", hooked(), late(), getpid(), dlsym(RTLD_DEFAULT, "optind") == &optind);
+        }' ./libhooked.so
+    same "$(./first)" "40 107108 5 1"
+    library=./libhooked.so as_native first
+}
+
+# The compiler first needs some of these in the middle of the run, and would wait for itself.
+em_run_does_not_call_the_programs_functions() {
+    program jealous 'int puts(const char *);
+        #define OWN(name) int name() {puts(#name); return 0;}
+        OWN(qsort) OWN(stpcpy) OWN(sem_wait) OWN(rename) OWN(renameat) OWN(fsync) OWN(pthread_once)
+        OWN(wcslen) OWN(sched_yield) OWN(pthread_join) OWN(log) OWN(log2) OWN(exp) OWN(sqrt)
+        int main(void) {puts("alone");}' -fno-builtin
+    same "$(timeout 60 em-run --stress --save jealous.emp jealous.bc)" alone
+}
+
 the_libraries_of_em_run_are_hidden() {
     readelf -d "$BUILD/bin/em-run" >needed
     ! grep -q libLLVM needed || { echo "the shared LLVM brings its libraries" && exit 77; }
@@ -302,7 +335,7 @@ as_many_threads_start_under_a_limit_on_data() {
             while (count < 32 && pthread_create(&thread, 0, rest, 0) == 0) count++;
             printf("%d\n", count);
         }'
-    ulimit -s 8192 -d 320000
+    ulimit -s 8192 -d 285000 # the stacks take 262144
     same "$(em-run many.bc) $(./many)" "32 32"
 }
 
@@ -325,6 +358,8 @@ run an_overflow_in_optimised_code_says_so
 run a_handler_uses_a_signal_stack_only_if_the_program_set_one
 run a_thread_has_its_thread_locals_from_the_start
 run libraries_use_the_variables_that_the_program_defines
+run libraries_and_plug_ins_use_what_the_program_defines
+run em_run_does_not_call_the_programs_functions
 run the_libraries_of_em_run_are_hidden
 run a_limit_that_the_program_sets_is_for_its_own_memory
 run a_daemon_leaves_a_profile_on_each_side

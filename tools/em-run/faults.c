@@ -1,5 +1,6 @@
 #include "faults.h"
 
+#include "memory_limits.h"
 #include "messages.h"
 #include "signals.h"
 #include "threads.h"
@@ -65,8 +66,11 @@ static void explain_overflow(uintptr_t address, const greg_t *registers)
 {
     uintptr_t top = (uintptr_t)registers[REG_RSP] - RED_ZONE_BYTES;
     em_code code = {.size = sizeof code};
-    if (address - top < MOST_FRAME_BYTES && !is_readable(top) &&
-        find_innermost_code((uintptr_t)registers[REG_RIP], address, &code))
+    if (address - top >= MOST_FRAME_BYTES || is_readable(top))
+        return;
+    if (!code_map || !find_innermost_code((uintptr_t)registers[REG_RIP], address, &code))
+        say("em-run", "stack overflow, outside the program's own code");
+    else
         say("em-run", "stack overflow in %s, in tier %u%s", em_method_name(code.method),
             (unsigned)code.tier, code.tier ? "" : ", where frames are larger than when optimised");
 }
@@ -77,11 +81,11 @@ static void on_fault(int number, siginfo_t *info, void *context)
     bool sent = info->si_code <= 0;
     if (in_libem_thread() && (!sent || (number == SIGABRT && info->si_pid == getpid())))
         blame_compiler();
-    if (!code_map && errno == ENOMEM)
-        fail_for_memory();
+    if (!code_map && (errno == ENOMEM || (!sent && is_limited(RLIMIT_AS))))
+        fail_for_memory(); /* jemalloc crashes if its constructor got none */
     if (sent || info->si_code == SI_KERNEL)
         die_by_signal(number);
-    if (number == SIGSEGV && code_map)
+    if (number == SIGSEGV)
         explain_overflow((uintptr_t)info->si_addr, ((ucontext_t *)context)->uc_mcontext.gregs);
     restore_default(number);
 }

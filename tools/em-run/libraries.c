@@ -2,6 +2,8 @@
 
 #include "messages.h"
 
+#include "base/executable.h"
+
 #include <dlfcn.h>
 #include <link.h>
 #include <signal.h>
@@ -11,20 +13,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* ---- Variables ---- */
-
-typedef struct program {
-    void *handle;
-    struct dl_find_object image;
-} program;
-
-static void *own_definition(const program *own, const char *name)
-{
-    char *found = dlsym(own->handle, name);
-    bool inside = (uintptr_t)found >= (uintptr_t)own->image.dlfo_map_start &&
-                  (uintptr_t)found < (uintptr_t)own->image.dlfo_map_end;
-    return inside ? found : NULL;
-}
+/* ---- Names ---- */
 
 static const Elf64_Phdr *find_segment(const struct dl_phdr_info *object, uint32_t type)
 {
@@ -59,29 +48,134 @@ static bool rewrite(const struct dl_phdr_info *object, Elf64_Addr offset, uintpt
     return !is_sealed || mprotect(start, bytes, PROT_READ) == 0;
 }
 
-/* Redoes the relocations that the loader would have resolved to the program, had that come first.
- * C++ variables are left, since the library's constructors have already built its own. */
-static void rebind_variables(const struct dl_phdr_info *object, const program *own)
+/* The symbols of a shared object. Only the program's need have a hash table of this kind. */
+typedef struct symbol_table {
+    const Elf64_Sym *symbols;
+    const char *names;
+    const uint32_t *hash;
+} symbol_table;
+
+static symbol_table symbols_of(const struct dl_phdr_info *object)
 {
-    const Elf64_Rela *entries = (void *)dynamic_entry(object, DT_RELA);
-    const Elf64_Sym *symbols = (void *)dynamic_entry(object, DT_SYMTAB);
-    const char *names = (void *)dynamic_entry(object, DT_STRTAB);
-    size_t count =
-        entries && symbols && names ? dynamic_entry(object, DT_RELASZ) / sizeof *entries : 0;
-    for (size_t i = dynamic_entry(object, DT_RELACOUNT); i < count; i++) {
-        const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(entries[i].r_info)];
-        const char *name = names + symbol->st_name;
-        uint32_t type = ELF64_R_TYPE(entries[i].r_info);
-        if ((type != R_X86_64_GLOB_DAT && type != R_X86_64_64) ||
-            ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT ||
-            ELF64_ST_VISIBILITY(symbol->st_other) != STV_DEFAULT || strncmp(name, "_Z", 2) == 0)
-            continue;
-        uintptr_t address = (uintptr_t)own_definition(own, name);
-        if (address &&
-            !rewrite(object, entries[i].r_offset, address + (uintptr_t)entries[i].r_addend)) {
-            say("em-run", "cannot make %s use the program's %s", object->dlpi_name, name);
-            leave(STATUS_FAILED);
+    return (symbol_table){(void *)dynamic_entry(object, DT_SYMTAB),
+                          (void *)dynamic_entry(object, DT_STRTAB),
+                          (void *)dynamic_entry(object, DT_HASH)};
+}
+
+/* Far quicker than a dlsym() that fails, as nearly all would. The program's values are addresses.
+ */
+static uintptr_t find_definition(const symbol_table *program, const char *name)
+{
+    const uint32_t *buckets = program->hash + 2, *chains = buckets + program->hash[0];
+    for (uint32_t i = buckets[emi_elf_hash(name) % program->hash[0]]; i; i = chains[i])
+        if (ELF64_ST_TYPE(program->symbols[i].st_info) != STT_TLS &&
+            strcmp(program->names + program->symbols[i].st_name, name) == 0)
+            return program->symbols[i].st_value;
+    return 0;
+}
+
+/* The load addresses of the libraries that only the program uses. */
+static uintptr_t *added;
+static size_t added_count;
+
+static bool is_added(const struct dl_phdr_info *object)
+{
+    for (size_t i = 0; i < added_count; i++)
+        if (added[i] == object->dlpi_addr)
+            return true;
+    return false;
+}
+
+static struct link_map *executable(void)
+{
+    struct link_map *map;
+    dlinfo(dlopen(NULL, RTLD_LAZY), RTLD_DI_LINKMAP, (void *)&map);
+    return map;
+}
+
+void add_library(em_llvm *engine, const char *name)
+{
+    const struct link_map *last = executable();
+    while (last->l_next)
+        last = last->l_next;
+    require(em_llvm_add_library(engine, name), STATUS_FAILED);
+    while ((last = last->l_next)) {
+        added = reallocarray(added, added_count + 1, sizeof *added);
+        if (!added)
+            fail_for_memory();
+        added[added_count++] = last->l_addr;
+    }
+}
+
+/* What the relocation should now hold, or 0 to leave it. C++ variables stay, since the library's
+ * constructors have already built its own. The compiler must never call the program, so the
+ * libraries that it shares keep their functions, even those that they have yet to look up. */
+static uintptr_t new_binding(const struct dl_phdr_info *object, const Elf64_Rela *entry,
+                             const symbol_table *own, const symbol_table *program)
+{
+    const Elf64_Sym *symbol = &own->symbols[ELF64_R_SYM(entry->r_info)];
+    const char *name = own->names + symbol->st_name;
+    uint32_t type = ELF64_R_TYPE(entry->r_info);
+    bool is_variable = ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT;
+    bool is_call = type == R_X86_64_JUMP_SLOT;
+    bool takes = is_added(object) || (is_variable && *object->dlpi_name); /* em-run has no name */
+    if ((!is_call && (!takes || (type != R_X86_64_GLOB_DAT && type != R_X86_64_64))) ||
+        ELF64_ST_VISIBILITY(symbol->st_other) != STV_DEFAULT ||
+        (is_variable && strncmp(name, "_Z", 2) == 0))
+        return 0;
+    uintptr_t address = find_definition(program, name);
+    if (address && !takes)
+        return (uintptr_t)dlsym(RTLD_DEFAULT, name);
+    return address ? address + (uintptr_t)entry->r_addend : 0;
+}
+
+/* Redoes the relocations that the loader would have resolved to the program, had that come first.
+ */
+static void rebind(const struct dl_phdr_info *object, const symbol_table *program)
+{
+    const symbol_table own = symbols_of(object);
+    const struct {
+        const Elf64_Rela *entries;
+        size_t first, bytes;
+    } tables[] = {
+        {(void *)dynamic_entry(object, DT_RELA), dynamic_entry(object, DT_RELACOUNT),
+         dynamic_entry(object, DT_RELASZ)},
+        {(void *)dynamic_entry(object, DT_JMPREL), 0, dynamic_entry(object, DT_PLTRELSZ)}};
+    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
+        for (size_t k = tables[i].first; k < tables[i].bytes / sizeof(Elf64_Rela); k++) {
+            const Elf64_Rela *entry = &tables[i].entries[k];
+            uintptr_t value = new_binding(object, entry, &own, program);
+            if (value && !rewrite(object, entry->r_offset, value)) {
+                say("em-run", "cannot make %s use the program's %s", object->dlpi_name,
+                    own.names + own.symbols[ELF64_R_SYM(entry->r_info)].st_name);
+                leave(STATUS_FAILED);
+            }
         }
+    }
+}
+
+/* Has later look-ups, such as a plug-in's, find the program before any library. No call of glibc's
+ * does that, so this edits its list, to which the start of its state leads. A search that is under
+ * way goes forwards, and so misses no library while they move back. */
+static void search_first(struct link_map *program)
+{
+    const struct {
+        struct link_map *first;
+        unsigned count;
+        struct {
+            struct link_map *_Atomic *objects;
+            unsigned count;
+        } *global;
+    } *loader = dlsym(RTLD_DEFAULT, "_rtld_global");
+    if (!loader || loader->first != executable() || loader->global->objects[0] != loader->first)
+        fail(STATUS_FAILED, "this C library does not list its shared objects as glibc does");
+    struct link_map *_Atomic *objects = loader->global->objects;
+    unsigned place = loader->global->count - 1;
+    while (place && objects[place] != program)
+        place--;
+    for (; place > 1; place--) {
+        objects[place] = objects[place - 1];
+        objects[place - 1] = program;
     }
 }
 
@@ -126,16 +220,22 @@ static int note_object(struct dl_phdr_info *object, size_t size, void *unused)
 
 void adopt_libraries(em_llvm *engine)
 {
-    program own;
     void *start;
-    if (em_llvm_lookup(engine, "main", &start) != EM_OK || _dl_find_object(start, &own.image) != 0)
+    struct dl_find_object image;
+    if (em_llvm_lookup(engine, "main", &start) != EM_OK || _dl_find_object(start, &image) != 0)
         return;
-    own.handle = dlopen(own.image.dlfo_link_map->l_name, RTLD_LAZY | RTLD_NOLOAD);
     dl_iterate_phdr(note_object, NULL);
-    for (size_t i = 1; i < object_count; i++) { /* the first is em-run */
-        if (objects[i].dlpi_tls_modid)          /* keeps it loaded, and so its number valid */
+    symbol_table program = {0};
+    for (size_t i = 0; i < object_count; i++)
+        if (objects[i].dlpi_name == image.dlfo_link_map->l_name)
+            program = symbols_of(&objects[i]);
+    if (!program.hash)
+        return;
+    for (size_t i = 0; i < object_count; i++) {
+        if (i && objects[i].dlpi_tls_modid) /* keeps it loaded, and so its number valid */
             dlopen(objects[i].dlpi_name, RTLD_LAZY | RTLD_NOLOAD);
-        rebind_variables(&objects[i], &own);
+        rebind(&objects[i], &program);
     }
+    search_first(image.dlfo_link_map);
     is_adopted = true;
 }

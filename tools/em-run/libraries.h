@@ -5,8 +5,11 @@
 
 #include <em/llvm.h>
 
-/* Once the program is linked. Has libraries use its variables in place of their own of the same
- * name, and notes which objects have thread-locals. */
+/* For -l. Ends the process if the library cannot be loaded. */
+void add_library(em_llvm *engine, const char *name);
+
+/* Once the program is linked. Has libraries and later plug-ins use its definitions in place of
+ * others of the same name, and notes which objects have thread-locals. */
 void adopt_libraries(em_llvm *engine);
 
 /* As a thread starts. Left to their first use, they might need malloc in a signal handler. */

@@ -158,7 +158,7 @@ static void apply(option given, const char *value)
     em_manager *manager = em_llvm_manager(engine);
     switch (given) {
     case LIBRARY:
-        require(em_llvm_add_library(engine, value), STATUS_FAILED);
+        add_library(engine, value);
         break;
     case SET:
         require(em_settings_set(manager, value), STATUS_USAGE);

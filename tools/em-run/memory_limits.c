@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/resource.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 typedef struct memory_limit {
@@ -97,6 +97,26 @@ void raise_limits_after_exec(void)
         if (is_in_force(limit, limit->asked))
             apply(limit, limit->asked);
     errno = saved_errno;
+}
+
+bool is_limited(__rlimit_resource_t resource)
+{
+    struct rlimit limit;
+    return syscall(SYS_prlimit64, 0, resource, NULL, &limit) != 0 ||
+           limit.rlim_cur != RLIM_INFINITY;
+}
+
+/* The linker sends the calls of em-run itself here. Counters and jemalloc map far more than they
+ * touch, which under a limit on data would take the program's room. Memory that is marked as
+ * growing down does not count as data. */
+__typeof__(mmap) __wrap_mmap, __real_mmap;
+
+void *__wrap_mmap(void *place, size_t bytes, int access, int flags, int file, off_t offset)
+{
+    if (!place && (flags & ~MAP_NORESERVE) == (MAP_PRIVATE | MAP_ANONYMOUS) &&
+        is_limited(RLIMIT_DATA))
+        flags |= MAP_GROWSDOWN;
+    return __real_mmap(place, bytes, access, flags, file, offset);
 }
 
 /* ---- In place of libc's. On x86-64, the names that end in 64 are the same functions. ---- */

@@ -3,6 +3,12 @@
 #ifndef EM_RUN_MEMORY_LIMITS_H
 #define EM_RUN_MEMORY_LIMITS_H
 
+#include <stdbool.h>
+#include <sys/resource.h>
+
+/* Safe in a signal handler. */
+bool is_limited(__rlimit_resource_t resource);
+
 /* The first gives the next program the limits as they were asked for. If exec fails, the second
  * raises them again, as far as the hard limits allow. Both are safe in a signal handler. */
 void lower_limits_for_exec(void);

@@ -2,6 +2,7 @@
 
 #include "libc.h"
 #include "libraries.h"
+#include "memory_limits.h"
 #include "messages.h"
 #include "signals.h"
 
@@ -10,6 +11,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fenv.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -21,12 +23,6 @@
 
 /* The kernel leaves at least 128 MiB free below the main stack. */
 enum { STACK_GROWTH = 8, MOST_STACK_BYTES = 120 << 20, COMPILER_STACK_BYTES = 8 << 20 };
-
-static bool is_limited(__rlimit_resource_t resource)
-{
-    struct rlimit limit;
-    return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
-}
 
 static size_t enlarged(size_t bytes)
 {
@@ -63,7 +59,7 @@ static void count_as_stack(void)
 {
     enum { PAGE_BYTES = 4096, IN_USE_BYTES = 64 << 10 };
     pthread_attr_t own;
-    if (!is_limited(RLIMIT_DATA) || pthread_getattr_np(pthread_self(), &own) != 0)
+    if (pthread_getattr_np(pthread_self(), &own) != 0)
         return;
     void *lowest;
     pthread_attr_getstack(&own, &lowest, &(size_t){0});
@@ -124,6 +120,7 @@ typedef struct start {
     int (*run_c11)(void *); /* in place of `run` */
     void *argument;
     bool for_libem;
+    atomic_bool *counted; /* if its starter waits for count_as_stack() */
 } start;
 
 static _Thread_local bool is_libems;
@@ -174,12 +171,14 @@ static void end_thread(void *unused)
 static void *run_thread(void *given)
 {
     start own = *(start *)given;
-    if (own.for_libem) {
-        fesetenv(FE_DFL_ENV);
+    if (own.counted) {
         count_as_stack();
-    } else {
-        allocate_thread_locals();
+        *own.counted = true;
     }
+    if (own.for_libem)
+        fesetenv(FE_DFL_ENV);
+    else
+        allocate_thread_locals();
     is_libems = own.for_libem;
     emi_pages_unmap(given, sizeof own);
     add_signal_stack();
@@ -234,9 +233,13 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
 {
     int saved_errno = errno;
     count_in();
+    atomic_bool counted = !is_limited(RLIMIT_DATA);
+    start what = {.run = run, .argument = argument, .for_libem = true};
+    what.counted = counted ? NULL : &counted;
     errno = 0;
-    int error = start_thread(thread, attributes,
-                             (start){.run = run, .argument = argument, .for_libem = true});
+    int error = start_thread(thread, attributes, what);
+    while (!error && !counted)
+        sched_yield();
     count_out(error ? 1 : 2); /* our own count, and glibc's of the new thread */
     if (error && errno == ENOMEM)
         error = ENOMEM; /* glibc gives EAGAIN for every cause */

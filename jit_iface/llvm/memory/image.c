@@ -17,6 +17,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/executable.h"
 #include "base/file.h"
 
 #include <dlfcn.h>
@@ -494,21 +495,11 @@ void emi_image_name(emi_image *image, const char *name, const void *code, size_t
     }
 }
 
-static uint32_t elf_hash(const char *name)
-{
-    uint32_t hash = 0;
-    for (; *name; name++) {
-        hash = (hash << 4) + (uint8_t)*name;
-        hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
-    }
-    return hash;
-}
-
 void emi_image_export(emi_image *image, const char *name, unsigned type, uintptr_t value,
                       size_t bytes)
 {
     uint32_t *buckets = image->hash + 2, *chains = buckets + image->hash[0];
-    uint32_t *bucket = &buckets[elf_hash(name) % image->hash[0]];
+    uint32_t *bucket = &buckets[emi_elf_hash(name) % image->hash[0]];
     uint32_t number = add_symbol(image, name, type, value, bytes);
     chains[number] = *bucket;
     __atomic_store_n(bucket, number, __ATOMIC_RELEASE);
