@@ -86,6 +86,9 @@ $(eval $(call library,em,$(CORE),-pthread -lm,Profiling and tiering for interpre
 
 $(BUILD)/lib/libem.so.$(VERSION): $(call objects,base/shared/*.c)
 
+# So that a host's linker can leave out the functions that it does not call.
+$(CORE): EM_CFLAGS += -ffunction-sections -fdata-sections
+
 # Exported, so that the other shared libraries use the core's thread-local state and not a copy of it.
 $(BUILD)/obj/base/error.o $(BUILD)/obj/base/call.o $(BUILD)/obj/base/lock.o: EM_CFLAGS += -fvisibility=default
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Hosts that are not C programs: one in Rust, and plug-ins that dlopen() loads.
+# Hosts of several kinds: a very small one, one in Rust, and plug-ins that dlopen() loads.
 . tests/support/script.sh
 consumer=tests/project/consumer
 started=$'3 events, own lane\nregister: emitted\nword: '
@@ -35,6 +35,18 @@ so_does_a_program() {
     same "$("$scratch/program")" "${started}emitted"
 }
 
+a_host_that_only_tiers_links_no_more() {
+    "$CC" -Iinclude examples/minimal.c "$BUILD/lib/libem.a" -lm "$@" -o "$scratch/minimal"
+    "$scratch/minimal" >/dev/null
+    nm "$scratch/minimal" | grep -oP ' [Tt] \Kem_\w+' | sort >"$scratch/linked"
+    grep -qx em_tick16_trip "$scratch/linked"
+    same "$(grep -E "^em_($unwanted)" "$scratch/linked" || :)" ""
+}
+
+unwanted='trace|sampl|profiler|saved|emit|inline|access_declare'
+check "a host that only tiers" a_host_that_only_tiers_links_no_more
+unwanted+='|snapshot_take|value_create|method_unload'
+check "the same without unused functions" a_host_that_only_tiers_links_no_more -Wl,--gc-sections
 check "a Rust host" a_rust_host_tiers_up
 check "a plug-in with large thread-locals" large_thread_locals_load
 check "a plug-in that asks for the lane's word" the_lane_word_is_there_for_the_asking
