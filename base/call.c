@@ -88,6 +88,13 @@ emi_call emi_call_begin(void)
     return call;
 }
 
+emi_call emi_brief_call_begin(void)
+{
+    return atomic_load_explicit(&exit_writers, memory_order_relaxed)
+               ? emi_call_begin()
+               : (emi_call){emi_mutexes_held(), false};
+}
+
 void emi_call_end(const emi_call *call)
 {
     emi_mutexes_unlock_down_to(call->locks_before);

@@ -26,6 +26,10 @@
     __attribute__((cleanup(emi_window_end), unused)) emi_window emi_this_window = \
         emi_window_begin(opening)
 
+/* EMI_CALL for a hot function that reaches no callback and no cancellation point. */
+#define EMI_BRIEF_CALL \
+    __attribute__((cleanup(emi_call_end), unused)) emi_call emi_this_call = emi_brief_call_begin()
+
 /* Makes a call of the host's, in which its signals arrive as usual unless a lock is held. */
 #define EMI_CALL_HOST(...)                  \
     do {                                    \
@@ -60,6 +64,7 @@ typedef struct emi_window {
 } emi_window;
 
 emi_call emi_call_begin(void);
+emi_call emi_brief_call_begin(void);
 void emi_call_end(const emi_call *call);
 emi_opening emi_opening_for_host(void);
 emi_window emi_window_begin(emi_opening opening);

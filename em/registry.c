@@ -42,7 +42,7 @@ em_status em_module_register(em_manager *manager, const char *name, void *handle
 
 em_method *em_method_find(em_manager *manager, const void *handle)
 {
-    EMI_CALL;
+    EMI_BRIEF_CALL;
     if (!manager)
         return NULL;
     emi_lock(manager);
