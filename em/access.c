@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/call.h"
 #include "base/error.h"
-#include "collectors/saved/saved.h"
+#include "collectors/saved/records.h"
 #include "em/lifecycle.h"
 
 typedef struct access_plugin {

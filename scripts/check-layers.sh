@@ -3,10 +3,12 @@
 # build folder, it follows the symbols that objects use as well as the headers that files include.
 #
 # The top folders have the order below. Inside any folder, the parts may have any order, but no
-# circle. A part is a subfolder, or a source file together with the header of the same name.
+# circle. A part is a subfolder, or a source file together with the header of the same name. The
+# manager knows the collectors only through the headers below, which include none of their others.
 set -euo pipefail
 
 layers='include base observe collectors em jit_iface tools examples bench tests'
+interface='^collectors/(collector|bare|windows|divergence|snapshot|snapshot_sum|access/access|saved/records|saved/section)[.]h$'
 read -ra checked <<<"${layers% bench tests}"
 mapfile -t files < <(find "${checked[@]}" -name '*.[ch]' 2>/dev/null | sort)
 
@@ -42,7 +44,7 @@ calls() {
 {
     includes
     [[ ! ${1-} ]] || calls "$1"
-} | awk -v layers="$layers" '
+} | awk -v layers="$layers" -v interface="$interface" '
     function refuse(rule) { print $1 " uses " $2 " (" $3 "), but " rule; bad = 1 }
 
     # Prints each circle that the search closes, with one reason for each step.
@@ -72,6 +74,9 @@ calls() {
             refuse("that is above it")
         else if ($2 ~ "^jit_iface/llvm/" && user[1] == "jit_iface" && user[2] != "llvm")
             refuse("the core needs no LLVM")
+        else if ($3 == "#include" && used[1] == "collectors" && $2 !~ interface &&
+                 (user[1] == "em" || $1 ~ interface))
+            refuse("the manager must not see that")
         else if (outside && $3 !~ /^em_/ && used[1] in rank &&
                  (user[1] == "examples" || user[1] == "tools" && used[1] != "base"))
             refuse("that is private")

@@ -187,6 +187,21 @@ em_status emi_saved_add_method(em_saved *saved, emi_span record, uint64_t weight
     return merge_record(saved, record, weight, false);
 }
 
+em_status emi_saved_add_renamed(em_saved *saved, emi_span record, const char *suffix)
+{
+    emi_record_key key = emi_record_key_unpack(&record);
+    emi_packer renamed = {.allocator = &saved->allocator};
+    emi_pack_text(&renamed, key.group);
+    emi_pack_bytes(&renamed, key.name, strlen(key.name));
+    emi_pack_text(&renamed, suffix);
+    emi_pack_number(&renamed, key.checksum);
+    emi_pack_bytes(&renamed, record.at, emi_span_length(record));
+    em_status status =
+        renamed.failed ? EM_ERR_MEMORY : emi_saved_add_method(saved, emi_packed(&renamed), 1);
+    emi_free(renamed.allocator, renamed.bytes);
+    return status;
+}
+
 em_status emi_saved_add_earlier(em_saved *saved, emi_span record)
 {
     return merge_record(saved, record, 1, true);

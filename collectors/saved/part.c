@@ -366,3 +366,16 @@ bool emi_part_decode(emi_part part, em_snapshot *snapshot, const char **site_nam
                       part.values, .snapshot = snapshot, .site_names = site_names};
     return part_walk_all(&walk, part.brief);
 }
+
+emi_part_summary emi_part_next(emi_span *parts)
+{
+    return emi_part_measure(emi_part_unpack(parts));
+}
+
+em_snapshot *emi_part_snapshot(emi_span parts, const em_snapshot *like)
+{
+    em_snapshot *snapshot = emi_snapshot_new(like->allocator, like->sizes);
+    if (snapshot)
+        emi_part_decode(emi_part_unpack(&parts), snapshot, NULL);
+    return snapshot;
+}

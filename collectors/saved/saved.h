@@ -5,17 +5,11 @@
 #ifndef EMI_COLLECTORS_SAVED_SAVED_H
 #define EMI_COLLECTORS_SAVED_SAVED_H
 
-#include "base/packed.h"
-#include "collectors/collector.h"
-#include "collectors/saved/section.h"
-#include "collectors/snapshot.h"
-
-#include <em/saved.h>
+#include "collectors/saved/records.h"
 
 enum {
     EMI_SAVED_HEADER_BYTES = 24,
     EMI_SAVED_MAX_RECORDS = 1 << 26, /* of methods, and again of subjects */
-    EMI_SAVED_MAX_PARTS = 64,        /* of a method */
     EMI_SAVED_MAX_VALUES = 32,       /* of a site: more than a snapshot's, so merges lose less */
     EMI_SAVED_NAME_BYTES = 4096      /* the room that the host's namers get */
 };
@@ -23,12 +17,6 @@ enum {
 #define EMI_SAVED_MAX_BYTES UINT32_MAX
 
 /* ---- Tables of records: table.c ---- */
-
-/* How every record begins. A subject of the access log has its kind as its group. */
-typedef struct emi_record_key {
-    const char *group, *name;
-    uint32_t checksum;
-} emi_record_key;
 
 typedef struct emi_record {
     uint8_t *bytes;
@@ -65,9 +53,6 @@ typedef struct emi_record_place {
     uint32_t hash;
 } emi_record_place;
 
-em_status emi_saved_create(const em_allocator *allocator, em_saved **out);
-void emi_saved_clear(em_saved *saved); /* drops every record */
-
 void emi_record_key_pack(emi_packer *out, emi_record_key key);
 em_access_count emi_access_record_unpack(emi_span *record);
 
@@ -97,30 +82,7 @@ em_status emi_record_assign(const em_allocator *allocator, emi_record *record, e
 
 /* ---- Methods' records: method.c ---- */
 
-typedef struct emi_method_record {
-    emi_record_key key;
-    uint32_t size, tier;
-    uint32_t warm_tier; /* that it reached or was waiting for */
-    uint64_t runs, hot_runs, hot_at_ns;
-    emi_span status; /* how the method ended, and its history */
-    size_t part_count;
-    emi_span parts; /* and then the sections */
-} emi_method_record;
-
-emi_method_record emi_method_record_unpack(emi_span record);
-
-emi_span emi_method_record_sections(const emi_method_record *record);
-
-/* The caller packs `part_count` parts next, and then any sections. */
-void emi_method_record_pack(emi_packer *out, const emi_method_record *record);
-void emi_status_pack(emi_packer *out, const em_explanation *end, const em_history *history,
-                     size_t count);
 bool emi_method_record_valid(emi_span record, bool with_sections);
-
-/* Decodes the busiest part of each type into one snapshot, preferring the edge profile that has
- * `*checksum` if that is given. A named value is the address of its name. NULL without memory. */
-em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
-                                        const emi_method_record *record, const uint32_t *checksum);
 
 /* ---- Parts, one for each profile: part.c ---- */
 
@@ -130,26 +92,6 @@ typedef struct emi_part {
     emi_span shape, labels, counts, values;
     bool brief; /* only its totals and blocks are to be measured and decoded */
 } emi_part;
-
-typedef struct emi_part_summary {
-    em_profile_type type;
-    const char *collector;
-    const char *file; /* or empty */
-    uint32_t checksum;
-    emi_snapshot_sizes sizes;
-    uint64_t activity; /* entries, backedges and value events together */
-} emi_part_summary;
-
-#define EMI_TICKS_PART "ticks" /* in place of a collector's name */
-
-/* Packs a snapshot of `profile`, or if that is NULL, of a method's ticks. Reaches the host's
- * namers; with no `hooks`, every value is packed as an integer. */
-void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profile *profile,
-                   const emi_store_hooks *hooks);
-
-/* Adds a row like those of EM_SECTION_RECENT for each site. Reaches the host's namers. */
-void emi_gather_top_values(const em_snapshot *snapshot, const emi_store_hooks *hooks,
-                           const char *section, emi_sections *sections);
 
 static inline emi_part emi_part_unpack(emi_span *parts)
 {
@@ -210,16 +152,7 @@ bool emi_site_values_valid(const emi_site_values *site, em_value_kind kind);
 /* Sets the counts of `out`, with the most frequent values in `room`. */
 void emi_site_values_show(const emi_site_values *site, em_value_counts *out, em_value_count *room);
 
-/* ---- Adding up: merge.c. After a failure, `saved` is still valid. ---- */
-
-em_status emi_saved_add_method(em_saved *saved, emi_span record, uint64_t weight);
-
-/* The same for a record of earlier runs, whose lists give way to those that `saved` has. */
-em_status emi_saved_add_earlier(em_saved *saved, emi_span record);
-
-em_status emi_saved_add_sections(em_saved *saved, emi_span sections, uint64_t weight,
-                                 emi_list_choice choice);
-em_status emi_saved_add_access(em_saved *saved, const em_access_count *count);
+/* ---- Adding up: merge.c ---- */
 
 /* Puts the subjects in order of first touch. None can be added afterwards. */
 em_status emi_saved_sort_accesses(em_saved *saved);

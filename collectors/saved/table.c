@@ -172,6 +172,22 @@ em_status emi_record_assign(const em_allocator *allocator, emi_record *record, e
     return EM_OK;
 }
 
+void emi_saved_set_runs(em_saved *saved, uint64_t runs, uint64_t duration_ns)
+{
+    saved->runs = runs;
+    saved->duration_ns = duration_ns;
+}
+
+emi_span emi_saved_method(const em_saved *saved, size_t index)
+{
+    return emi_record_span(&saved->methods.records[index]);
+}
+
+emi_span emi_saved_sections(const em_saved *saved)
+{
+    return emi_record_span(&saved->sections);
+}
+
 uint64_t em_saved_runs(const em_saved *saved)
 {
     return saved ? saved->runs : 0;

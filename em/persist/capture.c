@@ -154,16 +154,7 @@ em_status emi_capture_add(em_saved *saved, const em_method *method, emi_span rec
         return status;
     char suffix[16];
     snprintf(suffix, sizeof suffix, "#%" PRIu32, em_method_ordinal(method));
-    emi_record_key key = emi_record_key_unpack(&record);
-    emi_packer renamed = {.allocator = &saved->allocator};
-    emi_pack_text(&renamed, key.group);
-    emi_pack_bytes(&renamed, key.name, strlen(key.name));
-    emi_pack_text(&renamed, suffix);
-    emi_pack_number(&renamed, key.checksum);
-    emi_pack_bytes(&renamed, record.at, emi_span_length(record));
-    status = renamed.failed ? EM_ERR_MEMORY : emi_saved_add_method(saved, emi_packed(&renamed), 1);
-    emi_free(renamed.allocator, renamed.bytes);
-    return status;
+    return emi_saved_add_renamed(saved, record, suffix);
 }
 
 /* Done inside the walk if there is one, so that a method is freed before this or is visited. */
@@ -191,9 +182,8 @@ static bool capture_visit(void *context, em_method *method)
 
 static em_status capture_hand_on_record(em_saved *saved, const em_saved *loaded, size_t index)
 {
-    saved->runs = emi_add_sat(loaded->runs, 1);
-    em_status status =
-        emi_saved_add_earlier(saved, emi_record_span(&loaded->methods.records[index]));
+    emi_saved_set_runs(saved, emi_add_sat(em_saved_runs(loaded), 1), em_saved_duration_ns(saved));
+    em_status status = emi_saved_add_earlier(saved, emi_saved_method(loaded, index));
     return status == EM_ERR_LIMIT ? EM_OK : status; /* an old record must not cost this run's */
 }
 
@@ -203,12 +193,11 @@ static bool capture_relied_on(const capture_walk *walk, size_t index)
 }
 
 /* Whether one of the first `count` records of `saved` has the same names as `record`. */
-static bool capture_supersedes(const em_saved *saved, size_t count, const emi_record *record)
+static bool capture_supersedes(const em_saved *saved, size_t count, emi_span record)
 {
-    emi_span bytes = emi_record_span(record);
-    const emi_record *namesake =
-        emi_records_find(&saved->methods, emi_record_key_unpack(&bytes)).namesake;
-    return namesake && (size_t)(namesake - saved->methods.records) < count;
+    emi_record_key key = emi_method_record_unpack(record).key;
+    size_t index;
+    return em_saved_find(saved, key.group, key.name, key.checksum, &index) && index < count;
 }
 
 /* A short run must not erase what it never got to. Such records go last, so a file is in order of
@@ -218,14 +207,15 @@ static em_status capture_hand_on_methods(const capture_walk *walk)
     enum { ALWAYS_ROOM_FOR = 1 << 16 };
     const em_saved *loaded = emi_warm_saved(walk->warm);
     em_saved *saved = walk->saved;
-    size_t own = saved->methods.count, most = emi_max(loaded->methods.count, ALWAYS_ROOM_FOR);
+    size_t own = em_saved_method_count(saved), count = em_saved_method_count(loaded);
+    size_t most = emi_max(count, ALWAYS_ROOM_FOR);
     em_status status = EM_OK;
-    for (size_t i = 0; i < loaded->methods.count && status == EM_OK; i++)
+    for (size_t i = 0; i < count && status == EM_OK; i++)
         if (capture_relied_on(walk, i))
             status = capture_hand_on_record(saved, loaded, i);
-    for (size_t i = 0; i < loaded->methods.count && status == EM_OK; i++)
-        if (saved->methods.count < most && !capture_relied_on(walk, i) &&
-            !capture_supersedes(saved, own, &loaded->methods.records[i]))
+    for (size_t i = 0; i < count && status == EM_OK; i++)
+        if (em_saved_method_count(saved) < most && !capture_relied_on(walk, i) &&
+            !capture_supersedes(saved, own, emi_saved_method(loaded, i)))
             status = capture_hand_on_record(saved, loaded, i);
     return status;
 }
@@ -234,9 +224,8 @@ static em_status capture_hand_on(const capture_walk *walk)
 {
     const em_saved *loaded = emi_warm_saved(walk->warm);
     em_status status = capture_hand_on_methods(walk);
-    if (status == EM_OK && walk->saved->runs > 1)
-        status = emi_saved_add_sections(walk->saved, emi_record_span(&loaded->sections), 1,
-                                        EMI_LIST_OURS);
+    if (status == EM_OK && em_saved_runs(walk->saved) > 1)
+        status = emi_saved_add_sections(walk->saved, emi_saved_sections(loaded), 1, EMI_LIST_OURS);
     if (em_saved_access_count(walk->saved))
         return status;
     em_access_count count;
@@ -260,12 +249,11 @@ static em_status capture_all(capture_walk *walk)
     EMI_BULK_READ;
     EMI_PLUGINS_TELL(walk->manager, settle, NULL);
     emi_recording_finish(walk->manager);
-    walk->saved->runs = 1;
-    walk->saved->duration_ns = emi_manager_age_ns(walk->manager);
+    emi_saved_set_runs(walk->saved, 1, emi_manager_age_ns(walk->manager));
     bool hands_on = walk->warm && !walk->inheritance; /* a child leaves that to its parent */
     if (hands_on) {
-        walk->relied_on =
-            emi_new(walk->record.allocator, bool, emi_warm_saved(walk->warm)->methods.count);
+        walk->relied_on = emi_new(walk->record.allocator, bool,
+                                  em_saved_method_count(emi_warm_saved(walk->warm)));
         if (!walk->relied_on)
             return EM_ERR_MEMORY;
     }

@@ -2,7 +2,7 @@
 #ifndef EMI_EM_PERSIST_CAPTURE_H
 #define EMI_EM_PERSIST_CAPTURE_H
 
-#include "collectors/saved/saved.h"
+#include "collectors/saved/records.h"
 #include "em/core/manager.h"
 
 /* Packs the record of a method's live profiles and history, or nothing if it has neither. */

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
-#include "collectors/saved/saved.h"
+#include "collectors/saved/records.h"
 #include "collectors/snapshot_sum.h"
 #include "em/core/method.h"
 #include "em/explain.h"
@@ -227,15 +227,14 @@ em_status emi_own_snapshot(const emi_inheritance *inheritance, const em_profile 
     if (status != EM_OK || !inherits)
         return status;
 
-    em_snapshot *then = emi_snapshot_new(inheritance->parts.allocator, (*out)->sizes);
+    emi_span parts = emi_packed(&inheritance->parts);
+    parts.at += found->offset;
+    em_snapshot *then = emi_part_snapshot(parts, *out);
     if (!then) {
         em_snapshot_release(*out);
         *out = NULL;
         return EM_ERR_MEMORY;
     }
-    emi_span parts = emi_packed(&inheritance->parts);
-    parts.at += found->offset;
-    emi_part_decode(emi_part_unpack(&parts), then, NULL);
     emi_snapshot_subtract(*out, then);
     em_snapshot_release(then);
     return EM_OK;

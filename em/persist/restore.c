@@ -55,8 +55,7 @@ static bool restore_is_idle(const emi_method_record *record)
 static bool restore_was_ticked(const emi_method_record *record)
 {
     emi_span parts = record->parts;
-    return !record->part_count ||
-           strcmp(emi_part_measure(emi_part_unpack(&parts)).collector, EMI_TICKS_PART) == 0;
+    return !record->part_count || strcmp(emi_part_next(&parts).collector, EMI_TICKS_PART) == 0;
 }
 
 /* Has the method, or its loop site, compiled as soon as it runs. Compiling a loop any earlier would

@@ -3,7 +3,7 @@
 #ifndef EMI_EM_PERSIST_RESTORE_H
 #define EMI_EM_PERSIST_RESTORE_H
 
-#include "collectors/saved/saved.h"
+#include "collectors/saved/records.h"
 #include "em/explain.h"
 
 /* Each takes the manager's lock, and `record` fits the method. Without memory, the method learns

@@ -67,9 +67,8 @@ static em_status autosave_add_freed(em_manager *manager, em_saved *saved, uint64
         return EM_OK;
     em_status status = EM_OK;
     emi_mutex_lock(&saver->freed_lock);
-    const emi_record_table *freed = &saver->freed->methods;
-    for (size_t i = 0; i < freed->count && status == EM_OK; i++)
-        status = emi_saved_add_method(saved, emi_record_span(&freed->records[i]), 1);
+    for (size_t i = 0; i < em_saved_method_count(saver->freed) && status == EM_OK; i++)
+        status = emi_saved_add_method(saved, emi_saved_method(saver->freed, i), 1);
     *count = saver->added;
     emi_mutex_unlock(&saver->freed_lock);
     return status;
@@ -183,9 +182,13 @@ static void autosave_free_record(emi_packer *record)
 static bool autosave_has_room_locked(const autosave *saver, emi_span record)
 {
     enum { MOST_NAMES = 1 << 20 };
-    const emi_record_table *freed = &saver->freed->methods;
-    return freed->count < MOST_NAMES ||
-           emi_records_find(freed, emi_record_key_unpack(&record)).exact;
+    if (em_saved_method_count(saver->freed) < MOST_NAMES)
+        return true;
+    emi_record_key key = emi_method_record_unpack(record).key;
+    size_t index;
+    return em_saved_find(saver->freed, key.group, key.name, key.checksum, &index) &&
+           emi_method_record_unpack(emi_saved_method(saver->freed, index)).key.checksum ==
+               key.checksum;
 }
 
 static void autosave_reclaiming(emi_plugin *plugin, em_method *method)

@@ -58,7 +58,7 @@ static bool warm_edges_differ(const emi_method_record *record, const em_method *
         uint32_t checksum;
         bool has_edges = emi_profile_edge_checksum(live, &checksum);
         for (size_t i = 0; has_edges && i < record->part_count; i++) {
-            emi_part_summary part = emi_part_measure(emi_part_unpack(&parts));
+            emi_part_summary part = emi_part_next(&parts);
             if (part.type == EM_PROFILE_EDGE && part.checksum == checksum)
                 return false;
             compared |= part.type == EM_PROFILE_EDGE;
@@ -82,8 +82,7 @@ static warm_verdict warm_look_up(const emi_warm *warm, const em_method *method,
     if (!*method->name || !em_saved_find(warm->saved, method->module->name, method->name,
                                          emi_record_checksum(method), &match->index))
         return WARM_NEW;
-    match->record =
-        emi_method_record_unpack(emi_record_span(&warm->saved->methods.records[match->index]));
+    match->record = emi_method_record_unpack(emi_saved_method(warm->saved, match->index));
     if (checksum && checksum != match->record.key.checksum)
         return WARM_BODY_CHANGED;
     return warm_edges_differ(&match->record, method) ? WARM_EDGES_CHANGED : WARM_FITS;
@@ -197,7 +196,7 @@ static void warm_amend(emi_plugin *plugin, const em_method *method, em_snapshot 
     emi_warm_match match;
     if (!warm_relies_on(warm, method, &match))
         return;
-    em_snapshot *saved = emi_method_record_snapshot(&warm->saved->allocator, &match.record,
+    em_snapshot *saved = emi_method_record_snapshot(&warm->manager->allocator, &match.record,
                                                     live->has_edges ? &live->checksum : NULL);
     em_snapshot *sum;
     pthread_cleanup_push(warm_release, saved);
@@ -242,8 +241,8 @@ em_status em_manager_load(em_manager *manager, const char *path)
     em_status status = em_saved_read(allocator, path, &saved);
     if (status != EM_OK)
         return status;
-    emi_warm *warm =
-        emi_alloc(allocator, 1, sizeof *warm + saved->methods.count * sizeof *warm->relied_on);
+    emi_warm *warm = emi_alloc(
+        allocator, 1, sizeof *warm + em_saved_method_count(saved) * sizeof *warm->relied_on);
     if (!warm) {
         em_saved_destroy(saved);
         return EM_ERR_MEMORY;

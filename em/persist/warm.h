@@ -3,7 +3,7 @@
 #ifndef EMI_EM_PERSIST_WARM_H
 #define EMI_EM_PERSIST_WARM_H
 
-#include "collectors/saved/saved.h"
+#include "collectors/saved/records.h"
 #include "em/explain.h"
 
 typedef struct emi_warm emi_warm;

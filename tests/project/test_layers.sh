@@ -41,6 +41,8 @@ check "upward include" notices collectors/a.c '#include "em/manager.h"'
 check "core includes the LLVM binding" notices jit_iface/a.c '#include "jit_iface/llvm/a.h"'
 check "tool includes a private header" notices tools/a/a.c '#include "collectors/store.h"'
 check "example includes a private header" notices examples/a.c '#include "base/alloc.h"'
+check "manager includes the collectors' insides" notices em/a.c '#include "collectors/saved/saved.h"'
+check "so does their interface" notices collectors/bare.h '#include "collectors/cells.h"'
 check "a circle inside a folder" notices_a_circle
 check "upward call" notices_upward_call
 finish
