@@ -257,6 +257,8 @@ size_t emi_units_restore(emi_compiler *compiler, em_llvm_module *module, emi_spa
         for (size_t i = 0; i < count; i++)
             in_use[i] = emi_unpack_number(&in);
         emi_span packed = emi_unpack_block(&in);
+        if (!packed.at)
+            emi_abandon(unit.pool, EM_ERR_FORMAT, "the cached code is cut short");
         emi_unit_unpack(&unit, packed, in_use, count);
         emi_unit_place(&unit);
         if (unit.tier == EMI_OPTIMIZED)
