@@ -107,6 +107,48 @@ malloc_keeps_freed_memory_before_any_compile_has_taught_it_to() {
     GLIBC_TUNABLES=glibc.malloc.trim_threshold=131072 fails em-run churn.bc
 }
 
+small_freed_blocks_are_kept_within_a_bound_until_a_trim_or_the_threads_end() {
+    unsanitized "it needs libc's malloc"
+    program keep '#include <malloc.h>
+        #include <pthread.h>
+        static void *volatile blocks[40000];
+        static size_t before;
+        static size_t kept(void) {return (mallinfo2().uordblks - before) >> 19;}
+        static void *churn(void *result) {
+            for (int i = 0; i < 40000; i++) blocks[i] = malloc(120);
+            for (int i = 0; i < 40000; i++) free(blocks[i]);
+            *(size_t *)result = kept();
+            return NULL;
+        }
+        int main(void) {
+            size_t in_thread, in_main;
+            pthread_t thread;
+            churn(&in_main); /* so that everything is compiled */
+            malloc_trim(0);
+            before = mallinfo2().uordblks - 100000;
+            pthread_create(&thread, NULL, churn, &in_thread);
+            pthread_join(thread, NULL);
+            size_t ended = kept();
+            churn(&in_main);
+            malloc_trim(0);
+            printf("%zu %zu %zu %zu\n", in_thread, ended, in_main, kept());
+        }'
+    same "$(em-run --no-tier-up keep.bc)" '1 0 1 0'
+    same "$(GLIBC_TUNABLES=glibc.malloc.tcache_count=7 em-run --no-tier-up keep.bc)" '0 0 0 0'
+}
+
+a_second_free_is_reported() {
+    unsanitized "it needs libc's malloc"
+    program twice '#include <stdlib.h>
+        int main(void) {
+            void *volatile first = malloc(40), *volatile second = malloc(40);
+            free(first), free(second), free(first);
+        }'
+    ulimit -c 0
+    exits 134 em-run twice.bc 2>errors
+    has errors '^em-run: the program freed the block at 0x[0-9a-f]+ twice$'
+}
+
 a_full_disk_is_reported() {
     program divide 'int main(int n) {return 0 / n;}'
     refused 1 'No space left' --dump-values /dev/full divide.bc
@@ -162,6 +204,8 @@ run bad_options_are_refused
 run a_failed_start_leaves_earlier_results_alone
 run results_reach_their_files_whatever_the_program_does
 run malloc_keeps_freed_memory_before_any_compile_has_taught_it_to
+run small_freed_blocks_are_kept_within_a_bound_until_a_trim_or_the_threads_end
+run a_second_free_is_reported
 run a_full_disk_is_reported
 run help_lists_every_option_and_setting
 run the_streams_and_the_name_are_the_programs

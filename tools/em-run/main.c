@@ -11,6 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "blocks.h"
 #include "ending.h"
 #include "faults.h"
 #include "files.h"
@@ -238,6 +239,7 @@ int main(int argc, char **argv)
         take_programs_name(argc, argv, program);
     prepare_threads();
     steady_malloc();
+    start_keeping_blocks();
     create_engine();
     explain_overflows(em_manager_observer(em_llvm_manager(engine)));
     read_options(argv, apply);
@@ -247,6 +249,7 @@ int main(int argc, char **argv)
 
     /* With LLVM's destructors out of the way, the program can have the real exit(). */
     require(em_llvm_define(engine, "exit", (void *)(uintptr_t)exit), STATUS_FAILED);
+    require(offer_blocks(engine), STATUS_FAILED);
     require(offer_operators(engine), STATUS_FAILED);
     require(em_llvm_set_arguments(engine, argv + program), STATUS_FAILED);
     void *start;

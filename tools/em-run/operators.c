@@ -3,13 +3,16 @@
  * that all the others lead to, and choose by the thread. */
 #include "operators.h"
 
+#include "blocks.h"
 #include "messages.h"
 #include "threads.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <malloc.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { NEW, DELETE, ALIGNED_NEW, ALIGNED_DELETE, OPERATORS };
 
@@ -51,7 +54,7 @@ static void *checked(void *memory)
 EM_API void *_Znwm(size_t bytes)
 {
     if (bypasses_library())
-        return checked(malloc(bytes));
+        return checked(take_block(bytes));
     return ((void *(*)(size_t))choose(NEW))(bytes);
 }
 
@@ -72,8 +75,30 @@ EM_API void _ZdlPvSt11align_val_t(void *memory, size_t alignment)
     ((void (*)(void *, size_t))choose(ALIGNED_DELETE))(memory, alignment);
 }
 
+/* The library's own operator takes over after a failure, to call the new-handler or throw. */
+static void *(*new_after_failure)(size_t);
+
+static void *new_block(size_t bytes)
+{
+    void *block = take_block(bytes);
+    return block ? block : new_after_failure(bytes);
+}
+
+/* Unlike those of a preloaded library, such an operator is known to use malloc. */
+static bool is_standard(int which)
+{
+    struct dl_find_object object;
+    return _dl_find_object(library_operator(which), &object) == 0 &&
+           strstr(object.dlfo_link_map->l_name, "/libstdc++.so");
+}
+
 em_status offer_operators(em_llvm *engine)
 {
+    if (keeps_blocks() && is_standard(NEW) && is_standard(DELETE)) {
+        new_after_failure = (void *(*)(size_t))(uintptr_t)library_operator(NEW);
+        of_library[NEW] = (void *)(uintptr_t)new_block;
+        of_library[DELETE] = (void *)(uintptr_t)give_block;
+    }
     em_status status = EM_OK;
     for (int i = 0; i < OPERATORS && status == EM_OK; i++)
         status = em_llvm_define(engine, names[i], library_operator(i));
