@@ -78,7 +78,9 @@ typedef void emi_hot_callback(void *context, const emi_crossing *crossing);
 /* How many crossings have been claimed. Each then reaches its callback, but for a fork. */
 uint64_t emi_store_crossings(emi_store *store);
 
-/* `desc` is whole, and its thresholds are not zero. */
+em_status emi_collector_check(const em_collector_desc *desc);
+
+/* `desc` is whole and checked, and its thresholds are not zero. */
 em_status emi_collector_create(emi_store *store, const em_collector_desc *desc,
                                emi_hot_callback *hot, void *context, em_collector **out);
 

@@ -78,10 +78,10 @@ void emi_store_fork_finish(emi_store *store, bool in_child)
         emi_collector_recheck(each);
 }
 
-static em_status check_collector_desc(const em_collector_desc *desc)
+em_status emi_collector_check(const em_collector_desc *desc)
 {
     if (desc->type < EM_PROFILE_ENTRY_BACKEDGE || desc->type > EM_PROFILE_VALUE)
-        return emi_fail(EM_ERR_ARGUMENT, "%d is not a profile type", (int)desc->type);
+        return emi_fail(EM_ERR_ARGUMENT, "%d is not a type of profile", (int)desc->type);
     if ((unsigned)desc->trigger > EM_TRIGGER_NONE)
         return emi_fail(EM_ERR_ARGUMENT, "%d is not a trigger", (int)desc->trigger);
     return EM_OK;
@@ -92,7 +92,6 @@ em_status emi_collector_create(emi_store *store, const em_collector_desc *desc,
 {
     static const char *const type_names[] = {NULL, "entry-backedge", "edge", "value"};
     *out = NULL;
-    EMI_TRY(check_collector_desc(desc));
     em_collector *collector = emi_new(&store->allocator, em_collector, 1);
     if (!collector)
         return EM_ERR_MEMORY;

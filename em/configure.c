@@ -74,10 +74,7 @@ em_status em_collector_create(em_manager *manager, const em_collector_desc *desc
         return emi_fail_null();
     em_collector_desc whole;
     EMI_TRY(emi_read_sized(&whole, sizeof whole, desc, "em_collector_desc"));
-    if (whole.type < EM_PROFILE_ENTRY_BACKEDGE || whole.type > EM_PROFILE_VALUE)
-        return emi_fail(EM_ERR_ARGUMENT, "%d is not a type of profile", (int)whole.type);
-    if ((unsigned)whole.trigger > EM_TRIGGER_NONE)
-        return emi_fail(EM_ERR_ARGUMENT, "%d is not a trigger", (int)whole.trigger);
+    EMI_TRY(emi_collector_check(&whole));
     emi_collector_record *record = emi_new(&manager->allocator, emi_collector_record, 1);
     if (!record)
         return EM_ERR_MEMORY;

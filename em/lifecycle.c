@@ -162,6 +162,7 @@ em_status em_manager_stats(em_manager *manager, em_stats *out)
     emi_lock(manager);
     em_stats stats = manager->stats;
     stats.methods = HASH_COUNT(manager->table->methods);
+    stats.unreclaimed = manager->retired->count;
     stats.queued = manager->queue->all.count;
     emi_unlock(manager);
     return emi_write_sized(out, &stats, sizeof stats, "em_stats");
@@ -368,6 +369,7 @@ void em_manager_destroy(em_manager *manager)
         return;
     em_manager_shutdown(manager, EM_FOREVER);
     emi_threads_join(manager);
+    manager->frozen = false;
     emi_methods_discard_code(manager);
     for (emi_plugin *plugin; (plugin = manager->plugins);) {
         manager->plugins = plugin->next;

@@ -7,14 +7,6 @@
 #include "em/notice.h"
 #include "observe/hooks.h"
 
-void emi_module_release_locked(emi_module *module)
-{
-    if (--module->holds)
-        return;
-    DL_DELETE(module->manager->table->modules, module);
-    emi_free(&module->manager->allocator, module);
-}
-
 static void reclaim_discard(const em_jit *jit, emi_method *method, void *code)
 {
     if (jit->desc.discard)
@@ -60,7 +52,7 @@ static void reclaim_sweep_versions_locked(em_manager *manager)
     emi_version *version;
     while ((version = manager->retired->versions) && version->mark <= manager->retired->safe_mark) {
         DL_DELETE(manager->retired->versions, version);
-        manager->stats.unreclaimed--;
+        manager->retired->count--;
         pthread_cleanup_push(reclaim_version_end, version);
         emi_mutex_unlock(&manager->lock);
         reclaim_discard(version->jit, version->notice.method, version->code);
@@ -105,7 +97,7 @@ static void reclaim_freeing_unwound(void *argument)
     em_manager *manager = emi_manager_of(method);
     emi_mutex_regain(&manager->lock);
     DL_PREPEND(manager->retired->reclaimed, method);
-    manager->stats.unreclaimed++;
+    manager->retired->count++;
     manager->retired->freers--;
     emi_unlock_unwinding(manager);
 }
@@ -113,7 +105,7 @@ static void reclaim_freeing_unwound(void *argument)
 static void reclaim_free_locked(em_manager *manager, emi_method *method)
 {
     emi_module *module = (emi_module *)method->base.module;
-    manager->stats.unreclaimed--;
+    manager->retired->count--;
     manager->retired->freers++;
     emi_watch_free_locked(method->tiering ? method->tiering->watch : NULL);
     pthread_cleanup_push(reclaim_freeing_unwound, method);
@@ -123,7 +115,7 @@ static void reclaim_free_locked(em_manager *manager, emi_method *method)
     pthread_cleanup_pop(false);
     reclaim_free_one(manager, method);
     emi_lock(manager);
-    emi_module_release_locked(module);
+    emi_table_release_module_locked(module);
     manager->retired->freers--;
     emi_cond_broadcast(&manager->changed);
 }
@@ -184,7 +176,7 @@ void em_manager_reclaim(em_manager *manager, uint64_t mark)
     for (emi_module *module;
          (module = manager->retired->modules) && module->mark <= manager->retired->safe_mark;) {
         DL_DELETE2(manager->retired->modules, module, prev_dead, next_dead);
-        emi_module_release_locked(module);
+        emi_table_release_module_locked(module);
     }
     emi_unlock(manager);
 }
@@ -197,7 +189,6 @@ void emi_methods_discard_code(em_manager *manager)
         emi_method_end_locked(method);
     for (emi_module *module = manager->table->modules; module; module = module->next)
         module->mark = module->mark ? module->mark : ++manager->retired->last_mark;
-    manager->frozen = false;
     em_manager_reclaim(manager, EM_MARK_NOW);
     for (emi_method *method = manager->table->methods; method; method = method->hh.next)
         reclaim_discard_all(method);
@@ -218,8 +209,8 @@ void emi_methods_free(em_manager *manager)
         manager->retired->reclaimed = method->next;
         reclaim_free_one(manager, method);
     }
-    for (emi_module *module; (module = manager->table->modules);) {
-        manager->table->modules = module->next;
+    for (emi_module *module = manager->table->modules, *next; module; module = next) {
+        next = module->next;
         emi_free(allocator, module);
     }
 }

@@ -2,10 +2,9 @@
 #ifndef EMI_EM_RECLAIM_H
 #define EMI_EM_RECLAIM_H
 
-#include "em/core/method.h"
+#include "em/core/retired.h"
 
 void emi_sweep_locked(em_manager *manager); /* frees what is safe to free; releases the lock */
-void emi_module_release_locked(emi_module *module);
 void emi_methods_discard_code(em_manager *manager);
 void emi_methods_free(em_manager *manager);
 

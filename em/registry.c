@@ -1,5 +1,6 @@
 #include "em/registry.h"
 #include "base/error.h"
+#include "em/core/inlining.h"
 #include "em/core/method_table.h"
 #include "em/core/plugin.h"
 #include "em/core/state.h"
@@ -18,9 +19,8 @@ emi_module *emi_module_new(em_manager *manager, const char *name, void *handle)
     module->base.handle = handle;
     module->base.store = manager->store;
     module->manager = manager;
-    module->holds = 1;
     emi_lock(manager);
-    DL_APPEND(manager->table->modules, module);
+    emi_table_add_module_locked(module);
     emi_unlock(manager);
     return module;
 }
@@ -175,7 +175,7 @@ em_status emi_method_each(em_manager *manager, bool with_unloaded,
     emi_lock(manager);
     manager->retired->walkers++;
     pthread_cleanup_push(registry_walk_end, &walk);
-    size_t count = 0, room = HASH_COUNT(manager->table->methods) + manager->stats.unreclaimed;
+    size_t count = 0, room = HASH_COUNT(manager->table->methods) + manager->retired->count;
     em_method **all = walk.all = emi_new(&manager->allocator, em_method *, room);
     for (emi_module *module = manager->table->modules; all && module; module = module->next)
         for (emi_method *method = module->methods; method; method = method->next)
@@ -243,14 +243,6 @@ void emi_methods_review_locked(em_manager *manager)
     LL_DELETE(manager->table->cursors, &cursor);
 }
 
-static void registry_leave_origin_locked(emi_method *context)
-{
-    emi_tiering *tiering = context->tiering;
-    LL_DELETE2(tiering->origin->tiering->contexts, context, tiering->next_context);
-    emi_manager_of(context)->context_size -= tiering->context_size;
-    tiering->origin = NULL;
-}
-
 void emi_method_unload_locked(emi_method *method)
 {
     em_manager *manager = emi_manager_of(method);
@@ -259,15 +251,10 @@ void emi_method_unload_locked(emi_method *method)
         while (method->tiering->contexts)
             emi_method_unload_locked(method->tiering->contexts);
         if (method->tiering->origin)
-            registry_leave_origin_locked(method);
+            emi_context_unlink_locked(method);
     }
     emi_table_remove_locked(manager, method);
-    method->dead.mark = ++manager->retired->last_mark;
-    atomic_init(&method->dead.saved_as, 0);
-    method->dead.tombstone = NULL;
-    method->dead.telling = false;
-    DL_APPEND(manager->retired->methods, method);
-    manager->stats.unreclaimed++;
+    emi_retire_method(manager->retired, method);
     emi_method_end_locked(method);
 }
 
@@ -288,12 +275,6 @@ em_status em_method_unload(em_method *public_method)
     return status;
 }
 
-static void registry_module_mark_locked(emi_module *module)
-{
-    module->mark = ++module->manager->retired->last_mark;
-    DL_APPEND2(module->manager->retired->modules, module, prev_dead, next_dead);
-}
-
 /* Finishes an unloading that was cut short. */
 static void registry_module_unload_end(void *argument)
 {
@@ -303,8 +284,8 @@ static void registry_module_unload_end(void *argument)
     while (module->methods)
         emi_method_unload_locked(module->methods);
     if (module->mark == UINT64_MAX)
-        registry_module_mark_locked(module);
-    emi_module_release_locked(module);
+        emi_retire_module(manager->retired, module);
+    emi_table_release_module_locked(module);
     emi_mutex_unlock(&manager->lock);
 }
 
@@ -328,7 +309,7 @@ em_status em_module_unload(em_module *public_module)
     pthread_cleanup_push(registry_module_unload_end, module);
     for (emi_stint stint = {0}; module->methods; emi_give_way_locked(manager, &stint))
         emi_method_unload_locked(module->methods);
-    registry_module_mark_locked(module);
+    emi_retire_module(manager->retired, module);
     emi_unlock(manager);
     emi_observer_remove_module(manager->observer, public_module);
     pthread_cleanup_pop(true);

@@ -26,14 +26,8 @@ static void workers_unwound(void *argument)
     if (self->started && self->is_worker && manager->host.worker_stop)
         manager->host.worker_stop(manager->host.context, self->worker);
     emi_mutex_regain(&manager->lock);
-    pthread_detach(pthread_self());
-    for (size_t i = 0; i < manager->threads->worker_count; i++)
-        if (pthread_equal(manager->threads->workers[i], pthread_self()))
-            manager->threads->workers[i] =
-                manager->threads->workers[--manager->threads->worker_count];
-    manager->threads->has_scanner &= self->is_worker;
     manager->threads->busy_workers -= self->busy;
-    manager->threads->live_threads--;
+    emi_thread_leave_locked(manager, true);
     if (self->started) {
         emi_workers_wake_locked(manager, 0);
         emi_scanner_start_locked(manager);
@@ -65,7 +59,7 @@ static void *workers_run(workers_self *self, void (*serve_locked)(workers_self *
     em_raise_thread_stop(manager->observer, (em_thread_event){self->name});
     pthread_cleanup_pop(false);
     emi_lock(manager);
-    manager->threads->live_threads--;
+    emi_thread_leave_locked(manager, false);
     emi_unlock_unwinding(manager);
     return NULL;
 }
@@ -223,7 +217,6 @@ static void workers_await_cpu_locked(em_manager *manager)
     emi_await_cpu_use();
     emi_mutex_lock(&manager->lock);
     manager->threads->scanner_awaits_cpu = false;
-    manager->threads->scanner_news = true;
 }
 
 static void workers_keep_scanning_locked(workers_self *self)
@@ -260,16 +253,16 @@ static void workers_keep_scanning_locked(workers_self *self)
             wake_ns = emi_min(wake_ns, due_ns);
         uint64_t doze_ns = workers_doze_ns(&idle);
         wake_ns = emi_max(wake_ns, doze_ns ? idle.checked_ns + doze_ns : 0);
-        if (workers_may_await_cpu_locked(manager, &idle))
+        bool awaits_cpu = workers_may_await_cpu_locked(manager, &idle);
+        if (awaits_cpu)
             workers_await_cpu_locked(manager);
         else if (!manager->stopped && !manager->threads->scanner_news)
             emi_wait_locked(manager, &manager->threads->timer, wake_ns, EMI_OPEN_NOTHING);
-        if (manager->threads->scanner_news)
-            due_ns = emi_min(due_ns, emi_add_sat(last_ns, emi_whole_setting_locked(
-                                                              manager, EMI_SET_SCAN_PERIOD)));
-        if (manager->threads->scanner_news)
+        if (emi_scanner_take_news_locked(manager) || awaits_cpu) {
+            uint64_t period_ns = emi_whole_setting_locked(manager, EMI_SET_SCAN_PERIOD);
+            due_ns = emi_min(due_ns, emi_add_sat(last_ns, period_ns));
             idle.since_ns = idle.checked_ns;
-        manager->threads->scanner_news = false;
+        }
     }
 }
 

@@ -125,8 +125,8 @@ em_status em_chain_add(em_manager *manager, em_jit *const *jits, size_t count, c
 
 void emi_chains_free(em_manager *manager)
 {
-    for (emi_collector_record *record; (record = manager->chains->collectors);) {
-        manager->chains->collectors = record->next;
+    for (emi_collector_record *record = manager->chains->collectors, *next; record; record = next) {
+        next = record->next;
         emi_free(&manager->allocator, record);
     }
     for (uint32_t i = 1; i <= manager->chains->count; i++)
@@ -218,8 +218,6 @@ uint32_t emi_next_tier_locked(const emi_method *method, const em_profile *profil
     return EM_TIER_NONE;
 }
 
-/* The lowest tier whose code a site of `profile` may lead to. Were a loop given code of a tier that
- * runs its probe, it would enter itself for ever. */
 /* The lowest tier whose code counts in the profile. */
 uint32_t emi_counting_tier_locked(const emi_method *method, const em_profile *profile)
 {
@@ -227,6 +225,8 @@ uint32_t emi_counting_tier_locked(const emi_method *method, const em_profile *pr
     return generators ? (uint32_t)__builtin_ctzll(generators) : 0;
 }
 
+/* The lowest tier whose code a site of `profile` may lead to. Were a loop given code of a tier that
+ * runs its probe, it would enter itself for ever. */
 uint32_t emi_site_floor_locked(const emi_method *method, const em_profile *profile)
 {
     const emi_chain *chain = emi_chain_locked(method);

@@ -49,7 +49,7 @@ bool emi_guard_missed_locked(emi_version *version, uint32_t guard, uint64_t miss
     return false;
 }
 
-static void guard_blame_locked(emi_method *method, uint32_t guard, uint64_t halvings)
+void emi_guard_blame_locked(emi_method *method, uint32_t guard, uint64_t halvings)
 {
     emi_tiering *tiering = method->tiering;
     size_t kept = 0;
@@ -81,20 +81,6 @@ void emi_guard_restore_locked(emi_method *method, uint32_t guard, uint32_t count
         traps[tiering->trap_count++] = (emi_trap){guard, count};
         tiering->permanent = true;
     }
-}
-
-/* Only time that compiled code survived earns forgiveness. Time spent backing off does not, or a
- * guard that always fails would be tried for ever. */
-void emi_method_blame_locked(emi_method *method, uint32_t guard, uint64_t survived_ns)
-{
-    enum { ALL_BITS = 31 };
-    em_manager *manager = emi_manager_of(method);
-    emi_tiering *tiering = method->tiering;
-    uint64_t forgive_ns = emi_timeout_locked(manager, EMI_SET_DEOPT_FORGIVE);
-    uint64_t halvings = forgive_ns ? emi_min(survived_ns / forgive_ns, ALL_BITS) : 0;
-    tiering->deopts = (tiering->deopts >> halvings) + 1;
-    tiering->jitter = emi_draw_jitter_locked(manager);
-    guard_blame_locked(method, guard, halvings);
 }
 
 bool em_job_may_speculate(const em_job *job, uint32_t site)

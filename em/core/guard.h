@@ -13,8 +13,9 @@ bool emi_guard_is_over_rate_locked(const em_manager *manager, double misses, dou
 bool emi_guard_missed_locked(emi_version *version, uint32_t guard, uint64_t misses,
                              double expected);
 
-/* Counts a setback against the method and the guard, whose code lasted `survived_ns`. */
-void emi_method_blame_locked(emi_method *method, uint32_t guard, uint64_t survived_ns);
+/* Halves the count of each of the method's guards so many times, and adds one to that of `guard`.
+ */
+void emi_guard_blame_locked(emi_method *method, uint32_t guard, uint64_t halvings);
 
 /* Counts the invalidations of earlier runs against a guard, unless it has some of its own. */
 void emi_guard_restore_locked(emi_method *method, uint32_t guard, uint32_t count);

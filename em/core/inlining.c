@@ -29,3 +29,20 @@ void emi_inlinings_drop_locked(emi_method *caller, uint32_t version)
         emi_free(&emi_manager_of(caller)->allocator, link);
     }
 }
+
+void emi_context_link_locked(emi_method *context, emi_method *origin, uint64_t size)
+{
+    emi_manager_of(context)->context_size += size;
+    context->tiering->context_size = size;
+    context->tiering->origin = origin;
+    LL_PREPEND2(origin->tiering->contexts, context, tiering->next_context);
+    origin->tiering->permanent = context->tiering->permanent = true;
+}
+
+void emi_context_unlink_locked(emi_method *context)
+{
+    emi_tiering *tiering = context->tiering;
+    LL_DELETE2(tiering->origin->tiering->contexts, context, tiering->next_context);
+    emi_manager_of(context)->context_size -= tiering->context_size;
+    tiering->origin = NULL;
+}

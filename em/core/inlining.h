@@ -1,4 +1,4 @@
-/* The record of which versions of code hold copies of which methods. */
+/* The record of which versions of code hold copies of which methods, and of contexts. */
 #ifndef EMI_EM_CORE_INLINING_H
 #define EMI_EM_CORE_INLINING_H
 
@@ -34,5 +34,9 @@ emi_inlining *emi_inlining_add_locked(const em_job *job, emi_method *callee);
 
 /* Forgets what one version of `caller` inlined, or with EM_VERSION_ALL what each did. */
 void emi_inlinings_drop_locked(emi_method *caller, uint32_t version);
+
+/* Makes `context` one of those that were split from `origin`. Both have their `tiering`. */
+void emi_context_link_locked(emi_method *context, emi_method *origin, uint64_t size);
+void emi_context_unlink_locked(emi_method *context);
 
 #endif

@@ -1,4 +1,6 @@
 /* What every part of a manager shares. Each part keeps its own fields behind one of the pointers.
+ * A field of either is written by one file, which may lend others a function for it. The exception
+ * is lifecycle.c, which sets them all up, in a new manager and in a forked child.
  *
  * One lock, manager->lock, protects every field in em/ whose comment names nothing else. It is
  * taken before the store's, and is never held in a callback. A function named `_locked` is called
@@ -34,27 +36,35 @@ struct em_manager {
     struct emi_queue *queue;
     struct emi_threads *threads;
 
-    _Atomic(struct emi_plugin *) plugins; /* written under the lock, read without it */
     emi_mutex lock;
     emi_cond changed; /* a job, a scan or a thread has moved on */
     emi_outbox outbox;
-    em_stats stats;
+    em_stats stats;  /* each is kept by the file that does the thing counted */
+    uint64_t random; /* anyone may draw from it */
 
+    /* lifecycle.c */
+    _Atomic(struct emi_plugin *) plugins; /* written under the lock, read without it */
+    bool forked; /* this process is a child; written while it has one thread */
+    bool stopped, frozen, shut_down;
+
+    /* configure.c */
+    emi_settings settings;
+    emi_thresholds thresholds; /* the settings', or the tiny ones of stress */
+    uint64_t seed;
+    size_t configuring; /* threads in emi_settings_spread() */
+
+    /* core/state.c */
+    emi_method *stress_victim;
+    uint64_t changes; /* of methods, that made their inlined copies stale */
+
+    /* core/watch.c */
     struct emi_watch *active_watches;          /* of the watched methods that have run lately */
     _Atomic(struct emi_watch *) woken_watches; /* that slow paths have added since, with no lock */
 
-    emi_settings settings;
-    emi_thresholds thresholds; /* the settings', or the tiny ones of stress */
-    uint64_t random, seed;
-    uint64_t recorded_ns; /* the time of the latest sweep of record.c */
-    emi_method *stress_victim;
-    uint64_t crossings_heard; /* of those that the store has claimed */
-    uint64_t changes;         /* of methods, that made their inlined copies stale */
-    uint64_t context_size;    /* of the loaded contexts, in all */
-    size_t configuring;       /* threads in emi_settings_spread() */
-    bool forked;              /* this process is a child; written while it has one thread */
-    bool samples_threads;     /* for time, so that the observer's samples would count it twice */
-    bool stopped, frozen, shut_down;
+    bool samples_threads; /* watch/calls.c; for time, so the observer's samples would count twice */
+    uint64_t crossings_heard; /* heat.c; of those that the store has claimed */
+    uint64_t context_size;    /* core/inlining.c; of the loaded contexts, in all */
+    uint64_t recorded_ns;     /* core/record.c; the time of its latest sweep */
 };
 
 /* The time base of histories. */

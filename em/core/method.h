@@ -117,17 +117,6 @@ typedef struct emi_tiering {
     uint32_t installing_site; /* for this site */
 } emi_tiering;
 
-/* What waits until the host says that no thread runs old code. Each list is in order of mark. */
-typedef struct emi_retired {
-    emi_version *versions;
-    emi_module *modules;
-    emi_method *methods;
-    emi_method *reclaimed; /* methods that the host has given up, and libem may still hold */
-    emi_method *frozen;    /* methods that are freed at the next thaw */
-    uint64_t last_mark, safe_mark;
-    size_t walkers, freers; /* threads that keep methods from being freed, and that free them */
-} emi_retired;
-
 static inline emi_method *emi_method_of(const em_method *method)
 {
     return (emi_method *)method;

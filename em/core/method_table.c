@@ -1,5 +1,19 @@
 #include "em/core/method_table.h"
 
+void emi_table_add_module_locked(emi_module *module)
+{
+    module->holds = 1;
+    DL_APPEND(module->manager->table->modules, module);
+}
+
+void emi_table_release_module_locked(emi_module *module)
+{
+    if (--module->holds)
+        return;
+    DL_DELETE(module->manager->table->modules, module);
+    emi_free(&module->manager->allocator, module);
+}
+
 emi_method *emi_method_find_locked(em_manager *manager, const void *handle)
 {
     emi_method *method;

@@ -2,7 +2,7 @@
 #ifndef EMI_EM_CORE_METHOD_TABLE_H
 #define EMI_EM_CORE_METHOD_TABLE_H
 
-#include "em/core/method.h"
+#include "em/core/retired.h"
 
 /* On the stack of a thread that goes through the loaded methods, and releases the lock. */
 typedef struct emi_cursor {
@@ -21,6 +21,9 @@ typedef struct emi_method_table {
     struct emi_method_name *names;
     emi_method *last_named; /* it and those before it have been offered to `names` */
 } emi_method_table;
+
+void emi_table_add_module_locked(emi_module *module);     /* with one hold */
+void emi_table_release_module_locked(emi_module *module); /* frees it with its last */
 
 emi_method *emi_method_find_locked(em_manager *manager, const void *handle);
 bool emi_table_add_locked(em_manager *manager, emi_method *method); /* false without memory */

@@ -39,6 +39,12 @@ static inline void emi_outbox_offer(emi_outbox *outbox, emi_notice *notice)
     outbox->unclaimed_end = &notice->later;
 }
 
+static inline void emi_outbox_wake(emi_outbox *outbox, size_t jobs, bool host)
+{
+    outbox->wakeups += jobs;
+    outbox->host_wakeup = host;
+}
+
 static inline void emi_outbox_post(emi_outbox *outbox, emi_notice *notice, emi_notice_kind kind)
 {
     notice->kind = kind;

@@ -3,6 +3,7 @@
 #include "em/core/guard.h"
 #include "em/core/history.h"
 #include "em/core/inlining.h"
+#include "em/core/retired.h"
 #include "em/core/threads.h"
 #include "em/core/watch.h"
 
@@ -461,6 +462,21 @@ static const emi_version *state_withdraw_code_locked(emi_method *method, uint32_
     return newest;
 }
 
+/* Counts a setback against the method and the guard, whose code lasted `survived_ns`. Only that
+ * time earns forgiveness. Time spent backing off does not, or a guard that always fails would be
+ * tried for ever. */
+void emi_method_blame_locked(emi_method *method, uint32_t guard, uint64_t survived_ns)
+{
+    enum { ALL_BITS = 31 };
+    em_manager *manager = emi_manager_of(method);
+    emi_tiering *tiering = method->tiering;
+    uint64_t forgive_ns = emi_timeout_locked(manager, EMI_SET_DEOPT_FORGIVE);
+    uint64_t halvings = forgive_ns ? emi_min(survived_ns / forgive_ns, ALL_BITS) : 0;
+    tiering->deopts = (tiering->deopts >> halvings) + 1;
+    tiering->jitter = emi_draw_jitter_locked(manager);
+    emi_guard_blame_locked(method, guard, halvings);
+}
+
 /* The method has its `tiering`. Returns whether any code was given up. */
 bool emi_invalidate_locked(emi_method *method, uint32_t id, uint32_t guard, const char *reason)
 {
@@ -521,9 +537,7 @@ void emi_versions_retire_locked(emi_method *method, emi_version *told)
             continue;
         }
         DL_DELETE(method->tiering->versions, version);
-        version->mark = ++manager->retired->last_mark;
-        DL_APPEND(manager->retired->versions, version);
-        manager->stats.unreclaimed++;
+        emi_retire_version(manager->retired, version);
     }
 }
 

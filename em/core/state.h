@@ -38,6 +38,7 @@ void emi_versions_retire_locked(emi_method *method, emi_version *told);
 void emi_version_free_locked(emi_version *version);
 
 void emi_method_begin_locked(emi_method *method);
+void emi_method_blame_locked(emi_method *method, uint32_t guard, uint64_t survived_ns);
 void emi_method_cool_locked(emi_method *method);
 void emi_method_review_locked(emi_method *method);
 void emi_method_hold_locked(emi_method *method, uint32_t ceiling);

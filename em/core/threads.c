@@ -109,10 +109,8 @@ void emi_workers_wake_locked(em_manager *manager, size_t jobs)
     if (manager->threads->worker_count < workers || manager->threads->short_of_threads)
         manager->threads->short_of_threads =
             emi_threads_start_locked(manager, workers, false) != EM_OK;
-    if (!manager->stats.paused && jobs) {
-        manager->outbox.wakeups += jobs;
-        manager->outbox.host_wakeup = manager->host.wake != NULL;
-    }
+    if (!manager->stats.paused && jobs)
+        emi_outbox_wake(&manager->outbox, jobs, manager->host.wake != NULL);
 }
 
 /* A waiting method goes on crossing as it runs, so no timer is needed. */
@@ -132,6 +130,27 @@ void emi_scanner_start_locked(em_manager *manager)
         manager->threads->short_of_threads |= threads_start_scanner_locked(manager) != EM_OK;
     manager->threads->scanner_news = true;
     emi_cond_signal(&manager->threads->timer);
+}
+
+bool emi_scanner_take_news_locked(em_manager *manager)
+{
+    bool news = manager->threads->scanner_news;
+    manager->threads->scanner_news = false;
+    return news;
+}
+
+void emi_thread_leave_locked(em_manager *manager, bool early)
+{
+    emi_threads *threads = manager->threads;
+    threads->live_threads--;
+    if (!early)
+        return;
+    pthread_detach(pthread_self());
+    for (size_t i = 0; i < threads->worker_count; i++)
+        if (pthread_equal(threads->workers[i], pthread_self()))
+            threads->workers[i] = threads->workers[--threads->worker_count];
+    if (threads->has_scanner && pthread_equal(threads->scanner, pthread_self()))
+        threads->has_scanner = false;
 }
 
 void emi_pause_locked(em_manager *manager, bool paused, const char *reason)

@@ -42,6 +42,12 @@ uint64_t emi_worker_allowance_locked(const em_manager *manager);
 /* Starts or wakes an extra worker, if there is a job for one. */
 void emi_workers_relieve_locked(em_manager *manager);
 
+/* Whether emi_scanner_start_locked() has been called since the scanner last asked. */
+bool emi_scanner_take_news_locked(em_manager *manager);
+
+/* The calling thread, one of libem's, is ending. If `early`, nobody will join it. */
+void emi_thread_leave_locked(em_manager *manager, bool early);
+
 void emi_threads_join(em_manager *manager);
 
 #endif

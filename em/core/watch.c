@@ -12,12 +12,24 @@ void emi_watch_wake(emi_watch *watch)
     while (!atomic_compare_exchange_weak(&manager->woken_watches, &first, watch));
 }
 
+void emi_watches_push_locked(em_manager *manager, emi_watch *watch)
+{
+    DL_APPEND(manager->active_watches, watch);
+}
+
+emi_watch *emi_watches_pop_locked(em_manager *manager)
+{
+    emi_watch *watch = manager->active_watches;
+    DL_DELETE(manager->active_watches, watch);
+    return watch;
+}
+
 void emi_watches_gather_locked(em_manager *manager)
 {
     for (emi_watch *watch = atomic_exchange(&manager->woken_watches, NULL); watch;
          watch = watch->next_woken) {
         watch->active = true;
-        DL_APPEND(manager->active_watches, watch);
+        emi_watches_push_locked(manager, watch);
     }
 }
 

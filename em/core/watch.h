@@ -145,6 +145,10 @@ typedef struct emi_watch {
 void emi_watch_wake(emi_watch *watch);
 void emi_watches_gather_locked(em_manager *manager); /* makes the woken active */
 
+/* The active watches take turns: one is taken from the front, and put at the back if it stays. */
+emi_watch *emi_watches_pop_locked(em_manager *manager);
+void emi_watches_push_locked(em_manager *manager, emi_watch *watch);
+
 /* Sends every probe of the code through its slow path once. */
 void emi_watched_code_recheck(emi_watched_code *code);
 

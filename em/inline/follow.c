@@ -142,14 +142,13 @@ em_status em_job_plan(em_job *job, const em_plan_options *options, em_plan **out
 
 /* ---- Contexts ---- */
 
-static em_status follow_reserve_locked(emi_method *origin, uint64_t size)
+static em_status follow_check_split_locked(const emi_method *origin, uint64_t size)
 {
     em_manager *manager = emi_manager_of(origin);
     if (follow_origin_locked(origin))
         return emi_fail(EM_ERR_ARGUMENT, "%s is a context itself", origin->name);
     if (size > follow_context_room_locked(manager))
         return emi_fail(EM_ERR_LIMIT, "a context of %s would pass context.budget", origin->name);
-    manager->context_size += size;
     return EM_OK;
 }
 
@@ -173,21 +172,19 @@ static em_status follow_register(em_method *origin, const em_method *caller, uin
     return status;
 }
 
+/* The lock was released, so another context may have taken the room. */
 static em_status follow_adopt_locked(emi_method *context, emi_method *origin, uint64_t size)
 {
-    if (context->unloaded || origin->unloaded || !emi_tiering_locked(origin) ||
-        !emi_tiering_locked(context)) {
-        bool starved = !context->unloaded && !origin->unloaded;
-        if (!context->unloaded)
-            emi_method_unload_locked(context);
-        return starved ? EM_ERR_MEMORY
-                       : emi_fail(EM_ERR_STATE, "%s has been unloaded", origin->name);
-    }
-    context->tiering->context_size = size;
-    context->tiering->origin = origin;
-    LL_PREPEND2(origin->tiering->contexts, context, tiering->next_context);
-    origin->tiering->permanent = context->tiering->permanent = true;
-    return EM_OK;
+    em_status status = context->unloaded || origin->unloaded
+                           ? emi_fail(EM_ERR_STATE, "%s has been unloaded", origin->name)
+                           : follow_check_split_locked(origin, size);
+    if (status == EM_OK && (!emi_tiering_locked(origin) || !emi_tiering_locked(context)))
+        status = EM_ERR_MEMORY;
+    if (status == EM_OK)
+        emi_context_link_locked(context, origin, size);
+    else if (!context->unloaded)
+        emi_method_unload_locked(context);
+    return status;
 }
 
 em_status em_method_split(em_method *method, const em_method *caller, uint32_t key, void *handle,
@@ -202,7 +199,7 @@ em_status em_method_split(em_method *method, const em_method *caller, uint32_t k
     em_manager *manager = emi_manager_of(origin);
     uint64_t size = emi_max(em_method_size(method), 1);
     emi_lock(manager);
-    em_status status = follow_reserve_locked(origin, size);
+    em_status status = follow_check_split_locked(origin, size);
     emi_unlock(manager);
     if (status != EM_OK)
         return status;
@@ -210,10 +207,8 @@ em_status em_method_split(em_method *method, const em_method *caller, uint32_t k
     emi_lock(manager);
     if (status == EM_OK)
         status = follow_adopt_locked(emi_method_of(*out), origin, size);
-    if (status != EM_OK) {
-        manager->context_size -= size;
+    if (status != EM_OK)
         *out = NULL;
-    }
     emi_unlock(manager);
     return status;
 }

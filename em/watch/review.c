@@ -156,11 +156,9 @@ void emi_review_locked(emi_watcher *watcher, uint64_t now_ns)
     /* Each goes to the back of the list, so methods may come and go while the lock is released. */
     emi_stint stint = {0};
     for (size_t left = active; left && manager->active_watches && !manager->frozen; left--) {
-        emi_watch *watch = manager->active_watches;
-        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the watch is in the list */
-        DL_DELETE(manager->active_watches, watch);
+        emi_watch *watch = emi_watches_pop_locked(manager);
         if (review_method_locked(watcher, watch, emi_manager_age_ns(manager), active))
-            DL_APPEND(manager->active_watches, watch);
+            emi_watches_push_locked(manager, watch);
         else
             review_rest_locked(watch);
         if (watch->drift.unnamed)

@@ -25,6 +25,17 @@ notices_a_circle() {
     grep -x 'a circle:' said
 }
 
+notices_a_shared_field() {
+    cd "$(mktemp -d -p "$scratch")"
+    mkdir em
+    echo 'manager->queue->count++;' >em/a.c
+    echo 'if (manager->queue->count == 0) manager->queue->other = 1;' >em/b.c
+    "$checker"
+    echo 'emi_manager_of(method)->queue->count = 0;' >>em/b.c
+    fails "$checker" >said
+    grep -F 'manager->queue->count' said
+}
+
 notices_upward_call() {
     cd "$scratch"
     mkdir -p base em obj/base obj/em
@@ -44,5 +55,6 @@ check "example includes a private header" notices examples/a.c '#include "base/a
 check "manager includes the collectors' insides" notices em/a.c '#include "collectors/saved/saved.h"'
 check "so does their interface" notices collectors/bare.h '#include "collectors/cells.h"'
 check "a circle inside a folder" notices_a_circle
+check "two files write one field" notices_a_shared_field
 check "upward call" notices_upward_call
 finish
