@@ -3,6 +3,7 @@
 #include "base/error.h"
 
 #include <errno.h>
+#include <fenv.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -54,7 +55,11 @@ em_status emi_thread_start(pthread_t *thread, const char *name, void *(*run)(voi
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
         sigdelset(&blocked, faults[i]);
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    fenv_t environment;
+    fegetenv(&environment);
+    fesetenv(FE_DFL_ENV);
     int error = pthread_create(thread, NULL, run, argument);
+    fesetenv(&environment);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error)
         return emi_fail(EM_ERR_SYSTEM, "cannot start thread %s: %s", name, strerror(error));

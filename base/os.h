@@ -14,9 +14,9 @@ uint64_t emi_process_cpu_ns(void);
 /* Sleeps until the process has used a little more CPU time. Nothing else can wake it. */
 void emi_await_cpu_use(void);
 
-/* Starts a named thread that takes none of the host's signals. Faults stay open: the host's
- * compiler may run here, and a blocked fault would end the process without reaching the host's
- * handler. */
+/* Starts a named thread that takes none of the host's signals or floating-point modes. Faults stay
+ * open: the host's compiler may run here, and a blocked fault would end the process without
+ * reaching the host's handler. */
 em_status emi_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                            void *argument);
 

@@ -14,10 +14,9 @@
 
 #include "base/arith.h"
 #include "base/call.h"
+#include "base/unseen.h"
 
 #include <em/policy.h>
-
-#include <errno.h>
 
 typedef struct counter_view {
     em_profile *profile;
@@ -185,7 +184,7 @@ bool emi_cell_fire(const emi_cell *cell)
 {
     EMI_CALL;
     em_collector *collector = emi_block_of(cell)->collector;
-    int saved_errno = errno;
+    EMI_UNSEEN;
     emi_crossing crossing;
     emi_mutex_lock(&collector->store->lock);
     bool crossed = claim_crossing_locked(cell, &crossing);
@@ -194,7 +193,6 @@ bool emi_cell_fire(const emi_cell *cell)
         emi_profile_counts(crossing.profile, &crossing.entries, &crossing.backedges);
     if (crossed)
         collector->hot(collector->context, &crossing);
-    errno = saved_errno;
     return crossed;
 }
 

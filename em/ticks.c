@@ -1,11 +1,11 @@
 /* Heat that no profile counted: samples, and the host's own counters. */
+#include "base/unseen.h"
 #include "em/core/method_table.h"
 #include "em/core/state.h"
 #include "em/heat.h"
 #include "em/notice.h"
 #include "em/registry.h"
 
-#include <errno.h>
 #include <math.h>
 
 /* With `sync`, may compile, and so release the lock. */
@@ -87,7 +87,7 @@ static void *ticks_trip(em_manager *manager, const em_method_desc *desc, uint32_
     *ticks = 0;
     if (!manager || !desc || desc->size < offsetof(em_method_desc, name))
         return NULL;
-    int saved_errno = errno;
+    EMI_UNSEEN;
     emi_lock(manager);
     emi_method *method = ticks_method_locked(manager, desc);
     emi_gauge *gauge =
@@ -104,7 +104,6 @@ static void *ticks_trip(em_manager *manager, const em_method_desc *desc, uint32_
     }
     void *code = best ? best->code : NULL;
     emi_unlock(manager);
-    errno = saved_errno;
     return code;
 }
 

@@ -2,10 +2,10 @@
  * fair sample of what the optimised code does. The gaps are therefore geometric. Such a gap has no
  * memory, so a limit can be withdrawn and drawn again at any time without a bias. */
 #include "em/watch/bursts.h"
+#include "base/unseen.h"
 #include "em/core/state.h"
 #include "em/core/threads.h"
 
-#include <errno.h>
 #include <math.h>
 
 static uint64_t bursts_draw(uint64_t *random, uint64_t mean)
@@ -37,7 +37,7 @@ void *emi_poll_trip(emi_bare *bare, em_lane lane)
     if (__atomic_load_n(emi_store_frozen_flag(emi_manager_of(watch->method)->store),
                         __ATOMIC_RELAXED))
         return NULL;
-    int saved_errno = errno;
+    EMI_UNSEEN;
     uint64_t gap = poll->may_burst ? watch->gap : 0;
     uint64_t random = emi_mix(visit.count) ^ emi_mix(poll->seed + (uint64_t)lane);
     bool bursts = gap && (!visit.withdrawn || emi_random_below(&random, gap) == 0);
@@ -48,7 +48,6 @@ void *emi_poll_trip(emi_bare *bare, em_lane lane)
     bursts_summon_review(watch);
     if (bursts)
         watch->bursts++;
-    errno = saved_errno;
     return bursts ? (void *)EM_POLL_BURST : NULL;
 }
 

@@ -158,7 +158,7 @@ EM_API void *em_llvm_module_data(const em_llvm_module *module, size_t *bytes);
 EM_API em_status em_llvm_dump_values(em_llvm *llvm, FILE *stream);
 
 /* Runs each module's destructors and atexit() handlers, waits for running compiles and frees
- * everything. LLVM does not survive exit() during a compile, so call this first. NULL is allowed.
+ * everything. A process may also exit without it. NULL is allowed.
  * Owner:   ends the caller's.
  * Threads: any, once the modules' code runs on no thread.
  * Errors:  none. */

@@ -202,7 +202,7 @@ void emi_serve_first_call(emi_task *task)
     baseline_failure[0] = '\0';
     while (status == EM_OK && !code)
         status = em_method_prepare(routine->method, &code);
-    if (status != EM_OK && !emi_module_of(routine)->unloaded) {
+    if (status != EM_OK && !emi_module_of(routine)->unloaded && !emi_threads_halted()) {
         if (routine->starved)
             emi_set_error("out of memory"); /* perhaps on another thread */
         emi_set_error("cannot compile %s: %s", routine->symbol->name,

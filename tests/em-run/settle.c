@@ -2,21 +2,20 @@
  * later tiers however busy the machine is. Load it twice: with --module, to learn the engine, and
  * with -l, to give the program these functions. */
 #include "tests/em-run/programs/settle.h"
+#include "base/unseen.h"
 
 #include <em/code.h>
 #include <em/llvm.h>
 #include <em/profiler_module.h>
 
-#include <errno.h>
 #include <stdatomic.h>
 
 static _Atomic(em_llvm *) engine;
 
 void settle(void)
 {
-    int saved = errno;
+    EMI_UNSEEN;
     em_manager_wait(em_llvm_manager(engine), EM_FOREVER);
-    errno = saved;
 }
 
 void hold_bursts(bool held)

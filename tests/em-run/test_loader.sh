@@ -106,12 +106,43 @@ what_would_go_wrong_later_is_refused_at_the_load() {
     program bounds 'extern __attribute__((weak)) char __start_mine[];
         __attribute__((section("mine"))) int main(void) {return !__start_mine;}'
     refused 'function main cannot stay in section mine' bounds.bc
+    program table 'extern __attribute__((weak)) int __start_mine[], __stop_mine[];
+        void add(void) {__asm__(".pushsection mine, \"a\"; .long 1; .popsection");}
+        int main(void) {return __stop_mine - __start_mine;}'
+    refused 'the assembly in add cannot add to section mine' table.bc
+    program version '__asm__(".symver puts, puts@NEVER_1"); int puts(char *); int main() {puts("");}'
+    refused 'undefined symbol puts@NEVER_1' version.bc
     program old 'void f(void) {} __attribute__((section(".ctors"))) void (*p)(void) = f; int main() {}'
     refused 'p is in section .ctors' old.bc
     program listed '__asm__(".section .init_array, \"aw\"; .quad main"); int main(void) {}'
     refused 'assembly cannot add to section .init_array' listed.bc
     "$CLANG" -shared -fPIC -w -x c - -o heap.so <<<'void *malloc(unsigned long n) {return 0;}'
     refused 'heap.so replaces malloc.*LD_PRELOAD' -l ./heap.so old.bc
+}
+
+# The first realpath() does not allocate its result.
+an_import_has_the_version_that_it_asks_for() {
+    program versions '__asm__(".symver realpath,realpath@GLIBC_2.2.5\n.symver newer, realpath@GLIBC_2.3");
+        char *realpath(char *, char *), *newer(char *, char *), *kept;
+        int main(void) {kept = newer("/", 0); return !realpath("/", 0) * 4 + !!kept * 2;}'
+    exits 6 em-run versions.bc
+}
+
+a_variable_of_inline_assembly_keeps_its_value() {
+    program counter 'void settle(void);
+        long next(void) {
+            long value;
+            __asm__ volatile(".pushsection .data; 1: .quad 0; .popsection;"
+                             "incq 1b(%%rip); mov 1b(%%rip), %0" : "=r"(value));
+            return value;
+        }
+        int main(void) {
+            for (int i = 0; i < 100000; i++) next();
+            settle();
+            return next() != 100001;
+        }'
+    tiered --log counter.bc 2>log
+    has log '^em: failed next tier=1 .*inline assembly keeps a variable in .data'
 }
 
 a_limit_on_address_space_is_named() {
@@ -131,6 +162,8 @@ run a_first_call_is_made_while_the_libraries_are_listed
 run a_weak_symbol_is_absent_unless_it_was_linked_with
 run d_runs_its_constructors_and_keeps_its_data
 run what_would_go_wrong_later_is_refused_at_the_load
+run an_import_has_the_version_that_it_asks_for
+run a_variable_of_inline_assembly_keeps_its_value
 run a_limit_on_address_space_is_named
 run a_first_call_needs_no_xsave
 finish

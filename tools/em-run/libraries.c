@@ -2,7 +2,7 @@
 
 #include "messages.h"
 
-#include "base/executable.h"
+#include "base/runner.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -134,6 +134,8 @@ static uintptr_t new_binding(const struct dl_phdr_info *object, const Elf64_Rela
 static void rebind(const struct dl_phdr_info *object, const symbol_table *program)
 {
     const symbol_table own = symbols_of(object);
+    if (!own.symbols || !own.names)
+        return;
     const struct {
         const Elf64_Rela *entries;
         size_t first, bytes;
@@ -142,7 +144,8 @@ static void rebind(const struct dl_phdr_info *object, const symbol_table *progra
          dynamic_entry(object, DT_RELASZ)},
         {(void *)dynamic_entry(object, DT_JMPREL), 0, dynamic_entry(object, DT_PLTRELSZ)}};
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
-        for (size_t k = tables[i].first; k < tables[i].bytes / sizeof(Elf64_Rela); k++) {
+        size_t count = tables[i].entries ? tables[i].bytes / sizeof(Elf64_Rela) : 0;
+        for (size_t k = tables[i].first; k < count; k++) {
             const Elf64_Rela *entry = &tables[i].entries[k];
             uintptr_t value = new_binding(object, entry, &own, program);
             if (value && !rewrite(object, entry->r_offset, value)) {

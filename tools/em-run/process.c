@@ -3,6 +3,7 @@
 #include "messages.h"
 
 #include "base/file.h"
+#include "base/runner.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -21,6 +22,8 @@ typedef int at_exit_function(void (*function)(void *), void *argument, void *han
 at_exit_function __cxa_atexit;
 
 extern void *__dso_handle;
+
+const bool emi_llvm_survives_exit = true;
 
 /* LLVM is a shared library, or a part of em-run, which registers nothing else in this way. */
 static bool belongs_to_llvm(void *handle)

@@ -10,7 +10,6 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <fenv.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -175,9 +174,7 @@ static void *run_thread(void *given)
         count_as_stack();
         *own.counted = true;
     }
-    if (own.for_libem)
-        fesetenv(FE_DFL_ENV);
-    else
+    if (!own.for_libem)
         allocate_thread_locals();
     is_libems = own.for_libem;
     emi_pages_unmap(given, sizeof own);

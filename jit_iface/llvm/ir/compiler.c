@@ -1,6 +1,7 @@
 #include "jit_iface/llvm/ir/compiler.h"
 
 #include "base/alloc.h"
+#include "base/runner.h"
 #include "jit_iface/llvm/state/lifetime.h"
 #include "jit_iface/llvm/threads/fork_gate.h"
 #include "jit_iface/llvm/threads/threads.h"
@@ -10,6 +11,7 @@
 #include <llvm-c/DebugInfo.h>
 
 #include <stdio.h>
+#include <stdlib.h>
 
 /* ---- The target ---- */
 
@@ -420,6 +422,10 @@ static bool is_cluttered(const emi_compiler *compiler)
 em_status emi_with_compiler(em_llvm *engine, emi_tier tier, emi_work *work, void *context)
 {
     emi_forks_hold();
+    if (emi_threads_halted()) {
+        emi_forks_release();
+        return emi_fail(EM_ERR_STATE, "exit() has stopped the engine");
+    }
     engine->threads->compiling[tier]++;
     emi_compiler *compiler = take_compiler(engine, tier);
     em_status status = compiler ? attempt(compiler, work, context) : EM_ERR_MEMORY;
@@ -436,6 +442,41 @@ em_status emi_with_compiler(em_llvm *engine, emi_tier tier, emi_work *work, void
     engine->threads->compiling[tier]--;
     emi_forks_release();
     return status;
+}
+
+/* Uses the parts of LLVM that make statics as they are first used: the tables of library functions,
+ * of value types, and of instructions with an operand in memory. */
+static void warm_up(emi_compiler *compiler, void *unused)
+{
+    (void)unused;
+    LLVMBuilderRef builder = compiler->builder;
+    LLVMTypeRef parameters[] = {compiler->i64, compiler->pointer};
+    LLVMTypeRef type = LLVMFunctionType(compiler->i64, parameters, 2, false);
+    compiler->module = emi_ir_create(compiler);
+    LLVMAddFunction(compiler->module, "declared", type);
+    LLVMValueRef function = LLVMAddFunction(compiler->module, "defined", type);
+    LLVMPositionBuilderAtEnd(builder,
+                             LLVMAppendBasicBlockInContext(compiler->context, function, ""));
+    LLVMValueRef number = LLVMGetParam(function, 0);
+    LLVMValueRef loaded = LLVMBuildLoad2(builder, compiler->i64, LLVMGetParam(function, 1), "");
+    LLVMBuildRet(builder,
+                 LLVMBuildMul(builder, LLVMBuildXor(builder, number, loaded, ""), number, ""));
+    emi_run_passes(compiler, compiler->module, EMI_OPTIMIZED, "inferattrs");
+    emi_generate_object(compiler, EMI_OPTIMIZED, false);
+}
+
+/* Exit handlers run newest first. So with the statics made before it, ours runs while they are all
+ * there, and after those of the modules, which may still need compiling. */
+em_status emi_compilers_guard_exit(em_llvm *engine)
+{
+    static atomic_bool guarded;
+    if (guarded || &emi_llvm_survives_exit)
+        return EM_OK;
+    EMI_TRY(emi_with_compiler(engine, EMI_BASELINE, warm_up, NULL));
+    if (atexit(emi_threads_halt) != 0)
+        return emi_fail_memory();
+    guarded = true;
+    return EM_OK;
 }
 
 void emi_compilers_release(em_llvm *engine)

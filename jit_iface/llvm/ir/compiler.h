@@ -108,6 +108,9 @@ typedef void emi_work(emi_compiler *compiler, void *context);
 em_status emi_with_compiler(em_llvm *engine, emi_tier tier, emi_work *work, void *context);
 void emi_compilers_release(em_llvm *engine);
 
+/* Before a load. Has exit() end all compiles before it destroys LLVM's statics. */
+em_status emi_compilers_guard_exit(em_llvm *engine);
+
 /* Reads the module's declarations, if this compiler has not yet. */
 emi_source *emi_source_of(emi_compiler *compiler, em_llvm_module *module);
 

@@ -93,14 +93,30 @@ static bool is_unwind_table(const linker *link, const Elf64_Shdr *section)
     return strcmp(link->section_names + section->sh_name, ".eh_frame") == 0;
 }
 
+static bool is_first_code(const emi_unit *unit)
+{
+    bool first = unit->tier == EMI_BASELINE;
+    for (uint32_t i = 0; i < unit->products.count; i++) {
+        const emi_product *product = &unit->products.items[i];
+        first &=
+            product->site == EM_SITE_NONE && !product->routine->parent && !product->routine->origin;
+    }
+    return first;
+}
+
 /* Only assembly can make the sections that are refused. */
 static area area_of(const linker *link, const Elf64_Shdr *section)
 {
+    const char *name = link->section_names + section->sh_name;
     bool is_code = link->unit->products.count, tls = section->sh_flags & SHF_TLS;
     if ((tls && is_code) || section->sh_type == SHT_INIT_ARRAY ||
         section->sh_type == SHT_FINI_ARRAY || section->sh_type == SHT_PREINIT_ARRAY)
         emi_abandon(link->unit->pool, EM_ERR_UNSUPPORTED, "assembly cannot add to section %s",
-                    link->section_names + section->sh_name);
+                    name);
+    if (is_code && section->sh_size && (strcmp(name, ".data") == 0 || strcmp(name, ".bss") == 0) &&
+        !is_first_code(link->unit))
+        emi_abandon(link->unit->pool, EM_ERR_UNSUPPORTED,
+                    "inline assembly keeps a variable in %s, which other code cannot share", name);
     if (is_code || section->sh_flags & SHF_EXECINSTR || is_unwind_table(link, section))
         return IN_CODE;
     return tls ? IN_TLS : IN_DATA;

@@ -5,6 +5,7 @@
 #include "jit_iface/llvm/cache/cache.h"
 #include "jit_iface/llvm/ir/coverage.h"
 #include "jit_iface/llvm/link/link.h"
+#include "jit_iface/llvm/load/assembly.h"
 #include "jit_iface/llvm/load/startup.h"
 #include "jit_iface/llvm/load/symbols.h"
 #include "jit_iface/llvm/memory/libraries.h"
@@ -347,6 +348,7 @@ static void link_module(emi_compiler *compiler, void *context)
     load->compiler = compiler;
     load->source = emi_source_of(compiler, module);
     link_data(load);
+    emi_assembly_check_sections(load->source);
     emi_symbols_check(load->source);
     check_late_symbols(load);
     emi_startup_list(load->source, &load->startup);
@@ -370,7 +372,9 @@ static void *read_and_link(void *context)
     loader *load = context;
     em_llvm_module *module = load->module;
     em_llvm *engine = module->engine;
-    em_status status = emi_with_compiler(engine, EMI_BASELINE, read_module, load);
+    em_status status = emi_compilers_guard_exit(engine);
+    if (status == EM_OK)
+        status = emi_with_compiler(engine, EMI_BASELINE, read_module, load);
     if (load->split) {
         emi_module_set_bitcode(module, load->split, load->split_bytes);
         status = emi_with_compiler(engine, EMI_BASELINE, read_module, load);

@@ -1,6 +1,7 @@
 #include "jit_iface/llvm/load/symbols.h"
 
 #include "jit_iface/llvm/ir/ir.h"
+#include "jit_iface/llvm/load/assembly.h"
 #include "jit_iface/llvm/load/startup.h"
 #include "jit_iface/llvm/memory/libraries.h"
 #include "jit_iface/llvm/memory/stubs.h"
@@ -227,6 +228,7 @@ void emi_symbols_create(emi_source *source)
     emi_source_index(source);
     for (uint32_t i = 0; i < count; i++)
         describe_locked(source, i);
+    emi_assembly_read_versions_locked(source);
     emi_engine_unlock(module->engine);
     bool read = false;
     for (uint32_t i = 0; i < count; i++)
@@ -310,7 +312,7 @@ void emi_symbols_check(const emi_source *source)
             continue;
         read_functions(source, &read);
         if (LLVMGetFirstUse(source->globals[i]) && !count++)
-            first = symbol->name;
+            first = symbol->versioned ? symbol->versioned : symbol->name;
     }
     if (count > 1)
         emi_abandon(pool, EM_ERR_NOT_FOUND, "undefined symbol %s, and %u more", first, count - 1);

@@ -17,8 +17,8 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "base/executable.h"
 #include "base/file.h"
+#include "base/runner.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -165,6 +165,14 @@ static void *find_in_libraries(const em_llvm *engine, const char *name)
     return !own || own == found || is_in_runtime(own) || is_in_runtime(found) ? found : own;
 }
 
+static void *find_version(const char *versioned)
+{
+    char name[PATH_MAX];
+    const char *version = strchr(versioned, '@') + 1;
+    snprintf(name, sizeof name, "%.*s", (int)(version - 1 - versioned), versioned);
+    return dlvsym(RTLD_DEFAULT, name, version);
+}
+
 static bool is_linked_with(const em_llvm *engine, const char *name)
 {
     for (uint32_t i = 0; i < engine->libraries->list.count; i++)
@@ -190,8 +198,10 @@ static int locate_thread_local(struct dl_phdr_info *object, size_t size, void *c
 em_status emi_symbol_import(emi_symbol *symbol)
 {
     const em_llvm *engine = symbol->module->engine;
-    if (!symbol->address &&
-        (!symbol->weak || !symbol->module->is_program || is_linked_with(engine, symbol->name)))
+    if (!symbol->address && symbol->versioned)
+        symbol->address = find_version(symbol->versioned);
+    else if (!symbol->address &&
+             (!symbol->weak || !symbol->module->is_program || is_linked_with(engine, symbol->name)))
         symbol->address = find_in_libraries(engine, symbol->name);
     if (symbol->thread_local && symbol->address && !dl_iterate_phdr(locate_thread_local, symbol))
         return emi_fail(EM_ERR_UNSUPPORTED, "%s is thread-local in the module, but not outside it",

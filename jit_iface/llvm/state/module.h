@@ -26,6 +26,7 @@ typedef enum emi_strength {
 typedef struct emi_symbol {
     em_llvm_module *module; /* NULL if the host defines it */
     const char *name;
+    const char *versioned;         /* NAME@VERSION, if it is to be imported as that; or NULL */
     void *address;                 /* of a thread-local, only whether it was found */
     emi_routine *routine;          /* NULL unless the module has its code */
     struct emi_anchor *anchor;     /* NULL unless it is one */

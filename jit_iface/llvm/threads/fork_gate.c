@@ -37,6 +37,13 @@ void emi_forks_release(void)
         emi_futex_wake(&gate, INT_MAX);
 }
 
+void emi_fork_gate_drain(uint64_t deadline_ns)
+{
+    enum { PERIOD_NS = 1000000 };
+    for (uint32_t seen; (seen = gate) % CLOSED > (holds > 0) && emi_now_ns() < deadline_ns;)
+        emi_futex_wait(&gate, seen, emi_now_ns() + PERIOD_NS);
+}
+
 void emi_fork_gate_close(void)
 {
     for (uint32_t seen = gate |= CLOSED; seen != CLOSED; seen = gate)

@@ -1,5 +1,6 @@
 #include "jit_iface/llvm/threads/threads.h"
 
+#include "base/call.h"
 #include "base/lock.h"
 #include "base/os.h"
 #include "jit_iface/llvm/state/lifetime.h"
@@ -51,7 +52,9 @@ static _Noreturn void give_up(const emi_routine *routine, const char *why)
 /* Unlike emi_futex_wait(), this is no cancellation point, since the call that it delays is none. */
 static void sleep_until_woken(emi_routine *routine, uint32_t seen)
 {
+    enum { CHECKS_DURING_EXIT = 15000000000 / EMI_STALL_CHECK_NS };
     emi_stall stall = {0};
+    unsigned checks_during_exit = 0;
     const emi_threads *threads = routine->symbol->module->engine->threads;
     const struct timespec period = {.tv_nsec = EMI_STALL_CHECK_NS};
     while (syscall(SYS_futex, &routine->wakes, FUTEX_WAIT_PRIVATE, seen, &period, NULL, 0) != 0 &&
@@ -61,6 +64,8 @@ static void sleep_until_woken(emi_routine *routine, uint32_t seen)
         pthread_t predictor = threads->predicting ? threads->predictor : threads->server;
         const char *why =
             threads->serving ? emi_stall_check(&stall, threads->server, predictor) : NULL;
+        if (threads->stopping && ++checks_during_exit > CHECKS_DURING_EXIT)
+            why = "exit() has stopped the engine"; /* and seems to wait for this thread */
         if (why)
             give_up(routine, why);
         pthread_setcancelstate(state, NULL);
@@ -258,6 +263,35 @@ em_status emi_threads_start(em_llvm *engine)
     return status;
 }
 
+static void mark_stopping(em_llvm *engine)
+{
+    if (!atomic_load(&engine->threads->stopping))
+        engine->threads->stopper = pthread_self();
+    atomic_store(&engine->threads->stopping, true);
+}
+
+static atomic_bool halted;
+
+bool emi_threads_halted(void)
+{
+    return halted;
+}
+
+/* The wait is bounded, since a compile may need a lock that the caller of exit() holds. */
+void emi_threads_halt(void)
+{
+    static const uint64_t most_ns = UINT64_C(10000000000);
+    EMI_CALL;
+    if (!home || *home != getpid() || emi_check_uninterrupted() != EM_OK)
+        return;
+    emi_mutex_lock(&engines_lock);
+    for (em_llvm *engine = engines; engine; engine = engine->threads->next)
+        mark_stopping(engine);
+    halted = true;
+    emi_mutex_unlock(&engines_lock);
+    emi_fork_gate_drain(emi_now_ns() + most_ns);
+}
+
 void emi_threads_stop(em_llvm *engine)
 {
     emi_mutex_lock(&engines_lock);
@@ -268,9 +302,7 @@ void emi_threads_stop(em_llvm *engine)
         }
     }
     emi_mutex_unlock(&engines_lock);
-    if (!atomic_load(&engine->threads->stopping))
-        engine->threads->stopper = pthread_self();
-    atomic_store(&engine->threads->stopping, true);
+    mark_stopping(engine);
     sem_post(&engine->threads->tasks_waiting);
     sem_post(&engine->threads->likely_waiting);
     if (atomic_exchange(&engine->threads->serving, false) && has_threads(engine)) {

@@ -32,6 +32,11 @@ void emi_threads_init(em_llvm *engine);
 em_status emi_threads_start(em_llvm *engine);
 void emi_threads_stop(em_llvm *engine);
 
+/* For exit(), which is about to destroy LLVM's statics: waits for the compiles of every engine, and
+ * lets no more begin. */
+void emi_threads_halt(void);
+bool emi_threads_halted(void);
+
 /* A module's _Fork(), which runs none of the program's handlers but gives the child a compiler. */
 pid_t emi_fork_without_handlers(void);
 

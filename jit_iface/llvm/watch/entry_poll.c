@@ -1,5 +1,6 @@
 #include "jit_iface/llvm/watch/entry_poll.h"
 
+#include "base/arith.h"
 #include "base/os.h"
 #include "jit_iface/llvm/memory/stubs.h"
 
@@ -66,7 +67,8 @@ static void fit_step(emi_entry_poll *poll, em_lane lane, uint64_t now_ns)
         return;
     uint64_t count =
         __atomic_load_n((em_counter *)((char *)poll->counter + lane), __ATOMIC_RELAXED);
-    double wanted = (double)(count - poll->since_count) * (double)WANTED_GAP_NS / (double)passed_ns;
+    /* In integers, which leave the program's floating-point flags alone. */
+    uint64_t wanted = emi_scale_sat(count - poll->since_count, WANTED_GAP_NS, passed_ns);
     uint32_t calls = poll->calls;
     while (same_lane && calls < MOST_CALLS && calls < wanted)
         calls *= 2;

@@ -1,0 +1,23 @@
+/* What libem-llvm shares with a program that it is linked into, such as em-run. */
+#ifndef EMI_BASE_RUNNER_H
+#define EMI_BASE_RUNNER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A program that drops the destructors of LLVM's statics defines this, and can then exit without
+ * waiting for a compile. Otherwise its address is NULL. */
+extern const bool emi_llvm_survives_exit __attribute__((weak, visibility("hidden")));
+
+/* The function by which a DT_HASH table files its symbols. */
+static inline uint32_t emi_elf_hash(const char *name)
+{
+    uint32_t hash = 0;
+    for (; *name; name++) {
+        hash = (hash << 4) + (uint8_t)*name;
+        hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
+    }
+    return hash;
+}
+
+#endif
