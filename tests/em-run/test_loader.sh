@@ -120,6 +120,14 @@ what_would_go_wrong_later_is_refused_at_the_load() {
     refused 'heap.so replaces malloc.*LD_PRELOAD' -l ./heap.so old.bc
 }
 
+a_preloaded_library_comes_before_an_added_one() {
+    unsanitized "the sanitizer has to come first"
+    "$CLANG" -w -shared -fPIC -x c - -o first.so <<<'long time(long *t) {return 40;} int hook(void) {return 2;}'
+    "$CLANG" -w -shared -fPIC -x c - -o second.so <<<'int getpid(void); int hook(void) {return !getpid();}'
+    program preloaded 'long time(long *); int hook(void); int main(void) {return time(0) == 40 ? 40 + hook() : 1;}'
+    LD_PRELOAD=$PWD/first.so exits 42 em-run -l ./second.so preloaded.bc
+}
+
 # The first realpath() does not allocate its result.
 an_import_has_the_version_that_it_asks_for() {
     program versions '__asm__(".symver realpath,realpath@GLIBC_2.2.5\n.symver newer, realpath@GLIBC_2.3");
@@ -162,6 +170,7 @@ run a_first_call_is_made_while_the_libraries_are_listed
 run a_weak_symbol_is_absent_unless_it_was_linked_with
 run d_runs_its_constructors_and_keeps_its_data
 run what_would_go_wrong_later_is_refused_at_the_load
+run a_preloaded_library_comes_before_an_added_one
 run an_import_has_the_version_that_it_asks_for
 run a_variable_of_inline_assembly_keeps_its_value
 run a_limit_on_address_space_is_named

@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* libNAME.so may be missing, or a linker script, where the library itself is installed. */
@@ -20,11 +21,23 @@ static void *open_library(const char *name)
     return library || is_file ? library : emi_open_newest(name, RTLD_LAZY | RTLD_GLOBAL);
 }
 
+static const char *file_holding(void *address)
+{
+    struct dl_find_object object;
+    return _dl_find_object(address, &object) == 0 ? object.dlfo_link_map->l_name : "";
+}
+
+/* Some of libc's functions, such as time(), turn out to be the kernel's. */
 static bool is_in_runtime(void *address)
 {
-    Dl_info place;
-    return dladdr(address, &place) &&
-           (strstr(place.dli_fname, "/libc.so") || strstr(place.dli_fname, "/libstdc++.so"));
+    const char *file = file_holding(address);
+    return strstr(file, "/libc.so") || strstr(file, "/libstdc++.so") || strstr(file, "linux-vdso");
+}
+
+static bool is_preloaded(void *address)
+{
+    const char *list = getenv("LD_PRELOAD"), *name = basename(file_holding(address));
+    return list && *name && strstr(list, name);
 }
 
 static bool has_other_heap(void *handle)
@@ -157,12 +170,15 @@ void *emi_find_in_added(const em_llvm *engine, const char *name)
 }
 
 /* A library that was asked for comes before those that LLVM happens to load, such as zlib. But the
- * process has one malloc, so the symbols of the C and C++ libraries are left as they are. */
+ * process has one malloc, so the symbols of the C and C++ libraries are left as they are, like
+ * those of LD_PRELOAD. */
 static void *find_in_libraries(const em_llvm *engine, const char *name)
 {
     void *found = dlsym(RTLD_DEFAULT, name);
     void *own = found ? emi_find_in_added(engine, name) : NULL;
-    return !own || own == found || is_in_runtime(own) || is_in_runtime(found) ? found : own;
+    return !own || own == found || is_in_runtime(own) || is_in_runtime(found) || is_preloaded(found)
+               ? found
+               : own;
 }
 
 static void *find_version(const char *versioned)
