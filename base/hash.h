@@ -18,8 +18,15 @@ static inline unsigned emi_hash_bytes(const void *key, size_t length)
         memcpy(&word, at, sizeof word);
         hash = emi_mix(hash ^ word);
     }
-    word = 0;
-    memcpy(&word, at, length);
+    if (length >= sizeof(uint32_t)) { /* two loads that overlap, in place of a call of memcpy() */
+        uint32_t first, last;
+        memcpy(&first, at, sizeof first);
+        memcpy(&last, at + length - sizeof last, sizeof last);
+        word = first | (uint64_t)last << 8 * (length - sizeof last);
+    } else {
+        for (word = 0; length; length--)
+            word = word << 8 | (unsigned char)at[length - 1];
+    }
     return (unsigned)emi_mix(hash ^ word);
 }
 

@@ -5,6 +5,7 @@
 
 #include <em/base.h>
 
+#include <endian.h>
 #include <string.h>
 
 enum { EMI_NUMBER_BYTES = 10 }; /* at most */
@@ -87,7 +88,7 @@ static inline bool emi_span_done(emi_span span)
 
 static inline void emi_span_require(emi_span *in, bool condition)
 {
-    if (!condition)
+    if (__builtin_expect(!condition, 0))
         *in = (emi_span){0};
 }
 
@@ -117,8 +118,10 @@ static inline uint64_t emi_unpack_number(emi_span *in)
 static inline uint32_t emi_unpack_at_most(emi_span *in, uint32_t most)
 {
     uint64_t number = emi_unpack_number(in);
-    emi_span_require(in, number <= most);
-    return number <= most ? (uint32_t)number : 0;
+    if (__builtin_expect(number <= most, 1))
+        return (uint32_t)number;
+    *in = (emi_span){0};
+    return 0;
 }
 
 static inline uint32_t emi_unpack_32(emi_span *in)
@@ -134,14 +137,31 @@ static inline size_t emi_unpack_length(emi_span *in)
     return in->at ? (size_t)length : 0;
 }
 
+/* The first zero byte, or the end. Most text is so short that a call of memchr() would cost more.
+ */
+static inline const uint8_t *emi_span_find_zero(emi_span span)
+{
+    for (uint64_t word; emi_span_length(span) >= sizeof word; span.at += sizeof word) {
+        memcpy(&word, span.at, sizeof word);
+        word = le64toh(word);
+        uint64_t zeros = (word - 0x0101010101010101) & ~word & 0x8080808080808080;
+        if (zeros)
+            return span.at + __builtin_ctzll(zeros) / 8;
+    }
+    while (span.at != span.end && *span.at)
+        span.at++;
+    return span.at;
+}
+
 static inline const char *emi_unpack_text(emi_span *in)
 {
-    const uint8_t *text = in->at;
-    const uint8_t *end = text == in->end ? NULL
-                         : *text         ? memchr(text, 0, emi_span_length(*in))
-                                         : text;
-    *in = end ? (emi_span){end + 1, in->end} : (emi_span){0};
-    return end ? (const char *)text : "";
+    const uint8_t *text = in->at, *end = emi_span_find_zero(*in);
+    if (!text || end == in->end) {
+        *in = (emi_span){0};
+        return "";
+    }
+    in->at = end + 1;
+    return (const char *)text;
 }
 
 static inline emi_span emi_unpack_block(emi_span *in)

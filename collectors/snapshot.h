@@ -52,4 +52,15 @@ void emi_snapshot_flag_edges(em_snapshot *snapshot);
 /* Most frequent first, and ties by value. */
 void emi_values_sort(em_value_count *values, size_t count);
 
+/* Adds one to `count` values that are in that order. */
+static inline void emi_values_insert(em_value_count *values, size_t count, em_value_count more)
+{
+    em_value_count *at = values + count;
+    for (; at > values &&
+           (at[-1].count != more.count ? at[-1].count < more.count : at[-1].value > more.value);
+         at--)
+        *at = at[-1];
+    *at = more;
+}
+
 #endif

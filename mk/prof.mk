@@ -16,11 +16,10 @@ $(PPROF_CODE).o: $(PPROF_CODE).c
 
 $(BUILD)/obj/tools/em-prof/pprof.o: $(PPROF_CODE).h
 $(BUILD)/obj/tools/em-prof/pprof.o: EM_CFLAGS += -isystem $(BUILD)/generated
-$(BUILD)/obj/tools/em-prof/main.o: EM_CFLAGS += $(JEMALLOC_CFLAGS)
 $(BUILD)/obj/tools/em-prof/symbol.o: EM_CFLAGS += $(DEMANGLE_CFLAGS)
 $(BUILD)/obj/tools/em-prof/report.o: $(wildcard tools/em-prof/page/*)
 
-$(PROF): $(call objects,tools/em-prof/*.c tools/em-prof/replay/*.c) $(PPROF_CODE).o $(JEMALLOC_ADAPTER) $(LIBEM)
+$(PROF): $(call objects,tools/em-prof/*.c tools/em-prof/replay/*.c) $(PPROF_CODE).o $(LIBEM)
 	$(call link,-ljansson -lprotobuf-c -lz -lresolv $(if $(HAVE_LIBIBERTY),-liberty) $(JEMALLOC_LIBS))
 
 $(PROF_SAMPLE): $(call objects,tests/em-prof/sample.c) $(LIBEM)

@@ -127,58 +127,89 @@ static bool saved_access_valid(emi_span record, uint64_t *latest_order)
     return in_order && emi_span_done(record);
 }
 
-static em_status saved_table_unpack(em_saved *saved, emi_record_table *table, emi_span *in,
-                                    bool with_sections)
+/* The checksum is taken just ahead of the records, which are then still in the cache. */
+typedef struct saved_reader {
+    emi_span in, unsummed;
+    uint32_t crc;
+    bool with_sections;
+} saved_reader;
+
+static void saved_sum(saved_reader *reader, size_t bytes)
 {
-    enum { SMALLEST_RECORD = 7, RECORDS_AHEAD = 8, BYTES_AHEAD = 4096 };
-    bool of_methods = table == &saved->methods;
+    bytes = emi_min(bytes, emi_span_length(reader->unsummed));
+    reader->crc = emi_crc32(reader->crc, reader->unsummed.at, bytes);
+    reader->unsummed.at += bytes;
+}
+
+typedef struct saved_entry {
+    emi_span record;
+    emi_record_key key;
+    uint32_t hash;
+} saved_entry;
+
+/* Its record is a failed span if it has no key. */
+static saved_entry saved_next_entry(saved_reader *reader, const emi_record_table *table)
+{
+    enum { SUMMED_AT_ONCE = 64 << 10 };
+    if ((uintptr_t)reader->in.at >= (uintptr_t)reader->unsummed.at)
+        saved_sum(reader, SUMMED_AT_ONCE);
+    emi_span record = emi_unpack_block(&reader->in), rest = record;
+    emi_record_key key = emi_record_key_unpack(&rest);
+    return (saved_entry){rest.at ? record : rest, key, emi_records_prefetch(table, key)};
+}
+
+static em_status saved_table_unpack(em_saved *saved, emi_record_table *table, saved_reader *reader)
+{
+    enum { SMALLEST_RECORD = 7, AHEAD = 16 }; /* or each slot would be a wait for memory */
+    bool of_methods = table == &saved->methods, is_view = !saved->image;
     const char *noun = of_methods ? "method" : "subject";
-    size_t count = emi_unpack_length(in);
-    if (!in->at || count > emi_span_length(*in) / SMALLEST_RECORD)
+    size_t count = emi_unpack_length(&reader->in);
+    if (!reader->in.at || count > emi_span_length(reader->in) / SMALLEST_RECORD)
         return emi_fail(EM_ERR_FORMAT, "malformed: a bad count of %ss", noun);
-    em_status status = emi_records_reserve(&saved->allocator, table, count);
+    EMI_TRY(emi_records_reserve(&saved->allocator, table, count));
     uint64_t latest_order = 0;
-    /* Each record, and each slot, would otherwise be a wait for memory. */
-    emi_span ahead = *in;
-    for (size_t i = 0; i < RECORDS_AHEAD; i++)
-        emi_unpack_block(&ahead);
-    for (size_t i = 0; i < count && status == EM_OK; i++) {
-        if (emi_span_length(ahead) > (size_t)2 * BYTES_AHEAD)
-            for (size_t line = 0; line < 6; line++)
-                __builtin_prefetch(ahead.at + BYTES_AHEAD + 64 * line);
-        emi_records_prefetch(table, emi_unpack_block(&ahead));
-        emi_span record = emi_unpack_block(in), rest = record;
-        emi_record_key key = emi_record_key_unpack(&rest);
-        bool is_view = !saved->image;
-        if (!(of_methods ? rest.at && (is_view || emi_method_record_valid(record, with_sections))
+    saved_entry entries[AHEAD];
+    for (size_t i = 0, read = 0; i < count; i++) {
+        for (; read < count && read < i + AHEAD; read++)
+            entries[read % AHEAD] = saved_next_entry(reader, table);
+        const saved_entry *entry = &entries[i % AHEAD];
+        emi_span record = entry->record;
+        if (!record.at ||
+            !(of_methods ? is_view || emi_method_record_valid(record, reader->with_sections)
                          : saved_access_valid(record, &latest_order)))
             return emi_fail(EM_ERR_FORMAT, "malformed: %s %zu is not valid", noun, i);
-        emi_record_place place = emi_records_find(table, key);
+        emi_record_place place = emi_records_find_hashed(table, entry->key, entry->hash);
         if (place.exact)
             return emi_fail(EM_ERR_FORMAT, "malformed: %s %zu repeats an earlier one", noun, i);
         emi_records_insert(
             table, place, (emi_record){(uint8_t *)record.at, (uint32_t)emi_span_length(record), 0});
     }
-    return status;
+    return EM_OK;
 }
 
-/* `image` has the length that `header` gives. */
-static em_status saved_unpack(em_saved *saved, const uint8_t *image, const saved_header *header)
+static em_status saved_body_unpack(em_saved *saved, saved_reader *reader)
 {
-    emi_span in = {image + sizeof *header, image + header->length};
-    if (emi_crc32(0, in.at, emi_span_length(in)) != header->crc)
-        return emi_fail(EM_ERR_FORMAT, "damaged: its checksum is wrong");
-    saved->runs = emi_unpack_number(&in);
-    saved->duration_ns = emi_unpack_number(&in);
-    bool with_sections = header->version > 1;
-    em_status status = saved_table_unpack(saved, &saved->methods, &in, with_sections);
-    if (status == EM_OK)
-        status = saved_table_unpack(saved, &saved->accesses, &in, false);
-    if (status == EM_OK && !(with_sections ? emi_sections_valid(in) : emi_span_done(in)))
+    saved->runs = emi_unpack_number(&reader->in);
+    saved->duration_ns = emi_unpack_number(&reader->in);
+    EMI_TRY(saved_table_unpack(saved, &saved->methods, reader));
+    EMI_TRY(saved_table_unpack(saved, &saved->accesses, reader));
+    emi_span rest = reader->in;
+    if (!(reader->with_sections ? emi_sections_valid(rest) : emi_span_done(rest)))
         return emi_fail(EM_ERR_FORMAT,
                         "malformed: bytes follow the last record that are no valid section");
-    saved->sections = (emi_record){(uint8_t *)in.at, (uint32_t)emi_span_length(in), 0};
-    return status;
+    saved->sections = (emi_record){(uint8_t *)rest.at, (uint32_t)emi_span_length(rest), 0};
+    return EM_OK;
+}
+
+/* `image` has the length that `header` gives. A wrong checksum explains any other failure. */
+static em_status saved_unpack(em_saved *saved, const uint8_t *image, const saved_header *header)
+{
+    emi_span body = {image + sizeof *header, image + header->length};
+    saved_reader reader = {body, body, .with_sections = header->version > 1};
+    em_status status = saved_body_unpack(saved, &reader);
+    saved_sum(&reader, SIZE_MAX);
+    return reader.crc == header->crc ? status
+                                     : emi_fail(EM_ERR_FORMAT, "damaged: its checksum is wrong");
 }
 
 static em_status saved_conclude(em_status status, em_saved **saved)

@@ -297,17 +297,35 @@ static void merge_tell(const merge_progress *progress, size_t record, size_t rec
                            (double)progress->files);
 }
 
+/* The first file's records need no copy. */
+static em_status merge_all_methods(em_saved *sum, em_saved *more, uint64_t weight,
+                                   const merge_progress *progress)
+{
+    enum { AHEAD = 8 };
+    const emi_record_table *theirs = &more->methods;
+    if (!sum->methods.count && !sum->image && weight == 1) {
+        emi_saved_take_methods(sum, more);
+        return EM_OK;
+    }
+    em_status status = emi_records_reserve(&sum->allocator, &sum->methods, theirs->count);
+    for (size_t i = 0; i < theirs->count && status == EM_OK; i++) {
+        merge_tell(progress, i, theirs->count);
+        if (i + AHEAD < theirs->count) {
+            emi_span soon = emi_record_span(&theirs->records[i + AHEAD]);
+            emi_records_prefetch(&sum->methods, emi_record_key_unpack(&soon));
+        }
+        status = emi_saved_add_method(sum, emi_record_span(&theirs->records[i]), weight);
+    }
+    return status;
+}
+
 static em_status merge_file(em_saved *sum, em_saved_input file, const merge_progress *progress)
 {
     em_saved *more;
     EMI_TRY(em_saved_read(&sum->allocator, file.path, &more));
     sum->runs = emi_add_sat(sum->runs, emi_mul_sat(more->runs, file.weight));
     sum->duration_ns = emi_max(sum->duration_ns, more->duration_ns);
-    em_status status = emi_records_reserve(&sum->allocator, &sum->methods, more->methods.count);
-    for (size_t i = 0; i < more->methods.count && status == EM_OK; i++) {
-        merge_tell(progress, i, more->methods.count);
-        status = emi_saved_add_method(sum, emi_record_span(&more->methods.records[i]), file.weight);
-    }
+    em_status status = merge_all_methods(sum, more, file.weight, progress);
     if (status == EM_OK)
         status = emi_saved_add_sections(sum, emi_record_span(&more->sections), file.weight,
                                         EMI_LIST_LONGER);

@@ -25,7 +25,7 @@ _Static_assert(EM_MAX_HISTORY == 16 && sizeof((em_history *)0)->reason == 72 &&
 typedef struct opened_method {
     em_saved_method shown; /* first, so that its address is ours */
     const em_allocator *allocator;
-    emi_span record;
+    emi_span record, sections;
     em_history *history;
     const char *site_names[]; /* of the snapshot's value sites */
 } opened_method;
@@ -128,62 +128,77 @@ bool emi_method_record_valid(emi_span record, bool with_sections)
 
 typedef struct chosen_part {
     emi_part part;
-    emi_part_summary summary; /* its type is 0 if there is no such part */
+    emi_part_summary summary;
     bool preferred;
 } chosen_part;
 
+/* Parts are measured in place, since copying a struct that was just filled stalls on its stores. */
+typedef struct part_choice {
+    chosen_part *of_type[PART_TYPES + 1]; /* NULL if there is none */
+    chosen_part room[PART_TYPES + 1];
+} part_choice;
+
 static bool part_is_better(const chosen_part *next, const chosen_part *best)
 {
-    if (!best->summary.type || next->preferred != best->preferred)
-        return next->preferred >= best->preferred;
+    if (next->preferred != best->preferred)
+        return next->preferred;
     emi_part_summary ours, theirs;
-    emi_part_summarise(next->part, &ours);
-    emi_part_summarise(best->part, &theirs);
-    return ours.activity > theirs.activity;
+    return emi_part_summarise(next->part, &ours) && emi_part_summarise(best->part, &theirs) &&
+           ours.activity > theirs.activity;
 }
 
-/* Picks the busiest part of each type. `chosen` starts zeroed. */
-static void parts_choose(const emi_method_record *record, const uint32_t *checksum, unsigned wanted,
-                         chosen_part chosen[PART_TYPES])
+/* Picks the busiest part of each type, and returns the sections that follow the parts. */
+static emi_span parts_choose(const emi_method_record *record, const uint32_t *checksum,
+                             unsigned wanted, part_choice *chosen)
 {
+    memset(chosen->of_type, 0, sizeof chosen->of_type);
     emi_span parts = record->parts;
+    chosen_part *next = chosen->room, *unused = next + 1;
     for (size_t i = 0; i < record->part_count; i++) {
-        chosen_part next;
-        next.part = emi_part_unpack(&parts);
-        emi_span shape = next.part.shape;
+        next->part = emi_part_unpack(&parts);
+        emi_span shape = next->part.shape;
         uint64_t type = emi_unpack_number(&shape);
-        next.part.brief = (type == EM_PROFILE_EDGE && !(wanted & EM_SAVED_EDGES)) ||
-                          (type == EM_PROFILE_VALUE && !(wanted & EM_SAVED_VALUES));
-        next.summary = emi_part_measure(next.part);
-        next.preferred = checksum && next.summary.checksum == *checksum;
-        chosen_part *best = &chosen[next.summary.type - 1];
-        if (part_is_better(&next, best))
-            *best = next;
+        next->part.brief = (type == EM_PROFILE_EDGE && !(wanted & EM_SAVED_EDGES)) ||
+                           (type == EM_PROFILE_VALUE && !(wanted & EM_SAVED_VALUES));
+        emi_part_measure(&next->part, &next->summary);
+        next->preferred = checksum && next->summary.checksum == *checksum;
+        chosen_part *best = chosen->of_type[next->summary.type];
+        if (!best || part_is_better(next, best)) {
+            chosen->of_type[next->summary.type] = next;
+            next = best ? best : unused++;
+        }
     }
+    return parts;
 }
 
-static em_snapshot *parts_decode(const em_allocator *allocator,
-                                 const chosen_part chosen[PART_TYPES], const char **site_names,
-                                 bool *valid)
+static const emi_snapshot_sizes *parts_sizes(const part_choice *chosen, em_profile_type type)
 {
-    emi_snapshot_sizes sizes = chosen[EM_PROFILE_EDGE - 1].summary.sizes;
-    if (!sizes.sites)
-        sizes.sites = chosen[EM_PROFILE_ENTRY_BACKEDGE - 1].summary.sizes.sites;
-    sizes.value_sites = chosen[EM_PROFILE_VALUE - 1].summary.sizes.value_sites;
-    sizes.values = chosen[EM_PROFILE_VALUE - 1].summary.sizes.values;
-    em_snapshot *snapshot = emi_snapshot_new(allocator, sizes);
-    for (size_t i = 0; snapshot && i < PART_TYPES; i++)
-        if (chosen[i].summary.type)
-            *valid &= emi_part_decode(chosen[i].part, snapshot, site_names);
+    static const emi_snapshot_sizes none;
+    return chosen->of_type[type] ? &chosen->of_type[type]->summary.sizes : &none;
+}
+
+static em_snapshot *parts_decode(const em_allocator *allocator, const part_choice *chosen,
+                                 const char **site_names, bool *valid)
+{
+    const emi_snapshot_sizes *edges = parts_sizes(chosen, EM_PROFILE_EDGE);
+    const emi_snapshot_sizes *values = parts_sizes(chosen, EM_PROFILE_VALUE);
+    size_t sites =
+        edges->sites ? edges->sites : parts_sizes(chosen, EM_PROFILE_ENTRY_BACKEDGE)->sites;
+    em_snapshot *snapshot = emi_snapshot_new(
+        allocator, (emi_snapshot_sizes){edges->edges, edges->blocks, sites, values->value_sites,
+                                        values->values, edges->file});
+    for (size_t type = 1; snapshot && type <= PART_TYPES; type++)
+        if (chosen->of_type[type])
+            *valid &= emi_part_decode(&chosen->of_type[type]->part, snapshot, site_names);
     return snapshot;
 }
 
 em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
                                         const emi_method_record *record, const uint32_t *checksum)
 {
-    chosen_part chosen[PART_TYPES] = {0};
-    parts_choose(record, checksum, EM_SAVED_EDGES | EM_SAVED_VALUES, chosen);
-    return parts_decode(allocator, chosen, NULL, &(bool){true});
+    part_choice chosen;
+    parts_choose(record, checksum, EM_SAVED_EDGES | EM_SAVED_VALUES, &chosen);
+    return parts_decode(allocator, &chosen, NULL, &(bool){true});
 }
 
 static bool opened_decode_status(opened_method *method, emi_span status, bool *valid)
@@ -211,35 +226,37 @@ em_status em_saved_method_open_some(const em_saved *saved, size_t index, unsigne
                         saved->methods.count);
     emi_span bytes = emi_record_span(&saved->methods.records[index]);
     emi_method_record record = emi_method_record_unpack(bytes);
-    chosen_part chosen[PART_TYPES] = {0};
-    parts_choose(&record, NULL, wanted, chosen);
-    const emi_part_summary *edges = &chosen[EM_PROFILE_EDGE - 1].summary;
-    size_t sites = chosen[EM_PROFILE_VALUE - 1].summary.sizes.value_sites;
+    part_choice chosen;
+    emi_span sections = parts_choose(&record, NULL, wanted, &chosen);
+    const chosen_part *edges = chosen.of_type[EM_PROFILE_EDGE];
+    size_t sites = parts_sizes(&chosen, EM_PROFILE_VALUE)->value_sites;
     opened_method *method =
         emi_alloc(&saved->allocator, 1, sizeof *method + sites * sizeof *method->site_names);
     if (!method)
         return EM_ERR_MEMORY;
     method->allocator = &saved->allocator;
     method->record = bytes;
-    method->shown = (em_saved_method){.module = record.key.group,
-                                      .name = record.key.name,
-                                      .file = edges->sizes.file ? edges->file : NULL,
-                                      .size = record.size,
-                                      .checksum = record.key.checksum,
-                                      .tier = record.tier,
-                                      .runs = record.runs,
-                                      .hot_runs = record.hot_runs,
-                                      .hot_at_ns = record.hot_at_ns,
-                                      .part_count = record.part_count};
+    method->sections = sections;
+    em_saved_method *shown = &method->shown;
+    shown->module = record.key.group;
+    shown->name = record.key.name;
+    shown->file = edges && *edges->summary.file ? edges->summary.file : NULL;
+    shown->size = record.size;
+    shown->checksum = record.key.checksum;
+    shown->tier = record.tier;
+    shown->runs = record.runs;
+    shown->hot_runs = record.hot_runs;
+    shown->hot_at_ns = record.hot_at_ns;
+    shown->part_count = record.part_count;
     bool valid = record.parts.at && record.hot_runs <= record.runs;
-    method->shown.snapshot = parts_decode(&saved->allocator, chosen, method->site_names, &valid);
-    bool decoded = method->shown.snapshot && opened_decode_status(method, record.status, &valid);
+    shown->snapshot = parts_decode(&saved->allocator, &chosen, method->site_names, &valid);
+    bool decoded = shown->snapshot && opened_decode_status(method, record.status, &valid);
     if (!decoded || !valid) {
-        em_saved_method_close(&method->shown);
+        em_saved_method_close(shown);
         return decoded ? emi_fail(EM_ERR_FORMAT, "malformed: method %zu is not valid", index)
                        : EM_ERR_MEMORY;
     }
-    *out = &method->shown;
+    *out = shown;
     return EM_OK;
 }
 
@@ -272,12 +289,13 @@ em_status em_saved_part_take(const em_saved_method *method, size_t index, em_sav
     for (size_t i = 0; i < index; i++)
         emi_part_unpack(&parts);
     emi_part part = emi_part_unpack(&parts);
-    emi_part_summary summary = emi_part_measure(part);
+    emi_part_summary summary;
+    emi_part_measure(&part, &summary);
     *out = (em_saved_part){summary.collector, summary.type,
                            emi_snapshot_new(opened->allocator, summary.sizes)};
     if (!out->snapshot)
         return EM_ERR_MEMORY;
-    if (emi_part_decode(part, out->snapshot, NULL))
+    if (emi_part_decode(&part, out->snapshot, NULL))
         return EM_OK;
     em_snapshot_release(out->snapshot);
     out->snapshot = NULL;
@@ -303,6 +321,13 @@ const char *em_saved_site_name(const em_saved_method *method, uint32_t key)
     const opened_method *opened = (const opened_method *)method;
     const char *name = opened->site_names[site - method->snapshot->value_sites];
     return *name ? name : NULL;
+}
+
+bool em_saved_method_rows(const em_saved_method *method, const char *section, em_rows *rows)
+{
+    emi_span sections =
+        method && section ? ((const opened_method *)method)->sections : (emi_span){0};
+    return rows && emi_sections_find(sections, section, rows);
 }
 
 bool em_saved_rows(const em_saved *saved, size_t index, const char *section, em_rows *rows)

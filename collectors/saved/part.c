@@ -165,7 +165,7 @@ void emi_part_pack(emi_packer *out, const em_snapshot *snapshot, const em_profil
 /* One walk validates and decodes, so that the two cannot disagree. */
 typedef struct part_walk {
     emi_span shape, labels, counts, values;
-    emi_part_summary summary;
+    emi_part_summary *summary;
     em_snapshot *snapshot; /* NULL only to validate */
     const char **site_names;
 } part_walk;
@@ -174,7 +174,7 @@ typedef struct part_walk {
  * fit the snapshot, which has room for those of a valid part. */
 static size_t part_walk_room(part_walk *walk, size_t count, em_profile_type type, size_t room)
 {
-    bool fits = !count || (walk->summary.type == type && (!walk->snapshot || count <= room));
+    bool fits = !count || (walk->summary->type == type && (!walk->snapshot || count <= room));
     emi_span_require(&walk->shape, fits);
     return fits ? count : 0;
 }
@@ -189,20 +189,34 @@ static size_t part_walk_length(part_walk *walk)
     return walk->shape.at ? length : 0;
 }
 
-static void part_walk_head(part_walk *walk)
+/* What comes before the lists of its shape and labels. It also sets the sizes of the file and the
+ * blocks. */
+__attribute__((always_inline)) static inline void
+part_unpack_head(emi_span *shape, emi_span *labels, emi_part_summary *summary)
 {
-    emi_part_summary *summary = &walk->summary;
-    uint32_t type = emi_unpack_at_most(&walk->shape, EM_PROFILE_VALUE);
-    emi_span_require(&walk->shape, type >= EM_PROFILE_ENTRY_BACKEDGE);
+    uint32_t type = emi_unpack_at_most(shape, EM_PROFILE_VALUE);
+    emi_span_require(shape, type >= EM_PROFILE_ENTRY_BACKEDGE);
     summary->type = (em_profile_type)emi_max(type, EM_PROFILE_ENTRY_BACKEDGE);
-    summary->collector = emi_unpack_text(&walk->shape);
-    summary->checksum = emi_unpack_32(&walk->shape);
-    const char *file = summary->file = emi_unpack_text(&walk->labels);
-    summary->sizes.file = PART_ROOM(walk, *file ? strlen(file) + 1 : 0, EM_PROFILE_EDGE, file);
+    summary->collector = emi_unpack_text(shape);
+    summary->checksum = emi_unpack_32(shape);
+    const char *file = summary->file = emi_unpack_text(labels);
+    size_t file_bytes = *file ? (size_t)((const char *)labels->at - file) : 0;
+    size_t blocks =
+        emi_unpack_at_most(shape, (uint32_t)emi_min(emi_span_length(*labels), EM_MAX_KEYS));
+    bool belong = type == EM_PROFILE_EDGE || (!file_bytes && !blocks);
+    emi_span_require(shape, belong);
+    summary->sizes.file = belong ? file_bytes : 0;
+    summary->sizes.blocks = belong ? blocks : 0;
+}
 
-    uint64_t entries = emi_unpack_number(&walk->counts);
-    uint64_t backedges = emi_unpack_number(&walk->counts);
-    bool approximate = emi_unpack_number(&walk->counts) != 0;
+static void part_walk_totals(part_walk *walk)
+{
+    emi_part_summary *summary = walk->summary;
+    emi_span counts = walk->counts;
+    uint64_t entries = emi_unpack_number(&counts);
+    uint64_t backedges = emi_unpack_number(&counts);
+    bool approximate = emi_unpack_number(&counts) != 0;
+    walk->counts = counts;
     summary->activity = emi_add_sat(entries, backedges);
 
     em_snapshot *snapshot = walk->snapshot;
@@ -217,33 +231,40 @@ static void part_walk_head(part_walk *walk)
         snapshot->entries_without_edges = snapshot->entries - entries;
         snapshot->checksum = summary->checksum;
     }
-    if (summary->sizes.file)
-        memcpy(snapshot->file, file, summary->sizes.file);
-}
-
-static size_t part_block_count(part_walk *walk)
-{
-    return emi_unpack_at_most(&walk->shape,
-                              (uint32_t)emi_min(emi_span_length(walk->labels), EM_MAX_KEYS));
 }
 
 static void part_walk_blocks(part_walk *walk)
 {
-    emi_snapshot_sizes *sizes = &walk->summary.sizes;
-    emi_span lines = walk->labels, counts = walk->counts;
-    sizes->blocks = PART_ROOM(walk, part_block_count(walk), EM_PROFILE_EDGE, blocks);
-    for (size_t i = 0; i < sizes->blocks; i++) {
-        em_block_count block = {emi_unpack_number(&counts), emi_unpack_32(&lines)};
-        if (walk->snapshot)
-            walk->snapshot->blocks[i] = block;
+    emi_snapshot_sizes *sizes = &walk->summary->sizes;
+    size_t count = sizes->blocks = PART_ROOM(walk, sizes->blocks, EM_PROFILE_EDGE, blocks);
+    em_block_count *blocks = walk->snapshot ? walk->snapshot->blocks : NULL;
+    emi_span counts = walk->counts;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t number = emi_unpack_number(&counts);
+        if (blocks)
+            blocks[i].count = number;
+    }
+    walk->counts = counts;
+}
+
+static void part_walk_lines(part_walk *walk)
+{
+    size_t bytes = PART_ROOM(walk, walk->summary->sizes.file, EM_PROFILE_EDGE, file);
+    if (walk->snapshot && bytes)
+        memcpy(walk->snapshot->file, walk->summary->file, bytes);
+    em_block_count *blocks = walk->snapshot ? walk->snapshot->blocks : NULL;
+    emi_span lines = walk->labels;
+    for (size_t i = 0; i < walk->summary->sizes.blocks; i++) {
+        uint32_t line = emi_unpack_32(&lines);
+        if (blocks)
+            blocks[i].line = line;
     }
     walk->labels = lines;
-    walk->counts = counts;
 }
 
 static void part_walk_edges(part_walk *walk)
 {
-    emi_snapshot_sizes *sizes = &walk->summary.sizes;
+    emi_snapshot_sizes *sizes = &walk->summary->sizes;
     sizes->edges = PART_ROOM(walk, part_walk_length(walk), EM_PROFILE_EDGE, edges);
     emi_span shape = walk->shape, counts = walk->counts;
     uint64_t least = 0;
@@ -266,7 +287,7 @@ static void part_walk_edges(part_walk *walk)
 
 static void part_walk_sites(part_walk *walk)
 {
-    size_t count = walk->summary.sizes.sites = part_walk_length(walk);
+    size_t count = walk->summary->sizes.sites = part_walk_length(walk);
     /* When two parts share a snapshot, it has room for one of their lists. */
     bool wanted = walk->snapshot && walk->snapshot->sizes.sites == count;
     uint64_t least = 0;
@@ -280,102 +301,137 @@ static void part_walk_sites(part_walk *walk)
 
 static void part_walk_values(part_walk *walk)
 {
-    emi_snapshot_sizes *sizes = &walk->summary.sizes;
-    sizes->value_sites = PART_ROOM(walk, part_walk_length(walk), EM_PROFILE_VALUE, value_sites);
+    emi_snapshot_sizes *sizes = &walk->summary->sizes;
+    size_t count = PART_ROOM(walk, part_walk_length(walk), EM_PROFILE_VALUE, value_sites);
+    em_snapshot *snapshot = walk->snapshot;
+    emi_span shape = walk->shape, labels = walk->labels;
     uint64_t least = 0;
-    for (size_t i = 0; i < sizes->value_sites; i++) {
-        em_value_counts counts = {.key = part_unpack_key(&walk->shape, &least)};
-        counts.kind = (em_value_kind)emi_unpack_at_most(&walk->shape, EM_VALUE_OBJECT);
-        const char *name = emi_unpack_text(&walk->labels);
+    size_t used = 0, room = snapshot ? snapshot->sizes.values : SIZE_MAX;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t key = part_unpack_key(&shape, &least);
+        em_value_kind kind = (em_value_kind)emi_unpack_at_most(&shape, EM_VALUE_OBJECT);
+        const char *name = emi_unpack_text(&labels);
         emi_site_values site;
-        emi_site_values_unpack(&walk->values, &site);
-        size_t first = sizes->values;
-        sizes->values += emi_min(site.count, EM_MAX_VALUES);
-        emi_span_require(&walk->values, emi_site_values_valid(&site, counts.kind));
-        if (!walk->values.at ||
-            PART_ROOM(walk, sizes->values, EM_PROFILE_VALUE, values) < sizes->values)
+        size_t named = emi_site_values_unpack(&walk->values, &site), first = used;
+        used += emi_min(site.count, EM_MAX_VALUES);
+        emi_span_require(&walk->values,
+                         named == (kind == EM_VALUE_INTEGER ? 0 : site.count) && used <= room);
+        if (!walk->values.at)
             return;
-        if (walk->snapshot) {
-            emi_site_values_show(&site, &counts, walk->snapshot->values + first);
-            walk->snapshot->value_sites[i] = counts;
+        if (snapshot) {
+            snapshot->value_sites[i] = (em_value_counts){.key = key, .kind = kind};
+            emi_site_values_show(&site, &snapshot->value_sites[i], snapshot->values + first);
         }
         if (walk->site_names)
             walk->site_names[i] = name;
-        walk->summary.activity = emi_add_sat(walk->summary.activity, site.total);
+        walk->summary->activity = emi_add_sat(walk->summary->activity, site.total);
+    }
+    sizes->value_sites = count;
+    sizes->values = used;
+    walk->shape = shape;
+    walk->labels = labels;
+}
+
+/* Each number ends with its one byte that is under 0x80. */
+static void part_skip_numbers(emi_span *in, size_t count)
+{
+    const uint64_t ones = 0x0101010101010101;
+    emi_span rest = *in;
+    for (uint64_t word; count >= sizeof word && emi_span_length(rest) >= sizeof word;
+         rest.at += sizeof word) {
+        memcpy(&word, rest.at, sizeof word);
+        count -= (~word >> 7 & ones) * ones >> 56;
+    }
+    while (count && rest.at != rest.end)
+        count -= *rest.at++ < 0x80;
+    in->at = rest.at;
+}
+
+/* Passes over the lists of edges and loop sites, and sets their sizes. */
+static void part_skip_lists(emi_span *shape, emi_snapshot_sizes *sizes)
+{
+    sizes->edges = emi_unpack_length(shape);
+    part_skip_numbers(shape, sizes->edges * (sizes->blocks ? 3 : 1));
+    sizes->sites = emi_unpack_length(shape);
+    part_skip_numbers(shape, sizes->sites);
+}
+
+static void part_walk_estimated(part_walk *walk)
+{
+    bool estimated = emi_span_length(walk->counts) && emi_unpack_number(&walk->counts);
+    if (walk->snapshot && estimated) {
+        walk->snapshot->estimated = true;
+        emi_snapshot_flag_edges(walk->snapshot);
     }
 }
 
 /* Returns whether what it read is valid. */
 static bool part_walk_all(part_walk *walk, bool brief)
 {
-    part_walk_head(walk);
+    part_unpack_head(&walk->shape, &walk->labels, walk->summary);
+    part_walk_totals(walk);
     part_walk_blocks(walk);
-    if (brief)
+    if (brief) {
+        emi_snapshot_sizes *sizes = &walk->summary->sizes;
+        part_skip_lists(&walk->shape, sizes);
+        part_skip_numbers(&walk->counts, 4 * sizes->edges + sizes->sites);
+        part_walk_estimated(walk);
         return walk->shape.at && walk->labels.at && walk->counts.at;
+    }
+    part_walk_lines(walk);
     part_walk_edges(walk);
     part_walk_sites(walk);
     part_walk_values(walk);
-    bool estimated = emi_span_length(walk->counts) && emi_unpack_number(&walk->counts);
-    if (walk->snapshot && estimated) {
-        walk->snapshot->estimated = true;
-        emi_snapshot_flag_edges(walk->snapshot);
-    }
+    part_walk_estimated(walk);
     return emi_span_done(walk->shape) && emi_span_done(walk->labels) &&
            emi_span_done(walk->counts) && emi_span_done(walk->values) &&
-           (walk->summary.type != EM_PROFILE_VALUE || !walk->summary.sizes.sites);
+           (walk->summary->type != EM_PROFILE_VALUE || !walk->summary->sizes.sites);
 }
 
-/* Passes over a list whose items have so many numbers each, and returns its length. */
-static size_t part_skip_list(emi_span *shape, size_t numbers_each)
-{
-    size_t length = emi_unpack_length(shape);
-    for (size_t left = length * numbers_each; left && shape->at != shape->end;)
-        left -= *shape->at++ < 0x80;
-    return length;
-}
-
-emi_part_summary emi_part_measure(emi_part part)
+void emi_part_measure(const emi_part *part, emi_part_summary *out)
 {
     enum { SMALLEST_VALUE = 5 }; /* bytes */
-    part_walk walk = {.shape = part.shape, .labels = part.labels, .counts = part.counts};
-    part_walk_head(&walk);
-    emi_snapshot_sizes *sizes = &walk.summary.sizes;
-    sizes->blocks = part_block_count(&walk);
-    if (part.brief)
-        return walk.summary;
-    emi_span shape = walk.shape;
-    sizes->edges = part_skip_list(&shape, sizes->blocks ? 3 : 1);
-    sizes->sites = part_skip_list(&shape, 1);
+    emi_snapshot_sizes *sizes = &out->sizes;
+    emi_span shape = part->shape, labels = part->labels;
+    part_unpack_head(&shape, &labels, out);
+    out->activity = 0;
+    if (part->brief) {
+        sizes->file = sizes->edges = sizes->sites = sizes->value_sites = sizes->values = 0;
+        return;
+    }
+    part_skip_lists(&shape, sizes);
     sizes->value_sites = emi_unpack_length(&shape);
     sizes->values =
-        emi_min(sizes->value_sites * EM_MAX_VALUES, emi_span_length(part.values) / SMALLEST_VALUE);
-    return walk.summary;
+        emi_min(sizes->value_sites * EM_MAX_VALUES, emi_span_length(part->values) / SMALLEST_VALUE);
 }
 
 bool emi_part_summarise(emi_part part, emi_part_summary *out)
 {
-    part_walk walk = {part.shape, part.labels, part.counts, part.values, .snapshot = NULL};
-    bool valid = part_walk_all(&walk, false);
-    *out = walk.summary;
-    return valid;
+    part_walk walk = {part.shape, part.labels, part.counts, part.values, out, NULL, NULL};
+    return part_walk_all(&walk, false);
 }
 
-bool emi_part_decode(emi_part part, em_snapshot *snapshot, const char **site_names)
+bool emi_part_decode(const emi_part *part, em_snapshot *snapshot, const char **site_names)
 {
-    part_walk walk = {part.shape,  part.labels,          part.counts,
-                      part.values, .snapshot = snapshot, .site_names = site_names};
-    return part_walk_all(&walk, part.brief);
+    emi_part_summary summary;
+    part_walk walk = {part->shape, part->labels, part->counts, part->values,
+                      &summary,    snapshot,     site_names};
+    return part_walk_all(&walk, part->brief);
 }
 
 emi_part_summary emi_part_next(emi_span *parts)
 {
-    return emi_part_measure(emi_part_unpack(parts));
+    emi_part part = emi_part_unpack(parts);
+    emi_part_summary summary;
+    emi_part_measure(&part, &summary);
+    return summary;
 }
 
 em_snapshot *emi_part_snapshot(emi_span parts, const em_snapshot *like)
 {
     em_snapshot *snapshot = emi_snapshot_new(like->allocator, like->sizes);
+    emi_part part = emi_part_unpack(&parts);
     if (snapshot)
-        emi_part_decode(emi_part_unpack(&parts), snapshot, NULL);
+        emi_part_decode(&part, snapshot, NULL);
     return snapshot;
 }

@@ -74,8 +74,17 @@ static inline emi_span emi_record_span(const emi_record *record)
 /* Makes room for `count` records in all. Places found earlier are then void. */
 em_status emi_records_reserve(const em_allocator *allocator, emi_record_table *table, size_t count);
 emi_record_place emi_records_find(const emi_record_table *table, emi_record_key key);
-void emi_records_prefetch(const emi_record_table *table, emi_span record); /* it has slots */
+
+/* The same in two steps, with other work between them while memory is fetched. The first returns
+ * the second's `hash`. The table has slots. */
+uint32_t emi_records_prefetch(const emi_record_table *table, emi_record_key key);
+emi_record_place emi_records_find_hashed(const emi_record_table *table, emi_record_key key,
+                                         uint32_t hash);
+
 void emi_records_insert(emi_record_table *table, emi_record_place place, emi_record record);
+
+/* Takes over the methods of `from` and the image in which they lie. `saved` has neither. */
+void emi_saved_take_methods(em_saved *saved, em_saved *from);
 
 /* Gives `record` a copy of `bytes`, or leaves it as it was. */
 em_status emi_record_assign(const em_allocator *allocator, emi_record *record, emi_span bytes);
@@ -90,30 +99,26 @@ bool emi_method_record_valid(emi_span record, bool with_sections);
  * lines and the sites' names are apart, in `labels`, since they change when the code does not. */
 typedef struct emi_part {
     emi_span shape, labels, counts, values;
-    bool brief; /* only its totals and blocks are to be measured and decoded */
+    bool brief; /* only its totals and the counts of its blocks are to be measured and decoded */
 } emi_part;
 
-static inline emi_part emi_part_unpack(emi_span *parts)
+__attribute__((always_inline)) static inline emi_part emi_part_unpack(emi_span *parts)
 {
-    emi_part part;
-    part.brief = false;
-    part.shape = emi_unpack_block(parts);
-    part.labels = emi_unpack_block(parts);
-    part.counts = emi_unpack_block(parts);
-    part.values = emi_unpack_block(parts);
-    return part;
+    emi_span shape = emi_unpack_block(parts), labels = emi_unpack_block(parts);
+    emi_span counts = emi_unpack_block(parts), values = emi_unpack_block(parts);
+    return (emi_part){shape, labels, counts, values, .brief = false};
 }
 
 /* Summarises a part from its shape, which is quick. `sizes.values` is then only an upper
- * bound, and `activity` leaves out value events. */
-emi_part_summary emi_part_measure(emi_part part);
+ * bound, and `activity` is 0. */
+void emi_part_measure(const emi_part *part, emi_part_summary *out);
 
 /* False if the part is not valid. */
 bool emi_part_summarise(emi_part part, emi_part_summary *out);
 
 /* Fills those arrays of `snapshot` that the part has items for, and raises its totals. `site_names`
  * is NULL, or gets a name for each value site. False if what it read is not valid. */
-bool emi_part_decode(emi_part part, em_snapshot *snapshot, const char **site_names);
+bool emi_part_decode(const emi_part *part, em_snapshot *snapshot, const char **site_names);
 
 /* ---- One value site: values.c ---- */
 
@@ -146,8 +151,9 @@ void emi_site_values_add(emi_site_values *site, emi_site_values *more, uint64_t 
 bool emi_site_values_add_alike(emi_packer *out, emi_span *site, emi_span *more, uint64_t weight);
 
 void emi_site_values_pack(emi_packer *out, const emi_site_values *site);
-void emi_site_values_unpack(emi_span *in, emi_site_values *site);
-bool emi_site_values_valid(const emi_site_values *site, em_value_kind kind);
+
+/* Fails `in` unless the site is valid. Returns how many of its values have names. */
+size_t emi_site_values_unpack(emi_span *in, emi_site_values *site);
 
 /* Sets the counts of `out`, with the most frequent values in `room`. */
 void emi_site_values_show(const emi_site_values *site, em_value_counts *out, em_value_count *room);

@@ -207,9 +207,9 @@ bool emi_sections_find(emi_span packed, const char *section, em_rows *rows)
     packed_section each = section_unpack(&packed);
     while (each.name && strcmp(each.name, section) != 0)
         each = section_unpack(&packed);
-    *rows = (em_rows){.columns = each.name ? section_columns(each.name) : "",
-                      .at = each.rows.at,
-                      .end = each.rows.end};
+    rows->columns = each.name ? section_columns(each.name) : "";
+    rows->at = each.rows.at;
+    rows->end = each.rows.end;
     return each.name;
 }
 

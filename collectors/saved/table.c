@@ -40,6 +40,15 @@ void emi_saved_clear(em_saved *saved)
     records_free(&saved->allocator, &saved->accesses);
 }
 
+void emi_saved_take_methods(em_saved *saved, em_saved *from)
+{
+    records_free(&saved->allocator, &saved->methods);
+    saved->methods = from->methods;
+    saved->image = from->image;
+    from->methods = (emi_record_table){0};
+    from->image = NULL;
+}
+
 void em_saved_destroy(em_saved *saved)
 {
     EMI_CALL;
@@ -99,8 +108,8 @@ em_status emi_records_reserve(const em_allocator *allocator, emi_record_table *t
 }
 
 /* Leaves `place->slot` at the match, or at a free slot. */
-static emi_record *records_probe(const emi_record_table *table, emi_record_key key,
-                                 emi_record_place *place, uint32_t *checksum)
+static inline emi_record *records_probe(const emi_record_table *table, emi_record_key key,
+                                        emi_record_place *place, uint32_t *checksum)
 {
     size_t mask = table->slot_count - 1;
     for (place->slot = place->hash & mask;; place->slot = (place->slot + 1) & mask) {
@@ -126,25 +135,30 @@ static uint32_t records_hash(emi_record_key key)
            ~WITH_CHECKSUM;
 }
 
-void emi_records_prefetch(const emi_record_table *table, emi_span record)
+uint32_t emi_records_prefetch(const emi_record_table *table, emi_record_key key)
 {
-    __builtin_prefetch(
-        &table->slots[records_hash(emi_record_key_unpack(&record)) & (table->slot_count - 1)]);
+    uint32_t hash = records_hash(key);
+    __builtin_prefetch(&table->slots[hash & (table->slot_count - 1)]);
+    return hash;
 }
 
-emi_record_place emi_records_find(const emi_record_table *table, emi_record_key key)
+emi_record_place emi_records_find_hashed(const emi_record_table *table, emi_record_key key,
+                                         uint32_t hash)
 {
-    emi_record_place place = {0};
-    if (!table->slot_count)
-        return place;
+    emi_record_place place = {.hash = hash};
     uint32_t checksum = 0;
-    place.hash = records_hash(key);
     place.exact = place.namesake = records_probe(table, key, &place, &checksum);
     if (place.namesake && checksum != key.checksum) {
         place.hash = (uint32_t)emi_mix((uint64_t)place.hash << 32 | key.checksum) | WITH_CHECKSUM;
         place.exact = records_probe(table, key, &place, &checksum);
     }
     return place;
+}
+
+emi_record_place emi_records_find(const emi_record_table *table, emi_record_key key)
+{
+    return table->slot_count ? emi_records_find_hashed(table, key, records_hash(key))
+                             : (emi_record_place){0};
 }
 
 void emi_records_insert(emi_record_table *table, emi_record_place place, emi_record record)

@@ -7,11 +7,12 @@
 
 #include "base/arith.h"
 
-static int site_value_compare(const emi_site_value *a, const emi_site_value *b)
+static inline int site_value_compare(const emi_site_value *a, const emi_site_value *b)
 {
     if (a->number != b->number)
         return a->number < b->number ? -1 : 1;
-    return *a->name || *b->name ? strcmp(a->name, b->name) : 0;
+    int order = (unsigned char)*a->name - (unsigned char)*b->name;
+    return order || !*a->name ? order : strcmp(a->name, b->name);
 }
 
 static void site_value_add(emi_site_value *value, const emi_site_value *more)
@@ -172,50 +173,45 @@ void emi_site_values_pack(emi_packer *out, const emi_site_values *site)
     }
 }
 
-void emi_site_values_unpack(emi_span *in, emi_site_values *site)
+size_t emi_site_values_unpack(emi_span *in, emi_site_values *site)
 {
     emi_span bytes = *in;
-    site->total = emi_unpack_number(&bytes);
-    site->count = emi_unpack_at_most(&bytes, EMI_SAVED_MAX_VALUES);
-    for (emi_site_value *value = site->values; value < site->values + site->count; value++) {
-        value->number = emi_unpack_number(&bytes);
-        value->name = emi_unpack_text(&bytes);
-        value->count = emi_unpack_number(&bytes);
-        value->low = value->count - emi_unpack_number(&bytes);
-        value->high = value->count + emi_unpack_number(&bytes);
+    uint64_t total = site->total = emi_unpack_number(&bytes), listed = 0;
+    size_t count = site->count = emi_unpack_at_most(&bytes, EMI_SAVED_MAX_VALUES), named = 0;
+    for (size_t i = 0; i < count; i++) {
+        emi_site_value *value = &site->values[i];
+        uint64_t number = emi_unpack_number(&bytes);
+        const char *name = emi_unpack_text(&bytes);
+        uint64_t events = emi_unpack_number(&bytes);
+        uint64_t below = emi_unpack_number(&bytes), above = emi_unpack_number(&bytes);
+        *value = (emi_site_value){number, name, events, events - below, events + above};
+        named += *name != '\0';
+        listed = emi_add_sat(listed, events);
+        emi_span_require(&bytes, !(*name && number) && below <= events && listed <= total &&
+                                     above <= total - events &&
+                                     (!i || site_value_compare(value - 1, value) < 0));
     }
     *in = bytes;
-}
-
-bool emi_site_values_valid(const emi_site_values *site, em_value_kind kind)
-{
-    uint64_t listed = 0;
-    for (const emi_site_value *value = site->values; value < site->values + site->count; value++) {
-        bool of_its_kind =
-            kind == EM_VALUE_INTEGER ? !*value->name : *value->name && !value->number;
-        if (!of_its_kind || value->low > value->count || value->count > value->high ||
-            value->high > site->total ||
-            (value > site->values && site_value_compare(value - 1, value) >= 0))
-            return false;
-        listed = emi_add_sat(listed, value->count);
-    }
-    return listed <= site->total;
+    return named;
 }
 
 void emi_site_values_show(const emi_site_values *site, em_value_counts *out, em_value_count *room)
 {
-    em_value_count all[EMI_SAVED_MAX_VALUES];
+    em_value_count spare[EMI_SAVED_MAX_VALUES], *all = site->count > EM_MAX_VALUES ? spare : room;
     for (size_t i = 0; i < site->count; i++) {
         const emi_site_value *value = &site->values[i];
-        all[i] = (em_value_count){*value->name ? (uintptr_t)value->name : value->number,
-                                  value->count, value->low, value->high};
+        emi_values_insert(all, i,
+                          (em_value_count){*value->name ? (uintptr_t)value->name : value->number,
+                                           value->count, value->low, value->high});
     }
-    emi_values_sort(all, site->count);
-    out->total = out->unknown = site->total;
-    out->count = emi_min(site->count, EM_MAX_VALUES);
+    size_t count = emi_min(site->count, EM_MAX_VALUES);
+    if (all == spare)
+        memcpy(room, spare, count * sizeof *room);
+    uint64_t unknown = site->total;
+    for (size_t i = 0; i < count; i++)
+        unknown = emi_sub_sat(unknown, room[i].count);
+    out->total = site->total;
+    out->unknown = unknown;
+    out->count = count;
     out->top = room;
-    for (size_t i = 0; i < out->count; i++) {
-        room[i] = all[i];
-        out->unknown = emi_sub_sat(out->unknown, all[i].count);
-    }
 }

@@ -118,14 +118,6 @@ void emi_site_read(const em_profile *profile, size_t rank, em_value_counts *out,
 
 void emi_values_sort(em_value_count *values, size_t count)
 {
-    for (size_t i = 1; i < count; i++) {
-        em_value_count moving = values[i];
-        size_t at = i;
-        for (; at > 0 &&
-               (values[at - 1].count < moving.count ||
-                (values[at - 1].count == moving.count && values[at - 1].value > moving.value));
-             at--)
-            values[at] = values[at - 1];
-        values[at] = moving;
-    }
+    for (size_t i = 1; i < count; i++)
+        emi_values_insert(values, i, values[i]);
 }

@@ -143,9 +143,8 @@ EM_API void em_saved_method_close(em_saved_method *method);
 
 enum { EM_SAVED_EDGES = 1, EM_SAVED_VALUES = 2 };
 
-/* The same, but quicker: besides its totals and blocks, the snapshot has its edges and their loop
- * sites, and its value sites, only if `wanted` has that flag. Only those say whether they are
- * estimates. */
+/* The same, but quicker: besides its totals and the counts of its blocks, the snapshot has its
+ * edges with their lines and loop sites, and its value sites, only if `wanted` has that flag. */
 EM_API em_status em_saved_method_open_some(const em_saved *saved, size_t index, unsigned wanted,
                                            em_saved_method **out);
 
@@ -175,6 +174,9 @@ EM_API const char *em_saved_symbol(const em_saved_method *method, uint64_t value
 /* Gives the host's name for a value site of `method->snapshot`.
  * Errors:  NULL if it gave none. */
 EM_API const char *em_saved_site_name(const em_saved_method *method, uint32_t key);
+
+/* As em_saved_rows(), but quicker. */
+EM_API bool em_saved_method_rows(const em_saved_method *method, const char *section, em_rows *rows);
 
 /* Gives the access log's subjects in order of first touch.
  * Errors:  false past the last. */

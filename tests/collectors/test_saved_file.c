@@ -166,6 +166,7 @@ Test(saved_file, a_record_opens_with_only_what_is_wanted)
         CHECK_OK(em_saved_method_open_some(view, 0, wanted, &hot));
         cr_assert(em_snapshot_entries(hot->snapshot) == 1000 && hot->history_count == 1);
         cr_assert_eq(em_snapshot_blocks(hot->snapshot, NULL)->count, 1000);
+        cr_assert(!em_snapshot_is_estimated(hot->snapshot));
         cr_assert_eq(!em_snapshot_edge(hot->snapshot, SAVED_RIGHT_OUT), !(wanted & EM_SAVED_EDGES));
         cr_assert_eq(!em_snapshot_value(hot->snapshot, SAVED_CALL), !(wanted & EM_SAVED_VALUES));
         em_saved_method_close(hot);

@@ -37,6 +37,16 @@ top_is_a_prefix_of_all() {
     same "$(jq '[.edges[].count] | . == (sort | reverse)' all)" true
 }
 
+# It is made in parts, on several threads.
+a_long_table_is_whole_in_order_and_aligned() {
+    sample many many.emprof 6000 1
+    em-prof values --top 0 many.emprof >out
+    same "$(awk '/morphic/ {print $4, $5}' out)" \
+        "$(em-prof values --top 0 --json many.emprof | jq -r '.sites[] | "\(.method) #\(.key)"')"
+    same "$(awk '/CLASS/ {at = index($0, "SITE")} /morphic/ && index($0, "#") != at' out)" ''
+    same "$(grep -c morphic out)" 24000
+}
+
 names_filter() {
     same "$(ask '[.methods[].name]' methods --name PARSE story.emprof)" '["parse","parse_asm"]'
     same "$(ask '[.methods[].name]' methods --name 'un*e' story.emprof)" '["unstable"]'
@@ -350,6 +360,7 @@ help_and_version() {
 }
 
 for name in summary_adds_up methods_are_ranked top_is_a_prefix_of_all names_filter tables_are_aligned \
+    a_long_table_is_whole_in_order_and_aligned \
     sites_are_classed_and_ranked_by_gain edges_give_branch_shares explain_tells_the_story \
     a_checksum_may_come_with_the_edges summary_lists_what_was_left_in_the_queue \
     a_site_with_no_named_value_is_not_megamorphic verdicts_are_true \

@@ -54,6 +54,12 @@ Test(watched_saves, a_file_has_time_and_the_whole_run)
     cr_assert_eq(lower.row[1].number + top_ns, 1000ULL * MS);
     cr_assert(em_snapshot_is_estimated(view.method->snapshot));
     cr_assert(is_near(em_snapshot_entries(view.method->snapshot), (double)entries, 0.02));
+    em_saved_method *brief;
+    CHECK_OK(em_saved_method_open_some(view.saved, 0, 0, &brief));
+    cr_assert(em_snapshot_is_estimated(brief->snapshot));
+    cr_assert(em_saved_method_rows(brief, EM_SECTION_TIME, &upper) && em_rows_next(&upper));
+    cr_assert_eq(upper.row[1].number, lower.row[1].number);
+    em_saved_method_close(brief);
     saved_view_close(view);
 }
 

@@ -286,6 +286,7 @@ static void step_save(void)
     em_saved_destroy(saved);
     CHECK_OK(em_saved_merge_with_progress(&allocator, NULL, 0, NULL, NULL, &saved));
     CHECK_EQ(em_saved_method_open_some(saved, 0, EM_SAVED_VALUES, &record), EM_ERR_ARGUMENT);
+    CHECK(!em_saved_method_rows(record, EM_SECTION_TIME, &(em_rows){0}));
     em_saved_destroy(saved);
     CHECK_EQ(em_saved_view(&allocator, "damaged", 7, &saved), EM_ERR_FORMAT);
     CHECK_EQ(em_saved_decode(&allocator, "damaged", 7, &saved), EM_ERR_FORMAT);

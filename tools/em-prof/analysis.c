@@ -39,7 +39,9 @@ static void add_time(digest *totals, const em_saved_method *method)
     if (totals->waiting)
         waited_ns =
             emi_add_sat(waited_ns, emi_sub_sat(em_saved_duration_ns(totals->saved), since_ns));
-    FOR_ROWS (times, totals, EM_SECTION_TIME) {
+    totals->time_ns = totals->samples = 0;
+    em_rows times;
+    for (em_saved_method_rows(method, EM_SECTION_TIME, &times); em_rows_next(&times);) {
         totals->time_ns = emi_add_sat(totals->time_ns, times.row[1].number);
         totals->samples = emi_add_sat(totals->samples, times.row[2].number);
         if (times.row[0].number < best_tier && (times.row[0].number <= method->tier))
@@ -48,44 +50,59 @@ static void add_time(digest *totals, const em_saved_method *method)
     totals->waiting_ns = emi_min(below_ns, emi_mul_sat(waited_ns, method->runs));
 }
 
-digest digest_of(const em_saved *saved, size_t index, const em_saved_method *method)
+static void add_history(digest *totals, const em_saved_method *method)
 {
-    digest result = {.saved = saved,
-                     .index = index,
-                     .module = method->module,
-                     .name = method->name,
-                     .file = method->file,
-                     .entries = em_snapshot_entries(method->snapshot),
-                     .backedges = em_snapshot_backedges(method->snapshot),
-                     .size = method->size,
-                     .tier = method->tier,
-                     .precision = method->tier ? COUNTS_PARTIAL : COUNTS_EXACT,
-                     .hot = method->hot_runs > 0,
-                     .history_cut = method->history_count == EM_MAX_HISTORY};
-    size_t count;
-    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
-    result.work = count ? 0 : emi_add_sat(result.entries, result.backedges);
-    for (size_t i = 0; i < count; i++)
-        result.work = emi_add_sat(result.work, blocks[i].count);
+    totals->compile_ns = totals->compiles = totals->failures = totals->deopts = 0;
+    totals->history_cut = method->history_count == EM_MAX_HISTORY;
+    totals->precision = method->tier ? COUNTS_PARTIAL : COUNTS_EXACT;
     for (size_t i = 0; i < method->history_count; i++) {
         const em_history *event = &method->history[i];
-        result.compile_ns = emi_add_sat(result.compile_ns, event->compile_ns);
+        totals->compile_ns = emi_add_sat(totals->compile_ns, event->compile_ns);
         if (event->kind == EM_HISTORY_FAILED)
-            result.failures++;
+            totals->failures++;
         else if (event->kind == EM_HISTORY_INVALIDATED)
-            result.deopts++;
+            totals->deopts++;
         else
-            result.compiles++;
+            totals->compiles++;
         if (event->kind == EM_HISTORY_COMPILED && event->tier)
-            result.precision = COUNTS_PARTIAL;
+            totals->precision = COUNTS_PARTIAL;
     }
-    result.hot &= has_run(&result) || result.tier; /* a warm start also asks for what never runs */
-    result.waiting =
-        result.hot && (method->state == EM_STATE_QUEUED || method->state == EM_STATE_COMPILING);
     if (em_snapshot_is_estimated(method->snapshot))
-        result.precision = COUNTS_ESTIMATED;
-    add_time(&result, method);
-    return result;
+        totals->precision = COUNTS_ESTIMATED;
+}
+
+/* In place, since zeroing or copying a digest would take as long as filling it. */
+static void digest_fill(digest *totals, const em_saved *saved, size_t index,
+                        const em_saved_method *method)
+{
+    totals->saved = saved;
+    totals->index = index;
+    totals->module = method->module;
+    totals->name = method->name;
+    totals->file = method->file;
+    totals->size = method->size;
+    totals->tier = method->tier;
+    totals->entries = em_snapshot_entries(method->snapshot);
+    totals->backedges = em_snapshot_backedges(method->snapshot);
+    size_t count;
+    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
+    uint64_t work = count ? 0 : emi_add_sat(totals->entries, totals->backedges);
+    for (size_t i = 0; i < count; i++)
+        work = emi_add_sat(work, blocks[i].count);
+    totals->work = work;
+    add_history(totals, method);
+    /* A warm start also asks for what never runs. */
+    totals->hot = method->hot_runs && (work || method->tier);
+    totals->waiting =
+        totals->hot && (method->state == EM_STATE_QUEUED || method->state == EM_STATE_COMPILING);
+    add_time(totals, method);
+}
+
+digest digest_of(const em_saved *saved, size_t index, const em_saved_method *method)
+{
+    digest totals;
+    digest_fill(&totals, saved, index, method);
+    return totals;
 }
 
 source_place place_of_loop(const em_saved_method *method, uint32_t key)
@@ -338,7 +355,7 @@ static void scan_prepare(const void *context, size_t index, void *item)
     const scan *job = context;
     em_saved_method *method = open_record(job->result.saved, index, job->visitor.wanted);
     scanned *found = item;
-    found->totals = digest_of(job->result.saved, index, method);
+    digest_fill(&found->totals, job->result.saved, index, method);
     found->passes = passes(&found->totals, job->wanted);
     found->is_context = strchr(method->name, '@');
     found->method = found->passes && job->visitor.visit ? method : NULL;
@@ -382,7 +399,7 @@ profile profile_scan(em_saved *saved, filter wanted, visitor visitor)
     size_t count = em_saved_method_count(saved);
     RESERVE(job.result.methods, wanted.name ? 1 : count);
     pipeline_run(&(pipeline){"Reading", count, sizeof(scanned), &job, scan_prepare, scan_consume,
-                             scan_release});
+                             scan_release, NULL});
     if (job.result.contexts.count)
         qsort(job.result.contexts.items, job.result.contexts.count, sizeof(digest), compare_names);
     conclude_filter(&job.result, wanted);
@@ -397,12 +414,6 @@ void profile_filter(profile *source, filter wanted)
             source->methods.items[kept++] = source->methods.items[i];
     source->methods.count = kept;
     conclude_filter(source, wanted);
-}
-
-double share_in(const profile *source, const digest *method)
-{
-    return source->time_ns > 0 ? (double)method->time_ns / source->time_ns
-                               : share_of((double)method->work, source->work);
 }
 
 void profile_free(profile *source)
@@ -439,7 +450,8 @@ void profile_rank(profile *source, double (*score)(const digest *), size_t top)
 {
     ranking best = RANKING(digest, top);
     for (size_t i = 0; i < source->methods.count; i++) {
-        digest *room = ranking_offer(&best, score(&source->methods.items[i]));
+        double points = score(&source->methods.items[i]);
+        digest *room = ranking_may_take(&best, points) ? ranking_offer(&best, points) : NULL;
         if (room)
             *room = source->methods.items[i];
     }

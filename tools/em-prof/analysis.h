@@ -39,7 +39,6 @@ typedef struct digest {
     bool waiting;     /* for a compile, when it was saved */
 } digest;
 
-/* Its precision is right only if the record was opened with its edges. */
 digest digest_of(const em_saved *saved, size_t index, const em_saved_method *method);
 
 /* FOR_ROWS(rows, &totals, EM_SECTION_TIME) use(rows.row[1].number); */
@@ -152,7 +151,11 @@ void profile_filter(profile *source, filter wanted);
 void profile_free(profile *source);
 
 /* The method's share of the time, or if the profile has none, of the work. */
-double share_in(const profile *source, const digest *method);
+static inline double share_in(const profile *source, const digest *method)
+{
+    return source->time_ns > 0 ? (double)method->time_ns / source->time_ns
+                               : share_of((double)method->work, source->work);
+}
 
 /* Opens the record of `source->methods.items[place]`, and shows progress. */
 em_saved_method *profile_open(const profile *source, size_t place);

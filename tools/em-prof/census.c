@@ -42,6 +42,7 @@ void census_visit(void *context, const em_saved_method *method, const digest *to
     all->ran += has_run(totals);
     all->promoted += totals->tier > 0;
     all->waiting += totals->waiting;
+    all->set_back += totals->deopts || totals->failures;
     all->cut_histories += totals->history_cut;
     all->approximate |= em_snapshot_is_approximate(method->snapshot);
     all->tiers[known_tier(totals->tier)].methods++;
@@ -66,8 +67,9 @@ static int compare_starts(const void *a, const void *b)
 uint64_t census_busy_ns(census *all, uint32_t lowest_tier, uint32_t highest_tier)
 {
     uint64_t busy = 0, reached = 0;
-    if (all->compiles.count)
+    if (all->compiles.count > all->sorted_compiles)
         qsort(all->compiles.items, all->compiles.count, sizeof(compile_period), compare_starts);
+    all->sorted_compiles = all->compiles.count;
     for (size_t i = 0; i < all->compiles.count; i++) {
         compile_period next = all->compiles.items[i];
         if (next.end_ns <= reached || next.tier < lowest_tier || next.tier > highest_tier)

@@ -22,8 +22,9 @@ typedef struct census {
     uint64_t classes[SITE_UNKNOWN + 1];
     tier_totals tiers[EM_MAX_TIERS];
     VECTOR(compile_period) compiles;
+    size_t sorted_compiles;
     uint64_t entries, work, time_ns, waiting_ns;
-    uint64_t ran, promoted, waiting, cut_histories; /* methods */
+    uint64_t ran, promoted, waiting, set_back, cut_histories; /* methods */
     bool approximate;
 } census;
 

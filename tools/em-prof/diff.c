@@ -229,7 +229,7 @@ static void compare(comparison *both)
     const profile *old = &both->sides[OLD].source, *new = &both->sides[NEW].source;
     both->taken = allocated(calloc(new->methods.count + 1, sizeof *both->taken));
     pipeline_run(&(pipeline){"Comparing", old->methods.count, sizeof(pairing), both, pair_up,
-                             compare_pair, close_pair});
+                             compare_pair, close_pair, NULL});
     for (size_t i = 0; i < new->methods.count; i++)
         if (!both->taken[i])
             offer_method(both, (method_move){.in[NEW] = &new->methods.items[i]});

@@ -122,7 +122,7 @@ static void write_proftext(const profile *source, FILE *out)
           out);
     proftext_job job = {source, profile_homonyms(source), out};
     pipeline_run(&(pipeline){"Writing", source->methods.count, sizeof(text_buffer), &job,
-                             prepare_llvm_function, write_llvm_function, NULL});
+                             prepare_llvm_function, write_llvm_function, NULL, NULL});
     free(job.homonyms);
 }
 

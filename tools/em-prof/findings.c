@@ -72,6 +72,8 @@ static void find_waiting(inquiry *search)
 {
     const digest *largest = NULL;
     double share = 0, most = 0;
+    if (!search->all->waiting && !search->all->waiting_ns)
+        return;
     for (size_t i = 0; i < search->source->methods.count; i++) {
         double own = waiting_share(search, &search->source->methods.items[i]);
         share += own;

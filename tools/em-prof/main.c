@@ -1,10 +1,6 @@
 /* em-prof reads saved profiles. This file is its command line. */
 #include "prof.h"
 
-#ifdef HAVE_JEMALLOC
-#include <em/jemalloc.h>
-#endif
-
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
@@ -245,11 +241,7 @@ static void protect_profiles(const char *output)
 
 static void merge(const request *asked)
 {
-    static em_allocator *allocator; /* NULL for malloc */
-#ifdef HAVE_JEMALLOC
-    require(em_jemalloc_create(&allocator));
-#endif
-    em_saved *sum = merge_inputs(allocator, asked->inputs, asked->input_count);
+    em_saved *sum = merge_inputs(asked->inputs, asked->input_count);
     require(em_saved_write(sum, asked->output));
     progress(NULL, 0);
     em_saved_destroy(sum);

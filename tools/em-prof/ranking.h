@@ -7,20 +7,21 @@
 typedef struct ranked {
     double score;
     size_t arrival; /* breaks ties: the earlier wins */
-    size_t slot;    /* in bytes */
+    void *item;
 } ranked;
 
 typedef struct ranking {
     size_t item_size;
     size_t limit;
     size_t offered;
-    VECTOR(ranked) order; /* a heap with the worst first, once full and until sorted */
-    VECTOR(char) slots;
+    VECTOR(ranked) order;           /* a heap with the worst first, once full and until sorted */
+    VECTOR(char *) blocks;          /* of items, each twice as large as the one before */
+    size_t block_bytes, block_used; /* of the last */
 } ranking;
 
 #define RANKING(type, most) ((ranking){.item_size = sizeof(type), .limit = (most)})
 
-/* Returns room for the item, valid until the next offer, or NULL if it does not make the cut. */
+/* Returns room for the item, or NULL if it does not make the cut. */
 void *ranking_offer(ranking *best, double score);
 
 /* The same, for an item of which only the first `size` bytes are used. */
@@ -35,7 +36,11 @@ static inline bool ranking_may_take(const ranking *best, double score)
 /* Ends the offers, and returns how many items were kept. */
 size_t ranking_sort(ranking *best);
 
-const void *ranking_at(const ranking *best, size_t place);
+static inline const void *ranking_at(const ranking *best, size_t place)
+{
+    return best->order.items[place].item;
+}
+
 void ranking_free(ranking *best);
 
 #endif

@@ -29,7 +29,8 @@ static const void *map_file(const char *path, size_t *size)
     if (file < 0)
         return NULL;
     *size = fstat(file, &facts) == 0 ? (size_t)facts.st_size : 0;
-    void *bytes = *size ? mmap(NULL, *size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
+    void *bytes =
+        *size ? mmap(NULL, *size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0) : MAP_FAILED;
     close(file);
     return bytes == MAP_FAILED ? NULL : bytes;
 }
@@ -40,24 +41,23 @@ static void show_merged(void *context, double done)
     progress("Merging", done);
 }
 
-em_saved *merge_inputs(const em_allocator *allocator, const em_saved_input *inputs, size_t count)
+em_saved *merge_inputs(const em_saved_input *inputs, size_t count)
 {
     em_saved *sum;
-    require(em_saved_merge_with_progress(allocator, inputs, count, show_merged, NULL, &sum));
+    require(em_saved_merge_with_progress(&prof_allocator, inputs, count, show_merged, NULL, &sum));
     return sum;
 }
 
-/* With malloc: opening a method allocates, and an arena of our own would take a lock each time. */
 em_saved *read_inputs(const em_saved_input *inputs, size_t count)
 {
     if (count != 1 || inputs->weight != 1)
-        return merge_inputs(NULL, inputs, count);
+        return merge_inputs(inputs, count);
     em_saved *saved;
     size_t size;
     const void *bytes = map_file(inputs->path, &size);
     if (!bytes)
-        require(em_saved_read(NULL, inputs->path, &saved));
-    else if (em_saved_view(NULL, bytes, size, &saved) != EM_OK)
+        require(em_saved_read(&prof_allocator, inputs->path, &saved));
+    else if (em_saved_view(&prof_allocator, bytes, size, &saved) != EM_OK)
         fail("%s: %s", inputs->path, em_last_error());
     PUSH(viewed, (viewed_file){saved, inputs->path});
     return saved;
@@ -74,10 +74,11 @@ em_saved_method *open_record(const em_saved *saved, size_t index, unsigned wante
     return method;
 }
 
-enum { BATCH = 256, MOST_THREADS = 8, LEAST_FOR_THREADS = 16 * BATCH };
+enum { BATCH = 128, MOST_THREADS = 8, LEAST_BATCHES = 32 /* that are worth threads */ };
 
 typedef struct pipeline_state {
     const pipeline *work;
+    size_t batch;
     atomic_size_t claimed, consumed; /* items */
 } pipeline_state;
 
@@ -87,21 +88,24 @@ static void *work_through(void *argument)
     EMI_CALL; /* which makes those inside it cheaper */
     pipeline_state *state = argument;
     const pipeline *work = state->work;
-    char *items = allocated(calloc(BATCH, work->item_size));
-    for (size_t first; (first = atomic_fetch_add(&state->claimed, BATCH)) < work->count;) {
-        size_t count = emi_min(BATCH, work->count - first);
+    size_t batch = state->batch;
+    char *items = allocated(calloc(batch, work->item_size));
+    for (size_t first; (first = atomic_fetch_add(&state->claimed, batch)) < work->count;) {
+        size_t count = emi_min(batch, work->count - first);
         for (size_t i = 0; i < count; i++)
             work->prepare(work->context, first + i, items + i * work->item_size);
         while (state->consumed != first)
             sched_yield();
         for (size_t i = 0; i < count; i++)
             work->consume(work->context, first + i, items + i * work->item_size);
-        if (work->count >= LEAST_FOR_THREADS)
+        if (work->step && work->count >= LEAST_BATCHES * batch)
             progress(work->step, (double)first / (double)work->count);
         state->consumed = first + count;
         for (size_t i = 0; work->release && i < count; i++)
             work->release(items + i * work->item_size);
     }
+    if (work->finish)
+        work->finish(items);
     free(items);
     return NULL;
 }
@@ -115,9 +119,10 @@ static void *help(void *state)
 
 void pipeline_run(const pipeline *work)
 {
-    pipeline_state state = {.work = work};
+    pipeline_state state = {.work = work, .batch = work->finish ? 1 : BATCH};
     pthread_t helpers[MOST_THREADS];
-    size_t threads = work->count < LEAST_FOR_THREADS ? 1 : emi_min(emi_cpu_count(), MOST_THREADS);
+    size_t threads =
+        work->count < LEAST_BATCHES * state.batch ? 1 : emi_min(emi_cpu_count(), MOST_THREADS);
     size_t started = 0;
     while (started + 1 < threads && pthread_create(&helpers[started], NULL, help, &state) == 0)
         started++;

@@ -10,21 +10,25 @@ enum { WANT_TOTALS = 0, WANT_ALL = EM_SAVED_EDGES | EM_SAVED_VALUES };
 
 /* The sum of the inputs. */
 em_saved *read_inputs(const em_saved_input *inputs, size_t count);
-em_saved *merge_inputs(const em_allocator *allocator, const em_saved_input *inputs, size_t count);
+em_saved *merge_inputs(const em_saved_input *inputs, size_t count);
 
 /* As em_saved_method_open_some(), on any thread. */
 em_saved_method *open_record(const em_saved *saved, size_t index, unsigned wanted);
 
 /* Work on the items 0 to `count` - 1. `prepare` fills `item_size` bytes, on any thread and with no
  * use of `context` but to read what does not change. `consume` then gets them on the same thread,
- * but in order and one at a time. `release`, which may be NULL, follows at any time. */
+ * but in order and one at a time. `release`, which may be NULL, follows at any time.
+ *
+ * With `finish`, items are large: a thread has one, which starts zeroed, is used again and again,
+ * and goes to `finish` at the end. */
 typedef struct pipeline {
-    const char *step; /* for progress() */
+    const char *step; /* for progress(), or NULL */
     size_t count, item_size;
     void *context;
     void (*prepare)(const void *context, size_t number, void *item);
     void (*consume)(void *context, size_t number, void *item);
     void (*release)(void *item);
+    void (*finish)(void *item);
 } pipeline;
 
 void pipeline_run(const pipeline *work);

@@ -1,10 +1,10 @@
 #include "sheet.h"
 
+#include "records.h"
 #include "symbol.h"
 
 #include <langinfo.h>
 #include <locale.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -13,10 +13,12 @@
 enum {
     MAX_COLUMNS = 20,
     BAR_WIDTH = 10,
-    SHARE_WIDTH = 6,
-    WIDEST_PADDING = 64, /* a longer name pushes its own row along, not every row */
+    BAR_START = sizeof "100.0%", /* after its share and a space */
+    WIDEST_PADDING = 64,         /* a longer name pushes its own row along, not every row */
     NOTE_WIDTH = 96,
-    HELD_ROWS = 2048 /* a longer table is written in parts, whose columns may widen */
+    HELD_ROWS = 2048, /* a longer table is written in parts, whose columns may widen */
+    PART_ITEMS = 512,
+    COPY_STEP = 16
 };
 
 /* A cell as text, waiting for its column's width to be known. */
@@ -25,6 +27,7 @@ typedef struct held_cell {
     uint32_t bytes, width;
     uint8_t tone;
     uint8_t kind;
+    bool right;
 } held_cell;
 
 typedef struct layout {
@@ -33,7 +36,7 @@ typedef struct layout {
 } layout;
 
 struct sheet {
-    FILE *out;
+    FILE *out; /* NULL for a part of a long table */
     bool json, colour, unicode;
     bool started; /* text has been written, so the next paragraph needs a blank line */
     encoder encoded;
@@ -87,13 +90,6 @@ static size_t width_of(const char *text)
     size_t width = 0;
     mbstate_t state = {0};
     while (*text) {
-        /* ASCII and the blocks of a bar are nearly everything, and mbrtowc() is slow. */
-        bool block = text[0] == '\xe2' && text[1] == '\x96';
-        if ((unsigned char)*text < 0x80 || block) {
-            text += block ? 3 : 1;
-            width++;
-            continue;
-        }
         wchar_t character = 0;
         size_t length = mbrtowc(&character, text, 4, &state);
         bool decoded = length >= 1 && length <= 4;
@@ -104,15 +100,32 @@ static size_t width_of(const char *text)
     return width;
 }
 
+/* Whether it is all printable ASCII, as nearly everything is. */
+static bool is_plain(const char *text, size_t bytes)
+{
+    const uint64_t ones = 0x0101010101010101;
+    uint64_t odd = 0, word;
+    if (bytes < sizeof word) {
+        for (size_t i = 0; i < bytes; i++)
+            odd |= text[i] < ' ' || text[i] > '~';
+        return !odd;
+    }
+    for (size_t at = 0; at < bytes; at += sizeof word) {
+        memcpy(&word, text + emi_min(at, bytes - sizeof word), sizeof word);
+        odd |= word | (word + ones) | (word - ' ' * ones);
+    }
+    return !(odd & 0x80 * ones);
+}
+
 static const char *bar_text(const sheet *page, double share)
 {
     static const char eighths[][4] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
-    const char *number = share_text(share);
-    size_t length = strlen(number), padding = emi_sub_sat(SHARE_WIDTH, length);
-    char *text = temporary(padding + length + 2 + BAR_WIDTH * sizeof *eighths);
-    char *end = mempcpy((char *)memset(text, ' ', padding) + padding, number, length);
-    *end++ = ' ';
-    long left = lround(share * (BAR_WIDTH * 8));
+    const char *number = share_text(share < 1 ? share : 1);
+    size_t length = strlen(number);
+    char *text = temporary(BAR_START + BAR_WIDTH * sizeof *eighths), *end = text + BAR_START;
+    memset(text, ' ', BAR_START);
+    memcpy(end - 1 - length, number, length);
+    int left = (int)((share < 1 ? share : 1) * (BAR_WIDTH * 8) + 0.5);
     for (int i = 0; i < BAR_WIDTH && left > 0; i++, left -= 8) {
         if (page->unicode)
             end = mempcpy(end, eighths[left > 8 ? 8 : left], sizeof *eighths - 1);
@@ -124,60 +137,73 @@ static const char *bar_text(const sheet *page, double share)
 }
 
 /* It is not yet escaped. */
-static const char *cell_text(const sheet *page, cell value)
+static const char *cell_text(const sheet *page, const cell *value)
 {
-    switch (value.kind) {
+    switch (value->kind) {
     case CELL_TEXT:
     case CELL_REMARK:
-        return value.text ? value.text : "";
+        return value->text ? value->text : "";
     case CELL_NAME:
-        return short_name(value.text);
+        return short_name(value->text);
     case CELL_COUNT:
-        return count_text(value.count);
+        return count_text(value->count);
     case CELL_NUMBER:
-        return number_text(value.count);
+        return number_text(value->count);
     case CELL_TIME:
-        return time_text(value.count);
+        return time_text(value->count);
     case CELL_SHARE:
-        return share_text(value.share);
+        return share_text(value->share);
     case CELL_BAR:
-        return bar_text(page, value.share);
+        return bar_text(page, value->share);
     case CELL_CHANGE:
-        return formatted("%+.1f", 100 * value.share);
+        return formatted("%+.1f", 100 * value->share);
     default:
         return "";
     }
 }
 
-static void hold(sheet *page, cell value)
+/* Quicker than memcpy() for a cell. Both sides have COPY_STEP bytes to spare. */
+static char *copy_in_steps(char *to, const char *from, size_t bytes)
 {
-    if (value.kind == CELL_NONE) {
-        PUSH(page->cells, (held_cell){.start = page->text.count});
-        return;
-    }
-    const char *text = cell_text(page, value);
-    size_t bytes = 0;
-    while (text[bytes] >= ' ' && text[bytes] <= '~')
-        bytes++;
-    size_t width = bytes;
-    if (text[bytes]) {
-        text = value.kind == CELL_BAR ? text : escaped(text);
-        width += width_of(text + bytes);
-        bytes += strlen(text + bytes);
-    }
-    tone how = value.kind == CELL_BAR ? TONE_BAR : value.tone;
-    PUSH(page->cells, (held_cell){page->text.count, (uint32_t)bytes, (uint32_t)width, (uint8_t)how,
-                                  (uint8_t)value.kind});
-    RESERVE(page->text, page->text.count + bytes + 1);
-    memcpy(page->text.items + page->text.count, text, bytes + 1);
-    page->text.count += bytes + 1;
+    for (size_t done = 0; done < bytes; done += COPY_STEP)
+        memcpy(to + done, from + done, COPY_STEP);
+    return to + bytes;
 }
+
+static void hold(sheet *page, const cell *value)
+{
+    RESERVE(page->cells, page->cells.count + 1);
+    held_cell *held = &page->cells.items[page->cells.count++];
+    cell_kind kind = value->kind;
+    *held = (held_cell){.start = page->text.count};
+    if (kind == CELL_NONE)
+        return;
+    const char *text = cell_text(page, value);
+    size_t bytes = strlen(text), width = bytes;
+    bool is_text = kind == CELL_TEXT || kind == CELL_NAME || kind == CELL_REMARK;
+    if (kind == CELL_BAR && page->unicode) {
+        width = BAR_START + (bytes - BAR_START) / strlen("█");
+    } else if (is_text && !is_plain(text, bytes)) {
+        text = escaped(text);
+        width = width_of(text);
+        bytes = strlen(text);
+    }
+    held->bytes = (uint32_t)bytes;
+    held->width = (uint32_t)width;
+    held->tone = (uint8_t)(kind == CELL_BAR ? TONE_BAR : value->tone);
+    held->kind = (uint8_t)kind;
+    held->right = !is_text && kind != CELL_BAR && page->columns != fact_columns;
+    RESERVE(page->text, page->text.count + bytes + COPY_STEP);
+    memcpy(page->text.items + page->text.count, text, bytes);
+    page->text.count += bytes;
+}
+
+static const char *const tone_codes[] = {"", "1", "2", "32", "33", "31", "36"};
 
 static void write_toned(const sheet *page, tone how, const char *text)
 {
-    static const char *const codes[] = {"", "1", "2", "32", "33", "31", "36"};
     if (page->colour && how != TONE_PLAIN)
-        fprintf(page->out, "\033[%sm%s\033[0m", codes[how], text);
+        fprintf(page->out, "\033[%sm%s\033[0m", tone_codes[how], text);
     else
         fputs_unlocked(text, page->out);
 }
@@ -190,66 +216,79 @@ static void begin_paragraph(sheet *page)
     page->started = true;
 }
 
-static layout lay_out(const sheet *page, size_t index)
+/* Widens the columns to fit the rows that are held. */
+static void fit_columns(sheet *page)
 {
-    layout result = page->continued ? page->layouts[index] : (layout){0};
-    for (size_t row = 1; row <= page->rows; row++) {
-        const held_cell *held = &page->cells.items[row * page->column_count + index];
-        if (held->kind == CELL_REMARK)
-            continue;
-        size_t width = held->width < WIDEST_PADDING ? held->width : WIDEST_PADDING;
-        result.width = width > result.width ? width : result.width;
-        result.right |= held->kind != CELL_NONE && held->kind != CELL_TEXT &&
-                        held->kind != CELL_NAME && held->kind != CELL_BAR &&
-                        page->columns != fact_columns;
-    }
-    size_t title = page->cells.items[index].width;
-    if (result.width && title > result.width)
-        result.width = title;
-    return result;
-}
-
-static void write_laid_out(sheet *page)
-{
-    fwrite_unlocked(page->laid_out.items, 1, page->laid_out.count, page->out);
-    page->laid_out.count = 0;
-}
-
-static void write_text_row(sheet *page, const held_cell *row)
-{
-    size_t owed = 0; /* spaces are written only once something follows them */
-    for (size_t i = 0; i < page->column_count; i++) {
-        layout place = page->layouts[i];
-        if (!place.width)
-            continue;
-        size_t padding = emi_sub_sat(place.width, row[i].width);
-        owed += place.right ? padding : 0;
-        if (row[i].width) {
-            const char *text = page->text.items + row[i].start;
-            RESERVE(page->laid_out, page->laid_out.count + owed + row[i].bytes);
-            char *end = page->laid_out.items + page->laid_out.count;
-            memcpy((char *)memset(end, ' ', owed) + owed, text, row[i].bytes);
-            page->laid_out.count += owed + (page->colour ? 0 : row[i].bytes);
-            if (page->colour) {
-                write_laid_out(page);
-                write_toned(page, row[i].tone, text);
-            }
-            owed = 0;
+    const held_cell *held = page->cells.items + page->column_count;
+    for (size_t row = 0; row < page->rows; row++) {
+        for (layout *place = page->layouts; place < page->layouts + page->column_count;
+             place++, held++) {
+            if (held->kind != CELL_REMARK)
+                place->width = emi_max(place->width, emi_min(held->width, WIDEST_PADDING));
+            place->right |= held->right;
         }
-        owed += 2 + (place.right ? 0 : padding);
     }
-    PUSH(page->laid_out, '\n');
+    for (size_t i = 0; i < page->column_count; i++)
+        if (page->layouts[i].width)
+            page->layouts[i].width = emi_max(page->layouts[i].width, page->cells.items[i].width);
 }
 
-/* Writes the rows that are held, under their titles unless those above still fit. */
-static void write_text_table(sheet *page)
+/* Lays out rows from `first` up to `end`, of which the titles are row 0. */
+static void lay_out(sheet *page, size_t first, size_t end)
+{
+    enum { GAP = 2, TONE_BYTES = sizeof "\033[00m\033[0m" };
+    size_t row_bytes = 1 + COPY_STEP;
+    for (size_t i = 0; i < page->column_count; i++)
+        row_bytes += page->layouts[i].width + GAP + TONE_BYTES;
+    RESERVE(page->laid_out, (end - first) * row_bytes + page->text.count + COPY_STEP);
+    char *at = page->laid_out.items;
+    const held_cell *held = page->cells.items + first * page->column_count;
+    for (size_t row = first; row < end; row++) {
+        size_t owed = 0; /* spaces are written only once something follows them */
+        for (size_t i = 0; i < page->column_count; i++, held++) {
+            layout place = page->layouts[i];
+            if (!place.width)
+                continue;
+            size_t padding = emi_sub_sat(place.width, held->width);
+            owed += place.right ? padding : 0;
+            if (held->width) {
+                for (size_t done = 0; done < owed; done += COPY_STEP)
+                    memset(at + done, ' ', COPY_STEP);
+                at += owed;
+                owed = 0;
+                const char *text = page->text.items + held->start;
+                if (page->colour && held->tone != TONE_PLAIN)
+                    at += sprintf(at, "\033[%sm%.*s\033[0m", tone_codes[held->tone],
+                                  (int)held->bytes, text);
+                else
+                    at = copy_in_steps(at, text, held->bytes);
+            }
+            owed += GAP + (place.right ? 0 : padding);
+        }
+        *at++ = '\n';
+    }
+    page->laid_out.count = (size_t)(at - page->laid_out.items);
+}
+
+static void write_laid_out(const sheet *page, const sheet *part)
+{
+    fwrite_unlocked(part->laid_out.items, 1, part->laid_out.count, page->out);
+}
+
+static void drop_rows(sheet *page)
+{
+    const held_cell *last_title = &page->cells.items[page->column_count - 1];
+    page->text.count = last_title->start + last_title->bytes;
+    page->cells.count = page->column_count;
+    page->rows = 0;
+}
+
+/* Starts the table's next part, with its titles unless those above, laid out as `before`, fit. */
+static void write_titles(sheet *page, const layout *before)
 {
     bool moved = !page->continued;
-    for (size_t i = 0; i < page->column_count; i++) {
-        layout wider = lay_out(page, i);
-        moved |= wider.width != page->layouts[i].width;
-        page->layouts[i] = wider;
-    }
+    for (size_t i = 0; i < page->column_count; i++)
+        moved |= page->layouts[i].width != before[i].width;
     if (!page->continued) {
         begin_paragraph(page);
         if (page->heading) {
@@ -257,13 +296,89 @@ static void write_text_table(sheet *page)
             fputc('\n', page->out);
         }
     }
-    for (size_t row = page->columns == fact_columns || !moved; row <= page->rows; row++)
-        write_text_row(page, &page->cells.items[row * page->column_count]);
-    write_laid_out(page);
-    page->text.count = page->cells.items[page->column_count].start;
-    page->cells.count = page->column_count;
-    page->rows = 0;
     page->continued = true;
+    if (moved && page->columns != fact_columns) {
+        lay_out(page, 0, 1);
+        write_laid_out(page, page);
+    }
+}
+
+static void write_text_table(sheet *page)
+{
+    layout before[MAX_COLUMNS];
+    memcpy(before, page->layouts, sizeof before);
+    fit_columns(page);
+    write_titles(page, before);
+    lay_out(page, 1, page->rows + 1);
+    write_laid_out(page, page);
+    drop_rows(page);
+}
+
+static void hold_titles(sheet *page)
+{
+    for (size_t i = 0; i < page->column_count; i++)
+        hold(page, &TONED(page->columns[i].title, TONE_DIM));
+}
+
+static void free_text(sheet *page)
+{
+    free(page->cells.items);
+    free(page->text.items);
+    free(page->laid_out.items);
+}
+
+/* A long table's parts are made on all cores, each in a sheet of its own. A part is laid out for
+ * the widths that its thread last saw, and again in the rare case that another has widened them. */
+
+typedef struct long_table {
+    sheet *page;
+    size_t count;
+    row_maker *make;
+    const void *context;
+} long_table;
+
+static void prepare_part(const void *context, size_t number, void *item)
+{
+    const long_table *table = context;
+    sheet *part = item;
+    if (!part->columns) {
+        *part = (sheet){.colour = table->page->colour,
+                        .unicode = table->page->unicode,
+                        .columns = table->page->columns,
+                        .column_count = table->page->column_count};
+        hold_titles(part);
+    }
+    drop_rows(part);
+    for (size_t i = number * PART_ITEMS; i < emi_min((number + 1) * PART_ITEMS, table->count); i++)
+        table->make(part, table->context, i);
+    fit_columns(part);
+    lay_out(part, 1, part->rows + 1);
+}
+
+static void write_part(void *context, size_t number, void *item)
+{
+    (void)number;
+    sheet *page = ((long_table *)context)->page, *part = item;
+    layout before[MAX_COLUMNS];
+    memcpy(before, page->layouts, sizeof before);
+    bool fits = true;
+    for (size_t i = 0; i < page->column_count; i++) {
+        layout own = part->layouts[i];
+        layout both = {emi_max(own.width, before[i].width), own.right || before[i].right};
+        fits &= both.width == own.width && both.right == own.right;
+        page->layouts[i] = part->layouts[i] = both;
+    }
+    if (!part->rows)
+        return;
+    if (!fits)
+        lay_out(part, 1, part->rows + 1);
+    write_titles(page, before);
+    write_laid_out(page, part);
+}
+
+static void free_part(void *item)
+{
+    free_text(item);
 }
 
 /* Both */
@@ -279,6 +394,7 @@ static void end_table(sheet *page)
     }
     page->open = page->continued = false;
     page->columns = NULL;
+    memset(page->layouts, 0, sizeof page->layouts);
     page->rows = page->cells.count = page->text.count = 0;
 }
 
@@ -307,9 +423,7 @@ void sheet_close(sheet *page)
         fputs("\n}\n", page->out);
     }
     free(page->encoded.text.items);
-    free(page->cells.items);
-    free(page->text.items);
-    free(page->laid_out.items);
+    free_text(page);
     free(page);
 }
 
@@ -337,10 +451,9 @@ void sheet_table(sheet *page, const char *key, const char *heading, const column
     if (page->json) {
         encode_line(&page->encoded, true);
         encode_open(&page->encoded, key, '[');
-        return;
+    } else {
+        hold_titles(page);
     }
-    for (size_t i = 0; i < count; i++)
-        hold(page, TONED(columns[i].title, TONE_DIM));
 }
 
 bool sheet_is_json(const sheet *page)
@@ -364,16 +477,32 @@ void sheet_row(sheet *page, const cell *cells, size_t count)
     if (json)
         encode_open(json, NULL, '{');
     for (size_t i = 0; i < page->column_count; i++) {
-        cell value = i < count ? cells[i] : NONE;
+        static const cell none;
+        const cell *value = i < count ? &cells[i] : &none;
         if (!json)
-            hold(page, page->columns[i].title ? value : NONE);
+            hold(page, page->columns[i].title ? value : &none);
         else if (page->columns[i].key)
-            encode_cell(json, page->columns[i].key, value);
+            encode_cell(json, page->columns[i].key, *value);
     }
     if (json)
         encode_close(json, '}');
-    else if (++page->rows == HELD_ROWS)
+    else if (++page->rows == HELD_ROWS && page->out)
         write_text_table(page);
+}
+
+void sheet_rows(sheet *page, size_t count, row_maker *make, const void *context)
+{
+    if (page->json || count <= PART_ITEMS) {
+        for (size_t i = 0; i < count; i++)
+            make(page, context, i);
+        return;
+    }
+    pipeline_run(&(pipeline){.count = (count + PART_ITEMS - 1) / PART_ITEMS,
+                             .item_size = sizeof(sheet),
+                             .context = &(long_table){page, count, make, context},
+                             .prepare = prepare_part,
+                             .consume = write_part,
+                             .finish = free_part});
 }
 
 void sheet_remark(sheet *page, size_t column, const char *text)

@@ -69,6 +69,11 @@ void sheet_table(sheet *page, const char *key, const char *heading, const column
                  size_t count);
 void sheet_row(sheet *page, const cell *cells, size_t count);
 
+/* All of a table's rows: those that `make` adds for each of `count` items. For text it may run on
+ * any thread, and with another sheet. */
+typedef void row_maker(sheet *page, const void *context, size_t item);
+void sheet_rows(sheet *page, size_t count, row_maker *make, const void *context);
+
 /* A line of text under the last row, which starts in `column` and runs across the later ones. */
 void sheet_remark(sheet *page, size_t column, const char *text);
 

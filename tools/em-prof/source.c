@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -70,8 +71,10 @@ static char *read_text(const char *path)
     return text;
 }
 
-static const source_file *file_at(const char *path)
+static source_file file_at(const char *path)
 {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of `paths` and `files` */
+    pthread_mutex_lock(&lock);
     size_t number = names_number(&paths, path);
     if (number == files.count) {
         source_file file = {.text = read_text(path)};
@@ -79,21 +82,25 @@ static const source_file *file_at(const char *path)
             PUSH(file.lines, strsep(&rest, "\n"));
         PUSH(files, file);
     }
-    return &files.items[number];
+    source_file found = files.items[number];
+    pthread_mutex_unlock(&lock);
+    return found;
 }
 
 bool source_is_at_hand(const char *file)
 {
-    return file && !disabled && file_at(file)->text;
+    return file && !disabled && file_at(file).text;
 }
 
 const char *source_line(source_place place)
 {
     enum { LONGEST = 90 };
-    const source_file *file = place.file && place.line && !disabled ? file_at(place.file) : NULL;
-    if (!file || place.line > file->lines.count)
+    if (!place.file || !place.line || disabled)
         return NULL;
-    const char *line = file->lines.items[place.line - 1];
+    source_file file = file_at(place.file);
+    if (place.line > file.lines.count)
+        return NULL;
+    const char *line = file.lines.items[place.line - 1];
     line += strspn(line, " \t");
     size_t whole = strlen(line);
     while (whole && isspace((unsigned char)line[whole - 1]))

@@ -97,13 +97,13 @@ static double by_time_while_waiting(const digest *method)
     return method->waiting ? by_time(method) : 0;
 }
 
-/* Ranks a copy of the methods whose score is not 0. */
-static void show_troubled(sheet *page, const request *asked, const profile *source,
+/* Ranks a copy of the `count` methods whose score is not 0. */
+static void show_troubled(sheet *page, const request *asked, const profile *source, size_t count,
                           double (*score)(const digest *), const char *key, const char *heading)
 {
     profile troubled = *source;
     memset(&troubled.methods, 0, sizeof troubled.methods);
-    for (size_t i = 0; i < source->methods.count; i++)
+    for (size_t i = 0; i < source->methods.count && troubled.methods.count < count; i++)
         if (score(&source->methods.items[i]) > 0)
             PUSH(troubled.methods, source->methods.items[i]);
     profile_rank(&troubled, score, asked->top);
@@ -120,9 +120,9 @@ void run_summary(const request *asked, FILE *out)
     show_findings(page, &source, &all);
     show_totals(page, asked, &source, &all);
     show_tiers(page, asked, &source, &all);
-    show_troubled(page, asked, &source, by_setbacks, "setbacks",
+    show_troubled(page, asked, &source, all.set_back, by_setbacks, "setbacks",
                   "Failed or deoptimised most often");
-    show_troubled(page, asked, &source, by_time_while_waiting, "queued",
+    show_troubled(page, asked, &source, all.waiting, by_time_while_waiting, "queued",
                   "Hot, but still waiting for a compile at the end");
     profile_rank(&source, by_time, asked->top);
     show_methods(page, asked, &source, "methods", "Hottest methods");

@@ -80,17 +80,37 @@ void *allocated(void *memory)
     return memory;
 }
 
+/* Faults on small pages would take a good part of a large profile's time. */
+static void *on_huge_pages(char *memory, size_t bytes)
+{
+    enum { HUGE_PAGE = 2 << 20 };
+    if (memory && bytes >= HUGE_PAGE) {
+        size_t before = (uintptr_t)memory % (size_t)getpagesize();
+        madvise(memory - before, before + bytes, MADV_HUGEPAGE);
+    }
+    return memory;
+}
+
 void *grown(void *items, size_t *capacity, size_t wanted, size_t item_size)
 {
     *capacity = wanted + *capacity + 16;
     char *memory = allocated(reallocarray(items, *capacity, item_size));
-    /* Faults on small pages would take a good part of a large profile's time. */
-    enum { HUGE_PAGE = 2 << 20 };
-    size_t before = (uintptr_t)memory % (size_t)getpagesize();
-    if (*capacity * item_size >= (size_t)2 * HUGE_PAGE)
-        madvise(memory - before, before + *capacity * item_size, MADV_HUGEPAGE);
-    return memory;
+    return on_huge_pages(memory, *capacity * item_size);
 }
+
+static void *allocate(void *context, size_t bytes)
+{
+    (void)context;
+    return on_huge_pages(malloc(bytes), bytes);
+}
+
+static void release(void *context, void *memory)
+{
+    (void)context;
+    free(memory);
+}
+
+const em_allocator prof_allocator = {sizeof(em_allocator), NULL, allocate, release};
 
 /* Text */
 

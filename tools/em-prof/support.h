@@ -22,6 +22,9 @@ void require(em_status status);
 /* Fails if an allocation did. */
 __attribute__((returns_nonnull)) void *allocated(void *memory);
 
+/* malloc(), with huge pages for large blocks. */
+extern const em_allocator prof_allocator;
+
 /* Shows how far a slow step has got, from 0 to 1, if stderr is a terminal. NULL erases the line. */
 void progress(const char *step, double done);
 

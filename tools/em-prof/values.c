@@ -43,40 +43,57 @@ static void show_site(sheet *page, const profile *source, const site *at, bool n
     each_site_note(source, at, remark, page);
 }
 
+typedef struct site_table {
+    const profile *source;
+    const ranking *sites;
+    uint64_t fewest_events;
+    bool name_methods;
+} site_table;
+
+static void make_rows(sheet *page, const void *context, size_t place)
+{
+    enum { AHEAD = 8 }; /* sites, whose memory is fetched early */
+    const site_table *table = context;
+    const site *at = ranking_at(table->sites, place);
+    if (place + AHEAD < table->sites->order.count) {
+        const site *soon = ranking_at(table->sites, place + AHEAD / 2);
+        const site *later = ranking_at(table->sites, place + AHEAD);
+        __builtin_prefetch(later);
+        __builtin_prefetch(&later->total);
+        __builtin_prefetch(&later->top[1]);
+        __builtin_prefetch(soon->method);
+        __builtin_prefetch(soon->name);
+        __builtin_prefetch(soon->count ? soon->top[0].symbol : NULL);
+    }
+    if (at->total < table->fewest_events)
+        return;
+    if (!sheet_is_json(page)) {
+        show_site(page, table->source, at, table->name_methods);
+        return;
+    }
+    encoder *json = sheet_json_row(page);
+    encode_open(json, NULL, '{');
+    encode_text(json, "method", at->method);
+    encode_text(json, "module", at->module);
+    encode_site_members(json, table->source, at, true);
+    encode_close(json, '}');
+}
+
 size_t show_values(sheet *page, const profile *source, const char *heading, ranking *sites,
                    bool name_methods)
 {
     enum { HARDLY = 1000 }; /* so many times fewer events than the busiest site in the table */
-    enum { AHEAD = 8 };     /* sites, whose memory is fetched early */
     static column columns[] = {{NULL, "GAIN"}, {NULL, "EVENTS"}, {NULL, "CLASS"},  {NULL, "METHOD"},
                                {NULL, "SITE"}, {NULL, " SHARE"}, {NULL, "  VALUE"}};
     columns[0].title = source->time_ns > 0 ? "SAVING" : "GAIN";
     sheet_table(page, "sites", heading, columns, LENGTH(columns));
-    size_t count = ranking_sort(sites), shown = 0;
-    uint64_t busiest = 0;
+    size_t count = ranking_sort(sites), shown = count;
+    uint64_t fewest = 0;
     for (size_t i = 0; sites->limit != SIZE_MAX && i < count; i++)
-        busiest = emi_max(busiest, ((const site *)ranking_at(sites, i))->total);
-    for (size_t i = 0; i < count; i++) {
-        const site *at = ranking_at(sites, i);
-        if (i + AHEAD < count) {
-            const site *soon = ranking_at(sites, i + AHEAD / 2);
-            __builtin_prefetch(ranking_at(sites, i + AHEAD));
-            __builtin_prefetch(soon->method);
-        }
-        if (at->total < busiest / HARDLY)
-            continue;
-        shown++;
-        if (!sheet_is_json(page)) {
-            show_site(page, source, at, name_methods);
-            continue;
-        }
-        encoder *json = sheet_json_row(page);
-        encode_open(json, NULL, '{');
-        encode_text(json, "method", at->method);
-        encode_text(json, "module", at->module);
-        encode_site_members(json, source, at, true);
-        encode_close(json, '}');
-    }
+        fewest = emi_max(fewest, ((const site *)ranking_at(sites, i))->total / HARDLY);
+    for (size_t i = 0; fewest && i < count; i++)
+        shown -= ((const site *)ranking_at(sites, i))->total < fewest;
+    sheet_rows(page, count, make_rows, &(site_table){source, sites, fewest, name_methods});
     return shown;
 }
 
