@@ -52,6 +52,15 @@ static size_t change_threshold(program *all)
     return 1;
 }
 
+/* A child has more to do if there are counts, and if the host has linked the code that saves. */
+static size_t count_and_save(program *all)
+{
+    for (size_t i = 0; i < all->count; i++)
+        em_count(all->entries[i], em_lane_current());
+    bench_check(em_manager_save(all->profiles.manager, "/dev/null"));
+    return all->count;
+}
+
 static size_t end_child(pid_t child)
 {
     if (child == 0)
@@ -184,6 +193,7 @@ static const struct {
     {prepare, "first compile"},
     {change_workers, "change a setting"},
     {change_threshold, "change a threshold"},
+    {count_and_save, "count once and save, for each method"},
     {fork_bare, "fork and exit, without telling libem"},
     {fork_child, "fork and exit"},
     {freeze_and_thaw, "freeze and thaw"},
