@@ -5,9 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A program that drops the destructors of LLVM's statics defines this, and can then exit without
- * waiting for a compile. Otherwise its address is NULL. */
-extern const bool emi_llvm_survives_exit __attribute__((weak, visibility("hidden")));
+/* A program defines this if it drops the destructors of LLVM's statics and explains LLVM's crashes.
+ * It then need not wait for a compile at exit, or for a whole file to be checked at a load.
+ * Otherwise the address is NULL. */
+extern const bool emi_runner_guards_llvm __attribute__((weak, visibility("hidden")));
 
 /* The function by which a DT_HASH table files its symbols. */
 static inline uint32_t emi_elf_hash(const char *name)

@@ -83,6 +83,7 @@ static em_status load_once(em_llvm *engine, const em_llvm_module_desc *desc,
     module->is_first = is_first;
     module->redefines = desc->redefines;
     module->has_handle = out;
+    module->from_file = desc->path;
     emi_module_set_bitcode(module, memcpy(copy, bitcode, bytes), bytes);
     if (status == EM_OK)
         status = emi_load(module);

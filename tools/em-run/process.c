@@ -23,7 +23,7 @@ at_exit_function __cxa_atexit;
 
 extern void *__dso_handle;
 
-const bool emi_llvm_survives_exit = true;
+const bool emi_runner_guards_llvm = true;
 
 /* LLVM is a shared library, or a part of em-run, which registers nothing else in this way. */
 static bool belongs_to_llvm(void *handle)

@@ -248,6 +248,29 @@ emi_source *emi_source_of(emi_compiler *compiler, em_llvm_module *module)
     return source;
 }
 
+/* In a context of its own, since one never frees the metadata that it has read. */
+void emi_check_bitcode(emi_compiler *compiler, void *module)
+{
+    const em_llvm_module *checked = module;
+    LLVMContextRef context = LLVMContextCreate();
+    LLVMContextSetDiagnosticHandler(context, note_diagnostic, compiler);
+    LLVMMemoryBufferRef bitcode =
+        LLVMCreateMemoryBufferWithMemoryRange(checked->bitcode, checked->bitcode_bytes, "", false);
+    LLVMModuleRef whole;
+    char *message = NULL;
+    bool failed = LLVMParseBitcodeInContext2(context, bitcode, &whole) ||
+                  LLVMVerifyModule(whole, LLVMReturnStatusAction, &message);
+    if (failed && message)
+        snprintf(compiler->diagnostic, sizeof compiler->diagnostic, "%.*s",
+                 (int)strcspn(message, "\n"), message);
+    LLVMDisposeMessage(message);
+    LLVMDisposeModule(whole);
+    LLVMDisposeMemoryBuffer(bitcode);
+    LLVMContextDispose(context);
+    if (failed)
+        emi_abandon(&compiler->scratch, EM_ERR_FORMAT, "invalid bitcode: %s", compiler->diagnostic);
+}
+
 /* ---- Passes and code generation ---- */
 
 static void check_diagnostic(emi_compiler *compiler)
@@ -470,7 +493,7 @@ static void warm_up(emi_compiler *compiler, void *unused)
 em_status emi_compilers_guard_exit(em_llvm *engine)
 {
     static atomic_bool guarded;
-    if (guarded || &emi_llvm_survives_exit)
+    if (guarded || &emi_runner_guards_llvm)
         return EM_OK;
     EMI_TRY(emi_with_compiler(engine, EMI_BASELINE, warm_up, NULL));
     if (atexit(emi_threads_halt) != 0)

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/os.h"
+#include "base/runner.h"
 #include "jit_iface/llvm/cache/cache.h"
 #include "jit_iface/llvm/ir/coverage.h"
 #include "jit_iface/llvm/link/link.h"
@@ -373,6 +374,9 @@ static void *read_and_link(void *context)
     em_llvm_module *module = load->module;
     em_llvm *engine = module->engine;
     em_status status = emi_compilers_guard_exit(engine);
+    /* A start from cached code would take many times as long. */
+    if (status == EM_OK && module->from_file && !engine->cache && !&emi_runner_guards_llvm)
+        status = emi_with_compiler(engine, EMI_BASELINE, emi_check_bitcode, module);
     if (status == EM_OK)
         status = emi_with_compiler(engine, EMI_BASELINE, read_module, load);
     if (load->split) {

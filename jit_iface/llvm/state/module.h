@@ -107,7 +107,7 @@ struct em_llvm_module {
     uint32_t symbol_count;
     struct emi_name *names;
     uint64_t serial; /* never repeats in an engine */
-    bool has_debug_info, is_first, redefines, has_handle;
+    bool has_debug_info, is_first, redefines, has_handle, from_file;
     bool is_program;                         /* it defines main */
     struct emi_image *image;                 /* with its thread-locals, if it has any */
     uint8_t *data, *data_set_end, *data_end; /* those after the second start as zeros */

@@ -2,6 +2,8 @@
 #include "tests/jit_iface/llvm/engines.h"
 #include "tests/support/test_allocator.h"
 
+#include <llvm-c/BitWriter.h>
+
 #include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -352,6 +354,23 @@ static void bad_modules_are_refused(void)
     }
 }
 
+static void a_file_with_a_damaged_body_is_refused(void)
+{
+    LLVMContextRef context = LLVMContextCreate();
+    LLVMModuleRef module = parse(context, "define i64 @f() { %a = add i64 %a, 1  ret i64 %a }");
+    FILE *file = tmpfile();
+    CHECK(file && LLVMWriteBitcodeToFD(module, fileno(file), false, true) == 0);
+    LLVMContextDispose(context);
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fileno(file));
+    em_llvm *llvm = create("");
+    CHECK_EQ(em_llvm_load_file(llvm, path), EM_ERR_FORMAT);
+    CHECK(strstr(em_last_error(), "invalid bitcode: Only PHI nodes may reference their own value"));
+    CHECK_OK(load(llvm, loop));
+    em_llvm_destroy(llvm);
+    fclose(file);
+}
+
 /* A first call cannot report a failure, so the method is prepared before it. */
 static void each_allocation_may_fail(void)
 {
@@ -394,5 +413,6 @@ int main(void)
     an_engine_is_destroyed_with_compiles_under_way();
     bad_calls_are_refused();
     bad_modules_are_refused();
+    a_file_with_a_damaged_body_is_refused();
     each_allocation_may_fail();
 }
