@@ -36,10 +36,11 @@ static double jikes_worth(const model *m, const simulation *now, size_t index)
 {
     const simulated_method *method = &now->methods[index];
     const recorded_jit *jit = &now->run->jits[method->tier];
-    double period_ns = 4e6 * m->scale, sampled_ns = floor(method->ns / period_ns) * period_ns;
+    double period_ns = m->variant ? 125e3 : 4e6;
+    double sampled_ns = floor(method->ns / period_ns) * period_ns;
     double cost_ns =
         m->ns_per_size[method->tier + 1] * fmax(now->run->methods.items[index].size, 1);
-    return sampled_ns * (1 - jit[0].speed / jit[1].speed) / (cost_ns * (m->variant ? 0.05 : 1));
+    return sampled_ns * (1 - jit[0].speed / jit[1].speed) / (cost_ns * m->scale);
 }
 
 static bool is_due(const model *m, const simulation *now, size_t index)

@@ -66,19 +66,25 @@ typedef struct setting {
     bool variant;
 } setting;
 
+static setting better_setting(peer which, setting best, double scale, bool variant)
+{
+    setting tried = {0, scale, variant};
+    for (const replayed *each = cases.items; each < cases.items + cases.count; each++)
+        tried.mean +=
+            lost(each, simulate_peer(&each->run, which, scale, variant)) / (double)cases.count;
+    return tried.mean < best.mean ? tried : best;
+}
+
+/* Sweeps in half decades, and then in tenths around the best of those. */
 static setting best_setting(peer which)
 {
     setting best = {INFINITY, 1, false};
-    for (int variant = 0; variant < 2; variant++) {
-        /* No sampler is free at over 8,000 samples a second, as it would be here. */
-        for (int half_decades = which == PEER_JIKES ? -3 : -8; half_decades <= 10; half_decades++) {
-            setting tried = {0, pow(10, half_decades / 2.0), variant};
-            for (const replayed *each = cases.items; each < cases.items + cases.count; each++)
-                tried.mean += lost(each, simulate_peer(&each->run, which, tried.scale, variant)) /
-                              (double)cases.count;
-            best = tried.mean < best.mean ? tried : best;
-        }
-    }
+    for (int variant = 0; variant < 2; variant++)
+        for (int halves = -8; halves <= 10; halves++)
+            best = better_setting(which, best, pow(10, halves / 2.0), variant);
+    const setting coarse = best;
+    for (int tenths = -4; tenths <= 4; tenths++)
+        best = better_setting(which, best, coarse.scale * pow(10, tenths / 10.0), coarse.variant);
     return best;
 }
 
