@@ -96,6 +96,7 @@ static em_job *compile_hand_over(em_manager *manager, em_job *job)
     if (job) {
         job->worker = NULL;
         job->taken = true;
+        emi_taken_job_begins_locked(job);
     }
     pthread_cleanup_push(emi_job_unstarted_unwound, job);
     emi_unlock(manager);
@@ -178,6 +179,7 @@ void em_job_finish(em_job *taken, void *code)
         return;
     em_manager *manager = taken->jit->manager;
     emi_lock(manager);
+    emi_taken_job_ends_locked(taken);
     emi_job_complete_locked(taken, code);
     emi_deliver_locked(manager);
     emi_sweep_locked(manager);

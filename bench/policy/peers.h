@@ -8,8 +8,9 @@
 typedef enum peer { PEER_COUNTER, PEER_HOTSPOT, PEER_DOTNET, PEER_JIKES, PEERS } peer;
 
 /* `scale` multiplies the peer's published thresholds. Jikes RVM has none, so there it multiplies
- * the time between samples. With `variant`, the counter's threshold grows with size, HotSpot drops
- * no idle task, .NET has no start-up delay, and Jikes RVM takes a compile to cost a twentieth. */
+ * what a compile is taken to cost. With `variant`, the counter's threshold grows with size, HotSpot
+ * drops no idle task, .NET has no start-up delay, and Jikes RVM takes 8,000 samples a second, at no
+ * cost, in place of 250. */
 simulation simulate_peer(const recording *run, peer which, double scale, bool variant);
 
 /* The best of several schedules that see all of the recording. It is not proved optimal. */

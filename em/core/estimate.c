@@ -66,20 +66,34 @@ static double estimate_passes(const emi_method *method, const emi_gauge *gauge)
     return gauge->calls + fmax(gauge->loops, in_sites);
 }
 
-/* The time since the gauge started. A few samples say little, so the counts give way gradually. */
+/* The time since the gauge started. */
 static double estimate_spent_ns_locked(const emi_method *method, const emi_gauge *gauge,
                                        uint32_t tier)
 {
-    const double doubt_ns = 2e6;
     double guess_ns = estimate_passes(method, gauge) * emi_pass_ns_locked(method, tier);
     emi_time time = emi_time_locked(method, tier, EM_VERSION_ALL);
-    if (!time.ns || !estimate_learns_locked(emi_manager_of(method)))
+    if (!estimate_learns_locked(emi_manager_of(method)))
         return guess_ns;
-    if (time.calls && gauge->site == EM_SITE_NONE)
-        return (double)time.ns / (double)time.calls * gauge->calls;
     double ns = (double)emi_sub_sat(time.ns, gauge->started_at_time_ns);
-    double trust = ns / (ns + doubt_ns);
-    return pow(fmax(guess_ns, 1), 1 - trust) * pow(ns, trust);
+    if (time.ns && time.calls)
+        return gauge->site == EM_SITE_NONE ? (double)time.ns / (double)time.calls * gauge->calls
+                                           : fmax(ns, guess_ns);
+    emi_fit fit = estimate_fit_locked(emi_chain_locked(method)->jits[tier]);
+    return emi_fit_spent_ns(&fit, guess_ns, ns);
+}
+
+void emi_learn_pace_locked(const emi_method *method, emi_gauge *gauge)
+{
+    uint32_t tier = emi_gauge_running_tier(method, gauge);
+    emi_time time = emi_time_locked(method, tier, EM_VERSION_ALL);
+    if (gauge->site != EM_SITE_NONE || time.calls)
+        return;
+    double passes = fmax(estimate_passes(method, gauge), gauge->learnt_passes);
+    emi_fit *fit = &emi_chain_locked(method)->jits[tier]->measured;
+    fit->guessed_ns += (passes - gauge->learnt_passes) * emi_pass_ns_locked(method, tier);
+    fit->timed_ns += (double)emi_sub_sat(time.ns, gauge->learnt_time_ns);
+    gauge->learnt_passes = passes;
+    gauge->learnt_time_ns = time.ns;
 }
 
 bool emi_gauge_is_fixed_locked(const emi_method *method, const emi_gauge *gauge)

@@ -46,9 +46,10 @@ struct em_job {
     const char *cancelled_for;                  /* static text */
     uint64_t entries, backedges;
     uint64_t created_ns, begun_ns, ended_ns;
-    uint64_t expected_ns;  /* of its compile, when it was made; 0 if unknown */
-    uint64_t batched_size; /* of the methods whose jobs its compile took */
-    uint32_t from_tier;    /* equals `tier` unless it changed the method's */
+    uint64_t expected_ns;     /* of its compile, when it was made; 0 if unknown */
+    uint64_t batched_size;    /* of the methods whose jobs its compile took */
+    uint64_t taken_at_cpu_ns; /* of the thread that took it; 0 if that was not measured */
+    uint32_t from_tier;       /* equals `tier` unless it changed the method's */
     void *refused_code;
 
     /* These belong to `thread`, and need no lock. */

@@ -9,9 +9,26 @@ uint32_t emi_compilers_locked(const em_manager *manager)
     return (uint32_t)emi_max(emi_whole_setting_locked(manager, EMI_SET_WORKERS), 1);
 }
 
+void emi_taken_job_begins_locked(em_job *job)
+{
+    const em_manager *manager = job->jit->manager;
+    const em_job *first = manager->queue->running;
+    while (!pthread_equal(first->thread, job->thread))
+        first = first->next;
+    job->taken_at_cpu_ns =
+        first == job && emi_has_workers_locked(manager) ? emi_thread_cpu_ns() : 0;
+}
+
+void emi_taken_job_ends_locked(const em_job *job)
+{
+    if (job->taken_at_cpu_ns && pthread_equal(job->thread, pthread_self()))
+        job->jit->manager->threads->host_compile_cpu_ns +=
+            emi_sub_sat(emi_thread_cpu_ns(), job->taken_at_cpu_ns);
+}
+
 static uint64_t threads_program_cpu_ns_locked(const emi_threads *threads)
 {
-    uint64_t ns = emi_process_cpu_ns();
+    uint64_t ns = emi_sub_sat(emi_process_cpu_ns(), threads->host_compile_cpu_ns);
     for (size_t i = 0; i < threads->worker_count; i++)
         ns = emi_sub_sat(ns, emi_cpu_ns_of(threads->workers[i]));
     return ns;

@@ -14,6 +14,7 @@ typedef struct emi_threads {
     unsigned cpus;                 /* 0 until it is first needed */
     uint32_t spare_cores;          /* as last measured, */
     uint64_t load_ns, load_cpu_ns; /* and the clock and the program's CPU time then */
+    uint64_t host_compile_cpu_ns;  /* of jobs that the host took, on threads that had no other */
     size_t pauses;                 /* that are yet to be resumed */
     const char *pause_reason;
     bool short_of_threads; /* the system refused one, and there was no caller to tell */
@@ -35,6 +36,10 @@ uint32_t emi_compilers_locked(const em_manager *manager);
 
 /* Cores on which a worker can compile without taking one from the program. */
 uint32_t emi_spare_cores_locked(em_manager *manager);
+
+/* A thread that takes jobs is a compiler, so its CPU time is not the program's. */
+void emi_taken_job_begins_locked(em_job *job);
+void emi_taken_job_ends_locked(const em_job *job);
 
 /* The longest job that one more worker may begin: EM_FOREVER for any, and 0 for none. */
 uint64_t emi_worker_allowance_locked(const em_manager *manager);

@@ -96,9 +96,20 @@ void emi_gather_policy_locked(em_manager *manager, emi_sections *sections)
                             policy_whole(fit->compiles), policy_fixed(fit->x), policy_fixed(fit->y),
                             policy_fixed(fit->xx), policy_fixed(fit->xy),
                             policy_whole(fit->before_ns), policy_whole(fit->after_ns));
+        if (fit->timed_ns > 0)
+            EMI_SECTION_ADD(sections, EM_SECTION_PACE, {.number = i}, {.text = jit->name},
+                            policy_whole(fit->guessed_ns), policy_whole(fit->timed_ns));
     }
     if (emi_setting_locked(manager, EMI_SET_RECORD) != 0)
         policy_gather_recording_locked(manager, sections);
+}
+
+/* The JIT whose place and name the row starts with, or NULL. */
+static em_jit *policy_jit_of_locked(const em_manager *manager, const em_row_field *row)
+{
+    const emi_chain *all = &manager->chains->all;
+    em_jit *jit = row[0].number < all->count ? all->jits[row[0].number] : NULL;
+    return jit && strcmp(jit->name, row[1].text) == 0 ? jit : NULL;
 }
 
 void emi_costs_load(em_manager *manager, const em_saved *saved)
@@ -107,17 +118,22 @@ void emi_costs_load(em_manager *manager, const em_saved *saved)
     emi_lock(manager);
     for (em_saved_rows(saved, EM_SAVED_WHOLE, EM_SECTION_COSTS, &rows); em_rows_next(&rows);) {
         const em_row_field *row = rows.row;
-        em_jit *jit = row[0].number < manager->chains->all.count
-                          ? manager->chains->all.jits[row[0].number]
-                          : NULL;
-        if (jit && row[2].number + row[8].number > 0 && strcmp(jit->name, row[1].text) == 0)
-            jit->loaded = (emi_fit){(double)row[2].number,
-                                    (double)row[3].number / EM_FIXED_POINT,
-                                    (double)row[4].number / EM_FIXED_POINT,
-                                    (double)row[5].number / EM_FIXED_POINT,
-                                    (double)row[6].number / EM_FIXED_POINT,
-                                    (double)row[7].number,
-                                    (double)row[8].number};
+        em_jit *jit = policy_jit_of_locked(manager, row);
+        if (jit && row[2].number + row[8].number > 0)
+            jit->loaded = (emi_fit){.compiles = (double)row[2].number,
+                                    .x = (double)row[3].number / EM_FIXED_POINT,
+                                    .y = (double)row[4].number / EM_FIXED_POINT,
+                                    .xx = (double)row[5].number / EM_FIXED_POINT,
+                                    .xy = (double)row[6].number / EM_FIXED_POINT,
+                                    .before_ns = (double)row[7].number,
+                                    .after_ns = (double)row[8].number};
+    }
+    for (em_saved_rows(saved, EM_SAVED_WHOLE, EM_SECTION_PACE, &rows); em_rows_next(&rows);) {
+        em_jit *jit = policy_jit_of_locked(manager, rows.row);
+        if (jit) {
+            jit->loaded.guessed_ns = (double)rows.row[2].number;
+            jit->loaded.timed_ns = (double)rows.row[3].number;
+        }
     }
     emi_mutex_unlock(&manager->lock);
 }

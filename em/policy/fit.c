@@ -6,6 +6,7 @@
 #define FIT_PRIOR_COMPILES 2.0
 #define FIT_PRIOR_SPREAD 2.0
 #define FIT_PRIOR_RUN_NS 20e6
+#define FIT_PRIOR_SAMPLED_NS 4e6
 
 void emi_fit_add_compile(emi_fit *fit, double size, double ns)
 {
@@ -29,6 +30,9 @@ void emi_fit_add_earlier(emi_fit *fit, const emi_fit *other)
     weight = most_ns / fmax(other->after_ns, most_ns);
     fit->before_ns += weight * other->before_ns;
     fit->after_ns += weight * other->after_ns;
+    weight = most_ns / fmax(other->timed_ns, most_ns);
+    fit->guessed_ns += weight * other->guessed_ns;
+    fit->timed_ns += weight * other->timed_ns;
 }
 
 double emi_fit_compile_ns(const emi_fit *fit, double prior_ns, double size)
@@ -55,4 +59,15 @@ double emi_fit_speedup(const emi_fit *fit, double prior)
     const double least = 1.05;
     return fmax((fit->before_ns + prior * FIT_PRIOR_RUN_NS) / (fit->after_ns + FIT_PRIOR_RUN_NS),
                 least);
+}
+
+/* The samples of all methods correct the guess, and then the method's own do, as they add up. Each
+ * correction is bounded, so that a method whose time goes unreported is still compiled at last. */
+double emi_fit_spent_ns(const emi_fit *fit, double guess_ns, double sampled_ns)
+{
+    const double prior_ns = FIT_PRIOR_SAMPLED_NS, least_by_all = 1.0 / 32, least_by_own = 1.0 / 8;
+    if (fit->timed_ns <= 0)
+        return guess_ns;
+    guess_ns *= fmax((fit->timed_ns + prior_ns) / (fit->guessed_ns + prior_ns), least_by_all);
+    return guess_ns * fmax((sampled_ns + prior_ns) / (guess_ns + prior_ns), least_by_own);
 }

@@ -36,7 +36,7 @@ static em_decision policy_by_counts(const em_policy_input *input)
  * not stop the program, but it keeps the worker from the next method. */
 emi_balance emi_policy_balance(const em_policy_input *input)
 {
-    const double price_on_spare_core = 0.05;
+    const double price_on_spare_core = 0.005;
     if (input->size < sizeof *input || input->fixed ||
         !(input->compile_ns > 0 && input->spent_ns > 0 && input->speedup > 1 && input->work > 0))
         return (emi_balance){0, 0};

@@ -70,6 +70,10 @@ typedef struct em_saved em_saved;
  * the same calls took in the tier below and in its own code. */
 #define EM_SECTION_COSTS "costs:kK+++++++"
 
+/* For each JIT whose code was sampled, by its place and name: the nanoseconds of the same work, as
+ * its counts suggested and as sampled. */
+#define EM_SECTION_PACE "pace:kK++"
+
 /* With `record=on`: the number of recordings, the length, the spare cores and the policy's
  * settings. Then, for each tier: whether it interprets, the `compile_ns` and `speedup` that it
  * declared, and the speed-up that was learnt. Speed-ups are fractions. */

@@ -77,6 +77,65 @@ Test(cost, reported_time_replaces_the_guess_and_teaches_the_speedup)
     mock_host_destroy(host);
 }
 
+/* Runs a method whose calls take a quarter of the guess, with a sample each 2 ms. */
+static void run_sampled(mock_host *host, int samples)
+{
+    mock_method *f = mock_add(host, "sampled", 100, NULL);
+    for (int i = 0; i < samples; i++) {
+        em_method_add_time(f->method, 0, 2 * MILLISECOND, 0);
+        mock_call(f, 80000);
+    }
+}
+
+/* The time that 400 calls of a new method are thought to take. */
+static double spent_ms_of(mock_host *host, const char *name)
+{
+    mock_method *f = mock_add(host, name, 100, NULL);
+    em_method_heat(f->method, 400);
+    return (double)mock_explain(f).saving_ns * 1.5 / MILLISECOND;
+}
+
+Test(cost, samples_of_one_method_correct_the_guess_for_others_and_for_later_runs)
+{
+    char path[] = "/tmp/em-cost-XXXXXX";
+    close(mkstemp(path));
+    mock_host *host = slow_host("patience=1000");
+    calls_for_new_method(host);
+    expect_near(spent_ms_of(host, "first"), 0.04);
+    run_sampled(host, 100);
+    double spent_ms = spent_ms_of(host, "second");
+    cr_assert(spent_ms > 0.0095 && spent_ms < 0.011, "%g", spent_ms);
+    cr_assert_eq(em_manager_save(host->manager, path), EM_OK);
+    mock_host_destroy(host);
+    host = slow_host("patience=1000");
+    cr_assert_eq(em_manager_load(host->manager, path), EM_OK);
+    unlink(path);
+    expect_near(spent_ms_of(host, "third"), spent_ms);
+    mock_host_destroy(host);
+}
+
+Test(cost, a_methods_own_samples_count_for_more_as_they_add_up)
+{
+    const emi_fit fit = {.guessed_ns = 1e9, .timed_ns = 1e9};
+    cr_assert_lt(emi_fit_spent_ns(&fit, 1e4, 2e6), 2e4); /* one sample may be chance */
+    expect_near(emi_fit_spent_ns(&fit, 1e9, 3e9), 3e9);
+    cr_assert_lt(emi_fit_spent_ns(&fit, 20e6, 0), 4e6);
+}
+
+Test(cost, a_method_whose_time_is_never_reported_is_compiled_all_the_same)
+{
+    mock_host *host = slow_host(NULL);
+    calls_for_new_method(host);
+    run_sampled(host, 1);
+    mock_method *f = mock_add(host, "f", 100, NULL);
+    for (int i = 0; i < 400 && mock_tier(f) == 0; i++) {
+        em_method_heat(f->method, BREAK_EVEN);
+        mock_settle(host);
+    }
+    cr_assert_eq(mock_tier(f), 1);
+    mock_host_destroy(host);
+}
+
 Test(cost, the_explanation_gives_the_sum)
 {
     mock_host *host = slow_host(NULL);

@@ -115,7 +115,9 @@ typedef struct hosted_method {
     em_method *method;
     em_profile *profile;
     em_job *job;
-    double ns, calls, loops; /* that the manager has been told of, in the present tier */
+    double calls, loops; /* that the manager has been told of, in the present tier */
+    double sample_at_ns; /* of its time in that tier */
+    uint64_t random;
 } hosted_method;
 
 typedef struct host {
@@ -143,17 +145,31 @@ static uint64_t whole_number(double amount)
     return (uint64_t)fmin(amount, 0x1p62);
 }
 
-/* Takes whole multiples of `unit` from what has not yet been told. */
-static uint64_t untold(double *told, double total, double unit)
+/* Takes the whole part of what has not yet been told. */
+static uint64_t untold(double *told, double total)
 {
-    double amount = floor((total - *told) / unit) * unit;
+    double amount = floor(total - *told);
     *told += amount;
     return whole_number(amount);
 }
 
+/* Samples fall on a method at random, and as often as real ones do by default. A long stretch gets
+ * its mean at once. */
+static uint64_t sampled_ns(hosted_method *hosted, double spent_ns)
+{
+    const double period_ns = 2e6, long_ns = 64 * period_ns;
+    double ns = fmax(spent_ns - hosted->sample_at_ns - long_ns, 0);
+    hosted->sample_at_ns += ns;
+    while (hosted->sample_at_ns <= spent_ns && spent_ns < 0x1p62) {
+        ns += hosted->sample_at_ns > 0 ? period_ns : 0;
+        double chance = (double)((emi_random(&hosted->random) >> 11) + 1) * 0x1p-53;
+        hosted->sample_at_ns += 1 - period_ns * log(chance);
+    }
+    return whole_number(ns);
+}
+
 static void host_ran(void *context, const simulation *now, size_t index)
 {
-    const double sample_ns = 1e6; /* as coarse as real samples */
     host *self = context;
     hosted_method *hosted = &self->methods[index];
     const simulated_method *method = &now->methods[index];
@@ -162,17 +178,18 @@ static void host_ran(void *context, const simulation *now, size_t index)
         em_method_desc desc = {.size = sizeof desc,
                                .handle = hosted,
                                .code_size = now->run->methods.items[index].size};
+        hosted->random = emi_mix(index);
         require(em_method_register(self->manager, &desc, &hosted->method));
         require(em_backedge_create(self->counts, hosted->method, NULL, &hosted->profile));
         require(em_method_prepare(hosted->method, NULL));
     }
-    uint64_t ns = untold(&hosted->ns, method->ns, sample_ns);
+    uint64_t ns = sampled_ns(hosted, method->ns);
     if (ns && now->run->timed)
         em_method_add_time(hosted->method, method->tier, ns, 0);
     em_check_by(em_profile_entry(hosted->profile), em_lane_current(),
-                untold(&hosted->calls, method->calls, 1));
+                untold(&hosted->calls, method->calls));
     em_check_by(em_profile_backedge(hosted->profile), em_lane_current(),
-                untold(&hosted->loops, method->loops, 1));
+                untold(&hosted->loops, method->loops));
 }
 
 static size_t host_pick(void *context, const simulation *now)
@@ -196,7 +213,8 @@ static void host_compiled(void *context, const simulation *now, size_t index)
     hosted_method *hosted = &self->methods[index];
     self->now_ns = whole_number(now->now_ns);
     em_job_finish(hosted->job, self);
-    *hosted = (hosted_method){.method = hosted->method, .profile = hosted->profile};
+    *hosted = (hosted_method){
+        .method = hosted->method, .profile = hosted->profile, .random = hosted->random};
 }
 
 simulation simulate_libem(const recording *run, const char *settings)
