@@ -60,7 +60,7 @@ static em_job *heat_decide_locked(emi_method *method, emi_gauge *gauge, uint32_t
         emi_gauge_arm_locked(method, gauge, INFINITY);
         return NULL;
     }
-    emi_learn_pace_locked(method, gauge);
+    emi_learn_crossing_locked(method, gauge, tier);
     em_job *job = emi_job_find_locked(method, gauge->site, tier, EM_MAX_TIERS);
     em_decision decision = heat_ask_locked(method, gauge, tier, job);
     /* Once the method itself has that tier, a pass through its loop is most likely a burst. */

@@ -9,7 +9,8 @@ struct em_jit {
     em_jit_desc desc; /* immutable, as is the manager */
     em_manager *manager;
     emi_fit measured, loaded; /* in this run, and from a saved profile */
-    bool unready;
+    double forgone_ns;        /* by all methods, beyond their own prices, until it `has_compiled` */
+    bool unready, has_compiled;
     char name[];
 };
 

@@ -1,6 +1,7 @@
 #include "em/core/estimate.h"
 #include "em/core/threads.h"
 #include "em/core/time.h"
+#include "em/policy/policy.h"
 
 #include <math.h>
 
@@ -82,11 +83,12 @@ static double estimate_spent_ns_locked(const emi_method *method, const emi_gauge
     return emi_fit_spent_ns(&fit, guess_ns, ns);
 }
 
-void emi_learn_pace_locked(const emi_method *method, emi_gauge *gauge)
+/* Compares the gauge's new counts with the time that was sampled meanwhile. */
+static void estimate_learn_pace_locked(const emi_method *method, emi_gauge *gauge)
 {
     uint32_t tier = emi_gauge_running_tier(method, gauge);
     emi_time time = emi_time_locked(method, tier, EM_VERSION_ALL);
-    if (gauge->site != EM_SITE_NONE || time.calls)
+    if (time.calls)
         return;
     double passes = fmax(estimate_passes(method, gauge), gauge->learnt_passes);
     emi_fit *fit = &emi_chain_locked(method)->jits[tier]->measured;
@@ -94,6 +96,34 @@ void emi_learn_pace_locked(const emi_method *method, emi_gauge *gauge)
     fit->timed_ns += (double)emi_sub_sat(time.ns, gauge->learnt_time_ns);
     gauge->learnt_passes = passes;
     gauge->learnt_time_ns = time.ns;
+}
+
+static bool estimate_owes_startup(const em_jit *jit)
+{
+    return jit->desc.startup_ns && !jit->has_compiled;
+}
+
+/* The part of the JIT's start-up that other methods would not have repaid by now. */
+static double estimate_startup_ns(const em_jit *jit, const emi_gauge *gauge)
+{
+    double repaid_ns = jit->forgone_ns - gauge->forgone_ns;
+    return estimate_owes_startup(jit) ? fmax((double)jit->desc.startup_ns - repaid_ns, 0) : 0;
+}
+
+void emi_learn_crossing_locked(const emi_method *method, emi_gauge *gauge, uint32_t tier)
+{
+    em_jit *jit = emi_chain_locked(method)->jits[tier];
+    if (gauge->site != EM_SITE_NONE)
+        return;
+    estimate_learn_pace_locked(method, gauge);
+    if (!estimate_owes_startup(jit))
+        return;
+    em_policy_input input = emi_policy_input_locked(method, gauge, tier, NULL);
+    input.compile_ns -= estimate_startup_ns(jit, gauge);
+    emi_balance balance = emi_policy_balance(&input);
+    double more_ns = fmax(balance.saving_ns - balance.price_ns - gauge->forgone_ns, 0);
+    gauge->forgone_ns += more_ns;
+    jit->forgone_ns += more_ns;
 }
 
 bool emi_gauge_is_fixed_locked(const emi_method *method, const emi_gauge *gauge)
@@ -145,7 +175,8 @@ em_policy_input emi_policy_input_locked(const emi_method *method, const emi_gaug
         .queue_load = emi_setting_locked(manager, EMI_SET_QUEUE_LOAD),
         .spent_ns = spent_ns,
         .frame_ns = stuck ? INFINITY : spent_ns / fmax((double)gauge->entries, 1),
-        .compile_ns = emi_compile_ns_locked(chain->jits[tier], method->base.size),
+        .compile_ns = emi_compile_ns_locked(chain->jits[tier], method->base.size) +
+                      estimate_startup_ns(chain->jits[tier], gauge),
         .speedup =
             estimate_speedup_locked(chain, (uint32_t)emi_min(from, emi_sub_sat(tier, 1)), tier),
         .patience = emi_setting_locked(manager, EMI_SET_PATIENCE),
@@ -166,13 +197,15 @@ void emi_learn_cost_locked(const em_job *job)
             return;
         }
     }
+    bool started_up = estimate_owes_startup(job->jit);
+    job->jit->has_compiled = true;
     /* Methods are timed by CPU, so a busy machine must not make compiles seem dearer. A JIT that
      * uses almost no CPU here has its work done elsewhere. */
     enum { MOST_SLOWDOWN = 32 };
     uint64_t ns = job->ended_ns - job->begun_ns;
     if (job->cpu_ns > ns / MOST_SLOWDOWN)
         ns = job->cpu_ns;
-    if (job->gauge && ns) /* what was requested may come from a cache */
+    if (job->gauge && ns && !started_up) /* what was requested may come from a cache */
         emi_fit_add_compile(&job->jit->measured, estimate_size_locked(manager, size), (double)ns);
 }
 

@@ -19,8 +19,8 @@ double emi_pass_ns_locked(const emi_method *method, uint32_t tier);
 /* Of the code of `tier`, over that of the tier below. */
 double emi_speedup_locked(const emi_chain *chain, uint32_t tier);
 
-/* Compares the gauge's new counts with the time that was sampled meanwhile. */
-void emi_learn_pace_locked(const emi_method *method, emi_gauge *gauge);
+/* Learns from the gauge's new counts, before the policy is asked about `tier`. */
+void emi_learn_crossing_locked(const emi_method *method, emi_gauge *gauge, uint32_t tier);
 
 /* Each learns from a job whose code is about to be installed. */
 void emi_learn_cost_locked(const em_job *job);

@@ -135,6 +135,7 @@ void emi_gauge_start_over_locked(emi_method *method, emi_gauge *gauge)
     gauge->heat = gauge->work = gauge->calls = gauge->loops = gauge->learnt_passes = 0;
     gauge->started_at_time_ns = gauge->learnt_time_ns =
         emi_time_locked(method, emi_gauge_running_tier(method, gauge), EM_VERSION_ALL).ns;
+    gauge->forgone_ns = 0;
     gauge->hot_ns = 0;
     gauge->decayed_ns = gauge->crossed_ns = emi_manager_age_ns(emi_manager_of(method));
     if (!gauge->profile) {

@@ -19,6 +19,7 @@ typedef struct emi_gauge {
     uint64_t started_at_time_ns; /* the method's time in the tier, when it did */
     double learnt_passes;        /* how much of the counts, and of that time, */
     uint64_t learnt_time_ns;     /* the JIT's fit already has */
+    double forgone_ns;           /* its part of the next JIT's */
     uint64_t crossed_ns, decayed_ns;
     uint64_t hot_ns;       /* when it first asked for the code that it has or awaits, or 0 */
     int32_t ticks_from;    /* what the host's counter was last wound back to */

@@ -113,13 +113,15 @@ static void create_manager(void)
                     .settings = psprintf("%s\nworkers=0, sync=on", settings ? settings : "")};
     em_jit_desc interpreter = {.size = sizeof interpreter, .name = "interpreter"};
     /* Each parallel worker is a new process, so the first decision rests on these guesses for an
-     * expression of 100 steps. No time is reported: most of a slow expression's is in the functions
-     * that it calls, which compiling does not speed up, so its steps are the better guide. */
+     * expression of size 100. No time is reported: most of a slow expression's is in the functions
+     * and subqueries that it calls, which compiling does not speed up, so size is the better guide.
+     */
     em_jit_desc compiler = {.size = sizeof compiler,
                             .name = "llvmjit",
                             .compile = compile,
-                            .compile_ns = 150000000,
-                            .speedup = 1.5,
+                            .compile_ns = 50000000,
+                            .speedup = 2,
+                            .startup_ns = 60000000,
                             .serial = true};
     em_manager *made;
     if (em_manager_create(&host, &made) || em_jit_register(made, &interpreter, NULL) ||
@@ -128,6 +130,19 @@ static void create_manager(void)
         ereport(ERROR, errmsg("em_jit cannot start: %s", em_last_error()));
     }
     manager = made;
+}
+
+/* A step that unpacks a row does about a step's work for each column. */
+static uint32_t size_of(ExprState *state)
+{
+    int size = state->steps_len;
+    for (ExprEvalStep *step = state->steps; step < state->steps + state->steps_len; step++) {
+        ExprEvalOp op = ExecEvalStepOp(state, step);
+        if (op != EEOP_INNER_FETCHSOME && op != EEOP_OUTER_FETCHSOME && op != EEOP_SCAN_FETCHSOME)
+            break; /* those come first */
+        size += step->d.fetch.last_var;
+    }
+    return (uint32_t)size;
 }
 
 static bool start_in_interpreter(ExprState *state)
@@ -139,13 +154,13 @@ static bool start_in_interpreter(ExprState *state)
         return true; /* it is so simple that the interpreter has a function just for it */
 
     expression *new = palloc(sizeof *new);
-    *new = (expression){
-        .interpret = (ExprStateEvalFunc)state->evalfunc_private,
-        .state = state,
-        .memory = CurrentMemoryContext,
-        .owner = CurrentResourceOwner,
-        .desc = {.size = sizeof new->desc, .handle = new, .code_size = (uint32_t)state->steps_len},
-        .end = {.func = forget, .arg = new}};
+    *new =
+        (expression){.interpret = (ExprStateEvalFunc)state->evalfunc_private,
+                     .state = state,
+                     .memory = CurrentMemoryContext,
+                     .owner = CurrentResourceOwner,
+                     .desc = {.size = sizeof new->desc, .handle = new, .code_size = size_of(state)},
+                     .end = {.func = forget, .arg = new}};
     MemoryContextRegisterResetCallback(new->memory, &new->end);
     state->evalfunc = evaluate_first;
     state->evalfunc_private = new;

@@ -85,6 +85,10 @@ typedef struct em_jit_desc {
     uint64_t compile_ns;
     double speedup;
 
+    /* What its first compile takes besides, as for loading a library. Hot methods share that price.
+     */
+    uint64_t startup_ns;
+
     bool serial; /* it is not reentrant, so it is given one job at a time */
 } em_jit_desc;
 

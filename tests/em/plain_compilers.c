@@ -1,4 +1,5 @@
 /* Which thread may compile when: long compiles, serial JITs, and JITs that are not ready. */
+#include "em/core/threads.h"
 #include "tests/em/gate.h"
 
 #include <sched.h>
@@ -40,6 +41,23 @@ static void a_jit_that_is_not_ready_keeps_its_jobs(void)
     em_jit_set_ready(host->jits[1], true);
     mock_settle(host);
     CHECK_EQ(mock_tier(f), 1);
+    mock_host_destroy(host);
+}
+
+/* Or compiling ahead would make a spare core look busy. A batch counts once. */
+static void the_time_of_a_taken_job_is_not_the_programs(void)
+{
+    enum { WORK_NS = 2000000 };
+    mock_host *host = mock_host_create(&(mock_options){.settings = "workers=1"});
+    em_method *f = mock_add(host, "f", 0, NULL)->method, *g = mock_add(host, "g", 0, NULL)->method;
+    uint64_t before_ns = emi_thread_cpu_ns();
+    em_job *first = em_job_take(f, 1), *second = em_job_take(g, 1);
+    for (uint64_t until_ns = emi_thread_cpu_ns() + WORK_NS; emi_thread_cpu_ns() < until_ns;)
+        continue;
+    em_job_finish(second, mock_compile(host, second));
+    em_job_finish(first, mock_compile(host, first));
+    uint64_t counted_ns = host->manager->threads->host_compile_cpu_ns;
+    CHECK(counted_ns >= WORK_NS && counted_ns <= emi_thread_cpu_ns() - before_ns);
     mock_host_destroy(host);
 }
 
@@ -93,5 +111,6 @@ int main(void)
 {
     a_small_job_passes_a_long_compile();
     a_jit_that_is_not_ready_keeps_its_jobs();
+    the_time_of_a_taken_job_is_not_the_programs();
     a_serial_jit_is_never_entered_twice();
 }

@@ -136,6 +136,52 @@ Test(cost, a_method_whose_time_is_never_reported_is_compiled_all_the_same)
     mock_host_destroy(host);
 }
 
+static void *compile_at_once(void *context, em_job *job)
+{
+    (void)context;
+    return em_job_method(job);
+}
+
+/* Heats so many methods in turn, and returns the calls of each before one is compiled. */
+static double calls_until_one_compiles(em_manager *manager, char *handles, int count)
+{
+    enum { STEP = 1000 };
+    em_method *methods[4];
+    for (int i = 0; i < count; i++) {
+        em_method_desc desc = {.size = sizeof desc, .handle = &handles[i], .code_size = 100};
+        cr_assert_eq(em_method_register(manager, &desc, &methods[i]), EM_OK);
+    }
+    for (int calls = STEP; calls <= PLENTY; calls += STEP) {
+        for (int i = 0; i < count; i++)
+            em_method_heat(methods[i], STEP);
+        if (em_manager_poll(manager, 1))
+            return calls;
+    }
+    return 0;
+}
+
+Test(cost, hot_methods_share_the_price_of_starting_a_jit_which_is_paid_once)
+{
+    for (int count = 1; count <= 4; count += 3) {
+        em_manager *manager;
+        em_host host = {.size = sizeof host, .settings = "decay=0"};
+        em_jit_desc jits[] = {{.size = sizeof *jits},
+                              {.size = sizeof *jits,
+                               .compile = compile_at_once,
+                               .compile_ns = 10 * MILLISECOND,
+                               .startup_ns = 40 * MILLISECOND}};
+        char handles[5];
+        cr_assert_eq(em_manager_create(&host, &manager), EM_OK);
+        for (int i = 0; i < 2; i++)
+            cr_assert_eq(em_jit_register(manager, &jits[i], NULL), EM_OK);
+        expect_near(calls_until_one_compiles(manager, handles, count),
+                    BREAK_EVEN * (1 + 4.0 / count));
+        if (count == 1)
+            expect_near(calls_until_one_compiles(manager, &handles[4], 1), BREAK_EVEN);
+        em_manager_destroy(manager);
+    }
+}
+
 Test(cost, the_explanation_gives_the_sum)
 {
     mock_host *host = slow_host(NULL);
