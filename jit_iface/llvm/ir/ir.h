@@ -20,6 +20,13 @@ static inline LLVMValueRef emi_offset(const emi_compiler *compiler, LLVMValueRef
     return LLVMBuildGEP2(compiler->builder, compiler->i8, base, &bytes, 1, "");
 }
 
+static inline LLVMValueRef emi_base_of(LLVMValueRef address)
+{
+    while (LLVMIsAGetElementPtrInst(address))
+        address = LLVMGetOperand(address, 0);
+    return address;
+}
+
 static inline bool emi_returns_twice(const emi_compiler *compiler, LLVMValueRef call)
 {
     return LLVMGetCallSiteEnumAttribute(call, EMI_FUNCTION_INDEX, compiler->returns_twice);

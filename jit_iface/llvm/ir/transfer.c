@@ -57,6 +57,9 @@ static void begin_exits(emi_exits *exits)
     exits->buffer = exits->in_loop_entry ? LLVMGetParam(copy->function, 0)
                                          : emi_add_buffer(compiler, copy->function,
                                                           buffer_bytes(compiler, exits->body));
+    /* After a longjmp() this frame goes on, and must find what the loop did to its locals. */
+    if (!exits->in_loop_entry && !exits->body->calls_setjmp && !exits->body->asks_for_frame)
+        emi_unit_last_product(copy->unit)->exit_buffer = exits->buffer;
     exits->onward = emi_copy_foreign(copy);
     emi_copy_move_to(copy, exits->onward);
     if (exits->in_loop_entry)

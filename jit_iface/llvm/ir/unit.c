@@ -207,6 +207,14 @@ void emi_unit_define_variable(emi_unit *unit, emi_symbol *symbol)
     LLVMValueRef source = emi_global_of(unit->compiler, symbol);
     LLVMValueRef variable = emi_unit_constant(unit, source);
     LLVMSetVisibility(variable, LLVMHiddenVisibility);
+    /* Our vectors are wider than those that the bitcode aligned its arrays for. */
+    enum { LINE_BYTES = 64, LEAST_ALIGNED_BYTES = 256 };
+    const char *section = LLVMGetSection(source);
+    if (LLVMABISizeOfType(unit->compiler->layout, LLVMGlobalGetValueType(source)) >=
+            LEAST_ALIGNED_BYTES &&
+        LLVMGetAlignment(source) && LLVMGetAlignment(source) < LINE_BYTES &&
+        !symbol->thread_local && !(section && *section))
+        LLVMSetAlignment(variable, LINE_BYTES);
     LLVMSetInitializer(variable, emi_unit_constant(unit, LLVMGetInitializer(source)));
 }
 

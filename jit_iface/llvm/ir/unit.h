@@ -22,7 +22,8 @@ typedef struct emi_product {
     EMI_LIST(em_llvm_module *) assumed; /* from the cache: whose statics the host must not reach */
     struct emi_profiles *profiles;      /* in tier 0 */
     LLVMValueRef function;
-    uint8_t *code; /* once linked, as is `bytes` */
+    LLVMValueRef exit_buffer; /* which its loops' exits fill, if it may be given copies of locals */
+    uint8_t *code;            /* once linked, as is `bytes` */
     size_t bytes;
 } emi_product;
 

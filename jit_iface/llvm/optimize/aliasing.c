@@ -179,6 +179,66 @@ void emi_mark_frame_access(emi_copy *copy, const emi_frame_objects *frame, LLVMV
     }
 }
 
+/* ---- Locals at a loop's exit ---- */
+
+static bool is_stored_in(LLVMValueRef store, LLVMValueRef buffer)
+{
+    return emi_base_of(LLVMGetOperand(store, 1)) == buffer;
+}
+
+/* Whether `pointer` is only read and written through, or for a local, stored in `buffer`. */
+static bool is_only_accessed(emi_compiler *compiler, LLVMValueRef pointer, LLVMValueRef buffer)
+{
+    for (LLVMUseRef use = LLVMGetFirstUse(pointer); use; use = LLVMGetNextUse(use)) {
+        LLVMValueRef user = LLVMGetUser(use);
+        bool harmless =
+            LLVMIsAGetElementPtrInst(user) ? is_only_accessed(compiler, user, NULL)
+            : LLVMIsAStoreInst(user)
+                ? LLVMGetOperand(user, 0) != pointer || is_stored_in(user, buffer)
+                : LLVMIsALoadInst(user) || emi_intrinsic_of(compiler, user) == EMI_INTRINSIC_MEMORY;
+        if (!harmless)
+            return false;
+    }
+    return true;
+}
+
+static void copy_at_exits(emi_compiler *compiler, LLVMValueRef function, LLVMValueRef local,
+                          LLVMValueRef buffer)
+{
+    enum { MOST_BYTES = 128 };
+    LLVMTypeRef type = LLVMGetAllocatedType(local);
+    uint64_t bytes = LLVMABISizeOfType(compiler->layout, type);
+    LLVMValueRef count = LLVMIsAConstantInt(LLVMGetOperand(local, 0)), copy = NULL;
+    if (local == buffer || bytes > MOST_BYTES || !count || LLVMConstIntGetZExtValue(count) != 1 ||
+        !is_only_accessed(compiler, local, buffer))
+        return;
+    unsigned alignment = LLVMGetAlignment(local);
+    for (LLVMUseRef use = LLVMGetFirstUse(local), next; use; use = next) {
+        next = LLVMGetNextUse(use);
+        LLVMValueRef store = LLVMIsAStoreInst(LLVMGetUser(use));
+        if (!store || LLVMGetOperand(store, 0) != local)
+            continue;
+        copy = copy ? copy : emi_add_local(compiler, function, type);
+        LLVMSetAlignment(copy, alignment);
+        LLVMPositionBuilderBefore(compiler->builder, store);
+        LLVMBuildMemCpy(compiler->builder, copy, alignment, local, alignment,
+                        emi_word(compiler, bytes));
+        LLVMSetOperand(store, 0, copy);
+    }
+}
+
+void emi_copy_locals_at_exits(emi_unit *unit)
+{
+    for (uint32_t i = 0; i < unit->products.count; i++) {
+        const emi_product *product = &unit->products.items[i];
+        if (!product->exit_buffer)
+            continue;
+        EMI_EACH_INSTRUCTION (each, LLVMGetEntryBasicBlock(product->function))
+            if (LLVMIsAAllocaInst(each))
+                copy_at_exits(unit->compiler, product->function, each, product->exit_buffer);
+    }
+}
+
 /* ---- Static variables ---- */
 
 void emi_mark_static_accesses(emi_unit *unit, LLVMValueRef function)

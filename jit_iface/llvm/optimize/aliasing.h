@@ -23,6 +23,10 @@ emi_frame_objects emi_find_frame_objects(emi_compiler *compiler, const emi_body 
 void emi_mark_frame_access(emi_copy *copy, const emi_frame_objects *frame, LLVMValueRef original,
                            LLVMValueRef clone);
 
+/* A loop's exit hands on the addresses of locals, which would keep them out of registers. Once the
+ * callees are inlined, this has it hand on a copy of each small one that nothing else points to. */
+void emi_copy_locals_at_exits(emi_unit *unit);
+
 /* Sets the unit's `named_statics` apart from all other memory, in a function that has had its
  * callees inlined. */
 void emi_mark_static_accesses(emi_unit *unit, LLVMValueRef function);

@@ -4,13 +4,6 @@
  */
 enum { READS_ARGUMENTS = 1, READS_OTHER = 1 << 4, WRITES = 2 };
 
-static LLVMValueRef base_of(LLVMValueRef address)
-{
-    while (LLVMIsAGetElementPtrInst(address))
-        address = LLVMGetOperand(address, 0);
-    return address;
-}
-
 static unsigned effects_of_call(emi_compiler *compiler, const emi_body *body, LLVMValueRef call,
                                 bool *ends)
 {
@@ -39,7 +32,7 @@ static unsigned effects_of(emi_compiler *compiler, const emi_body *body, LLVMVal
     case LLVMLoad:
     case LLVMStore: {
         bool load = LLVMIsALoadInst(instruction);
-        LLVMValueRef base = base_of(LLVMGetOperand(instruction, load ? 0 : 1));
+        LLVMValueRef base = emi_base_of(LLVMGetOperand(instruction, load ? 0 : 1));
         if (LLVMGetVolatile(instruction) || LLVMGetOrdering(instruction))
             return WRITES;
         if (LLVMIsAAllocaInst(base))
