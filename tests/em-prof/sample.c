@@ -2,6 +2,7 @@
  *
  *     sample story|later|hostile|huge|untidy|empty FILE
  *     sample nameless|mangled|verdicts|restless|faults|held_up|callers|plan|slow FILE
+ *     sample mixed|asleep|recursive FILE
  *     sample timed FILE MILLISECONDS
  *     sample lazy FILE CHECKSUM
  *     sample many FILE METHODS SEED
@@ -408,6 +409,22 @@ static void have_four_faults(void)
     spend(method, 0, 100);
 }
 
+/* The method with the fault takes less time than the one without. */
+static void mix_fault_and_work(void)
+{
+    em_method *refused = add_method(NULL, "refused", 1), *busy = add_method(NULL, "busy", 2);
+    fail_to_promote(refused, EM_FAILURE_UNSUPPORTED, "inline assembly");
+    spend(refused, 0, 400);
+    promote(busy);
+    spend(busy, 1, 600);
+}
+
+static void mostly_sleep(void)
+{
+    mix_fault_and_work();
+    now_ns += 9000 * MILLISECOND;
+}
+
 static void wait_behind_a_long_compile(void)
 {
     em_method *small = add_method(NULL, "small", 1), *huge = add_method(NULL, "huge", 2);
@@ -483,6 +500,20 @@ static void inline_by_plan(void)
     in_compile = follow_plan;
     promote(planned[0]);
     spend(planned[0], 1, 900);
+    in_compile = NULL;
+    promote(planned[3]);
+    spend(planned[3], 1, 300);
+}
+
+static void recurse(void)
+{
+    planned[0] = planned[3] = add_method(NULL, "root", 1);
+    planned[1] = add_method(NULL, "outer", 1);
+    planned[2] = add_method(NULL, "inner", 1);
+    add_loop(planned[0], "app.c", 10, 1, 2000000, 0, 0);
+    in_compile = follow_plan;
+    promote(planned[0]);
+    spend(planned[0], 1, 900);
 }
 
 /* Methods of 7 to 27 edges and 4 value sites, with long-tailed heat. One in 20 is promoted. */
@@ -528,6 +559,9 @@ static bool play(const char *name)
                      {"held_up", wait_behind_a_long_compile},
                      {"callers", share_a_helper},
                      {"plan", inline_by_plan},
+                     {"mixed", mix_fault_and_work},
+                     {"asleep", mostly_sleep},
+                     {"recursive", recurse},
                      {"slow", run_slow_blocks}};
     size_t i = 0;
     while (i < LENGTH(scenarios) && strcmp(scenarios[i].name, name) != 0)

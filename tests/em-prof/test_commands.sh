@@ -43,7 +43,7 @@ a_long_table_is_whole_in_order_and_aligned() {
     em-prof values --top 0 many.emprof >out
     same "$(awk '/morphic/ {print $4, $5}' out)" \
         "$(em-prof values --top 0 --json many.emprof | jq -r '.sites[] | "\(.method) #\(.key)"')"
-    same "$(awk '/CLASS/ {at = index($0, "SITE")} /morphic/ && index($0, "#") != at' out)" ''
+    same "$(sed 's/≥/>/' out | awk '/CLASS/ {at = index($0, "SITE")} /morphic/ && index($0, "#") != at')" ''
     same "$(grep -c morphic out)" 24000
 }
 
@@ -58,10 +58,10 @@ names_filter() {
 
 tables_are_aligned() {
     em-prof methods --top 2 story.emprof >out
-    has out '60.0% ██████ 3,000'
+    has out '60.0% ██████ ≥3,000'
     has out '2 of 6 methods'
     LC_ALL=C em-prof methods story.emprof >out
-    has out '60.0% ###### 3,000'
+    has out '60.0% ###### >=3,000'
     # Where the last column starts, in screen columns, is the same for wide characters too.
     em-prof values --top 0 hostile.emprof | grep morphic | sed 's/ 100.0%.*//' >out
     same "$(while IFS= read -r line; do wc -L <<<"$line"; done <out | sort -u | wc -l)" 1
@@ -73,7 +73,7 @@ sites_are_classed_and_ranked_by_gain() {
             ["dispatch", 1, "monomorphic", 1, 300], ["parse", 2, "monomorphic", 1, 40],
             ["dispatch", 2, "megamorphic", 0, 0]]')"
     em-prof values story.emprof >out
-    has out '750 800 polymorphic dispatch #0 call 75.0% ███████▌ * op_add'
+    has out '750 ≥800 polymorphic dispatch #0 call 75.0% ███████▌ * op_add'
     has out '* -1'
     has out '(others)'
 }

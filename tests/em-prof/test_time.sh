@@ -2,7 +2,7 @@
 # What em-prof makes of time, guards and contexts, on profiles from a fake clock: see sample.c.
 . tests/em-prof/setup.sh
 
-for scenario in faults held_up callers plan; do
+for scenario in faults held_up callers plan mixed asleep recursive; do
     sample $scenario $scenario.emprof || exit
 done
 for ms in 100 600 700 800 850 855 860 900 905 910 1000 3000 6000 9000; do
@@ -26,8 +26,11 @@ a_profile_without_time_says_so() {
     em-prof summary story.emprof >out
     has out '60.0% of the counted work'
     has out 'This profile has no time'
-    em-prof diff story.emprof 900.emprof >out
+    em-prof diff story.emprof later.emprof >out
     has out 'cannot say where'
+    em-prof diff 900.emprof story.emprof | tr '\n' ' ' >out
+    has out 'The new side has no time by method'
+    has out 'chase took most: 900 ms a run.'
 }
 
 the_summary_opens_with_each_fault_and_its_remedy() {
@@ -38,6 +41,35 @@ the_summary_opens_with_each_fault_and_its_remedy() {
     has out 'Move what the compiler refuses'
     same "$(ask '[.waiting_ns > 899e6, (.findings[] | .kind, .method)]' summary held_up.emprof)" \
         '[true,"waiting","huge"]'
+}
+
+findings_are_in_order_of_what_matters() {
+    same "$(ask '[.findings[] | [.kind, .share]]' summary mixed.emprof)" '[["blocked",0.4],["hot",0.6]]'
+    same "$(ask '[.findings[].kind]' summary asleep.emprof)" '["outside","blocked","hot"]'
+    em-prof summary asleep.emprof >out
+    has out '2. refused takes 40.0% of the time in methods'
+}
+
+a_hot_spot_names_what_it_inlined_and_its_recursion() {
+    ask '.findings[0] | .what, .advice' summary recursive.emprof >out
+    has out 'It was called at least 2,000,000 times. Its time includes what it inlined, such as outer at app.c:13.'
+    has out 'It calls itself'
+}
+
+counts_that_are_not_exact_are_marked() {
+    drifting short.emprof 1
+    em-prof summary short.emprof >out
+    grep -E '^Entries +≈[0-9]' out
+    grep -E '≈[0-9,]+ +≈[0-9,]+ .* f$' out
+    has out '≈ is an estimate'
+    LC_ALL=C em-prof diff short.emprof 900.emprof >out
+    grep -E ' ~[0-9,]+ +gone +f$' out
+    grep -E ' >=90,000,003 +new +fill$' out
+    grep -E ' 3,000,003 +new +chase$' out
+    same "$(ask '[.methods[:2][] | [.name, .counts]]' methods 900.emprof)" '[["chase","exact"],["fill","partial"]]'
+    # A few calls cannot be told from samples, so nothing is made of their number.
+    same "$(ask '.findings[] | select(.method == "fill") | .what' summary 100.emprof)" \
+        '"fill takes 50.0% of the time. Its hottest loop at app.c:11 went round at least 30,000,000 times."'
 }
 
 slow_blocks_are_told_from_many_blocks() {
@@ -66,7 +98,7 @@ explain_shows_what_was_inlined_and_why_not_the_rest() {
     em-prof explain root plan.emprof >out
     grep -E '^ *1,000 +inlined +10 +23    inner$' out
     grep -E '^ *900 +forbidden.* 14  refused$' out
-    same "$(ask '.findings[0] | [.kind, .method]' summary plan.emprof)" '["not_inlined","root"]'
+    same "$(ask '[.findings[] | [.kind, .method, .share]]' summary plan.emprof)" '[["not_inlined","root",1]]'
 }
 
 a_drift_shows_in_values_and_explain() {
@@ -89,6 +121,10 @@ diff_says_which_was_faster_and_where() {
         '["faster","chase","faster",900000000,100000000]'
     em-prof diff 100.emprof 900.emprof >out
     has out 'The new profile is 4.90 times as slow: 1.00 s a run against 205 ms.'
+    em-prof diff mixed.emprof asleep.emprof | tr '\n' ' ' >out
+    has out 'the difference lies outside them'
+    em-prof diff 3000.emprof asleep.emprof | tr '\n' ' ' >out
+    has out 'That is a real change, which waiting'
     same "$(ask '[.verdict, .times]' diff 900.emprof --weight 3 900.emprof)" '["noise",[]]'
 }
 
@@ -119,7 +155,8 @@ for name in time_comes_before_work a_profile_without_time_says_so \
     the_summary_opens_with_each_fault_and_its_remedy values_tell_of_guards_and_callers \
     being_inlined_is_a_reason diff_says_which_was_faster_and_where diff_tells_a_change_from_noise \
     explain_shows_what_was_inlined_and_why_not_the_rest a_drift_shows_in_values_and_explain \
-    slow_blocks_are_told_from_many_blocks pprof_has_time; do
+    findings_are_in_order_of_what_matters a_hot_spot_names_what_it_inlined_and_its_recursion \
+    counts_that_are_not_exact_are_marked slow_blocks_are_told_from_many_blocks pprof_has_time; do
     check "${name//_/ }" $name
 done
 finish

@@ -6,6 +6,12 @@
 
 /* Methods */
 
+const char *precision_name(precision how)
+{
+    static const char *const texts[] = {"exact", "estimated", "partial"};
+    return texts[how];
+}
+
 const em_edge_count *edges_of(const em_saved_method *method, size_t *count)
 {
     const em_edge_count *edges = NULL;
@@ -220,6 +226,7 @@ void site_fill(site *out, const em_saved_method *method, const digest *totals,
     out->key = counts->key;
     out->kind = counts->kind;
     out->class = site_class_of(counts);
+    out->precision = totals->precision;
     out->optimised = totals->compiles || totals->precision != COUNTS_EXACT;
     out->total = counts->total;
     out->unknown = counts->unknown;

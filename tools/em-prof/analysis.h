@@ -20,6 +20,8 @@ typedef enum precision {
     COUNTS_PARTIAL /* it went on in code that does not count */
 } precision;
 
+const char *precision_name(precision how); /* for JSON */
+
 /* What is kept of each method once its record is closed. The text is the saved profile's. */
 typedef struct digest {
     const em_saved *saved;
@@ -89,6 +91,7 @@ typedef struct site {
     uint32_t key;
     em_value_kind kind;
     site_class class;
+    precision precision;
     bool optimised; /* its method has been, alone or inlined */
     uint64_t total, unknown;
     uint64_t gain;      /* events that the guards catch, less a quarter for each guard that fails */

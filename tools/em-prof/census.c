@@ -39,6 +39,8 @@ void census_visit(void *context, const em_saved_method *method, const digest *to
     census *all = context;
     all->entries = emi_add_sat(all->entries, totals->entries);
     all->work = emi_add_sat(all->work, totals->work);
+    if (totals->precision != COUNTS_EXACT && all->precision != COUNTS_ESTIMATED)
+        all->precision = totals->precision;
     all->ran += has_run(totals);
     all->promoted += totals->tier > 0;
     all->waiting += totals->waiting;

@@ -25,6 +25,7 @@ typedef struct census {
     size_t sorted_compiles;
     uint64_t entries, work, time_ns, waiting_ns;
     uint64_t ran, promoted, waiting, set_back, cut_histories; /* methods */
+    precision precision; /* of the sums: estimated if any method's counts are */
     bool approximate;
 } census;
 

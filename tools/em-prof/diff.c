@@ -21,6 +21,7 @@ typedef struct value_move {
     site at; /* of either profile */
     size_t place;
     uint64_t events;
+    precision precision; /* of `events` */
     double shares[2];
 } value_move;
 
@@ -28,6 +29,7 @@ typedef struct comparison {
     side sides[2];
     double method_overlap, edge_overlap, value_overlap;
     size_t shared, changed, retiered;
+    bool inexact; /* some method's share moved whose counts are not exact */
     ranking methods, values;
     bool *taken; /* by place in NEW: it has a partner */
 } comparison;
@@ -59,6 +61,8 @@ static void offer_method(comparison *both, method_move move)
     /* The tolerance hides what rounding does to equal shares of different totals. */
     if (fabs(after - before) <= 1e-12 * after && !retiered && !move.changed)
         return;
+    both->inexact |= (move.in[OLD] && move.in[OLD]->precision != COUNTS_EXACT) ||
+                     (move.in[NEW] && move.in[NEW]->precision != COUNTS_EXACT);
     method_move *room = ranking_offer(&both->methods, fabs(after - before));
     if (room)
         *room = move;
@@ -122,7 +126,8 @@ static void compare_site(const comparison *both, const site sites[2], value_sums
     sums->highest_score = fmax(sums->highest_score, score);
     value_move *room = moves ? ranking_offer(moves, score) : NULL;
     if (room)
-        *room = (value_move){*largest, place, sites[NEW].total, {shares[OLD], shares[NEW]}};
+        *room = (value_move){
+            *largest, place, sites[NEW].total, sites[NEW].precision, {shares[OLD], shares[NEW]}};
 }
 
 static value_sums compare_values(const comparison *both, em_saved_method *const methods[2],
@@ -262,13 +267,14 @@ static void show_overlap(sheet *page, const request asked[2], const comparison *
 
 static void show_method_moves(sheet *page, comparison *both)
 {
-    static const column columns[] = {{"change", "POINTS"},     {"old_share", "OLD"},
-                                     {"new_share", "NEW"},     {"old_work", "OLD WORK"},
-                                     {"new_work", "NEW WORK"}, {"old_tier", NULL},
-                                     {"new_tier", NULL},       {"note", "NOTE"},
-                                     {"module", NULL},         {"name", "METHOD"}};
+    static const column columns[] = {
+        {"change", "POINTS"},     {"old_share", "OLD"},     {"new_share", "NEW"},
+        {"old_work", "OLD WORK"}, {"new_work", "NEW WORK"}, {"old_tier", NULL},
+        {"new_tier", NULL},       {"note", "NOTE"},         {"module", NULL},
+        {"name", "METHOD"},       {"old_counts", NULL},     {"new_counts", NULL}};
     sheet_table(page, "methods", "Methods whose share of the work moved most", columns,
                 LENGTH(columns));
+    static const double least_move = 0.0005; /* less would read as 0.0 */
     size_t count = ranking_sort(&both->methods);
     for (size_t i = 0; i < count; i++) {
         const method_move *move = ranking_at(&both->methods, i);
@@ -280,10 +286,15 @@ static void show_method_moves(sheet *page, comparison *both)
                            : old->tier != new->tier
                                ? formatted("tier %u -> %u", old->tier, new->tier)
                                : NULL;
+        if (!note && fabs(after - before) < least_move && both->methods.limit != SIZE_MAX &&
+            !sheet_is_json(page))
+            continue;
         SHEET_ROW(page, CHANGE(after - before), SHARE(before), SHARE(after),
-                  old ? COUNT(old->work) : NONE, new ? COUNT(new->work) : NONE,
-                  old ? NUMBER(old->tier) : NONE, new ? NUMBER(new->tier) : NONE,
-                  TONED(note, TONE_WARY), TEXT(either->module), NAME(either->name));
+                  old ? counted(old->precision, old->work) : NONE,
+                  new ? counted(new->precision, new->work) : NONE, old ? NUMBER(old->tier) : NONE,
+                  new ? NUMBER(new->tier) : NONE, TONED(note, TONE_WARY), TEXT(either->module),
+                  NAME(either->name), TEXT(old ? precision_name(old->precision) : NULL),
+                  TEXT(new ? precision_name(new->precision) : NULL));
     }
 }
 
@@ -300,8 +311,9 @@ static void show_value_moves(sheet *page, comparison *both)
         const value_move *move = ranking_at(&both->values, i);
         const site *at = &move->at;
         SHEET_ROW(page, CHANGE(move->shares[NEW] - move->shares[OLD]), SHARE(move->shares[OLD]),
-                  SHARE(move->shares[NEW]), COUNT(move->events), TEXT(at->module), NAME(at->method),
-                  NUMBER(at->key), TEXT(site_text(at)), NAME(value_text(at, move->place)));
+                  SHARE(move->shares[NEW]), counted(move->precision, move->events),
+                  TEXT(at->module), NAME(at->method), NUMBER(at->key), TEXT(site_text(at)),
+                  NAME(value_text(at, move->place)));
     }
 }
 
@@ -347,6 +359,10 @@ void run_diff(const request *asked, FILE *out)
     show_value_moves(page, &both);
     if (!both.methods.offered && !both.values.offered)
         sheet_note(page, TONE_PLAIN, "No method's share of the work moved, and no value did.");
+    if (both.inexact)
+        sheet_note(
+            page, TONE_DIM,
+            "Not all counts are exact, so overlaps and shares of the work move by chance too.");
     sheet_close(page);
     ranking_free(&both.methods);
     ranking_free(&both.values);

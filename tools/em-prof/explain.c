@@ -9,6 +9,8 @@
 
 static const char *time_by_tier_text(const profile *source, const digest *totals)
 {
+    if (!totals->time_ns)
+        return "none was seen in its own code";
     const char *text = JOINED(time_text(totals->time_ns), ", which is ",
                               share_text(share_in(source, totals)), " of the profile's");
     const char *separator = ": ";
@@ -38,7 +40,8 @@ static void show_identity(sheet *page, const profile *source, const em_saved_met
                source->time_ns > 0 ? TEXT(time_by_tier_text(source, totals)) : NONE);
     const char *about = precision_words(totals->precision);
     sheet_fact(page, NULL, "Entries", TEXT(JOINED(about, count_text(totals->entries))));
-    sheet_fact(page, NULL, "Backedges", TEXT(JOINED(about, count_text(totals->backedges))));
+    sheet_fact(page, NULL, "Backedges",
+               TEXT(JOINED(totals->backedges ? about : "", count_text(totals->backedges))));
     sheet_fact(page, NULL, "Work",
                TEXT(formatted("%s%s, which is %s of the profile's", about, count_text(totals->work),
                               share_text(share_of((double)totals->work, source->work)))));
@@ -102,7 +105,7 @@ static void show_guards(sheet *page, const em_saved_method *method, const digest
     ranking_free(&worst);
 }
 
-static void show_loops(sheet *page, const em_saved_method *method, size_t top)
+static void show_loops(sheet *page, const em_saved_method *method, precision how, size_t top)
 {
     static const column columns[] = {
         {NULL, "COUNT"}, {NULL, "SITE"}, {NULL, "PLACE"}, {NULL, "SOURCE"}};
@@ -119,7 +122,7 @@ static void show_loops(sheet *page, const em_saved_method *method, size_t top)
     for (size_t i = 0; i < count; i++) {
         const em_site_count *loop = ranking_at(&best, i);
         source_place place = place_of_loop(method, loop->key);
-        SHEET_ROW(page, COUNT(loop->count), NUMBER(loop->key), TEXT(place_text(place)),
+        SHEET_ROW(page, counted(how, loop->count), NUMBER(loop->key), TEXT(place_text(place)),
                   TONED(source_line(place), TONE_DIM));
     }
     ranking_free(&best);
@@ -138,7 +141,7 @@ static void tell(sheet *page, const profile *source, const em_saved_method *meth
     show_values(page, source, "Value sites", &sites, false);
     offer_edges(&edges, method, true);
     show_edges(page, "Hottest branches", &edges, false);
-    show_loops(page, method, top);
+    show_loops(page, method, totals->precision, top);
     ranking_free(&sites);
     ranking_free(&edges);
 }

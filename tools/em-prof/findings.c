@@ -15,17 +15,31 @@ typedef struct inquiry {
     const profile *source;
     census *all;
     bool timed;
+    double in_methods;        /* the share of the run in which a method was using a core */
+    VECTOR(size_t) explained; /* the records of the methods that a fault accounts for */
     findings found;
 } inquiry;
 
-static void add(inquiry *search, const char *kind, double share, const digest *method,
-                const char *what, const char *advice)
+typedef struct kind {
+    const char *name;
+    bool is_fault; /* otherwise it says only where time went, or how much may have been lost */
+    bool of_run;   /* its share is of the run, and not of the time in methods */
+} kind;
+
+#define FAULT(name) ((kind){name, .is_fault = true})
+
+/* Findings are weighed by their share of the whole run. One that names no fault counts half, since
+ * much of that time may be needed. */
+static void add(inquiry *search, kind of, double share, const digest *method, const char *what,
+                const char *advice)
 {
     findings *found = &search->found;
+    double at_stake = of.is_fault ? share : share / 2;
+    double weight = of.of_run ? at_stake : at_stake * search->in_methods;
     size_t place = found->count;
-    while (place && found->items[place - 1].share < share)
+    while (place && found->items[place - 1].weight < weight)
         place--;
-    if (share < least_share || place == MOST_FINDINGS)
+    if (at_stake < least_share || place == MOST_FINDINGS)
         return;
     if (found->count == MOST_FINDINGS) {
         free(found->items[--found->count].what);
@@ -33,20 +47,33 @@ static void add(inquiry *search, const char *kind, double share, const digest *m
     }
     memmove(found->items + place + 1, found->items + place,
             (found->count++ - place) * sizeof(finding));
-    found->items[place] = (finding){kind, share, method ? *method : (digest){0},
-                                    allocated(strdup(what)), allocated(strdup(advice))};
+    found->items[place] = (finding){of.name,
+                                    share,
+                                    weight,
+                                    method ? *method : (digest){0},
+                                    allocated(strdup(what)),
+                                    allocated(strdup(advice))};
+}
+
+static bool is_mostly_outside(const inquiry *search)
+{
+    return search->in_methods <= 0.5;
 }
 
 static const char *portion_text(const inquiry *search, double share)
 {
-    return JOINED(share_text(share), search->timed ? " of the time" : " of the counted work");
+    return JOINED(share_text(share), !search->timed              ? " of the counted work"
+                                     : is_mostly_outside(search) ? " of the time in methods"
+                                                                 : " of the time");
 }
 
-/* "about 5,000 times", but not "about once". */
+/* An estimate keeps two digits, since more would claim too much. */
 static const char *roughly_times(precision how, uint64_t count)
 {
-    return JOINED(how == COUNTS_ESTIMATED && count <= 2 ? "" : precision_words(how),
-                  times_text(count));
+    uint64_t unit = 1;
+    while (how == COUNTS_ESTIMATED && count / unit >= 100)
+        unit *= 10;
+    return JOINED(precision_words(how), times_text(emi_add_sat(count, unit / 2) / unit * unit));
 }
 
 /* Findings about the whole run */
@@ -85,7 +112,7 @@ static void find_waiting(inquiry *search)
     uint64_t longest_ns;
     const digest *longest = longest_compile(search, &longest_ns);
     bool hogged = longest && longest_ns >= em_saved_duration_ns(search->source->saved) / 4;
-    add(search, "waiting", share, hogged ? longest : largest,
+    add(search, (kind){.name = "waiting"}, share, hogged ? longest : largest,
         formatted(
             "Hot methods spent as much as %s waiting for their compiles, and %s waited most.%s",
             portion_text(search, share), short_name(largest->name),
@@ -98,14 +125,12 @@ static void find_waiting(inquiry *search)
 
 static void find_outside(inquiry *search)
 {
-    static const double worth_telling = 0.5;
-    double duration_ns = (double)total_duration_ns(search->source->saved);
-    double share = 1 - share_of(search->source->time_ns, duration_ns);
-    if (!search->timed || duration_ns <= 0 || share < worth_telling)
+    if (!is_mostly_outside(search))
         return;
-    add(search, "outside", share, NULL,
+    double share = 1 - search->in_methods;
+    add(search, (kind){"outside", .of_run = true}, share, NULL,
         formatted("No method was using a core for %s of the run's %s. Compiling took %s.",
-                  share_text(share), time_text((uint64_t)duration_ns),
+                  share_text(share), time_text(total_duration_ns(search->source->saved)),
                   time_text(census_compiles(search->all, search->source).compile_ns)),
         "The program was waiting for input, a lock, a free core or a compile, or was in the host's "
         "own code. A system profiler can say which.");
@@ -133,7 +158,7 @@ static bool find_blocked(inquiry *search, const suspect *at)
     if (at->record->state != EM_STATE_BLOCKED)
         return false;
     const em_history *failure = last_event(at->record, EM_HISTORY_FAILED);
-    add(search, "blocked", at->share, at->totals,
+    add(search, FAULT("blocked"), at->share, at->totals,
         formatted("%s, and cannot leave tier %u: %s.", at->opening, at->totals->tier,
                   failure && *failure->reason ? failure->reason : at->record->obstacle),
         failure ? "Move what the compiler refuses out of this method, or teach the compiler to "
@@ -151,7 +176,7 @@ static bool find_setbacks(inquiry *search, const suspect *at)
     bool deopts = totals->deopts >= totals->failures;
     const em_history *last =
         last_event(at->record, deopts ? EM_HISTORY_INVALIDATED : EM_HISTORY_FAILED);
-    add(search, "setbacks", at->share, totals,
+    add(search, FAULT("setbacks"), at->share, totals,
         JOINED(at->opening, deopts ? ", and was deoptimised " : ", and failed to compile ",
                times_text(deopts ? totals->deopts : totals->failures), *last->reason ? ": " : "",
                last->reason, "."),
@@ -168,7 +193,7 @@ static bool find_drift(inquiry *search, const suspect *at)
     const char *again = recompiles_text(at->record, &count);
     if (count <= USUAL)
         return false;
-    add(search, "drift", at->share, at->totals, JOINED(at->opening, ", and ", again),
+    add(search, FAULT("drift"), at->share, at->totals, JOINED(at->opening, ", and ", again),
         "Its behaviour keeps changing, so its code is often out of date. Give each phase of the "
         "program a method of its own.");
     return true;
@@ -180,7 +205,7 @@ static bool find_unpromoted(inquiry *search, const suspect *at)
     if (at->record->state != EM_STATE_COUNTING || at->totals->time_ns < LONG_ENOUGH_NS ||
         at->totals->compiles)
         return false;
-    add(search, "unpromoted", at->share, at->totals,
+    add(search, FAULT("unpromoted"), at->share, at->totals,
         formatted("%s, and was never compiled above tier %u. It was called %s.", at->opening,
                   at->totals->tier, times_text(at->totals->entries)),
         "Lower the thresholds, or check that its loops are counted. If it spends the time in "
@@ -214,7 +239,7 @@ static bool find_megamorphic(inquiry *search, const suspect *at)
     site found = site_of(at->record, at->totals, worst);
     const char *notes = "";
     each_site_note(search->source, &found, append_note, (void *)&notes);
-    add(search, "megamorphic", at->share, at->totals,
+    add(search, FAULT("megamorphic"), at->share, at->totals,
         formatted("%s. Its site %s%s ran %s and is megamorphic: the commonest value has only %s.%s",
                   at->opening, site_text(&found), quoted(place_of_site(found.name, found.file)),
                   roughly_times(at->totals->precision, found.total),
@@ -227,23 +252,29 @@ static bool find_megamorphic(inquiry *search, const suspect *at)
 /* A call matters if it is made often, and costs about as much as the callee's own work. */
 static bool find_refused_call(inquiry *search, const suspect *at)
 {
-    enum { FEW_BLOCKS = 8, OFTEN = 10 }; /* once in so many of the caller's blocks */
+    enum { FEW_BLOCKS = 8, OFTEN = 10 }; /* once in so many of the caller's blocks, or calls */
     planned_call worst = {0};
+    uint64_t busiest = 0;
     FOR_ROWS (rows, at->totals, EM_SECTION_PLAN) {
         planned_call call = planned_call_of(&rows);
+        busiest = emi_max(busiest, call.count);
         if (call.verdict != EM_VERDICT_INLINED && call.verdict != EM_VERDICT_RECURSIVE &&
             call.verdict != EM_VERDICT_SPLIT && *call.callee && call.count > worst.count)
             worst = call;
     }
     digest callee;
-    if (!worst.count || !callee_of(at->totals, worst.callee, &callee) ||
-        callee.entries <= at->totals->work / OFTEN || callee.work / FEW_BLOCKS > callee.entries)
+    if (worst.count <= busiest / OFTEN || !callee_of(at->totals, worst.callee, &callee) ||
+        callee.index == at->totals->index || callee.entries <= at->totals->work / OFTEN ||
+        callee.work / FEW_BLOCKS > callee.entries)
         return false;
+    PUSH(search->explained, callee.index);
     source_place place = {at->totals->file, worst.depth == 1 ? worst.line : 0};
-    add(search, "not_inlined", fmin(at->share + share_in(search->source, &callee), 1), at->totals,
-        JOINED(at->opening, ". Its call of ", short_name(worst.callee),
-               place.line ? JOINED(" at ", place_text(place)) : "",
-               " was not inlined: ", em_verdict_name(worst.verdict), ". That method was called ",
+    double share = fmin(at->share + share_in(search->source, &callee), 1);
+    add(search, FAULT("not_inlined"), share, at->totals,
+        JOINED(short_name(at->totals->name), " and ", short_name(worst.callee), " take ",
+               portion_text(search, share), ". The call between them",
+               place.line ? JOINED(" at ", place_text(place), quoted(place)) : "",
+               " was not inlined: ", em_verdict_name(worst.verdict), ". The callee ran ",
                roughly_times(callee.precision, callee.entries), ", and does little each time."),
         worst.verdict == EM_VERDICT_FORBIDDEN
             ? "Look for what keeps the compiler from inlining it, such as an attribute."
@@ -251,27 +282,68 @@ static bool find_refused_call(inquiry *search, const suspect *at)
     return true;
 }
 
-/* Its callee is NULL if the method inlined nothing. */
-static planned_call busiest_inlined(const digest *method)
+/* What a method's plan says of where its time may have gone. */
+typedef struct inlining {
+    planned_call heaviest[2]; /* of its own calls that were inlined; the callee is NULL if none */
+    double sizes[2];          /* of the code that each ran, with all that was inlined into it */
+    bool recursive;
+} inlining;
+
+static void weigh_call(inlining *found, planned_call call, double size)
 {
-    planned_call busiest = {0};
+    if (size <= found->sizes[1])
+        return;
+    size_t place = size <= found->sizes[0];
+    found->heaviest[1] = found->heaviest[0];
+    found->sizes[1] = found->sizes[0];
+    found->heaviest[place] = call;
+    found->sizes[place] = size;
+}
+
+static inlining inlining_of(const digest *method)
+{
+    inlining found = {0};
+    planned_call own = {0};
+    double size = 0;
     FOR_ROWS (rows, method, EM_SECTION_PLAN) {
         planned_call call = planned_call_of(&rows);
-        if (call.verdict == EM_VERDICT_INLINED && call.count >= busiest.count)
-            busiest = call;
+        bool itself = strcmp(call.callee, method->name) == 0;
+        found.recursive |= itself;
+        if (call.depth == 1) {
+            weigh_call(&found, own, size);
+            own = call, size = 0;
+        }
+        if (call.verdict == EM_VERDICT_INLINED &&
+            strcmp(own.callee ? own.callee : "", method->name) != 0)
+            size += (double)call.count * (double)call.size;
     }
-    return busiest;
+    weigh_call(&found, own, size);
+    return found;
+}
+
+static const char *inlined_text(const digest *method, const inlining *found)
+{
+    enum { MINOR = 10 }; /* so many times less code than the heaviest ran */
+    if (!found->heaviest[0].callee)
+        return "";
+    source_place first = {method->file, found->heaviest[0].line};
+    bool both = found->sizes[1] > found->sizes[0] / MINOR &&
+                strcmp(found->heaviest[0].callee, found->heaviest[1].callee) != 0;
+    return JOINED(" Its time includes what it inlined, such as ",
+                  short_name(found->heaviest[0].callee),
+                  first.line ? JOINED(" at ", place_text(first), quoted(first)) : "",
+                  both ? JOINED(" and ", short_name(found->heaviest[1].callee)) : "", ".");
 }
 
 /* The time of a block, if that is too long for the code to account for; otherwise 0. Counts that
  * stopped early are those of tier 0, which is allowed more. Other time may be that of inlined
  * blocks. */
-static double slow_block_ns(const suspect *at)
+static double slow_block_ns(const suspect *at, bool has_inlined)
 {
     enum { SLOW_NS = 15, SLOW_IN_TIER_0_NS = 30, FEWEST_SAMPLES = 3 };
     const digest *totals = at->totals;
     bool partial = totals->precision == COUNTS_PARTIAL;
-    uint64_t ns = partial || busiest_inlined(totals).callee ? 0 : totals->time_ns;
+    uint64_t ns = partial || has_inlined ? 0 : totals->time_ns;
     FOR_ROWS (times, totals, EM_SECTION_TIME)
         if (partial && !times.row[0].number && times.row[2].number >= FEWEST_SAMPLES)
             ns = times.row[1].number;
@@ -279,71 +351,108 @@ static double slow_block_ns(const suspect *at)
     return block_ns >= (partial ? SLOW_IN_TIER_0_NS : SLOW_NS) ? block_ns : 0;
 }
 
-static const char *hot_loop_text(const suspect *at, uint64_t *trips)
+enum { MANY_CALLS = 1000 }; /* fewer cannot be told from samples */
+
+/* How often it was called, and its hottest loop. `trips` is that loop's for each call, or 0. */
+static const char *activity_text(const suspect *at, uint64_t *trips)
 {
+    const digest *totals = at->totals;
     size_t count;
     const em_site_count *loops = em_snapshot_sites(at->record->snapshot, &count), *loop = NULL;
     for (size_t i = 0; i < count; i++)
         loop = loops[i].count > (loop ? loop->count : 0) ? &loops[i] : loop;
-    *trips = loop ? loop->count / emi_max(at->totals->entries, 1) : 0;
-    if (!*trips)
-        return "";
+    bool exact = totals->precision == COUNTS_EXACT,
+         calls_known = exact || totals->entries >= MANY_CALLS;
+    const char *calls =
+        JOINED(" It was called ", roughly_times(totals->precision, totals->entries));
+    *trips = loop && calls_known ? loop->count / emi_max(totals->entries, 1) : 0;
+    if (!loop || (calls_known && !*trips))
+        return calls_known ? JOINED(calls, ".") : "";
     source_place place = place_of_loop(at->record, loop->key);
-    return JOINED(", and its hottest loop",
-                  place.line ? JOINED(" at ", place_text(place), quoted(place)) : "",
-                  " went round ", roughly_times(at->totals->precision, *trips), " a call");
+    const char *where = place.line ? JOINED(" at ", place_text(place), quoted(place)) : "";
+    if (!calls_known)
+        return JOINED(" Its hottest loop", where, " went round ",
+                      roughly_times(totals->precision, loop->count), ".");
+    return JOINED(calls, ", and its hottest loop", where, " went round ",
+                  roughly_times(exact ? COUNTS_EXACT : COUNTS_ESTIMATED, *trips), " a call.");
+}
+
+static const char *hot_spot_advice(const digest *totals, const inlining *inlined, uint64_t trips)
+{
+    enum { LONG_LOOP = 1000, SMALL = 200, VERY_MANY_CALLS = 1000000 };
+    if (inlined->recursive && totals->entries >= VERY_MANY_CALLS && !trips)
+        return "It calls itself, so it may be working out the same results again and again.";
+    if (trips >= LONG_LOOP && totals->entries >= MANY_CALLS && totals->size <= SMALL)
+        return "A long loop that is run so often may be a search or a scan that could be avoided.";
+    return JOINED(
+        "No fault of tiering shows here, so the cost is in this code, or in the library "
+        "and system calls that it makes. Make it do less, call it less often, or look for "
+        "cache misses.",
+        inlined->heaviest[0].callee
+            ? " A run without inlining would give each callee a time of its own."
+            : "");
 }
 
 static void find_hot_spot(inquiry *search, const suspect *at)
 {
-    enum { LONG_LOOP = 1000, MANY_CALLS = 1000, SMALL = 200 };
-    const digest *totals = at->totals;
-    double block_ns = slow_block_ns(at);
-    const char *inlined = busiest_inlined(totals).callee;
+    inlining inlined = inlining_of(at->totals);
+    double block_ns = slow_block_ns(at, inlined.heaviest[0].callee || inlined.recursive);
     uint64_t trips;
     const char *what =
-        JOINED(at->opening, ". It was called ", roughly_times(totals->precision, totals->entries),
-               hot_loop_text(at, &trips), ".",
-               inlined ? JOINED(" Its time includes what it inlined, of which ",
-                                short_name(inlined), " ran most often.")
-                       : "",
+        JOINED(at->opening, ".", activity_text(at, &trips), inlined_text(at->totals, &inlined),
                block_ns > 0 ? formatted(" Each block takes about %.0f ns.", block_ns) : "");
-    add(search, "hot", at->share, totals, what,
-        block_ns > 0
-            ? "That is slow for so little code, so look for cache misses, costly instructions, or "
-              "calls that leave the runtime."
-        : trips >= LONG_LOOP && totals->entries >= MANY_CALLS && totals->size <= SMALL
-            ? "A long loop that is run so often may be a search or a scan that could be avoided."
-            : "No fault of tiering shows here, so the cost is in the program. Make it do less, "
-              "call it less often, or look for cache misses.");
+    add(search, (kind){.name = "hot"}, at->share, at->totals, what,
+        block_ns > 0 ? "That is slow for so little code, so look for cache misses, costly "
+                       "instructions, or calls that leave the runtime."
+                     : hot_spot_advice(at->totals, &inlined, trips));
 }
 
-static void examine(inquiry *search, const digest *totals, double share)
+static void find_fault(inquiry *search, const suspect *at)
+{
+    if (find_blocked(search, at) || find_setbacks(search, at) || find_drift(search, at) ||
+        find_unpromoted(search, at) || find_megamorphic(search, at) ||
+        find_refused_call(search, at) || waiting_share(search, at->totals) > at->share / 2)
+        PUSH(search->explained, at->totals->index);
+}
+
+static void find_unexplained(inquiry *search, const suspect *at)
+{
+    for (size_t i = 0; i < search->explained.count; i++)
+        if (search->explained.items[i] == at->totals->index)
+            return;
+    find_hot_spot(search, at);
+}
+
+static void examine(inquiry *search, const digest *totals, void (*find)(inquiry *, const suspect *))
 {
     em_saved_method *record = open_record(totals->saved, totals->index, WANT_ALL);
-    digest whole = digest_of(totals->saved, totals->index, record);
+    double share = share_in(search->source, totals);
     char *opening =
         allocated(strdup(JOINED(short_name(totals->name), " takes ", portion_text(search, share))));
-    suspect at = {record, &whole, share, opening};
-    bool only_waited = waiting_share(search, totals) > share / 2;
-    if (!find_blocked(search, &at) && !find_setbacks(search, &at) && !find_drift(search, &at) &&
-        !find_unpromoted(search, &at) && !find_megamorphic(search, &at) &&
-        !find_refused_call(search, &at) && !only_waited && share >= 2 * least_share)
-        find_hot_spot(search, &at);
+    find(search, &(suspect){record, totals, share, opening});
     free(opening);
     em_saved_method_close(record);
 }
 
 findings findings_of(const profile *source, census *all)
 {
-    inquiry search = {.source = source, .all = all, .timed = source->time_ns > 0};
+    double duration_ns = (double)total_duration_ns(source->saved);
+    bool timed = source->time_ns > 0;
+    inquiry search = {source, all, timed,
+                      .in_methods =
+                          timed && duration_ns > 0 ? fmin(source->time_ns / duration_ns, 1) : 1};
     find_waiting(&search);
     find_outside(&search);
-    for (size_t i = 0; i < source->methods.count; i++) {
-        double share = share_in(source, &source->methods.items[i]);
-        if (share >= least_share)
-            examine(&search, &source->methods.items[i], share);
-    }
+    VECTOR(const digest *) large = {0};
+    for (size_t i = 0; i < source->methods.count; i++)
+        if (share_in(source, &source->methods.items[i]) >= least_share)
+            PUSH(large, &source->methods.items[i]);
+    for (size_t i = 0; i < large.count; i++)
+        examine(&search, large.items[i], find_fault);
+    for (size_t i = 0; i < large.count; i++)
+        examine(&search, large.items[i], find_unexplained);
+    free((void *)large.items);
+    free(search.explained.items);
     return search.found;
 }
 

@@ -9,13 +9,14 @@ enum { MOST_FINDINGS = 4 };
 typedef struct finding {
     const char *kind; /* one word, for programs */
     double share;     /* of the time, or without time of the work, that is at stake */
+    double weight;    /* by which findings are ordered */
     digest method;    /* that it is mostly about; zeroed if none */
     char *what, *advice;
 } finding;
 
 typedef struct findings {
     size_t count;
-    finding items[MOST_FINDINGS]; /* the largest share first */
+    finding items[MOST_FINDINGS]; /* the weightiest first */
 } findings;
 
 findings findings_of(const profile *source, census *all);

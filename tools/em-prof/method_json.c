@@ -192,7 +192,6 @@ static void encode_guards(encoder *json, const digest *totals)
 void encode_method(encoder *json, const profile *source, const em_saved_method *method,
                    const digest *scanned, bool with_source)
 {
-    static const char *const precisions[] = {"exact", "estimated", "partial"};
     const char *full = full_name(method->name);
     digest totals = digest_of(scanned->saved, scanned->index, method);
     encode_open(json, NULL, '{');
@@ -210,7 +209,7 @@ void encode_method(encoder *json, const profile *source, const em_saved_method *
     encode_count(json, "entries", totals.entries);
     encode_count(json, "backedges", totals.backedges);
     encode_count(json, "work", totals.work);
-    encode_text(json, "counts", precisions[totals.precision]);
+    encode_text(json, "counts", precision_name(totals.precision));
     encode_flag(json, "approximate", em_snapshot_is_approximate(method->snapshot));
     encode_text(json, "state", state_text(method->state));
     encode_text(json, "verdict", verdict_of(method, &totals));

@@ -28,17 +28,20 @@ void show_methods(sheet *page, const request *asked, const profile *source, cons
         {"share", " SHARE"},    {"time_ns", "TIME"},         {"work", "WORK"},
         {"entries", "ENTRIES"}, {"backedges", "BACKEDGES"},  {"size", "SIZE"},
         {"tier", "TIER"},       {"compile_ns", "COMPILING"}, {"deopts", "DEOPTS"},
-        {"failures", "FAILED"}, {"module", "MODULE"},        {"name", "METHOD"}};
+        {"failures", "FAILED"}, {"module", "MODULE"},        {"name", "METHOD"},
+        {"counts", NULL}};
     sheet_table(page, key, heading, columns, LENGTH(columns));
     for (size_t i = 0; i < source->methods.count; i++) {
         const digest *method = &source->methods.items[i];
+        precision how = method->precision;
         SHEET_ROW(page, BAR(share_in(source, method)), time_if_any(asked, method->time_ns),
-                  COUNT(method->work), COUNT(method->entries),
-                  count_if_any(asked, method->backedges), count_if_any(asked, method->size),
-                  NUMBER(method->tier), time_if_any(asked, method->compile_ns),
-                  count_if_any(asked, method->deopts), count_if_any(asked, method->failures),
+                  counted(how, method->work), counted(how, method->entries),
+                  method->backedges ? counted(how, method->backedges) : count_if_any(asked, 0),
+                  count_if_any(asked, method->size), NUMBER(method->tier),
+                  time_if_any(asked, method->compile_ns), count_if_any(asked, method->deopts),
+                  count_if_any(asked, method->failures),
                   source->many_modules || asked->json ? TONED(method->module, TONE_DIM) : NONE,
-                  NAME(method->name));
+                  NAME(method->name), TEXT(precision_name(how)));
     }
 }
 

@@ -23,6 +23,14 @@ const char *inputs_text(const request *asked)
                                    : formatted("%s and %zu more", first, asked->input_count - 1);
 }
 
+cell counted(precision how, uint64_t count)
+{
+    return (cell){.kind = how == COUNTS_EXACT || !count ? CELL_COUNT
+                          : how == COUNTS_ESTIMATED     ? CELL_ABOUT
+                                                        : CELL_AT_LEAST,
+                  .count = count};
+}
+
 cell count_if_any(const request *asked, uint64_t count)
 {
     return count || asked->json ? COUNT(count) : NONE;

@@ -22,6 +22,9 @@ size_t choose(const char *what, const char *word, const char *choices);
 /* The inputs' file names, for a heading. Temporary. */
 const char *inputs_text(const request *asked);
 
+/* A count that text marks unless it is exact. */
+cell counted(precision how, uint64_t count);
+
 /* A zero is blank in a table, and 0 in JSON. */
 cell count_if_any(const request *asked, uint64_t count);
 cell time_if_any(const request *asked, uint64_t ns);

@@ -38,7 +38,8 @@ typedef struct layout {
 struct sheet {
     FILE *out; /* NULL for a part of a long table */
     bool json, colour, unicode;
-    bool started; /* text has been written, so the next paragraph needs a blank line */
+    bool started;   /* text has been written, so the next paragraph needs a blank line */
+    unsigned marks; /* a bit for each kind of cell whose mark needs explaining */
     encoder encoded;
 
     /* The open table. In text, a run of facts is a table too. */
@@ -66,6 +67,8 @@ static void encode_cell(encoder *json, const char *key, cell value)
         encode_text(json, key, value.text);
         break;
     case CELL_COUNT:
+    case CELL_ABOUT:
+    case CELL_AT_LEAST:
     case CELL_NUMBER:
     case CELL_TIME:
         encode_count(json, key, value.count);
@@ -136,6 +139,12 @@ static const char *bar_text(const sheet *page, double share)
     return text;
 }
 
+static const char *mark_text(const sheet *page, cell_kind kind)
+{
+    static const char *const marks[][2] = {{"~", "≈"}, {">=", "≥"}};
+    return marks[kind == CELL_AT_LEAST][page->unicode];
+}
+
 /* It is not yet escaped. */
 static const char *cell_text(const sheet *page, const cell *value)
 {
@@ -147,6 +156,9 @@ static const char *cell_text(const sheet *page, const cell *value)
         return short_name(value->text);
     case CELL_COUNT:
         return count_text(value->count);
+    case CELL_ABOUT:
+    case CELL_AT_LEAST:
+        return JOINED(mark_text(page, value->kind), count_text(value->count));
     case CELL_NUMBER:
         return number_text(value->count);
     case CELL_TIME:
@@ -183,6 +195,9 @@ static void hold(sheet *page, const cell *value)
     bool is_text = kind == CELL_TEXT || kind == CELL_NAME || kind == CELL_REMARK;
     if (kind == CELL_BAR && page->unicode) {
         width = BAR_START + (bytes - BAR_START) / strlen("█");
+    } else if (kind == CELL_ABOUT || kind == CELL_AT_LEAST) {
+        width = width_of(text);
+        page->marks |= 1U << kind;
     } else if (is_text && !is_plain(text, bytes)) {
         text = escaped(text);
         width = width_of(text);
@@ -368,6 +383,7 @@ static void write_part(void *context, size_t number, void *item)
         fits &= both.width == own.width && both.right == own.right;
         page->layouts[i] = part->layouts[i] = both;
     }
+    page->marks |= part->marks;
     if (!part->rows)
         return;
     if (!fits)
@@ -414,8 +430,23 @@ sheet *sheet_open(FILE *out, bool json)
     return page;
 }
 
+static void explain_marks(sheet *page)
+{
+    bool about = page->marks & 1U << CELL_ABOUT, at_least = page->marks & 1U << CELL_AT_LEAST;
+    if (about || at_least)
+        sheet_note(page, TONE_DIM,
+                   JOINED(about
+                              ? JOINED(mark_text(page, CELL_ABOUT), " is an estimate from samples.")
+                              : "",
+                          about && at_least ? " " : "",
+                          at_least ? JOINED(mark_text(page, CELL_AT_LEAST),
+                                            " is a count that stopped when its code was optimised.")
+                                   : ""));
+}
+
 void sheet_close(sheet *page)
 {
+    explain_marks(page);
     end_table(page);
     if (page->json) {
         progress(NULL, 0);

@@ -9,13 +9,15 @@ typedef enum cell_kind {
     CELL_TEXT,
     CELL_NAME, /* a symbol: demangled and shortened in text */
     CELL_COUNT,
-    CELL_NUMBER, /* a key, a line or a tier: no separators */
-    CELL_TIME,   /* nanoseconds */
-    CELL_SHARE,  /* a fraction; a percentage in text */
-    CELL_BAR,    /* the same, with a bar */
-    CELL_CHANGE, /* a signed fraction; percentage points in text */
-    CELL_FLAG,   /* only for JSON */
-    CELL_REMARK  /* see sheet_remark() */
+    CELL_ABOUT,    /* a count that is an estimate; marked in text */
+    CELL_AT_LEAST, /* one that stopped early */
+    CELL_NUMBER,   /* a key, a line or a tier: no separators */
+    CELL_TIME,     /* nanoseconds */
+    CELL_SHARE,    /* a fraction; a percentage in text */
+    CELL_BAR,      /* the same, with a bar */
+    CELL_CHANGE,   /* a signed fraction; percentage points in text */
+    CELL_FLAG,     /* only for JSON */
+    CELL_REMARK    /* see sheet_remark() */
 } cell_kind;
 
 typedef enum tone {

@@ -27,7 +27,9 @@ static void show_times(sheet *page, const profile *source, census *all)
 {
     compile_totals made = census_compiles(all, source);
     bool timed = source->time_ns > 0;
-    sheet_fact(page, "time_ns", "Time in methods", timed ? TIME(all->time_ns) : NONE);
+    sheet_fact(page, "time_ns", NULL, timed ? TIME(all->time_ns) : NONE);
+    sheet_fact(page, NULL, "Time in methods",
+               timed ? TEXT(JOINED(time_text(all->time_ns), ", estimated from samples")) : NONE);
     sheet_fact(page, "waiting_ns", NULL, timed ? TIME(all->waiting_ns) : NONE);
     sheet_fact(page, NULL, "Waiting",
                all->waiting_ns
@@ -57,8 +59,9 @@ static void show_totals(sheet *page, const request *asked, const profile *source
                               count_text(source->methods.count), count_text(all->ran),
                               count_text(all->promoted))));
     sheet_fact(page, "waiting", "Still queued", count_if_any(asked, all->waiting));
-    sheet_fact(page, "entries", "Entries", COUNT(all->entries));
-    sheet_fact(page, "work", "Work", COUNT(all->work));
+    sheet_fact(page, "entries", "Entries", counted(all->precision, all->entries));
+    sheet_fact(page, "work", "Work", counted(all->precision, all->work));
+    sheet_fact(page, "counts", NULL, TEXT(precision_name(all->precision)));
     for (site_class class = SITE_MONO; class <= SITE_UNKNOWN; class ++)
         sheet_fact(page, site_class_text(class), NULL, COUNT(all->classes[class]));
     sheet_fact(

@@ -130,6 +130,36 @@ typedef struct method_change {
     change moved;
 } method_change;
 
+/* A run's length includes waiting, and its time in methods does not. */
+static const char *disagreement_text(change run, change used)
+{
+    if (!is_real(used))
+        return is_real(run) ? " That is within noise, so the difference lies outside them: in "
+                              "waiting, in compiling, or in the machine's load."
+                            : "";
+    return strcmp(verdict_word(run), verdict_word(used)) != 0
+               ? " That is a real change, which waiting, compiling or the machine's load hides in "
+                 "the length of a run."
+               : "";
+}
+
+/* A fix can leave a run too short to be sampled, and the other side then still says something. */
+static const char *untimed_text(const timing *both)
+{
+    int side = both->timed_files[OLD] == both->files[OLD] ? OLD : NEW;
+    const timed_method *slowest = NULL;
+    for (size_t i = 0; i < both->methods.count; i++)
+        if (both->methods.items[i].time_ns[side].sum > (slowest ? slowest->time_ns[side].sum : 0))
+            slowest = &both->methods.items[i];
+    if (!slowest || both->timed_files[side] != both->files[side])
+        return "Not every profile has time by method, so it cannot say where.";
+    return formatted(
+        "The %s side has no time by method: its host gives none, or its methods ran too "
+        "briefly to be sampled. On the other side, %s took most: %s a run.",
+        side == OLD ? "new" : "old", short_name(slowest->name),
+        ns_text(slowest->time_ns[side].sum / (double)both->files[side]));
+}
+
 static void show_methods_timed(const timing *both, sheet *page, size_t top)
 {
     static const column columns[] = {
@@ -177,15 +207,12 @@ void timing_show(timing *both, sheet *page, size_t top)
     sheet_fact(page, "new_time_ns", NULL, timed ? time_cell(used.mean[NEW]) : NONE);
     if (timed) {
         sheet_note(page, TONE_PLAIN,
-                   JOINED("The time in methods went from ", ns_text(used.mean[OLD]), " to ",
-                          ns_text(used.mean[NEW]), " a run.",
-                          is_real(run) && !is_real(used)
-                              ? " That is within noise, so the difference lies outside them: in "
-                                "waiting, in compiling, or in the machine's load."
-                              : ""));
+                   JOINED("The time in methods, estimated from samples, went from ",
+                          ns_text(used.mean[OLD]), " to ", ns_text(used.mean[NEW]), " a run.",
+                          disagreement_text(run, used)));
         show_methods_timed(both, page, top);
     } else {
-        sheet_note(page, TONE_DIM, "Not every profile has time by method, so it cannot say where.");
+        sheet_note(page, TONE_PLAIN, untimed_text(both));
     }
     for (size_t i = 0; i < both->methods.count; i++) {
         free(both->methods.items[i].module);

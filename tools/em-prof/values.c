@@ -28,7 +28,7 @@ static void show_site(sheet *page, const profile *source, const site *at, bool n
                   !first                ? NONE
                   : source->time_ns > 0 ? TIME(at->saving_ns)
                                         : COUNT(at->gain),
-                  first ? COUNT(at->total) : NONE,
+                  first ? counted(at->precision, at->total) : NONE,
                   first ? TONED(site_class_text(at->class), tones[at->class]) : NONE,
                   first && name_method ? TONED(short_name(at->method), TONE_BOLD) : NONE,
                   first ? TEXT(site_text(at)) : NONE,

@@ -56,7 +56,8 @@ static void describe_lines(emi_compiler *compiler, const emi_body *body, em_edge
     for (uint32_t b = 0; b < body->graph.count; b++) {
         em_line place;
         EMI_EACH_INSTRUCTION (each, body->graph.blocks[b].ref) {
-            if (emi_place_of(&compiler->scratch, each, &place) &&
+            /* A phi has the line on which its variable was first set. */
+            if (!LLVMIsAPHINode(each) && emi_place_of(&compiler->scratch, each, &place) &&
                 strcmp(place.file, desc->file) == 0) {
                 lines[b] = place.line;
                 break;
