@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 /* A file that cannot be read is empty. */
@@ -68,3 +69,10 @@ unsigned emi_cpu_count(void)
                                                                    : sysconf(_SC_NPROCESSORS_ONLN);
     return (unsigned)emi_min(allowed > 0 ? (uint64_t)allowed : 1, emi_cpu_quota(""));
 }
+
+#ifdef __aarch64__
+bool emi_cpu_has_sve(void)
+{
+    return getauxval(AT_HWCAP) & HWCAP_SVE;
+}
+#endif

@@ -29,10 +29,20 @@ uint64_t emi_thread_cpu_ns(void)
     return read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
-uint64_t emi_cpu_ns_of(pthread_t thread)
+int emi_cpu_clock_of(pthread_t thread)
 {
     clockid_t clock;
-    return pthread_getcpuclockid(thread, &clock) == 0 ? read_clock_ns(clock) : 0;
+    return pthread_getcpuclockid(thread, &clock) == 0 ? clock : 0;
+}
+
+uint64_t emi_cpu_clock_ns(int clock)
+{
+    return clock ? read_clock_ns(clock) : 0;
+}
+
+uint64_t emi_cpu_ns_of(pthread_t thread)
+{
+    return emi_cpu_clock_ns(emi_cpu_clock_of(thread));
 }
 
 uint64_t emi_process_cpu_ns(void)

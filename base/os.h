@@ -11,6 +11,11 @@ uint64_t emi_thread_cpu_ns(void);         /* CPU time of the calling thread */
 uint64_t emi_cpu_ns_of(pthread_t thread); /* 0 if it has ended */
 uint64_t emi_process_cpu_ns(void);
 
+/* A thread's CPU clock, or 0 if there is none. Unlike the thread, it may be used after that ends.
+ */
+int emi_cpu_clock_of(pthread_t thread);
+uint64_t emi_cpu_clock_ns(int clock);
+
 /* Sleeps until the process has used a little more CPU time. Nothing else can wake it. */
 void emi_await_cpu_use(void);
 

@@ -30,7 +30,7 @@ static struct {
     _Atomic uint64_t
         held[EMI_LANE_WORDS]; /* their order hands a lane's counts to its next thread */
     _Atomic uint64_t releases, released_at[EMI_LANES];
-    _Atomic clockid_t clocks[EMI_LANES]; /* of the holders' CPU time; 0 if unknown */
+    atomic_int clocks[EMI_LANES]; /* of the holders' CPU time; 0 if unknown */
     const uint64_t
         *_Atomic running[EMI_LANES]; /* the holders' words, which go with their threads */
     _Atomic pid_t reader;            /* the process in which one of those is being read, or 0 */
@@ -132,9 +132,7 @@ static bool extend_lanes_to(size_t lane)
 
 static void note_own_clock(void)
 {
-    clockid_t clock;
-    if (pthread_getcpuclockid(pthread_self(), &clock) == 0)
-        lane_table.clocks[own_lane()] = clock;
+    lane_table.clocks[own_lane()] = emi_cpu_clock_of(pthread_self());
 }
 
 /* Takes the lowest that is free, which keeps the lanes that readers add up few. */
@@ -225,11 +223,7 @@ uint64_t emi_lane_released_at(size_t lane)
 
 uint64_t emi_lane_cpu_ns(size_t lane)
 {
-    struct timespec used;
-    clockid_t clock = lane_table.clocks[lane];
-    if (!clock || clock_gettime(clock, &used) != 0)
-        return 0;
-    return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
+    return emi_cpu_clock_ns(lane_table.clocks[lane]);
 }
 
 /* A thread that exits clears its pointer, and then waits for the reader. */

@@ -276,7 +276,7 @@ uintptr_t emi_stub(bool for_value, bool keep_vectors)
 
 #elif defined(__aarch64__)
 
-#include <sys/auxv.h>
+#include "base/cpus.h"
 
 /* C code keeps only the low halves of v8 to v15, so all 32 are saved. With SVE, writing a v
  * register clears the rest of its z register, so those are saved whole. */
@@ -376,7 +376,7 @@ uintptr_t emi_stub(bool for_value, bool keep_vectors)
 {
     if (!keep_vectors)
         return (uintptr_t)(for_value ? emi_stub_value_plain : emi_stub_counter_plain);
-    if (getauxval(AT_HWCAP) & HWCAP_SVE)
+    if (emi_cpu_has_sve())
         return (uintptr_t)(for_value ? emi_stub_value_sve : emi_stub_counter_sve);
     return (uintptr_t)(for_value ? emi_stub_value_neon : emi_stub_counter_neon);
 }
