@@ -49,7 +49,9 @@ EM_API em_status em_collector_set_thresholds(em_collector *collector, uint64_t e
 EM_API em_status em_jit_register(em_manager *manager, const em_jit_desc *desc, em_jit **out);
 
 /* A JIT starts ready. While it is not, its jobs stay in the queue, and a call that needs its code
- * at once gives EM_ERR_BUSY. Compiles that have begun go on. Owner:   unchanged. Threads: any.
+ * at once gives EM_ERR_BUSY. Compiles that have begun go on.
+ * Owner:   unchanged.
+ * Threads: any.
  * Errors:  none; NULL does nothing. */
 EM_API void em_jit_set_ready(em_jit *jit, bool ready);
 

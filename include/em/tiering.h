@@ -154,8 +154,9 @@ EM_INLINE bool em_tick32(int32_t *ticks, uint32_t weight)
 
 /* The slow paths: register the method unless it is loaded or awaits a reclaim, consult the policy,
  * and wind the counter back. A method has one counter with EM_SITE_NONE, and may have one for each
- * site. They return the method's entry or the site's, or NULL, and keep errno. Owner:   as
- * em_method_register(). Threads: any. With the `sync` setting, the compile runs inside the call.
+ * site. They return the method's entry or the site's, or NULL, and keep errno.
+ * Owner:   as em_method_register().
+ * Threads: any. With the `sync` setting, the compile runs inside the call.
  * Errors:  none; a method that cannot be registered is tried again later. */
 EM_API void *em_tick16_trip(em_manager *manager, const em_method_desc *desc, uint32_t site,
                             int16_t *ticks);
@@ -167,8 +168,9 @@ EM_API void *em_tick32_trip(em_manager *manager, const em_method_desc *desc, uin
 
 #define EM_VERSION_ALL 0 /* all code above tier 0, and every compile of it that is running */
 
-/* Reports `misses` of a guard. After `deopt.misses` of them in one decay period the version is
- * invalidated. Returns whether it is now invalid.
+/* Reports `misses` of a guard. The version is invalidated once there are `deopt.misses` of them
+ * in one decay period, if they are also over `deopt.rate` of its calls. Returns whether it is now
+ * invalid.
  * Owner:   unchanged.
  * Threads: any. It takes a lock, so code that survives a miss reports them in bulk.
  * Errors:  none. */
