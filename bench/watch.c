@@ -31,7 +31,8 @@ static void *compile(void *context, em_job *job)
     (void)context;
     const em_value_counts *seen = em_snapshot_value(em_job_snapshot(job), 0);
     code *made = &versions[em_job_version(job) % (sizeof versions / sizeof *versions)];
-    *made = (code){em_job_poll(job, EM_SITE_NONE), em_advise_guards(seen) ? seen->top[0].value : 0};
+    *made =
+        (code){em_job_poll(job, EM_SITE_NONE, 1), em_advise_guards(seen) ? seen->top[0].value : 0};
     return made;
 }
 

@@ -101,6 +101,7 @@ em_profile_type emi_profile_type(const em_profile *profile);
 bool emi_profile_edge_checksum(const em_profile *profile, uint32_t *checksum); /* if it has one */
 em_profile *emi_profile_first(const em_method *method);                        /* the newest */
 em_profile *emi_profile_next(const em_profile *profile); /* the method's next older one */
+const em_fold *emi_profile_folds(const em_profile *profile, size_t *count);
 void emi_profile_counts(const em_profile *profile, uint64_t *entries, uint64_t *backedges);
 
 /* Fires again after so many more entries, or so many more on any one backedge or edge. Profiles and

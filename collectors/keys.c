@@ -108,6 +108,25 @@ static em_status copy_edge_graph(em_profile *profile, const em_edge_desc *desc)
     return status;
 }
 
+static em_status copy_folds(em_profile *profile, const em_edge_desc *desc)
+{
+    emi_layout *layout = profile->layout;
+    emi_store *store = profile->collector->store;
+    layout->folds = emi_new(&store->allocator, em_fold, desc->fold_count);
+    if (!layout->folds)
+        return EM_ERR_MEMORY;
+    for (; layout->fold_count < desc->fold_count; layout->fold_count++) {
+        em_fold fold = desc->folds ? desc->folds[layout->fold_count] : (em_fold){0};
+        if (fold.block >= desc->block_count || !fold.callee || fold.callee->module->store != store)
+            return emi_fail(
+                EM_ERR_ARGUMENT,
+                "method %s: fold %zu needs a block of its graph and a callee of its manager",
+                profile->method->name, layout->fold_count);
+        layout->folds[layout->fold_count] = fold;
+    }
+    return EM_OK;
+}
+
 static em_status lay_out_edges(em_profile *profile, const em_edge_desc *desc)
 {
     const em_allocator *allocator = &profile->collector->store->allocator;
@@ -119,6 +138,8 @@ static em_status lay_out_edges(em_profile *profile, const em_edge_desc *desc)
     EMI_TRY(mark_edge_sites(profile, desc));
     if (desc->block_count > 0)
         EMI_TRY(copy_edge_graph(profile, desc));
+    if (desc->fold_count > 0)
+        EMI_TRY(copy_folds(profile, desc));
     layout->sites = emi_new(allocator, emi_loop_site, desc->site_count);
     if (!layout->sites)
         return EM_ERR_MEMORY;
@@ -144,11 +165,17 @@ em_status em_edge_create(em_collector *collector, em_method *method, const em_ed
     em_profile *profile;
     EMI_TRY(emi_profile_check_arguments(collector, EM_PROFILE_EDGE, method, out));
     EMI_TRY(emi_read_sized(&ours, sizeof ours, desc, "em_edge_desc"));
-    bool with_layout = ours.edges || ours.block_count || ours.site_count;
+    bool with_layout = ours.edges || ours.block_count || ours.site_count || ours.fold_count;
     EMI_TRY(emi_profile_begin(collector, method, ours.keys, ours.count, with_layout, &profile));
     profile->checksum = ours.checksum;
     em_status status = with_layout ? lay_out_edges(profile, &ours) : EM_OK;
     return finish_counting_profile(profile, status, out);
+}
+
+const em_fold *emi_profile_folds(const em_profile *profile, size_t *count)
+{
+    *count = profile->has_layout ? profile->layout->fold_count : 0;
+    return *count ? profile->layout->folds : NULL;
 }
 
 static bool is_counting_profile(const em_profile *profile)

@@ -75,9 +75,9 @@ static void free_profile_memory(em_profile *profile)
     const em_allocator *allocator = &profile->collector->store->allocator;
     if (profile->has_layout) {
         emi_layout *layout = profile->layout;
-        void *parts[] = {layout->runs,  layout->key_cell, layout->sites,
-                         layout->edges, layout->lines,    layout->file,
-                         layout->kinds, layout->derived,  layout};
+        void *parts[] = {
+            layout->runs, layout->key_cell, layout->sites, layout->edges,   layout->lines,
+            layout->file, layout->folds,    layout->kinds, layout->derived, layout};
         for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
             emi_free(allocator, parts[i]);
     }

@@ -78,6 +78,8 @@ typedef struct emi_layout {
     bool lists_every_exit;
     uint32_t *lines; /* by block */
     char *file;
+    em_fold *folds; /* in any order */
+    size_t fold_count;
     uint8_t *kinds;
     _Atomic(emi_cell *) derived; /* set once: where table readers find uncounted edges */
 } emi_layout;

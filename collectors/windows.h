@@ -19,6 +19,10 @@ em_status emi_window_close(em_method *method, double keep, em_snapshot **window)
 em_snapshot *emi_window_sum(em_method *method, const em_snapshot *window,
                             const em_snapshot *earlier);
 
+/* A new snapshot with only those counts of `shape` that exceed its calls, which are those of its
+ * loops. NULL without memory. */
+em_snapshot *emi_window_loops(em_method *method, const em_snapshot *shape);
+
 /* Adds `factor` times what `shape` measured to the whole run, which is an estimate from then on. */
 em_status emi_window_extrapolate(em_method *method, const em_snapshot *shape, double factor);
 

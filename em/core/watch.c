@@ -39,6 +39,20 @@ void emi_watched_code_recheck(emi_watched_code *code)
         emi_bare_withdraw(&probe->bare);
 }
 
+/* A word that holds neither value is left alone, since a debugger may have put a breakpoint there.
+ */
+void emi_watched_code_pause_locked(emi_watched_code *code, bool paused)
+{
+    uint64_t from = paused ? code->word_on : code->word_off;
+    uint64_t to = paused ? code->word_off : code->word_on;
+    if (code->watch->method->unloaded)
+        code->paused = false;
+    else if (paused != code->paused &&
+             __atomic_compare_exchange_n(code->switch_word, &from, to, false, __ATOMIC_RELAXED,
+                                         __ATOMIC_RELAXED))
+        code->paused = paused;
+}
+
 void emi_watched_code_install_locked(emi_watched_code *code, uint64_t compile_ns, bool replaces)
 {
     if (!code)
@@ -52,6 +66,8 @@ void emi_watched_code_leave_locked(emi_watched_code *code)
 {
     if (!code)
         return;
+    emi_watched_code_pause_locked(code, false);
+    code->paused = false;
     code->left = true;
     code->watch->mixed |= !code->version->replaced;
     emi_watched_code_recheck(code);

@@ -15,6 +15,7 @@ typedef struct emi_poll {
     struct emi_poll *next;
     struct emi_watched_code *code; /* immutable, as is the rest of this group */
     uint32_t site, copy, block;
+    uint32_t iterations; /* of loops, that each pass stands for */
     bool is_guard;
     double expected; /* a guard's share of misses */
     uint64_t seed;
@@ -52,9 +53,15 @@ typedef struct emi_watched_code {
     emi_copy_record *copies;
     size_t copy_count, copy_capacity;
     uint64_t compile_ns;
-    uint64_t passes; /* that ran here, and are not yet in the whole-run estimates */
+    uint64_t passes;   /* that ran here, and are not yet in the whole-run estimates */
+    double iterations; /* that its polls have seen since the estimates were last settled */
     bool has_polls;
     bool ran; /* between the last two reviews */
+
+    /* If its entry poll can be switched off. */
+    uint64_t *switch_word, word_on, word_off;
+    uint32_t weight; /* the calls that each pass stands for */
+    bool paused;
 
     /* Once it is known to be out of date. */
     double loss;    /* the share of its time that new code is expected to save; or 0 */
@@ -122,6 +129,8 @@ typedef struct emi_watch {
     uint64_t reviewed_ns, time_ns; /* the clock at the last review, and the method's time then */
     uint64_t ran_ns;               /* the clock at the last review that found it had run */
     double time_share;             /* of one core, lately */
+    double pass_rate;              /* a second, when its polls were last on */
+    uint32_t weight;               /* the greatest of its codes' */
     double unseen_ns;              /* the time of its codes' `passes` */
 
     /* The open window. */
@@ -134,9 +143,10 @@ typedef struct emi_watch {
     double lent_rate;        /* bursts a second that those callers spare for it */
     bool mixed;              /* code that counts has run for other reasons than bursts */
 
-    emi_samples own, inlined; /* what its own passes are like, and its calls that ran inlined */
-    uint32_t outliers;        /* windows in a row that counted more than there was time for */
-    double calls;             /* ever, that were polled or inlined */
+    emi_samples own, inlined;  /* what its own passes are like, and its calls that ran inlined */
+    uint32_t outliers;         /* windows in a row that counted more than there was time for */
+    double calls;              /* ever, that were polled or inlined */
+    double settled_iterations; /* in the whole run's profile, when it was last settled */
     double burst_events; /* counted in one burst, with those of inlined callees; 0 if unknown */
     emi_drift drift;
 } emi_watch;
@@ -151,6 +161,9 @@ void emi_watches_push_locked(em_manager *manager, emi_watch *watch);
 
 /* Sends every probe of the code through its slow path once. */
 void emi_watched_code_recheck(emi_watched_code *code);
+
+/* Sets the switch of its entry poll, if it has one. */
+void emi_watched_code_pause_locked(emi_watched_code *code, bool paused);
 
 /* These accept NULL. */
 void emi_watched_code_install_locked(emi_watched_code *code, uint64_t compile_ns, bool replaces);

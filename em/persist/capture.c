@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "collectors/windows.h"
 #include "em/core/plugin.h"
+#include "em/persist/folds.h"
 #include "em/persist/fork.h"
 #include "em/persist/policy.h"
 #include "em/persist/restore.h"
@@ -24,6 +25,7 @@ typedef struct capture_walk {
     /* Only for a whole capture. */
     em_saved *saved;
     emi_packer record;
+    emi_folds folds;
     bool *relied_on; /* by loaded record */
     em_status (*add_freed)(em_manager *manager, em_saved *saved, uint64_t *count);
     bool has_freed;
@@ -47,6 +49,7 @@ static void capture_end(capture_walk *walk)
     emi_free(walk->outcome.allocator, walk->outcome.bytes);
     emi_free(walk->outcome.allocator, walk->record.bytes);
     emi_free(walk->outcome.allocator, walk->relied_on);
+    emi_free(walk->outcome.allocator, walk->folds.items);
 }
 
 static emi_method_record capture_head(capture_walk *walk, const em_method *method,
@@ -101,21 +104,19 @@ static em_status capture_pack(capture_walk *walk, const em_method *method, emi_p
     emi_method_outcome(method, &outcome);
     emi_method_record head = capture_head(walk, method, &outcome);
     emi_gather_method_sections(method, &walk->sections);
-    if (!count && !outcome.history_count && !head.hot_runs && !outcome.end.entries &&
-        !walk->sections.count)
+    emi_folded_calls folded = emi_folds_of(&walk->folds, method);
+    bool has_ticks =
+        (!count && outcome.end.entries) || (folded.calls && count < EMI_SAVED_MAX_PARTS);
+    if (!count && !outcome.history_count && !head.hot_runs && !has_ticks && !walk->sections.count)
         return walk->sections.fields.failed ? EM_ERR_MEMORY : EM_OK;
 
     walk->outcome.length = 0;
     emi_status_pack(&walk->outcome, &outcome.end, outcome.history, outcome.history_count);
     head.status = emi_packed(&walk->outcome);
-    bool ticks_only = !count && outcome.end.entries;
-    head.part_count = count + ticks_only;
+    head.part_count = count + has_ticks;
     emi_method_record_pack(out, &head);
-    if (ticks_only) {
-        em_snapshot ticks = {.entries =
-                                 emi_own_ticks(walk->inheritance, method, outcome.end.entries)};
-        emi_part_pack(out, &ticks, NULL, NULL);
-    }
+    em_snapshot ticks = {
+        .entries = count ? 0 : emi_own_ticks(walk->inheritance, method, outcome.end.entries)};
     bool estimated = false;
     while (count--) {
         em_status status = emi_own_snapshot(walk->inheritance, profiles[count], &walk->snapshot);
@@ -124,9 +125,15 @@ static em_status capture_pack(capture_walk *walk, const em_method *method, emi_p
         emi_part_pack(out, walk->snapshot, profiles[count],
                       emi_store_hooks_of(method->module->store));
         estimated |= em_snapshot_is_estimated(walk->snapshot);
+        ticks.entries = emi_max(ticks.entries, em_snapshot_entries(walk->snapshot));
+        ticks.backedges = emi_max(ticks.backedges, em_snapshot_backedges(walk->snapshot));
         em_snapshot_release(walk->snapshot);
         walk->snapshot = NULL;
     }
+    ticks.entries = emi_add_sat(ticks.entries, folded.calls);
+    ticks.estimated = estimated || folded.estimated;
+    if (has_ticks)
+        emi_part_pack(out, &ticks, NULL, NULL);
     if (estimated && capture_recent_values(walk, method) != EM_OK)
         return EM_ERR_MEMORY;
     emi_own_sections_pack(walk->inheritance, method, &walk->sections, out);
@@ -257,6 +264,7 @@ static em_status capture_all(capture_walk *walk)
         if (!walk->relied_on)
             return EM_ERR_MEMORY;
     }
+    EMI_TRY(emi_folds_gather(walk->manager, walk->inheritance, &walk->folds));
     em_status status = emi_method_each(walk->manager, true, capture_visit, walk);
     capture_add_freed(walk);
     if (status == EM_OK)

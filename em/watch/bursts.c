@@ -5,6 +5,7 @@
 #include "base/unseen.h"
 #include "em/core/state.h"
 #include "em/core/threads.h"
+#include "em/watch/drift.h"
 
 #include <math.h>
 
@@ -91,13 +92,14 @@ static double bursts_cost_ns_locked(const emi_watch *watch, double pass_rate)
 
 double emi_burst_rate_locked(const emi_watch *watch, double pass_rate)
 {
-    enum { MOST_FALSE_ALARMS = 2 };
     static const double most_per_second = 1000, trial_boost = 4;
-    const emi_drift *drift = &watch->drift;
     double budget = emi_setting_locked(emi_manager_of(watch->method), EMI_SET_WATCH_BUDGET);
-    bool boosted = drift->on_trial && drift->level + drift->false_alarms <= MOST_FALSE_ALARMS;
     double rate = budget * watch->time_share * 1e9 / bursts_cost_ns_locked(watch, pass_rate);
-    return fmin((boosted ? trial_boost : 1) * fmax(rate, watch->lent_rate), most_per_second);
+    /* A poll that is seldom on makes up for it, but only in part, so steady code is sampled less.
+     */
+    double boost =
+        emi_drift_is_urgent(&watch->drift) ? trial_boost : fmin(watch->weight, trial_boost);
+    return fmin(boost * fmax(rate, watch->lent_rate), most_per_second);
 }
 
 void emi_bursts_pace_locked(emi_watch *watch, double pass_rate)

@@ -107,6 +107,7 @@ static emi_watch *watch_of_locked(emi_watcher *watcher, emi_method *method)
     tiering->watch = emi_new(&watcher->manager->allocator, emi_watch, 1);
     if (tiering->watch) {
         tiering->watch->method = method;
+        tiering->watch->weight = 1;
         tiering->watch->watcher = &watcher->plugin;
         tiering->permanent = true;
         emi_bursts_pace_locked(tiering->watch, 0);
@@ -124,6 +125,7 @@ static emi_watched_code *watch_code_locked(em_job *job, emi_watch *watch)
     code->counts = generates[0] || generates[1] || generates[2];
     code->version = job->version;
     code->guard = EM_SITE_NONE;
+    code->weight = 1;
     LL_PREPEND(watch->codes, code);
     return job->version->watched = code;
 }
@@ -219,7 +221,7 @@ static em_counter *watch_add_probe(em_job *job, emi_poll wanted)
     return watch_fail(job, EM_ERR_MEMORY, "no memory for a poll");
 }
 
-em_counter *em_job_poll(em_job *job, uint32_t site)
+em_counter *em_job_poll(em_job *job, uint32_t site, uint32_t iterations)
 {
     EMI_CALL;
     const emi_watched_code *code = watch_begin(job, EM_COPY_ROOT, 0);
@@ -229,8 +231,26 @@ em_counter *em_job_poll(em_job *job, uint32_t site)
         if (!probe->is_guard && probe->site == site)
             return probe->bare.counter;
     bool has_way_back = site == EM_SITE_NONE || site == job->site;
-    return watch_add_probe(job,
-                           (emi_poll){.site = site, .may_burst = has_way_back && !code->counts});
+    return watch_add_probe(
+        job, (emi_poll){.site = site,
+                        .iterations = site == EM_SITE_NONE || code->counts ? 0 : iterations,
+                        .may_burst = has_way_back && !code->counts});
+}
+
+bool em_job_poll_switch(em_job *job, uint64_t *word, uint64_t off)
+{
+    EMI_CALL;
+    emi_watched_code *code = watch_begin(job, EM_COPY_ROOT, 0);
+    if (!code)
+        return false;
+    if (!word || (uintptr_t)word % sizeof *word)
+        return watch_fail(job, EM_ERR_ARGUMENT, "a poll's switch is NULL or misaligned");
+    emi_lock(job->jit->manager);
+    code->switch_word = word;
+    code->word_on = __atomic_load_n(word, __ATOMIC_RELAXED);
+    code->word_off = off;
+    emi_mutex_unlock(&job->jit->manager->lock);
+    return true;
 }
 
 em_counter *em_job_guard(em_job *job, uint32_t copy, uint32_t block, uint32_t site, double expected)

@@ -26,4 +26,11 @@ void emi_drift_suspect_locked(emi_watch *watch, uint64_t now_ns);
 /* New code is being compiled from `profile`, which this takes over. */
 void emi_drift_rebase_locked(emi_watch *watch, em_snapshot *profile);
 
+/* Whether it is on trial, and has not cried wolf too often for the trial to be hurried. */
+static inline bool emi_drift_is_urgent(const emi_drift *drift)
+{
+    enum { MOST_FALSE_ALARMS = 2 };
+    return drift->on_trial && drift->level + drift->false_alarms <= MOST_FALSE_ALARMS;
+}
+
 #endif

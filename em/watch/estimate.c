@@ -65,7 +65,7 @@ static void estimate_tries(const emi_watched_code *code, emi_poll *guard)
 /* Scales the counts down the tree of inlined copies, and credits the callees with `belief` of them.
  * Returns the events that the callees would count. */
 static double estimate_callees_locked(emi_watched_code *code, const em_snapshot *shape,
-                                      double scale, double belief)
+                                      double scale, double belief, double ns)
 {
     double events = 0;
     code->copies[EM_COPY_ROOT].shape = shape;
@@ -88,7 +88,7 @@ static double estimate_callees_locked(emi_watched_code *code, const em_snapshot 
         copy->calls += calls;
         callee->calls += calls;
         callee->inlined_calls += belief * calls;
-        callee->inlined_ns += code->watch->unseen_ns;
+        callee->inlined_ns += ns;
         emi_watch_wake(callee);
     }
     double all = events + scale * emi_snapshot_events(shape);
@@ -123,8 +123,8 @@ static double estimate_passes_locked(emi_watch *watch, const em_snapshot *shape,
     double passes = estimate_unseen_passes(watch), callee_events = 0;
     for (emi_watched_code *code = watch->codes; code; code = code->next) {
         if (code->passes)
-            callee_events +=
-                estimate_callees_locked(code, shape, (double)code->passes / units, belief);
+            callee_events += estimate_callees_locked(code, shape, (double)code->passes / units,
+                                                     belief, watch->unseen_ns);
         code->passes = 0;
     }
     double factor = fmax(passes - (double)watch->counted_passes, 0) / units;
@@ -135,15 +135,6 @@ static double estimate_passes_locked(emi_watch *watch, const em_snapshot *shape,
     return emi_snapshot_events(shape) / units + (passes > 0 ? callee_events / passes : 0);
 }
 
-static bool estimate_has_loop_passes(const emi_watch *watch)
-{
-    for (const emi_watched_code *code = watch->codes; code; code = code->next)
-        for (const emi_poll *poll = code->probes; poll; poll = poll->next)
-            if (poll->may_burst && poll->site != EM_SITE_NONE && poll->total)
-                return true;
-    return false;
-}
-
 /* With no burst to go by, a pass of a loop's poll is taken to be one iteration, which is the least
  * that it can be. */
 static void estimate_from_shape_locked(emi_watch *watch)
@@ -152,7 +143,7 @@ static void estimate_from_shape_locked(emi_watch *watch)
     double units = (double)watch->own.latest.bursts, passes = estimate_unseen_passes(watch);
     if (!watch->own.latest.bursts)
         units = (double)em_snapshot_entries(shape) +
-                (estimate_has_loop_passes(watch) ? (double)em_snapshot_backedges(shape) : 0);
+                (emi_has_loop_passes(watch) ? (double)em_snapshot_backedges(shape) : 0);
     if (units > 0 && passes > 0)
         estimate_passes_locked(
             watch, shape, units,
@@ -174,9 +165,57 @@ static void estimate_inlined_calls_locked(emi_watch *watch)
     watch->inlined_calls = watch->inlined_ns = 0;
 }
 
+static double estimate_iterations(const em_snapshot *profile)
+{
+    size_t count;
+    const em_site_count *sites = em_snapshot_sites(profile, &count);
+    double sum = count ? 0 : (double)em_snapshot_backedges(profile);
+    for (size_t i = 0; i < count; i++)
+        sum += (double)sites[i].count;
+    return sum;
+}
+
+/* Adds so many iterations of the method's loops, as `code` ran them. False if none are known. */
+static bool estimate_loops_locked(emi_watched_code *code, const em_snapshot *shape, double missing)
+{
+    em_method *method = &code->watch->method->base;
+    em_snapshot *loops = shape ? emi_window_loops(method, shape) : NULL;
+    double iterations = estimate_iterations(loops);
+    if (iterations > 0) {
+        estimate_callees_locked(code, loops, missing / iterations, 1, INFINITY);
+        emi_window_extrapolate(method, loops, missing / iterations);
+    }
+    em_snapshot_release(loops);
+    return iterations > 0;
+}
+
+/* Bursts can miss a few long calls altogether, but the polls of their loops do not. */
+static void estimate_missed_iterations_locked(emi_watch *watch)
+{
+    emi_watched_code *busiest = NULL;
+    double polled = 0;
+    for (emi_watched_code *code = watch->codes; code; code = code->next) {
+        polled += code->iterations;
+        busiest = busiest && busiest->iterations >= code->iterations ? busiest : code;
+    }
+    em_snapshot *whole;
+    if (polled <= 0 || emi_snapshot_take(&watch->method->base, NULL, 0, false, &whole) != EM_OK)
+        return;
+    double credited = estimate_iterations(whole);
+    double missing = polled - fmax(credited - watch->settled_iterations, 0);
+    if (missing > 0 && (estimate_loops_locked(busiest, watch->own.latest.counts, missing) ||
+                        estimate_loops_locked(busiest, watch->drift.basis, missing)))
+        credited += missing;
+    watch->settled_iterations = credited;
+    for (emi_watched_code *code = watch->codes; code; code = code->next)
+        code->iterations = 0;
+    em_snapshot_release(whole);
+}
+
 void emi_estimate_settle_locked(emi_watch *watch)
 {
     estimate_from_shape_locked(watch);
+    estimate_missed_iterations_locked(watch);
     estimate_inlined_calls_locked(watch);
 }
 

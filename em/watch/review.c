@@ -6,6 +6,7 @@
 #include "em/watch/bursts.h"
 #include "em/watch/drift.h"
 #include "em/watch/estimate.h"
+#include "em/watch/pauses.h"
 #include "em/watch/recompile.h"
 #include "em/watch/window.h"
 
@@ -16,14 +17,16 @@ static void review_read_locked(emi_watched_code *code)
 {
     for (emi_poll *probe = code->probes; probe; probe = probe->next) {
         uint64_t total = em_counter_total(probe->bare.counter);
-        uint64_t gain = emi_sub_sat(total, probe->total);
+        bool is_entry = !probe->is_guard && probe->site == EM_SITE_NONE;
+        uint64_t gain = emi_mul_sat(emi_sub_sat(total, probe->total), is_entry ? code->weight : 1);
         probe->total = total;
         probe->gain += gain;
+        code->iterations += (double)gain * probe->iterations;
         if (probe->is_guard)
             probe->misses += (double)gain;
         else if (probe->may_burst)
             code->passes += gain;
-        if (gain && !probe->is_guard && probe->site == EM_SITE_NONE)
+        if (gain && is_entry)
             emi_time_add_locked(code->watch->method,
                                 (emi_time){code->version->tier, code->version->id, .calls = gain});
     }
@@ -67,7 +70,8 @@ static uint64_t review_code_locked(emi_watched_code *code)
     for (const emi_poll *probe = code->probes; probe; probe = probe->next) {
         has_polls |= !probe->is_guard;
         calls += !probe->is_guard && probe->site == EM_SITE_NONE ? probe->gain : 0;
-        passes += probe->may_burst ? probe->gain : 0;
+        passes +=
+            probe->may_burst ? probe->gain / (probe->site == EM_SITE_NONE ? code->weight : 1) : 0;
     }
     code->ran = false;
     for (emi_poll *probe = code->probes; probe; probe = probe->next) {
@@ -110,6 +114,12 @@ static bool review_method_locked(emi_watcher *watcher, emi_watch *watch, uint64_
     uint64_t passes = 0;
     bool ran = false;
     watch->reviewed_ns = emi_max(now_ns, 1);
+    review_time_locked(watcher, watch, elapsed_ns, active);
+    if (emi_is_paused_locked(watch)) {
+        watch->unseen_ns += watch->time_share * elapsed_ns;
+        watch->ran_ns = now_ns;
+        return true;
+    }
     for (emi_watched_code *code = watch->codes; code; code = code->next) {
         if (code->installed)
             passes += review_code_locked(code);
@@ -117,7 +127,6 @@ static bool review_method_locked(emi_watcher *watcher, emi_watch *watch, uint64_
     }
     if (ran || fresh || watch->lent_samples)
         watch->ran_ns = now_ns;
-    review_time_locked(watcher, watch, elapsed_ns, active);
     if (passes)
         watch->unseen_ns += watch->time_share * elapsed_ns;
 
@@ -130,7 +139,7 @@ static bool review_method_locked(emi_watcher *watcher, emi_watch *watch, uint64_
         if (code->ran && code->has_polls && !code->left && !watch->drift.unnamed)
             emi_recompile_review_locked(code, watch->time_share * elapsed_ns, now_ns);
     }
-    emi_bursts_pace_locked(watch, (double)passes * 1e9 / elapsed_ns);
+    watch->pass_rate = (double)passes * 1e9 / elapsed_ns;
     return now_ns - watch->ran_ns < IDLE_NS;
 }
 
@@ -148,6 +157,7 @@ void emi_review_locked(emi_watcher *watcher, uint64_t now_ns)
 {
     em_manager *manager = watcher->manager;
     emi_watches_gather_locked(manager);
+    watcher->reviews++;
     size_t active = 0;
     for (const emi_watch *watch = manager->active_watches; watch; watch = watch->next)
         active++;
@@ -157,7 +167,11 @@ void emi_review_locked(emi_watcher *watcher, uint64_t now_ns)
     emi_stint stint = {0};
     for (size_t left = active; left && manager->active_watches && !manager->frozen; left--) {
         emi_watch *watch = emi_watches_pop_locked(manager);
-        if (review_method_locked(watcher, watch, emi_manager_age_ns(manager), active))
+        now_ns = emi_manager_age_ns(manager);
+        bool stays = review_method_locked(watcher, watch, now_ns, active);
+        emi_pauses_plan_locked(watch, now_ns);
+        emi_bursts_pace_locked(watch, watch->pass_rate);
+        if (stays)
             emi_watches_push_locked(manager, watch);
         else
             review_rest_locked(watch);

@@ -18,7 +18,8 @@ typedef struct emi_watcher {
     atomic_bool unattended; /* no thread reviews, so slow paths do */
     atomic_bool compiles;   /* and they also compile: the `sync` setting */
     uint64_t reviewed_ns, busy_ns; /* the clock at the last review, and when anything last ran */
-    emi_bare running;              /* its counter is NULL until the host asks for it */
+    uint64_t reviews;
+    emi_bare running; /* its counter is NULL until the host asks for it */
     emi_thread_clocks clocks;
     uint64_t sampled_ns; /* the time that samples have given to methods, in all */
 } emi_watcher;
@@ -32,6 +33,15 @@ static inline emi_watch *emi_copy_watch_locked(const emi_watched_code *code, siz
     em_manager *manager = emi_manager_of(code->watch->method);
     const emi_method *method = emi_method_find_locked(manager, code->copies[copy].handle);
     return method && method->ordinal == code->copies[copy].ordinal ? method->tiering->watch : NULL;
+}
+
+static inline bool emi_has_loop_passes(const emi_watch *watch)
+{
+    for (const emi_watched_code *code = watch->codes; code; code = code->next)
+        for (const emi_poll *poll = code->probes; poll; poll = poll->next)
+            if (poll->may_burst && poll->site != EM_SITE_NONE && poll->total)
+                return true;
+    return false;
 }
 
 static inline bool emi_is_stressed_locked(const em_manager *manager)

@@ -37,7 +37,7 @@ static void put_poll(compilation *unit, uint32_t site)
     put_call(&unit->cold, vm_leave_at_poll, 0, site == EM_SITE_NONE ? AT_ENTRY : site);
     put_return(&unit->cold);
     unit->failed |=
-        em_emit_poll(&unit->emitter, em_job_poll(unit->job, site), REGISTER_A, leave) != EM_OK;
+        em_emit_poll(&unit->emitter, em_job_poll(unit->job, site, 1), REGISTER_A, leave) != EM_OK;
 }
 
 /* When the condition holds, counts a miss and leaves: the interpreter does this instruction and the

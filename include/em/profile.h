@@ -45,6 +45,12 @@ typedef struct em_backedge_desc {
     size_t site_count;
 } em_backedge_desc;
 
+/* A call that the host inlined before it added probes, so that no tier ever counts it. */
+typedef struct em_fold {
+    uint32_t block;          /* of the caller's graph */
+    const em_method *callee; /* reclaimed no sooner than the caller */
+} em_fold;
+
 typedef struct em_edge_desc {
     size_t size;
     const uint32_t *keys; /* one per edge, distinct, in any order; NULL for 0, 1, 2... */
@@ -58,6 +64,9 @@ typedef struct em_edge_desc {
     const uint32_t *lines; /* and each block's line in it, or 0 */
     bool lists_every_exit; /* no exception or longjmp leaves a block but by one of `edges`; this
                               lets most edges go without a counter */
+    const em_fold *folds;  /* optional, with a graph; a saved profile gives each callee its block's
+                              count, as calls */
+    size_t fold_count;
 } em_edge_desc;
 
 typedef enum em_value_kind {

@@ -37,12 +37,19 @@ EM_INLINE em_poll_action em_poll(em_counter *poll, em_lane lane)
  * Owner:   the manager; a probe stays put until its code is discarded, or if the JIT has no
  *          `discard`, until the method is reclaimed.
  * Threads: as in <em/job.h>.
- * Errors:  NULL or 0 for a bad argument or without memory; the job has then failed. ---- */
+ * Errors:  NULL, 0 or false for a bad argument or without memory; the job has then failed. ---- */
 
 /* Gives the poll for the code's entry (EM_SITE_NONE), or for the loop that is loop site `site` in
  * the tier that counts. A loop bursts only once it has code of its own to come back to, and libem
- * asks for that code if frames stay in the loop for long. */
-EM_API em_counter *em_job_poll(em_job *job, uint32_t site);
+ * asks for that code if frames stay in the loop for long. A loop's poll is passed once in so many
+ * `iterations`, which include those of its inner loops; an entry's ignores that number. */
+EM_API em_counter *em_job_poll(em_job *job, uint32_t site, uint32_t iterations);
+
+/* Lets libem switch the entry's poll off for most of the time, while the method is busy and steady.
+ * It does so by storing `off` in the aligned `word`, and later what is there now. The word may be
+ * the pointer through which the code is called, or its first instruction. It must stay writable
+ * until the code is replaced, invalidated or unloaded. */
+EM_API bool em_job_poll_switch(em_job *job, uint64_t *word, uint64_t off);
 
 enum { EM_COPY_ROOT = 0 }; /* the job's own method */
 

@@ -131,6 +131,8 @@ em_status emi_host_create(em_llvm *engine)
                     .resolve_value = resolve_value};
     em_collector_desc edges = {sizeof edges, EM_PROFILE_EDGE, EM_TRIGGER_ASYNC, .name = "edges"};
     em_collector_desc values = {sizeof values, EM_PROFILE_VALUE, EM_TRIGGER_NONE, .name = "values"};
+    em_collector_desc calls = {sizeof calls, EM_PROFILE_ENTRY_BACKEDGE, EM_TRIGGER_NONE,
+                               .name = "calls"};
     em_status status = em_manager_create(&host, &engine->manager);
     if (status == EM_OK)
         status = em_settings_define(engine->manager, settings, sizeof settings / sizeof *settings);
@@ -138,6 +140,8 @@ em_status emi_host_create(em_llvm *engine)
         status = em_collector_create(engine->manager, &edges, &engine->edges);
     if (status == EM_OK)
         status = em_collector_create(engine->manager, &values, &engine->values);
+    if (status == EM_OK)
+        status = em_collector_create(engine->manager, &calls, &engine->calls);
 
     const em_jit_desc jits[EMI_TIERS] = {{sizeof *jits, "baseline", engine, emi_compile_baseline,
                                           .generates = {engine->edges, engine->values}},

@@ -135,7 +135,7 @@ static atomic_bool done;
 static void *compile_poll(void *context, em_job *job)
 {
     (void)context;
-    return em_job_poll(job, EM_SITE_NONE);
+    return em_job_poll(job, EM_SITE_NONE, 1);
 }
 
 static void give_back(void *context, em_method *method, void *poll)

@@ -227,6 +227,56 @@ Test(watch, whole_run_counts_cover_every_phase_and_inlined_callees)
     }
 }
 
+static function *warm_up_with_switch(uint64_t seed)
+{
+    start_host("", seed);
+    host.switches = true;
+    em_collector *scanned; /* which tells the manager that em_manager_poll() will be called */
+    em_collector_desc desc = {sizeof desc, EM_PROFILE_EDGE, EM_TRIGGER_ASYNC, .name = "scanned"};
+    cr_assert_eq(em_collector_create(host.manager, &desc, &scanned), EM_OK);
+    function *f = add_function("f", usual);
+    run(f, call, 1000);
+    return f;
+}
+
+Test(watch, a_steady_method_seldom_polls_and_is_still_counted_and_corrected)
+{
+    for (uint64_t seed = 1; seed <= 3; seed++) {
+        function *f = warm_up_with_switch(seed);
+        f->polls = 0;
+        run(f, call, 4000);
+        cr_assert_float_eq((double)f->polls / (4000 * UNITS_PER_MS), 0.125, 0.025);
+        em_saved *saved; /* which settles the estimates */
+        cr_assert_eq(em_saved_capture(host.manager, &saved), EM_OK);
+        em_saved_destroy(saved);
+        expect_estimates(f, 0.05);
+
+        f->does.taken = 0.01;
+        run(f, call, 1000);
+        cr_assert(f->compiles == 2 && entry_of(f)->taken < 0.1);
+        stop_host();
+    }
+}
+
+Test(watch, a_poll_is_on_again_once_its_method_is_idle_or_its_code_is_invalid)
+{
+    for (int invalidated = 0; invalidated < 2; invalidated++) {
+        function *f = warm_up_with_switch(1);
+        const code *running = entry_of(f);
+        for (int ms = 0; ms < 100 && !running->is_off; ms++)
+            run(f, call, 1);
+        cr_assert(running->is_off);
+        if (invalidated)
+            em_method_invalidate(f->method, EM_VERSION_ALL, EM_SITE_NONE, "a test");
+        for (int ms = 0; !invalidated && ms < 1000; ms++) {
+            host.now_ns += MS;
+            em_manager_poll(host.manager, SIZE_MAX);
+        }
+        cr_assert(!running->is_off);
+        stop_host();
+    }
+}
+
 Test(watch, whole_run_counts_cover_a_frame_that_never_returns)
 {
     start_host("", 1);
@@ -401,19 +451,22 @@ Test(watch, a_frozen_manager_asks_for_no_burst)
 
 Test(watch, bad_declarations_fail_the_job)
 {
-    cr_assert(!em_job_poll(NULL, 0) && !em_job_guard(NULL, 0, 0, 0, 0) &&
+    cr_assert(!em_job_poll(NULL, 0, 1) && !em_job_guard(NULL, 0, 0, 0, 0) &&
               !em_manager_running(NULL));
     cr_assert(!em_job_inlined(NULL, 0, 0, NULL, 1) && !em_method_time(NULL, 0, 0));
-    for (int fault = 0; fault < 3; fault++) {
+    for (int fault = 0; fault < 4; fault++) {
         start_host("", 1);
         function *f = add_function("f", usual);
         em_job *job = em_job_take(f->method, 1);
-        cr_assert(em_job_poll(job, LOOP) && em_job_poll(job, LOOP) == em_job_poll(job, LOOP));
+        cr_assert(em_job_poll(job, LOOP, 1) &&
+                  em_job_poll(job, LOOP, 1) == em_job_poll(job, LOOP, 1));
         cr_assert(fault == 0   ? !em_job_guard(job, 1, 0, 0, 0)
                   : fault == 1 ? !em_job_guard(job, 0, 0, 0, NAN)
-                               : !em_job_inlined(job, 0, 0, NULL, 1));
+                  : fault == 2 ? !em_job_inlined(job, 0, 0, NULL, 1)
+                               : !em_job_poll_switch(job, NULL, 0));
         em_job_finish(job, NULL);
-        cr_assert(strstr(last_reason(f), (const char *[]){"copy", "share", "callee"}[fault]));
+        cr_assert(
+            strstr(last_reason(f), (const char *[]){"copy", "share", "callee", "switch"}[fault]));
         stop_host();
     }
 }

@@ -63,6 +63,56 @@ Test(watched_saves, a_file_has_time_and_the_whole_run)
     saved_view_close(view);
 }
 
+Test(watched_saves, a_folded_callee_has_the_calls_of_its_block_as_well_as_its_own)
+{
+    for (int own_calls = 0; own_calls <= 7; own_calls += 7) {
+        start_host("", 1);
+        function *callee = add_function("callee", usual);
+        host.folded = callee->method;
+        function *f = add_function("f", (behaviour){.taken = 0.5});
+        for (int i = 0; i < own_calls; i++)
+            call(callee, false);
+        run(f, call, own_calls ? 1 : 1000); /* too short to be promoted, and then long enough */
+        uint64_t calls = f->counts[TAKEN] + callee->entries;
+        end();
+        saved_view view = saved_view_open(saved_path("file"), "callee");
+        const em_snapshot *counts = view.method->snapshot;
+        cr_assert_eq(em_snapshot_is_estimated(counts), !own_calls);
+        cr_assert(is_near(em_snapshot_entries(counts), (double)calls, own_calls ? 0 : 0.1));
+        cr_assert_eq(em_snapshot_edge(counts, LOOP_EXIT)->count, (uint64_t)own_calls);
+        saved_view_close(view);
+    }
+}
+
+Test(watched_saves, a_fold_must_be_in_a_block_of_the_graph)
+{
+    function *f = begin(usual, false);
+    em_method *caller;
+    CHECK_OK(em_method_register(
+        host.manager, &(em_method_desc){sizeof(em_method_desc), .handle = &caller, .name = "g"},
+        &caller));
+    em_edge_desc desc = {sizeof desc, .folds = &(em_fold){0, f->method}, .fold_count = 1};
+    em_profile *profile;
+    cr_assert_eq(em_edge_create(host.edges, caller, &desc, &profile), EM_ERR_ARGUMENT);
+    cr_assert(strstr(em_last_error(), "fold 0"));
+    stop_host();
+}
+
+Test(watched_saves, a_long_call_that_no_burst_saw_is_counted_by_the_polls_of_its_loop)
+{
+    enum { ITERATIONS = 5000000 };
+    function *f = begin((behaviour){.taken = 0.5, .trips = 8}, false);
+    run(f, call, 100);
+    for (int i = 0; i < ITERATIONS; i++)
+        CHECK(em_poll(entry_of(f)->loop_poll, em_lane_current()) == EM_POLL_GO_ON);
+    uint64_t entries = f->entries;
+    end();
+    saved_view view = saved_view_open(saved_path("file"), "f");
+    cr_assert(is_near(em_snapshot_edge(view.method->snapshot, LOOP)->count, ITERATIONS, 0.1));
+    cr_assert(is_near(em_snapshot_entries(view.method->snapshot), (double)entries, 0.1));
+    saved_view_close(view);
+}
+
 Test(watched_saves, a_file_has_the_misses_of_freed_code_and_the_value_that_took_over)
 {
     function *f = begin((behaviour){0.5, 1, 10, 0.1}, true);

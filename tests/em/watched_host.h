@@ -30,6 +30,7 @@ typedef struct behaviour {
 typedef struct code {
     em_counter *poll, *loop_poll, *guard;
     uint64_t guarded_value;
+    uint64_t is_off; /* the switch of `poll` */
     uint32_t version;
     double taken, trips, callee_taken; /* in the profiles that it was compiled from */
 } code;
@@ -40,7 +41,7 @@ typedef struct function {
     struct function *callee; /* which its code inlines */
     behaviour does;
     uint64_t entries, counts[EDGES]; /* the truth */
-    uint64_t bursts, leaves;
+    uint64_t polls, bursts, leaves;
     int compiles;
     code *frame; /* that its endless loop runs in, or NULL in the interpreter */
 } function;
@@ -50,8 +51,9 @@ typedef struct watched_host {
     test_allocator allocator;
     em_collector *edges, *values;
     uint64_t now_ns, random, compile_ns;
-    bool guards, without_polls, failing;
+    bool guards, without_polls, switches, failing;
     em_value_kind kind;
+    em_method *folded; /* into the first arm of the next function to be added */
     int live_code;
     function functions[2];
 } watched_host;
@@ -96,9 +98,11 @@ static inline void *compile(void *context, em_job *job)
     made->trips = (double)em_snapshot_edge(profile, LOOP)->count /
                   (double)emi_max(em_snapshot_entries(profile), 1);
     if (!host.without_polls) {
-        made->poll = em_job_poll(job, em_job_site(job));
-        made->loop_poll = em_job_poll(job, LOOP);
+        made->poll = em_job_poll(job, em_job_site(job), 1);
+        made->loop_poll = em_job_poll(job, LOOP, 1);
     }
+    if (host.switches)
+        CHECK(em_job_poll_switch(job, &made->is_off, true));
     em_snapshot *callee;
     if (f->callee && em_jit_snapshot(em_job_jit(job), f->callee->method, &callee) == EM_OK) {
         made->callee_taken = share_taken(callee);
@@ -171,6 +175,9 @@ static inline function *add_function(const char *name, behaviour does)
     em_edge_desc edges = {sizeof edges,    .count = EDGES, .site_keys = &loop,
                           .site_count = 1, .edges = graph, .block_count = BLOCKS};
     em_value_desc values = {sizeof values, .count = 1, .kind = host.kind};
+    em_fold fold = {CALL_BLOCK, host.folded};
+    edges.folds = &fold;
+    edges.fold_count = host.folded != NULL;
     f->does = does;
     CHECK_OK(em_method_register(host.manager, &desc, &f->method));
     CHECK_OK(em_edge_create(host.edges, f->method, &edges, &f->edges));
@@ -200,6 +207,7 @@ static inline void use_value(function *f, const code *running)
 static inline code *pass_poll(function *f, code *running, em_counter *poll)
 {
     em_poll_action action = poll ? em_poll(poll, em_lane_current()) : EM_POLL_GO_ON;
+    f->polls += poll != NULL;
     f->bursts += action == EM_POLL_BURST;
     f->leaves += action == EM_POLL_LEAVE;
     return action == EM_POLL_GO_ON ? running : NULL;
@@ -220,7 +228,7 @@ static inline void call(function *f, bool inlined)
 {
     static code inlined_copy;
     code *running = inlined ? &inlined_copy : em_method_entry(f->method);
-    running = pass_poll(f, running, running ? running->poll : NULL);
+    running = pass_poll(f, running, running && !running->is_off ? running->poll : NULL);
     f->entries++;
     if (!running)
         em_check(em_profile_entry(f->edges), em_lane_current());

@@ -71,7 +71,9 @@ static void *compile(void *context, em_job *job)
     em_job_worker(job);
     em_job_may_speculate(job, em_job_site(job));
     em_snapshot_entries(em_job_snapshot(job));
-    CHECK(em_job_poll(job, em_job_site(job)));
+    CHECK(em_job_poll(job, em_job_site(job), 1));
+    static uint64_t is_off;
+    CHECK(em_job_poll_switch(job, &is_off, 1));
     uint32_t copy = em_job_inlined(job, EM_COPY_ROOT, 1, em_job_method(job), 1);
     CHECK(em_job_guard(job, copy, 1, GUARD, 0));
     plan_inlining(job);

@@ -142,6 +142,14 @@ typedef struct source_file {
     VECTOR(emi_covered_branch) branches;
 } source_file;
 
+/* Its blocks ran as part of its callers, so their zeros say nothing. */
+static bool is_only_folded(const em_saved_method *method)
+{
+    size_t count;
+    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
+    return count && !blocks[0].count && em_snapshot_entries(method->snapshot);
+}
+
 static void gather_lines(source_file *file, const em_saved_method *method, const digest *totals,
                          bool homonym, size_t place)
 {
@@ -150,7 +158,7 @@ static void gather_lines(source_file *file, const em_saved_method *method, const
     emi_covered_function function = {.line = first_line_of(method), .count = totals->entries};
     PUSH(file->lines, (line_count){function.line, place, function.count});
     for (size_t i = 0; i < count; i++) {
-        if (blocks[i].line)
+        if (blocks[i].line && !is_only_folded(method))
             PUSH(file->lines, (line_count){blocks[i].line, place, blocks[i].count});
         if (blocks[i].line > function.last_line)
             function.last_line = blocks[i].line;
@@ -253,7 +261,8 @@ static void write_lcov(const profile *source, FILE *out)
             if (number >= files.count)
                 PUSH(files, (source_file){.path = allocated(strdup(path))});
             gather_lines(&files.items[number], method, totals, homonyms[i], i);
-            gather_branches(&files.items[number], method);
+            if (!is_only_folded(method))
+                gather_branches(&files.items[number], method);
         }
         em_saved_method_close(method);
     }

@@ -64,13 +64,18 @@ static void count(baseline *tier, uint32_t key)
                        : emi_offset(compiler, tier->base, emi_word(compiler, offset)));
 }
 
-static void count_inlined_entry(baseline *tier, emi_routine *callee)
+/* The edges of a folded copy are its caller's, so its calls are not counted with the function's own
+ * edges. Its empty edge profile still gives its source line. Such code is never cached. */
+static void count_call(baseline *tier, emi_routine *callee)
 {
     emi_compiler *compiler = tier->compiler;
     if (!em_profile_find(compiler->engine->edges, callee->method))
         emi_profiles_create(compiler, callee,
                             emi_profiles_describe(compiler, emi_body_of(compiler, callee)));
-    count_at(tier, in_lane(tier, emi_anchor_value(tier->copy.unit, callee, EMI_AT_ENTRY, 0)));
+    em_profile *calls;
+    em_status status = em_backedge_create(compiler->engine->calls, callee->method, NULL, &calls);
+    emi_require(&compiler->scratch, status == EM_ERR_EXISTS ? EM_OK : status);
+    count_at(tier, in_lane(tier, emi_address(compiler, em_profile_entry(calls))));
 }
 
 static void begin_frame(baseline *tier)
@@ -237,6 +242,8 @@ static void emit_block(baseline *tier, uint32_t block)
     if (block == 0) {
         begin_frame(tier);
         count_at(tier, tier->base);
+        if (compiler->engine->options.exact_entries && tier->body->routine->symbol->folds)
+            count_call(tier, tier->body->routine);
     }
     count(tier, tier->at_start[block] - 1);
     if (tier->body->facts[block].loop != EMI_NONE)
@@ -254,7 +261,7 @@ static void emit_block(baseline *tier, uint32_t block)
             return;
         }
         if (inlined && compiler->engine->options.exact_entries)
-            count_inlined_entry(tier, inlined);
+            count_call(tier, inlined);
         else if (!LLVMGetNextInstruction(each))
             emit_terminator(tier, each);
         else if (!inlined && !divide_by_shifting(&tier->copy, each))

@@ -69,6 +69,22 @@ static void describe_lines(emi_compiler *compiler, const emi_body *body, em_edge
     desc->lines = lines;
 }
 
+/* Where entries are counted exactly, these have probes, since a block may be left half way. */
+static void describe_folds(emi_compiler *compiler, const emi_body *body, em_edge_desc *desc)
+{
+    if (!body->marks || compiler->engine->options.exact_entries)
+        return;
+    em_fold *folds = emi_take(&compiler->scratch, em_fold, body->marks);
+    for (uint32_t b = 0; b < body->graph.count; b++) {
+        EMI_EACH_INSTRUCTION (each, body->graph.blocks[b].ref) {
+            const emi_routine *callee = emi_marked_entry(compiler, each);
+            if (callee)
+                folds[desc->fold_count++] = (em_fold){b, callee->method};
+        }
+    }
+    desc->folds = folds;
+}
+
 static em_edge_desc describe_edges(emi_compiler *compiler, const emi_body *body)
 {
     const emi_graph *graph = &body->graph;
@@ -92,6 +108,7 @@ static em_edge_desc describe_edges(emi_compiler *compiler, const emi_body *body)
                          .edges = edges,
                          .block_count = graph->count + body->loops.count,
                          .lists_every_exit = !body->leaves_at_calls};
+    describe_folds(compiler, body, &desc);
     if (emi_module_of(body->routine)->has_debug_info)
         describe_lines(compiler, body, &desc);
     return desc;

@@ -36,7 +36,7 @@ static void pack_routine(emi_packer *out, const emi_unit *unit, const emi_routin
     emi_pack_number(out, routine->parent->checksum);
 }
 
-static void pack_profiles(emi_packer *out, const emi_profiles *profiles)
+static void pack_profiles(emi_packer *out, const emi_unit *unit, const emi_profiles *profiles)
 {
     const emi_shape *shape = &profiles->shape;
     const em_edge_desc *edges = &profiles->edges;
@@ -57,6 +57,11 @@ static void pack_profiles(emi_packer *out, const emi_profiles *profiles)
         emi_pack_number(out, edges->edges[i].weight);
         emi_pack_number(out, edges->edges[i].placement);
     }
+    emi_pack_number(out, edges->fold_count);
+    for (size_t i = 0; i < edges->fold_count; i++) {
+        emi_pack_number(out, edges->folds[i].block);
+        pack_routine(out, unit, em_method_handle(edges->folds[i].callee));
+    }
     emi_pack_text(out, edges->file);
     for (size_t i = 0; edges->file && *edges->file && i < edges->block_count; i++)
         emi_pack_number(out, edges->lines[i]);
@@ -66,7 +71,7 @@ static void pack_product(emi_packer *out, const emi_unit *unit, const emi_produc
 {
     pack_routine(out, unit, product->routine);
     if (unit->tier == EMI_BASELINE) {
-        pack_profiles(out, product->profiles);
+        pack_profiles(out, unit, product->profiles);
         return;
     }
     emi_pack_number(out, product->site);
@@ -187,6 +192,13 @@ static emi_profiles *unpack_profiles(const emi_unit *unit, emi_span *in)
     uint32_t *site_keys = emi_take(unit->pool, uint32_t, shape->loop_count);
     for (uint32_t i = 0; i < shape->loop_count; i++)
         site_keys[i] = shape->edge_count + i;
+    desc->fold_count = emi_unpack_32(in);
+    em_fold *folds = emi_take(unit->pool, em_fold, desc->fold_count);
+    for (size_t i = 0; i < desc->fold_count; i++) {
+        folds[i].block = emi_unpack_32(in);
+        folds[i].callee = unpack_routine(unit, in)->method;
+    }
+    desc->folds = folds;
     const char *file = emi_unpack_text(in);
     uint32_t *lines = *file ? emi_take(unit->pool, uint32_t, desc->block_count) : NULL;
     for (size_t i = 0; lines && i < desc->block_count; i++)

@@ -149,6 +149,7 @@ void emi_watching_link(emi_unit *unit)
 void *emi_watching_begin(const emi_product *product, em_job *job)
 {
     emi_version *version = emi_version_of(product->code);
+    uint32_t period = emi_poll_period(emi_module_of(product->routine)->engine);
     for (uint32_t i = 0; i < product->declarations.count; i++) {
         const emi_declaration *each = &product->declarations.items[i];
         emi_probe *probe = &version->probes[i];
@@ -161,12 +162,11 @@ void *emi_watching_begin(const emi_product *product, em_job *job)
         }
         uint32_t key = emi_guard_key(em_job_method(job), each->routine, each->site);
         probe->counter = each->kind == EMI_POLL
-                             ? em_job_poll(job, each->site)
+                             ? em_job_poll(job, each->site, period)
                              : em_job_guard(job, copy, each->block, key, each->share);
-        if (!probe->counter)
+        if (!probe->counter ||
+            (is_entry_poll(each) && !emi_entry_poll_begin(version, job, probe->counter)))
             return NULL;
-        if (is_entry_poll(each))
-            emi_entry_poll_begin(version, probe->counter);
     }
     emi_version_publish(version);
     return product->code;

@@ -49,6 +49,7 @@ struct em_llvm {
     char **arguments; /* for constructors, or NULL */
     em_manager *manager;
     em_collector *edges, *values;
+    em_collector *calls; /* of functions that may be folded, if `exact_entries` */
     em_jit *jits[EMI_TIERS];
     emi_options options;
 

@@ -13,6 +13,7 @@ enum {
     MOST_CALLS = 1024,      /* that one slow path stands for */
     WANTED_GAP_NS = 500000, /* between a function's slow paths */
     MEASURING_NS = 10000000,
+    MOST_SLOW_PATHS = 256, /* in that time, before the step is halved at once */
     REFIT_NS = 100000000
 };
 
@@ -33,6 +34,11 @@ enum { COUNTDOWN_AT = 4, STEP_AT = 8, SLOW_AT = 14 };
 const uint8_t emi_entry_poll_code[EMI_ENTRY_POLL_BYTES] = {
     0x64, 0x81, 0x2c, 0x25, 0, 0, 0, 0, 0, 0, 0, 0, /* sub dword fs:[countdown], step */
     0x0f, 0x88, 0,    0,    0, 0};                  /* js slow */
+
+/* In place of its first eight bytes, these leave one instruction of the same length, which touches
+ * no memory and never sets the sign: and r11d, step. */
+static const uint8_t switched_off[sizeof(uint64_t)] = {0x3e, 0x3e, 0x3e, 0x3e,
+                                                       0x3e, 0x41, 0x81, 0xe3};
 
 /* The next period is a hash of the count, so that it cannot fall into step with the program. It may
  * be very short, or the call that follows a burst's start would never be counted. */
@@ -63,16 +69,20 @@ static void fit_step(emi_entry_poll *poll, em_lane lane, uint64_t now_ns)
 {
     uint64_t passed_ns = now_ns - poll->since_ns;
     bool same_lane = lane == poll->lane && poll->since_ns;
-    if (passed_ns < (same_lane ? MEASURING_NS : 4 * (uint64_t)MEASURING_NS))
-        return;
     uint64_t count =
         __atomic_load_n((em_counter *)((char *)poll->counter + lane), __ATOMIC_RELAXED);
+    if (passed_ns < (same_lane ? MEASURING_NS : 4 * (uint64_t)MEASURING_NS)) {
+        if (same_lane && poll->calls < MOST_CALLS &&
+            count - poll->since_count > (uint64_t)MOST_SLOW_PATHS * poll->calls)
+            set_calls(poll, 2 * poll->calls);
+        return;
+    }
     /* In integers, which leave the program's floating-point flags alone. */
     uint64_t wanted = emi_scale_sat(count - poll->since_count, WANTED_GAP_NS, passed_ns);
     uint32_t calls = poll->calls;
     while (same_lane && calls < MOST_CALLS && calls < wanted)
         calls *= 2;
-    while (same_lane && calls > 1 && calls > 4 * wanted)
+    while (same_lane && calls > 1 && calls > 16 * wanted)
         calls /= 2;
     set_calls(poll, calls);
     poll->lane = lane;
@@ -115,7 +125,6 @@ static void *entry_poll_tripped(void *context)
 
 void emi_entry_poll_link_locked(emi_version *version)
 {
-    enum { USUAL_CALLS = 32, STRESSED_CALLS = 2 };
     em_llvm_module *module = emi_module_of(version->routine);
     emi_entry_poll *poll = version->entry_poll = emi_take(&module->pool, emi_entry_poll, 1);
     uint8_t *back = version->code + EMI_ENTRY_POLL_BYTES;
@@ -130,11 +139,14 @@ void emi_entry_poll_link_locked(emi_version *version)
     emi_patch(slow + BACK_AT, (int32_t)(back - (slow + sizeof slow_path)));
     emi_patch(version->code + COUNTDOWN_AT, (int32_t)offset);
     emi_patch(version->code + SLOW_AT, (int32_t)(slow - back));
-    set_calls(poll, module->engine->options.verify ? STRESSED_CALLS : USUAL_CALLS);
+    set_calls(poll, 1);
 }
 
-void emi_entry_poll_begin(emi_version *version, em_counter *counter)
+bool emi_entry_poll_begin(emi_version *version, em_job *job, em_counter *counter)
 {
+    uint64_t off;
+    memcpy(&off, switched_off, sizeof off);
     memcpy(version->entry_poll->slow_path + POLL_AT, (const void *)&counter, sizeof counter);
     atomic_store(&version->entry_poll->counter, counter);
+    return em_job_poll_switch(job, (uint64_t *)version->code, off);
 }

@@ -17,9 +17,9 @@ enum { EMI_ENTRY_POLL_BYTES = 18 };
 extern const uint8_t emi_entry_poll_code[EMI_ENTRY_POLL_BYTES];
 
 /* These complete it, in a version that does not run yet. The first needs its module to be locked.
- */
+ * If the second gives false, the job has failed. */
 void emi_entry_poll_link_locked(emi_version *version);
-void emi_entry_poll_begin(emi_version *version, em_counter *counter);
+bool emi_entry_poll_begin(emi_version *version, em_job *job, em_counter *counter);
 
 /* Hears that `version` starts a burst, and fits the steps of the functions that it has inlined.
  * Their own code may now be called only by such bursts, too seldom to notice that by itself. It is
