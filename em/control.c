@@ -133,9 +133,7 @@ static em_status control_demand_locked(emi_method *method, uint32_t tier, bool f
         }
         const em_jit *jit = emi_chain_locked(method)->jits[tier];
         if (!emi_jit_is_free_locked(jit)) {
-            status = control_await_jit_locked(manager, jit);
-            if (status != EM_OK)
-                return status;
+            EMI_TRY(control_await_jit_locked(manager, jit));
             continue;
         }
         if (tries++ == EMI_MOST_TRIES)

@@ -326,31 +326,21 @@ static void manager_note(em_status status, em_status *first, char *reason, size_
     snprintf(reason, capacity, "%s", em_last_error());
 }
 
-/* The files are still to be written. */
-static void manager_shutdown_unwound(void *argument)
-{
-    em_manager *manager = argument;
-    emi_mutex_regain(&manager->lock);
-    manager->shut_down = false;
-    emi_unlock_unwinding(manager);
-}
-
 em_status em_manager_shutdown(em_manager *manager, uint64_t timeout_ns)
 {
     EMI_CALL;
     if (!manager)
         return emi_fail_null();
-    em_status status = emi_check_uninterrupted();
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_check_uninterrupted());
     em_manager_stop(manager);
     emi_lock(manager);
     bool idle = emi_threads_wait_locked(manager, timeout_ns);
     bool again = manager->shut_down;
     manager->shut_down = true;
 
+    em_status status = EM_OK;
     char reason[2 * EMI_REASON_BYTES];
-    pthread_cleanup_push(manager_shutdown_unwound, manager);
+    EMI_CLEAR_IF_UNWOUND(manager, &manager->shut_down); /* the files are still to be written */
     emi_unlock(manager);
     for (emi_plugin *plugin = manager->plugins; plugin && !again; plugin = plugin->next)
         if (plugin->shutdown)

@@ -39,6 +39,14 @@ void emi_unlock_unwinding(em_manager *manager)
     emi_mutex_unlock(&manager->lock);
 }
 
+void emi_flag_unwound(void *argument)
+{
+    const emi_flag *flag = argument;
+    emi_mutex_regain(&flag->manager->lock);
+    *flag->set = false;
+    emi_unlock_unwinding(flag->manager);
+}
+
 /* A notice whose delivery was cut short is delivered again, without the events that were raised. */
 static bool notice_is_first_time(emi_notice *notice, uint8_t event)
 {
@@ -92,14 +100,6 @@ static bool notice_next_change_locked(emi_tiering *tiering, uint32_t *site)
     return false;
 }
 
-static void notice_install_unwound(void *argument)
-{
-    emi_method *method = argument;
-    emi_mutex_regain(&emi_manager_of(method)->lock);
-    method->tiering->installing = false;
-    emi_unlock_unwinding(emi_manager_of(method));
-}
-
 /* One thread at a time tells the host, and goes on until there is no news, so that a late call can
  * never put back code that has since been given up. */
 static void notice_install_locked(em_manager *manager, emi_method *method)
@@ -115,7 +115,7 @@ static void notice_install_locked(em_manager *manager, emi_method *method)
         void *code = best ? best->code : NULL;
         tiering->installing_site = site;
         notice_let_go(manager);
-        pthread_cleanup_push(notice_install_unwound, method);
+        EMI_CLEAR_IF_UNWOUND(manager, &tiering->installing);
         EMI_CALL_HOST(manager->host.install(manager->host.context, &method->base, site, code));
         pthread_cleanup_pop(false);
         emi_lock(manager);

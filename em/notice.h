@@ -13,6 +13,18 @@ typedef struct emi_stint {
     uint64_t steps, begun_ns;
 } emi_stint;
 
+/* Clears a flag if a callback is cut short, until the matching pthread_cleanup_pop(false). */
+#define EMI_CLEAR_IF_UNWOUND(manager, flag)   \
+    emi_flag emi_this_flag = {manager, flag}; \
+    pthread_cleanup_push(emi_flag_unwound, &emi_this_flag)
+
+typedef struct emi_flag {
+    em_manager *manager;
+    bool *set;
+} emi_flag;
+
+void emi_flag_unwound(void *argument);
+
 bool emi_deliver_locked(em_manager *manager);   /* false if there was nothing to deliver */
 void emi_unlock(em_manager *manager);           /* delivers first */
 void emi_unlock_unwinding(em_manager *manager); /* ends a cleanup handler; calls nothing back */

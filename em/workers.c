@@ -100,14 +100,6 @@ void *emi_worker_run(void *manager)
                        workers_work_locked);
 }
 
-static void workers_scan_unwound(void *argument)
-{
-    em_manager *manager = argument;
-    emi_mutex_regain(&manager->lock);
-    manager->threads->scanning = false;
-    emi_unlock_unwinding(manager);
-}
-
 /* Releases the lock. Returns false if it must wait for a scan or for a method to be freed. */
 static bool workers_scan_locked(em_manager *manager)
 {
@@ -116,7 +108,7 @@ static bool workers_scan_locked(em_manager *manager)
     if (manager->threads->scanning || manager->retired->freers)
         return false;
     manager->threads->scanning = true;
-    pthread_cleanup_push(workers_scan_unwound, manager);
+    EMI_CLEAR_IF_UNWOUND(manager, &manager->threads->scanning);
     emi_unlock(manager);
     emi_store_scan(manager->store);
     pthread_cleanup_pop(false);
@@ -126,14 +118,6 @@ static bool workers_scan_locked(em_manager *manager)
     emi_cond_broadcast(&manager->changed);
     emi_sweep_locked(manager);
     return true;
-}
-
-static void workers_periodic_unwound(void *argument)
-{
-    em_manager *manager = argument;
-    emi_mutex_regain(&manager->lock);
-    manager->threads->in_periodic = false;
-    emi_unlock_unwinding(manager);
 }
 
 /* Releases the lock. Returns the time until the next hook is due. */
@@ -147,7 +131,7 @@ static uint64_t workers_run_periodic_locked(em_manager *manager)
             !manager->stopped) {
             plugin->due_ns = emi_add_sat(emi_manager_age_ns(manager), plugin->period_ns);
             manager->threads->in_periodic = true;
-            pthread_cleanup_push(workers_periodic_unwound, manager);
+            EMI_CLEAR_IF_UNWOUND(manager, &manager->threads->in_periodic);
             emi_unlock(manager);
             plugin->periodic(plugin);
             pthread_cleanup_pop(false);

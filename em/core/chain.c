@@ -53,16 +53,12 @@ em_status em_jit_register(em_manager *manager, const em_jit_desc *desc, em_jit *
     if (!manager)
         return emi_fail_null();
     em_jit_desc whole;
-    em_status status = emi_read_sized(&whole, sizeof whole, desc, "em_jit_desc");
-    if (status == EM_OK)
-        status = chain_check_collectors(manager, whole.generates);
-    if (status == EM_OK)
-        status = chain_check_collectors(manager, whole.uses);
-    if (status == EM_OK && whole.speedup != 0 && !(whole.speedup > 1 && whole.speedup <= 1e6))
-        status = emi_fail(EM_ERR_ARGUMENT, "em_jit_desc.speedup is %g; it must be over 1, or 0",
-                          whole.speedup);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_read_sized(&whole, sizeof whole, desc, "em_jit_desc"));
+    EMI_TRY(chain_check_collectors(manager, whole.generates));
+    EMI_TRY(chain_check_collectors(manager, whole.uses));
+    if (whole.speedup != 0 && !(whole.speedup > 1 && whole.speedup <= 1e6))
+        return emi_fail(EM_ERR_ARGUMENT, "em_jit_desc.speedup is %g; it must be over 1, or 0",
+                        whole.speedup);
     const char *name = whole.name ? whole.name : whole.compile ? "compiler" : "interpreter";
     size_t name_bytes = strlen(name) + 1;
     em_jit *jit = emi_alloc(&manager->allocator, 1, sizeof *jit + name_bytes);
@@ -73,7 +69,8 @@ em_status em_jit_register(em_manager *manager, const em_jit_desc *desc, em_jit *
     jit->manager = manager;
 
     emi_lock(manager);
-    status = chain_check_room_locked(manager, "JITs", manager->chains->all.count, EM_MAX_TIERS);
+    em_status status =
+        chain_check_room_locked(manager, "JITs", manager->chains->all.count, EM_MAX_TIERS);
     if (status == EM_OK)
         manager->chains->all.jits[manager->chains->all.count++] = jit;
     emi_mutex_unlock(&manager->lock);
@@ -100,9 +97,7 @@ em_status em_chain_add(em_manager *manager, em_jit *const *jits, size_t count, c
                             jits[tier]->name);
     }
     filter = filter ? filter : "";
-    em_status status = emi_filter_check(filter);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(emi_filter_check(filter));
     size_t filter_bytes = strlen(filter) + 1;
     emi_chain *chain = emi_alloc(&manager->allocator, 1, sizeof *chain + filter_bytes);
     if (!chain)
@@ -112,7 +107,8 @@ em_status em_chain_add(em_manager *manager, em_jit *const *jits, size_t count, c
     memcpy(chain->jits, jits, count * sizeof(em_jit *));
 
     emi_lock(manager);
-    status = chain_check_room_locked(manager, "chains", manager->chains->count, EM_MAX_CHAINS);
+    em_status status =
+        chain_check_room_locked(manager, "chains", manager->chains->count, EM_MAX_CHAINS);
     if (status == EM_OK) {
         manager->chains->list[0] = &empty;
         manager->chains->list[++manager->chains->count] = chain;

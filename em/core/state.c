@@ -156,7 +156,7 @@ void emi_job_cancel_locked(em_job *job, const char *reason)
 }
 
 /* The method no longer counts as having wanted the tier, so a warm start will not ask for it. */
-void emi_job_withdraw_locked(em_job *job)
+static void state_withdraw_job_locked(em_job *job)
 {
     emi_method *method = job->notice.method;
     if (job->site == EM_SITE_NONE && job->tier == method->tiering->wanted_tier) {
@@ -175,7 +175,7 @@ void emi_method_cool_locked(emi_method *method)
             continue;
         em_job *job = emi_job_find_locked(method, gauge->site, 0, EM_MAX_TIERS);
         if (job && job->state == EMI_JOB_QUEUED && !job->requested)
-            emi_job_withdraw_locked(job);
+            state_withdraw_job_locked(job);
         emi_gauge_start_over_locked(method, gauge);
     }
 }

@@ -20,7 +20,6 @@ void emi_job_enqueue_locked(em_job *job);
 void emi_job_begin_locked(em_job *job);
 void emi_job_complete_locked(em_job *job, void *code);
 void emi_job_put_back_locked(em_job *job);
-void emi_job_withdraw_locked(em_job *job);
 void emi_job_cancel_locked(em_job *job, const char *reason);
 void emi_job_release_locked(em_job *job);
 

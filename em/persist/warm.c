@@ -238,9 +238,7 @@ em_status em_manager_load(em_manager *manager, const char *path)
         return emi_fail_null();
     const em_allocator *allocator = &manager->allocator;
     em_saved *saved;
-    em_status status = em_saved_read(allocator, path, &saved);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(em_saved_read(allocator, path, &saved));
     emi_warm *warm = emi_alloc(
         allocator, 1, sizeof *warm + em_saved_method_count(saved) * sizeof *warm->relied_on);
     if (!warm) {
