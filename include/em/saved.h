@@ -175,7 +175,7 @@ EM_API const char *em_saved_symbol(const em_saved_method *method, uint64_t value
  * Errors:  NULL if it gave none. */
 EM_API const char *em_saved_site_name(const em_saved_method *method, uint32_t key);
 
-/* As em_saved_rows(), but quicker. */
+/* As em_saved_rows(), without finding the method's record again. */
 EM_API bool em_saved_method_rows(const em_saved_method *method, const char *section, em_rows *rows);
 
 /* Gives the access log's subjects in order of first touch.

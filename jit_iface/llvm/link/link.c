@@ -66,11 +66,16 @@ static void read_object(linker *link)
     link->linked = emi_take(link->unit->pool, linked_symbol, link->symbol_count);
 }
 
+static const char *name_of(const linker *link, const Elf64_Shdr *section)
+{
+    return link->section_names + section->sh_name;
+}
+
 static emi_span find_section(const linker *link, const char *name)
 {
     for (size_t i = 0; i < link->section_count; i++) {
         const Elf64_Shdr *section = &link->sections[i];
-        if (strcmp(link->section_names + section->sh_name, name) != 0)
+        if (strcmp(name_of(link, section), name) != 0)
             continue;
         const uint8_t *start =
             link->placed[i] ? (const uint8_t *)link->placed[i] : link->file + section->sh_offset;
@@ -90,7 +95,7 @@ static bool needs_cell(const Elf64_Sym *symbol)
 
 static bool is_unwind_table(const linker *link, const Elf64_Shdr *section)
 {
-    return strcmp(link->section_names + section->sh_name, ".eh_frame") == 0;
+    return strcmp(name_of(link, section), ".eh_frame") == 0;
 }
 
 static bool is_first_code(const emi_unit *unit)
@@ -104,19 +109,33 @@ static bool is_first_code(const emi_unit *unit)
     return first;
 }
 
+/* Each version of a function would have its own copy. The only data that LLVM itself puts beside
+ * code is the exception table's pointers to types. */
+static void refuse_variables(const linker *link, const Elf64_Shdr *table)
+{
+    static const char exception_table[] = ".rela.gcc_except_table";
+    if (strncmp(name_of(link, table), exception_table, sizeof exception_table - 1) == 0)
+        return;
+    const Elf64_Rela *entries = (const void *)(link->file + table->sh_offset);
+    for (size_t i = 0; i < table->sh_size / sizeof *entries; i++) {
+        size_t section = link->symbols[ELF64_R_SYM(entries[i].r_info)].st_shndx;
+        const char *name =
+            section < link->section_count ? name_of(link, &link->sections[section]) : "";
+        if (strcmp(name, ".data") == 0 || strcmp(name, ".bss") == 0)
+            emi_abandon(link->unit->pool, EM_ERR_UNSUPPORTED,
+                        "inline assembly keeps a variable in %s, which other code cannot share",
+                        name);
+    }
+}
+
 /* Only assembly can make the sections that are refused. */
 static area area_of(const linker *link, const Elf64_Shdr *section)
 {
-    const char *name = link->section_names + section->sh_name;
     bool is_code = link->unit->products.count, tls = section->sh_flags & SHF_TLS;
     if ((tls && is_code) || section->sh_type == SHT_INIT_ARRAY ||
         section->sh_type == SHT_FINI_ARRAY || section->sh_type == SHT_PREINIT_ARRAY)
         emi_abandon(link->unit->pool, EM_ERR_UNSUPPORTED, "assembly cannot add to section %s",
-                    name);
-    if (is_code && section->sh_size && (strcmp(name, ".data") == 0 || strcmp(name, ".bss") == 0) &&
-        !is_first_code(link->unit))
-        emi_abandon(link->unit->pool, EM_ERR_UNSUPPORTED,
-                    "inline assembly keeps a variable in %s, which other code cannot share", name);
+                    name_of(link, section));
     if (is_code || section->sh_flags & SHF_EXECINSTR || is_unwind_table(link, section))
         return IN_CODE;
     return tls ? IN_TLS : IN_DATA;
@@ -159,6 +178,10 @@ static const uint8_t *next_fde(emi_span *table)
 static void lay_out(linker *link)
 {
     read_object(link);
+    if (link->unit->products.count && !is_first_code(link->unit))
+        for (size_t i = 0; i < link->section_count; i++)
+            if (link->sections[i].sh_type == SHT_RELA)
+                refuse_variables(link, &link->sections[i]);
     for (emi_span table = find_section(link, ".eh_frame"); next_fde(&table);)
         link->frame_count++;
     for (size_t i = 0; i < link->symbol_count; i++)
