@@ -25,11 +25,25 @@ a_callee_that_stayed_a_call_is_not_called_inlined() {
     same "$(ask '[.findings[] | select(.kind == "not_inlined")]' summary fixed.emprof)" '[]'
 }
 
+# totals_match PROFILE LOG
+totals_match() {
+    same "$(em-prof report --top 1 "$1" | sed -n 's/.*id="facts-data">\(.*\)<.script>/\1/p' |
+        jq -r '"\(.compiles) \(.failures) \(.deopts)"')" \
+        "$(awk '{seen[$2]++} END {print seen["compile"] + 0, seen["failed"] + 0, seen["invalidate"] + 0}' "$2")"
+}
+
 the_totals_are_those_of_the_log() {
     profile_fault dispatch fixed log.emprof "${by_counts[@]}" --log --stress 2>log
-    same "$(em-prof report --top 1 log.emprof | sed -n 's/.*id="facts-data">\(.*\)<.script>/\1/p' |
-        jq -r '"\(.compiles) \(.failures) \(.deopts)"')" \
-        "$(awk '{seen[$2]++} END {print seen["compile"] + 0, seen["failed"] + 0, seen["invalidate"] + 0}' log)"
+    totals_match log.emprof log
+}
+
+a_compile_during_the_last_save_is_in_neither() {
+    "$CLANG" -O2 -Xclang -disable-llvm-passes -emit-llvm -c -o late.bc \
+        -Dlong_name="$(printf 'f%0*d' "$(getconf PAGESIZE)" 0)" "$ROOT/tests/em-prof/faults/late.c"
+    mkfifo pipe
+    em-run --no-code-cache "${by_counts[@]}" --set llvm.foresight=off --log --save pipe late.bc pipe 2>log |
+        { read -r _ && cat pipe >late.emprof; }
+    totals_match late.emprof log
 }
 
 for fault in "${faults[@]}"; do
@@ -38,4 +52,5 @@ for fault in "${faults[@]}"; do
 done
 check 'a callee that stayed a call is not called inlined' a_callee_that_stayed_a_call_is_not_called_inlined
 check "a report's totals are those of the log" the_totals_are_those_of_the_log
+check 'a compile during the last save is in neither' a_compile_during_the_last_save_is_in_neither
 finish

@@ -136,6 +136,8 @@ bool write_files(occasion now)
     bool reported = now != AT_EXEC || !files.has_modules ||
                     succeeded(em_observer_shutdown(em_manager_observer(manager)));
     if (now == AT_END) {
+        em_manager_stop(manager);
+        end_log();
         status = em_manager_shutdown(manager, 0);
         status = status == EM_ERR_BUSY ? EM_OK : status;
     } else if (is_due(files.save, &profile, now)) {

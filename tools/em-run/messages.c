@@ -61,6 +61,7 @@ void require(em_status status, int exit_status)
 /* ---- --log ---- */
 
 static em_profiler *logger;
+static _Atomic uint64_t log_ended_ns = UINT64_MAX; /* an earlier event may be delivered later */
 static uint64_t started_ns;
 
 void start_clock(void)
@@ -73,13 +74,19 @@ bool is_logging(void)
     return logger;
 }
 
+void end_log(void)
+{
+    log_ended_ns = emi_now_ns();
+}
+
 static void log_compile(void *state, const em_event *event)
 {
     (void)state;
     const em_compile_event *compile = &event->compile;
     bool done = event->kind == EM_EVENT_COMPILE_DONE;
-    if (!done && compile->status == EM_ERR_STATE)
-        return; /* it was only cancelled */
+    bool cancelled = !done && compile->status == EM_ERR_STATE;
+    if (cancelled || compile->time_ns > log_ended_ns)
+        return;
     const char *reason = compile->reason && (!done || compile->tier) ? compile->reason : "";
     char loop[32] = "";
     if (compile->osr)
@@ -94,6 +101,8 @@ static void log_deoptimization(void *state, const em_event *event)
 {
     (void)state;
     const em_tier_event *change = &event->tier;
+    if (change->time_ns > log_ended_ns)
+        return;
     say("em", "invalidate %s tier=%u at=%.4f: %s", em_method_name(change->method), change->from,
         (double)(change->time_ns - started_ns) / 1e9, change->reason ? change->reason : "");
 }

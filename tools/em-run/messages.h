@@ -15,5 +15,6 @@ void require(em_status status, int exit_status); /* fails with em_last_error() *
 void start_clock(void); /* that the log's times are on */
 em_status start_log(em_observer *observer);
 bool is_logging(void);
+void end_log(void); /* before the last save, whose totals lack the compiles that end during it */
 
 #endif
