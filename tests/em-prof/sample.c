@@ -349,7 +349,7 @@ static void never_settle(void)
     em_method *method = add_method(NULL, "restless", 1);
     for (int i = 0; i < 10; i++) {
         promote(method);
-        check(em_method_invalidate(method, EM_VERSION_ALL, (uint32_t)i, "another shape"));
+        check(em_method_invalidate(method, EM_VERSION_ALL, (uint32_t)i, "guard 9 missed 5%"));
     }
     add_loop(method, "app.c", 10, 12, 1, 900, 0);
 }

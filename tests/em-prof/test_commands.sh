@@ -108,6 +108,9 @@ explain_tells_the_story() {
     ask '.methods[].verdict' explain parse_asm story.emprof >out
     has out 'blocked'
     has out 'inline assembly'
+    sample restless restless.emprof
+    em-prof explain restless restless.emprof >out
+    has out 'a guard for a cold path or in inlined code missed 5%'
     refused 1 "'pars' matches 2 methods" explain pars story.emprof
     same "$(ask '.methods | length' explain twin hostile.emprof)" 2
     same "$(ask '.methods[0].entries' explain 'bad\xff\xc0utf\xed\xa0\x80' hostile.emprof)" 106

@@ -83,6 +83,7 @@ values_tell_of_guards_and_callers() {
     em-prof values callers.emprof >out
     has out 'A guard was installed, and missed 3 times.'
     has out 'monomorphic for each of the 2 calls that were profiled apart: add in apply@main:0, multiply in'
+    has out 'Its method was inlined'
     has out '5 of 6 value sites' # the one that ran once is left out
     same "$(ask '.sites | length' values --top 0 callers.emprof)" 6
 }

@@ -1,5 +1,6 @@
 #include "analysis.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,7 +61,10 @@ static void add_history(digest *totals, const em_saved_method *method)
 {
     totals->compile_ns = totals->compiles = totals->failures = totals->deopts = 0;
     totals->history_cut = method->history_count == EM_MAX_HISTORY;
-    totals->precision = method->tier ? COUNTS_PARTIAL : COUNTS_EXACT;
+    em_rows inliners;
+    totals->inlined =
+        em_saved_method_rows(method, EM_SECTION_INLINERS, &inliners) && em_rows_next(&inliners);
+    totals->precision = method->tier || totals->inlined ? COUNTS_PARTIAL : COUNTS_EXACT;
     for (size_t i = 0; i < method->history_count; i++) {
         const em_history *event = &method->history[i];
         totals->compile_ns = emi_add_sat(totals->compile_ns, event->compile_ns);
@@ -155,15 +159,30 @@ bool is_recompile(const em_saved_method *method, const em_history *event)
     return false;
 }
 
+/* If `text` begins with `word` and a key, gives what follows them; otherwise NULL. */
+static const char *after_key(const char *text, const char *word, uint32_t *key)
+{
+    if (strncmp(text, word, strlen(word)) != 0 || !isdigit((unsigned char)text[strlen(word)]))
+        return NULL;
+    char *end;
+    *key = (uint32_t)strtoul(text + strlen(word), &end, 10);
+    return end;
+}
+
 const char *reason_text(const em_saved_method *method, const em_history *event)
 {
-    static const char word[] = "edge ";
+    uint32_t key;
+    const char *rest = after_key(event->reason, "guard ", &key);
+    if (rest && !em_snapshot_value(method->snapshot, key))
+        return JOINED("a guard for a cold path or in inlined code", rest);
+    if (rest && em_saved_site_name(method, key))
+        return JOINED("the guard of #", number_text(key), " ", em_saved_site_name(method, key),
+                      rest);
     size_t count;
     const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
-    if (!count || strncmp(event->reason, word, strlen(word)) != 0)
-        return event->reason;
-    const em_edge_count *named = em_snapshot_edge(
-        method->snapshot, (uint32_t)strtoul(event->reason + strlen(word), NULL, 10));
+    const em_edge_count *named = count && after_key(event->reason, "edge ", &key)
+                                     ? em_snapshot_edge(method->snapshot, key)
+                                     : NULL;
     const char *place =
         named ? place_text((source_place){method->file, blocks[named->from].line}) : NULL;
     return place ? JOINED(event->reason, ", at ", place) : event->reason;
@@ -228,6 +247,7 @@ void site_fill(site *out, const em_saved_method *method, const digest *totals,
     out->class = site_class_of(counts);
     out->precision = totals->precision;
     out->optimised = totals->compiles || totals->precision != COUNTS_EXACT;
+    out->inlined = totals->inlined;
     out->total = counts->total;
     out->unknown = counts->unknown;
     out->guards = em_advise_guards(counts);

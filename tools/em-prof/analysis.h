@@ -36,7 +36,7 @@ typedef struct digest {
     uint32_t size, tier;
     uint32_t compiles, failures, deopts;
     precision precision;
-    bool hot;
+    bool hot, inlined;
     bool history_cut; /* or may have been */
     bool waiting;     /* for a compile, when it was saved */
 } digest;
@@ -71,7 +71,7 @@ const char *event_text(const em_history *event);
 /* Whether this event of `method` replaced valid code of the same tier, as after a drift. */
 bool is_recompile(const em_saved_method *method, const em_history *event);
 
-/* The event's reason, with the line of an edge that it names. Temporary. */
+/* The event's reason, with the line of an edge or the site of a guard that it names. Temporary. */
 const char *reason_text(const em_saved_method *method, const em_history *event);
 
 /* Value sites */
@@ -93,6 +93,7 @@ typedef struct site {
     site_class class;
     precision precision;
     bool optimised; /* its method has been, alone or inlined */
+    bool inlined;
     uint64_t total, unknown;
     uint64_t gain;      /* events that the guards catch, less a quarter for each guard that fails */
     uint64_t saving_ns; /* a guess at the time that they save */

@@ -179,7 +179,7 @@ static bool find_setbacks(inquiry *search, const suspect *at)
     add(search, FAULT("setbacks"), at->share, totals,
         JOINED(at->opening, deopts ? ", and was deoptimised " : ", and failed to compile ",
                times_text(deopts ? totals->deopts : totals->failures), *last->reason ? ": " : "",
-               last->reason, "."),
+               reason_text(at->record, last), "."),
         deopts ? "What its code assumes keeps changing. Give each kind of input a method of its "
                  "own, or stop speculating at that site."
                : "Remove the cause of the failure.");
@@ -454,6 +454,13 @@ findings findings_of(const profile *source, census *all)
     free((void *)large.items);
     free(search.explained.items);
     return search.found;
+}
+
+const char *advice_in_turn(const findings *found, size_t place)
+{
+    const char *advice = found->items[place].advice;
+    return place && strcmp(advice, found->items[place - 1].advice) == 0 ? "The same applies."
+                                                                        : advice;
 }
 
 void findings_free(findings *found)

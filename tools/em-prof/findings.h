@@ -20,6 +20,10 @@ typedef struct findings {
 } findings;
 
 findings findings_of(const profile *source, census *all);
+
+/* The advice of the finding at `place`, for a reader who has read those before it. */
+const char *advice_in_turn(const findings *found, size_t place);
+
 void findings_free(findings *found);
 
 #endif

@@ -189,7 +189,7 @@ static void encode_findings(encoder *json, const profile *listed, const findings
             place++;
         encode_open(json, NULL, '{');
         encode_text(json, "what", each->what);
-        encode_text(json, "advice", each->advice);
+        encode_text(json, "advice", advice_in_turn(found, (size_t)(each - found->items)));
         if (place < listed->methods.count)
             encode_count(json, "method", place);
         else

@@ -31,7 +31,7 @@ static const char *rate_text(uint64_t part, uint64_t whole)
 
 const char *guard_text(guard_record guard)
 {
-    const char *lost = JOINED("invalidated its code ", times_text(guard.invalidations));
+    const char *lost = JOINED("forced new code ", times_text(guard.invalidations));
     if (!guard.misses)
         return guard.invalidations ? lost : "never missed";
     return JOINED("missed ", times_text(guard.misses),
@@ -112,6 +112,8 @@ void each_site_note(const profile *source, const site *at,
     guard_record guard;
     if (at->optimised && guard_of(&method, at->key, &guard))
         note(context, JOINED("A guard was installed, and ", guard_text(guard), "."));
+    else if (at->inlined && at->guards)
+        note(context, "Its method was inlined, so explain lists any guard under the caller.");
     const char *text = at->optimised ? recent_text(&method, at) : NULL;
     if (text)
         note(context, text);

@@ -18,7 +18,7 @@ static void show_findings(sheet *page, const profile *source, census *all)
             SHEET_ROW(page, TEXT(each->kind), SHARE(each->share), TEXT(each->method.name),
                       TEXT(each->what), TEXT(each->advice));
         else
-            sheet_item(page, i + 1, each->what, each->advice);
+            sheet_item(page, i + 1, each->what, advice_in_turn(&found, i));
     }
     findings_free(&found);
 }

@@ -97,7 +97,7 @@ static const char *setback_text(const em_saved_method *method, em_history_kind k
                      last->site == EM_SITE_NONE
                          ? ""
                          : formatted("%s at site %" PRIu32, count > 1 ? ", last" : "", last->site),
-                     *last->reason ? ": " : "", last->reason);
+                     *last->reason ? ": " : "", reason_text(method, last));
 }
 
 static const char *loop_text(const em_saved_method *method)
