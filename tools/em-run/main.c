@@ -19,6 +19,7 @@
 #include "messages.h"
 #include "operators.h"
 #include "process.h"
+#include "single_thread.h"
 #include "threads.h"
 
 static const char help[] =
@@ -251,6 +252,7 @@ int main(int argc, char **argv)
     require(em_llvm_define(engine, "exit", (void *)(uintptr_t)exit), STATUS_FAILED);
     require(offer_blocks(engine), STATUS_FAILED);
     require(offer_operators(engine), STATUS_FAILED);
+    require(offer_single_thread(engine), STATUS_FAILED);
     require(em_llvm_set_arguments(engine, argv + program), STATUS_FAILED);
     void *start;
     require(em_llvm_load_file(engine, argv[program]), STATUS_FAILED);

@@ -5,6 +5,7 @@
 #include "memory_limits.h"
 #include "messages.h"
 #include "signals.h"
+#include "single_thread.h"
 
 #include "base/os.h"
 
@@ -209,6 +210,8 @@ static int start_with(pthread_t *thread, const pthread_attr_t *asked, start *giv
 /* The record is a page of its own, since free() would give each thread an arena of malloc's. */
 static int start_thread(pthread_t *thread, const pthread_attr_t *asked, start what)
 {
+    if (!what.for_libem)
+        end_single_thread();
     pthread_attr_t usual;
     if (pthread_getattr_default_np(&usual) != 0)
         return EAGAIN;
