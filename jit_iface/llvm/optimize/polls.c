@@ -79,8 +79,11 @@ static bool has_complex_block(emi_compiler *compiler, LLVMValueRef function)
     return false;
 }
 
+/* A block that never comes back, such as that of a failed check, is no part of a loop. */
 static bool is_complex(emi_compiler *compiler, LLVMBasicBlockRef block)
 {
+    if (LLVMIsAUnreachableInst(LLVMGetBasicBlockTerminator(block)))
+        return false;
     EMI_EACH_INSTRUCTION (each, block) {
         if (stays_scalar(each))
             return true;

@@ -90,8 +90,36 @@ static void a_poll_leaves_locals_in_registers(void)
     CHECK(has("@em.next_code") && !has("call void @llvm.memcpy"));
 }
 
+/* A poll would keep the loop from being unrolled. `on_failure` follows the failed check's call. */
+static bool checked_loop_has_poll(const char *on_failure)
+{
+    char text[1000];
+    sprintf(text,
+            "declare i32 @getpid()\n"
+            "define internal i64 @checked(i64 %%x) {\n"
+            "entry: %%bad = icmp eq i64 %%x, 77777  br i1 %%bad, label %%fail, label %%good\n"
+            "fail: call i32 @getpid()  %s\n"
+            "good: ret i64 %%x }\n"
+            "define i64 @run(i64 %%n) {\n"
+            "entry: br label %%loop\n"
+            "loop: %%i = phi i64 [0, %%entry], [%%next, %%loop]\n"
+            "  %%same = call i64 @checked(i64 %%i)  %%next = add i64 %%same, 1\n"
+            "  %%again = icmp ult i64 %%next, %%n  br i1 %%again, label %%loop, label %%end\n"
+            "end: ret i64 %%i }",
+            on_failure);
+    compile(text, 5000);
+    return has("call ptr @em.next_code") || has("call ptr @em.poll_loop");
+}
+
+static void a_check_that_never_returns_gives_a_loop_no_poll(void)
+{
+    CHECK(checked_loop_has_poll("ret i64 0"));
+    CHECK(!checked_loop_has_poll("unreachable"));
+}
+
 int main(void)
 {
+    a_check_that_never_returns_gives_a_loop_no_poll();
     short_library_calls_become_instructions();
     a_remainder_needs_no_quotient();
     a_switch_has_a_table_only_if_many_cases_are_common(4);
