@@ -128,8 +128,9 @@ int main(void)
     long failing = 0;
     do {
         test_allocator_init(&allocator, ++failing);
-        em_host host = {
-            .size = sizeof host, .allocator = &allocator.hook, .settings = "threshold.entry=10"};
+        em_host host = {.size = sizeof host,
+                        .allocator = &allocator.hook,
+                        .settings = "threshold.entry=10, deopt.rate=0"};
         em_manager *manager;
         em_module *module;
         RETRIED(em_manager_create(&host, &manager));
