@@ -9,7 +9,7 @@ struct em_jit {
     em_jit_desc desc; /* immutable, as is the manager */
     em_manager *manager;
     emi_fit measured, loaded; /* in this run, and from a saved profile */
-    double forgone_ns;        /* by all methods, beyond their own prices, until it `has_compiled` */
+    double forgone_ns;        /* of its start-up, as all methods would have repaid it */
     bool unready, has_compiled;
     char name[];
 };

@@ -119,9 +119,13 @@ void emi_learn_crossing_locked(const emi_method *method, emi_gauge *gauge, uint3
     if (!estimate_owes_startup(jit))
         return;
     em_policy_input input = emi_policy_input_locked(method, gauge, tier, NULL);
-    input.compile_ns -= estimate_startup_ns(jit, gauge);
     emi_balance balance = emi_policy_balance(&input);
-    double more_ns = fmax(balance.saving_ns - balance.price_ns - gauge->forgone_ns, 0);
+    if (balance.price_ns <= 0)
+        return;
+    /* Patience and spare cores scale a price, so the saving is turned into compile time. */
+    double repaid_ns = input.compile_ns * balance.saving_ns / balance.price_ns;
+    double own_ns = emi_compile_ns_locked(jit, method->base.size);
+    double more_ns = fmax(repaid_ns - own_ns - gauge->forgone_ns, 0);
     gauge->forgone_ns += more_ns;
     jit->forgone_ns += more_ns;
 }

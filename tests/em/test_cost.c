@@ -160,26 +160,49 @@ static double calls_until_one_compiles(em_manager *manager, char *handles, int c
     return 0;
 }
 
+/* Its JIT takes 40 ms to start. */
+static em_manager *manager_with_startup(const char *settings, uint64_t compile_ns)
+{
+    em_manager *manager;
+    em_host host = {.size = sizeof host, .settings = settings};
+    em_jit_desc jits[] = {{.size = sizeof *jits},
+                          {.size = sizeof *jits,
+                           .compile = compile_at_once,
+                           .compile_ns = compile_ns,
+                           .startup_ns = 40 * MILLISECOND}};
+    cr_assert_eq(em_manager_create(&host, &manager), EM_OK);
+    for (int i = 0; i < 2; i++)
+        cr_assert_eq(em_jit_register(manager, &jits[i], NULL), EM_OK);
+    return manager;
+}
+
 Test(cost, hot_methods_share_the_price_of_starting_a_jit_which_is_paid_once)
 {
     for (int count = 1; count <= 4; count += 3) {
-        em_manager *manager;
-        em_host host = {.size = sizeof host, .settings = "decay=0"};
-        em_jit_desc jits[] = {{.size = sizeof *jits},
-                              {.size = sizeof *jits,
-                               .compile = compile_at_once,
-                               .compile_ns = 10 * MILLISECOND,
-                               .startup_ns = 40 * MILLISECOND}};
+        em_manager *manager = manager_with_startup("decay=0", 10 * MILLISECOND);
         char handles[5];
-        cr_assert_eq(em_manager_create(&host, &manager), EM_OK);
-        for (int i = 0; i < 2; i++)
-            cr_assert_eq(em_jit_register(manager, &jits[i], NULL), EM_OK);
         expect_near(calls_until_one_compiles(manager, handles, count),
                     BREAK_EVEN * (1 + 4.0 / count));
         if (count == 1)
             expect_near(calls_until_one_compiles(manager, &handles[4], 1), BREAK_EVEN);
         em_manager_destroy(manager);
     }
+}
+
+Test(cost, patience_applies_to_a_start_that_is_shared)
+{
+    em_manager *manager = manager_with_startup("decay=0, patience=2", 10 * MILLISECOND);
+    char handles[4];
+    expect_near(calls_until_one_compiles(manager, handles, 4), 2 * 2 * BREAK_EVEN);
+    em_manager_destroy(manager);
+}
+
+Test(cost, a_start_is_shared_though_the_compile_time_is_unknown)
+{
+    em_manager *manager = manager_with_startup("decay=0", 0);
+    char handles[4];
+    expect_near(calls_until_one_compiles(manager, handles, 4), BREAK_EVEN);
+    em_manager_destroy(manager);
 }
 
 Test(cost, the_explanation_gives_the_sum)
