@@ -274,6 +274,7 @@ void em_manager_fork(em_manager *manager, em_fork_phase phase)
         manager->table->cursors = NULL;
         manager->forked = manager->threads->inheriting = true;
         manager->threads->scanner_awaits_cpu = false;
+        emi_load_forget_locked(manager->threads);
         manager->threads->has_scanner = manager->threads->scanning = manager->threads->in_periodic =
             false;
     }

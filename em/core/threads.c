@@ -34,6 +34,12 @@ static uint64_t threads_program_cpu_ns_locked(const emi_threads *threads)
     return ns;
 }
 
+void emi_load_forget_locked(emi_threads *threads)
+{
+    threads->cpus = 0;
+    threads->load_ns = threads->host_compile_cpu_ns = 0;
+}
+
 /* Until the first measurement, the program is taken to use one core. */
 uint32_t emi_spare_cores_locked(em_manager *manager)
 {

@@ -37,6 +37,9 @@ uint32_t emi_compilers_locked(const em_manager *manager);
 /* Cores on which a worker can compile without taking one from the program. */
 uint32_t emi_spare_cores_locked(em_manager *manager);
 
+/* For a forked child, whose CPU time starts from zero. */
+void emi_load_forget_locked(emi_threads *threads);
+
 /* A thread that takes jobs is a compiler, so its CPU time is not the program's. */
 void emi_taken_job_begins_locked(em_job *job);
 void emi_taken_job_ends_locked(const em_job *job);

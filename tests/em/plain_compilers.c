@@ -4,6 +4,8 @@
 
 #include <sched.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static void a_small_job_passes_a_long_compile(void)
 {
@@ -61,6 +63,25 @@ static void the_time_of_a_taken_job_is_not_the_programs(void)
     mock_host_destroy(host);
 }
 
+/* A child's CPU clock starts from zero. With the parent's compiles taken off, it would seem idle.
+ */
+static void a_child_measures_its_own_load(void)
+{
+    mock_host *host = mock_host_create(&(mock_options){0});
+    emi_threads *threads = host->manager->threads;
+    threads->cpus = 2;
+    threads->host_compile_cpu_ns = threads->load_cpu_ns = threads->load_ns = 1000000000;
+    em_manager_fork(host->manager, EM_FORK_PREPARE);
+    pid_t child = fork();
+    em_manager_fork(host->manager, child ? EM_FORK_PARENT : EM_FORK_CHILD);
+    if (!child)
+        _exit(threads->cpus || threads->host_compile_cpu_ns || threads->load_ns);
+    int status;
+    CHECK_EQ(waitpid(child, &status, 0), child);
+    CHECK_EQ(status, 0);
+    mock_host_destroy(host);
+}
+
 enum { METHODS = 300 };
 
 static em_method *methods[METHODS + 1];
@@ -112,5 +133,6 @@ int main(void)
     a_small_job_passes_a_long_compile();
     a_jit_that_is_not_ready_keeps_its_jobs();
     the_time_of_a_taken_job_is_not_the_programs();
+    a_child_measures_its_own_load();
     a_serial_jit_is_never_entered_twice();
 }
