@@ -63,7 +63,7 @@ EM_API em_manager *em_llvm_manager(const em_llvm *llvm);
  * address, which comes before the process; or in a shared library, named as after a linker's -l, or
  * by a path with a slash in it.
  * Owner:   `name` is copied. The library stays loaded, and its symbols become global.
- * Threads: any for the first. For the second, one at a time, before the first load.
+ * Threads: any for the first. For the second, one at a time, before any load has succeeded.
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE, EM_ERR_EXISTS, EM_ERR_NOT_FOUND, EM_ERR_MEMORY;
  *          EM_ERR_UNSUPPORTED for a library that replaces malloc. */
 EM_API em_status em_llvm_define(em_llvm *llvm, const char *name, void *address);
@@ -71,7 +71,7 @@ EM_API em_status em_llvm_add_library(em_llvm *llvm, const char *name);
 
 /* Gives constructors the program's arguments, as glibc does. Otherwise their argc is 0.
  * Owner:   the caller. `argv` ends with NULL, and lasts as long as the module may use it.
- * Threads: one at a time, before the first load.
+ * Threads: one at a time, before any load has succeeded.
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE. */
 EM_API em_status em_llvm_set_arguments(em_llvm *llvm, char **argv);
 
@@ -82,7 +82,7 @@ EM_API em_status em_llvm_set_arguments(em_llvm *llvm, char **argv);
  * is filed when it is unloaded. `folder` is made if need be, and has to be closed to other users.
  * NULL is libem in $XDG_CACHE_HOME, or else in ~/.cache.
  * Owner:   the caller keeps the strings.
- * Threads: one, once, before the first load.
+ * Threads: one, once, before any load has succeeded.
  * Errors:  EM_ERR_ARGUMENT, EM_ERR_STATE, EM_ERR_SYSTEM (the folder), EM_ERR_MEMORY. */
 EM_API em_status em_llvm_cache_open(em_llvm *llvm, const char *folder, const char *profile);
 

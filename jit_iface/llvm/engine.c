@@ -100,7 +100,7 @@ em_status em_llvm_set_arguments(em_llvm *llvm, char **argv)
 {
     if (!llvm || !argv)
         return emi_fail_null();
-    if (llvm->started)
+    if (emi_engine_is_in_use(llvm))
         return emi_fail(EM_ERR_STATE, "arguments are set before the first module is loaded");
     llvm->arguments = argv;
     return EM_OK;

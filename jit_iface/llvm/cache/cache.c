@@ -91,7 +91,7 @@ em_status em_llvm_cache_open(em_llvm *llvm, const char *folder, const char *prof
     EMI_CALL;
     if (!llvm)
         return emi_fail_null();
-    if (llvm->started || llvm->cache)
+    if (emi_engine_is_in_use(llvm) || llvm->cache)
         return emi_fail(EM_ERR_STATE, "the code cache is opened once, before a module is loaded");
     emi_cache *cache = emi_new(&llvm->allocator, emi_cache, 1);
     if (!cache)

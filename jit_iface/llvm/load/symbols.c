@@ -355,6 +355,7 @@ static void publish_locked(em_llvm_module *module)
     if (module->is_first)
         engine->first = module;
     module->loaded = true;
+    engine->has_loaded = true;
 }
 
 em_status emi_symbols_publish(em_llvm_module *module)

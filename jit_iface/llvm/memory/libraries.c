@@ -68,7 +68,7 @@ em_status em_llvm_add_library(em_llvm *llvm, const char *name)
 {
     if (!llvm || !name)
         return emi_fail_null();
-    if (llvm->started)
+    if (emi_engine_is_in_use(llvm))
         return emi_fail(EM_ERR_STATE, "libraries are added before the first module is loaded");
     void *handle = open_library(name); /* its constructors are not ours to guard */
     EMI_CALL;
@@ -76,9 +76,14 @@ em_status em_llvm_add_library(em_llvm *llvm, const char *name)
         return emi_fail(EM_ERR_UNSUPPORTED,
                         "library %s replaces malloc, which it can do only through LD_PRELOAD",
                         name);
-    em_status status = add_library(llvm, handle);
-    llvm->libraries->added += status == EM_OK;
-    return status;
+    EMI_TRY(add_library(llvm, handle));
+    /* A load that was refused has left the C runtime's libraries, which have to stay last. */
+    emi_libraries *all = llvm->libraries;
+    emi_library *place = &all->list.items[all->added++];
+    emi_library library = all->list.items[all->list.count - 1];
+    memmove(place + 1, place, (all->list.count - all->added) * sizeof *place);
+    *place = library;
+    return EM_OK;
 }
 
 em_status emi_add_runtime_libraries(em_llvm *engine)

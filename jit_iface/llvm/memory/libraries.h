@@ -6,13 +6,14 @@
 
 #include <link.h>
 
+typedef struct emi_library {
+    void *handle;
+    const struct link_map *map;
+} emi_library;
+
 typedef struct emi_libraries {
-    EMI_LIST(struct {
-        void *handle;
-        const struct link_map *map;
-    })
-    list;           /* the host's, and then those of the C runtime */
-    uint32_t added; /* how many are the host's */
+    EMI_LIST(emi_library) list; /* the host's, and then those of the C runtime */
+    uint32_t added;             /* how many are the host's */
 } emi_libraries;
 
 /* These two take the dynamic loader's lock, so they are for the thread that asked for the load. The

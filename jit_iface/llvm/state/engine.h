@@ -69,9 +69,16 @@ struct em_llvm {
     struct emi_name *definitions; /* lock; what modules define for each other */
     em_llvm_module *first;        /* lock; the first that was loaded, while it is */
     atomic_bool has_first;        /* a load has claimed to be that */
+    atomic_bool has_loaded;       /* some load has succeeded */
     emi_mutex start_lock;
-    atomic_bool started; /* a load has begun, so the options and libraries are fixed */
+    atomic_bool started; /* a load has begun, so the options are fixed */
 };
+
+/* Whether it is too late to add libraries, set arguments or open the cache. */
+static inline bool emi_engine_is_in_use(const em_llvm *engine)
+{
+    return engine->has_first || engine->has_loaded;
+}
 
 /* Takes engine->lock, and lends engine->pool to the compile that owns `borrower`, if any. Whoever
  * catches an abandoned compile calls emi_engine_recover(). */

@@ -126,6 +126,22 @@ static void a_redefinition_may_use_a_named_struct(void)
     em_llvm_destroy(llvm);
 }
 
+static void a_library_can_be_added_after_a_refused_first_load(void)
+{
+    static const char text[] = "declare ptr @crypt_preferred_method()\n"
+                               "@method = global ptr @crypt_preferred_method\n";
+    em_llvm *llvm = create_with((em_llvm_desc){0}, "");
+    em_llvm_module *module;
+    CHECK_EQ(try_add(llvm, false, text, &module), EM_ERR_NOT_FOUND);
+    CHECK_OK(em_llvm_add_library(llvm, "crypt"));
+    CHECK_OK(em_llvm_set_arguments(llvm, (char *[]){NULL}));
+    CHECK_OK(try_add(llvm, false, text, &module));
+    CHECK(*(void **)address_in(module, "method"));
+    CHECK_OK(em_llvm_unload(module));
+    CHECK_EQ(em_llvm_add_library(llvm, "m"), EM_ERR_STATE);
+    em_llvm_destroy(llvm);
+}
+
 static void a_refused_load_changes_nothing(void)
 {
     const struct {
@@ -352,6 +368,7 @@ int main(void)
 {
     modules_share_functions_and_variables();
     a_hot_callee_of_another_module_is_inlined();
+    a_library_can_be_added_after_a_refused_first_load();
     a_refused_load_changes_nothing();
     a_redefinition_may_use_a_named_struct();
     weak_and_inline_definitions_follow_the_linker();
