@@ -153,6 +153,35 @@ a_variable_of_inline_assembly_keeps_its_value() {
     has log '^em: failed next tier=1 .*inline assembly keeps a variable in .data'
 }
 
+# mapping NAME PLACE BYTES [FLAG]...: a program that maps there, and ends with 7 if it got zeros.
+mapping() {
+    program "$1" "#include <sys/mman.h>
+        _Alignas(4096) char own[8192] = {1};
+        int main(void) {
+            char *place = (char *)((long)($2) & -4096);
+            char *got = mmap(place, $3, 3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+            return got == place && !*got ? 7 : 8;
+        }" "${@:4}"
+}
+
+a_fixed_mapping_over_the_code_is_refused() {
+    mapping around '1L << 30' '1L << 29'
+    refused 'MAP_FIXED would replace' around.bc
+    mapping inside main 4096 -D_FILE_OFFSET_BITS=64
+    refused 'MAP_FIXED would replace' inside.bc
+}
+
+other_fixed_mappings_are_made() {
+    mapping variable own 8192
+    exits 7 em-run variable.bc
+    mapping below '1L << 29' '1L << 29'
+    exits 7 em-run below.bc
+    mapping above 0x70000000 '1L << 24'
+    exits 7 em-run above.bc
+    program replaced 'long mmap(void) {return 7;} int main(void) {return mmap();}'
+    exits 7 em-run replaced.bc
+}
+
 a_limit_on_address_space_is_named() {
     [[ -z ${SAN:-} ]] || {
         echo "a sanitizer needs more"
@@ -173,6 +202,8 @@ run what_would_go_wrong_later_is_refused_at_the_load
 run a_preloaded_library_comes_before_an_added_one
 run an_import_has_the_version_that_it_asks_for
 run a_variable_of_inline_assembly_keeps_its_value
+run a_fixed_mapping_over_the_code_is_refused
+run other_fixed_mappings_are_made
 run a_limit_on_address_space_is_named
 run a_first_call_needs_no_xsave
 finish

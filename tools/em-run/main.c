@@ -15,6 +15,7 @@
 #include "ending.h"
 #include "faults.h"
 #include "files.h"
+#include "fixed_maps.h"
 #include "libraries.h"
 #include "messages.h"
 #include "operators.h"
@@ -253,6 +254,7 @@ int main(int argc, char **argv)
     require(offer_blocks(engine), STATUS_FAILED);
     require(offer_operators(engine), STATUS_FAILED);
     require(offer_single_thread(engine), STATUS_FAILED);
+    require(guard_fixed_maps(engine), STATUS_FAILED);
     require(em_llvm_set_arguments(engine, argv + program), STATUS_FAILED);
     void *start;
     require(em_llvm_load_file(engine, argv[program]), STATUS_FAILED);
