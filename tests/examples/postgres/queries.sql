@@ -36,6 +36,34 @@ DECLARE held CURSOR WITH HOLD FOR SELECT a - b FROM facts WHERE a + b > 2900;
 COMMIT;
 FETCH 2 FROM held;
 
+\echo a cursor that outlives its subtransaction, and is read in both directions
+BEGIN;
+SAVEPOINT opening;
+DECLARE both_ways SCROLL CURSOR FOR SELECT a * 3 + b FROM facts WHERE a % 3 <> 1;
+FETCH both_ways;
+RELEASE opening;
+MOVE 1500 IN both_ways;
+FETCH BACKWARD 2 FROM both_ways;
+COMMIT;
+
+\echo a loop that commits while its query is open
+DO $$
+DECLARE value int; total bigint := 0;
+BEGIN
+    FOR value IN SELECT a * 2 + b FROM facts WHERE a % 2 = 0 LOOP
+        total := total + value;
+        IF value % 500 = 0 THEN COMMIT; END IF;
+    END LOOP;
+    RAISE NOTICE 'total %', total;
+END $$;
+
+\echo an aggregate that spills, and so makes new expressions in the middle of the query
+SET work_mem = '64kB';
+SET enable_sort = off;
+SELECT count(*), sum(total) FROM (SELECT sum(a * b) AS total FROM facts GROUP BY t) groups;
+RESET work_mem;
+RESET enable_sort;
+
 \echo a prepared statement
 SET plan_cache_mode = force_generic_plan;
 PREPARE above(int) AS SELECT count(*) FROM facts WHERE a + b > $1;
