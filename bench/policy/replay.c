@@ -115,8 +115,9 @@ int main(int argc, char **argv)
         best = found.mean < settings[best].mean ? which : best;
         bench_report((bench_row){GROUP, "points", ours, names[which], found.mean, "half the peer's",
                                  2 * ours <= found.mean},
-                     "mean of %zu; the peer%s at %.3g times its thresholds", cases.count,
-                     found.variant ? "'s variant" : "", found.scale);
+                     "mean of %zu; the peer%s at %.3g times its %s", cases.count,
+                     found.variant ? "'s variant" : "", found.scale,
+                     which == PEER_JIKES ? "cost of a compile" : "thresholds");
     }
     for (replayed *each = cases.items; each < cases.items + cases.count; each++) {
         double theirs = lost(
