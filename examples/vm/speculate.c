@@ -59,9 +59,13 @@ static void put_guard(const scope *s, condition fails)
     put_return(&unit->cold);
 }
 
+/* After a change the profile is a sample, which proves nothing. But a bet needs no proof. */
 static bool never_ran(const scope *s, uint32_t edge)
 {
-    return em_advise_edge(s->described->profile, edge) == EM_HEAT_NEVER;
+    const em_snapshot *profile = s->described->profile;
+    const em_edge_count *seen = em_snapshot_edge(profile, edge);
+    return em_advise_edge(profile, edge) == EM_HEAT_NEVER ||
+           (em_snapshot_is_estimated(profile) && seen && !seen->count);
 }
 
 static bool bet_on_integers(scope *s, const instruction *i)

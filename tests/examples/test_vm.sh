@@ -67,6 +67,18 @@ a_bet_that_seldom_loses_is_kept() {
     grep '^f: tier 2' "$scratch/log"
 }
 
+# comes_to_log TIMES START ARGUMENT...: runs an endless program until so many lines have begun so.
+comes_to_log() {
+    coproc running { exec timeout 120 "${emulator[@]}" "$BUILD/bin/example-vm" --log --set "$steady" "${@:3}" 2>&1; }
+    # shellcheck disable=SC2154 # coproc sets it
+    local process=$running_PID seen=0 line
+    while ((seen < $1)) && read -r line <&"${running[0]}"; do
+        [[ $line != "$2"* ]] || seen=$((seen + 1))
+    done
+    kill "$process"
+    same "$seen" "$1"
+}
+
 # The loop never ends, so only a frame that leaves its code can gain from the new one.
 a_running_loop_follows_a_change() {
     cat >"$scratch/changing.vm" <<<'
@@ -74,15 +86,18 @@ a_running_loop_follows_a_change() {
         (def down (x) (- x 1))
         (def main ()
           (let (i 0 f up) (while 1 (if (= i 100000) (set f down)) (f i) (set i (+ i 1)))))'
-    coproc running { exec timeout 120 "${emulator[@]}" "$BUILD/bin/example-vm" --log \
-        --set "$steady,tier.filter=+name=main" "$scratch/changing.vm" 2>&1; }
-    # shellcheck disable=SC2154 # coproc sets it
-    local process=$running_PID compiles=0 line
-    while ((compiles < 2)) && read -r line <&"${running[0]}"; do
-        [[ $line != 'compile main: speculating, at a loop' ]] || compiles=$((compiles + 1))
-    done
-    kill "$process"
-    same "$compiles" 2
+    comes_to_log 2 'compile main: speculating, at a loop' --set tier.filter=+name=main "$scratch/changing.vm"
+}
+
+# Only code that has bet on integers can be deoptimised by a real.
+a_sampled_profile_is_bet_on() {
+    local program='(def f (x) (+ x 1))
+        (def main () (let (i 0) (while (< i 100000) (f ARGUMENT) (set i (+ i STEP)))))'
+    sed 's/ARGUMENT/1/; s/STEP/1/' <<<"$program" >"$scratch/integers.vm"
+    sed 's/ARGUMENT/0.5/; s/STEP/0/' <<<"$program" >"$scratch/reals.vm"
+    local only=(--set 'watch.budget=0,tier.filter=+name=f')
+    log_of "${only[@]}" --save "$scratch/sampled" "$scratch/integers.vm"
+    comes_to_log 1 'deoptimise f' "${only[@]}" --load "$scratch/sampled" "$scratch/reals.vm"
 }
 
 every_tier_logs_accesses() {
@@ -150,7 +165,8 @@ for ((seed = 1; seed <= random_programs; seed++)); do
 done
 for each in calls_climb_the_tiers one_long_call_climbs_at_its_loop \
     a_guard_in_inlined_code_finishes_each_frame a_bet_that_seldom_loses_is_kept \
-    a_running_loop_follows_a_change inlining_keeps_to_its_budget every_tier_logs_accesses allocations_are_traced \
+    a_running_loop_follows_a_change a_sampled_profile_is_bet_on \
+    inlining_keeps_to_its_budget every_tier_logs_accesses allocations_are_traced \
     a_saved_profile_starts_warm targets_are_named_with_no_callback any_line_ends_are_read; do
     check "${each//_/ }" "$each"
 done
