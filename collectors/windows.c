@@ -16,6 +16,7 @@ typedef struct emi_windows {
     const em_method *method;
     emi_sources closed; /* the profiles of the sums, with their totals at the last close */
     em_snapshot *whole, *recent;
+    em_snapshot *aside; /* the part of the recent profile that came before a trial; or NULL */
     bool relearned;
     UT_hash_handle hh;
 } emi_windows;
@@ -209,7 +210,34 @@ em_status emi_window_extrapolate(em_method *method, const em_snapshot *shape, do
     return status;
 }
 
+void emi_window_begin_trial(em_method *method)
+{
+    emi_mutex_lock(&method->module->store->lock);
+    emi_windows *windows = windows_find_locked(method);
+    if (windows && windows->recent) {
+        snapshot_replace_locked(&windows->aside, windows->recent);
+        windows->recent = NULL;
+    }
+    emi_mutex_unlock(&method->module->store->lock);
+}
+
+void emi_window_end_trial(em_method *method, bool forget)
+{
+    emi_mutex_lock(&method->module->store->lock);
+    emi_windows *windows = windows_find_locked(method);
+    if (windows && windows->recent && windows->aside) {
+        if (!forget)
+            emi_snapshot_add(windows->recent,
+                             windows_addend(windows, &windows->closed, windows->aside, 1));
+        windows->recent->estimated |= forget;
+        snapshot_replace_locked(&windows->aside, NULL);
+    }
+    emi_mutex_unlock(&method->module->store->lock);
+}
+
 /* ---- Snapshots ---- */
+
+typedef enum windows_span { WINDOWS_WHOLE, WINDOWS_RECENT, WINDOWS_TRIAL } windows_span;
 
 static bool windows_exist(const em_method *method)
 {
@@ -221,7 +249,7 @@ static bool windows_exist(const em_method *method)
 }
 
 /* `*amended` is cleared if the view is not to be. */
-static em_snapshot *windows_view(const em_method *method, emi_sources *sources, bool recent,
+static em_snapshot *windows_view(const em_method *method, emi_sources *sources, windows_span span,
                                  bool *amended)
 {
     emi_store *store = method->module->store;
@@ -238,18 +266,21 @@ static em_snapshot *windows_view(const em_method *method, emi_sources *sources, 
         windows_measure_locked(windows, sources) ? emi_snapshot_read_locked(store, sources) : NULL;
     if (view)
         emi_snapshot_add(
-            view, windows_addend(windows, sources, recent ? windows->recent : windows->whole, 1));
-    *amended &= !(recent && windows->relearned);
+            view, windows_addend(windows, sources,
+                                 span == WINDOWS_WHOLE ? windows->whole : windows->recent, 1));
+    if (view && span == WINDOWS_RECENT)
+        emi_snapshot_add(view, windows_addend(windows, sources, windows->aside, 1));
+    *amended &= span == WINDOWS_WHOLE || !windows->relearned;
     emi_mutex_unlock(&store->lock);
     sources_free(store, sources);
     return view;
 }
 
-static em_status windows_take(const em_method *method, emi_sources sources, bool recent,
+static em_status windows_take(const em_method *method, emi_sources sources, windows_span span,
                               bool amended, em_snapshot **out)
 {
     const emi_store_hooks *hooks = &method->module->store->hooks;
-    *out = windows_view(method, &sources, recent, &amended);
+    *out = windows_view(method, &sources, span, &amended);
     em_status status = *out ? emi_snapshot_solve(*out, &sources) : EM_ERR_MEMORY;
     if (status != EM_OK) {
         em_snapshot_release(*out);
@@ -263,13 +294,20 @@ static em_status windows_take(const em_method *method, emi_sources sources, bool
 em_status emi_snapshot_take(const em_method *method, em_collector *const *from, size_t count,
                             bool amended, em_snapshot **out)
 {
-    return windows_take(method, emi_sources_choose(method, from, count), false, amended, out);
+    return windows_take(method, emi_sources_choose(method, from, count), WINDOWS_WHOLE, amended,
+                        out);
 }
 
 em_status emi_snapshot_take_recent(const em_method *method, em_collector *const *from, size_t count,
                                    bool amended, em_snapshot **out)
 {
-    return windows_take(method, emi_sources_choose(method, from, count), true, amended, out);
+    return windows_take(method, emi_sources_choose(method, from, count), WINDOWS_RECENT, amended,
+                        out);
+}
+
+em_status emi_snapshot_take_trial(const em_method *method, em_snapshot **out)
+{
+    return windows_take(method, emi_sources_choose(method, NULL, 0), WINDOWS_TRIAL, false, out);
 }
 
 em_status em_snapshot_take(const em_method *method, em_snapshot **out)
@@ -291,6 +329,7 @@ static void profile_reset_locked(em_profile *profile, bool in_sums)
         emi_free(&store->allocator, windows->closed.totals[profile->type]);
         windows->closed.totals[profile->type] = NULL;
         windows->closed.profiles[profile->type] = in_sums ? profile : NULL;
+        snapshot_replace_locked(&windows->aside, NULL); /* no close would take the counts out */
     } else {
         in_sums = false;
     }
@@ -342,6 +381,7 @@ void emi_profiles_free(em_method *method)
         HASH_DEL(store->windows, windows);
         emi_snapshot_release_locked(windows->whole);
         emi_snapshot_release_locked(windows->recent);
+        emi_snapshot_release_locked(windows->aside);
         sources_free(store, &windows->closed);
         emi_free(allocator, windows);
     }

@@ -31,6 +31,12 @@ em_status emi_window_extrapolate(em_method *method, const em_snapshot *shape, do
 em_status emi_snapshot_take_recent(const em_method *method, em_collector *const *from, size_t count,
                                    bool amended, em_snapshot **out);
 
+/* A trial's profile is that of the windows since it began. The recent profile keeps the earlier
+ * ones too, unless they are forgotten at its end, so a compile meanwhile has them to go by. */
+void emi_window_begin_trial(em_method *method);
+em_status emi_snapshot_take_trial(const em_method *method, em_snapshot **out);
+void emi_window_end_trial(em_method *method, bool forget);
+
 /* Resets each profile, as em_profile_reset() does. But if the method has closed a window, the whole
  * run keeps its counts. */
 void emi_profiles_renew(em_method *method);

@@ -88,6 +88,7 @@ typedef struct emi_drift {
     uint32_t level;             /* each doubles the length of a trial */
     uint32_t false_alarms;
     bool on_trial;
+    bool by_guard; /* whose misses call for a fresh profile, whatever the verdict */
     uint64_t suspected_ns, ended_ns; /* the start and the end of the latest trial */
     uint64_t samples;                /* in this trial */
     em_snapshot *first_half;         /* its profile when it was half as long; or NULL */

@@ -15,10 +15,8 @@ uint64_t emi_drift_trial_ns_locked(const emi_watch *watch)
 
 double emi_drift_memory(const emi_watch *watch, uint64_t samples)
 {
-    static const double remembered_samples = 256;
-    if (watch->drift.on_trial)
-        return watch->drift.samples ? 1 : 0;
-    return fmax(1 - (double)samples / remembered_samples, 0);
+    static const double remembered_samples = 1024;
+    return watch->drift.on_trial ? 1 : fmax(1 - (double)samples / remembered_samples, 0);
 }
 
 /* `name` is the host's for the value that changed, or NULL. */
@@ -85,15 +83,17 @@ static emi_divergence drift_measure_locked(const emi_watch *watch, const em_snap
                                    profile);
 }
 
-void emi_drift_suspect_locked(emi_watch *watch, uint64_t now_ns)
+void emi_drift_suspect_locked(emi_watch *watch, bool by_guard, uint64_t now_ns)
 {
     emi_drift *drift = &watch->drift;
+    drift->by_guard = by_guard || (drift->on_trial && drift->by_guard);
     if (drift->on_trial)
         return;
     uint64_t decay_ns = emi_whole_setting_locked(emi_manager_of(watch->method), EMI_SET_DECAY);
     uint64_t halvings = decay_ns ? emi_min((now_ns - drift->ended_ns) / decay_ns, 31) : 0;
     drift->level >>= halvings;
     drift->false_alarms >>= halvings;
+    emi_window_begin_trial(&watch->method->base);
     drift->on_trial = true;
     drift->suspected_ns = now_ns;
     drift->samples = drift->half_samples = drift->half_ns = 0;
@@ -105,6 +105,16 @@ static uint64_t drift_due_ns_locked(const emi_watch *watch)
     return emi_max(emi_drift_trial_ns_locked(watch) / 2, emi_mul_sat(watch->drift.half_ns, 2));
 }
 
+/* A few bursts are enough to see a change, but code that is compiled from so few is slower than
+ * that which it replaces. */
+static bool drift_can_compile_from(const emi_drift *drift, const em_snapshot *trial)
+{
+    enum { ENOUGH_UNITS = 200, ENOUGH_EVENTS = 50000 };
+    uint64_t loop_bursts = emi_min(drift->samples, em_snapshot_backedges(trial));
+    return emi_max(em_snapshot_entries(trial), loop_bursts) >= ENOUGH_UNITS ||
+           emi_snapshot_events(trial) >= (double)ENOUGH_EVENTS;
+}
+
 /* The events of one burst are alike, and phases come and go, so counts alone cannot tell a change
  * from chance. A change is believed if the first half of the trial foretold the whole of it far
  * better than the basis did. Until then the trial goes on, and is judged each time it has doubled.
@@ -114,20 +124,22 @@ static void drift_judge_locked(emi_watch *watch, uint64_t now_ns)
     static const double nats_by_chance = 4, least_improvement = 4;
     emi_drift *drift = &watch->drift;
     em_snapshot *recent, *half = drift->first_half;
-    if (emi_snapshot_take_recent(&watch->method->base, NULL, 0, false, &recent) != EM_OK)
+    if (emi_snapshot_take_trial(&watch->method->base, &recent) != EM_OK)
         return;
     double threshold;
     emi_divergence change = drift_measure_locked(watch, recent, &threshold);
     double unrest =
         emi_snapshot_divergence(emi_manager_of(watch->method)->store, half, recent).loss;
-    bool believed = half && change.loss > threshold + nats_by_chance / (double)drift->samples +
-                                              least_improvement * unrest;
+    bool enough = drift_can_compile_from(drift, recent);
+    bool believed = half && enough &&
+                    change.loss > threshold + nats_by_chance / (double)drift->samples +
+                                      least_improvement * unrest;
     drift->first_half = NULL;
     em_snapshot_release(half);
     if (believed) {
         drift_change_locked(watch, recent, &change);
         drift->trial_ns = now_ns - drift->suspected_ns;
-    } else if (!drift->half_samples || change.loss > threshold) {
+    } else if (!drift->half_samples || change.loss > threshold || (drift->by_guard && !enough)) {
         drift->first_half = recent;
         drift->half_ns = drift_due_ns_locked(watch);
         drift->half_samples = drift->samples;
@@ -136,6 +148,7 @@ static void drift_judge_locked(emi_watch *watch, uint64_t now_ns)
         em_snapshot_release(recent);
         drift->false_alarms++;
     }
+    emi_window_end_trial(&watch->method->base, believed || drift->by_guard);
     drift->on_trial = false;
     drift->ended_ns = now_ns;
     drift->verdicts++;
@@ -149,7 +162,7 @@ void emi_drift_observe_locked(emi_watch *watch, const em_snapshot *window, uint6
     double threshold;
     if (!drift->on_trial) {
         if (samples && drift_measure_locked(watch, window, &threshold).loss > threshold)
-            emi_drift_suspect_locked(watch, now_ns);
+            emi_drift_suspect_locked(watch, false, now_ns);
         return;
     }
     drift->samples += emi_max(samples, 1);

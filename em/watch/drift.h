@@ -21,16 +21,17 @@ void emi_drift_observe_locked(emi_watch *watch, const em_snapshot *window, uint6
 void emi_drift_name_locked(emi_watch *watch);
 
 /* Starts a trial, unless one is under way. */
-void emi_drift_suspect_locked(emi_watch *watch, uint64_t now_ns);
+void emi_drift_suspect_locked(emi_watch *watch, bool by_guard, uint64_t now_ns);
 
 /* New code is being compiled from `profile`, which this takes over. */
 void emi_drift_rebase_locked(emi_watch *watch, em_snapshot *profile);
 
-/* Whether it is on trial, and has not cried wolf too often for the trial to be hurried. */
+/* Whether it is on trial, and neither so often nor for so long that haste would be wasted. */
 static inline bool emi_drift_is_urgent(const emi_drift *drift)
 {
-    enum { MOST_FALSE_ALARMS = 2 };
-    return drift->on_trial && drift->level + drift->false_alarms <= MOST_FALSE_ALARMS;
+    enum { MOST_FALSE_ALARMS = 2, LONGEST_NS = 1000000000 };
+    return drift->on_trial && drift->half_ns < LONGEST_NS &&
+           drift->level + drift->false_alarms <= MOST_FALSE_ALARMS;
 }
 
 #endif

@@ -199,7 +199,8 @@ static void estimate_missed_iterations_locked(emi_watch *watch)
         busiest = busiest && busiest->iterations >= code->iterations ? busiest : code;
     }
     em_snapshot *whole;
-    if (polled <= 0 || emi_snapshot_take(&watch->method->base, NULL, 0, false, &whole) != EM_OK)
+    if (!busiest || polled <= 0 ||
+        emi_snapshot_take(&watch->method->base, NULL, 0, false, &whole) != EM_OK)
         return;
     double credited = estimate_iterations(whole);
     double missing = polled - fmax(credited - watch->settled_iterations, 0);

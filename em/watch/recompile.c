@@ -65,7 +65,7 @@ void emi_recompile_judge_guards_locked(emi_watched_code *code, uint64_t now_ns)
             code->loss = fmax(code->loss, emi_setting_locked(manager, EMI_SET_DEOPT_RATE));
             code->lost_ns += guard->misses * miss_ns;
         } else if (failing) {
-            emi_drift_suspect_locked(owner, now_ns);
+            emi_drift_suspect_locked(owner, true, now_ns);
             guard->awaited_verdict = owner->drift.verdicts + 1;
         } else if (emi_guard_is_over_rate_locked(manager, guard->misses, guard->tries,
                                                  guard->expected)) {

@@ -100,6 +100,45 @@ Test(watch, a_change_that_does_not_last_is_ignored)
     stop_host();
 }
 
+static uint64_t recent_count(const function *f, uint32_t edge)
+{
+    em_snapshot *recent;
+    cr_assert_eq(em_jit_snapshot(host.compiler, f->method, &recent), EM_OK);
+    uint64_t count = em_snapshot_edge(recent, edge)->count;
+    em_snapshot_release(recent);
+    return count;
+}
+
+Test(watch, the_recent_profile_outlasts_a_trial_unless_it_is_convicted_or_reset)
+{
+    enum { FALSE_ALARM, CHANGE, RESET };
+    for (int outcome = FALSE_ALARM; outcome <= RESET; outcome++) {
+        function *f = warm_up("drift.trial=2s", 1, (behaviour){1, 1, 10, 0}, false);
+        uint64_t before = recent_count(f, TAKEN);
+        f->does.taken = 0;
+        run(f, call, outcome == FALSE_ALARM ? 50 : 300);
+        cr_assert_gt(recent_count(f, TAKEN), before * 9 / 10, "a compile meanwhile needs them");
+        if (outcome == RESET)
+            cr_assert_eq(em_profile_reset(f->edges), EM_OK);
+        f->does.taken = outcome == FALSE_ALARM;
+        run(f, call, outcome == RESET ? 100 : 2500);
+        cr_assert_eq(f->compiles, 1 + (outcome == CHANGE));
+        cr_assert_eq(recent_count(f, TAKEN) > before / 2, outcome == FALSE_ALARM);
+        stop_host();
+    }
+}
+
+Test(watch, new_code_waits_for_enough_bursts_to_be_compiled_from)
+{
+    function *f = warm_up("watch.budget=0.0002", 1, usual, false);
+    f->does.taken = 0;
+    f->bursts = 0;
+    for (int ms = 0; ms < 10000 && f->compiles == 1; ms++)
+        run(f, call, 1);
+    cr_assert(f->compiles == 2 && f->bursts >= 200, "%d after %lu", f->compiles, f->bursts);
+    stop_host();
+}
+
 Test(watch, phases_that_alternate_settle_on_their_mixture)
 {
     for (uint64_t phase_ms = 30; phase_ms <= 480; phase_ms *= 4) {

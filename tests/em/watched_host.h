@@ -50,6 +50,7 @@ typedef struct watched_host {
     em_manager *manager;
     test_allocator allocator;
     em_collector *edges, *values;
+    em_jit *compiler;
     uint64_t now_ns, random, compile_ns;
     bool guards, without_polls, switches, failing;
     em_value_kind kind;
@@ -154,7 +155,7 @@ static inline void start_host(const char *settings, uint64_t seed)
     em_jit_desc lower = {.size = sizeof lower, .generates = {host.edges, host.values}};
     em_jit_desc upper = {.size = sizeof upper, .compile = compile, .discard = discard, .osr = true};
     CHECK_OK(em_jit_register(host.manager, &lower, NULL));
-    CHECK_OK(em_jit_register(host.manager, &upper, NULL));
+    CHECK_OK(em_jit_register(host.manager, &upper, &host.compiler));
 }
 
 static inline void stop_host(void)
