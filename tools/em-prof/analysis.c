@@ -99,7 +99,7 @@ static void digest_fill(digest *totals, const em_saved *saved, size_t index,
     uint64_t work = count ? 0 : emi_add_sat(totals->entries, totals->backedges);
     for (size_t i = 0; i < count; i++)
         work = emi_add_sat(work, blocks[i].count);
-    totals->work = work;
+    totals->work = emi_max(work, totals->entries); /* a folded copy runs in its caller's blocks */
     add_history(totals, method);
     /* A warm start also asks for what never runs. */
     totals->hot = method->hot_runs && (work || method->tier);

@@ -168,12 +168,19 @@ static size_t find_partner(const profile *other, const em_saved_method *method)
     return found ? (size_t)(found - other->methods.items) : SIZE_MAX;
 }
 
+/* A method whose body was never read, such as one that is only ever folded, has none. */
+static bool checksums_differ(uint32_t old, uint32_t new)
+{
+    return old && new && old != new;
+}
+
 /* A host may give a checksum with the method, with its edges, or with both. */
 static bool has_changed(em_saved_method *const methods[2])
 {
     uint32_t old = em_snapshot_checksum(methods[OLD]->snapshot);
     uint32_t new = em_snapshot_checksum(methods[NEW]->snapshot);
-    return methods[OLD]->checksum != methods[NEW]->checksum || (old && new && old != new);
+    return checksums_differ(methods[OLD]->checksum, methods[NEW]->checksum) ||
+           checksums_differ(old, new);
 }
 
 typedef struct pairing {
