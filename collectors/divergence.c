@@ -150,3 +150,13 @@ double emi_snapshot_events(const em_snapshot *snapshot)
         events += (double)snapshot->edges[i].count;
     return events;
 }
+
+double emi_snapshot_iterations(const em_snapshot *snapshot)
+{
+    size_t count;
+    const em_site_count *sites = em_snapshot_sites(snapshot, &count);
+    double sum = count ? 0 : (double)em_snapshot_backedges(snapshot);
+    for (size_t i = 0; i < count; i++)
+        sum += (double)sites[i].count;
+    return sum;
+}

@@ -26,5 +26,6 @@ emi_divergence emi_snapshot_divergence(emi_store *store, const em_snapshot *befo
 
 /* The probes that ran to count all this, near enough. */
 double emi_snapshot_events(const em_snapshot *snapshot);
+double emi_snapshot_iterations(const em_snapshot *snapshot); /* of all its loops */
 
 #endif

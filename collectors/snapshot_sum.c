@@ -43,8 +43,15 @@ static void sum_entries(em_snapshot *sum, const emi_addend *more)
     const em_snapshot *other = more->snapshot;
     uint64_t with_edges = more->edges ? other->entries - other->entries_without_edges : 0;
     uint64_t our_with_edges = sum->entries - sum->entries_without_edges;
-    sum_count(&our_with_edges, with_edges, more->factor);
-    sum_count(&sum->entries, more->backedges ? other->entries : with_edges, more->factor);
+    uint64_t entries = more->backedges ? other->entries : with_edges;
+    double factor = more->factor;
+    if (more->extrapolated) {
+        with_edges = more->edges && more->calls > 0;
+        entries = with_edges || (more->backedges && more->calls > 0);
+        factor = more->calls;
+    }
+    sum_count(&our_with_edges, with_edges, factor);
+    sum_count(&sum->entries, entries, factor);
     sum->entries = emi_max(sum->entries, our_with_edges);
     sum->entries_without_edges = sum->entries - our_with_edges;
     if (more->backedges)

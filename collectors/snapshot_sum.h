@@ -8,7 +8,8 @@ typedef struct emi_addend {
     const em_snapshot *snapshot; /* or NULL */
     double factor;
     bool backedges, edges, values; /* the profiles that it shares with the sum */
-    bool extrapolated;             /* it stands for events that nobody saw */
+    bool extrapolated;             /* it stands for events that nobody saw, */
+    double calls;                  /* and for so many entries, whatever its own are */
 } emi_addend;
 
 /* Adds a solved snapshot to a solved sum, or an unsolved or extrapolated one to an unsolved sum. An

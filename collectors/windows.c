@@ -187,7 +187,8 @@ em_snapshot *emi_window_loops(em_method *method, const em_snapshot *shape)
     return loops;
 }
 
-em_status emi_window_extrapolate(em_method *method, const em_snapshot *shape, double factor)
+em_status emi_window_extrapolate(em_method *method, const em_snapshot *shape, double factor,
+                                 double calls)
 {
     if (!(factor > 0))
         return EM_OK;
@@ -202,6 +203,7 @@ em_status emi_window_extrapolate(em_method *method, const em_snapshot *shape, do
     if (status == EM_OK) {
         emi_addend unseen = windows_addend(windows, &windows->closed, shape, factor);
         unseen.extrapolated = true;
+        unseen.calls = calls;
         emi_snapshot_add(windows->whole, unseen);
         if (windows->recent)
             windows->recent->estimated = true;

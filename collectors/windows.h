@@ -23,8 +23,10 @@ em_snapshot *emi_window_sum(em_method *method, const em_snapshot *window,
  * loops. NULL without memory. */
 em_snapshot *emi_window_loops(em_method *method, const em_snapshot *shape);
 
-/* Adds `factor` times what `shape` measured to the whole run, which is an estimate from then on. */
-em_status emi_window_extrapolate(em_method *method, const em_snapshot *shape, double factor);
+/* Adds `factor` times what `shape` measured to the whole run, which is an estimate from then on.
+ * Entries are given apart, since polls count them and a few bursts would only guess. */
+em_status emi_window_extrapolate(em_method *method, const em_snapshot *shape, double factor,
+                                 double calls);
 
 /* As emi_snapshot_take(), for the recent profile. Once a window after the first has had counts, the
  * method has a profile of its own behaviour now, and the amend hook is not asked. */

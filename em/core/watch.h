@@ -54,6 +54,7 @@ typedef struct emi_watched_code {
     size_t copy_count, copy_capacity;
     uint64_t compile_ns;
     uint64_t passes;   /* that ran here, and are not yet in the whole-run estimates */
+    uint64_t calls;    /* among those */
     double iterations; /* that its polls have seen since the estimates were last settled */
     bool has_polls;
     bool ran; /* between the last two reviews */
@@ -140,7 +141,6 @@ typedef struct emi_watch {
     uint64_t lent_ns;        /* when those were last added to */
     uint64_t counted_passes; /* the bursts among its codes' `passes` */
     double inlined_calls;    /* that ran inlined, and are not yet in the whole-run estimates */
-    double inlined_ns;       /* the time of the code that they ran in */
     double lent_rate;        /* bursts a second that those callers spare for it */
     bool mixed;              /* code that counts has run for other reasons than bursts */
 
@@ -149,6 +149,9 @@ typedef struct emi_watch {
     double calls;              /* ever, that were polled or inlined */
     double settled_iterations; /* in the whole run's profile, when it was last settled */
     double burst_events; /* counted in one burst, with those of inlined callees; 0 if unknown */
+    struct {
+        double events, entries, iterations;
+    } first; /* in the profile that its first code was compiled from */
     emi_drift drift;
 } emi_watch;
 

@@ -180,6 +180,9 @@ void emi_drift_rebase_locked(emi_watch *watch, em_snapshot *profile)
     if (emi_snapshot_events(drift->basis) <= 0) {
         em_snapshot_release(drift->basis);
         drift->basis = profile;
+        watch->first.events = emi_snapshot_events(profile);
+        watch->first.entries = (double)em_snapshot_entries(profile);
+        watch->first.iterations = emi_snapshot_iterations(profile);
     } else if (change.loss > threshold && !drift->on_trial) {
         drift_change_locked(watch, profile, &change);
         drift->trial_ns = 0;

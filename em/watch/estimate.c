@@ -5,8 +5,9 @@
 
 #include <math.h>
 
-/* Only a vectorised loop would count more than this as it runs. */
-static const double most_events_per_ns = 4;
+/* Optimised code does the work of at most so many events: as a rule, with all that it has inlined,
+ * and in a vectorised loop. */
+static const double usual_events_per_ns = 4, inlined_events_per_ns = 16, most_events_per_ns = 64;
 
 /* ---- The sum of the latest windows ---- */
 
@@ -62,38 +63,59 @@ static void estimate_tries(const emi_watched_code *code, emi_poll *guard)
     guard->all_tries += tries;
 }
 
-/* Scales the counts down the tree of inlined copies, and credits the callees with `belief` of them.
- * Returns the events that the callees would count. */
-static double estimate_callees_locked(emi_watched_code *code, const em_snapshot *shape,
-                                      double scale, double belief, double ns)
+/* The share of so many events that there is room for. */
+static double estimate_belief(double events, double room)
+{
+    return events > room ? room / events : 1;
+}
+
+static double estimate_copy_calls(const emi_watched_code *code, const emi_copy_record *copy)
+{
+    const emi_copy_record *caller = &code->copies[copy->caller];
+    return caller->scale * copy->share *
+           estimate_block_count(caller->shape, copy->block, em_snapshot_entries(caller->shape));
+}
+
+/* Scales the counts down the tree of inlined copies. Returns the events of the callees. */
+static double estimate_tree_locked(emi_watched_code *code, const em_snapshot *shape, double scale)
 {
     double events = 0;
     code->copies[EM_COPY_ROOT].shape = shape;
     code->copies[EM_COPY_ROOT].scale = scale;
     for (size_t i = 1; i < code->copy_count; i++) {
         emi_copy_record *copy = &code->copies[i];
-        const emi_copy_record *caller = &code->copies[copy->caller];
-        emi_watch *callee = emi_copy_watch_locked(code, i);
-        double calls =
-            caller->scale * copy->share *
-            estimate_block_count(caller->shape, copy->block, em_snapshot_entries(caller->shape));
+        const emi_watch *callee = emi_copy_watch_locked(code, i);
         copy->shape = callee ? estimate_shape(callee, &callee->inlined) : NULL;
         uint64_t entries = em_snapshot_entries(copy->shape);
-        copy->scale = entries ? calls / (double)entries : 0;
+        copy->scale = entries ? estimate_copy_calls(code, copy) / (double)entries : 0;
         copy->events = copy->scale * emi_snapshot_events(copy->shape);
         copy->call_events = entries ? emi_snapshot_events(copy->shape) / (double)entries : 0;
         events += copy->events;
-        if (!callee || calls <= 0)
-            continue;
-        copy->calls += calls;
-        callee->calls += calls;
-        callee->inlined_calls += belief * calls;
-        callee->inlined_ns += ns;
-        emi_watch_wake(callee);
     }
     double all = events + scale * emi_snapshot_events(shape);
     for (size_t i = 1; i < code->copy_count && all > 0; i++)
         code->copies[i].events /= all;
+    return events;
+}
+
+/* Credits the guards, and the callees with at most `belief` of their calls. A callee's shape may
+ * come from far longer calls than were inlined, so together they get no more than `ns` has time
+ * for. Returns the events that they would count. */
+static double estimate_callees_locked(emi_watched_code *code, const em_snapshot *shape,
+                                      double scale, double belief, double ns)
+{
+    double events = estimate_tree_locked(code, shape, scale);
+    belief = fmin(belief, estimate_belief(events, inlined_events_per_ns * ns));
+    for (size_t i = 1; i < code->copy_count; i++) {
+        emi_watch *callee = emi_copy_watch_locked(code, i);
+        double calls = estimate_copy_calls(code, &code->copies[i]);
+        if (!callee || calls <= 0)
+            continue;
+        code->copies[i].calls += calls;
+        callee->calls += calls;
+        callee->inlined_calls += belief * calls;
+        emi_watch_wake(callee);
+    }
     for (emi_poll *probe = code->probes; probe; probe = probe->next)
         if (probe->is_guard)
             estimate_tries(code, probe);
@@ -108,11 +130,27 @@ static double estimate_unseen_passes(const emi_watch *watch)
     return (double)passes;
 }
 
-/* The share of so many events that `ns` leaves time for. */
-static double estimate_belief(double events, double ns)
+/* The events of an average unit in the first profile, which was not a sample. */
+static double estimate_first_unit_events(const emi_watch *watch)
 {
-    double most = ns * most_events_per_ns;
-    return events > most ? most / events : 1;
+    uint32_t unit = 0;
+    for (const emi_watched_code *code = watch->codes; code; code = code->next)
+        for (const emi_poll *poll = code->probes; poll; poll = poll->next)
+            if (poll->may_burst && poll->total)
+                unit = (uint32_t)emi_max(unit, poll->iterations);
+    return watch->first.events /
+           fmax(watch->first.entries + (unit ? watch->first.iterations / unit : 0), 1);
+}
+
+/* The events that the unseen passes may stand for, given so much time. Counts may come from a freak
+ * burst, or from a frame that never left the tier that counts, so more than the usual number are
+ * believed only if the method's units were as large from the start. */
+static double estimate_room(const emi_watch *watch, double ns)
+{
+    static const double most_growth = 4;
+    double foretold =
+        most_growth * estimate_first_unit_events(watch) * estimate_unseen_passes(watch);
+    return fmax(ns * usual_events_per_ns, fmin(foretold, ns * most_events_per_ns));
 }
 
 /* Credits the passes of the method's polls, as so many `units` of `shape`. Returns the events that
@@ -120,18 +158,20 @@ static double estimate_belief(double events, double ns)
 static double estimate_passes_locked(emi_watch *watch, const em_snapshot *shape, double units,
                                      double belief)
 {
-    double passes = estimate_unseen_passes(watch), callee_events = 0;
+    double passes = estimate_unseen_passes(watch), callee_events = 0, calls = 0;
     for (emi_watched_code *code = watch->codes; code; code = code->next) {
         if (code->passes)
             callee_events += estimate_callees_locked(code, shape, (double)code->passes / units,
                                                      belief, watch->unseen_ns);
-        code->passes = 0;
+        calls += (double)code->calls;
+        code->passes = code->calls = 0;
     }
     double factor = fmax(passes - (double)watch->counted_passes, 0) / units;
-    watch->calls += factor * (double)em_snapshot_entries(shape);
+    calls *= passes > 0 ? factor * units / passes : 0; /* less those that were bursts */
+    watch->calls += calls;
     watch->counted_passes = 0;
     watch->unseen_ns = 0;
-    emi_window_extrapolate(&watch->method->base, shape, belief * factor);
+    emi_window_extrapolate(&watch->method->base, shape, belief * factor, belief * calls);
     return emi_snapshot_events(shape) / units + (passes > 0 ? callee_events / passes : 0);
 }
 
@@ -145,34 +185,20 @@ static void estimate_from_shape_locked(emi_watch *watch)
         units = (double)em_snapshot_entries(shape) +
                 (emi_has_loop_passes(watch) ? (double)em_snapshot_backedges(shape) : 0);
     if (units > 0 && passes > 0)
-        estimate_passes_locked(
-            watch, shape, units,
-            estimate_belief(emi_snapshot_events(shape) * passes / units, watch->unseen_ns));
+        estimate_passes_locked(watch, shape, units,
+                               estimate_belief(emi_snapshot_events(shape) * passes / units,
+                                               estimate_room(watch, watch->unseen_ns)));
 }
 
-/* The shape may come from far longer calls than were inlined, and the callee is only a part of the
- * code whose time is known, so it is allowed less. */
 static void estimate_inlined_calls_locked(emi_watch *watch)
 {
-    static const double share_of_time = 0.25;
     const em_snapshot *shape = estimate_shape(watch, &watch->inlined);
     if (!em_snapshot_entries(shape))
         return;
-    double factor = watch->inlined_calls / (double)em_snapshot_entries(shape);
-    double belief =
-        estimate_belief(factor * emi_snapshot_events(shape), share_of_time * watch->inlined_ns);
-    emi_window_extrapolate(&watch->method->base, shape, belief * factor);
-    watch->inlined_calls = watch->inlined_ns = 0;
-}
-
-static double estimate_iterations(const em_snapshot *profile)
-{
-    size_t count;
-    const em_site_count *sites = em_snapshot_sites(profile, &count);
-    double sum = count ? 0 : (double)em_snapshot_backedges(profile);
-    for (size_t i = 0; i < count; i++)
-        sum += (double)sites[i].count;
-    return sum;
+    emi_window_extrapolate(&watch->method->base, shape,
+                           watch->inlined_calls / (double)em_snapshot_entries(shape),
+                           watch->inlined_calls);
+    watch->inlined_calls = 0;
 }
 
 /* Adds so many iterations of the method's loops, as `code` ran them. False if none are known. */
@@ -180,10 +206,10 @@ static bool estimate_loops_locked(emi_watched_code *code, const em_snapshot *sha
 {
     em_method *method = &code->watch->method->base;
     em_snapshot *loops = shape ? emi_window_loops(method, shape) : NULL;
-    double iterations = estimate_iterations(loops);
+    double iterations = emi_snapshot_iterations(loops);
     if (iterations > 0) {
         estimate_callees_locked(code, loops, missing / iterations, 1, INFINITY);
-        emi_window_extrapolate(method, loops, missing / iterations);
+        emi_window_extrapolate(method, loops, missing / iterations, 0);
     }
     em_snapshot_release(loops);
     return iterations > 0;
@@ -202,7 +228,7 @@ static void estimate_missed_iterations_locked(emi_watch *watch)
     if (!busiest || polled <= 0 ||
         emi_snapshot_take(&watch->method->base, NULL, 0, false, &whole) != EM_OK)
         return;
-    double credited = estimate_iterations(whole);
+    double credited = emi_snapshot_iterations(whole);
     double missing = polled - fmax(credited - watch->settled_iterations, 0);
     if (missing > 0 && (estimate_loops_locked(busiest, watch->own.latest.counts, missing) ||
                         estimate_loops_locked(busiest, watch->drift.basis, missing)))
@@ -231,12 +257,12 @@ static double estimate_judge(emi_watch *watch, emi_sample window)
         return 0;
     double events =
         emi_snapshot_events(window.counts) * estimate_unseen_passes(watch) / (double)window.bursts;
-    if (estimate_belief(events, watch->unseen_ns + share_of_past * (double)watch->time_ns) >= 1) {
+    if (events <= estimate_room(watch, watch->unseen_ns + share_of_past * (double)watch->time_ns)) {
         watch->outliers = 0;
         return events > 0;
     }
     return !watch->mixed && ++watch->outliers > MOST_OUTLIERS
-               ? estimate_belief(events, watch->unseen_ns)
+               ? estimate_belief(events, estimate_room(watch, watch->unseen_ns))
                : 0;
 }
 

@@ -26,6 +26,7 @@ static void review_read_locked(emi_watched_code *code)
             probe->misses += (double)gain;
         else if (probe->may_burst)
             code->passes += gain;
+        code->calls += is_entry && probe->may_burst ? gain : 0;
         if (gain && is_entry)
             emi_time_add_locked(code->watch->method,
                                 (emi_time){code->version->tier, code->version->id, .calls = gain});

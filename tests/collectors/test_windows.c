@@ -105,7 +105,7 @@ Test(windows, a_burst_is_weighted_up_and_says_so)
     close_window(1);
     cr_assert_eq(em_advise_edge(whole(), RIGHT), EM_HEAT_NEVER);
     run(10, LEFT, 'L');
-    CHECK_OK(emi_window_extrapolate(method, close_window(1), 99));
+    CHECK_OK(emi_window_extrapolate(method, close_window(1), 99, 990));
     cr_assert(reads(whole(), 2000, 0) && reads(recent(), 1010, 0));
     cr_assert_eq(em_snapshot_edge(whole(), LEFT)->measured, 1010);
     const em_value_count *top = em_snapshot_value(whole(), 0)->top;
@@ -131,16 +131,16 @@ Test(windows, an_edge_that_ran_never_fades_to_zero)
 Test(windows, a_callee_that_never_closed_a_window_can_be_credited)
 {
     run(30, LEFT, 'L'), run(10, RIGHT, 'R');
-    CHECK_OK(emi_window_extrapolate(method, recent(), 2.5));
+    CHECK_OK(emi_window_extrapolate(method, recent(), 2.5, 100));
     cr_assert(reads(whole(), 105, 35) && reads(recent(), 30, 10));
-    CHECK_OK(emi_window_extrapolate(method, recent(), 1e300));
+    CHECK_OK(emi_window_extrapolate(method, recent(), 1e300, 1e300));
     cr_assert_eq(em_snapshot_entries(whole()), UINT64_MAX);
 }
 
 Test(windows, a_renewal_keeps_the_whole_run_and_a_reset_does_not)
 {
     run(100, LEFT, 'L');
-    CHECK_OK(emi_window_extrapolate(method, close_window(1), 1));
+    CHECK_OK(emi_window_extrapolate(method, close_window(1), 1, 100));
     run(7, LEFT, 'L');
     emi_profiles_renew(method);
     run(3, RIGHT, 'R');
@@ -178,7 +178,7 @@ Test(windows, each_profile_is_saved_with_its_estimates_and_the_mark_survives_a_m
     em_snapshot *parts[2];
     run(10, LEFT, 'L');
     CHECK_OK(emi_snapshot_take(method, &bare->edge, 1, false, &parts[0]));
-    CHECK_OK(emi_window_extrapolate(method, close_window(1), 9));
+    CHECK_OK(emi_window_extrapolate(method, close_window(1), 9, 90));
     CHECK_OK(emi_snapshot_take(method, &bare->edge, 1, false, &parts[1]));
     for (size_t first = 0; first < 2; first++) {
         em_saved *saved;

@@ -342,6 +342,40 @@ Test(watch, one_very_long_call_in_a_burst_does_not_swamp_the_estimates)
     stop_host();
 }
 
+/* A call takes 2 us here, so the loop does the work of 20 events in a nanosecond. */
+Test(watch, a_vectorised_loop_is_counted_in_full)
+{
+    start_host("", 1);
+    function *f = add_function("f", (behaviour){0.5, 40000, 10, 0});
+    run(f, call, 2000);
+    expect_estimates(f, 0.15);
+    stop_host();
+}
+
+static void iterate_or_call(function *f, bool inlined)
+{
+    (f->counts[LOOP] % 1000 ? iterate : call)(f, inlined);
+}
+
+Test(watch, the_calls_of_a_method_that_mostly_loops_are_those_that_its_poll_counted)
+{
+    function *f = warm_up("drift.threshold=0", 1, usual, false);
+    f->frame = em_method_entry(f->method);
+    em_snapshot *before, *after;
+    run(f, iterate, 500);
+    cr_assert_eq(em_snapshot_take(f->method, &before), EM_OK);
+    uint64_t calls = f->entries;
+    run(f, iterate_or_call, 1000);
+    calls = f->entries - calls;
+    run(f, iterate, 500);
+    cr_assert_eq(em_snapshot_take(f->method, &after), EM_OK);
+    cr_assert_float_eq((double)(em_snapshot_entries(after) - em_snapshot_entries(before)),
+                       (double)calls, 0.03 * (double)calls);
+    em_snapshot_release(before);
+    em_snapshot_release(after);
+    stop_host();
+}
+
 Test(watch, a_loop_that_has_had_no_burst_is_not_taken_for_so_many_calls)
 {
     start_host("watch.budget=0", 1);
