@@ -133,6 +133,15 @@ EM_API em_status em_llvm_load_module(em_llvm *llvm, struct LLVMOpaqueModule *mod
  * Errors:  EM_ERR_ARGUMENT; EM_ERR_BUSY if another module needs it; nothing has then changed. */
 EM_API em_status em_llvm_unload(em_llvm_module *module);
 
+/* Frees the optimised functions that were replaced or invalidated before `mark` was taken. Take a
+ * mark, see every call of a module's code that began before then return, and reclaim. If no such
+ * code is running, pass EM_MARK_NOW. Old loop entries are freed without this.
+ * Owner:   unchanged; a function's address stays valid.
+ * Threads: any, but not a signal handler or a callback.
+ * Errors:  none. */
+EM_API uint64_t em_llvm_mark(em_llvm *llvm);
+EM_API void em_llvm_reclaim(em_llvm *llvm, uint64_t mark);
+
 /* These find a function or variable; of a thread-local, the caller's copy. The first searches what
  * modules define for each other, and then the statics of the first module. The second searches one
  * module, with its statics.

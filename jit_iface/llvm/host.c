@@ -19,11 +19,8 @@ static void install(void *context, em_method *method, uint32_t site, void *code)
 {
     EMI_VISIT(context);
     emi_routine *routine = emi_loaded_routine_of(context, method);
-    if (!routine)
-        return;
-    emi_version_install(routine, site, code);
-    if (site == EM_SITE_NONE)
-        emi_routine_install(routine, code);
+    if (routine)
+        emi_version_install(routine, site, code);
 }
 
 static bool name_value(void *context, em_value_kind kind, uint64_t value, char *name,

@@ -11,6 +11,7 @@
 #include "jit_iface/llvm/memory/memory.h"
 #include "jit_iface/llvm/state/lifetime.h"
 #include "jit_iface/llvm/threads/threads.h"
+#include "jit_iface/llvm/watch/versions.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitWriter.h>
@@ -183,6 +184,29 @@ em_status em_llvm_unload(em_llvm_module *module)
     if (status == EM_OK)
         emi_free_unreachable(engine);
     return status;
+}
+
+/* ---- Replaced code ---- */
+
+uint64_t em_llvm_mark(em_llvm *llvm)
+{
+    EMI_CALL;
+    if (!llvm)
+        return 0;
+    emi_engine_lock(llvm, NULL);
+    uint64_t mark = llvm->modules->clock;
+    emi_engine_unlock(llvm);
+    return mark;
+}
+
+void em_llvm_reclaim(em_llvm *llvm, uint64_t mark)
+{
+    EMI_CALL;
+    if (!llvm)
+        return;
+    EMI_VISIT(llvm);
+    for (em_llvm_module *module = NULL; (module = emi_loaded_module_before(llvm, module));)
+        emi_versions_free_replaced(module, mark);
 }
 
 /* ---- Searching ---- */

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "jit_iface/llvm/cache/packing.h"
 #include "jit_iface/llvm/link/link.h"
+#include "jit_iface/llvm/memory/memory.h"
 #include "jit_iface/llvm/optimize/watching.h"
 #include "jit_iface/llvm/watch/versions.h"
 
@@ -13,6 +14,7 @@
 typedef struct emi_cached_unit {
     struct emi_cached_unit *prev, *next; /* engine->lock; the rest is immutable */
     emi_span unit;                       /* it follows the products */
+    const emi_allocation *allocation;
     emi_tier tier;
     uint32_t count;
     struct cached_product {
@@ -39,6 +41,7 @@ static void keep(const emi_unit *unit, emi_span packed)
         return;
     const uint8_t *copy = memcpy(cached->products + count, packed.at, bytes);
     cached->unit = (emi_span){copy, copy + bytes};
+    cached->allocation = unit->allocation;
     cached->tier = unit->tier;
     cached->count = count;
     for (uint32_t i = 0; i < count; i++)
@@ -82,8 +85,15 @@ static emi_product *waiting_entry_locked(const emi_routine *routine, uint32_t si
     return NULL;
 }
 
+/* Newer code may have the address of code that was freed. */
+static bool is_code_of_locked(const emi_cached_unit *cached, const struct cached_product *product,
+                              const void *code)
+{
+    return code == product->code && cached->allocation->functions;
+}
+
 /* It is needed only if the next run's frames will start in tier 0. */
-static bool is_entry_in_use(const struct cached_product *product)
+static bool is_entry_in_use(const emi_cached_unit *cached, const struct cached_product *product)
 {
     const emi_routine *routine = product->routine;
     em_llvm *engine = emi_module_of(routine)->engine;
@@ -92,8 +102,8 @@ static bool is_entry_in_use(const struct cached_product *product)
     const emi_loop_state *loops = atomic_load(&routine->loops);
     const emi_version *entry =
         loops ? emi_valid_entry(&loops[product->site - routine->edge_count]) : NULL;
-    bool used =
-        (waiting && waiting->code == product->code) || (entry && entry->code == product->code);
+    bool used = (waiting && is_code_of_locked(cached, product, waiting->code)) ||
+                (entry && is_code_of_locked(cached, product, entry->code));
     used &= !routine->version || routine->parent;
     emi_engine_unlock(engine);
     return used;
@@ -107,7 +117,7 @@ static bool is_in_use(const emi_cached_unit *cached, const struct cached_product
     const emi_routine *routine = product->routine;
     em_llvm_module *module = emi_module_of(routine);
     if (product->site != EM_SITE_NONE)
-        return is_entry_in_use(product);
+        return is_entry_in_use(cached, product);
     if (routine->packed_in[cached->tier] == module->cached->packs)
         return false;
     if (cached->tier == EMI_BASELINE) {
@@ -116,11 +126,11 @@ static bool is_in_use(const emi_cached_unit *cached, const struct cached_product
                (profile && em_counter_total(em_profile_entry(profile)));
     }
     emi_engine_lock(module->engine, NULL);
-    const void *code = routine->code;
+    bool used = is_code_of_locked(cached, product, routine->code);
     emi_engine_unlock(module->engine);
     if (only_add && routine->restored_code[EMI_OPTIMIZED])
-        code = routine->restored_code[EMI_OPTIMIZED];
-    return !routine->parent && code == product->code;
+        used = routine->restored_code[EMI_OPTIMIZED] == product->code;
+    return used && !routine->parent;
 }
 
 static size_t pack_if_used(const emi_cached_unit *cached, bool only_add, emi_packer *out)

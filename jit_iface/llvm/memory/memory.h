@@ -22,6 +22,7 @@ typedef struct emi_allocation {
     uint8_t *block, *start; /* the second is aligned as was asked */
     size_t granules;
     emi_routines callees; /* that may have direct calls from here */
+    uint32_t functions;   /* engine->lock; of optimised code: those in it that may still run */
 } emi_allocation;
 
 static inline bool emi_shares_memory(const em_llvm_module *module)

@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "jit_iface/llvm/ir/running.h"
+#include "jit_iface/llvm/memory/memory.h"
 #include "jit_iface/llvm/watch/entry_poll.h"
 
 #include <em/watch.h>
@@ -128,7 +129,8 @@ static void link_product(emi_unit *unit, const emi_product *product)
     emi_version_publish(version);
     version->probe_count = product->declarations.count;
     version->probes = emi_take(&module->pool, emi_probe, product->declarations.count);
-    if (product->site != EM_SITE_NONE && unit->products.count == 1)
+    unit->allocation->functions++;
+    if (!module->engine->stack_maps) /* whose sections are promised to last */
         version->allocation = unit->allocation;
     for (uint32_t i = 0; i < product->declarations.count; i++) {
         const emi_declaration *each = &product->declarations.items[i];

@@ -17,7 +17,7 @@ typedef struct emi_visit {
 
 /* All under engine->lock. */
 typedef struct emi_modules {
-    uint64_t clock;    /* counts new modules, visits and retirements */
+    uint64_t clock;    /* counts new modules, visits, retirements and replaced code */
     emi_visit *visits; /* oldest first, as are the next two */
     struct emi_module_record *live, *retired;
     struct emi_module_record *by_methods;

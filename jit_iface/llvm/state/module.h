@@ -117,6 +117,7 @@ struct em_llvm_module {
     uint32_t dependents;          /* the modules that need it */
     atomic_bool loaded, unloaded; /* once it is published, and once no compile of it may start */
     struct emi_allocation *allocations;
+    struct emi_version *replaced; /* whole functions that await em_llvm_reclaim(), newest first */
 
     /* Whether code may rely on what statics.c found, and whether the host can reach a static. */
     atomic_bool statics_assumed, statics_exposed;

@@ -1,6 +1,7 @@
 #include "jit_iface/llvm/watch/versions.h"
 
 #include "jit_iface/llvm/memory/stubs.h"
+#include "jit_iface/llvm/state/lifetime.h"
 #include "jit_iface/llvm/threads/threads.h"
 
 #include <em/code.h>
@@ -113,24 +114,46 @@ static emi_version *install_loop_entry_locked(emi_routine *routine, uint32_t loo
     return version ? old : NULL;
 }
 
+/* Returns the version that it replaces, or NULL. */
+static emi_version *install_entry_locked(emi_routine *routine, emi_version *version, void *code)
+{
+    emi_version *old = atomic_exchange(&routine->version, version);
+    if (code && !version)
+        atomic_store(&routine->probed_code, code);
+    if (!old || old == version)
+        return NULL;
+    atomic_store(&old->retired, true);
+    return old;
+}
+
+/* No call is aimed at it any more. */
+static void await_reclaim(emi_version *version)
+{
+    em_llvm_module *module = emi_module_of(version->routine);
+    emi_engine_lock(module->engine, NULL);
+    version->replaced_at = ++module->engine->modules->clock;
+    version->next_replaced = module->replaced;
+    module->replaced = version;
+    emi_engine_unlock(module->engine);
+}
+
 void emi_version_install(emi_routine *routine, uint32_t site, void *code)
 {
     em_llvm *engine = emi_module_of(routine)->engine;
     emi_engine_lock(engine, NULL);
-    emi_version *version = routine->versions, *dropped = NULL;
+    emi_version *version = routine->versions, *replaced = NULL, *dropped = NULL;
     while (version && version->code != code)
         version = version->older;
-    if (site == EM_SITE_NONE) {
-        emi_version *old = atomic_exchange(&routine->version, version);
-        if (old && old != version)
-            atomic_store(&old->retired, true);
-        if (code && !version)
-            atomic_store(&routine->probed_code, code);
-    } else if (site - routine->edge_count < routine->loop_count) {
+    if (site == EM_SITE_NONE)
+        replaced = install_entry_locked(routine, version, code);
+    else if (site - routine->edge_count < routine->loop_count)
         dropped = install_loop_entry_locked(routine, site - routine->edge_count, version);
-    }
     emi_engine_unlock(engine);
     release(dropped);
+    if (site == EM_SITE_NONE)
+        emi_routine_install(routine, code);
+    if (replaced)
+        await_reclaim(replaced);
 }
 
 /* ---- Frames ---- */
@@ -156,20 +179,46 @@ void *emi_next_code(emi_transfer *transfer)
     return next ? next->code : NULL;
 }
 
+/* ---- Freeing ---- */
+
+/* The functions of one unit share their room, which goes with the last of them. */
+static void free_code(emi_version *version)
+{
+    em_llvm_module *module = emi_module_of(version->routine);
+    emi_engine_lock(module->engine, NULL);
+    emi_allocation *allocation = version->allocation;
+    version->allocation = NULL;
+    emi_engine_unlock(module->engine);
+    if (!allocation)
+        return;
+    em_code_unregister(em_manager_observer(module->engine->manager), version->code);
+    emi_engine_lock(module->engine, NULL);
+    if (--allocation->functions == 0)
+        emi_code_free_locked(module, allocation);
+    emi_engine_unlock(module->engine);
+}
+
 /* A frame that counts itself in such a version finds that it is too late, and never runs it. */
 void emi_versions_free_unheld(emi_routine *routine)
 {
-    em_llvm_module *module = emi_module_of(routine);
-    emi_engine_lock(module->engine, NULL);
+    em_llvm *engine = emi_module_of(routine)->engine;
+    emi_engine_lock(engine, NULL);
     emi_version *newest = routine->versions;
+    emi_engine_unlock(engine);
+    for (emi_version *version = newest; version; version = version->older)
+        if (!atomic_load(&version->holders))
+            free_code(version);
+}
+
+void emi_versions_free_replaced(em_llvm_module *module, uint64_t mark)
+{
+    emi_engine_lock(module->engine, NULL);
+    emi_version **rest = &module->replaced;
+    while (*rest && (*rest)->replaced_at > mark)
+        rest = &(*rest)->next_replaced;
+    emi_version *version = *rest;
+    *rest = NULL;
     emi_engine_unlock(module->engine);
-    for (emi_version *version = newest; version; version = version->older) {
-        if (atomic_load(&version->holders) || !version->allocation)
-            continue;
-        em_code_unregister(em_manager_observer(module->engine->manager), version->code);
-        emi_engine_lock(module->engine, NULL);
-        emi_code_free_locked(module, version->allocation);
-        version->allocation = NULL;
-        emi_engine_unlock(module->engine);
-    }
+    for (; version; version = version->next_replaced)
+        free_code(version);
 }

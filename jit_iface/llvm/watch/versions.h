@@ -29,10 +29,14 @@ typedef struct emi_version {
     struct emi_entry_poll *entry_poll; /* or NULL */
     bool polls_at_start;               /* of a loop entry: its own loop has a poll */
 
-    _Atomic uint64_t refitted_ns;      /* see emi_entry_polls_refit() */
-    atomic_bool retired;               /* it was replaced or invalidated */
-    _Atomic uint32_t holders;          /* of a loop entry: the frames in it, and its loop's state */
-    struct emi_allocation *allocation; /* to free once it has no holder, or NULL; upkeep takes it */
+    _Atomic uint64_t refitted_ns; /* see emi_entry_polls_refit() */
+    atomic_bool retired;          /* it was replaced or invalidated */
+    _Atomic uint32_t holders;     /* of a loop entry: the frames in it, and its loop's state */
+
+    /* engine->lock */
+    struct emi_allocation *allocation; /* NULL once it is freed, or if it never will be */
+    struct emi_version *next_replaced; /* of a whole function, */
+    uint64_t replaced_at;              /* as is this, by the clock of lifetime.h */
 } emi_version;
 
 /* Optimised code has this many bytes before it, which end with the address of its version. */
@@ -63,8 +67,12 @@ void emi_loops_create_locked(emi_routine *routine, uint32_t count);
 emi_version *emi_version_create_locked(emi_routine *routine, uint8_t *code);
 void emi_loop_set_probed_locked(emi_version *version, uint32_t loop);
 
-/* Hears of the manager's new code for a routine's entry or loop, and retires the old. */
+/* Installs the manager's new code for a routine's entry or loop, and retires the old. */
 void emi_version_install(emi_routine *routine, uint32_t site, void *code);
+
+/* Nothing counts the frames in a whole function, so only the host can say when it has none. This
+ * frees those of the module that no call could enter by `mark`. */
+void emi_versions_free_replaced(em_llvm_module *module, uint64_t mark);
 
 /* These two are a release and an acquire, since only a patched jump may lead a thread to the code.
  */
