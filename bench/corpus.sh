@@ -11,24 +11,13 @@
 set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/.."
+. bench/corpus/cases.sh
 . bench/support/rows.sh
 . bench/workloads/laps.sh
 
 : "${BUILD:=build}"
 work=$BUILD/corpus
 
-# Name, rounds that take native code about half a second, program, arguments.
-declare -A cases=(
-    [duktape-mixed]="40 js bench/workloads/mixed.js"
-    [duktape-simulate]="110 js bench/corpus/simulate.js"
-    [image]="130 image"
-    [json]="135 json"
-    [tiles]="70 tiles"
-    [font]="130 font"
-    [toml]="85 toml"
-)
-tuned=(duktape-mixed duktape-simulate image json tiles)
-held_out=(font toml) # never look at these while tuning
 strategies=(mcjit-O0 lli orc-lazy opt-lli)
 declare -A opt_seconds
 

@@ -8,29 +8,20 @@
 set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/.."
+. bench/corpus/cases.sh
 . bench/workloads/laps.sh
 . bench/support/rows.sh
 
 : "${BUILD:=build}" "${TURNS:=3}"
 work=$BUILD/watching changes=$BUILD/workloads/changes em_prof=$BUILD/bin/em-prof
 
-# The program and arguments of each case, for about three seconds of rounds.
-declare -A cases=(
-    [duktape-mixed]="js bench/workloads/mixed.js 300"
-    [duktape-simulate]="js bench/corpus/simulate.js 700"
-    [image]="image 700"
-    [json]="json 700"
-    [tiles]="tiles 500"
-    [font]="font 700"
-    [toml]="toml 500"
-)
-read -ra names <<<"${CASES:-duktape-mixed duktape-simulate image json tiles font toml}"
+read -ra names <<<"${CASES:-${tuned[*]} ${held_out[*]}}"
 
-# choose CASE: sets `program`, which is the bitcode and its arguments.
+# choose CASE: sets `program`, which is the bitcode and its arguments, for two or three seconds.
 choose() {
     [[ ${cases[$1]-} ]] || die "'$1' is not one of: ${!cases[*]}"
     read -ra program <<<"${cases[$1]}"
-    program[0]=$BUILD/workloads/${program[0]}.bc
+    program=("$BUILD/workloads/${program[1]}.bc" "${program[@]:2}" $((6 * program[0])))
     make -s BUILD="$BUILD" "${program[0]}" >&2
 }
 
@@ -60,12 +51,12 @@ measure_turns() {
     local kind counts
     for kind in ${KINDS:-bias call_target new_divisor}; do
         make -s BUILD="$BUILD" "$changes.bc" >&2
-        "${em_run[@]}" --log "$changes.bc" "$kind" endless 16 2>"$work/turns.log" >/dev/null
+        "${em_run[@]}" --log "$changes.bc" "$kind" endless 8 2>"$work/turns.log" >/dev/null
         read -ra counts < <(awk -v kind="$kind" '$2 == "compile" && $3 == kind && $4 == "tier=1" {
-            sub(/.* at=/, ""); if ($1 < 4) early++; else late++
+            sub(/.* at=/, ""); if ($1 < 2) early++; else late++
         } END {print early + 0, late + 0}' "$work/turns.log")
-        table_row 'Behaviours that take turns' "${kind//_/ }, seconds 4 to 16" compiles "${counts[1]}" \
-            'the first 4 s' "${counts[0]}" 'no more' 'ours <= peer'
+        table_row 'Behaviours that take turns' "${kind//_/ }, seconds 2 to 8" compiles "${counts[1]}" \
+            'the first 2 s' "${counts[0]}" 'no more' 'ours <= peer'
     done
 }
 

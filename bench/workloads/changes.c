@@ -16,7 +16,7 @@
 #define APART __attribute__((noinline))
 
 enum { SIZE = 4096, BATCH = 1 << 16, MOST_LAPS = 1 << 16 };
-static const double first_seconds = 0.5, settling_seconds = 2, timed_seconds = 0.3;
+static const double first_seconds = 0.3, settling_seconds = 2, timed_seconds = 0.15;
 static const double turn_seconds = 0.13;
 
 typedef uint64_t word;
