@@ -139,6 +139,29 @@ emi_divergence emi_snapshot_divergence(emi_store *store, const em_snapshot *befo
     return sum.result;
 }
 
+emi_divergence emi_snapshot_newcomer(emi_store *store, const em_snapshot *before,
+                                     const em_snapshot *now, uint32_t site)
+{
+    const em_value_counts *old = em_snapshot_value(before, site),
+                          *new = em_snapshot_value(now, site);
+    emi_divergence most = {0};
+    emi_mutex_lock(&store->lock);
+    for (size_t i = 0; old && new && i < new->count; i++) {
+        uint64_t value = new->top[i].value;
+        emi_divergence each = {.choice = EMI_CHOICE_VALUE,
+                               .key = site,
+                               .kind = new->kind,
+                               .value = value,
+                               .share_before =
+                                   divergence_value_count(old, value) / fmax((double)old->total, 1),
+                               .share_now = (double)new->top[i].count / (double)new->total};
+        if (each.share_now - each.share_before > most.share_now - most.share_before)
+            most = each;
+    }
+    emi_mutex_unlock(&store->lock);
+    return most;
+}
+
 double emi_snapshot_events(const em_snapshot *snapshot)
 {
     if (!snapshot)

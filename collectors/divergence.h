@@ -24,6 +24,11 @@ typedef struct emi_divergence {
 emi_divergence emi_snapshot_divergence(emi_store *store, const em_snapshot *before,
                                        const em_snapshot *now);
 
+/* Names the value whose share of one site has grown most, and has no loss. Its `share_now` is 0 if
+ * there is none. It takes the store's lock. */
+emi_divergence emi_snapshot_newcomer(emi_store *store, const em_snapshot *before,
+                                     const em_snapshot *now, uint32_t site);
+
 /* The probes that ran to count all this, near enough. */
 double emi_snapshot_events(const em_snapshot *snapshot);
 double emi_snapshot_iterations(const em_snapshot *snapshot); /* of all its loops */

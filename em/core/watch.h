@@ -89,14 +89,15 @@ typedef struct emi_drift {
     uint32_t level;             /* each doubles the length of a trial */
     uint32_t false_alarms;
     bool on_trial;
-    bool by_guard; /* whose misses call for a fresh profile, whatever the verdict */
+    uint32_t
+        guard; /* whose misses call for a fresh profile whatever the verdict; or EM_SITE_NONE */
     uint64_t suspected_ns, ended_ns; /* the start and the end of the latest trial */
     uint64_t samples;                /* in this trial */
     em_snapshot *first_half;         /* its profile when it was half as long; or NULL */
     uint64_t half_ns, half_samples;  /* its length then */
     double loss;                     /* of the latest change, which took so long to confirm: */
     uint64_t trial_ns;
-    emi_divergence change;
+    emi_divergence change; /* that one, or since then the value that makes `guard` miss */
     bool unnamed; /* `cause` is still to get the host's name for a value, so recompiles wait */
     char cause[EMI_CAUSE_BYTES];
 } emi_drift;

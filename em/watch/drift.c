@@ -39,6 +39,27 @@ static void drift_describe(emi_drift *drift, const char *name)
              (uint8_t)lround(100 * change->share_before), (uint8_t)lround(100 * change->share_now));
 }
 
+static void drift_explain_locked(emi_watch *watch, const emi_divergence *change)
+{
+    emi_drift *drift = &watch->drift;
+    drift->change = *change;
+    drift->unnamed = change->choice == EMI_CHOICE_VALUE && change->kind != EM_VALUE_INTEGER &&
+                     emi_manager_of(watch->method)->host.name_value && watch->active;
+    drift_describe(drift, NULL);
+}
+
+/* A value can be too rare to be a drift, and still make a guard miss. */
+static void drift_explain_misses_locked(emi_watch *watch, const em_snapshot *trial)
+{
+    static const double least_share = 0.01;
+    emi_divergence newcomer = emi_snapshot_newcomer(emi_manager_of(watch->method)->store,
+                                                    watch->drift.basis, trial, watch->drift.guard);
+    if (newcomer.share_now >= least_share)
+        drift_explain_locked(watch, &newcomer);
+    else
+        watch->drift.guard = EM_SITE_NONE;
+}
+
 static void drift_change_locked(emi_watch *watch, em_snapshot *profile,
                                 const emi_divergence *change)
 {
@@ -49,10 +70,7 @@ static void drift_change_locked(emi_watch *watch, em_snapshot *profile,
     drift->changes++;
     drift->level++;
     drift->false_alarms = 0;
-    drift->change = *change;
-    drift->unnamed = change->choice == EMI_CHOICE_VALUE && change->kind != EM_VALUE_INTEGER &&
-                     emi_manager_of(watch->method)->host.name_value && watch->active;
-    drift_describe(drift, NULL);
+    drift_explain_locked(watch, change);
 }
 
 /* The method may be unloaded, or change again, while the host is being asked. */
@@ -69,7 +87,7 @@ void emi_drift_name_locked(emi_watch *watch)
     emi_lock(manager);
     const emi_method *method = emi_method_find_locked(manager, handle);
     watch = method && method->tiering ? method->tiering->watch : NULL;
-    if (named && watch && watch->drift.changes && watch->drift.change.value == change.value)
+    if (named && watch && *watch->drift.cause && watch->drift.change.value == change.value)
         drift_describe(&watch->drift, name);
 }
 
@@ -83,10 +101,11 @@ static emi_divergence drift_measure_locked(const emi_watch *watch, const em_snap
                                    profile);
 }
 
-void emi_drift_suspect_locked(emi_watch *watch, bool by_guard, uint64_t now_ns)
+void emi_drift_suspect_locked(emi_watch *watch, uint32_t guard, uint64_t now_ns)
 {
     emi_drift *drift = &watch->drift;
-    drift->by_guard = by_guard || (drift->on_trial && drift->by_guard);
+    if (!drift->on_trial || guard != EM_SITE_NONE)
+        drift->guard = guard;
     if (drift->on_trial)
         return;
     uint64_t decay_ns = emi_whole_setting_locked(emi_manager_of(watch->method), EMI_SET_DECAY);
@@ -130,7 +149,7 @@ static void drift_judge_locked(emi_watch *watch, uint64_t now_ns)
     emi_divergence change = drift_measure_locked(watch, recent, &threshold);
     double unrest =
         emi_snapshot_divergence(emi_manager_of(watch->method)->store, half, recent).loss;
-    bool enough = drift_can_compile_from(drift, recent);
+    bool enough = drift_can_compile_from(drift, recent), by_guard = drift->guard != EM_SITE_NONE;
     bool believed = half && enough &&
                     change.loss > threshold + nats_by_chance / (double)drift->samples +
                                       least_improvement * unrest;
@@ -139,16 +158,18 @@ static void drift_judge_locked(emi_watch *watch, uint64_t now_ns)
     if (believed) {
         drift_change_locked(watch, recent, &change);
         drift->trial_ns = now_ns - drift->suspected_ns;
-    } else if (!drift->half_samples || change.loss > threshold || (drift->by_guard && !enough)) {
+    } else if (!drift->half_samples || change.loss > threshold || (by_guard && !enough)) {
         drift->first_half = recent;
         drift->half_ns = drift_due_ns_locked(watch);
         drift->half_samples = drift->samples;
         return;
     } else {
+        if (by_guard)
+            drift_explain_misses_locked(watch, recent);
         em_snapshot_release(recent);
         drift->false_alarms++;
     }
-    emi_window_end_trial(&watch->method->base, believed || drift->by_guard);
+    emi_window_end_trial(&watch->method->base, believed || by_guard);
     drift->on_trial = false;
     drift->ended_ns = now_ns;
     drift->verdicts++;
@@ -162,7 +183,7 @@ void emi_drift_observe_locked(emi_watch *watch, const em_snapshot *window, uint6
     double threshold;
     if (!drift->on_trial) {
         if (samples && drift_measure_locked(watch, window, &threshold).loss > threshold)
-            emi_drift_suspect_locked(watch, false, now_ns);
+            emi_drift_suspect_locked(watch, EM_SITE_NONE, now_ns);
         return;
     }
     drift->samples += emi_max(samples, 1);

@@ -37,12 +37,18 @@ static bool recompile_guard_is_failing_locked(const em_manager *manager, const e
            emi_guard_is_over_rate_locked(manager, guard->misses, guard->tries, guard->expected);
 }
 
-static void recompile_blame_guard(emi_watched_code *code, const emi_poll *guard)
+static void recompile_blame_guard(emi_watched_code *code, const emi_poll *guard,
+                                  const emi_drift *drift)
 {
+    char *rest = code->cause + snprintf(code->cause, sizeof code->cause,
+                                        "guard %" PRIu32 " missed %.3g%%", guard->site,
+                                        100 * guard->misses / fmax(guard->tries, guard->misses));
+    size_t room = (size_t)(code->cause + sizeof code->cause - rest);
+    if (guard->awaited_verdict && !drift->on_trial && drift->guard == guard->site)
+        snprintf(rest, room, " as %s", drift->cause);
+    else
+        snprintf(rest, room, ", and %.3g%% was expected", 100 * guard->expected);
     code->guard = guard->site;
-    snprintf(code->cause, sizeof code->cause,
-             "guard %" PRIu32 " missed %.3g%%, and %.3g%% was expected", guard->site,
-             100 * guard->misses / fmax(guard->tries, guard->misses), 100 * guard->expected);
 }
 
 /* A guard that is over its rate puts its method on trial, so that there is a fresh profile to
@@ -53,19 +59,19 @@ void emi_recompile_judge_guards_locked(emi_watched_code *code, uint64_t now_ns)
     em_manager *manager = emi_manager_of(code->watch->method);
     for (emi_poll *guard = code->probes; guard && !code->left; guard = guard->next) {
         emi_watch *owner = guard->is_guard ? emi_copy_watch_locked(code, guard->copy) : NULL;
-        if (!owner || owner->drift.verdicts < guard->awaited_verdict)
+        if (!owner || owner->drift.unnamed || owner->drift.verdicts < guard->awaited_verdict)
             continue;
         bool failing = recompile_guard_is_failing_locked(manager, guard);
         if (failing && !emi_bursts_are_on_locked(manager)) {
-            recompile_blame_guard(code, guard);
+            recompile_blame_guard(code, guard, &owner->drift);
             emi_invalidate_locked(code->watch->method, code->version->id, guard->site, code->cause);
         } else if (failing && guard->awaited_verdict) {
             if (code->loss <= 0 && owner->drift.changes == code->copies[guard->copy].changes)
-                recompile_blame_guard(code, guard);
+                recompile_blame_guard(code, guard, &owner->drift);
             code->loss = fmax(code->loss, emi_setting_locked(manager, EMI_SET_DEOPT_RATE));
             code->lost_ns += guard->misses * miss_ns;
         } else if (failing) {
-            emi_drift_suspect_locked(owner, true, now_ns);
+            emi_drift_suspect_locked(owner, guard->site, now_ns);
             guard->awaited_verdict = owner->drift.verdicts + 1;
         } else if (emi_guard_is_over_rate_locked(manager, guard->misses, guard->tries,
                                                  guard->expected)) {

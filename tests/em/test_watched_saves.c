@@ -137,6 +137,29 @@ Test(watched_saves, a_file_has_the_misses_of_freed_code_and_the_value_that_took_
     saved_view_close(view);
 }
 
+static void call_with_a_rare_value(function *f, bool inlined)
+{
+    f->does.value = chance(0.04) ? 7 : 10;
+    call(f, inlined);
+}
+
+Test(watched_saves, a_file_names_the_rare_value_that_made_a_guard_miss)
+{
+    start_host("drift.threshold=0.5", 1);
+    host.guards = true;
+    host.kind = EM_VALUE_TARGET;
+    function *f = add_function("f", usual);
+    run(f, call, 300);
+    run(f, call_with_a_rare_value, 1000);
+    end();
+    saved_view view = saved_view_open(saved_path("file"), "f");
+    const char *reason = view.method->history[1].reason;
+    cr_assert(strstr(reason, "guard 0 missed ") &&
+                  strstr(reason, " as target7 at site 0 went from 0% to "),
+              "%s", reason);
+    saved_view_close(view);
+}
+
 Test(watched_saves, runs_that_agree_add_up_and_polls_keep_a_method_from_ageing)
 {
     uint64_t entries = 0;
