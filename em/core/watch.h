@@ -61,8 +61,11 @@ typedef struct emi_watched_code {
 
     /* If its entry poll can be switched off. */
     uint64_t *switch_word, word_on, word_off;
-    uint32_t weight; /* the calls that each pass stands for */
+    uint32_t weight; /* the poll is on for one review in so many */
     bool paused;
+    uint64_t timed_ns;              /* the clock of pauses.c when the next two last grew */
+    double on_ns, off_ns;           /* since the poll was last read */
+    double recent_calls, recent_ns; /* while it was on, with older ones fading */
 
     /* Once it is known to be out of date. */
     double loss;    /* the share of its time that new code is expected to save; or 0 */

@@ -1,8 +1,10 @@
-/* A poll is on for one review in every `weight`, and what it counts then stands for them all. That
+/* A poll is on for one review in every `weight`, and its rate then stands for them all. That
  * review is picked at random, so that it cannot fall into step with the program, but all methods
  * pick the same one, so that their counts stay in proportion. */
 #include "em/watch/pauses.h"
 #include "em/watch/drift.h"
+
+#include <math.h>
 
 bool emi_is_paused_locked(const emi_watch *watch)
 {
@@ -10,6 +12,36 @@ bool emi_is_paused_locked(const emi_watch *watch)
         if (code->paused)
             return true;
     return false;
+}
+
+/* CPU time is the better clock, since a program that waits for a core or for input makes no calls.
+ */
+static void pauses_keep_time_locked(emi_watched_code *code)
+{
+    const emi_watcher *watcher = (const emi_watcher *)code->watch->watcher;
+    uint64_t now_ns =
+        watcher->running.counter ? watcher->sampled_ns : emi_manager_age_ns(watcher->manager);
+    if (code->timed_ns)
+        *(code->paused ? &code->off_ns : &code->on_ns) +=
+            (double)emi_sub_sat(now_ns, code->timed_ns);
+    code->timed_ns = emi_max(now_ns, 1);
+}
+
+uint64_t emi_pauses_add_unseen_locked(emi_watched_code *code, uint64_t calls)
+{
+    static const double fading = 0.25;
+    if (!code->switch_word)
+        return calls;
+    bool timed = code->timed_ns;
+    pauses_keep_time_locked(code);
+    if (timed && code->on_ns > 0) {
+        code->recent_calls = fading * code->recent_calls + (double)calls;
+        code->recent_ns = fading * code->recent_ns + code->on_ns;
+    }
+    double unseen = code->recent_ns > 0 ? code->off_ns * code->recent_calls / code->recent_ns
+                                        : (double)calls * (code->weight - 1);
+    code->on_ns = code->off_ns = 0;
+    return emi_add_sat(calls, (uint64_t)fmin(unseen, 0x1p63));
 }
 
 /* A loop's poll counts all the time, so its passes and the calls would not make a fair sample. */
@@ -42,7 +74,7 @@ static bool pauses_choose(uint64_t review, uint32_t weight)
     return true;
 }
 
-/* A weight lasts for a whole round, or some of the round's calls would be counted twice. */
+/* A weight lasts for a whole round, so that each round has its review. */
 void emi_pauses_plan_locked(emi_watch *watch, uint64_t now_ns)
 {
     uint64_t review = ((const emi_watcher *)watch->watcher)->reviews;
@@ -50,6 +82,7 @@ void emi_pauses_plan_locked(emi_watch *watch, uint64_t now_ns)
     for (emi_watched_code *code = watch->codes; code; code = code->next) {
         if (!code->switch_word || !code->installed || code->left)
             continue;
+        pauses_keep_time_locked(code);
         if (code->loss > 0 || pauses_must_end_locked(watch))
             code->weight = 1;
         else if (review % code->weight == 0)

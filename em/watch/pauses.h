@@ -10,4 +10,8 @@ bool emi_is_paused_locked(const emi_watch *watch);
 /* Sets the switch for the time until the next review. */
 void emi_pauses_plan_locked(emi_watch *watch, uint64_t now_ns);
 
+/* Given the calls that the entry poll has counted since it was last read, gives all that there
+ * were. */
+uint64_t emi_pauses_add_unseen_locked(emi_watched_code *code, uint64_t calls);
+
 #endif

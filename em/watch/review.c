@@ -18,9 +18,10 @@ static void review_read_locked(emi_watched_code *code)
     for (emi_poll *probe = code->probes; probe; probe = probe->next) {
         uint64_t total = em_counter_total(probe->bare.counter);
         bool is_entry = !probe->is_guard && probe->site == EM_SITE_NONE;
-        uint64_t gain = emi_mul_sat(emi_sub_sat(total, probe->total), is_entry ? code->weight : 1);
+        uint64_t seen = emi_sub_sat(total, probe->total);
+        uint64_t gain = is_entry ? emi_pauses_add_unseen_locked(code, seen) : seen;
         probe->total = total;
-        probe->gain += gain;
+        probe->gain += seen;
         code->iterations += (double)gain * probe->iterations;
         if (probe->is_guard)
             probe->misses += (double)gain;
@@ -71,8 +72,7 @@ static uint64_t review_code_locked(emi_watched_code *code)
     for (const emi_poll *probe = code->probes; probe; probe = probe->next) {
         has_polls |= !probe->is_guard;
         calls += !probe->is_guard && probe->site == EM_SITE_NONE ? probe->gain : 0;
-        passes +=
-            probe->may_burst ? probe->gain / (probe->site == EM_SITE_NONE ? code->weight : 1) : 0;
+        passes += probe->may_burst ? probe->gain : 0;
     }
     code->ran = false;
     for (emi_poll *probe = code->probes; probe; probe = probe->next) {

@@ -297,6 +297,22 @@ Test(watch, a_steady_method_seldom_polls_and_is_still_counted_and_corrected)
     }
 }
 
+Test(watch, calls_are_right_wherever_in_a_round_of_reviews_the_run_ends)
+{
+    for (uint64_t ms = 0; ms < 200; ms += 30) {
+        function *f = warm_up_with_switch(1);
+        run(f, call, ms);
+        em_saved *saved;
+        em_snapshot *whole;
+        cr_assert_eq(em_saved_capture(host.manager, &saved), EM_OK);
+        cr_assert_eq(em_snapshot_take(f->method, &whole), EM_OK);
+        cr_assert_float_eq((double)em_snapshot_entries(whole) / (double)f->entries, 1, 0.01);
+        em_snapshot_release(whole);
+        em_saved_destroy(saved);
+        stop_host();
+    }
+}
+
 Test(watch, a_poll_is_on_again_once_its_method_is_idle_or_its_code_is_invalid)
 {
     for (int invalidated = 0; invalidated < 2; invalidated++) {
