@@ -153,6 +153,29 @@ a_variable_of_inline_assembly_keeps_its_value() {
     has log '^em: failed next tier=1 .*inline assembly keeps a variable in .data'
 }
 
+# Each of these reaches glibc's pthread_create() and not em-run's. A program that still thought that
+# it had one thread would count references without atomic instructions.
+a_thread_that_is_started_through_the_loader_is_allowed_for() {
+    unsanitized "the sanitizer does not see those threads either"
+    local find='dlsym(RTLD_NEXT, "pthread_create")' way
+    "$CLANG" -w -shared -fPIC -D_GNU_SOURCE -include dlfcn.h -include pthread.h -x c - -o finder.so \
+        <<<"void *next(void) {return $find;} void *bound(void) {return pthread_create;}"
+    for way in "$find" 'dlsym(dlopen("libc.so.6", RTLD_NOW), "pthread_create")' 'next()' \
+        '((void *(*)(void))dlsym(dlopen("./finder.so", RTLD_NOW | RTLD_DEEPBIND), "bound"))()'; do
+        program unseen "#include <dlfcn.h>
+            #include <pthread.h>
+            #include <sys/single_threaded.h>
+            void *next(void);
+            void *idle(void *given) {return given;}
+            int main(void) {
+                pthread_t thread;
+                __typeof__(pthread_create) *create = $way;
+                return create(&thread, 0, idle, 0) || pthread_join(thread, 0) || __libc_single_threaded;
+            }"
+        if [[ $way == 'next()' ]]; then em-run -l ./finder.so unseen.bc; else em-run unseen.bc; fi
+    done
+}
+
 # mapping NAME PLACE BYTES [FLAG]...: a program that maps there, and ends with 7 if it got zeros.
 mapping() {
     program "$1" "#include <sys/mman.h>
@@ -202,6 +225,7 @@ run what_would_go_wrong_later_is_refused_at_the_load
 run a_preloaded_library_comes_before_an_added_one
 run an_import_has_the_version_that_it_asks_for
 run a_variable_of_inline_assembly_keeps_its_value
+run a_thread_that_is_started_through_the_loader_is_allowed_for
 run a_fixed_mapping_over_the_code_is_refused
 run other_fixed_mappings_are_made
 run a_limit_on_address_space_is_named

@@ -1,6 +1,7 @@
 #include "libraries.h"
 
 #include "messages.h"
+#include "single_thread.h"
 
 #include "base/runner.h"
 
@@ -147,10 +148,12 @@ static void rebind(const struct dl_phdr_info *object, const symbol_table *progra
         size_t count = tables[i].entries ? tables[i].bytes / sizeof(Elf64_Rela) : 0;
         for (size_t k = tables[i].first; k < count; k++) {
             const Elf64_Rela *entry = &tables[i].entries[k];
+            const char *name = own.names + own.symbols[ELF64_R_SYM(entry->r_info)].st_name;
+            if (is_added(object))
+                note_import(name);
             uintptr_t value = new_binding(object, entry, &own, program);
             if (value && !rewrite(object, entry->r_offset, value)) {
-                say("em-run", "cannot make %s use the program's %s", object->dlpi_name,
-                    own.names + own.symbols[ELF64_R_SYM(entry->r_info)].st_name);
+                say("em-run", "cannot make %s use the program's %s", object->dlpi_name, name);
                 leave(STATUS_FAILED);
             }
         }
@@ -168,7 +171,7 @@ static void search_first(struct link_map *program)
         struct {
             struct link_map *_Atomic *objects;
             unsigned count;
-        } *global;
+        } * global;
     } *loader = dlsym(RTLD_DEFAULT, "_rtld_global");
     if (!loader || loader->first != executable() || loader->global->objects[0] != loader->first)
         fail(STATUS_FAILED, "this C library does not list its shared objects as glibc does");

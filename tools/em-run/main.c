@@ -219,6 +219,13 @@ static int read_options(char **argv, void (*act)(option, const char *))
     return (int)(at - argv);
 }
 
+static void *see_import(void *context, em_llvm *loading, const char *name)
+{
+    (void)context, (void)loading;
+    note_import(name);
+    return NULL;
+}
+
 static void create_engine(void)
 {
     em_allocator *allocator = NULL;
@@ -227,7 +234,7 @@ static void create_engine(void)
         fail_for_memory();
 #endif
     require(em_llvm_create(&(em_llvm_desc){sizeof(em_llvm_desc), allocator, die,
-                                           .linked = before_constructors},
+                                           .linked = before_constructors, .resolve = see_import},
                            &engine),
             STATUS_FAILED);
 }

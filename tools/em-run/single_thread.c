@@ -4,6 +4,8 @@
 
 #include "libc.h"
 
+#include <string.h>
+
 static char is_single = 1;
 
 em_status offer_single_thread(em_llvm *engine)
@@ -16,6 +18,16 @@ void end_single_thread(void)
 {
     if (is_single)
         is_single = 0;
+}
+
+/* These can lead to glibc's pthread_create() and past em-run's, as RTLD_NEXT and RTLD_DEEPBIND do.
+ */
+void note_import(const char *name)
+{
+    static const char *const loaders[] = {"dlopen", "dlmopen", "dlsym", "dlvsym"};
+    for (size_t i = 0; i < sizeof loaders / sizeof *loaders; i++)
+        if (strcmp(name, loaders[i]) == 0)
+            end_single_thread();
 }
 
 /* ---- glibc starts the threads of these functions without going through pthread_create() ---- */

@@ -9,4 +9,7 @@ em_status offer_single_thread(em_llvm *engine);
 /* Before a thread starts that may run the program's code. */
 void end_single_thread(void);
 
+/* For each name that the program or a library of its own imports, before the program runs. */
+void note_import(const char *name);
+
 #endif
