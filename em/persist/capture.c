@@ -105,6 +105,8 @@ static em_status capture_pack(capture_walk *walk, const em_method *method, emi_p
     emi_method_record head = capture_head(walk, method, &outcome);
     emi_gather_method_sections(method, &walk->sections);
     emi_folded_calls folded = emi_folds_of(&walk->folds, method);
+    if (folded.calls)
+        EMI_SECTION_ADD(&walk->sections, EM_SECTION_FOLDED, {.number = folded.calls});
     bool has_ticks =
         (!count && outcome.end.entries) || (folded.calls && count < EMI_SAVED_MAX_PARTS);
     if (!count && !outcome.history_count && !head.hot_runs && !has_ticks && !walk->sections.count)

@@ -41,6 +41,9 @@ typedef struct em_saved em_saved;
  * versions did. */
 #define EM_SECTION_INLINERS "inliners:K+"
 
+/* One row, if some of its entries were those of an em_fold in a caller: how many. */
+#define EM_SECTION_FOLDED "folded:+"
+
 /* For each value site of a method that was sampled after its promotion, the top value of the recent
  * profile: the site's key, the value if it is an integer, otherwise its name, its count, and the
  * site's total. */

@@ -188,6 +188,9 @@ async function testTimed() {
   expect(["In tier 0", "In tier 1", "Compiling"].map(factOf), ["≈800 ms", "≈200 ms", "10 ms"]);
   all("#findings button")[2].click();
   await shown("draw");
+  expect(texts("#details .site .hint")[0].trim(), "≥800 events");
+  click("[role=tab]", "Value sites");
+  expect(texts("#list-rows .row:first-child > *").includes("≥800"), true);
   checkWidths();
   return "ok";
 }

@@ -2,7 +2,7 @@
  *
  *     sample story|later|hostile|huge|untidy|empty FILE
  *     sample nameless|mangled|verdicts|restless|faults|held_up|callers|plan|slow FILE
- *     sample mixed|asleep|recursive FILE
+ *     sample mixed|asleep|recursive|library|crowded FILE
  *     sample timed FILE MILLISECONDS
  *     sample lazy FILE CHECKSUM
  *     sample many FILE METHODS SEED
@@ -108,6 +108,8 @@ static em_method *add_method(em_module *module, const char *name, uint32_t check
     return method;
 }
 
+static const em_fold *folded; /* two callees that the next loop has inlined, or NULL */
+
 /* A loop with `diamonds` branches in its body, one line to a block:
  *
  *     0 entry;  1 test;  2 exit;  then for each diamond its head, its left arm and its right arm */
@@ -138,6 +140,8 @@ static void add_loop(em_method *method, const char *file, uint32_t first_line, u
                                          .edges = graph,
                                          .block_count = blocks,
                                          .lists_every_exit = true,
+                                         .folds = folded,
+                                         .fold_count = folded ? 2 : 0,
                                          .file = file,
                                          .lines = file ? lines : NULL},
                          &profile));
@@ -341,6 +345,13 @@ static void invite_wrong_verdicts(void)
     method = add_method(NULL, "ahead", 2);
     add_loop(method, "app.c", 20, 1, 0, 0, 0);
     check(em_method_request(method, 1, EM_URGENCY_IDLE));
+
+    method = add_method(NULL, "setter", 4);
+    const em_fold folds[] = {{0, add_method(NULL, "getter", 3)}, {0, method}};
+    add_loop(method, "app.c", 30, 1, 25, 0, 0);
+    folded = folds;
+    add_loop(add_method(NULL, "user", 5), "app.c", 40, 1, 75, 0, 0);
+    folded = NULL;
 }
 
 /* More events than a history keeps, in a method with a graph too large for its frame. */
@@ -405,7 +416,7 @@ static void have_four_faults(void)
     spend(method, 1, 200);
 
     method = add_method(NULL, "overlooked", 4);
-    add_loop(method, "app.c", 20, 1, 3, 0, 0);
+    add_loop(method, "app.c", 20, 1, 300000, 0, 0);
     spend(method, 0, 100);
 }
 
@@ -505,6 +516,24 @@ static void inline_by_plan(void)
     spend(planned[3], 1, 300);
 }
 
+/* Each of 40 targets is as common as the next, and `late` has to wait for its compile. */
+static void crowd_a_site(void)
+{
+    static char targets[40][4];
+    em_method *method = add_method(NULL, "crowded", 1);
+    em_profile *sites = add_sites(method);
+    for (size_t i = 0; i < LENGTH(targets); i++) {
+        snprintf(targets[i], sizeof targets[i], "f%zu", i);
+        record(sites, 0, (uintptr_t)targets[i], 10);
+    }
+    spend(method, 0, 50);
+    method = add_method(NULL, "late", 2);
+    compile_ns = 30 * MILLISECOND;
+    promote(method);
+    em_method_add_time(method, 0, compile_ns, 0);
+    spend(method, 1, 70);
+}
+
 static void recurse(void)
 {
     planned[0] = planned[3] = add_method(NULL, "root", 1);
@@ -514,6 +543,18 @@ static void recurse(void)
     in_compile = follow_plan;
     promote(planned[0]);
     spend(planned[0], 1, 900);
+}
+
+/* The time goes to something that `inner` calls, so its blocks and its caller's seem very slow. */
+static void call_a_library(void)
+{
+    recurse();
+    add_loop(planned[2], "app.c", 30, 1, 1000, 0, 0);
+    for (int sample = 0; sample < 3; sample++) {
+        spend(planned[0], 0, 2000);
+        spend(planned[2], 0, 1000);
+    }
+    spend(planned[1], 0, 1);
 }
 
 /* Methods of 7 to 27 edges and 4 value sites, with long-tailed heat. One in 20 is promoted. */
@@ -562,6 +603,8 @@ static bool play(const char *name)
                      {"mixed", mix_fault_and_work},
                      {"asleep", mostly_sleep},
                      {"recursive", recurse},
+                     {"library", call_a_library},
+                     {"crowded", crowd_a_site},
                      {"slow", run_slow_blocks}};
     size_t i = 0;
     while (i < LENGTH(scenarios) && strcmp(scenarios[i].name, name) != 0)

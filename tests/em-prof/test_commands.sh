@@ -124,6 +124,11 @@ verdicts_are_true() {
     has out 'no probe saw it run'
     fails grep -w hot out
     same "$(ask '[.waiting, .queued]' summary verdicts.emprof)" '[0,[]]'
+    ask '.methods[].verdict' explain getter verdicts.emprof >out
+    has out 'It was inlined wherever it was called'
+    ask '.methods[].verdict' explain setter verdicts.emprof >out
+    has out 'Of its calls, 75.0% were inlined even in the first tier. Its own code ended in tier 0'
+    has out 'with 25 entries'
 }
 
 names_are_demangled_and_shortened() {

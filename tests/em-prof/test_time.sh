@@ -2,7 +2,7 @@
 # What em-prof makes of time, guards and contexts, on profiles from a fake clock: see sample.c.
 . tests/em-prof/setup.sh
 
-for scenario in faults held_up callers plan mixed asleep recursive; do
+for scenario in faults held_up callers plan mixed asleep recursive library crowded; do
     sample $scenario $scenario.emprof || exit
 done
 for ms in 100 600 700 800 850 855 860 900 905 910 1000 3000 6000 9000; do
@@ -76,6 +76,22 @@ slow_blocks_are_told_from_many_blocks() {
     sample slow slow.emprof
     same "$(ask '[.findings[] | .method, (.what | test("Each block takes about 100 ns"))]' summary slow.emprof)" \
         '["misses",true,"spins",false]'
+}
+
+very_slow_blocks_point_to_a_library_and_to_the_caller() {
+    same "$(ask '[.findings[] | select(.method == "inner") | .kind]' summary library.emprof)" '["hot"]'
+    ask '.findings[] | .what, .advice' summary library.emprof >out
+    has out 'One caller is root, through outer at app.c:13.'
+    has out 'of which inner took longest when it ran by itself. Each block takes about 1.00 us.'
+    has out 'the time is in the library or system calls'
+}
+
+findings_claim_no_more_than_is_known() {
+    ask '.findings[] | .what, .advice' summary crowded.emprof >out
+    has out 'megamorphic: it sees more values than a profile keeps.'
+    has out 'Part of that was spent waiting for a compile.'
+    ask '.findings[].what' summary faults.emprof >out
+    has out 'the commonest value has only 12.5%'
 }
 
 values_tell_of_guards_and_callers() {
@@ -157,7 +173,8 @@ for name in time_comes_before_work a_profile_without_time_says_so \
     being_inlined_is_a_reason diff_says_which_was_faster_and_where diff_tells_a_change_from_noise \
     explain_shows_what_was_inlined_and_why_not_the_rest a_drift_shows_in_values_and_explain \
     findings_are_in_order_of_what_matters a_hot_spot_names_what_it_inlined_and_its_recursion \
-    counts_that_are_not_exact_are_marked slow_blocks_are_told_from_many_blocks pprof_has_time; do
+    counts_that_are_not_exact_are_marked slow_blocks_are_told_from_many_blocks pprof_has_time \
+    very_slow_blocks_point_to_a_library_and_to_the_caller findings_claim_no_more_than_is_known; do
     check "${name//_/ }" $name
 done
 finish

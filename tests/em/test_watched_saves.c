@@ -80,6 +80,10 @@ Test(watched_saves, a_folded_callee_has_the_calls_of_its_block_as_well_as_its_ow
         cr_assert_eq(em_snapshot_is_estimated(counts), !own_calls);
         cr_assert(is_near(em_snapshot_entries(counts), (double)calls, own_calls ? 0 : 0.1));
         cr_assert_eq(em_snapshot_edge(counts, LOOP_EXIT)->count, (uint64_t)own_calls);
+        em_rows folded;
+        cr_assert(em_saved_method_rows(view.method, EM_SECTION_FOLDED, &folded) &&
+                  em_rows_next(&folded));
+        cr_assert_eq(em_snapshot_entries(counts) - folded.row[0].number, (uint64_t)own_calls);
         saved_view_close(view);
     }
 }

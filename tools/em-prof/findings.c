@@ -153,6 +153,112 @@ static const em_history *last_event(const em_saved_method *method, em_history_ki
     return NULL;
 }
 
+static const char *quoted(source_place place)
+{
+    const char *text = source_line(place);
+    return text ? JOINED(" (", text, ")") : "";
+}
+
+/* What a method's plan says of where its time may have gone. */
+typedef struct inlining {
+    planned_call heaviest[2]; /* of its own calls that were inlined; the callee is NULL if none */
+    double sizes[2];          /* of the code that each ran, with all that was inlined into it */
+    bool recursive;
+    planned_call slowest; /* the inlined call whose callee had most time in code of its own */
+    uint64_t slowest_ns;
+    double work; /* of the inlined callees, from all callers; infinite if that is not known */
+} inlining;
+
+static void weigh_call(inlining *found, planned_call call, double size)
+{
+    if (size <= found->sizes[1])
+        return;
+    size_t place = size <= found->sizes[0];
+    found->heaviest[1] = found->heaviest[0];
+    found->sizes[1] = found->sizes[0];
+    found->heaviest[place] = call;
+    found->sizes[place] = size;
+}
+
+static void weigh_callee(inlining *found, const digest *method, planned_call call)
+{
+    digest callee;
+    if (!callee_of(method, call.callee, &callee)) {
+        found->work = INFINITY;
+        return;
+    }
+    found->work += callee.precision == COUNTS_PARTIAL ? INFINITY : (double)callee.work;
+    if (callee.time_ns > found->slowest_ns)
+        found->slowest = call, found->slowest_ns = callee.time_ns;
+}
+
+static inlining inlining_of(const digest *method)
+{
+    inlining found = {0};
+    planned_call own = {0};
+    double size = 0;
+    FOR_ROWS (rows, method, EM_SECTION_PLAN) {
+        planned_call call = planned_call_of(&rows);
+        bool itself = strcmp(call.callee, method->name) == 0;
+        found.recursive |= itself;
+        if (call.verdict == EM_VERDICT_INLINED)
+            weigh_callee(&found, method, call);
+        if (call.depth == 1) {
+            weigh_call(&found, own, size);
+            own = call, size = 0;
+        }
+        if (call.verdict == EM_VERDICT_INLINED &&
+            strcmp(own.callee ? own.callee : "", method->name) != 0)
+            size += (double)call.count * (double)call.size;
+    }
+    weigh_call(&found, own, size);
+    return found;
+}
+
+/* The file of a deeper call is not known. */
+static const char *call_place_text(const digest *method, const planned_call *call)
+{
+    source_place place = {method->file, call->depth == 1 ? call->line : 0};
+    return place_text(place) ? JOINED(" at ", place_text(place), quoted(place)) : "";
+}
+
+/* Where blocks are slow, the amount of code that a callee ran says nothing of its time. */
+static const char *inlined_text(const digest *method, const inlining *found, bool slow)
+{
+    enum { MINOR = 10 }; /* so many times less code than the heaviest ran */
+    if (slow && found->slowest.callee)
+        return JOINED(" Its time includes what it inlined, of which ",
+                      short_name(found->slowest.callee), call_place_text(method, &found->slowest),
+                      " took longest when it ran by itself.");
+    if (!found->heaviest[0].callee)
+        return "";
+    bool both = found->sizes[1] > found->sizes[0] / MINOR &&
+                strcmp(found->heaviest[0].callee, found->heaviest[1].callee) != 0;
+    return JOINED(" Its time includes what it inlined, such as ",
+                  short_name(found->heaviest[0].callee),
+                  call_place_text(method, &found->heaviest[0]),
+                  both ? JOINED(" and ", short_name(found->heaviest[1].callee)) : "", ".");
+}
+
+enum { OUTSIDE_NS = 500 }; /* for each block, which is more than cache misses account for */
+
+/* The time of a block, if that is too long for the code to account for; otherwise 0. Counts that
+ * stopped early are those of tier 0, which is allowed more. So are those of inlined callees, which
+ * are rougher. */
+static double slow_block_ns(const suspect *at, const inlining *inlined)
+{
+    enum { SLOW_NS = 15, SLOW_IF_ROUGH_NS = 30, FEWEST_SAMPLES = 3 };
+    const digest *totals = at->totals;
+    bool partial = totals->precision == COUNTS_PARTIAL;
+    uint64_t ns = partial ? 0 : totals->time_ns;
+    FOR_ROWS (times, totals, EM_SECTION_TIME)
+        if (partial && !times.row[0].number && times.row[2].number >= FEWEST_SAMPLES)
+            ns = times.row[1].number;
+    double work = (double)totals->work + (partial ? 0 : inlined->work);
+    double block_ns = first_line_of(at->record) ? share_of((double)ns, work) : 0;
+    return block_ns >= (partial || inlined->work > 0 ? SLOW_IF_ROUGH_NS : SLOW_NS) ? block_ns : 0;
+}
+
 static bool find_blocked(inquiry *search, const suspect *at)
 {
     if (at->record->state != EM_STATE_BLOCKED)
@@ -203,7 +309,7 @@ static bool find_unpromoted(inquiry *search, const suspect *at)
 {
     enum { LONG_ENOUGH_NS = 100000000 }; /* to repay nearly any compile */
     if (at->record->state != EM_STATE_COUNTING || at->totals->time_ns < LONG_ENOUGH_NS ||
-        at->totals->compiles)
+        at->totals->compiles || slow_block_ns(at, &(inlining){0}) >= OUTSIDE_NS)
         return false;
     add(search, FAULT("unpromoted"), at->share, at->totals,
         formatted("%s, and was never compiled above tier %u. It was called %s.", at->opening,
@@ -213,15 +319,18 @@ static bool find_unpromoted(inquiry *search, const suspect *at)
     return true;
 }
 
-static const char *quoted(source_place place)
-{
-    const char *text = source_line(place);
-    return text ? JOINED(" (", text, ")") : "";
-}
-
 static void append_note(void *notes, const char *text)
 {
     *(const char **)notes = JOINED(*(const char **)notes, " ", text);
+}
+
+/* A value that is evicted loses its count, so many evictions make every share too low. */
+static const char *spread_text(const site *at)
+{
+    return at->unknown > at->top[0].count
+               ? "it sees more values than a profile keeps"
+               : JOINED("the commonest value has only ",
+                        share_text(share_of((double)at->top[0].count, (double)at->total)));
 }
 
 static bool find_megamorphic(inquiry *search, const suspect *at)
@@ -240,10 +349,9 @@ static bool find_megamorphic(inquiry *search, const suspect *at)
     const char *notes = "";
     each_site_note(search->source, &found, append_note, (void *)&notes);
     add(search, FAULT("megamorphic"), at->share, at->totals,
-        formatted("%s. Its site %s%s ran %s and is megamorphic: the commonest value has only %s.%s",
-                  at->opening, site_text(&found), quoted(place_of_site(found.name, found.file)),
-                  roughly_times(at->totals->precision, found.total),
-                  share_text(share_of((double)found.top[0].count, (double)found.total)), notes),
+        formatted("%s. Its site %s%s ran %s and is megamorphic: %s.%s", at->opening,
+                  site_text(&found), quoted(place_of_site(found.name, found.file)),
+                  roughly_times(at->totals->precision, found.total), spread_text(&found), notes),
         "No one guard covers it, and the processor may mispredict it. Handle like values together, "
         "or give each kind a site of its own.");
     return true;
@@ -268,87 +376,17 @@ static bool find_refused_call(inquiry *search, const suspect *at)
         callee.work / FEW_BLOCKS > callee.entries)
         return false;
     PUSH(search->explained, callee.index);
-    source_place place = {at->totals->file, worst.depth == 1 ? worst.line : 0};
     double share = fmin(at->share + share_in(search->source, &callee), 1);
     add(search, FAULT("not_inlined"), share, at->totals,
         JOINED(short_name(at->totals->name), " and ", short_name(worst.callee), " take ",
                portion_text(search, share), ". The call between them",
-               place.line ? JOINED(" at ", place_text(place), quoted(place)) : "",
+               call_place_text(at->totals, &worst),
                " was not inlined: ", em_verdict_name(worst.verdict), ". The callee ran ",
                roughly_times(callee.precision, callee.entries), ", and does little each time."),
         worst.verdict == EM_VERDICT_FORBIDDEN
             ? "Look for what keeps the compiler from inlining it, such as an attribute."
             : "Move the callee's rare paths out of it, or split the caller.");
     return true;
-}
-
-/* What a method's plan says of where its time may have gone. */
-typedef struct inlining {
-    planned_call heaviest[2]; /* of its own calls that were inlined; the callee is NULL if none */
-    double sizes[2];          /* of the code that each ran, with all that was inlined into it */
-    bool recursive;
-} inlining;
-
-static void weigh_call(inlining *found, planned_call call, double size)
-{
-    if (size <= found->sizes[1])
-        return;
-    size_t place = size <= found->sizes[0];
-    found->heaviest[1] = found->heaviest[0];
-    found->sizes[1] = found->sizes[0];
-    found->heaviest[place] = call;
-    found->sizes[place] = size;
-}
-
-static inlining inlining_of(const digest *method)
-{
-    inlining found = {0};
-    planned_call own = {0};
-    double size = 0;
-    FOR_ROWS (rows, method, EM_SECTION_PLAN) {
-        planned_call call = planned_call_of(&rows);
-        bool itself = strcmp(call.callee, method->name) == 0;
-        found.recursive |= itself;
-        if (call.depth == 1) {
-            weigh_call(&found, own, size);
-            own = call, size = 0;
-        }
-        if (call.verdict == EM_VERDICT_INLINED &&
-            strcmp(own.callee ? own.callee : "", method->name) != 0)
-            size += (double)call.count * (double)call.size;
-    }
-    weigh_call(&found, own, size);
-    return found;
-}
-
-static const char *inlined_text(const digest *method, const inlining *found)
-{
-    enum { MINOR = 10 }; /* so many times less code than the heaviest ran */
-    if (!found->heaviest[0].callee)
-        return "";
-    source_place first = {method->file, found->heaviest[0].line};
-    bool both = found->sizes[1] > found->sizes[0] / MINOR &&
-                strcmp(found->heaviest[0].callee, found->heaviest[1].callee) != 0;
-    return JOINED(" Its time includes what it inlined, such as ",
-                  short_name(found->heaviest[0].callee),
-                  first.line ? JOINED(" at ", place_text(first), quoted(first)) : "",
-                  both ? JOINED(" and ", short_name(found->heaviest[1].callee)) : "", ".");
-}
-
-/* The time of a block, if that is too long for the code to account for; otherwise 0. Counts that
- * stopped early are those of tier 0, which is allowed more. Other time may be that of inlined
- * blocks. */
-static double slow_block_ns(const suspect *at, bool has_inlined)
-{
-    enum { SLOW_NS = 15, SLOW_IN_TIER_0_NS = 30, FEWEST_SAMPLES = 3 };
-    const digest *totals = at->totals;
-    bool partial = totals->precision == COUNTS_PARTIAL;
-    uint64_t ns = partial || has_inlined ? 0 : totals->time_ns;
-    FOR_ROWS (times, totals, EM_SECTION_TIME)
-        if (partial && !times.row[0].number && times.row[2].number >= FEWEST_SAMPLES)
-            ns = times.row[1].number;
-    double block_ns = first_line_of(at->record) ? share_of((double)ns, (double)totals->work) : 0;
-    return block_ns >= (partial ? SLOW_IN_TIER_0_NS : SLOW_NS) ? block_ns : 0;
 }
 
 enum { MANY_CALLS = 1000 }; /* fewer cannot be told from samples */
@@ -377,15 +415,60 @@ static const char *activity_text(const suspect *at, uint64_t *trips)
                   roughly_times(exact ? COUNTS_EXACT : COUNTS_ESTIMATED, *trips), " a call.");
 }
 
-static const char *hot_spot_advice(const digest *totals, const inlining *inlined, uint64_t trips)
+/* The call in `caller`'s own text that leads to `callee`, by its plan. */
+static bool call_towards(const digest *caller, const char *callee, planned_call *out)
 {
-    enum { LONG_LOOP = 1000, SMALL = 200, VERY_MANY_CALLS = 1000000 };
+    planned_call own = {0};
+    uint64_t most = 0;
+    FOR_ROWS (rows, caller, EM_SECTION_PLAN) {
+        planned_call call = planned_call_of(&rows);
+        own = call.depth == 1 ? call : own;
+        if (own.callee && call.count > most && strcmp(call.callee, callee) == 0)
+            most = call.count, *out = own;
+    }
+    return most > 0;
+}
+
+/* A method that is called very often may be blameless. Only plans record who calls it, and this
+ * names the caller that has most time, since a thin wrapper has little. */
+static const char *caller_text(const profile *source, const digest *callee)
+{
+    const digest *best = NULL;
+    planned_call call = {0};
+    for (size_t i = 0; callee->entries >= MANY_CALLS && i < source->methods.count; i++) {
+        const digest *each = &source->methods.items[i];
+        if (each->compiles && each->index != callee->index &&
+            (!best || by_time(each) > by_time(best)) && strcmp(each->module, callee->module) == 0 &&
+            call_towards(each, callee->name, &call))
+            best = each;
+    }
+    if (!best)
+        return "";
+    return JOINED(
+        " One caller is ", short_name(best->name),
+        strcmp(call.callee, callee->name) != 0 ? JOINED(", through ", short_name(call.callee)) : "",
+        call_place_text(best, &call), ".");
+}
+
+static const char *hot_spot_advice(const digest *totals, const inlining *inlined, uint64_t trips,
+                                   double block_ns)
+{
+    enum { LONG_LOOP = 1000, SMALL = 200, VERY_MANY_CALLS = 1000000, LITTLE = 5 };
+    if (block_ns >= OUTSIDE_NS)
+        return "That is far too slow for so little code, so the time is in the library or system "
+               "calls that it makes. Make fewer of them, or give them less to do.";
+    if (block_ns > 0)
+        return "That is slow for so little code, so look for cache misses, costly "
+               "instructions, or calls that leave the runtime.";
     if (inlined->recursive && totals->entries >= VERY_MANY_CALLS && !trips)
         return "It calls itself, so it may be working out the same results again and again.";
     if (trips >= LONG_LOOP && totals->entries >= MANY_CALLS && totals->size <= SMALL)
         return "A long loop that is run so often may be a search or a scan that could be avoided.";
     return JOINED(
-        "No fault of tiering shows here, so the cost is in this code, or in the library "
+        totals->waiting_ns > totals->time_ns / LITTLE
+            ? "Part of that was spent waiting for a compile. The rest"
+            : "No fault of tiering shows here, so the cost",
+        " is in this code, or in the library "
         "and system calls that it makes. Make it do less, call it less often, or look for "
         "cache misses.",
         inlined->heaviest[0].callee
@@ -396,15 +479,16 @@ static const char *hot_spot_advice(const digest *totals, const inlining *inlined
 static void find_hot_spot(inquiry *search, const suspect *at)
 {
     inlining inlined = inlining_of(at->totals);
-    double block_ns = slow_block_ns(at, inlined.heaviest[0].callee || inlined.recursive);
+    double block_ns = slow_block_ns(at, &inlined);
     uint64_t trips;
-    const char *what =
-        JOINED(at->opening, ".", activity_text(at, &trips), inlined_text(at->totals, &inlined),
-               block_ns > 0 ? formatted(" Each block takes about %.0f ns.", block_ns) : "");
+    const char *what = JOINED(
+        at->opening, ".", activity_text(at, &trips), caller_text(search->source, at->totals),
+        inlined_text(at->totals, &inlined, block_ns > 0),
+        block_ns >= 1000 ? JOINED(" Each block takes about ", time_text((uint64_t)block_ns), ".")
+        : block_ns > 0   ? formatted(" Each block takes about %.0f ns.", block_ns)
+                         : "");
     add(search, (kind){.name = "hot"}, at->share, at->totals, what,
-        block_ns > 0 ? "That is slow for so little code, so look for cache misses, costly "
-                       "instructions, or calls that leave the runtime."
-                     : hot_spot_advice(at->totals, &inlined, trips));
+        hot_spot_advice(at->totals, &inlined, trips, block_ns));
 }
 
 static void find_fault(inquiry *search, const suspect *at)

@@ -111,11 +111,11 @@ void run_values(const request *asked, FILE *out)
     sheet_fact(page, "total", NULL, COUNT(sites.offered));
     size_t shown = show_values(page, &source, NULL, &sites, true);
     if (sites.offered)
-        sheet_note(
-            page, TONE_DIM,
-            source.time_ns > 0
-                ? "* is worth a guard. SAVING is a rough guess at the time that such guards save."
-                : "* is worth a guard. GAIN is the dispatches that those guards would save.");
+        sheet_note(page, TONE_DIM,
+                   source.time_ns > 0 ? "* is worth a guard, and a note says if one was installed. "
+                                        "SAVING is a rough guess at the time that such guards save."
+                                      : "* is worth a guard, and a note says if one was installed. "
+                                        "GAIN is the dispatches that those guards would save.");
     note_rest(page, shown, sites.offered, "value sites that ran");
     sheet_close(page);
     ranking_free(&sites);

@@ -53,9 +53,10 @@ static const char *counting_text(const em_saved_method *method, const digest *to
     if (loop_code_of(method))
         return totals->entries <= method->runs ? ": it was called only once."
                                                : ", and had not been compiled as a whole.";
-    return formatted(": the policy did not find it worth the next, with %s entries and %s "
+    return formatted(": the policy did not find it worth the next, with %s%s entries and %s "
                      "backedges%s.%s",
-                     count_text(totals->entries), count_text(totals->backedges),
+                     precision_words(totals->precision), count_text(totals->entries),
+                     count_text(totals->backedges),
                      method->runs > 1 ? JOINED(" in ", count_text(method->runs), " runs") : "",
                      due_text(method, totals));
 }
@@ -139,10 +140,24 @@ static const char *inliners_text(const digest *totals)
 
 const char *verdict_of(const em_saved_method *method, const digest *totals)
 {
-    const char *inliners = inliners_text(totals), *again = recompiles_text(method, &(size_t){0});
-    bool absorbed = *inliners && method->state == EM_STATE_COUNTING;
+    uint64_t folded = 0;
+    FOR_ROWS (rows, totals, EM_SECTION_FOLDED)
+        folded = rows.row[0].number;
+    if (folded && folded >= totals->entries && !method->history_count)
+        return "It was inlined wherever it was called, even in the first tier, so it ran only as "
+               "part of its callers' code.";
+    digest own = *totals;
+    own.entries = emi_sub_sat(own.entries, folded);
+    const char *inliners =
+        JOINED(folded ? JOINED("Of its calls, ",
+                               share_text(share_of((double)folded, (double)totals->entries)),
+                               " were inlined even in the first tier. ")
+                      : "",
+               inliners_text(totals));
+    const char *again = recompiles_text(method, &(size_t){0});
+    bool absorbed = totals->inlined && method->state == EM_STATE_COUNTING;
     return JOINED(inliners, *inliners ? "Its own code" : "It", " ended in tier ",
-                  number_text(method->tier), absorbed ? "." : outcome_text(method, totals),
+                  number_text(method->tier), absorbed ? "." : outcome_text(method, &own),
                   loop_text(method), again ? " It " : "", again ? again : "",
                   setback_text(method, EM_HISTORY_FAILED, totals->failures),
                   setback_text(method, EM_HISTORY_INVALIDATED, totals->deopts));

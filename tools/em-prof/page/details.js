@@ -73,7 +73,7 @@ function planPart(method) {
                             call.short ?? (call.callee || "(many or unknown targets)")), "name"]]);
 }
 
-function siteCard(site, picked) {
+function siteCard(site, mark, picked) {
   const bar = (text, count, guarded, exact) =>
     html("div", {class: guarded ? "value guarded" : "value"}, meter(count / site.total),
          html("span", {}, html("span", {class: "name"}, text),
@@ -81,7 +81,7 @@ function siteCard(site, picked) {
   return html("div", {class: picked ? "site picked" : "site"},
     html("p", {}, html("b", {}, `#${site.key} `),
          (site.name ?? site.kind) + " ", tag(site.class),
-         html("span", {class: "hint"}, ` ${shortText(site.total)} events`)),
+         html("span", {class: "hint"}, ` ${mark}${shortText(site.total)} events`)),
     site.source && html("p", {class: "name hint"}, site.source),
     site.values.map((each, i) =>
       bar(each.short ?? each.value, each.count, i < site.guards, each.low === each.high)),
@@ -95,7 +95,8 @@ function sitesPart(method, key) {
   return ran.length ? [
     html("h3", {}, "Value sites", html("span", {class: "legend"},
       html("span", {}, html("i", {class: "compiled"}), "worth a guard"))),
-    ...paged(html("div", {class: "sites"}), ran, 4, site => siteCard(site, site.key === key)),
+    ...paged(html("div", {class: "sites"}), ran, 4,
+             site => siteCard(site, MARKS[method.counts], site.key === key)),
   ] : [];
 }
 

@@ -185,7 +185,7 @@ function drawGraph(method, limit) {
   const xs = body.map(node => node.x), ys = body.map(topOf);
   const hot = {left: Math.min(...xs) - BOX.width, right: Math.max(...xs) + BOX.width,
                top: Math.min(...ys) - BOX.gap, bottom: Math.max(...ys) + BOX.pitch, x: xs[0]};
-  const picture = svg("svg", {viewBox: `0 0 ${width} ${height}`, role: "img"},
+  const picture = svg("svg", {viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Blocks and edges"},
                       links.map(link => drawLink(link, heatOf)), boxes);
   return {picture, width, height, hot};
 }

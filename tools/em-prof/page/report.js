@@ -43,7 +43,7 @@ const views = {
       text("Site", "name", "1fr", row => nameCell(row.name, "#" + row.key)),
       facts.time_ns ? number("Saving", "saving", "70px", row => "≈" + timeText(row.saving))
                     : number("Gain", "gain", "52px", row => shortText(row.gain)),
-      number("Events", "total", "56px", row => shortText(row.total)),
+      number("Events", "total", "62px", row => methods[row.id].mark + shortText(row.total)),
       {title: "Class", field: "class", width: "96px", draw: row => tag(row.class)},
       number("Share", "share", "58px", row => shareText(row.share)),
       text("Top value", "value", "0.8fr", row => nameCell(row.value))],
@@ -188,6 +188,12 @@ function showNotices(more) {
   byId("notices").hidden = !byId("notices").textContent;
 }
 
+// On a narrow page the panel is below the list, where a change would go unseen.
+async function reveal(method) {
+  await choose(method);
+  byId("details").firstChild.scrollIntoView({block: "nearest"});
+}
+
 function showHead() {
   document.title = facts.title + " · em-prof";
   byId("title").textContent = facts.title;
@@ -205,7 +211,7 @@ function showHead() {
   byId("findings").hidden = !facts.findings.length;
   byId("findings").firstChild.append(...facts.findings.map(({what, advice, method}) =>
     html("li", {}, what + " ", html("span", {class: "hint"}, advice + " "),
-         method !== null && html("button", {class: "link", onclick: () => choose(methods[method])},
+         method !== null && html("button", {class: "link", onclick: () => reveal(methods[method])},
                                  "Show"))));
 }
 
