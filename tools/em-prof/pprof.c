@@ -224,7 +224,10 @@ static void put_method(pprof_writer *writer, const em_saved_method *method, cons
 
     size_t count;
     const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
-    uint64_t pending = count ? 0 : totals->work; /* of the latest run of blocks on one line */
+    /* Of the latest run of blocks on one line. It starts as the work that is in no block. */
+    uint64_t pending = totals->work;
+    for (size_t i = 0; i < count; i++)
+        pending = emi_sub_sat(pending, blocks[i].count);
     for (size_t i = 0; i < count; i++) {
         if (blocks[i].count && blocks[i].line && blocks[i].line != line) {
             put_sample(writer, location, 0, WORK, pending);
@@ -247,9 +250,10 @@ static void choose_shifts(pprof_writer *writer, const profile *source)
         const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
         totals[TIME_NS] += (double)source->methods.items[i].time_ns;
         totals[ENTRIES] += (double)source->methods.items[i].entries;
-        totals[WORK] += count ? 0 : (double)source->methods.items[i].work;
+        double in_blocks = 0;
         for (size_t k = 0; k < count; k++)
-            totals[WORK] += (double)blocks[k].count;
+            in_blocks += (double)blocks[k].count;
+        totals[WORK] += fmax(in_blocks, (double)source->methods.items[i].work);
         const em_value_counts *sites = em_snapshot_values(method->snapshot, &count);
         for (size_t k = 0; k < count; k++)
             totals[CALLS] += sites[k].kind == EM_VALUE_TARGET ? (double)sites[k].total : 0;
