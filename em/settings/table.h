@@ -7,7 +7,7 @@
 /* X(NAME, key, type, initial, low, high, help) */
 #define EMI_SETTINGS_TABLE(X)                                                               \
     X(WORKERS, "workers", INTEGER, "0", 0, EMI_MAX_WORKERS,                                 \
-      "Threads that libem starts for compiling. With none, the host polls.")                \
+      "Threads that libem starts for compiling. With none, call em_manager_poll().")        \
     X(WORKERS_EXTRA, "workers.extra", INTEGER, "0", 0, EMI_MAX_WORKERS,                     \
       "More threads, for small jobs while long compiles hold all the workers.")             \
     X(SPARE_CORES, "spare_cores", INTEGER, "-1", -1, EMI_MAX_WORKERS,                       \
@@ -19,9 +19,9 @@
     X(PATIENCE, "patience", REAL, "1", 1e-3, 1e6,                                           \
       "The policy waits until a compile would have repaid this many times its price.")      \
     X(THRESHOLD_ENTRY, "threshold.entry", INTEGER, "1000", 1, 1e15,                         \
-      "Entries that make a small method hot while the queue is short.")                     \
+      "The least entries at which a small method is compiled.")                             \
     X(THRESHOLD_BACKEDGE, "threshold.backedge", INTEGER, "10000", 1, 1e15,                  \
-      "Loop iterations that do the same.")                                                  \
+      "The least loop iterations for the same.")                                            \
     X(THRESHOLD_SITE, "threshold.site", INTEGER, "10000", 1, 1e15,                          \
       "Passes through one loop or side exit that ask for an entry there.")                  \
     X(SIZE_REFERENCE, "size.reference", INTEGER, "100", 1, 4294967295.0,                    \
