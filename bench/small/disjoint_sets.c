@@ -16,7 +16,7 @@ static uint64_t one_round(uint64_t round)
     uint64_t joined = 0, seed = round;
     for (int i = 0; i < 4 * COUNT; i++) {
         seed = mix(seed, 1);
-        int left = root_of(seed % COUNT), right = root_of((seed >> 32) % COUNT);
+        int left = root_of((int)(seed % COUNT)), right = root_of((int)((seed >> 32) % COUNT));
         joined += left != right;
         parents[left] = right;
     }

@@ -14,7 +14,7 @@ struct weigh {
     }
     uint64_t operator()(double number) const
     {
-        return number * 2;
+        return static_cast<uint64_t>(number * 2);
     }
     uint64_t operator()(std::pair<int, int> both) const
     {
@@ -25,13 +25,14 @@ struct weigh {
 static uint64_t one_round(uint64_t round)
 {
     std::vector<std::shared_ptr<value>> values;
+    values.reserve(300);
     for (int i = 0; i < 300; i++)
         values.push_back(std::make_shared<value>(i % 3 == 0   ? value(i)
                                                  : i % 3 == 1 ? value(i * 0.5)
                                                               : value(std::pair(i, 7))));
     uint64_t sum = round;
     for (int i = 0; i < 1000; i++)
-        for (std::shared_ptr<value> each : values)
-            sum += std::visit(weigh(), *each);
+        for (const auto &each : values)
+            sum += std::visit(weigh(), *std::shared_ptr<value>(each));
     return sum;
 }

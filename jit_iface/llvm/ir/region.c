@@ -246,7 +246,7 @@ static void resume_at(emi_copy *copy, const emi_region *region, uint32_t target,
     LLVMBuildBr(compiler->builder, copy->targets[target]);
 }
 
-void emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out)
+LLVMValueRef emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out)
 {
     emi_compiler *compiler = copy->compiler;
     uint32_t count = region->inputs.count;
@@ -273,6 +273,7 @@ void emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out)
         emi_copy_move_to(copy, block);
         resume_at(copy, region, region->exits.items[i], out);
     }
+    return exit;
 }
 
 uint32_t emi_regions_reached(const emi_body *body)

@@ -35,7 +35,7 @@ LLVMValueRef emi_region_extract(emi_compiler *compiler, LLVMModuleRef module,
                                 const emi_body *parent, uint32_t root);
 
 /* Ends the copy of the root, which has its phis, with a call of the region and a jump to where it
- * leaves. Every other block has been copied. `out` has room for `out_bytes`. */
-void emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out);
+ * leaves. Every other block has been copied. `out` has room for `out_bytes`. Returns the call. */
+LLVMValueRef emi_region_call(emi_copy *copy, const emi_region *region, LLVMValueRef out);
 
 #endif

@@ -1,6 +1,8 @@
 #include "jit_iface/llvm/optimize/aliasing.h"
 
-enum { MOST_OBJECTS = 8, MOST_CALL_DEPTH = 2 };
+#include "jit_iface/llvm/optimize/captures.h"
+
+enum { MOST_OBJECTS = 8 };
 
 /* ---- Scopes ---- */
 
@@ -40,23 +42,11 @@ static LLVMValueRef address_of(LLVMValueRef access)
 
 /* ---- A frame's objects ---- */
 
-static bool escapes(emi_compiler *compiler, const emi_graph *graph, const bool *blocks,
-                    LLVMValueRef object, emi_map *pointers, unsigned depth);
-
-/* Only a static callee is looked into, since no other module can redefine it. */
-static bool escapes_in_call(emi_compiler *compiler, LLVMValueRef call, unsigned argument,
-                            unsigned depth)
+static bool escapes_in_call(emi_compiler *compiler, LLVMValueRef call, unsigned argument)
 {
-    if (emi_is_hint(compiler, call) || emi_intrinsic_of(compiler, call) == EMI_INTRINSIC_MEMORY)
-        return false;
-    emi_routine *callee = emi_direct_callee(compiler, call);
-    if (!callee || !callee->symbol->local || !em_method_size(callee->method) ||
-        depth == MOST_CALL_DEPTH)
-        return true;
-    const emi_graph *graph = &emi_body_of(compiler, callee)->graph;
-    return argument >= LLVMCountParams(graph->function) ||
-           escapes(compiler, graph, NULL, LLVMGetParam(graph->function, argument),
-                   &(emi_map){.pool = &compiler->scratch}, depth + 1);
+    return !emi_is_hint(compiler, call) &&
+           emi_intrinsic_of(compiler, call) != EMI_INTRINSIC_MEMORY &&
+           emi_callee_may_keep(compiler, emi_direct_callee(compiler, call), argument);
 }
 
 static bool is_mixed(LLVMValueRef choice, const emi_map *pointers)
@@ -68,10 +58,10 @@ static bool is_mixed(LLVMValueRef choice, const emi_map *pointers)
     return false;
 }
 
-/* Gathers the pointers into `object` that `blocks` compute, or all do for NULL. It escapes if one
+/* Gathers the pointers into `object` that `blocks` compute. It escapes if one
  * of them is kept anywhere, or may point elsewhere instead. */
 static bool escapes(emi_compiler *compiler, const emi_graph *graph, const bool *blocks,
-                    LLVMValueRef object, emi_map *pointers, unsigned depth)
+                    LLVMValueRef object, emi_map *pointers)
 {
     emi_values found = {0};
     emi_append(&compiler->scratch, &found, object);
@@ -81,13 +71,13 @@ static bool escapes(emi_compiler *compiler, const emi_graph *graph, const bool *
         for (LLVMUseRef use = LLVMGetFirstUse(pointer); use; use = LLVMGetNextUse(use)) {
             LLVMValueRef user = LLVMGetUser(use);
             uint32_t block = emi_instruction_block(graph, user);
-            if (block == EMI_NONE || (blocks && !blocks[block]) || emi_map_get(pointers, user))
+            if (block == EMI_NONE || !blocks[block] || emi_map_get(pointers, user))
                 continue;
             if (LLVMIsAGetElementPtrInst(user) || LLVMIsAPHINode(user) || LLVMIsASelectInst(user)) {
                 emi_append(&compiler->scratch, &found, user);
                 emi_map_put(pointers, user, user);
             } else if (emi_is_call(user)
-                           ? escapes_in_call(compiler, user, emi_operand_number(user, use), depth)
+                           ? escapes_in_call(compiler, user, emi_operand_number(user, use))
                        : LLVMIsAStoreInst(user)
                            ? LLVMGetOperand(user, 0) == pointer
                            : !LLVMIsALoadInst(user) && !LLVMIsAICmpInst(user)) {
@@ -95,7 +85,7 @@ static bool escapes(emi_compiler *compiler, const emi_graph *graph, const bool *
             }
         }
     }
-    for (uint32_t i = 1; i < found.count && !depth; i++)
+    for (uint32_t i = 1; i < found.count; i++)
         if (!LLVMIsAGetElementPtrInst(found.items[i]) && is_mixed(found.items[i], pointers))
             return true;
     return false;
@@ -123,7 +113,7 @@ static void consider(emi_compiler *compiler, const emi_body *body, const emi_loo
 {
     emi_map pointers = {.pool = &compiler->scratch};
     if (frame->objects.count == MOST_OBJECTS ||
-        escapes(compiler, &body->graph, frame->known, object, &pointers, 0))
+        escapes(compiler, &body->graph, frame->known, object, &pointers))
         return;
     bool live = false;
     for (uint32_t i = 0; i < loop->live.count; i++)
@@ -186,16 +176,23 @@ static bool is_stored_in(LLVMValueRef store, LLVMValueRef buffer)
     return emi_base_of(LLVMGetOperand(store, 1)) == buffer;
 }
 
+static bool is_only_lent(emi_compiler *compiler, LLVMValueRef call, LLVMUseRef use)
+{
+    return emi_intrinsic_of(compiler, call) == EMI_INTRINSIC_MEMORY ||
+           (emi_is_call(call) &&
+            LLVMGetCallSiteEnumAttribute(call, emi_operand_number(call, use) + 1,
+                                         emi_attribute_kind("nocapture")));
+}
+
 /* Whether `pointer` is only read and written through, or for a local, stored in `buffer`. */
 static bool is_only_accessed(emi_compiler *compiler, LLVMValueRef pointer, LLVMValueRef buffer)
 {
     for (LLVMUseRef use = LLVMGetFirstUse(pointer); use; use = LLVMGetNextUse(use)) {
         LLVMValueRef user = LLVMGetUser(use);
-        bool harmless =
-            LLVMIsAGetElementPtrInst(user) ? is_only_accessed(compiler, user, NULL)
-            : LLVMIsAStoreInst(user)
-                ? LLVMGetOperand(user, 0) != pointer || is_stored_in(user, buffer)
-                : LLVMIsALoadInst(user) || emi_intrinsic_of(compiler, user) == EMI_INTRINSIC_MEMORY;
+        bool harmless = LLVMIsAGetElementPtrInst(user) ? is_only_accessed(compiler, user, NULL)
+                        : LLVMIsAStoreInst(user)
+                            ? LLVMGetOperand(user, 0) != pointer || is_stored_in(user, buffer)
+                            : LLVMIsALoadInst(user) || is_only_lent(compiler, user, use);
         if (!harmless)
             return false;
     }

@@ -4,6 +4,7 @@
 #include "jit_iface/llvm/ir/parameters.h"
 #include "jit_iface/llvm/ir/transfer.h"
 #include "jit_iface/llvm/optimize/aliasing.h"
+#include "jit_iface/llvm/optimize/captures.h"
 #include "jit_iface/llvm/optimize/describe.h"
 #include "jit_iface/llvm/optimize/effects.h"
 #include "jit_iface/llvm/optimize/guards.h"
@@ -24,12 +25,20 @@ typedef struct inlined_call {
     uint32_t number; /* of the copy */
 } inlined_call;
 
+/* A call in the unit that stays a call, of a routine or of a region. */
+typedef struct kept_call {
+    LLVMValueRef call;
+    const emi_routine *callee;
+    const emi_region *region;
+} kept_call;
+
 typedef struct optimizer {
     emi_unit *unit;
     emi_compiler *compiler;
     em_job *job;
     emi_planner planner;
     EMI_LIST(inlined_call) calls;
+    EMI_LIST(kept_call) kept;
     emi_loop_entry entry; /* if the root is one */
 } optimizer;
 
@@ -86,6 +95,7 @@ static bool may_become_loop(optimizer *tier, const em_plan_node *node)
 
 static void keep_call(optimizer *tier, LLVMValueRef call, const em_plan_node *node)
 {
+    emi_append(tier->unit->pool, &tier->kept, {call, em_method_handle(node->method), NULL});
     const emi_outline *outline = emi_outline_of(&tier->planner, node);
     if (outline && node->call->callee && node->verdict != EM_VERDICT_HELD &&
         emi_describe_effects(tier->compiler, call, outline->body)) {
@@ -187,7 +197,8 @@ static void call_regions(optimizer *tier, instance *self)
     for (uint32_t b = 0; b < outline->body->graph.count; b++) {
         if (!outline->regions[b])
             continue;
-        emi_region_call(&self->copy, outline->regions[b], out);
+        LLVMValueRef call = emi_region_call(&self->copy, outline->regions[b], out);
+        emi_append(tier->unit->pool, &tier->kept, {call, NULL, outline->regions[b]});
         emi_emit_region_miss(&self->copy, self->number, outline->body, b);
     }
 }
@@ -241,6 +252,37 @@ static uint32_t inline_calls(optimizer *tier)
     return added;
 }
 
+/* An inlined copy has one call, which says what its parameters are. */
+static bool points_to_local(LLVMValueRef pointer)
+{
+    LLVMValueRef base = emi_base_of(pointer);
+    if (!LLVMIsAArgument(base))
+        return LLVMIsAAllocaInst(base);
+    LLVMValueRef function = LLVMGetParamParent(base);
+    return emi_has_attribute(function, "alwaysinline") &&
+           points_to_local(
+               LLVMGetOperand(LLVMGetUser(LLVMGetFirstUse(function)), emi_parameter_of(base)));
+}
+
+/* Only a loop repays the reading of callees that may never run, such as destructors. */
+static void lend_locals(optimizer *tier)
+{
+    emi_compiler *compiler = tier->compiler;
+    for (uint32_t i = 0; i < tier->kept.count && tier->unit->loops; i++) {
+        const kept_call *each = &tier->kept.items[i];
+        unsigned count =
+            each->region ? each->region->inputs.count : LLVMGetNumArgOperands(each->call);
+        for (unsigned k = 0; k < count; k++) {
+            LLVMValueRef argument = LLVMGetOperand(each->call, k);
+            if (LLVMTypeOf(argument) == compiler->pointer && points_to_local(argument) &&
+                !(each->region ? emi_region_may_keep(compiler, each->region, k)
+                               : emi_callee_may_keep(compiler, each->callee, k)))
+                LLVMAddCallSiteAttribute(each->call, k + 1,
+                                         emi_attribute(compiler, "nocapture", 0));
+        }
+    }
+}
+
 /* A context has a profile once it is hot. If a call of it costs much beside its work, its callers
  * are compiled again then, so that they can inline it. That cancels this job too. */
 static void await_inlining(const emi_outline *outline)
@@ -281,6 +323,7 @@ uint32_t emi_emit_optimized(emi_unit *unit, em_job *job)
         root.frame = emi_find_frame_objects(unit->compiler, body, loop);
     copy_body(&tier, &root, function, loop);
     uint32_t added = inline_calls(&tier);
+    lend_locals(&tier);
     emi_poll_loops(&root.copy, body, root.outline->counts, loop);
     if (loop)
         emi_loop_entry_finish(&tier.entry);

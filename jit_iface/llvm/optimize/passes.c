@@ -2,6 +2,7 @@
 
 #include "jit_iface/llvm/optimize/aliasing.h"
 #include "jit_iface/llvm/optimize/lowering.h"
+#include "jit_iface/llvm/optimize/watching.h"
 
 /* The pipeline is those parts of -O2 that pay once the inlining is settled. */
 #define COMBINE "instcombine<max-iterations=1;no-verify-fixpoint>,"
@@ -19,21 +20,28 @@
 #define MEMORY "gvn,dse,memcpyopt,adce," COMBINE
 #define WIDEN_LOOPS                                                                     \
     "jump-threading,loop-mssa(licm),simplifycfg<hoist-common-insts;sink-common-insts>," \
-    "loop(loop-rotate),loop-vectorize,loop-load-elim," COMBINE                          \
-    "simplifycfg,slp-vectorizer,vector-combine,loop-unroll<O2>,sroa," COMBINE           \
+    "loop(loop-rotate),loop-vectorize,loop-load-elim," COMBINE "simplifycfg)"
+#define WIDEN_BLOCKS                                                       \
+    "function(slp-vectorizer,vector-combine,loop-unroll<O2>,sroa," COMBINE \
     "loop-mssa(licm),div-rem-pairs,"
 /* The code generator has the last three too, but through the C API it knows no library function. */
 #define LAST                                                                                \
     "simplifycfg<switch-range-to-icmp;switch-to-lookup;forward-switch-cond;no-keep-loops>," \
     "mergeicmps,expand-memcmp,partially-inline-libcalls)"
 
-static const char *choose_passes(const emi_unit *unit)
+static void optimize_loops(emi_unit *unit)
 {
-    if (!unit->loops)
-        return "always-inline," FIRST BRANCHES MEMORY LAST;
-    return emi_pool_print(unit->pool,
-                          FIRST IDIOMS BRANCHES "%s" SIMPLIFY_LOOPS MEMORY WIDEN_LOOPS LAST,
-                          unit->recursive ? UNDO_RECURSION : "");
+    emi_compiler *compiler = unit->compiler;
+    emi_run_passes(compiler, unit->module, EMI_OPTIMIZED, "always-inline");
+    emi_copy_locals_at_exits(unit);
+    for (uint32_t i = 0; i < unit->products.count && unit->named_statics.count; i++)
+        emi_mark_static_accesses(unit, unit->products.items[i].function);
+    emi_run_passes(compiler, unit->module, EMI_OPTIMIZED,
+                   emi_pool_print(unit->pool,
+                                  FIRST IDIOMS BRANCHES "%s" SIMPLIFY_LOOPS MEMORY WIDEN_LOOPS,
+                                  unit->recursive ? UNDO_RECURSION : ""));
+    emi_keep_exits_scalar(unit);
+    emi_run_passes(compiler, unit->module, EMI_OPTIMIZED, WIDEN_BLOCKS LAST);
 }
 
 /* What is left of a recursion goes through the stub again, so that it reaches the newest code. */
@@ -51,13 +59,11 @@ static void restore_recursion(emi_unit *unit, const emi_product *product)
 void emi_optimize(emi_unit *unit)
 {
     emi_compiler *compiler = unit->compiler;
-    if (unit->loops) {
-        emi_run_passes(compiler, unit->module, EMI_OPTIMIZED, "always-inline");
-        emi_copy_locals_at_exits(unit);
-        for (uint32_t i = 0; i < unit->products.count && unit->named_statics.count; i++)
-            emi_mark_static_accesses(unit, unit->products.items[i].function);
-    }
-    emi_run_passes(compiler, unit->module, EMI_OPTIMIZED, choose_passes(unit));
+    if (unit->loops)
+        optimize_loops(unit);
+    else
+        emi_run_passes(compiler, unit->module, EMI_OPTIMIZED,
+                       "always-inline," FIRST BRANCHES MEMORY LAST);
     for (uint32_t i = 0; i < unit->products.count; i++) {
         restore_recursion(unit, &unit->products.items[i]);
         emi_lower(compiler, unit->products.items[i].function);

@@ -75,6 +75,21 @@ bool emi_is_probe(LLVMValueRef callee)
     return strcmp(name, miss_name) == 0 || strcmp(name, loop_poll_name) == 0;
 }
 
+/* An exit is the block that stores its poll's answer. */
+void emi_keep_exits_scalar(emi_unit *unit)
+{
+    LLVMValueRef poll = LLVMGetNamedFunction(unit->module, loop_poll_name);
+    for (LLVMUseRef call = poll ? LLVMGetFirstUse(poll) : NULL; call; call = LLVMGetNextUse(call)) {
+        for (LLVMUseRef use = LLVMGetFirstUse(LLVMGetUser(call)); use; use = LLVMGetNextUse(use)) {
+            if (!LLVMIsAStoreInst(LLVMGetUser(use)))
+                continue;
+            EMI_EACH_INSTRUCTION (each, LLVMGetInstructionParent(LLVMGetUser(use)))
+                if (LLVMIsAStoreInst(each))
+                    LLVMSetVolatile(each, true);
+        }
+    }
+}
+
 uint32_t emi_guard_key(const em_method *root, const emi_routine *owner, uint32_t site)
 {
     if (owner->method == root)

@@ -24,6 +24,10 @@ void emi_emit_region_miss(emi_copy *copy, uint32_t inlined, const emi_body *body
 /* Whether a call is of one of those probes. */
 bool emi_is_probe(LLVMValueRef callee);
 
+/* An exit stores the loop's values side by side. The SLP vectoriser would take that for a reason to
+ * hold them in vectors throughout the loop, so call this just before it. */
+void emi_keep_exits_scalar(emi_unit *unit);
+
 /* Names a site of `owner` among those of all the bodies that are inlined into `root`. */
 uint32_t emi_guard_key(const em_method *root, const emi_routine *owner, uint32_t site);
 

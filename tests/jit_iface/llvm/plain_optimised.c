@@ -117,8 +117,62 @@ static void a_check_that_never_returns_gives_a_loop_no_poll(void)
     CHECK(!checked_loop_has_poll("unreachable"));
 }
 
+/* `in_callee` is what a function that is not inlined does with the address of a local. */
+static bool local_is_lent(const char *linkage, const char *in_callee)
+{
+    char text[1000];
+    sprintf(text,
+            "@kept = global ptr null\n"
+            "define %s void @start(ptr %%given) noinline {\n"
+            "  %%slot = alloca ptr  store ptr %%given, ptr %%slot  %%local = load ptr, ptr %%slot\n"
+            "  store i64 1, ptr %%local  %s  ret void }\n"
+            "define i64 @run(i64 %%n) {\n"
+            "entry: %%step = alloca i64  call void @start(ptr %%step)  br label %%loop\n"
+            "loop: %%i = phi i64 [0, %%entry], [%%next, %%loop]\n"
+            "  %%by = load i64, ptr %%step  %%next = add i64 %%i, %%by\n"
+            "  %%again = icmp ult i64 %%next, %%n  br i1 %%again, label %%loop, label %%end\n"
+            "end: ret i64 %%i }",
+            linkage, in_callee);
+    compile(text, 5000);
+    return has("(ptr nocapture nonnull %");
+}
+
+static void a_local_is_known_not_to_escape_through_a_callee(void)
+{
+    CHECK(local_is_lent("internal", ""));
+    CHECK(local_is_lent("linkonce_odr", ""));
+    CHECK(!local_is_lent("internal", "store ptr %local, ptr @kept"));
+    CHECK(!local_is_lent("weak", ""));
+}
+
+/* Four sums are worked out alike, and only the loop's exit would store them side by side. */
+static void an_exit_is_no_reason_for_vectors(void)
+{
+    char text[3000], *at = text;
+    at += sprintf(at, "@flag = global i8 0\n"
+                      "define i64 @run(i64 %%n) {\n"
+                      "entry: br label %%loop\n"
+                      "loop: %%i = phi i64 [0, %%entry], [%%next, %%loop]\n");
+    for (int k = 0; k < 4; k++)
+        at += sprintf(at, "  %%a%d = phi i64 [%d, %%entry], [%%d%d, %%loop]\n", k, k + 1, k);
+    for (int k = 0; k < 4; k++)
+        at += sprintf(
+            at,
+            "  %%b%d = shl i64 %%a%d, 3  %%c%d = xor i64 %%b%d, %%a%d  %%d%d = add i64 %%c%d, 77\n",
+            k, k, k, k, k, k, k);
+    sprintf(at, "  %%old = load volatile i8, ptr @flag\n"
+                "  %%next = add i64 %%i, 1  %%again = icmp ult i64 %%next, %%n\n"
+                "  br i1 %%again, label %%loop, label %%end\n"
+                "end: %%x = mul i64 %%d0, %%d1  %%y = sub i64 %%x, %%d2  %%z = xor i64 %%y, %%d3  "
+                "ret i64 %%z }");
+    compile(text, 5000);
+    CHECK(has("@em.next_code") && !has(" x i64>"));
+}
+
 int main(void)
 {
+    a_local_is_known_not_to_escape_through_a_callee();
+    an_exit_is_no_reason_for_vectors();
     a_check_that_never_returns_gives_a_loop_no_poll();
     short_library_calls_become_instructions();
     a_remainder_needs_no_quotient();
