@@ -159,9 +159,10 @@ run_again() {
 
 # What each kind of profile is worth, beside the long run.
 examine() {
-    local kind
-    for kind in edges values; do
-        run "no-$kind" em-run --set "llvm.use_$kind=off"
+    local setting kind
+    for setting in use_edges use_values contexts; do
+        kind=${setting#use_}
+        run "no-$kind" em-run --set "llvm.$setting=off"
         record without "$kind" "$(steady_ms "$work/$name.long.em-run")" "$(steady_ms "$run")"
     done
 }

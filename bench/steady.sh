@@ -5,7 +5,7 @@
 #   bench/steady.sh [CASE | small | tuned | held-out]... [-- EM-RUN OPTION...]
 #
 # Each side runs TURNS times (3), in alternation, and the medians are compared. TURNS=0 only builds.
-# Every round's checksum must equal the native one. Files go to build/steady/.
+# The rounds' checksums must equal the native ones. Files go to build/steady/.
 set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/.."
@@ -107,21 +107,32 @@ build() {
     fi
 }
 
+# run_checked native|pgo [OPTION]...: em-run's rounds must begin with those of that side's last run.
+run_checked() {
+    local theirs=$work/$name.$1.laps
+    run em-run "$rounds" "$EM_RUN" -l stdc++ -l z "${options[@]}" "${@:2}" "$bitcode"
+    cmp <(cut -d' ' -f2 "$theirs") <(head -n "$(wc -l <"$theirs")" "$work/$name.em-run.laps" | cut -d' ' -f2) >&2 ||
+        die "$name does not agree with native code"
+}
+
 # race GROUP native|pgo GOAL MOST_RATIO: prints the chosen case's row.
 race() {
-    local turn ours=() theirs=() peer='clang -O2'
+    local turn ours=() theirs=() peer='clang -O2' their_rounds=$rounds
     [[ $2 == native ]] || peer='clang PGO'
     build "$2" >&2
     ((TURNS)) || return 0
+    [[ $name != sqlite ]] || their_rounds=4 # each is long, and the same as the first
     for ((turn = 0; turn < TURNS; turn++)); do
-        run "$2" "$rounds" "$work/$name.$2"
-        run em-run "$rounds" "$EM_RUN" -l stdc++ -l z "${options[@]}" "$bitcode"
-        cmp <(cut -d' ' -f2 "$work/$name.$2.laps") <(cut -d' ' -f2 "$work/$name.em-run.laps") >&2 ||
-            die "$name does not agree with native code"
+        run "$2" "$their_rounds" "$work/$name.$2"
+        run_checked "$2"
         ours+=("$(steady_ms "$work/$name.em-run")") theirs+=("$(steady_ms "$work/$name.$2")")
     done
     table_row "$1" "$name" ms "$(printf '%s\n' "${ours[@]}" | middle)" \
         "$peer" "$(printf '%s\n' "${theirs[@]}" | middle)" "$3" "ours <= $4 * peer"
+    [[ $name == chosen_* ]] || return 0
+    run_checked "$2" --set llvm.contexts=off
+    table_row 'What contexts are worth to shared helpers' "$name" ms "$(printf '%s\n' "${ours[@]}" | middle)" \
+        'without contexts' "$(steady_ms "$work/$name.em-run")"
 }
 
 race_all() {

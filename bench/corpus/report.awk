@@ -4,7 +4,7 @@
 #   time LENGTH STRATEGY SECONDS measured|projected      steady OURS_MS NATIVE_MS
 #   warm|uncached WARM_SECONDS|never COLD_SECONDS RUN_SECONDS STEADY_MS COLD_STEADY_MS
 #   wrong LENGTH warm|uncached WRONG_SECONDS COLD_SECONDS
-#   without edges|values WITH_MS WITHOUT_MS               again SECONDS
+#   without edges|values|contexts WITH_MS WITHOUT_MS      again SECONDS
 
 function row(group, name, unit, ours, peer_name, peer, goal, met) {
     rows[group] = rows[group] sprintf("row\t%s\t%s\t%s\t%.4g\t%s\t%.4g\t%s\t%s\n", group, name, unit,
