@@ -159,7 +159,8 @@ void emi_loop_entry_finish(emi_loop_entry *entry)
     for (uint32_t i = 0; i < entry->loop->live.count; i++) {
         LLVMValueRef live = entry->loop->live.items[i], ours = emi_copy_value(copy, live);
         LLVMValueRef argument = emi_map_get(&entry->arguments, live);
-        if (ours != argument && emi_instruction_block(copy->graph, live) != entry->loop->header)
+        if (LLVMIsAInstruction(live) && ours != argument &&
+            emi_instruction_block(copy->graph, live) != entry->loop->header)
             merge_definitions(copy, ours, argument);
     }
 }

@@ -117,7 +117,8 @@ static fate follow(search *self, LLVMValueRef pointer, const emi_region *region)
         for (LLVMUseRef use = LLVMGetFirstUse(path.found.items[i]); use && worst != KEPT;
              use = LLVMGetNextUse(use)) {
             fate here = fate_at(&path, use);
-            worst = here > worst ? here : worst;
+            if (here > worst)
+                worst = here;
         }
     }
     return worst;

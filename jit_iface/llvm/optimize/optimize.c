@@ -2,6 +2,7 @@
 
 #include "jit_iface/llvm/ir/context.h"
 #include "jit_iface/llvm/ir/parameters.h"
+#include "jit_iface/llvm/ir/statics.h"
 #include "jit_iface/llvm/ir/transfer.h"
 #include "jit_iface/llvm/optimize/aliasing.h"
 #include "jit_iface/llvm/optimize/captures.h"
@@ -203,6 +204,23 @@ static void call_regions(optimizer *tier, instance *self)
     }
 }
 
+/* A callee with long loops is hot well before the caller that could inline it. */
+static void use_sole_arguments(optimizer *tier, instance *self)
+{
+    static const double least_gain = 50; /* to be worth reading the whole module */
+    emi_routine *routine = self->outline->body->routine;
+    const em_body *described = self->node->body;
+    for (uint32_t i = 0; i < described->parameter_count && !routine->parent; i++) {
+        LLVMValueRef constant =
+            described->parameters[i].gain >= least_gain
+                ? emi_sole_argument(tier->compiler, emi_function_of(routine)->symbol, i)
+                : NULL;
+        if (constant)
+            emi_map_put(&self->copy.values, LLVMGetParam(self->copy.graph->function, i),
+                        emi_copy_value(&self->copy, constant));
+    }
+}
+
 static void copy_body(optimizer *tier, instance *self, LLVMValueRef function, const emi_loop *loop)
 {
     const emi_outline *outline = self->outline;
@@ -214,6 +232,8 @@ static void copy_body(optimizer *tier, instance *self, LLVMValueRef function, co
         emi_specialise_begin(&self->copy, self->node);
     if (loop)
         emi_loop_entry_begin(&tier->entry, &self->copy, loop);
+    if (!self->node->caller)
+        use_sole_arguments(tier, self);
     for (uint32_t b = 0; b < outline->body->graph.count; b++) {
         if (!outline->copied[b])
             continue;

@@ -10,7 +10,8 @@ enum {
     LARGE_LOOP = 200,       /* in instructions: such as an interpreter's, which may run for ever */
     LONG_OUTER_LOOP = 256,  /* in iterations for each entry, with those of the loops inside it */
     LONG_INNER_LOOP = 4096, /* the same, if a loop around it has a poll */
-    SHORT_LOOP = 4
+    SHORT_LOOP = 4,
+    MOST_UNROLLED = 16 /* the largest bound of a loop that is expected to disappear */
 };
 
 /* What is known of one loop of the body, with the loops inside it. */
@@ -18,7 +19,7 @@ typedef struct loop_facts {
     uint32_t size;
     double iterations;
     double unpolled; /* those of them that no poll of an inner loop counts */
-    bool complex;    /* it holds a loop, a call, or something else that is never vectorised */
+    bool complex; /* it holds a lasting loop, a call, or something else that is never vectorised */
     bool polled;
 } loop_facts;
 
@@ -63,6 +64,31 @@ static bool may_be_hoisted(LLVMValueRef call)
     return LLVMGetCallSiteEnumAttribute(call, EMI_FUNCTION_INDEX, emi_attribute_kind("memory"));
 }
 
+static bool is_small_constant(LLVMValueRef value)
+{
+    return LLVMIsAConstantInt(value) && LLVMGetIntTypeWidth(LLVMTypeOf(value)) <= 64 &&
+           LLVMConstIntGetSExtValue(value) >= -MOST_UNROLLED &&
+           LLVMConstIntGetSExtValue(value) <= MOST_UNROLLED;
+}
+
+/* Whether a loop counts between small constants. LLVM unrolls it, and may then vectorise the loop
+ * around it. */
+static bool will_be_unrolled(LLVMBasicBlockRef header)
+{
+    LLVMValueRef branch = LLVMIsABranchInst(LLVMGetBasicBlockTerminator(header));
+    LLVMValueRef test =
+        branch && LLVMIsConditional(branch) ? LLVMIsAICmpInst(LLVMGetCondition(branch)) : NULL;
+    LLVMValueRef index = test ? LLVMIsAPHINode(LLVMGetOperand(test, 0)) : NULL;
+    if (!index || LLVMGetInstructionParent(index) != header || LLVMCountIncoming(index) != 2 ||
+        !is_small_constant(LLVMGetOperand(test, 1)))
+        return false;
+    unsigned first = is_small_constant(LLVMGetIncomingValue(index, 0)) ? 0 : 1;
+    LLVMValueRef next = LLVMGetIncomingValue(index, 1 - first);
+    return is_small_constant(LLVMGetIncomingValue(index, first)) &&
+           LLVMGetInstructionOpcode(next) == LLVMAdd && LLVMGetOperand(next, 0) == index &&
+           is_small_constant(LLVMGetOperand(next, 1));
+}
+
 /* Blocks are numbered in reverse postorder, so a jump to an earlier one closes a loop. */
 static bool has_complex_block(emi_compiler *compiler, LLVMValueRef function)
 {
@@ -71,7 +97,7 @@ static bool has_complex_block(emi_compiler *compiler, LLVMValueRef function)
     for (uint32_t b = 0; b < graph.count; b++) {
         const emi_numbers *next = &graph.blocks[b].successors;
         for (uint32_t i = 0; i < next->count; i++)
-            if (next->items[i] <= b)
+            if (next->items[i] <= b && !will_be_unrolled(graph.blocks[next->items[i]].ref))
                 return true;
         if (is_complex(compiler, graph.blocks[b].ref))
             return true;
@@ -121,7 +147,7 @@ static void survey_loops(poller *self)
         if (block->outer != EMI_NONE) {
             self->loops[block->outer].size += loop->size;
             self->loops[block->outer].iterations += loop->iterations;
-            self->loops[block->outer].complex = true;
+            self->loops[block->outer].complex |= loop->complex || !will_be_unrolled(block->ref);
         }
     }
 }

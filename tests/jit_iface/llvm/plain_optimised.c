@@ -90,6 +90,58 @@ static void a_poll_leaves_locals_in_registers(void)
     CHECK(has("@em.next_code") && !has("call void @llvm.memcpy"));
 }
 
+/* `bound` is that of a loop inside the long one. */
+static bool outer_loop_has_poll(const char *bound)
+{
+    char text[1000];
+    sprintf(text,
+            "define i64 @run(i64 %%n) {\n"
+            "entry: %%few = and i64 %%n, 3  br label %%outer\n"
+            "outer: %%i = phi i64 [0, %%entry], [%%next, %%step]\n"
+            "  %%sum = phi i64 [0, %%entry], [%%part, %%step]  br label %%inner\n"
+            "inner: %%k = phi i64 [0, %%outer], [%%after, %%body]\n"
+            "  %%part = phi i64 [%%sum, %%outer], [%%mixed, %%body]\n"
+            "  %%more = icmp ult i64 %%k, %s  br i1 %%more, label %%body, label %%step\n"
+            "body: %%grown = mul i64 %%part, 3  %%mixed = xor i64 %%grown, %%i\n"
+            "  %%after = add i64 %%k, 1  br label %%inner\n"
+            "step: %%next = add i64 %%i, 1  %%again = icmp ult i64 %%next, %%n\n"
+            "  br i1 %%again, label %%outer, label %%end\n"
+            "end: ret i64 %%part }",
+            bound);
+    compile(text, 5003);
+    return has("@em.poll_loop");
+}
+
+static void a_loop_that_will_be_unrolled_gives_the_outer_one_no_poll(void)
+{
+    CHECK(outer_loop_has_poll("%few"));
+    CHECK(!outer_loop_has_poll("3"));
+}
+
+static void a_sole_argument_is_a_constant_until_the_host_has_the_function(void)
+{
+    em_llvm *llvm = create_with(
+        (em_llvm_desc){.optimize = keep_text},
+        "threshold.site=1e9, threshold.entry=1e9, threshold.backedge=1e9, llvm.use_values=off");
+    add(llvm, false, "%s",
+        "define i64 @main(i64) { %r = call i64 @share(i64 8)  ret i64 %r }\n"
+        "define internal i64 @share(i64 %by) {\n"
+        "entry: br label %loop\n"
+        "loop: %i = phi i64 [0, %entry], [%next, %loop]  %sum = phi i64 [0, %entry], [%more, "
+        "%loop]\n"
+        "  %part = udiv i64 %i, %by  %more = add i64 %sum, %part  %next = add i64 %i, 1\n"
+        "  %again = icmp ult i64 %next, 1000  br i1 %again, label %loop, label %end\n"
+        "end: ret i64 %more }");
+    CHECK_EQ(find(llvm, "main")(0), 62000);
+    optimize(llvm, "share");
+    CHECK(!has("udiv"));
+    CHECK_EQ(find(llvm, "main")(0), 62000);
+    CHECK_EQ(find(llvm, "share")(1), 499500);
+    optimize(llvm, "share");
+    CHECK_EQ(find(llvm, "share")(1), 499500);
+    em_llvm_destroy(llvm);
+}
+
 /* A poll would keep the loop from being unrolled. `on_failure` follows the failed check's call. */
 static bool checked_loop_has_poll(const char *on_failure)
 {
@@ -108,7 +160,7 @@ static bool checked_loop_has_poll(const char *on_failure)
             "end: ret i64 %%i }",
             on_failure);
     compile(text, 5000);
-    return has("call ptr @em.next_code") || has("call ptr @em.poll_loop");
+    return has("@em.poll_loop");
 }
 
 static void a_check_that_never_returns_gives_a_loop_no_poll(void)
@@ -171,6 +223,8 @@ static void an_exit_is_no_reason_for_vectors(void)
 
 int main(void)
 {
+    a_loop_that_will_be_unrolled_gives_the_outer_one_no_poll();
+    a_sole_argument_is_a_constant_until_the_host_has_the_function();
     a_local_is_known_not_to_escape_through_a_callee();
     an_exit_is_no_reason_for_vectors();
     a_check_that_never_returns_gives_a_loop_no_poll();
