@@ -18,8 +18,9 @@
     "simple-loop-unswitch<nontrivial>),simplifycfg," COMBINE                                   \
     "loop(loop-idiom,indvars,loop-deletion,loop-unroll-full),sroa," COMBINE
 #define MEMORY "gvn,dse,memcpyopt,adce," COMBINE
-#define WIDEN_LOOPS                                                                     \
-    "jump-threading,loop-mssa(licm),simplifycfg<hoist-common-insts;sink-common-insts>," \
+#define WIDEN_LOOPS                                          \
+    "correlated-propagation,jump-threading,loop-mssa(licm)," \
+    "simplifycfg<hoist-common-insts;sink-common-insts>,"     \
     "loop(loop-rotate),loop-vectorize,loop-load-elim," COMBINE "simplifycfg)"
 #define WIDEN_BLOCKS                                                       \
     "function(slp-vectorizer,vector-combine,loop-unroll<O2>,sroa," COMBINE \
