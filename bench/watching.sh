@@ -103,8 +103,9 @@ measure_overlap() {
 }
 
 # libem charges a library's time to its caller, so perf's sample goes to the first of our frames.
+# Libraries keep no frame pointers, so only their unwind tables lead to that frame.
 perf_shares() {
-    perf script -i "$work/perf.data" -F comm,ip,sym,dso 2>/dev/null | awk -v RS= -F '\n' '{
+    perf script -i "$work/perf.data" --no-inline -F comm,ip,sym,dso 2>/dev/null | awk -v RS= -F '\n' '{
         for (i = 2; i <= NF && $1 !~ /^em-/; i++)
             if ($i ~ /perf-[0-9]+\.map/) {split($i, words, " "); samples[words[2]]++; all++; break}
     } END {for (name in samples) print name, samples[name] / all}'
@@ -119,7 +120,7 @@ measure_time() {
     local name worst
     for name in "${names[@]}"; do
         choose "$name"
-        perf record -q -e cpu-clock -F 2000 -g -o "$work/perf.data" "${em_run[@]}" --module perfmap \
+        perf record -q -e cpu-clock -F 1000 --call-graph dwarf,1024 -o "$work/perf.data" "${em_run[@]}" --module perfmap \
             --no-code-cache --save "$work/time.emp" "${program[@]}" >/dev/null
         worst=$(awk 'NR == FNR {gap[$1] += $2; next} {gap[$1] -= $2} END {
             for (name in gap) if (gap[name] ^ 2 > most ^ 2) most = gap[name]
