@@ -120,6 +120,12 @@ static void divergence_of_values(divergence_sum *sum, const em_value_counts *bef
     }
 }
 
+static emi_divergence divergence_result(divergence_sum *sum)
+{
+    sum->result.loss = sum->nats > 0 ? sum->nats / sum->choices : 0;
+    return sum->result;
+}
+
 emi_divergence emi_snapshot_divergence(emi_store *store, const em_snapshot *before,
                                        const em_snapshot *now)
 {
@@ -128,15 +134,18 @@ emi_divergence emi_snapshot_divergence(emi_store *store, const em_snapshot *befo
         before->sizes.edges != now->sizes.edges)
         return sum.result;
     divergence_of_edges(&sum, before, now);
+    /* Backedges may be another tier's, and so many more than the edges that they would hide them.
+     */
+    divergence_sum loops = {0};
     if (!now->sizes.blocks)
-        divergence_of_loops(&sum, before, now);
+        divergence_of_loops(now->sizes.edges ? &loops : &sum, before, now);
     emi_mutex_lock(&store->lock); /* a garbage collector may be moving the values */
     for (size_t i = 0;
          before->sizes.value_sites == now->sizes.value_sites && i < now->sizes.value_sites; i++)
         divergence_of_values(&sum, &before->value_sites[i], &now->value_sites[i]);
     emi_mutex_unlock(&store->lock);
-    sum.result.loss = sum.nats > 0 ? sum.nats / sum.choices : 0;
-    return sum.result;
+    emi_divergence most = divergence_result(&sum), of_loops = divergence_result(&loops);
+    return of_loops.loss > most.loss ? of_loops : most;
 }
 
 emi_divergence emi_snapshot_newcomer(emi_store *store, const em_snapshot *before,

@@ -1,5 +1,6 @@
 /* The recent profile and the whole run's. The method is a diamond with one integer site. */
 #include "base/arith.h"
+#include "collectors/divergence.h"
 #include "collectors/saved/saved.h"
 #include "collectors/windows.h"
 #include "tests/support/bare_store.h"
@@ -245,4 +246,20 @@ Test(windows, no_count_is_lost_or_repeated_while_probes_run)
     }
     pthread_join(thread, NULL);
     cr_assert(sum == 300000 && em_snapshot_edge(whole(), LEFT)->count == sum);
+}
+
+Test(windows, many_steady_backedges_do_not_hide_a_change_of_edges)
+{
+    em_profile *loops = bare_backedge(bare, 1, 1);
+    em_profile *arms = bare_edge(bare, 1, (em_edge_desc){.count = 2});
+    em_snapshot *phases[2];
+    for (uint32_t arm = 0; arm < 2; arm++) {
+        cr_assert(em_profile_reset(loops) == EM_OK && em_profile_reset(arms) == EM_OK);
+        em_count_by(em_profile_entry(loops), em_lane_current(), 1000);
+        em_count_by(em_profile_counter(loops, 0), em_lane_current(), 10000000);
+        em_count_by(em_profile_counter(arms, arm), em_lane_current(), 1000);
+        phases[arm] = bare_snapshot(bare, 1);
+    }
+    emi_divergence change = emi_snapshot_divergence(bare->module.store, phases[0], phases[1]);
+    cr_assert(change.loss > 1 && change.key == 1, "%g at %u", change.loss, change.key);
 }
