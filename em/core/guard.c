@@ -27,9 +27,11 @@ bool emi_guard_is_over_rate_locked(const em_manager *manager, double misses, dou
     return misses > allowed * fmax(tries, misses);
 }
 
-/* Nothing counts the tries, so the code is taken to be called as often as in the tier below. */
+/* Nothing counts the tries, so the code is taken to be called as often as in the tier below, times
+ * what it may gain in speed. */
 bool emi_guard_missed_locked(emi_version *version, uint32_t guard, uint64_t misses, double expected)
 {
+    static const double most_speedup = 10;
     em_manager *manager = version->jit->manager;
     uint64_t now_ns = emi_manager_age_ns(manager);
     uint64_t decay_ns = emi_timeout_locked(manager, EMI_SET_DECAY);
@@ -41,7 +43,8 @@ bool emi_guard_missed_locked(emi_version *version, uint32_t guard, uint64_t miss
     guard_count_misses(version, guard, misses);
     if (version->misses < emi_whole_setting_locked(manager, EMI_SET_DEOPT_MISSES))
         return false;
-    double tries = version->calls_per_ns * (double)(now_ns - version->misses_since_ns);
+    double tries =
+        most_speedup * version->calls_per_ns * (double)(now_ns - version->misses_since_ns);
     if (emi_guard_is_over_rate_locked(manager, (double)version->misses, tries, expected))
         return true;
     version->misses = version->guard_lead = 0;

@@ -1,6 +1,7 @@
 #include "em/watch/drift.h"
 #include "collectors/divergence.h"
 #include "collectors/windows.h"
+#include "em/core/value_names.h"
 #include "em/notice.h"
 
 #include <inttypes.h>
@@ -43,8 +44,8 @@ static void drift_explain_locked(emi_watch *watch, const emi_divergence *change)
 {
     emi_drift *drift = &watch->drift;
     drift->change = *change;
-    drift->unnamed = change->choice == EMI_CHOICE_VALUE && change->kind != EM_VALUE_INTEGER &&
-                     emi_manager_of(watch->method)->host.name_value && watch->active;
+    drift->unnamed =
+        change->choice == EMI_CHOICE_VALUE && change->kind != EM_VALUE_INTEGER && watch->active;
     drift_describe(drift, NULL);
 }
 
@@ -82,8 +83,7 @@ void emi_drift_name_locked(emi_watch *watch)
     char name[EMI_CAUSE_BYTES] = "";
     watch->drift.unnamed = false;
     emi_unlock(manager);
-    bool named = manager->host.name_value(manager->host.context, change.kind, change.value, name,
-                                          sizeof name);
+    bool named = emi_value_name(manager, change.kind, change.value, name, sizeof name);
     emi_lock(manager);
     const emi_method *method = emi_method_find_locked(manager, handle);
     watch = method && method->tiering ? method->tiering->watch : NULL;

@@ -44,21 +44,22 @@ static void estimate_pool_locked(em_method *method, emi_samples *samples, emi_sa
 /* ---- Crediting ---- */
 
 /* How often a block ran, or if there is no such block, `otherwise`. */
-static double estimate_block_count(const em_snapshot *shape, uint32_t block, uint64_t otherwise)
+static double estimate_block_count(const em_snapshot *shape, uint32_t block, double otherwise)
 {
     size_t count;
     const em_block_count *blocks = em_snapshot_blocks(shape, &count);
-    return (double)(block < count ? blocks[block].count : otherwise);
+    return block < count ? (double)blocks[block].count : otherwise;
 }
 
-static void estimate_tries(const emi_watched_code *code, emi_poll *guard)
+/* Each miss may count a backedge in the tier that it falls back to, hence `belief`. */
+static void estimate_tries(const emi_watched_code *code, emi_poll *guard, double belief)
 {
     const emi_copy_record *copy = &code->copies[guard->copy];
     const em_value_counts *values = em_snapshot_value(copy->shape, guard->site);
-    uint64_t passes =
-        emi_add_sat(em_snapshot_entries(copy->shape), em_snapshot_backedges(copy->shape));
-    double tries = copy->scale *
-                   estimate_block_count(copy->shape, guard->block, values ? values->total : passes);
+    double passes = (double)em_snapshot_entries(copy->shape) +
+                    belief * (double)em_snapshot_backedges(copy->shape);
+    double tries = copy->scale * estimate_block_count(copy->shape, guard->block,
+                                                      values ? (double)values->total : passes);
     guard->tries += tries;
     guard->all_tries += tries;
 }
@@ -73,7 +74,8 @@ static double estimate_copy_calls(const emi_watched_code *code, const emi_copy_r
 {
     const emi_copy_record *caller = &code->copies[copy->caller];
     return caller->scale * copy->share *
-           estimate_block_count(caller->shape, copy->block, em_snapshot_entries(caller->shape));
+           estimate_block_count(caller->shape, copy->block,
+                                (double)em_snapshot_entries(caller->shape));
 }
 
 /* Scales the counts down the tree of inlined copies. Returns the events of the callees. */
@@ -118,7 +120,7 @@ static double estimate_callees_locked(emi_watched_code *code, const em_snapshot 
     }
     for (emi_poll *probe = code->probes; probe; probe = probe->next)
         if (probe->is_guard)
-            estimate_tries(code, probe);
+            estimate_tries(code, probe, belief);
     return events;
 }
 

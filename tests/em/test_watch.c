@@ -89,6 +89,19 @@ Test(watch, the_host_names_a_new_target)
     stop_host();
 }
 
+Test(watch, a_new_target_that_is_a_method_has_its_name)
+{
+    targets_are_methods = true;
+    start_host("", 1);
+    host.kind = EM_VALUE_TARGET;
+    function *f = add_function("f", usual), *target = add_function("target", usual);
+    run(f, call, 300);
+    f->does.value = (uintptr_t)target;
+    run(f, call, 1000);
+    cr_assert_str_eq(last_reason(f), "target at site 0 went from 0% to 100%");
+    stop_host();
+}
+
 Test(watch, a_change_that_does_not_last_is_ignored)
 {
     function *f = warm_up("drift.trial=400ms", 1, (behaviour){0.9, 1, 10, 0}, false);
@@ -485,9 +498,11 @@ Test(watch, reported_misses_are_judged_by_the_rate_of_calls_before_promotion)
     host.without_polls = true;
     function *f = add_function("f", usual);
     run(f, call, 10);
+    /* These are half of `deopt.rate` if the new code is called five times as often. */
     for (int ms = 0; ms < 1000; ms++) {
         run(f, call, 1);
-        cr_assert_not(em_method_guard_failed(f->method, entry_of(f)->version, VALUE_SITE, 1));
+        cr_assert_not(em_method_guard_failed(f->method, entry_of(f)->version, VALUE_SITE,
+                                             5 * UNITS_PER_MS / 200));
     }
     cr_assert(em_method_guard_failed(f->method, entry_of(f)->version, VALUE_SITE, 10000));
     stop_host();

@@ -60,6 +60,7 @@ typedef struct watched_host {
 } watched_host;
 
 static watched_host host;
+static bool targets_are_methods; /* and so need no names from the host */
 
 static inline bool chance(double share)
 {
@@ -144,7 +145,7 @@ static inline void start_host(const char *settings, uint64_t seed)
                     .size = sizeof desc,
                     .settings = settings,
                     .now_ns = read_clock,
-                    .name_value = name_value};
+                    .name_value = targets_are_methods ? NULL : name_value};
     em_collector_desc edges = {.size = sizeof edges, .type = EM_PROFILE_EDGE};
     em_collector_desc values = {.size = sizeof values, .type = EM_PROFILE_VALUE};
     edges.entry_threshold = 1000; /* so that the first compile comes at a known point */
