@@ -171,7 +171,7 @@ static void search_first(struct link_map *program)
         struct {
             struct link_map *_Atomic *objects;
             unsigned count;
-        } * global;
+        } *global;
     } *loader = dlsym(RTLD_DEFAULT, "_rtld_global");
     if (!loader || loader->first != executable() || loader->global->objects[0] != loader->first)
         fail(STATUS_FAILED, "this C library does not list its shared objects as glibc does");
