@@ -157,7 +157,7 @@ static em_status restore(restoring *load)
     return emi_with_compiler(engine, EMI_BASELINE, restore_file, load);
 }
 
-void emi_cache_restore(em_llvm_module *module)
+bool emi_cache_restore(em_llvm_module *module)
 {
     emi_cache *cache = module->engine->cache;
     restoring load = {.module = module};
@@ -171,6 +171,7 @@ void emi_cache_restore(em_llvm_module *module)
     cache->used = true;
     cache->functions += load.functions;
     emi_engine_unlock(module->engine);
+    return searched && status == EM_OK;
 }
 
 void emi_cache_release(em_llvm_module *module)

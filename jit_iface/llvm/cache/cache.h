@@ -11,8 +11,9 @@
 
 #include "jit_iface/llvm/state/module.h"
 
-/* Installs what the cache has for the module, which is linked and has not run yet. */
-void emi_cache_restore(em_llvm_module *module);
+/* Installs what the cache has for the module, which is linked and has not run yet. Returns
+ * whether it had anything. */
+bool emi_cache_restore(em_llvm_module *module);
 
 /* Files a module that goes by its content, if it has new optimised code. It may fail silently. */
 void emi_cache_file(em_llvm_module *module);

@@ -18,7 +18,8 @@ static emi_reach reach_of_uses(LLVMValueRef pointer, bool *computed)
             here = EMI_REACH_UNWRITTEN;
         else if (LLVMIsAStoreInst(user) && LLVMGetOperand(user, 0) != pointer)
             here = EMI_REACH_BY_NAME;
-        reach = here > reach ? here : reach;
+        if (here > reach)
+            reach = here;
     }
     return reach;
 }
@@ -63,9 +64,10 @@ emi_reach emi_reach_of(emi_compiler *compiler, const emi_symbol *variable)
 
     /* An address that an instruction computes may be passed to a region or a loop entry. */
     emi_reach reach = reach_of_uses(global, &computed);
-    if (reach == EMI_REACH_ANY || (reach == EMI_REACH_BY_NAME && computed))
+    if (reach == EMI_REACH_ANY || (reach == EMI_REACH_BY_NAME && computed) ||
+        !may_assume(variable->module))
         return EMI_REACH_ANY;
-    return may_assume(variable->module) ? reach : EMI_REACH_ANY;
+    return reach;
 }
 
 static bool is_same_everywhere(LLVMValueRef value)

@@ -374,8 +374,8 @@ static void *read_and_link(void *context)
     em_llvm_module *module = load->module;
     em_llvm *engine = module->engine;
     em_status status = emi_compilers_guard_exit(engine);
-    /* A start from cached code would take many times as long. */
-    if (status == EM_OK && module->from_file && !engine->cache && !&emi_runner_guards_llvm)
+    bool unchecked = module->from_file && !&emi_runner_guards_llvm;
+    if (status == EM_OK && unchecked && !engine->cache)
         status = emi_with_compiler(engine, EMI_BASELINE, emi_check_bitcode, module);
     if (status == EM_OK)
         status = emi_with_compiler(engine, EMI_BASELINE, read_module, load);
@@ -387,8 +387,9 @@ static void *read_and_link(void *context)
         status = ask_caller(load, import_symbols);
     if (status == EM_OK)
         status = emi_with_compiler(engine, EMI_BASELINE, link_module, load);
-    if (status == EM_OK && engine->cache)
-        emi_cache_restore(module);
+    /* Bitcode that has cached code has run before, and checking it would take most of the start. */
+    if (status == EM_OK && engine->cache && !emi_cache_restore(module) && unchecked)
+        status = emi_with_compiler(engine, EMI_BASELINE, emi_check_bitcode, module);
     load->status = status;
     snprintf(load->reason, sizeof load->reason, "%s", em_last_error());
     load->request = NULL;

@@ -363,11 +363,18 @@ static void a_file_with_a_damaged_body_is_refused(void)
     LLVMContextDispose(context);
     char path[64];
     snprintf(path, sizeof path, "/proc/self/fd/%d", fileno(file));
-    em_llvm *llvm = create("");
-    CHECK_EQ(em_llvm_load_file(llvm, path), EM_ERR_FORMAT);
-    CHECK(strstr(em_last_error(), "invalid bitcode: Only PHI nodes may reference their own value"));
-    CHECK_OK(load(llvm, loop));
-    em_llvm_destroy(llvm);
+    char folder[] = "/tmp/em-cache-XXXXXX";
+    CHECK(mkdtemp(folder));
+    for (int cached = 0; cached < 2; cached++) {
+        em_llvm *llvm = create("");
+        if (cached)
+            CHECK_OK(em_llvm_cache_open(llvm, folder, NULL));
+        CHECK_EQ(em_llvm_load_file(llvm, path), EM_ERR_FORMAT);
+        CHECK(strstr(em_last_error(), "invalid bitcode: Only PHI nodes may reference their own"));
+        CHECK_OK(load(llvm, loop));
+        em_llvm_destroy(llvm);
+    }
+    CHECK(rmdir(folder) == 0);
     fclose(file);
 }
 
