@@ -25,6 +25,12 @@ a_callee_that_stayed_a_call_is_not_called_inlined() {
     same "$(ask '[.findings[] | select(.kind == "not_inlined")]' summary fixed.emprof)" '[]'
 }
 
+a_hot_spot_names_a_division_that_no_guard_helps() {
+    profile_fault slots broken slots.emprof "${by_counts[@]}" --set threshold.entry=1e9,threshold.backedge=1e9,threshold.site=1e9
+    ask '.findings[].what' summary slots.emprof >out
+    has out 'The site #0 divisor at slots.c:8 .* in slot ran 1,000,000 times, with no usual value'
+}
+
 # totals_match PROFILE LOG
 totals_match() {
     same "$(em-prof report --top 1 "$1" | sed -n 's/.*id="facts-data">\(.*\)<.script>/\1/p' |
@@ -51,6 +57,7 @@ for fault in "${faults[@]}"; do
     [[ ${words[0]} == chase ]] || check "the fault of ${words[0]}" is_found "${words[@]}" # only time shows that one
 done
 check 'a callee that stayed a call is not called inlined' a_callee_that_stayed_a_call_is_not_called_inlined
+check 'a hot spot names a division that no guard helps' a_hot_spot_names_a_division_that_no_guard_helps
 check "a report's totals are those of the log" the_totals_are_those_of_the_log
 check 'a compile during the last save is in neither' a_compile_during_the_last_save_is_in_neither
 finish

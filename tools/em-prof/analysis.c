@@ -190,11 +190,15 @@ const char *reason_text(const em_saved_method *method, const em_history *event)
 
 /* Value sites */
 
+bool is_argument(const em_saved_method *method, const em_value_counts *counts)
+{
+    const char *name = em_saved_site_name(method, counts->key);
+    return name && strncmp(name, "argument ", strlen("argument ")) == 0;
+}
+
 bool is_passed_pointer(const em_saved_method *method, const em_value_counts *counts)
 {
-    const char *name =
-        counts->kind == EM_VALUE_INTEGER ? NULL : em_saved_site_name(method, counts->key);
-    return name && strncmp(name, "argument ", strlen("argument ")) == 0;
+    return counts->kind != EM_VALUE_INTEGER && is_argument(method, counts);
 }
 
 site_class site_class_of(const em_value_counts *counts)

@@ -101,7 +101,9 @@ typedef struct site {
     site_value top[EM_MAX_VALUES]; /* only `count` are set, and a ranking may hold no more */
 } site;
 
-/* A site that is named "argument ..." sees a target or an object that is only passed on. */
+/* A site that is named "argument ..." sees a value that is only passed on. The second is for one
+ * that is a target or an object. */
+bool is_argument(const em_saved_method *method, const em_value_counts *counts);
 bool is_passed_pointer(const em_saved_method *method, const em_value_counts *counts);
 
 site_class site_class_of(const em_value_counts *counts);

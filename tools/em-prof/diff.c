@@ -279,8 +279,8 @@ static void show_method_moves(sheet *page, comparison *both)
         {"old_work", "OLD WORK"}, {"new_work", "NEW WORK"}, {"old_tier", NULL},
         {"new_tier", NULL},       {"note", "NOTE"},         {"module", NULL},
         {"name", "METHOD"},       {"old_counts", NULL},     {"new_counts", NULL}};
-    sheet_table(page, "methods", "Methods whose share of the work moved most", columns,
-                LENGTH(columns));
+    sheet_table(page, "methods", "Methods whose share of the work moved most, over all runs",
+                columns, LENGTH(columns));
     static const double least_move = 0.0005; /* less would read as 0.0 */
     size_t count = ranking_sort(&both->methods);
     for (size_t i = 0; i < count; i++) {

@@ -225,14 +225,14 @@ static const char *call_place_text(const digest *method, const planned_call *cal
 /* Where blocks are slow, the amount of code that a callee ran says nothing of its time. */
 static const char *inlined_text(const digest *method, const inlining *found, bool slow)
 {
-    enum { MINOR = 10 }; /* so many times less code than the heaviest ran */
+    static const double minor = 10; /* so many times less code than the heaviest ran */
     if (slow && found->slowest.callee)
         return JOINED(" Its time includes what it inlined, of which ",
                       short_name(found->slowest.callee), call_place_text(method, &found->slowest),
                       " took longest when it ran by itself.");
     if (!found->heaviest[0].callee)
         return "";
-    bool both = found->sizes[1] > found->sizes[0] / MINOR &&
+    bool both = found->sizes[1] > found->sizes[0] / minor &&
                 strcmp(found->heaviest[0].callee, found->heaviest[1].callee) != 0;
     return JOINED(" Its time includes what it inlined, such as ",
                   short_name(found->heaviest[0].callee),
@@ -240,7 +240,8 @@ static const char *inlined_text(const digest *method, const inlining *found, boo
                   both ? JOINED(" and ", short_name(found->heaviest[1].callee)) : "", ".");
 }
 
-enum { OUTSIDE_NS = 500 }; /* for each block, which is more than cache misses account for */
+/* For each block, this is more than cache misses account for. */
+static const double outside_ns = 500;
 
 /* The time of a block, if that is too long for the code to account for; otherwise 0. Counts that
  * stopped early are those of tier 0, which is allowed more. So are those of inlined callees, which
@@ -309,12 +310,13 @@ static bool find_unpromoted(inquiry *search, const suspect *at)
 {
     enum { LONG_ENOUGH_NS = 100000000 }; /* to repay nearly any compile */
     if (at->record->state != EM_STATE_COUNTING || at->totals->time_ns < LONG_ENOUGH_NS ||
-        at->totals->compiles || slow_block_ns(at, &(inlining){0}) >= OUTSIDE_NS)
+        at->totals->compiles || slow_block_ns(at, &(inlining){0}) >= outside_ns)
         return false;
     add(search, FAULT("unpromoted"), at->share, at->totals,
         formatted("%s, and was never compiled above tier %u. It was called %s.", at->opening,
                   at->totals->tier, times_text(at->totals->entries)),
-        "Lower the thresholds, or check that its loops are counted. If it spends the time in "
+        "Lower `patience` or the thresholds, or check that its loops are counted. If it spends the "
+        "time in "
         "calls that leave the runtime, compiling will not help.");
     return true;
 }
@@ -333,9 +335,10 @@ static const char *spread_text(const site *at)
                         share_text(share_of((double)at->top[0].count, (double)at->total)));
 }
 
+static const double busy_site = 0.05; /* events for each block that the method ran */
+
 static bool find_megamorphic(inquiry *search, const suspect *at)
 {
-    static const double busy = 0.05; /* events for each block that the method ran */
     size_t count;
     const em_value_counts *sites = em_snapshot_values(at->record->snapshot, &count), *worst = NULL;
     for (size_t i = 0; i < count; i++)
@@ -343,7 +346,7 @@ static bool find_megamorphic(inquiry *search, const suspect *at)
             !is_passed_pointer(at->record, &sites[i]) &&
             sites[i].total > (worst ? worst->total : 0))
             worst = &sites[i];
-    if (!worst || (double)worst->total < busy * (double)at->totals->work)
+    if (!worst || (double)worst->total < busy_site * (double)at->totals->work)
         return false;
     site found = site_of(at->record, at->totals, worst);
     const char *notes = "";
@@ -450,11 +453,49 @@ static const char *caller_text(const profile *source, const digest *callee)
         call_place_text(best, &call), ".");
 }
 
+/* Describes the busiest megamorphic site of `owner`, if that ran more than `*most` times. */
+static void weigh_unguarded(const digest *owner, double *most, char **text)
+{
+    em_saved_method *record = open_record(owner->saved, owner->index, WANT_ALL);
+    size_t count;
+    const em_value_counts *sites = em_snapshot_values(record->snapshot, &count);
+    for (size_t i = 0; i < count; i++) {
+        if ((double)sites[i].total <= *most || site_class_of(&sites[i]) != SITE_MEGA ||
+            is_argument(record, &sites[i]))
+            continue;
+        site found = site_of(record, owner, &sites[i]);
+        *most = (double)found.total;
+        free(*text);
+        *text = allocated(strdup(JOINED(
+            " The site ", site_text(&found), quoted(place_of_site(found.name, found.file)), " in ",
+            short_name(owner->name), " ran ", roughly_times(owner->precision, found.total),
+            ", with no usual value to specialise on.")));
+    }
+    em_saved_method_close(record);
+}
+
+/* Such as a division, in the method or in what it inlined, that no guard can make cheaper. */
+static const char *unguarded_text(const digest *method, const inlining *inlined)
+{
+    double most = busy_site * ((double)method->work + inlined->work);
+    char *text = NULL;
+    digest callee;
+    weigh_unguarded(method, &most, &text);
+    FOR_ROWS (rows, method, EM_SECTION_PLAN) {
+        planned_call call = planned_call_of(&rows);
+        if (call.verdict == EM_VERDICT_INLINED && callee_of(method, call.callee, &callee))
+            weigh_unguarded(&callee, &most, &text);
+    }
+    const char *result = JOINED(text ? text : "");
+    free(text);
+    return result;
+}
+
 static const char *hot_spot_advice(const digest *totals, const inlining *inlined, uint64_t trips,
                                    double block_ns)
 {
     enum { LONG_LOOP = 1000, SMALL = 200, VERY_MANY_CALLS = 1000000, LITTLE = 5 };
-    if (block_ns >= OUTSIDE_NS)
+    if (block_ns >= outside_ns)
         return "That is far too slow for so little code, so the time is in the library or system "
                "calls that it makes. Make fewer of them, or give them less to do.";
     if (block_ns > 0)
@@ -464,6 +505,10 @@ static const char *hot_spot_advice(const digest *totals, const inlining *inlined
         return "It calls itself, so it may be working out the same results again and again.";
     if (trips >= LONG_LOOP && totals->entries >= MANY_CALLS && totals->size <= SMALL)
         return "A long loop that is run so often may be a search or a scan that could be avoided.";
+    if (!totals->compiles && !totals->tier && !totals->inlined && totals->time_ns)
+        return "It never left the first tier, perhaps because the run was too short to repay a "
+               "compile. "
+               "Make it do less, call it less often, or have it compiled sooner.";
     return JOINED(
         totals->waiting_ns > totals->time_ns / LITTLE
             ? "Part of that was spent waiting for a compile. The rest"
@@ -481,9 +526,10 @@ static void find_hot_spot(inquiry *search, const suspect *at)
     inlining inlined = inlining_of(at->totals);
     double block_ns = slow_block_ns(at, &inlined);
     uint64_t trips;
+    const char *unguarded = unguarded_text(at->totals, &inlined);
     const char *what = JOINED(
         at->opening, ".", activity_text(at, &trips), caller_text(search->source, at->totals),
-        inlined_text(at->totals, &inlined, block_ns > 0),
+        inlined_text(at->totals, &inlined, block_ns > 0), unguarded,
         block_ns >= 1000 ? JOINED(" Each block takes about ", time_text((uint64_t)block_ns), ".")
         : block_ns > 0   ? formatted(" Each block takes about %.0f ns.", block_ns)
                          : "");
