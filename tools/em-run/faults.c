@@ -32,7 +32,8 @@ static _Noreturn void blame_compiler(void)
     if (errno == ENOMEM)
         fail_for_memory();
     char reason[1024];
-    snprintf(reason, sizeof reason, "%.900s: invalid bitcode, it seems: LLVM crashed on it",
+    snprintf(reason, sizeof reason,
+             "%.900s: the compiler crashed, from invalid bitcode or a fault of its own",
              program_invocation_name);
     fail(STATUS_FAILED, reason);
 }

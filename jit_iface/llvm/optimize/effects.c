@@ -2,7 +2,7 @@
 
 /* As LLVM's MemoryEffects packs them. The callee's probes write too, but the program cannot tell.
  */
-enum { READS_ARGUMENTS = 1, READS_OTHER = 1 << 4, WRITES = 2 };
+enum { READS_ARGUMENTS = 1, READS_HIDDEN = 1 << 2, READS_OTHER = 1 << 4, WRITES = 2 };
 
 static unsigned effects_of_call(emi_compiler *compiler, const emi_body *body, LLVMValueRef call,
                                 bool *ends)
@@ -22,7 +22,8 @@ static unsigned effects_of_call(emi_compiler *compiler, const emi_body *body, LL
         !emi_has_attribute(callee, "nounwind"))
         return WRITES;
     *ends &= emi_has_attribute(callee, "willreturn");
-    return LLVMGetEnumAttributeValue(memory) ? READS_ARGUMENTS | READS_OTHER : 0;
+    unsigned reads = (unsigned)LLVMGetEnumAttributeValue(memory);
+    return reads ? READS_ARGUMENTS | READS_OTHER | (reads & READS_HIDDEN) : 0;
 }
 
 static unsigned effects_of(emi_compiler *compiler, const emi_body *body, LLVMValueRef instruction,

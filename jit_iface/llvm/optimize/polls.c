@@ -28,15 +28,16 @@ typedef struct poller {
     emi_compiler *compiler;
     const emi_body *body;
     const double *counts;
-    loop_facts *loops; /* by the block that is the header */
-    emi_graph graph;   /* of the copy */
+    const emi_loop *start; /* of a loop entry, or NULL */
+    loop_facts *loops;     /* by the block that is the header */
+    emi_graph graph;       /* of the copy */
     emi_exits exits;
     LLVMValueRef countdown;
 } poller;
 
 /* ---- Which loops ---- */
 
-static bool is_complex(emi_compiler *compiler, LLVMBasicBlockRef block);
+static bool is_complex(emi_compiler *compiler, LLVMBasicBlockRef block, bool may_unroll);
 
 static bool stays_scalar(LLVMValueRef instruction)
 {
@@ -90,23 +91,24 @@ static bool will_be_unrolled(LLVMBasicBlockRef header)
 }
 
 /* Blocks are numbered in reverse postorder, so a jump to an earlier one closes a loop. */
-static bool has_complex_block(emi_compiler *compiler, LLVMValueRef function)
+static bool has_complex_block(emi_compiler *compiler, LLVMValueRef function, bool may_unroll)
 {
     emi_graph graph;
     emi_graph_build(&graph, function, &compiler->scratch, &compiler->scratch);
     for (uint32_t b = 0; b < graph.count; b++) {
         const emi_numbers *next = &graph.blocks[b].successors;
         for (uint32_t i = 0; i < next->count; i++)
-            if (next->items[i] <= b && !will_be_unrolled(graph.blocks[next->items[i]].ref))
+            if (next->items[i] <= b &&
+                !(may_unroll && will_be_unrolled(graph.blocks[next->items[i]].ref)))
                 return true;
-        if (is_complex(compiler, graph.blocks[b].ref))
+        if (is_complex(compiler, graph.blocks[b].ref, may_unroll))
             return true;
     }
     return false;
 }
 
 /* A block that never comes back, such as that of a failed check, is no part of a loop. */
-static bool is_complex(emi_compiler *compiler, LLVMBasicBlockRef block)
+static bool is_complex(emi_compiler *compiler, LLVMBasicBlockRef block, bool may_unroll)
 {
     if (LLVMIsAUnreachableInst(LLVMGetBasicBlockTerminator(block)))
         return false;
@@ -118,11 +120,21 @@ static bool is_complex(emi_compiler *compiler, LLVMBasicBlockRef block)
         LLVMValueRef callee = LLVMIsAFunction(LLVMGetCalledValue(each));
         if (callee && emi_is_probe(callee))
             continue;
-        bool inlined = callee && !LLVMIsDeclaration(callee);
-        if (inlined ? has_complex_block(compiler, callee) : !callee || !LLVMGetIntrinsicID(callee))
+        bool inlined =
+            callee && emi_has_attribute(callee, "alwaysinline") && !LLVMIsDeclaration(callee);
+        if (inlined ? has_complex_block(compiler, callee, may_unroll)
+                    : !callee || !LLVMGetIntrinsicID(callee))
             return true;
     }
     return false;
+}
+
+/* A frame may spend the whole run in the outermost loop of a loop entry. That is worth a poll
+ * unless it is plainly a loop for vectors, and holds no other. */
+static bool may_unroll_within(const poller *self, uint32_t header)
+{
+    return !self->start || self->start->header != header ||
+           self->body->graph.blocks[header].outer != EMI_NONE;
 }
 
 static void survey_loops(poller *self)
@@ -133,7 +145,8 @@ static void survey_loops(poller *self)
         uint32_t origin = emi_map_number(&self->copy->origins, each);
         uint32_t header = origin == EMI_NONE ? EMI_NONE : graph->blocks[origin].loop;
         if (header != EMI_NONE && !self->loops[header].complex)
-            self->loops[header].complex = is_complex(self->compiler, each);
+            self->loops[header].complex =
+                is_complex(self->compiler, each, may_unroll_within(self, header));
     }
     for (uint32_t b = graph->count; b--;) {
         const emi_basic_block *block = &graph->blocks[b];
@@ -147,7 +160,9 @@ static void survey_loops(poller *self)
         if (block->outer != EMI_NONE) {
             self->loops[block->outer].size += loop->size;
             self->loops[block->outer].iterations += loop->iterations;
-            self->loops[block->outer].complex |= loop->complex || !will_be_unrolled(block->ref);
+            self->loops[block->outer].complex |= loop->complex ||
+                                                 !may_unroll_within(self, block->outer) ||
+                                                 !will_be_unrolled(block->ref);
         }
     }
 }
@@ -161,8 +176,9 @@ static bool passes_locals(const emi_loop *loop)
     return false;
 }
 
-static bool deserves_poll(const poller *self, const emi_loop *loop, const emi_loop *start)
+static bool deserves_poll(const poller *self, const emi_loop *loop)
 {
+    const emi_loop *start = self->start;
     const emi_graph *graph = &self->body->graph;
     const emi_basic_block *header = &graph->blocks[loop->header];
     const loop_facts *facts = &self->loops[loop->header];
@@ -183,13 +199,13 @@ static bool deserves_poll(const poller *self, const emi_loop *loop, const emi_lo
 }
 
 /* Outer loops come first. Returns whether any loop is chosen. */
-static bool choose_loops(poller *self, const emi_loop *start)
+static bool choose_loops(poller *self)
 {
     const emi_body *body = self->body;
     bool any = false;
     for (uint32_t i = 0; i < body->loops.count; i++)
         any |= self->loops[body->loops.items[i].header].polled =
-            deserves_poll(self, &body->loops.items[i], start);
+            deserves_poll(self, &body->loops.items[i]);
     for (uint32_t b = body->graph.count; b--;) {
         const emi_basic_block *block = &body->graph.blocks[b];
         if (block->loop != b)
@@ -318,10 +334,11 @@ void emi_poll_loops(emi_copy *copy, const emi_body *body, const double *counts,
                    .compiler = compiler,
                    .body = body,
                    .counts = counts,
+                   .start = start,
                    .loops = emi_take(&compiler->scratch, loop_facts, body->graph.count),
                    .exits = {.copy = copy, .body = body, .in_loop_entry = start != NULL}};
     survey_loops(&self);
-    if (!choose_loops(&self, start))
+    if (!choose_loops(&self))
         return;
     emi_graph_build(&self.graph, copy->function, &compiler->scratch, &compiler->scratch);
     emi_graph_analyse(&self.graph, &compiler->scratch);
