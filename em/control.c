@@ -296,7 +296,7 @@ bool em_method_guard_failed(em_method *public_method, uint32_t id, uint32_t site
     while (version && !emi_version_is_named(version, id))
         version = version->next;
     bool invalid = method->unloaded || (tiering && !version);
-    if (version && emi_guard_missed_locked(version, site, misses, 0))
+    if (version && emi_guard_report_locked(version, site, misses))
         invalid = emi_invalidate_locked(method, id, version->guard, "a guard kept failing");
     emi_unlock(manager);
     return invalid;

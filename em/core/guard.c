@@ -4,20 +4,6 @@
 
 #include <math.h>
 
-/* Keeps the guard that has most of the misses, if one has, by letting the others cancel it out. */
-static void guard_count_misses(emi_version *version, uint32_t guard, uint64_t misses)
-{
-    version->misses += misses;
-    if (guard == version->guard) {
-        version->guard_lead += misses;
-    } else if (misses <= version->guard_lead) {
-        version->guard_lead -= misses;
-    } else {
-        version->guard = guard;
-        version->guard_lead = misses - version->guard_lead;
-    }
-}
-
 /* The share may double, or go half of the way to 1 if that is less. */
 bool emi_guard_is_over_rate_locked(const em_manager *manager, double misses, double tries,
                                    double expected)
@@ -29,27 +15,41 @@ bool emi_guard_is_over_rate_locked(const em_manager *manager, double misses, dou
 
 /* Nothing counts the tries, so the code is taken to be called as often as in the tier below, times
  * what it may gain in speed. */
-bool emi_guard_missed_locked(emi_version *version, uint32_t guard, uint64_t misses, double expected)
+bool emi_guard_tally_locked(emi_version *version, emi_misses *tally, uint64_t misses,
+                            double expected)
 {
     static const double most_speedup = 10;
     em_manager *manager = version->jit->manager;
     uint64_t now_ns = emi_manager_age_ns(manager);
+    uint64_t span_ns = now_ns - emi_max(tally->since_ns, version->installed_ns);
     uint64_t decay_ns = emi_timeout_locked(manager, EMI_SET_DECAY);
-    if (decay_ns && now_ns - version->misses_since_ns >= decay_ns) {
-        version->misses = version->guard_lead = 0;
-        version->misses_since_ns = now_ns;
-    }
+    if (decay_ns && span_ns >= decay_ns)
+        *tally = (emi_misses){.since_ns = now_ns};
     version->notice.method->tiering->permanent = true;
-    guard_count_misses(version, guard, misses);
-    if (version->misses < emi_whole_setting_locked(manager, EMI_SET_DEOPT_MISSES))
+    tally->count += misses;
+    if (tally->count < emi_whole_setting_locked(manager, EMI_SET_DEOPT_MISSES))
         return false;
-    double tries =
-        most_speedup * version->calls_per_ns * (double)(now_ns - version->misses_since_ns);
-    if (emi_guard_is_over_rate_locked(manager, (double)version->misses, tries, expected))
+    double tries = most_speedup * version->calls_per_ns * (double)span_ns;
+    if (emi_guard_is_over_rate_locked(manager, (double)tally->count, tries, expected))
         return true;
-    version->misses = version->guard_lead = 0;
-    version->misses_since_ns = now_ns;
+    *tally = (emi_misses){.since_ns = now_ns};
     return false;
+}
+
+/* Keeps the guard that has most of the misses, if one has, by letting the others cancel it out. */
+bool emi_guard_report_locked(emi_version *version, uint32_t guard, uint64_t misses)
+{
+    bool too_many = emi_guard_tally_locked(version, &version->reported, misses, 0);
+    uint64_t lead = emi_min(version->guard_lead, emi_sub_sat(version->reported.count, misses));
+    if (guard == version->guard) {
+        version->guard_lead = lead + misses;
+    } else if (misses <= lead) {
+        version->guard_lead = lead - misses;
+    } else {
+        version->guard = guard;
+        version->guard_lead = misses - lead;
+    }
+    return too_many;
 }
 
 void emi_guard_blame_locked(emi_method *method, uint32_t guard, uint64_t halvings)

@@ -8,10 +8,13 @@
 bool emi_guard_is_over_rate_locked(const em_manager *manager, double misses, double tries,
                                    double expected);
 
-/* Counts misses in code that has no polls, and returns whether the version has had too many. If so,
- * `version->guard` is the cause. */
-bool emi_guard_missed_locked(emi_version *version, uint32_t guard, uint64_t misses,
-                             double expected);
+/* Adds misses whose tries nothing counts to `tally`, and returns whether it has too many. */
+bool emi_guard_tally_locked(emi_version *version, emi_misses *tally, uint64_t misses,
+                            double expected);
+
+/* The same for those that the host reports. If there are too many, `version->guard` is the cause.
+ */
+bool emi_guard_report_locked(emi_version *version, uint32_t guard, uint64_t misses);
 
 /* Halves the count of each of the method's guards so many times, and adds one to that of `guard`.
  */

@@ -43,6 +43,12 @@ struct emi_method {
 };
 
 /* Code that a compile returned. */
+/* Those of guards whose tries nothing counts, since they were last found to be within their rate.
+ */
+typedef struct emi_misses {
+    uint64_t count, since_ns; /* 0 for since the code was installed */
+} emi_misses;
+
 typedef struct emi_version {
     emi_notice notice;
     struct emi_version *prev, *next; /* in its method, and then in emi_retired */
@@ -54,8 +60,8 @@ typedef struct emi_version {
     struct emi_watched_code *watched; /* or NULL */
     bool replaced;                    /* by newer code of its tier, and not invalidated */
     double calls_per_ns;              /* in the tier below, when it was asked for; or 0 */
-    uint64_t misses, misses_since_ns;
-    uint64_t guard_lead; /* of `guard` over the other guards that missed */
+    emi_misses reported;              /* by em_method_guard_failed() */
+    uint64_t guard_lead;              /* of `guard` over the other guards that missed */
     uint32_t guard;
     uint32_t fell_from, fell_to; /* the method's tier, around the invalidation */
     uint64_t invalidated_ns, mark;

@@ -321,8 +321,7 @@ static void state_install_locked(em_job *job, void *code)
                              .watched = version->watched,
                              .calls_per_ns =
                                  job->gauge ? job->gauge->rate * (double)job->gauge->unit / 1e9 : 0,
-                             .installed_ns = job->ended_ns,
-                             .misses_since_ns = job->ended_ns};
+                             .installed_ns = job->ended_ns};
     emi_version *old = emi_best_version(tiering, job->site);
     bool replaces = old && old->tier == version->tier;
     DL_APPEND(tiering->versions, version);

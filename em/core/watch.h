@@ -24,6 +24,7 @@ typedef struct emi_poll {
     uint64_t total, gain;     /* when it was last read, and since the last review */
     uint32_t long_reviews;    /* in a row, in which a loop's poll was passed and hardly any call */
     double misses, tries;     /* a guard's, since it was last found to be within its rate */
+    emi_misses alone;         /* a guard's, in code that has no bursts */
     double all_tries;         /* a guard's, as `total` is all its misses */
     uint32_t awaited_verdict; /* a guard that is over its rate: see emi_drift; otherwise 0 */
 } emi_poll;
@@ -94,11 +95,13 @@ typedef struct emi_drift {
     bool on_trial;
     uint32_t
         guard; /* whose misses call for a fresh profile whatever the verdict; or EM_SITE_NONE */
-    uint64_t suspected_ns, ended_ns; /* the start and the end of the latest trial */
-    uint64_t samples;                /* in this trial */
-    em_snapshot *first_half;         /* its profile when it was half as long; or NULL */
-    uint64_t half_ns, half_samples;  /* its length then */
-    double loss;                     /* of the latest change, which took so long to confirm: */
+    uint64_t suspected_ns; /* the start of the latest trial */
+    uint64_t
+        calm_ns; /* since when it has had no trial and no recompile, and nothing was forgotten */
+    uint64_t samples;               /* in this trial */
+    em_snapshot *first_half;        /* its profile when it was half as long; or NULL */
+    uint64_t half_ns, half_samples; /* its length then */
+    double loss;                    /* of the latest change, which took so long to confirm: */
     uint64_t trial_ns;
     emi_divergence change; /* that one, or since then the value that makes `guard` miss */
     bool unnamed; /* `cause` is still to get the host's name for a value, so recompiles wait */

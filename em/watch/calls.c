@@ -1,5 +1,7 @@
 /* The calls of <em/watch.h>, and the plugin that drives the rest of this folder. */
 #include "base/error.h"
+#include "collectors/snapshot.h"
+#include "collectors/store.h"
 #include "em/core/threads.h"
 #include "em/lifecycle.h"
 #include "em/notice.h"
@@ -138,15 +140,30 @@ static bool watch_has_basis(emi_method *method)
     return has;
 }
 
+/* What the code is compiled from. The method may have changed since the compiler took its own. */
+static em_snapshot *watch_take_profile(em_job *job, emi_method *method, bool is_root)
+{
+    em_snapshot *profile = NULL;
+    if (!is_root || !job->snapshot) {
+        em_jit_snapshot(job->jit, &method->base, &profile);
+        return profile;
+    }
+    emi_store *store = job->jit->manager->store;
+    emi_mutex_lock(&store->lock);
+    profile = emi_snapshot_copy_locked(job->snapshot);
+    emi_mutex_unlock(&store->lock);
+    return profile;
+}
+
 /* Appends the root or a callee, which has its `tiering`, to the copies of the job's code. */
 static bool watch_add_copy(em_job *job, emi_method *method, emi_copy_record copy)
 {
     em_manager *manager = job->jit->manager;
     emi_watcher *watcher = watcher_of(manager);
     bool is_root = !job->version->watched;
-    em_snapshot *profile = NULL;
-    if (!watcher || ((is_root || !watch_has_basis(method)) &&
-                     em_jit_snapshot(job->jit, &method->base, &profile) != EM_OK))
+    bool rebases = watcher && (is_root || !watch_has_basis(method));
+    em_snapshot *profile = rebases ? watch_take_profile(job, method, is_root) : NULL;
+    if (!watcher || (rebases && !profile))
         return false;
     emi_lock(manager);
     watcher_note_settings_locked(watcher);

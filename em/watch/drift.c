@@ -43,9 +43,10 @@ static void drift_describe(emi_drift *drift, const char *name)
 static void drift_explain_locked(emi_watch *watch, const emi_divergence *change)
 {
     emi_drift *drift = &watch->drift;
+    const em_host *host = &emi_manager_of(watch->method)->host;
     drift->change = *change;
-    drift->unnamed =
-        change->choice == EMI_CHOICE_VALUE && change->kind != EM_VALUE_INTEGER && watch->active;
+    drift->unnamed = change->choice == EMI_CHOICE_VALUE && change->kind != EM_VALUE_INTEGER &&
+                     watch->active && (!host->name_value || host->names_any_time);
     drift_describe(drift, NULL);
 }
 
@@ -101,6 +102,17 @@ static emi_divergence drift_measure_locked(const emi_watch *watch, const em_snap
                                    profile);
 }
 
+void emi_drift_forget_locked(emi_watch *watch, uint64_t now_ns)
+{
+    emi_drift *drift = &watch->drift;
+    uint64_t decay_ns = emi_whole_setting_locked(emi_manager_of(watch->method), EMI_SET_DECAY);
+    uint64_t periods =
+        decay_ns && !drift->on_trial ? emi_sub_sat(now_ns, drift->calm_ns) / decay_ns : 0;
+    drift->level >>= emi_min(periods, 31);
+    drift->false_alarms >>= emi_min(periods, 31);
+    drift->calm_ns += periods * decay_ns;
+}
+
 void emi_drift_suspect_locked(emi_watch *watch, uint32_t guard, uint64_t now_ns)
 {
     emi_drift *drift = &watch->drift;
@@ -108,10 +120,7 @@ void emi_drift_suspect_locked(emi_watch *watch, uint32_t guard, uint64_t now_ns)
         drift->guard = guard;
     if (drift->on_trial)
         return;
-    uint64_t decay_ns = emi_whole_setting_locked(emi_manager_of(watch->method), EMI_SET_DECAY);
-    uint64_t halvings = decay_ns ? emi_min((now_ns - drift->ended_ns) / decay_ns, 31) : 0;
-    drift->level >>= halvings;
-    drift->false_alarms >>= halvings;
+    emi_drift_forget_locked(watch, now_ns);
     emi_window_begin_trial(&watch->method->base);
     drift->on_trial = true;
     drift->suspected_ns = now_ns;
@@ -171,7 +180,7 @@ static void drift_judge_locked(emi_watch *watch, uint64_t now_ns)
     }
     emi_window_end_trial(&watch->method->base, believed || by_guard);
     drift->on_trial = false;
-    drift->ended_ns = now_ns;
+    drift->calm_ns = now_ns;
     drift->verdicts++;
 }
 

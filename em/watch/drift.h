@@ -20,6 +20,10 @@ void emi_drift_observe_locked(emi_watch *watch, const em_snapshot *window, uint6
 /* Asks the host to name the value of a change that is `unnamed`. Releases the lock. */
 void emi_drift_name_locked(emi_watch *watch);
 
+/* Halves the doublings and the false alarms for each period of decay in which the method was calm.
+ */
+void emi_drift_forget_locked(emi_watch *watch, uint64_t now_ns);
+
 /* Starts a trial, unless one is under way. `guard` is one that misses too often, or EM_SITE_NONE.
  */
 void emi_drift_suspect_locked(emi_watch *watch, uint32_t guard, uint64_t now_ns);

@@ -56,8 +56,8 @@ static void estimate_tries(const emi_watched_code *code, emi_poll *guard, double
 {
     const emi_copy_record *copy = &code->copies[guard->copy];
     const em_value_counts *values = em_snapshot_value(copy->shape, guard->site);
-    double passes = (double)em_snapshot_entries(copy->shape) +
-                    belief * (double)em_snapshot_backedges(copy->shape);
+    double passes =
+        (double)em_snapshot_entries(copy->shape) + belief * emi_snapshot_iterations(copy->shape);
     double tries = copy->scale * estimate_block_count(copy->shape, guard->block,
                                                       values ? (double)values->total : passes);
     guard->tries += tries;
@@ -281,6 +281,18 @@ static bool estimate_shows_inlined_calls(const emi_watch *watch, emi_sample wind
             estimate_unseen_passes(watch) <= (double)(MOST_PASSES_PER_BURST * window.bursts));
 }
 
+/* A miss may run the call again in the tier that counts. That spoils every window until the guard
+ * is judged, which needs its tries. */
+static bool estimate_has_failing_guard_locked(const emi_watch *watch)
+{
+    double enough = emi_setting_locked(emi_manager_of(watch->method), EMI_SET_DEOPT_MISSES);
+    for (const emi_watched_code *code = watch->codes; code; code = code->next)
+        for (const emi_poll *probe = code->probes; probe && code->passes; probe = probe->next)
+            if (probe->misses >= enough)
+                return true;
+    return false;
+}
+
 void emi_estimate_window_locked(emi_watch *watch, emi_sample window)
 {
     if (estimate_shows_inlined_calls(watch, window))
@@ -291,7 +303,8 @@ void emi_estimate_window_locked(emi_watch *watch, emi_sample window)
         watch->burst_events =
             estimate_passes_locked(watch, window.counts, (double)window.bursts, belief);
     } else if (!emi_bursts_are_on_locked(emi_manager_of(watch->method)) ||
-               (window.bursts && watch->own.latest.bursts)) {
+               (window.bursts &&
+                (watch->own.latest.bursts || estimate_has_failing_guard_locked(watch)))) {
         estimate_from_shape_locked(watch);
     }
     estimate_inlined_calls_locked(watch);

@@ -149,6 +149,7 @@ void emi_recompile_review_locked(emi_watched_code *code, double ran_ns, uint64_t
         recompile_stress_locked(code);
     recompile_notice_changes_locked(code);
     code->lost_ns += code->loss * ran_ns;
+    emi_drift_forget_locked(watch, now_ns);
     uint64_t trial_ns = emi_drift_trial_ns_locked(watch), age_ns = now_ns - version->installed_ns;
     if (code->loss <= 0 || horizon * code->lost_ns < (double)code->compile_ns ||
         age_ns < trial_ns / 2 || now_ns < code->next_try_ns ||
@@ -157,6 +158,7 @@ void emi_recompile_review_locked(emi_watched_code *code, double ran_ns, uint64_t
     if (!code->tries && code->guard != EM_SITE_NONE)
         emi_method_blame_locked(watch->method, code->guard, age_ns);
     watch->drift.level += !code->tries && (code->by_callee || code->guard != EM_SITE_NONE);
+    watch->drift.calm_ns = now_ns;
     /* If the compile fails, this code is still here to ask again. */
     code->next_try_ns = emi_add_sat(
         now_ns, emi_mul_sat(trial_ns, UINT64_C(1) << emi_min(code->tries++, MOST_DOUBLINGS)));

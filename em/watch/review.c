@@ -53,13 +53,13 @@ static void review_loop_locked(emi_watched_code *code, emi_poll *poll, uint64_t 
         emi_recompile_request_locked(code, poll->site, "a long loop");
 }
 
-/* Without polls nothing counts a guard's tries, so it is judged as em_method_guard_failed() is. */
-static void review_lone_guard_locked(emi_watched_code *code, const emi_poll *guard)
+/* Only bursts show a guard's tries, so without them it is judged as em_method_guard_failed() is. */
+static void review_lone_guard_locked(emi_watched_code *code, emi_poll *guard)
 {
     emi_version *version = code->version;
     if (guard->gain && !code->left &&
-        emi_guard_missed_locked(version, guard->site, guard->gain, guard->expected))
-        emi_invalidate_locked(code->watch->method, version->id, version->guard,
+        emi_guard_tally_locked(version, &guard->alone, guard->gain, guard->expected))
+        emi_invalidate_locked(code->watch->method, version->id, guard->site,
                               "a guard kept failing");
 }
 
@@ -76,7 +76,7 @@ static uint64_t review_code_locked(emi_watched_code *code)
     }
     code->ran = false;
     for (emi_poll *probe = code->probes; probe; probe = probe->next) {
-        if (probe->is_guard && !has_polls)
+        if (probe->is_guard && (!has_polls || code->counts))
             review_lone_guard_locked(code, probe);
         else if (!probe->is_guard && probe->site != EM_SITE_NONE && !code->left)
             review_loop_locked(code, probe, calls);
@@ -135,7 +135,7 @@ static bool review_method_locked(emi_watcher *watcher, emi_watch *watch, uint64_
     for (const em_job *job = watch->method->tiering->jobs; job; job = job->sibling)
         watch->mixed |= !emi_best_version(watch->method->tiering, job->site);
     for (emi_watched_code *code = watch->codes; code; code = code->next) {
-        if (closed && code->has_polls && !code->passes)
+        if (closed && code->has_polls && !code->counts && !code->passes)
             emi_recompile_judge_guards_locked(code, now_ns);
         if (code->ran && code->has_polls && !code->left && !watch->drift.unnamed)
             emi_recompile_review_locked(code, watch->time_share * elapsed_ns, now_ns);

@@ -46,6 +46,10 @@ typedef struct em_host {
     bool (*name_site)(void *context, const em_method *method, uint32_t key, char *name,
                       size_t capacity);
     bool (*resolve_value)(void *context, em_value_kind kind, const char *name, uint64_t *value);
+
+    /* `name_value` may be called on any thread at any time, since no garbage collector moves or
+     * frees the values. The history can then name a value that caused a recompile. */
+    bool names_any_time;
 } em_host;
 
 enum { EM_JIT_COLLECTORS = 3 }; /* one of each type */

@@ -56,7 +56,7 @@ enum { EM_COPY_ROOT = 0 }; /* the job's own method */
 /* Says that the code has an inlined copy of `callee`, and returns that copy's number. It runs for
  * `share` of the executions of `block` in the flow graph of copy `caller`; with EM_SITE_NONE or no
  * graph, `share` times for each entry of `caller`. The callee is then credited with these calls,
- * and a change in its behaviour recompiles this code. */
+ * and a change in its behaviour from now on recompiles this code, so call it early in a compile. */
 EM_API uint32_t em_job_inlined(em_job *job, uint32_t caller, uint32_t block, em_method *callee,
                                double share);
 

@@ -125,7 +125,8 @@ em_status emi_host_create(em_llvm *engine)
                     .install = install,
                     .name_value = name_value,
                     .name_site = name_site,
-                    .resolve_value = resolve_value};
+                    .resolve_value = resolve_value,
+                    .names_any_time = true};
     em_collector_desc edges = {sizeof edges, EM_PROFILE_EDGE, EM_TRIGGER_ASYNC, .name = "edges"};
     em_collector_desc values = {sizeof values, EM_PROFILE_VALUE, EM_TRIGGER_NONE, .name = "values"};
     em_collector_desc calls = {sizeof calls, EM_PROFILE_ENTRY_BACKEDGE, EM_TRIGGER_NONE,

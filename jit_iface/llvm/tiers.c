@@ -244,6 +244,7 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
     uint32_t size = 0;
     for (size_t i = 0; i < jobs->count; i++) {
         size += emi_emit_optimized(&unit, jobs->jobs[i]);
+        emi_watching_tell_copies(emi_unit_last_product(&unit), jobs->jobs[i]);
         em_job *next =
             size < FULL_OPTIMIZED_BATCH && has_room(jobs) && !is_loop_entry(jobs->jobs[i])
                 ? em_job_take_next(compiler->engine->jits[EMI_OPTIMIZED])

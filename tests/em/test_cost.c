@@ -182,7 +182,7 @@ Test(cost, hot_methods_share_the_price_of_starting_a_jit_which_is_paid_once)
         em_manager *manager = manager_with_startup("decay=0", 10 * MILLISECOND);
         char handles[5];
         expect_near(calls_until_one_compiles(manager, handles, count),
-                    BREAK_EVEN * (1 + 4.0 / count));
+                    (double)BREAK_EVEN * (1 + 4.0 / count));
         if (count == 1)
             expect_near(calls_until_one_compiles(manager, &handles[4], 1), BREAK_EVEN);
         em_manager_destroy(manager);

@@ -91,7 +91,7 @@ Test(watch, the_host_names_a_new_target)
 
 Test(watch, a_new_target_that_is_a_method_has_its_name)
 {
-    targets_are_methods = true;
+    traits.targets_are_methods = true;
     start_host("", 1);
     host.kind = EM_VALUE_TARGET;
     function *f = add_function("f", usual), *target = add_function("target", usual);
@@ -99,6 +99,28 @@ Test(watch, a_new_target_that_is_a_method_has_its_name)
     f->does.value = (uintptr_t)target;
     run(f, call, 1000);
     cr_assert_str_eq(last_reason(f), "target at site 0 went from 0% to 100%");
+    stop_host();
+}
+
+Test(watch, a_value_that_may_have_moved_is_not_passed_to_the_host)
+{
+    traits.values_move = true;
+    start_host("", 1);
+    host.kind = EM_VALUE_OBJECT;
+    function *f = add_function("f", usual);
+    run(f, call, 300);
+    f->does.value = 7;
+    run(f, call, 1000);
+    cr_assert_str_eq(last_reason(f), "0x7 at site 0 went from 0% to 100%");
+    stop_host();
+}
+
+Test(watch, a_change_during_the_compile_is_caught)
+{
+    start_host("", 1);
+    function *f = host.changing = add_function("f", usual);
+    run(f, call, 1000);
+    cr_assert(f->compiles == 2 && entry_of(f)->taken < 0.1, "%d compiles", f->compiles);
     stop_host();
 }
 
@@ -178,6 +200,21 @@ Test(watch, changes_that_are_far_apart_are_each_caught_as_quickly)
         run(f, call, 500);
         cr_assert_eq(f->compiles, 1 + change);
         run(f, call, 1500);
+    }
+    stop_host();
+}
+
+Test(watch, a_caller_follows_changes_that_are_far_apart_as_quickly)
+{
+    start_host("decay=300ms", 1);
+    function *f = add_function("f", usual);
+    f->callee = add_function("callee", usual);
+    run(f, call, 500);
+    for (int change = 1; change <= 8; change++) {
+        f->callee->does.taken = 1 - f->callee->does.taken;
+        run(f, call, 700);
+        cr_assert_lt(fabs(entry_of(f)->callee_taken - f->callee->does.taken), 0.3, "%d", change);
+        run(f, call, 800);
     }
     stop_host();
 }
@@ -490,6 +527,78 @@ Test(watch, without_bursts_or_polls_a_guard_over_its_rate_invalidates)
         cr_assert(stats().invalidated == 1 && entry_of(f)->guarded_value == 7);
         stop_host();
     }
+}
+
+static void call_and_check(function *f, bool inlined)
+{
+    call(f, inlined);
+    for (size_t i = 0; entry_of(f) && i < host.checks; i++)
+        if (entry_of(f)->checks[i] && chance(host.misses))
+            em_poll(entry_of(f)->checks[i], em_lane_current());
+}
+
+static function *start_checking(size_t checks, double expected_misses, double misses)
+{
+    start_host("", 1);
+    host.checks = checks;
+    host.expected_misses = expected_misses;
+    host.misses = misses;
+    return add_function("f", (behaviour){0.99, 0, 10, 0});
+}
+
+Test(watch, guards_with_no_bursts_are_judged_apart_even_after_a_rest)
+{
+    for (int counts = 0; counts < 2; counts++) {
+        traits.optimised_code_counts = counts;
+        function *f = start_checking(2, 0.1, 0.1);
+        host.without_polls = !counts;
+        run(f, call_and_check, 500);
+        for (int second = 0; second < 100; second++) {
+            host.now_ns += UINT64_C(1000) * MS;
+            em_manager_poll(host.manager, SIZE_MAX);
+        }
+        run(f, call_and_check, 500);
+        cr_assert_eq(f->compiles, 1, "%s", last_reason(f));
+        stop_host();
+
+        f = start_checking(1, 0, 1);
+        host.without_polls = !counts;
+        run(f, call_and_check, 500);
+        cr_assert_gt(stats().invalidated, 0);
+        stop_host();
+    }
+}
+
+Test(watch, a_guard_with_no_block_is_tried_once_in_each_call)
+{
+    function *f = start_checking(1, 0, 0.5);
+    for (int ms = 0; ms < 1000 && f->compiles < 2; ms++)
+        run(f, call_and_check, 1);
+    const char *rate = strstr(last_reason(f), "missed ");
+    cr_assert(rate && fabs(strtod(rate + strlen("missed "), NULL) - 50) < 5, "%s", last_reason(f));
+    stop_host();
+}
+
+static void call_again_after_a_miss(function *f, bool inlined)
+{
+    code *running = em_method_entry(f->method);
+    if (!running || !running->checks[0] || !chance(host.misses)) {
+        call(f, inlined);
+        return;
+    }
+    if (pass_poll(f, running, running->poll))
+        em_poll(running->checks[0], em_lane_current());
+    em_check(em_profile_entry(f->edges), em_lane_current());
+    branch(f, NULL);
+    take_edge(f, NULL, LOOP_EXIT);
+}
+
+Test(watch, a_guard_whose_miss_repeats_the_call_below_is_judged)
+{
+    function *f = start_checking(1, 0, 0.5);
+    run(f, call_again_after_a_miss, 1000);
+    cr_assert(f->compiles > 1 && strstr(last_reason(f), "guard 50 missed"), "%s", last_reason(f));
+    stop_host();
 }
 
 Test(watch, reported_misses_are_judged_by_the_rate_of_calls_before_promotion)

@@ -17,7 +17,7 @@
 #include <stdlib.h>
 
 enum { TAKEN, NOT_TAKEN, JOIN_1, JOIN_2, LOOP, LOOP_EXIT, EDGES };
-enum { CALL_BLOCK = 1, LOOP_BLOCK = 3, BLOCKS = 5, VALUE_SITE = 0 };
+enum { CALL_BLOCK = 1, LOOP_BLOCK = 3, BLOCKS = 5, VALUE_SITE = 0, FIRST_CHECK = 50 };
 enum { MS = 1000000, UNITS_PER_MS = 500 };
 
 typedef struct behaviour {
@@ -29,6 +29,7 @@ typedef struct behaviour {
 
 typedef struct code {
     em_counter *poll, *loop_poll, *guard;
+    em_counter *checks[2]; /* guards that have no value site */
     uint64_t guarded_value;
     uint64_t is_off; /* the switch of `poll` */
     uint32_t version;
@@ -53,6 +54,9 @@ typedef struct watched_host {
     em_jit *compiler;
     uint64_t now_ns, random, compile_ns;
     bool guards, without_polls, switches, failing;
+    size_t checks; /* in each version; they are expected to miss, and do miss, these shares: */
+    double expected_misses, misses;
+    function *changing; /* while it is first compiled, so that it then takes the other arm */
     em_value_kind kind;
     em_method *folded; /* into the first arm of the next function to be added */
     int live_code;
@@ -60,7 +64,11 @@ typedef struct watched_host {
 } watched_host;
 
 static watched_host host;
-static bool targets_are_methods; /* and so need no names from the host */
+
+/* What start_host() has to know. */
+static struct {
+    bool targets_are_methods, values_move, optimised_code_counts;
+} traits;
 
 static inline bool chance(double share)
 {
@@ -83,6 +91,8 @@ static inline void add_guard(em_job *job, code *made)
                                1 - (double)seen->top[0].count / (double)seen->total);
 }
 
+static inline void call(function *f, bool inlined);
+
 static inline void *compile(void *context, em_job *job)
 {
     (void)context;
@@ -94,7 +104,15 @@ static inline void *compile(void *context, em_job *job)
         return NULL;
     code *made = calloc(1, sizeof *made);
     CHECK(made);
+    if (f == host.changing && f->compiles == 1) {
+        f->does.taken = 1 - f->does.taken;
+        for (int i = 0; i < 100 * UNITS_PER_MS; i++)
+            call(f, false);
+    }
     add_guard(job, made);
+    for (uint32_t i = 0; i < host.checks && em_job_may_speculate(job, FIRST_CHECK + i); i++)
+        made->checks[i] =
+            em_job_guard(job, EM_COPY_ROOT, EM_SITE_NONE, FIRST_CHECK + i, host.expected_misses);
     made->version = em_job_version(job);
     made->taken = share_taken(profile);
     made->trips = (double)em_snapshot_edge(profile, LOOP)->count /
@@ -145,7 +163,8 @@ static inline void start_host(const char *settings, uint64_t seed)
                     .size = sizeof desc,
                     .settings = settings,
                     .now_ns = read_clock,
-                    .name_value = targets_are_methods ? NULL : name_value};
+                    .name_value = traits.targets_are_methods ? NULL : name_value,
+                    .names_any_time = !traits.values_move};
     em_collector_desc edges = {.size = sizeof edges, .type = EM_PROFILE_EDGE};
     em_collector_desc values = {.size = sizeof values, .type = EM_PROFILE_VALUE};
     edges.entry_threshold = 1000; /* so that the first compile comes at a known point */
@@ -155,6 +174,7 @@ static inline void start_host(const char *settings, uint64_t seed)
     CHECK_OK(em_collector_create(host.manager, &values, &host.values));
     em_jit_desc lower = {.size = sizeof lower, .generates = {host.edges, host.values}};
     em_jit_desc upper = {.size = sizeof upper, .compile = compile, .discard = discard, .osr = true};
+    upper.generates[0] = traits.optimised_code_counts ? host.edges : NULL;
     CHECK_OK(em_jit_register(host.manager, &lower, NULL));
     CHECK_OK(em_jit_register(host.manager, &upper, &host.compiler));
 }
@@ -214,8 +234,6 @@ static inline code *pass_poll(function *f, code *running, em_counter *poll)
     f->leaves += action == EM_POLL_LEAVE;
     return action == EM_POLL_GO_ON ? running : NULL;
 }
-
-static inline void call(function *f, bool inlined);
 
 static inline void branch(function *f, const code *running)
 {

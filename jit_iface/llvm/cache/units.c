@@ -194,6 +194,7 @@ static void *accept_product(const emi_product *product, em_job *job)
     for (uint32_t i = 0; i < product->inlined.count; i++)
         if (em_job_depend(job, product->inlined.items[i]->method) != EM_OK)
             return NULL;
+    emi_watching_tell_copies(product, job);
     return emi_watching_begin(product, job);
 }
 

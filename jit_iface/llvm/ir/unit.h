@@ -11,6 +11,7 @@ typedef struct emi_declaration {
     uint32_t copy, block; /* where it is; for a loop's poll, `block` is the loop's number */
     uint32_t site;
     double share; /* of the block's executions that make the call, or that should miss the guard */
+    uint32_t number; /* that the job in hand has given to an inlined copy; or 0 */
 } emi_declaration;
 
 /* A function that the unit compiles. */

@@ -98,6 +98,21 @@ uint32_t emi_guard_key(const em_method *root, const emi_routine *owner, uint32_t
            1U << 30;
 }
 
+static uint32_t copy_number(const emi_product *product, uint32_t copy)
+{
+    return copy ? product->declarations.items[copy - 1].number : EM_COPY_ROOT;
+}
+
+void emi_watching_tell_copies(const emi_product *product, em_job *job)
+{
+    for (uint32_t i = 0; i < product->declarations.count; i++) {
+        emi_declaration *each = &product->declarations.items[i];
+        if (each->kind == EMI_INLINED_COPY)
+            each->number = em_job_inlined(job, copy_number(product, each->copy), each->block,
+                                          each->routine->method, each->share);
+    }
+}
+
 /* The poll at an entry uses r10 and r11, which only the usual conventions leave free. */
 static bool can_poll_entry(const emi_product *product)
 {
@@ -170,11 +185,9 @@ void *emi_watching_begin(const emi_product *product, em_job *job)
     for (uint32_t i = 0; i < product->declarations.count; i++) {
         const emi_declaration *each = &product->declarations.items[i];
         emi_probe *probe = &version->probes[i];
-        uint32_t copy = each->copy ? version->probes[each->copy - 1].copy : EM_COPY_ROOT;
+        uint32_t copy = copy_number(product, each->copy);
         if (each->kind == EMI_INLINED_COPY) {
             probe->callee = each->routine;
-            probe->copy =
-                em_job_inlined(job, copy, each->block, each->routine->method, each->share);
             continue;
         }
         uint32_t key = emi_guard_key(em_job_method(job), each->routine, each->site);

@@ -31,13 +31,17 @@ void emi_keep_exits_scalar(emi_unit *unit);
 /* Names a site of `owner` among those of all the bodies that are inlined into `root`. */
 uint32_t emi_guard_key(const em_method *root, const emi_routine *owner, uint32_t site);
 
+/* Tells the manager of the product's inlined copies, as those of `job`. A callee's drift is
+ * measured from then, so it comes before the slow part of a compile. It never abandons. */
+void emi_watching_tell_copies(const emi_product *product, em_job *job);
+
 /* Makes room in each product for what only the running process knows. Call it after the passes. */
 void emi_watching_prepare(emi_unit *unit);
 
 /* Gives each product its version, once the unit is linked. */
 void emi_watching_link(emi_unit *unit);
 
-/* Tells the manager the product's list, as that of `job`. Returns the code, which is then ready to
+/* Tells the manager the rest of the product's list. Returns the code, which is then ready to
  * run; or NULL, and the job has failed. It never abandons. */
 void *emi_watching_begin(const emi_product *product, em_job *job);
 

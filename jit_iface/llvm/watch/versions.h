@@ -13,10 +13,7 @@
 typedef struct emi_probe {
     em_counter *counter;       /* of a poll or a guard */
     const emi_routine *callee; /* of an inlined copy */
-    union {
-        uint32_t loop; /* of a loop's poll */
-        uint32_t copy; /* the manager's number for an inlined one */
-    };
+    uint32_t loop;             /* of a loop's poll */
 } emi_probe;
 
 /* One function of optimised code, or a loop entry with probes. It lives as long as its module. */
