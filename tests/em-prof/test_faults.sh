@@ -28,7 +28,7 @@ a_callee_that_stayed_a_call_is_not_called_inlined() {
 a_hot_spot_names_a_division_that_no_guard_helps() {
     profile_fault slots broken slots.emprof "${by_counts[@]}" --set threshold.entry=1e9,threshold.backedge=1e9,threshold.site=1e9
     ask '.findings[].what' summary slots.emprof >out
-    has out 'The site #0 divisor at slots.c:8 .* in slot ran 1,000,000 times, with no usual value'
+    has out 'The site #0 divisor at slots.c:8 (return hash % sizes[table];) in slot ran 1,000,000 times, with no usual value'
 }
 
 # totals_match PROFILE LOG
