@@ -78,6 +78,14 @@ em_snapshot *emi_snapshot_copy_locked(const em_snapshot *snapshot)
     return copy;
 }
 
+em_snapshot *emi_snapshot_copy(const em_snapshot *snapshot)
+{
+    emi_mutex_lock(&snapshot->store->lock);
+    em_snapshot *copy = emi_snapshot_copy_locked(snapshot);
+    emi_mutex_unlock(&snapshot->store->lock);
+    return copy;
+}
+
 static void snapshot_untrack_locked(em_snapshot *snapshot)
 {
     *(snapshot->prev ? &snapshot->prev->next : &snapshot->store->snapshots) = snapshot->next;

@@ -43,6 +43,7 @@ void emi_snapshot_track_locked(em_snapshot *snapshot, emi_store *store);
 void emi_snapshot_copy_counts(em_snapshot *copy, const em_snapshot *snapshot);
 
 /* A tracked copy of a tracked snapshot; NULL without memory. */
+em_snapshot *emi_snapshot_copy(const em_snapshot *snapshot);
 em_snapshot *emi_snapshot_copy_locked(const em_snapshot *snapshot);
 void emi_snapshot_release_locked(em_snapshot *snapshot);
 

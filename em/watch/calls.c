@@ -1,7 +1,6 @@
 /* The calls of <em/watch.h>, and the plugin that drives the rest of this folder. */
 #include "base/error.h"
 #include "collectors/snapshot.h"
-#include "collectors/store.h"
 #include "em/core/threads.h"
 #include "em/lifecycle.h"
 #include "em/notice.h"
@@ -143,15 +142,10 @@ static bool watch_has_basis(emi_method *method)
 /* What the code is compiled from. The method may have changed since the compiler took its own. */
 static em_snapshot *watch_take_profile(em_job *job, emi_method *method, bool is_root)
 {
-    em_snapshot *profile = NULL;
-    if (!is_root || !job->snapshot) {
-        em_jit_snapshot(job->jit, &method->base, &profile);
-        return profile;
-    }
-    emi_store *store = job->jit->manager->store;
-    emi_mutex_lock(&store->lock);
-    profile = emi_snapshot_copy_locked(job->snapshot);
-    emi_mutex_unlock(&store->lock);
+    if (is_root && job->snapshot)
+        return emi_snapshot_copy(job->snapshot);
+    em_snapshot *profile;
+    em_jit_snapshot(job->jit, &method->base, &profile);
     return profile;
 }
 

@@ -37,7 +37,7 @@ damage_that_crashes_the_reader_is_refused() {
     program damaged 'int a[9], *b = a + 1; void f(int n) {while (n--) a[n] += *b;}' -O2
     printf '\377' | dd of=damaged.bc bs=1 seek=1723 conv=notrunc status=none
     refused 1 '' damaged.bc
-    has error 'damaged.bc: invalid bitcode.*crashed' || {
+    has error 'damaged.bc: the compiler crashed, from invalid bitcode' || {
         echo "this LLVM survives the damage"
         return 77
     }
