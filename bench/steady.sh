@@ -129,11 +129,9 @@ race() {
     done
     table_row "$1" "$name" ms "$(printf '%s\n' "${ours[@]}" | middle)" \
         "$peer" "$(printf '%s\n' "${theirs[@]}" | middle)" "$3" "ours <= $4 * peer"
-    [[ $2 == pgo && $1 != *'held out' ]] || return 0
-    local worth_to='the corpus'
-    [[ $name != chosen_* ]] || worth_to='shared helpers'
+    [[ $name == chosen_* ]] || return 0
     run_checked "$2" --set llvm.contexts=off
-    table_row "What contexts are worth to $worth_to" "$name" ms "$(printf '%s\n' "${ours[@]}" | middle)" \
+    table_row 'What contexts are worth to shared helpers' "$name" ms "$(printf '%s\n' "${ours[@]}" | middle)" \
         'without contexts' "$(steady_ms "$work/$name.em-run")"
 }
 
