@@ -149,6 +149,14 @@ void emi_graph_analyse(emi_graph *graph, emi_pool *scratch)
     }
 }
 
+uint32_t emi_block_before_loop(const emi_graph *graph, uint32_t header)
+{
+    uint32_t before = graph->blocks[header].dominator;
+    while (before && graph->blocks[before].loop != graph->blocks[header].outer)
+        before = graph->blocks[before].dominator;
+    return before;
+}
+
 bool *emi_graph_reachable(const emi_graph *graph, uint32_t start, emi_pool *scratch)
 {
     bool *reached = emi_take(scratch, bool, graph->count);

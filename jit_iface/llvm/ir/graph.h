@@ -31,6 +31,10 @@ typedef struct emi_graph {
 void emi_graph_build(emi_graph *graph, LLVMValueRef function, emi_pool *pool, emi_pool *scratch);
 void emi_graph_analyse(emi_graph *graph, emi_pool *scratch);
 
+/* The nearest dominator of a loop's header that is not in an earlier loop. It runs at least as
+ * often as the loop is entered, and seldom much more. */
+uint32_t emi_block_before_loop(const emi_graph *graph, uint32_t header);
+
 /* Marks the blocks that can be reached from `start`, itself included. */
 bool *emi_graph_reachable(const emi_graph *graph, uint32_t start, emi_pool *scratch);
 

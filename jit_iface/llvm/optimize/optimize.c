@@ -237,10 +237,11 @@ static void copy_body(optimizer *tier, instance *self, LLVMValueRef function, co
     for (uint32_t b = 0; b < outline->body->graph.count; b++) {
         if (!outline->copied[b])
             continue;
-        const emi_basic_block *block = &outline->body->graph.blocks[b];
+        const emi_graph *graph = &outline->body->graph;
         tier->unit->loops |=
-            block->loop == b &&
-            outline->counts[b] > (double)LEAST_TRIPS * outline->counts[block->dominator];
+            graph->blocks[b].loop == b &&
+            outline->counts[b] >
+                (double)LEAST_TRIPS * outline->counts[emi_block_before_loop(graph, b)];
         LLVMValueRef first = emi_copy_enter(&self->copy, b);
         if (loop)
             emi_loop_entry_pass(&tier->entry);

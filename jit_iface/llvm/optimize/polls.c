@@ -191,7 +191,8 @@ static bool deserves_poll(const poller *self, const emi_loop *loop)
     bool enclosed = false;
     for (uint32_t outer = header->outer; outer != EMI_NONE; outer = graph->blocks[outer].outer)
         enclosed |= self->loops[outer].polled;
-    double trips = facts->iterations / fmax(self->counts[header->dominator], 1);
+    double trips =
+        facts->iterations / fmax(self->counts[emi_block_before_loop(graph, loop->header)], 1);
     if (loop == start || trips >= (enclosed ? LONG_INNER_LOOP : LONG_OUTER_LOOP))
         return true;
     return (facts->size >= LARGE_LOOP || (!enclosed && (start || !passes_locals(loop)))) &&

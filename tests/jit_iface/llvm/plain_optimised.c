@@ -118,6 +118,21 @@ static void a_loop_that_will_be_unrolled_gives_the_outer_one_no_poll(void)
     CHECK(!outer_loop_has_poll("3"));
 }
 
+static void a_long_loop_has_a_poll_although_another_comes_just_before_it(void)
+{
+    compile("@sink = global i64 0\n"
+            "define i64 @run(i64 %n) {\n"
+            "entry: br label %first\n"
+            "first: %i = phi i64 [0, %entry], [%after, %first]  %after = add i64 %i, 1\n"
+            "  %more = icmp ult i64 %after, %n  br i1 %more, label %first, label %second\n"
+            "second: %k = phi i64 [0, %first], [%next, %second]  %next = add i64 %k, 1\n"
+            "  store volatile i64 %k, ptr @sink\n"
+            "  %again = icmp ult i64 %next, %n  br i1 %again, label %second, label %end\n"
+            "end: ret i64 %k }",
+            5000);
+    CHECK(has("@em.poll_loop"));
+}
+
 static void a_sole_argument_is_a_constant_until_the_host_has_the_function(void)
 {
     em_llvm *llvm = create_with(
@@ -224,6 +239,7 @@ static void an_exit_is_no_reason_for_vectors(void)
 int main(void)
 {
     a_loop_that_will_be_unrolled_gives_the_outer_one_no_poll();
+    a_long_loop_has_a_poll_although_another_comes_just_before_it();
     a_sole_argument_is_a_constant_until_the_host_has_the_function();
     a_local_is_known_not_to_escape_through_a_callee();
     an_exit_is_no_reason_for_vectors();
