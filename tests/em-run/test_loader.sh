@@ -187,6 +187,15 @@ mapping() {
         }" "${@:4}"
 }
 
+a_variable_that_a_constructor_set_in_its_own_copy_is_refused() {
+    "$CLANG" -shared -fPIC -x c - -o libset.so <<<'#include <stdlib.h>
+        int level; int get(void) {return level;}
+        __attribute__((constructor)) static void start(void) {level = getenv("SET") ? 42 : 0;}'
+    program shares 'int level, get(void); int main(void) {level += 7; return get();}'
+    exits 7 em-run -l ./libset.so shares.bc
+    SET=1 refused "constructors of .*libset.so ran before it could use the program's level" -l ./libset.so shares.bc
+}
+
 a_fixed_mapping_over_the_code_is_refused() {
     mapping around '1L << 30' '1L << 29'
     refused 'MAP_FIXED would replace' around.bc
@@ -226,6 +235,7 @@ run a_preloaded_library_comes_before_an_added_one
 run an_import_has_the_version_that_it_asks_for
 run a_variable_of_inline_assembly_keeps_its_value
 run a_thread_that_is_started_through_the_loader_is_allowed_for
+run a_variable_that_a_constructor_set_in_its_own_copy_is_refused
 run a_fixed_mapping_over_the_code_is_refused
 run other_fixed_mappings_are_made
 run a_limit_on_address_space_is_named

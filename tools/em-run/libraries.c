@@ -130,6 +130,23 @@ static uintptr_t new_binding(const struct dl_phdr_info *object, const Elf64_Rela
     return address ? address + (uintptr_t)entry->r_addend : 0;
 }
 
+/* Its constructors have already run on its own copy, and what they did there would be lost. Every
+ * library has one constructor, which is the C runtime's. */
+static void check_variable(const struct dl_phdr_info *object, const Elf64_Sym *symbol,
+                           const char *name, uintptr_t programs)
+{
+    if (!is_added(object) || dynamic_entry(object, DT_INIT_ARRAYSZ) <= sizeof(void *) ||
+        symbol->st_info != ELF64_ST_INFO(STB_GLOBAL, STT_OBJECT) || symbol->st_shndx == SHN_UNDEF ||
+        memcmp((void *)(object->dlpi_addr + symbol->st_value), (void *)programs, symbol->st_size) ==
+            0)
+        return;
+    say("em-run",
+        "the constructors of %s ran before it could use the program's %s; define that "
+        "variable in only one of them",
+        object->dlpi_name, name);
+    leave(STATUS_FAILED);
+}
+
 /* Redoes the relocations that the loader would have resolved to the program, had that come first.
  */
 static void rebind(const struct dl_phdr_info *object, const symbol_table *program)
@@ -148,10 +165,13 @@ static void rebind(const struct dl_phdr_info *object, const symbol_table *progra
         size_t count = tables[i].entries ? tables[i].bytes / sizeof(Elf64_Rela) : 0;
         for (size_t k = tables[i].first; k < count; k++) {
             const Elf64_Rela *entry = &tables[i].entries[k];
-            const char *name = own.names + own.symbols[ELF64_R_SYM(entry->r_info)].st_name;
+            const Elf64_Sym *symbol = &own.symbols[ELF64_R_SYM(entry->r_info)];
+            const char *name = own.names + symbol->st_name;
             if (is_added(object))
                 note_import(name);
             uintptr_t value = new_binding(object, entry, &own, program);
+            if (value)
+                check_variable(object, symbol, name, value - (uintptr_t)entry->r_addend);
             if (value && !rewrite(object, entry->r_offset, value)) {
                 say("em-run", "cannot make %s use the program's %s", object->dlpi_name, name);
                 leave(STATUS_FAILED);
