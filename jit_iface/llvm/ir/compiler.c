@@ -249,9 +249,8 @@ emi_source *emi_source_of(emi_compiler *compiler, em_llvm_module *module)
 }
 
 /* In a context of its own, since one never frees the metadata that it has read. */
-void emi_check_bitcode(emi_compiler *compiler, void *module)
+void emi_check_bitcode(emi_compiler *compiler, const em_llvm_module *checked)
 {
-    const em_llvm_module *checked = module;
     LLVMContextRef context = LLVMContextCreate();
     LLVMContextSetDiagnosticHandler(context, note_diagnostic, compiler);
     LLVMMemoryBufferRef bitcode =

@@ -111,8 +111,8 @@ void emi_compilers_release(em_llvm *engine);
 /* Before a load. Has exit() end all compiles before it destroys LLVM's statics. */
 em_status emi_compilers_guard_exit(em_llvm *engine);
 
-/* Work that reads and verifies all of a module. Damage in a body is otherwise fatal at its call. */
-void emi_check_bitcode(emi_compiler *compiler, void *module);
+/* Reads and verifies all of a module. Damage in a body is otherwise fatal at its call. */
+void emi_check_bitcode(emi_compiler *compiler, const em_llvm_module *checked);
 
 /* Reads the module's declarations, if this compiler has not yet. */
 emi_source *emi_source_of(emi_compiler *compiler, em_llvm_module *module);

@@ -28,6 +28,7 @@ typedef struct loader {
     uint8_t *next_stub;
     size_t shared_bytes; /* that it needs in the engine's images */
     bool paused;
+    bool unchecked; /* the bitcode is from a file, and is still to be verified */
     em_status status;
     char reason[512];
     em_status (*request)(struct loader *load); /* see ask_caller(); NULL when the load is over */
@@ -77,6 +78,16 @@ static em_status open_image(loader *load)
     return emi_image_open(module->image, module->is_program, &module->engine->allocator);
 }
 
+/* ---- Verifying ---- */
+
+static void check_once(emi_compiler *compiler, void *context)
+{
+    loader *load = context;
+    if (load->unchecked)
+        emi_check_bitcode(compiler, load->module);
+    load->unchecked = false;
+}
+
 /* ---- Coroutines ---- */
 
 /* Splitting one adds functions, so it is done to the whole module before there are symbols. */
@@ -84,6 +95,7 @@ static void split_coroutines(loader *load)
 {
     emi_compiler *compiler = load->compiler;
     em_llvm_module *module = load->module;
+    check_once(compiler, load);
     LLVMMemoryBufferRef whole =
         LLVMCreateMemoryBufferWithMemoryRange(module->bitcode, module->bitcode_bytes, "", false);
     bool failed = LLVMParseBitcodeInContext2(compiler->context, whole, &compiler->module);
@@ -374,9 +386,9 @@ static void *read_and_link(void *context)
     em_llvm_module *module = load->module;
     em_llvm *engine = module->engine;
     em_status status = emi_compilers_guard_exit(engine);
-    bool unchecked = module->from_file && !&emi_runner_guards_llvm;
-    if (status == EM_OK && unchecked && !engine->cache)
-        status = emi_with_compiler(engine, EMI_BASELINE, emi_check_bitcode, module);
+    load->unchecked = module->from_file && !&emi_runner_guards_llvm;
+    if (status == EM_OK && load->unchecked && !engine->cache)
+        status = emi_with_compiler(engine, EMI_BASELINE, check_once, load);
     if (status == EM_OK)
         status = emi_with_compiler(engine, EMI_BASELINE, read_module, load);
     if (load->split) {
@@ -388,8 +400,8 @@ static void *read_and_link(void *context)
     if (status == EM_OK)
         status = emi_with_compiler(engine, EMI_BASELINE, link_module, load);
     /* Bitcode that has cached code has run before, and checking it would take most of the start. */
-    if (status == EM_OK && engine->cache && !emi_cache_restore(module) && unchecked)
-        status = emi_with_compiler(engine, EMI_BASELINE, emi_check_bitcode, module);
+    if (status == EM_OK && engine->cache && !emi_cache_restore(module) && load->unchecked)
+        status = emi_with_compiler(engine, EMI_BASELINE, check_once, load);
     load->status = status;
     snprintf(load->reason, sizeof load->reason, "%s", em_last_error());
     load->request = NULL;

@@ -354,10 +354,10 @@ static void bad_modules_are_refused(void)
     }
 }
 
-static void a_file_with_a_damaged_body_is_refused(void)
+static void a_file_with_a_damaged_body_is_refused(const char *text, const char *reason)
 {
     LLVMContextRef context = LLVMContextCreate();
-    LLVMModuleRef module = parse(context, "define i64 @f() { %a = add i64 %a, 1  ret i64 %a }");
+    LLVMModuleRef module = parse(context, text);
     FILE *file = tmpfile();
     CHECK(file && LLVMWriteBitcodeToFD(module, fileno(file), false, true) == 0);
     LLVMContextDispose(context);
@@ -370,7 +370,7 @@ static void a_file_with_a_damaged_body_is_refused(void)
         if (cached)
             CHECK_OK(em_llvm_cache_open(llvm, folder, NULL));
         CHECK_EQ(em_llvm_load_file(llvm, path), EM_ERR_FORMAT);
-        CHECK(strstr(em_last_error(), "invalid bitcode: Only PHI nodes may reference their own"));
+        CHECK(strstr(em_last_error(), "invalid bitcode: ") && strstr(em_last_error(), reason));
         CHECK_OK(load(llvm, loop));
         em_llvm_destroy(llvm);
     }
@@ -420,6 +420,17 @@ int main(void)
     an_engine_is_destroyed_with_compiles_under_way();
     bad_calls_are_refused();
     bad_modules_are_refused();
-    a_file_with_a_damaged_body_is_refused();
+    a_file_with_a_damaged_body_is_refused("define i64 @f() { %a = add i64 %a, 1  ret i64 %a }",
+                                          "Only PHI nodes may reference their own value");
+    a_file_with_a_damaged_body_is_refused(
+        "define ptr @f(ptr %frame) presplitcoroutine {\n"
+        "entry: %id = call token @llvm.coro.id(i32 0, ptr null, ptr null, ptr null)\n"
+        "  %handle = call ptr @llvm.coro.begin(token %id, ptr %frame)  br label %loop\n"
+        "loop: %i = phi i32 [0, %entry]  store volatile i32 %i, ptr %frame\n"
+        "  %how = call i8 @llvm.coro.suspend(token none, i1 false)\n"
+        "  switch i8 %how, label %end [i8 0, label %loop]\n"
+        "end: %ended = call i1 @llvm.coro.end(ptr %handle, i1 false, token none)  ret ptr %handle "
+        "}",
+        "one entry for each predecessor");
     each_allocation_may_fail();
 }
