@@ -102,3 +102,10 @@ void encode_plan(encoder *json, const digest *method)
     }
     encode_close(json, ']');
 }
+
+/* The file of a deeper call is not known. */
+const char *call_place_text(const digest *method, const planned_call *call)
+{
+    source_place place = {method->file, call->depth == 1 ? call->line : 0};
+    return place_text(place) ? JOINED(" at ", place_text(place), quotation_text(place)) : "";
+}

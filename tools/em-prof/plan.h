@@ -22,6 +22,9 @@ planned_call planned_call_of(const em_rows *rows);
 /* The record of the method that `caller` calls by that name. False if there is none. */
 bool callee_of(const digest *caller, const char *name, digest *out);
 
+/* " at FILE:LINE" and the source text, or "" if the place is not known. Temporary. */
+const char *call_place_text(const digest *method, const planned_call *call);
+
 /* The busiest calls, and those that lead to them. */
 void show_plan(sheet *page, const digest *method, size_t top);
 void encode_plan(encoder *json, const digest *method);

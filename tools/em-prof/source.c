@@ -113,3 +113,9 @@ const char *source_line(source_place place)
         *tab = ' ';
     return *text ? text : NULL;
 }
+
+const char *quotation_text(source_place place)
+{
+    const char *text = source_line(place);
+    return text ? JOINED(" (", text, ")") : "";
+}

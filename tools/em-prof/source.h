@@ -21,6 +21,9 @@ bool source_is_at_hand(const char *file);
 /* The line without its indentation, and cut if it is long; NULL if it cannot be read. Temporary. */
 const char *source_line(source_place place);
 
+/* That line in brackets after a space, or "" if it is not at hand. Temporary. */
+const char *quotation_text(source_place place);
+
 /* From now on, source_line() finds nothing. */
 void sources_disable(void);
 

@@ -162,3 +162,11 @@ const char *verdict_of(const em_saved_method *method, const digest *totals)
                   setback_text(method, EM_HISTORY_FAILED, totals->failures),
                   setback_text(method, EM_HISTORY_INVALIDATED, totals->deopts));
 }
+
+const char *roughly_times(precision how, uint64_t count)
+{
+    uint64_t unit = 1;
+    while (how == COUNTS_ESTIMATED && count / unit >= 100)
+        unit *= 10;
+    return JOINED(precision_words(how), times_text(emi_add_sat(count, unit / 2) / unit * unit));
+}

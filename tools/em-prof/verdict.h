@@ -14,4 +14,7 @@ const char *recompiles_text(const em_saved_method *method, size_t *count);
 const char *times_text(uint64_t count);     /* "twice". Temporary */
 const char *precision_words(precision how); /* to go before a count: "about " */
 
+/* "about 1,200 times". An estimate keeps two digits, since more would claim too much. Temporary. */
+const char *roughly_times(precision how, uint64_t count);
+
 #endif
