@@ -1,13 +1,10 @@
 /* What a watched run saves, and how it corrects what it loaded. Each run loads and saves one file.
  */
-#include "tests/em/watched_host.h"
+#include "tests/em/watched_run.h"
 #include "tests/support/saved_host.h"
 
-#include <criterion/criterion.h>
 #include <math.h>
 #include <unistd.h>
-
-static const behaviour usual = {.taken = 0.99, .trips = 1, .value = 10};
 
 static function *begin(behaviour does, bool guards)
 {
