@@ -22,7 +22,7 @@ $(BUILD)/obj/tools/em-prof/report.o: $(wildcard tools/em-prof/page/*)
 $(PROF): $(call objects,tools/em-prof/*.c tools/em-prof/replay/*.c) $(PPROF_CODE).o $(LIBEM)
 	$(call link,-ljansson -lprotobuf-c -lz -lresolv $(if $(HAVE_LIBIBERTY),-liberty) $(JEMALLOC_LIBS))
 
-$(PROF_SAMPLE): $(call objects,tests/em-prof/sample.c) $(LIBEM)
+$(PROF_SAMPLE): $(call objects,tests/em-prof/sample.c tests/em-prof/sample_host.c) $(LIBEM)
 	$(call link)
 
 $(PROF_DRIFTING): $(call objects,tests/em-prof/drifting.c) $(BUILD)/lib/libsupport.a $(LIBEM)
