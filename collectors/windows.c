@@ -168,25 +168,6 @@ em_snapshot *emi_window_sum(em_method *method, const em_snapshot *window,
     return sum;
 }
 
-em_snapshot *emi_window_loops(em_method *method, const em_snapshot *shape)
-{
-    em_snapshot *loops = emi_window_sum(method, shape, NULL);
-    if (!loops)
-        return NULL;
-    uint64_t calls = loops->entries;
-    loops->entries = loops->entries_without_edges = 0;
-    for (size_t i = 0; i < loops->sizes.edges; i++)
-        if (loops->edges[i].count <= calls)
-            loops->edges[i].count = loops->edges[i].measured = 0;
-    for (size_t i = 0; i < loops->sizes.blocks; i++)
-        if (loops->blocks[i].count <= calls)
-            loops->blocks[i].count = 0;
-    for (size_t i = 0; i < loops->sizes.sites; i++)
-        if (loops->sites[i].count <= calls)
-            loops->sites[i].count = 0;
-    return loops;
-}
-
 em_status emi_window_extrapolate(em_method *method, const em_snapshot *shape, double factor,
                                  double calls)
 {

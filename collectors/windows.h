@@ -19,9 +19,11 @@ em_status emi_window_close(em_method *method, double keep, em_snapshot **window)
 em_snapshot *emi_window_sum(em_method *method, const em_snapshot *window,
                             const em_snapshot *earlier);
 
-/* A new snapshot with only those counts of `shape` that exceed its calls, which are those of its
- * loops. NULL without memory. */
-em_snapshot *emi_window_loops(em_method *method, const em_snapshot *shape);
+/* A new snapshot of the loops of `shape`: those counts that exceed its calls. `polled` gives the
+ * iterations that polls saw at loop sites. If there is a graph, they give each nest of loops its
+ * share, so that a loop which has ended gets no part in a later one's. NULL without memory. */
+em_snapshot *emi_window_loops(em_method *method, const em_snapshot *shape,
+                              const em_site_count *polled, size_t polled_count);
 
 /* Adds `factor` times what `shape` measured to the whole run, which is an estimate from then on.
  * Entries are given apart, since polls count them and a few bursts would only guess. */

@@ -4,6 +4,14 @@
 
 #include <em/snapshot.h>
 
+/* Names the set that `node` is in, among sets that are joined by giving one's root a parent. */
+static inline uint32_t emi_flow_root(uint32_t *parents, uint32_t node)
+{
+    while (parents[node] != node)
+        node = parents[node] = parents[parents[node]];
+    return node;
+}
+
 /* Sets `cells[i]` to EMI_DERIVED for the edges of a maximum spanning tree, and to EMI_UNCOUNTED for
  * other edges that cannot be counted. Leaves the rest alone. */
 em_status emi_flow_plan(const em_allocator *allocator, const em_flow_edge *edges, size_t edge_count,

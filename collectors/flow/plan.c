@@ -7,13 +7,6 @@
 
 #include <stdlib.h>
 
-static uint32_t find_tree(uint32_t *parents, uint32_t node)
-{
-    while (parents[node] != node)
-        node = parents[node] = parents[parents[node]];
-    return node;
-}
-
 /* Uncountable edges come first, then the heavy ones; the low bits say which edge it is. */
 static uint64_t tree_priority(const em_flow_edge *edge, size_t index)
 {
@@ -42,8 +35,8 @@ em_status emi_flow_plan(const em_allocator *allocator, const em_flow_edge *edges
     for (size_t i = 0; i < edge_count; i++) {
         size_t index = order[i] % EM_MAX_KEYS;
         const em_flow_edge *edge = &edges[index];
-        uint32_t from = find_tree(parents, edge->from);
-        uint32_t to = find_tree(parents, edge->to == EM_FLOW_EXIT ? outside : edge->to);
+        uint32_t from = emi_flow_root(parents, edge->from);
+        uint32_t to = emi_flow_root(parents, edge->to == EM_FLOW_EXIT ? outside : edge->to);
         if (from != to && edge->placement != EM_FLOW_COUNTED) {
             parents[from] = to;
             cells[index] = EMI_DERIVED;

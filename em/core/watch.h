@@ -22,6 +22,7 @@ typedef struct emi_poll {
 
     atomic_bool may_burst;    /* a poll's; written under the lock, read without it */
     uint64_t total, gain;     /* when it was last read, and since the last review */
+    uint64_t unsettled;       /* iterations that it has seen since the estimates were settled */
     uint32_t long_reviews;    /* in a row, in which a loop's poll was passed and hardly any call */
     double misses, tries;     /* a guard's, since it was last found to be within its rate */
     emi_misses alone;         /* a guard's, in code that has no bursts */
@@ -54,9 +55,8 @@ typedef struct emi_watched_code {
     emi_copy_record *copies;
     size_t copy_count, copy_capacity;
     uint64_t compile_ns;
-    uint64_t passes;   /* that ran here, and are not yet in the whole-run estimates */
-    uint64_t calls;    /* among those */
-    double iterations; /* that its polls have seen since the estimates were last settled */
+    uint64_t passes; /* that ran here, and are not yet in the whole-run estimates */
+    uint64_t calls;  /* among those */
     bool has_polls;
     bool ran; /* between the last two reviews */
 
@@ -151,10 +151,10 @@ typedef struct emi_watch {
     double lent_rate;        /* bursts a second that those callers spare for it */
     bool mixed;              /* code that counts has run for other reasons than bursts */
 
-    emi_samples own, inlined;  /* what its own passes are like, and its calls that ran inlined */
-    uint32_t outliers;         /* windows in a row that counted more than there was time for */
-    double calls;              /* ever, that were polled or inlined */
-    double settled_iterations; /* in the whole run's profile, when it was last settled */
+    emi_samples own, inlined;   /* what its own passes are like, and its calls that ran inlined */
+    uint32_t outliers;          /* windows in a row that counted more than there was time for */
+    double calls;               /* ever, that were polled or inlined */
+    double credited_iterations; /* that its passes were taken for, since it was last settled */
     double burst_events; /* counted in one burst, with those of inlined callees; 0 if unknown */
     struct {
         double events, entries, iterations;

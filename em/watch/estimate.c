@@ -171,6 +171,7 @@ static double estimate_passes_locked(emi_watch *watch, const em_snapshot *shape,
     double factor = fmax(passes - (double)watch->counted_passes, 0) / units;
     calls *= passes > 0 ? factor * units / passes : 0; /* less those that were bursts */
     watch->calls += calls;
+    watch->credited_iterations += belief * passes / units * emi_snapshot_iterations(shape);
     watch->counted_passes = 0;
     watch->unseen_ns = 0;
     emi_window_extrapolate(&watch->method->base, shape, belief * factor, belief * calls);
@@ -203,11 +204,39 @@ static void estimate_inlined_calls_locked(emi_watch *watch)
     watch->inlined_calls = 0;
 }
 
+/* The iterations that the code's polls have seen, and that are not yet settled. */
+static double estimate_polled(const emi_watched_code *code)
+{
+    double polled = 0;
+    for (const emi_poll *poll = code->probes; poll; poll = poll->next)
+        polled += (double)poll->unsettled;
+    return polled;
+}
+
+/* The loops of `shape` whose polls were passed. NULL without memory. */
+static em_snapshot *estimate_polled_loops_locked(const emi_watch *watch, const em_snapshot *shape)
+{
+    const em_allocator *allocator = &emi_manager_of(watch->method)->allocator;
+    size_t count = 0;
+    for (const emi_watched_code *code = watch->codes; code; code = code->next)
+        for (const emi_poll *poll = code->probes; poll; poll = poll->next)
+            count++;
+    em_site_count *polled = emi_new(allocator, em_site_count, count), *next = polled;
+    if (!polled)
+        return NULL;
+    for (const emi_watched_code *code = watch->codes; code; code = code->next)
+        for (const emi_poll *poll = code->probes; poll; poll = poll->next)
+            *next++ = (em_site_count){poll->site, poll->unsettled};
+    em_snapshot *loops = emi_window_loops(&watch->method->base, shape, polled, count);
+    emi_free(allocator, polled);
+    return loops;
+}
+
 /* Adds so many iterations of the method's loops, as `code` ran them. False if none are known. */
 static bool estimate_loops_locked(emi_watched_code *code, const em_snapshot *shape, double missing)
 {
     em_method *method = &code->watch->method->base;
-    em_snapshot *loops = shape ? emi_window_loops(method, shape) : NULL;
+    em_snapshot *loops = shape ? estimate_polled_loops_locked(code->watch, shape) : NULL;
     double iterations = emi_snapshot_iterations(loops);
     if (iterations > 0) {
         estimate_callees_locked(code, loops, missing / iterations, 1, INFINITY);
@@ -217,28 +246,36 @@ static bool estimate_loops_locked(emi_watched_code *code, const em_snapshot *sha
     return iterations > 0;
 }
 
+/* The basis knows nothing of a loop that began after the method's first compile. */
+static void estimate_later_loops_locked(emi_watched_code *code, double missing)
+{
+    em_snapshot *recent;
+    emi_snapshot_take_recent(&code->watch->method->base, NULL, 0, false, &recent);
+    estimate_loops_locked(code, recent, missing);
+    em_snapshot_release(recent);
+}
+
 /* Bursts can miss a few long calls altogether, but the polls of their loops do not. */
 static void estimate_missed_iterations_locked(emi_watch *watch)
 {
     emi_watched_code *busiest = NULL;
-    double polled = 0;
+    double polled = 0, most = 0;
     for (emi_watched_code *code = watch->codes; code; code = code->next) {
-        polled += code->iterations;
-        busiest = busiest && busiest->iterations >= code->iterations ? busiest : code;
+        double own = estimate_polled(code);
+        polled += own;
+        if (own > most)
+            most = own, busiest = code;
     }
-    em_snapshot *whole;
-    if (!busiest || polled <= 0 ||
-        emi_snapshot_take(&watch->method->base, NULL, 0, false, &whole) != EM_OK)
+    if (!busiest)
         return;
-    double credited = emi_snapshot_iterations(whole);
-    double missing = polled - fmax(credited - watch->settled_iterations, 0);
-    if (missing > 0 && (estimate_loops_locked(busiest, watch->own.latest.counts, missing) ||
-                        estimate_loops_locked(busiest, watch->drift.basis, missing)))
-        credited += missing;
-    watch->settled_iterations = credited;
+    double missing = polled - watch->credited_iterations;
+    if (missing > 0 && !estimate_loops_locked(busiest, watch->own.latest.counts, missing) &&
+        !estimate_loops_locked(busiest, watch->drift.basis, missing))
+        estimate_later_loops_locked(busiest, missing);
+    watch->credited_iterations = 0;
     for (emi_watched_code *code = watch->codes; code; code = code->next)
-        code->iterations = 0;
-    em_snapshot_release(whole);
+        for (emi_poll *poll = code->probes; poll; poll = poll->next)
+            poll->unsettled = 0;
 }
 
 void emi_estimate_settle_locked(emi_watch *watch)

@@ -22,7 +22,7 @@ static void review_read_locked(emi_watched_code *code)
         uint64_t gain = is_entry ? emi_pauses_add_unseen_locked(code, seen) : seen;
         probe->total = total;
         probe->gain += seen;
-        code->iterations += (double)gain * probe->iterations;
+        probe->unsettled += gain * probe->iterations;
         if (probe->is_guard)
             probe->misses += (double)gain;
         else if (probe->may_burst)

@@ -263,3 +263,41 @@ Test(windows, many_steady_backedges_do_not_hide_a_change_of_edges)
     emi_divergence change = emi_snapshot_divergence(bare->module.store, phases[0], phases[1]);
     cr_assert(change.loss > 1 && change.key == 1, "%g at %u", change.loss, change.key);
 }
+
+/* Block 1 loops on itself. Then blocks 2 to 4 are a loop, in which block 3 loops on itself. */
+Test(windows, polled_iterations_go_to_the_nest_of_loops_that_ran_them)
+{
+    enum { ENTER, FIRST, BETWEEN, INTO_INNER, INNER, OUT_OF_INNER, OUTER, LEAVE, EDGES };
+    static const uint32_t ends[EDGES][2] = {{0, 1}, {1, 1}, {1, 2}, {2, 3},
+                                            {3, 3}, {3, 4}, {4, 2}, {4, 5}};
+    static const uint64_t counts[EDGES] = {1, 6000, 1, 101, 900, 101, 100, 1};
+    static const struct {
+        uint64_t polled_first, polled_outer, first, inner, outer;
+    } cases[] = {{0, 50000, 0, 900, 100}, {50000, 0, 6000, 0, 0}, {100, 600, 1000, 5400, 600}};
+    em_flow_edge graph[EDGES];
+    for (size_t i = 0; i < EDGES; i++)
+        graph[i] = (em_flow_edge){ends[i][0], ends[i][1], 1, EM_FLOW_COUNTED};
+    em_profile *profile = bare_edge(bare, 1,
+                                    (em_edge_desc){.count = EDGES,
+                                                   .edges = graph,
+                                                   .block_count = 6,
+                                                   .site_keys = (uint32_t[]){FIRST, INNER, OUTER},
+                                                   .site_count = 3});
+    em_count(em_profile_entry(profile), em_lane_current());
+    for (uint32_t key = 0; key < EDGES; key++)
+        em_count_by(em_profile_counter(profile, key), em_lane_current(), counts[key]);
+    em_snapshot *shape;
+    CHECK_OK(emi_window_close(&bare->methods[1], 1, &shape));
+
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        em_site_count polled[] = {{FIRST, cases[i].polled_first}, {OUTER, cases[i].polled_outer}};
+        em_snapshot *loops = emi_window_loops(&bare->methods[1], shape, polled, 2);
+        cr_assert_eq(em_snapshot_edge(loops, FIRST)->measured, cases[i].first);
+        cr_assert_eq(em_snapshot_edge(loops, INNER)->measured, cases[i].inner);
+        cr_assert_eq(em_snapshot_edge(loops, OUTER)->measured, cases[i].outer);
+        cr_assert_eq((uint64_t)emi_snapshot_iterations(loops),
+                     cases[i].first + cases[i].inner + cases[i].outer);
+        em_snapshot_release(loops);
+    }
+    em_snapshot_release(shape);
+}

@@ -177,3 +177,21 @@ Test(estimates, a_method_that_is_never_promoted_stays_exact)
     expect_estimates(f, 0);
     stop_host();
 }
+
+/* The method is compiled whole before its loop has ever gone round, and no burst shows the loop. */
+Test(estimates, a_loop_that_began_after_the_first_compile_is_counted_by_its_poll)
+{
+    function *f =
+        warm_up("watch.budget=0, drift.threshold=0", 1, (behaviour){0.5, 0, 10, 0}, false);
+    run(f, iterate, 2000);
+    cr_assert_not_null(f->frame);
+    em_saved *saved; /* which settles the estimates */
+    em_snapshot *whole;
+    cr_assert_eq(em_saved_capture(host.manager, &saved), EM_OK);
+    cr_assert_eq(em_snapshot_take(f->method, &whole), EM_OK);
+    cr_assert_float_eq((double)em_snapshot_edge(whole, LOOP)->count / (double)f->counts[LOOP], 1,
+                       0.03);
+    em_snapshot_release(whole);
+    em_saved_destroy(saved);
+    stop_host();
+}
