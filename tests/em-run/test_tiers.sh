@@ -36,6 +36,14 @@ a_default_run_estimates_its_whole_counts_and_knows_its_time() {
         .often.time_ns > 0 and .seldom.time_ns > 0'
 }
 
+a_poll_counts_the_long_inner_loops_that_have_none() {
+    need em-prof jq
+    bitcode rows
+    tiered --no-code-cache --set watch.budget=0 --save rows.emp rows.bc
+    em-prof export --format json rows.emp | jq -e '.methods | INDEX(.name) |
+        (.main.backedges / 1e9 - 1 | fabs) < 0.2'
+}
+
 cold_code_that_gets_hot_is_taken_back_in() {
     bitcode phases
     same "$(tiered --log phases.bc 2>log)" "step/1 region step/1"
@@ -117,6 +125,7 @@ run without_the_value_profile_it_is_not
 run a_loop_that_is_entered_once_moves_up
 run an_endless_loop_bursts_and_moves_into_each_new_version
 run a_default_run_estimates_its_whole_counts_and_knows_its_time
+run a_poll_counts_the_long_inner_loops_that_have_none
 run cold_code_that_gets_hot_is_taken_back_in
 run a_trivial_function_is_part_of_its_caller
 run a_shared_helper_is_profiled_and_compiled_apart_for_each_call

@@ -270,11 +270,12 @@ static bool redirect_back_edges(poller *self, LLVMBasicBlockRef header, LLVMBasi
     return *latch;
 }
 
-static void restart_countdown(const poller *self)
+/* What the last step took below zero is carried over, or large steps would poll too seldom. */
+static void restart_countdown(const poller *self, LLVMValueRef left)
 {
     emi_compiler *compiler = self->compiler;
-    LLVMBuildStore(compiler->builder,
-                   LLVMConstInt(compiler->i32, emi_poll_period(compiler->engine), false),
+    LLVMValueRef period = LLVMConstInt(compiler->i32, emi_poll_period(compiler->engine), false);
+    LLVMBuildStore(compiler->builder, LLVMBuildAdd(compiler->builder, left, period, ""),
                    self->countdown);
 }
 
@@ -307,7 +308,7 @@ static void emit_poll(poller *self, uint32_t number)
                     (uint32_t[]){1, 1U << 16}, 2);
 
     emi_copy_move_to(copy, slow);
-    restart_countdown(self);
+    restart_countdown(self, left);
     LLVMValueRef destination = emi_emit_loop_poll(copy->unit, self->body, number);
     LLVMValueRef leaving = LLVMBuildIsNotNull(builder, destination, "");
     emi_set_weights(compiler, LLVMBuildCondBr(builder, leaving, leave, onward),
@@ -344,7 +345,7 @@ void emi_poll_loops(emi_copy *copy, const emi_body *body, const double *counts,
     emi_graph_build(&self.graph, copy->function, &compiler->scratch, &compiler->scratch);
     emi_graph_analyse(&self.graph, &compiler->scratch);
     self.countdown = emi_add_local(compiler, copy->function, compiler->i32);
-    restart_countdown(&self);
+    restart_countdown(&self, LLVMConstNull(compiler->i32));
     for (uint32_t i = 0; i < body->loops.count; i++)
         if (self.loops[body->loops.items[i].header].polled)
             emit_poll(&self, i);
