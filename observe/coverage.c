@@ -39,7 +39,7 @@ static void restart_coverage(em_observer *observer)
 static void forget_coverage(em_observer *observer, em_method *method)
 {
     const em_allocator *allocator = &observer->allocator;
-    emi_mutex_lock(&observer->lock);
+    EMI_LOCKED(&observer->lock);
     while (emi_visits_wait_locked(observer, method)) /* readers can still find it */
         continue;
     emi_coverage *coverage = find_coverage(observer, method);
@@ -48,7 +48,6 @@ static void forget_coverage(em_observer *observer, em_method *method)
         emi_free(allocator, coverage->counters);
         emi_free(allocator, coverage);
     }
-    emi_mutex_unlock(&observer->lock);
 }
 
 static void free_coverage(em_observer *observer)
@@ -176,48 +175,35 @@ em_status em_coverage_create(em_observer *observer, em_method *method,
         *counters = NULL;
     if (!observer || !method || (count && !points) || !counters)
         return emi_fail_null();
-    emi_mutex_lock(&observer->lock);
+    EMI_LOCKED(&observer->lock);
     emi_coverage *coverage = ensure_coverage(observer, method);
-    em_status status;
     if (!coverage)
-        status = emi_fail_memory();
-    else if (coverage->counters)
-        status = match_coverage(coverage, points, count);
-    else
-        status = fill_coverage(observer, coverage, points, count);
-    if (status == EM_OK)
-        *counters = coverage->counters;
-    emi_mutex_unlock(&observer->lock);
-    return status;
+        return emi_fail_memory();
+    EMI_TRY(coverage->counters ? match_coverage(coverage, points, count)
+                               : fill_coverage(observer, coverage, points, count));
+    *counters = coverage->counters;
+    return EM_OK;
 }
 
-static void visit_points_locked(em_observer *observer, const emi_coverage *coverage,
-                                em_coverage_fn *visit, void *state)
-{
-    EMI_VISIT(observer, .method = coverage->method);
-    for (size_t i = 0; i < coverage->point_count; i++) {
-        const em_coverage_point *point = &coverage->points[i];
-        visit(state, coverage->method, &point->place,
-              __atomic_load_n(&coverage->counters[point->counter], __ATOMIC_RELAXED));
-    }
-}
-
-/* Says whether it met any counters. */
-static bool read_coverage(em_observer *observer, em_method *method, bool collect,
-                          em_coverage_fn *visit, void *state)
+bool emi_coverage_visit(em_observer *observer, em_method *method, bool collect,
+                        em_coverage_fn *visit, void *state)
 {
     EMI_CALL;
     bool found = false;
-    emi_mutex_lock(&observer->lock);
+    EMI_LOCKED(&observer->lock);
     for (emi_coverage *coverage = method ? find_coverage(observer, method) : observer->coverages;
          coverage; coverage = method ? NULL : coverage->hh.next) {
         if (!coverage->counters || (collect && coverage->collected))
             continue;
         found = true;
         coverage->collected |= collect;
-        visit_points_locked(observer, coverage, visit, state);
+        EMI_VISIT(observer, .method = coverage->method);
+        for (size_t i = 0; i < coverage->point_count; i++) {
+            const em_coverage_point *point = &coverage->points[i];
+            visit(state, coverage->method, &point->place,
+                  __atomic_load_n(&coverage->counters[point->counter], __ATOMIC_RELAXED));
+        }
     }
-    emi_mutex_unlock(&observer->lock);
     return found;
 }
 
@@ -226,13 +212,7 @@ em_status em_coverage_read(em_observer *observer, em_method *method, em_coverage
 {
     if (!observer || !visit)
         return emi_fail_null();
-    if (!read_coverage(observer, method, false, visit, state) && method)
+    if (!emi_coverage_visit(observer, method, false, visit, state) && method)
         return emi_fail(EM_ERR_NOT_FOUND, "%s has no coverage counters", em_method_name(method));
     return EM_OK;
-}
-
-void emi_coverage_collect(em_observer *observer, em_method *method, em_coverage_fn *visit,
-                          void *state)
-{
-    read_coverage(observer, method, true, visit, state);
 }

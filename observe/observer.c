@@ -131,13 +131,10 @@ em_status em_observer_shutdown(em_observer *observer)
         emi_serve(observer, EMI_SAMPLER, flush);
     else
         emi_serve(observer, EMI_SAMPLER, stop, NULL);
-    emi_mutex_lock(&observer->lock);
+    EMI_LOCKED(&observer->lock);
     tell_of_shutdown_locked(observer);
-    em_status status = observer->failure;
-    if (status != EM_OK)
-        emi_set_error("%s", observer->failure_reason);
-    emi_mutex_unlock(&observer->lock);
-    return status;
+    return observer->failure == EM_OK ? EM_OK
+                                      : emi_fail(observer->failure, "%s", observer->failure_reason);
 }
 
 void em_observer_destroy(em_observer *observer)
@@ -190,32 +187,29 @@ uint64_t emi_observer_next_id(void)
 
 /* The audience is read under the lock that a new subscriber takes, so it hears of a module either
  * from here or from its enumeration. */
-static void change_modules(em_observer *observer, em_module *module, em_event_kind kind)
+void emi_observer_add_module(em_observer *observer, em_module *module)
 {
     EMI_CALL;
     emi_mutex_lock(&observer->lock);
-    if (kind == EM_EVENT_MODULE_LOAD) {
-        module->observed_id = emi_observer_next_id();
-        DL_APPEND2(observer->modules, module, observed_prev, observed_next);
-    } else {
-        observer->modules_removed++;
-        DL_DELETE2(observer->modules, module, observed_prev, observed_next);
-    }
-    uint32_t audience = emi_audience(observer, kind);
-    if (kind == EM_EVENT_MODULE_UNLOAD)
-        emi_visits_wait_locked(observer, module);
+    module->observed_id = emi_observer_next_id();
+    DL_APPEND2(observer->modules, module, observed_prev, observed_next);
+    uint32_t audience = emi_audience(observer, EM_EVENT_MODULE_LOAD);
     emi_mutex_unlock(&observer->lock);
-    emi_observer_raise_to(observer, audience, &(em_event){.kind = kind, .module = {module}});
-}
-
-void emi_observer_add_module(em_observer *observer, em_module *module)
-{
-    change_modules(observer, module, EM_EVENT_MODULE_LOAD);
+    emi_observer_raise_to(observer, audience,
+                          &(em_event){.kind = EM_EVENT_MODULE_LOAD, .module = {module}});
 }
 
 void emi_observer_remove_module(em_observer *observer, em_module *module)
 {
-    change_modules(observer, module, EM_EVENT_MODULE_UNLOAD);
+    EMI_CALL;
+    emi_mutex_lock(&observer->lock);
+    observer->modules_removed++;
+    DL_DELETE2(observer->modules, module, observed_prev, observed_next);
+    uint32_t audience = emi_audience(observer, EM_EVENT_MODULE_UNLOAD);
+    emi_visits_wait_locked(observer, module);
+    emi_mutex_unlock(&observer->lock);
+    emi_observer_raise_to(observer, audience,
+                          &(em_event){.kind = EM_EVENT_MODULE_UNLOAD, .module = {module}});
 }
 
 void emi_observer_forget_method(em_observer *observer, em_method *method)

@@ -13,8 +13,9 @@ void emi_observer_fail(em_observer *observer, em_status status, const char *reas
 /* Ids of modules and code. Taken under lock, they tell what came before a subscription. */
 uint64_t emi_observer_next_id(void);
 
-/* As em_coverage_read(), for the report: it gives each method only once. */
-void emi_coverage_collect(em_observer *observer, em_method *method, em_coverage_fn *visit,
-                          void *state);
+/* As em_coverage_read(), and says whether it met any counters. A report asks to `collect`, and is
+ * then given each method only once. */
+bool emi_coverage_visit(em_observer *observer, em_method *method, bool collect,
+                        em_coverage_fn *visit, void *state);
 
 #endif

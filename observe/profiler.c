@@ -56,32 +56,6 @@ static void release_profilers(em_observer *observer)
 
 static const emi_service profiler_service = {.free = release_profilers};
 
-static em_status attach_locked(em_observer *observer, const em_profiler_desc *desc,
-                               em_profiler **out)
-{
-    if (observer->shut_down)
-        return emi_fail(EM_ERR_STATE, "the observer has shut down");
-    if (desc->allocations && observer->allocations_refused)
-        return emi_fail(EM_ERR_STATE, "too late for allocation events: code has been compiled "
-                                      "without them; attach the profiler at start-up");
-    for (unsigned i = 0; i < EM_MAX_PROFILERS; i++) {
-        em_profiler *profiler = &observer->profilers[i];
-        if (profiler->observer)
-            continue;
-        profiler->desc = *desc;
-        for (unsigned kind = 0; kind < EM_EVENT_COUNT; kind++)
-            profiler->listeners[kind].state = desc->state;
-        profiler->keywords.level = profiler->keywords.ignored = profiler->keywords.required = 0;
-        profiler->observer = observer;
-        observer->services[EMI_PROFILERS] = &profiler_service;
-        observer->attached |= profiler->bit;
-        observer->allocations_enabled |= desc->allocations;
-        *out = profiler;
-        return EM_OK;
-    }
-    return emi_fail(EM_ERR_LIMIT, "an observer has room for %d profilers", EM_MAX_PROFILERS);
-}
-
 em_status em_profiler_attach(em_observer *observer, const em_profiler_desc *desc, em_profiler **out)
 {
     EMI_CALL;
@@ -92,25 +66,36 @@ em_status em_profiler_attach(em_observer *observer, const em_profiler_desc *desc
     em_profiler_desc ours;
     EMI_TRY(emi_read_sized(&ours, sizeof ours, desc, "em_profiler_desc"));
     emi_readers_init();
-    emi_mutex_lock(&observer->lock);
-    em_status status = attach_locked(observer, &ours, out);
-    emi_mutex_unlock(&observer->lock);
-    return status;
-}
 
-static em_status silence_profiler(em_profiler *profiler)
-{
-    clear_callbacks(profiler);
-    return emi_readers_wait();
+    EMI_LOCKED(&observer->lock);
+    if (observer->shut_down)
+        return emi_fail(EM_ERR_STATE, "the observer has shut down");
+    if (ours.allocations && observer->allocations_refused)
+        return emi_fail(EM_ERR_STATE, "too late for allocation events: code has been compiled "
+                                      "without them; attach the profiler at start-up");
+    for (unsigned i = 0; i < EM_MAX_PROFILERS; i++) {
+        em_profiler *profiler = &observer->profilers[i];
+        if (profiler->observer)
+            continue;
+        profiler->desc = ours;
+        for (unsigned kind = 0; kind < EM_EVENT_COUNT; kind++)
+            profiler->listeners[kind].state = ours.state;
+        profiler->keywords.level = profiler->keywords.ignored = profiler->keywords.required = 0;
+        profiler->observer = observer;
+        observer->services[EMI_PROFILERS] = &profiler_service;
+        observer->attached |= profiler->bit;
+        observer->allocations_enabled |= ours.allocations;
+        *out = profiler;
+        return EM_OK;
+    }
+    return emi_fail(EM_ERR_LIMIT, "an observer has room for %d profilers", EM_MAX_PROFILERS);
 }
 
 static void free_profiler_slot(void *slot)
 {
     em_profiler *profiler = slot;
-    em_observer *observer = profiler->observer;
-    emi_mutex_lock(&observer->lock);
+    EMI_LOCKED(&atomic_load(&profiler->observer)->lock);
     profiler->observer = NULL;
-    emi_mutex_unlock(&observer->lock);
 }
 
 em_status em_profiler_detach(em_profiler *profiler)
@@ -126,8 +111,10 @@ em_status em_profiler_detach(em_profiler *profiler)
     emi_serve(observer, EMI_SAMPLER, stop, profiler);
     observer->attached &= ~profiler->bit;
     /* Twice, since a callback that was running the first time may have set another. */
-    EMI_TRY(silence_profiler(profiler));
-    EMI_TRY(silence_profiler(profiler));
+    for (int round = 0; round < 2; round++) {
+        clear_callbacks(profiler);
+        EMI_TRY(emi_readers_wait());
+    }
     pthread_cleanup_push(free_profiler_slot, profiler);
     if (profiler->desc.release)
         profiler->desc.release(profiler->desc.state);
@@ -151,7 +138,7 @@ static void visit_module_locked(const enumeration *walk, em_module *module)
 
 static void enumerate_modules(em_observer *observer, const enumeration *walk)
 {
-    emi_mutex_lock(&observer->lock);
+    EMI_LOCKED(&observer->lock);
     em_module *module = observer->modules;
     while (module && module->observed_id < walk->before) {
         uint64_t id = module->observed_id, removed = observer->modules_removed;
@@ -161,18 +148,16 @@ static void enumerate_modules(em_observer *observer, const enumeration *walk)
         while (module && module->observed_id <= id)
             module = module->observed_next;
     }
-    emi_mutex_unlock(&observer->lock);
 }
 
 static void enumerate_range(void *context, emi_range *range)
 {
     const enumeration *walk = context;
-    emi_mutex_lock(&walk->observer->lock);
+    EMI_LOCKED(&walk->observer->lock);
     if (range->code.id < walk->before && !range->dead) {
         EMI_VISIT(walk->observer, .subject = range, .method = range->code.method);
         walk->visit(walk->state, &(em_event){.kind = EM_EVENT_CODE_LOAD, .code = {&range->code}});
     }
-    emi_mutex_unlock(&walk->observer->lock);
 }
 
 em_status em_observer_enumerate(em_observer *observer, em_event_fn *visit, void *state)
@@ -267,9 +252,7 @@ bool em_allocations_wanted(em_observer *observer)
     EMI_CALL;
     if (!observer)
         return false;
-    emi_mutex_lock(&observer->lock);
-    bool wanted = observer->allocations_enabled;
-    observer->allocations_refused = !wanted;
-    emi_mutex_unlock(&observer->lock);
-    return wanted;
+    EMI_LOCKED(&observer->lock);
+    observer->allocations_refused = !observer->allocations_enabled;
+    return observer->allocations_enabled;
 }

@@ -89,10 +89,9 @@ static void remove_code_locked(em_observer *observer, emi_range *range)
 
 static void forget_code(em_observer *observer, em_method *method)
 {
-    emi_mutex_lock(&observer->lock);
+    EMI_LOCKED(&observer->lock);
     while (method->code)
         remove_code_locked(observer, method->code);
-    emi_mutex_unlock(&observer->lock);
 }
 
 static void free_code_map(em_observer *observer)
@@ -115,19 +114,19 @@ em_status em_code_register(em_observer *observer, const em_code *code)
         return emi_fail_memory();
     emi_readers_init();
 
-    emi_mutex_lock(&observer->lock);
+    EMI_LOCKED(&observer->lock);
     if (!observer->services[EMI_CODE_MAP])
         observer->services[EMI_CODE_MAP] = &code_service;
     range->code.id = emi_observer_next_id();
     em_status status = emi_ranges_insert(&observer->ranges, range);
-    if (status == EM_OK && ours.method)
-        DL_PREPEND(ours.method->code, range);
-    if (status == EM_OK)
-        announce_code_locked(observer, EM_EVENT_CODE_LOAD, range);
-    emi_mutex_unlock(&observer->lock);
-    if (status != EM_OK)
+    if (status != EM_OK) {
         emi_free(&observer->allocator, range);
-    return status;
+        return status;
+    }
+    if (ours.method)
+        DL_PREPEND(ours.method->code, range);
+    announce_code_locked(observer, EM_EVENT_CODE_LOAD, range);
+    return EM_OK;
 }
 
 em_status em_code_unregister(em_observer *observer, const void *start)
@@ -136,13 +135,12 @@ em_status em_code_unregister(em_observer *observer, const void *start)
     if (!observer)
         return emi_fail_null();
     emi_serve(observer, EMI_SAMPLER, flush);
-    emi_mutex_lock(&observer->lock);
+    EMI_LOCKED(&observer->lock);
     emi_range *range = emi_ranges_find(&observer->ranges, (uintptr_t)start);
-    bool found = range && range->code.start == start;
-    if (found)
-        remove_code_locked(observer, range);
-    emi_mutex_unlock(&observer->lock);
-    return found ? EM_OK : emi_fail(EM_ERR_NOT_FOUND, "no registered code begins at %p", start);
+    if (!range || range->code.start != start)
+        return emi_fail(EM_ERR_NOT_FOUND, "no registered code begins at %p", start);
+    remove_code_locked(observer, range);
+    return EM_OK;
 }
 
 bool em_code_find(em_observer *observer, const void *address, em_code *out)

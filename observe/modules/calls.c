@@ -208,10 +208,9 @@ static void unload_subject(void *state, const em_event *event)
         return;
     calls_subject *subject = subject_at(calls, number);
     em_observer *observer = calls->agent.observer;
-    emi_mutex_lock(&observer->reports);
+    EMI_LOCKED(&observer->reports);
     subject->name = emi_strdup(&observer->allocator, em_method_name(method));
     subject->method = NULL;
-    emi_mutex_unlock(&observer->reports);
     if (!subject->name)
         calls->agent.incomplete = true;
 }

@@ -75,18 +75,16 @@ static bool add_gdb_entry(gdb_agent *gdb, gdb_entry *entry)
 {
     const em_allocator *allocator = &gdb->agent.observer->allocator;
     struct jit_code_entry *link = &entry->link;
-    lock_gdb();
+    EMI_LOCKED(&gdb_lock);
     HASH_ADD(hh, gdb->entries, code_id, sizeof entry->code_id, entry);
-    bool added = emi_hash_added(entry);
-    if (added) {
-        link->next_entry = gdb_descriptor->first_entry;
-        if (link->next_entry)
-            link->next_entry->prev_entry = link;
-        gdb_descriptor->first_entry = link;
-        notify_gdb_locked(link, GDB_REGISTER);
-    }
-    unlock_gdb();
-    return added;
+    if (!emi_hash_added(entry))
+        return false;
+    link->next_entry = gdb_descriptor->first_entry;
+    if (link->next_entry)
+        link->next_entry->prev_entry = link;
+    gdb_descriptor->first_entry = link;
+    notify_gdb_locked(link, GDB_REGISTER);
+    return true;
 }
 
 static void remove_gdb_entry_locked(gdb_agent *gdb, gdb_entry *entry)
@@ -126,11 +124,10 @@ static void tell_gdb_of_unload(void *state, const em_event *event)
     EMI_CALL;
     gdb_agent *gdb = state;
     gdb_entry *entry;
-    lock_gdb();
+    EMI_LOCKED(&gdb_lock);
     HASH_FIND(hh, gdb->entries, &event->code.code->id, sizeof entry->code_id, entry);
     if (entry)
         remove_gdb_entry_locked(gdb, entry);
-    unlock_gdb();
 }
 
 static void release_gdb(void *state)

@@ -98,7 +98,7 @@ static void gather_lcov_point(void *state, em_method *method, const em_line *poi
 static void gather_lcov(lcov_agent *lcov, em_method *method)
 {
     lcov->visiting = NULL;
-    emi_coverage_collect(lcov->agent.observer, method, gather_lcov_point, lcov);
+    emi_coverage_visit(lcov->agent.observer, method, true, gather_lcov_point, lcov);
 }
 
 /* By file, its functions before its lines. */
@@ -179,9 +179,8 @@ static void gather_unloaded_lcov(void *state, const em_event *event)
 {
     EMI_CALL;
     lcov_agent *lcov = state;
-    emi_mutex_lock(&lcov->agent.observer->reports);
+    EMI_LOCKED(&lcov->agent.observer->reports);
     gather_lcov(lcov, event->method.method);
-    emi_mutex_unlock(&lcov->agent.observer->reports);
 }
 
 static void fork_lcov(void *state, const em_event *event)

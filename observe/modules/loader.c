@@ -12,14 +12,13 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
-
-typedef em_status bundled_load_fn(em_observer *observer, const char *args);
+#include <utlist.h>
 
 /* Only `started` changes once it is in the list. */
 typedef struct emi_loadable {
     struct emi_loadable *next;
     const char *name;
-    bundled_load_fn *load_bundled; /* or else: */
+    em_status (*load_bundled)(em_observer *observer, const char *args); /* or else: */
     const em_profiler_module *module;
     void *library; /* NULL if it is linked in */
     atomic_bool started;
@@ -55,19 +54,16 @@ static emi_loadable *find_loadable_locked(em_observer *observer, const char *nam
 }
 
 /* Gives the entry that has this one's name, which is a copy of it if there was none. */
-static emi_loadable *remember_loadable(em_observer *observer, const emi_loadable *entry,
-                                       bool *is_new)
+static emi_loadable *remember_loadable(em_observer *observer, emi_loadable entry, bool *is_new)
 {
-    emi_mutex_lock(&observer->lock);
-    emi_loadable *known = find_loadable_locked(observer, entry->name);
+    EMI_LOCKED(&observer->lock);
+    emi_loadable *known = find_loadable_locked(observer, entry.name);
     emi_loadable *added = known ? NULL : emi_new(&observer->allocator, emi_loadable, 1);
     if (added) {
-        *added = *entry;
-        added->next = observer->loadables;
-        observer->loadables = added;
+        *added = entry;
+        LL_PREPEND(observer->loadables, added);
         observer->services[EMI_LOADER] = &loader_service;
     }
-    emi_mutex_unlock(&observer->lock);
     *is_new = added != NULL;
     return known ? known : added;
 }
@@ -91,16 +87,24 @@ em_status em_observer_link(em_observer *observer, const em_profiler_module *modu
         return emi_fail_null();
     EMI_TRY(check_loadable(module, "the linked module"));
     bool is_new;
-    if (!remember_loadable(observer, &(emi_loadable){.name = module->name, .module = module},
+    if (!remember_loadable(observer, (emi_loadable){.name = module->name, .module = module},
                            &is_new))
         return emi_fail_memory();
     return is_new ? EM_OK : emi_fail(EM_ERR_EXISTS, "there is already a module %s", module->name);
 }
 
-#define BUNDLED_NAME(name) " " #name
+#define BUNDLED_NAME(id) " " #id
+#define BUNDLED_ENTRY(id) {.name = #id, .load_bundled = emi_##id##_load},
 
 static em_status open_loadable(const char *name, emi_loadable *entry)
 {
+    static const emi_loadable bundled[] = {EMI_BUNDLED_MODULES(BUNDLED_ENTRY)};
+    for (size_t i = 0; i < sizeof bundled / sizeof *bundled; i++) {
+        if (strcasecmp(name, bundled[i].name) == 0) {
+            *entry = bundled[i];
+            return EM_OK;
+        }
+    }
     EMI_HIGH_DESCRIPTORS;
     char file[PATH_MAX + sizeof "libem-module-.so"];
     snprintf(file, sizeof file, strchr(name, '/') ? "%s" : "libem-module-%s.so", name);
@@ -124,22 +128,6 @@ static em_status open_loadable(const char *name, emi_loadable *entry)
     return status;
 }
 
-static bool find_bundled(const char *name, emi_loadable *entry)
-{
-#define BUNDLED_ENTRY(name) {#name, emi_##name##_load},
-    static const struct {
-        const char *name;
-        bundled_load_fn *load;
-    } bundled[] = {EMI_BUNDLED_MODULES(BUNDLED_ENTRY)};
-    for (size_t i = 0; i < sizeof bundled / sizeof *bundled; i++) {
-        if (strcasecmp(name, bundled[i].name) == 0) {
-            *entry = (emi_loadable){.name = bundled[i].name, .load_bundled = bundled[i].load};
-            return true;
-        }
-    }
-    return false;
-}
-
 static em_status resolve_loadable(em_observer *observer, const char *name, emi_loadable **out)
 {
     emi_mutex_lock(&observer->lock);
@@ -148,11 +136,10 @@ static em_status resolve_loadable(em_observer *observer, const char *name, emi_l
     if (*out)
         return EM_OK;
     emi_loadable entry;
-    if (!find_bundled(name, &entry))
-        EMI_TRY(open_loadable(name, &entry));
+    EMI_TRY(open_loadable(name, &entry));
     em_status status = EM_OK;
     bool is_new;
-    *out = remember_loadable(observer, &entry, &is_new);
+    *out = remember_loadable(observer, entry, &is_new);
     if (!*out)
         status = emi_fail_memory();
     else if (entry.library && (*out)->module != entry.module)

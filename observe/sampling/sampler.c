@@ -89,7 +89,7 @@ static void drain_samples(em_observer *observer)
     if (!sampler)
         return;
     EMI_CALL;
-    emi_mutex_lock(&observer->lock);
+    EMI_LOCKED(&observer->lock);
     for (uint64_t end = sampler->capture.head; emi_capture_take(&sampler->capture, end, &stack);) {
         EMI_READING(reading);
         if (reading.reader) {
@@ -99,17 +99,15 @@ static void drain_samples(em_observer *observer)
             em_raise_sample(observer, stack.sample);
         }
     }
-    emi_mutex_unlock(&observer->lock);
 }
 
 /* A callback does not wait for other threads' deliveries, which may be waiting for it. */
 static void deliver_all_samples(em_observer *observer)
 {
     drain_samples(observer);
-    emi_mutex_lock(&observer->lock);
+    EMI_LOCKED(&observer->lock);
     if (observer->sampler && !emi_is_reading())
         emi_visits_wait_locked(observer, observer->sampler);
-    emi_mutex_unlock(&observer->lock);
 }
 
 /* ---- Timers ---- */
@@ -240,10 +238,9 @@ static em_status start_sampler_thread_locked(em_observer *observer)
 static void disown_sampler(void *argument)
 {
     em_observer *observer = argument;
-    emi_mutex_lock(&observer->lock);
+    EMI_LOCKED(&observer->lock);
     observer->sampler->owner = NULL;
     observer->sampler->stopping = false;
-    emi_mutex_unlock(&observer->lock);
 }
 
 static void stop_sampler(em_observer *observer, const em_profiler *owner)
@@ -335,20 +332,16 @@ em_status em_sampling_set(em_profiler *profiler, const em_sampling *settings)
     if (ours.clock != EM_SAMPLE_OFF && (ours.hz == 0 || ours.hz > EM_MAX_SAMPLE_HZ))
         return emi_fail(EM_ERR_ARGUMENT, "the sampling rate is %u Hz; it must be from 1 to %d",
                         ours.hz, EM_MAX_SAMPLE_HZ);
-    emi_mutex_lock(&observer->lock);
-    em_status status = own_sampler_locked(observer, profiler, ours.signal);
-    if (status == EM_OK) {
-        emi_sampler *sampler = observer->sampler;
-        sampler->settings = ours;
-        sampler->settings.signal = sampler->capture.signal;
-        sampler->heat = ours.heat;
-        sampler->cpu_period_ns = ours.clock == EM_SAMPLE_CPU ? SAMPLER_NS_PER_SECOND / ours.hz : 0;
-        drop_all_timers_locked(observer, true);
-        status = follow_threads_locked(observer);
-        emi_cond_signal(&sampler->wake);
-    }
-    emi_mutex_unlock(&observer->lock);
-    return status;
+    EMI_LOCKED(&observer->lock);
+    EMI_TRY(own_sampler_locked(observer, profiler, ours.signal));
+    emi_sampler *sampler = observer->sampler;
+    sampler->settings = ours;
+    sampler->settings.signal = sampler->capture.signal;
+    sampler->heat = ours.heat;
+    sampler->cpu_period_ns = ours.clock == EM_SAMPLE_CPU ? SAMPLER_NS_PER_SECOND / ours.hz : 0;
+    drop_all_timers_locked(observer, true);
+    emi_cond_signal(&sampler->wake);
+    return follow_threads_locked(observer);
 }
 
 bool em_sampling_get(em_profiler *profiler, em_sampling *out)
@@ -357,11 +350,10 @@ bool em_sampling_get(em_profiler *profiler, em_sampling *out)
     em_observer *observer = profiler ? profiler->observer : NULL;
     if (!observer)
         return false;
-    emi_mutex_lock(&observer->lock);
+    EMI_LOCKED(&observer->lock);
     const emi_sampler *sampler = observer->sampler;
     em_sampling settings = sampler ? sampler->settings : (em_sampling){0};
     bool may_change = !sampler || !sampler->owner || sampler->owner == profiler;
-    emi_mutex_unlock(&observer->lock);
     return (!out || emi_write_sized(out, &settings, sizeof settings, "em_sampling") == EM_OK) &&
            may_change;
 }
@@ -384,10 +376,8 @@ bool em_sampling_enabled(em_observer *observer)
     EMI_CALL;
     if (!observer)
         return false;
-    emi_mutex_lock(&observer->lock);
-    bool enabled = observer->sampler && observer->sampler->owner;
-    emi_mutex_unlock(&observer->lock);
-    return enabled;
+    EMI_LOCKED(&observer->lock);
+    return observer->sampler && observer->sampler->owner;
 }
 
 em_status em_sampling_set_walker(em_observer *observer, em_walk_fn *walk, void *context)
@@ -395,12 +385,10 @@ em_status em_sampling_set_walker(em_observer *observer, em_walk_fn *walk, void *
     EMI_CALL;
     if (!observer || !walk)
         return emi_fail_null();
-    emi_mutex_lock(&observer->lock);
-    bool first = !observer->walk;
-    if (first) {
-        observer->walk_context = context;
-        observer->walk = walk;
-    }
-    emi_mutex_unlock(&observer->lock);
-    return first ? EM_OK : emi_fail(EM_ERR_EXISTS, "the observer already has a stack walker");
+    EMI_LOCKED(&observer->lock);
+    if (observer->walk)
+        return emi_fail(EM_ERR_EXISTS, "the observer already has a stack walker");
+    observer->walk_context = context;
+    observer->walk = walk;
+    return EM_OK;
 }

@@ -5,6 +5,8 @@
 #include "observe/observer.h"
 #include "observe/trace/ctf.h"
 
+#include <utlist.h>
+
 /* One block, with the names after the fields. */
 typedef struct emi_record_type {
     em_record_type type;
@@ -91,20 +93,6 @@ static emi_record_type *copy_record_type(em_observer *observer, const em_record_
     return copy;
 }
 
-static em_status add_record_type_locked(em_observer *observer, emi_record_type *added)
-{
-    added->next = observer->record_types;
-    added->type.id = added->next ? added->next->type.id + 1 : 1;
-    if (added->type.id > EM_MAX_RECORD_TYPES)
-        return emi_fail(EM_ERR_LIMIT, "there is room for %d types of record", EM_MAX_RECORD_TYPES);
-    for (const emi_record_type *known = added->next; known; known = known->next)
-        if (strcmp(known->type.name, added->type.name) == 0)
-            return emi_fail(EM_ERR_EXISTS, "there is already a record named %s", known->type.name);
-    observer->record_types = added;
-    observer->services[EMI_RECORDS] = &record_service;
-    return EM_OK;
-}
-
 em_status em_record_define(em_observer *observer, const em_record_type *type,
                            const em_record_type **out)
 {
@@ -116,17 +104,21 @@ em_status em_record_define(em_observer *observer, const em_record_type *type,
     em_record_type ours;
     EMI_TRY(emi_read_sized(&ours, sizeof ours, type, "em_record_type"));
     EMI_TRY(check_record_type(&ours));
+
+    EMI_LOCKED(&observer->lock);
+    ours.id = observer->record_types ? observer->record_types->type.id + 1 : 1;
+    if (ours.id > EM_MAX_RECORD_TYPES)
+        return emi_fail(EM_ERR_LIMIT, "there is room for %d types of record", EM_MAX_RECORD_TYPES);
+    for (const emi_record_type *known = observer->record_types; known; known = known->next)
+        if (strcmp(known->type.name, ours.name) == 0)
+            return emi_fail(EM_ERR_EXISTS, "there is already a record named %s", ours.name);
     emi_record_type *copy = copy_record_type(observer, &ours);
     if (!copy)
         return emi_fail_memory();
-    emi_mutex_lock(&observer->lock);
-    em_status status = add_record_type_locked(observer, copy);
-    emi_mutex_unlock(&observer->lock);
-    if (status == EM_OK)
-        *out = &copy->type;
-    else
-        emi_free(&observer->allocator, copy);
-    return status;
+    LL_PREPEND(observer->record_types, copy);
+    observer->services[EMI_RECORDS] = &record_service;
+    *out = &copy->type;
+    return EM_OK;
 }
 
 bool em_records_wanted(em_observer *observer, const em_record_type *type)
