@@ -100,12 +100,48 @@ em_status emi_option_number(const emi_option *option, uint64_t most, uint64_t *n
 
 /* ---- Attaching ---- */
 
+static em_status store_report(emi_agent *agent, const emi_packer *text)
+{
+    emi_family_file *file = &agent->report;
+    const char *path = emi_replace_is_stream(file->path) ? file->path : emi_family_file_own(file);
+    if (text->failed)
+        return emi_fail(EM_ERR_MEMORY, "cannot write %s: out of memory", path);
+    EMI_TRY(emi_replace_file(path, text->bytes, text->length));
+    if (agent->incomplete)
+        return emi_fail(EM_ERR_MEMORY, "%s is incomplete: out of memory", file->path);
+    if (!text->length && agent->desc.why_empty)
+        return emi_fail(EM_ERR_NOT_FOUND, "%s is empty: %s", file->path, agent->desc.why_empty);
+    return EM_OK;
+}
+
+static void write_report(void *state, const em_event *event)
+{
+    EMI_CALL;
+    (void)event;
+    emi_agent *agent = state;
+    emi_packer text = {.allocator = &agent->observer->allocator};
+    agent->desc.pack(agent, &text);
+    em_status status = store_report(agent, &text);
+    emi_free(text.allocator, text.bytes);
+    emi_agent_report(agent, status);
+}
+
+static void restart_report(void *state, const em_event *event)
+{
+    emi_agent *agent = state;
+    if (event->fork.phase != EM_FORK_CHILD)
+        return;
+    agent->desc.restart(agent);
+    agent->failed = false;
+    agent->report.owner = 0; /* the child may have the id of the process that first wrote it */
+}
+
 em_status emi_agent_attach(em_observer *observer, emi_agent_desc desc, emi_agent **out)
 {
     emi_agent *agent = emi_alloc(&observer->allocator, 1, desc.bytes);
     if (!agent)
         return emi_fail_memory();
-    agent->name = desc.name;
+    agent->desc = desc;
     agent->observer = observer;
     em_profiler_desc profiler = {.size = sizeof profiler,
                                  .state = agent,
@@ -114,11 +150,16 @@ em_status emi_agent_attach(em_observer *observer, emi_agent_desc desc, emi_agent
     em_status status = desc.report ? emi_family_file_prepare(&agent->report, desc.report) : EM_OK;
     if (status == EM_OK)
         status = em_profiler_attach(observer, &profiler, &agent->profiler);
-    if (status == EM_OK)
-        *out = agent;
-    else
+    if (status != EM_OK) {
         emi_agent_free(agent);
-    return status;
+        return status;
+    }
+    if (desc.report) {
+        em_profiler_subscribe(agent->profiler, EM_EVENT_FORK, restart_report);
+        em_profiler_subscribe(agent->profiler, EM_EVENT_SHUTDOWN, write_report);
+    }
+    *out = agent;
+    return EM_OK;
 }
 
 void emi_agent_free(void *state)
@@ -144,32 +185,11 @@ void emi_agent_report(emi_agent *agent, em_status status)
 {
     if (status == EM_OK || atomic_exchange(&agent->failed, true))
         return;
-    emi_set_error("module %s: %s", agent->name, em_last_error());
+    emi_set_error("module %s: %s", agent->desc.name, em_last_error());
     emi_observer_fail(agent->observer, status, em_last_error());
 }
 
 /* ---- Files ---- */
-
-void emi_agent_restart(emi_agent *agent)
-{
-    agent->failed = false;
-    agent->report.owner = 0;
-}
-
-em_status emi_report_write(emi_agent *agent, emi_packer *text)
-{
-    emi_family_file *file = &agent->report;
-    const char *path = emi_replace_is_stream(file->path) ? file->path : emi_family_file_own(file);
-    em_status status = EM_ERR_MEMORY;
-    if (text->failed)
-        emi_set_error("cannot write %s: out of memory", path);
-    else
-        status = emi_replace_file(path, text->bytes, text->length);
-    emi_free(text->allocator, text->bytes);
-    if (status == EM_OK && agent->incomplete)
-        return emi_fail(EM_ERR_MEMORY, "%s is incomplete: out of memory", file->path);
-    return status;
-}
 
 em_status emi_directory_make(const char *path, char absolute[PATH_MAX])
 {

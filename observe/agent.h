@@ -33,23 +33,30 @@ em_status emi_option_number(const emi_option *option, uint64_t most, uint64_t *n
 
 /* ---- Attaching ---- */
 
-/* The first field of a module's state. */
-typedef struct emi_agent {
-    const char *name;
-    em_observer *observer;
-    em_profiler *profiler;
-    atomic_bool failed;
-    emi_family_file report; /* if it writes one */
-    atomic_bool incomplete; /* the report, for lack of memory */
-} emi_agent;
+typedef struct emi_agent emi_agent;
 
 typedef struct emi_agent_desc {
     const char *name;
     size_t bytes;                 /* of its state, which starts as zero */
     void (*release)(void *state); /* ends with emi_agent_free() */
-    const char *report;           /* a path, or NULL */
     bool allocations;             /* as in em_profiler_desc */
+
+    /* Only for an agent that writes a report at shutdown. */
+    const char *report; /* its path, which need not outlast emi_agent_attach() */
+    void (*pack)(emi_agent *agent, emi_packer *report);
+    void (*restart)(emi_agent *agent); /* in a forked child, drops what the parent gathered */
+    const char *why_empty;             /* optional; makes an empty report a failure */
 } emi_agent_desc;
+
+/* The first field of a module's state. */
+struct emi_agent {
+    emi_agent_desc desc;
+    em_observer *observer;
+    em_profiler *profiler;
+    atomic_bool failed;
+    emi_family_file report; /* if it writes one */
+    atomic_bool incomplete; /* the report, for lack of memory; it is written, and fails */
+};
 
 em_status emi_agent_attach(em_observer *observer, emi_agent_desc desc, emi_agent **out);
 void emi_agent_free(void *state);
@@ -63,13 +70,6 @@ em_status emi_agent_settle(emi_agent *agent, em_status status);
 void emi_agent_report(emi_agent *agent, em_status status);
 
 /* ---- Files ---- */
-
-/* In a forked child, which may have been given the id of the process that first wrote the report.
- */
-void emi_agent_restart(emi_agent *agent);
-
-/* Writes the report, at shutdown, and frees its text. An incomplete one is written, and fails. */
-em_status emi_report_write(emi_agent *agent, emi_packer *text);
 
 /* Makes a directory and its parents, and gives its absolute path. */
 em_status emi_directory_make(const char *path, char absolute[PATH_MAX]);

@@ -226,7 +226,7 @@ static int compare_calls_rows(const void *first, const void *second)
     return a->self_ns != b->self_ns ? (a->self_ns < b->self_ns ? 1 : -1) : strcmp(a->name, b->name);
 }
 
-static void pack_calls(emi_packer *out, calls_agent *calls, calls_row *rows, uint32_t count)
+static void pack_calls_rows(emi_packer *out, calls_agent *calls, calls_row *rows, uint32_t count)
 {
     for (uint32_t i = 0; i < calls->threads.used; i++) {
         calls_thread *thread = calls_thread_at(calls, i);
@@ -256,30 +256,26 @@ static void pack_calls(emi_packer *out, calls_agent *calls, calls_row *rows, uin
     }
 }
 
-static void write_calls(void *state, const em_event *event)
+static void pack_calls(emi_agent *agent, emi_packer *out)
 {
-    EMI_CALL;
-    (void)event;
-    calls_agent *calls = state;
-    em_observer *observer = calls->agent.observer;
+    calls_agent *calls = (calls_agent *)agent;
     calls_thread *thread = calling_thread(calls);
     for (uint64_t now = emi_now_ns(); thread && !thread->busy && thread->depth;)
         close_top_frame(thread, now); /* the program has called exit() */
 
-    emi_packer out = {.allocator = &observer->allocator};
     uint32_t count = calls->subjects.used;
-    calls_row *rows = emi_new(out.allocator, calls_row, count);
-    out.failed = !rows;
-    emi_mutex_lock(&observer->reports);
+    calls_row *rows = emi_new(out->allocator, calls_row, count);
+    out->failed = !rows;
+    EMI_LOCKED(&agent->observer->reports);
     if (rows)
-        pack_calls(&out, calls, rows, count);
-    emi_mutex_unlock(&observer->reports);
-    emi_free(out.allocator, rows);
-    emi_agent_report(&calls->agent, emi_report_write(&calls->agent, &out));
+        pack_calls_rows(out, calls, rows, count);
+    emi_free(out->allocator, rows);
 }
 
-static void forget_calls_threads(calls_agent *calls)
+static void restart_calls(emi_agent *agent)
 {
+    calls_agent *calls = (calls_agent *)agent;
+    calls->interleaved = false;
     for (uint32_t i = 0; i < calls->threads.used; i++) {
         emi_sparse_free(&calls_thread_at(calls, i)->sums, sizeof(calls_sums));
         emi_sparse_free(&calls_thread_at(calls, i)->frames, sizeof(calls_frame));
@@ -287,20 +283,10 @@ static void forget_calls_threads(calls_agent *calls)
     emi_sparse_free(&calls->threads, sizeof(calls_thread));
 }
 
-static void fork_calls(void *state, const em_event *event)
-{
-    calls_agent *calls = state;
-    if (event->fork.phase != EM_FORK_CHILD)
-        return;
-    forget_calls_threads(calls);
-    calls->interleaved = false;
-    emi_agent_restart(&calls->agent);
-}
-
 static void release_calls(void *state)
 {
     calls_agent *calls = state;
-    forget_calls_threads(calls);
+    restart_calls(&calls->agent);
     for (uint32_t number = 0; number < calls->subjects.used; number++)
         emi_free(&calls->agent.observer->allocator, subject_at(calls, number)->name);
     emi_sparse_free(&calls->subjects, sizeof(calls_subject));
@@ -313,11 +299,14 @@ em_status emi_calls_load(em_observer *observer, const char *args)
     emi_option out = {"out", "em-calls.tsv"};
     emi_agent *agent;
     EMI_TRY(emi_options_read(args, &out, 1));
-    emi_agent_desc desc = {"calls", sizeof(calls_agent), release_calls, .report = out.value};
+    emi_agent_desc desc = {"calls",
+                           sizeof(calls_agent),
+                           release_calls,
+                           .report = out.value,
+                           .pack = pack_calls,
+                           .restart = restart_calls};
     EMI_TRY(emi_agent_attach(observer, desc, &agent));
     em_profiler_subscribe(agent->profiler, EM_EVENT_METHOD_UNLOAD, unload_subject);
-    em_profiler_subscribe(agent->profiler, EM_EVENT_FORK, fork_calls);
-    em_profiler_subscribe(agent->profiler, EM_EVENT_SHUTDOWN, write_calls);
     em_profiler_subscribe(agent->profiler, EM_EVENT_METHOD_LEAVE, leave_call);
     em_profiler_subscribe(agent->profiler, EM_EVENT_METHOD_ENTER, enter_call);
     return em_profiler_filter_calls(agent->profiler, emi_every_call);

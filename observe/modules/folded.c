@@ -113,42 +113,34 @@ static int compare_folded(const emi_tally *a, const emi_tally *b)
     return strcmp(a->key, b->key);
 }
 
-static void write_folded(void *state, const em_event *event)
+static void pack_folded(emi_agent *agent, emi_packer *out)
 {
-    EMI_CALL;
-    (void)event;
-    folded_agent *folded = state;
-    emi_packer out = {.allocator = folded->scratch.allocator};
+    folded_agent *folded = (folded_agent *)agent;
     emi_tally *names = NULL, *lines = NULL;
     em_sampling_stats stats = {.size = sizeof stats};
-    em_sampling_flush(folded->agent.observer, &stats);
-    emi_mutex_lock(&folded->agent.observer->reports);
+    em_sampling_flush(agent->observer, &stats);
+    emi_mutex_lock(&agent->observer->reports);
     emi_tally *stacks = folded->stacks;
     folded->stacks = NULL;
-    emi_mutex_unlock(&folded->agent.observer->reports);
+    emi_mutex_unlock(&agent->observer->reports);
     for (const emi_tally *stack = stacks; stack; stack = stack->hh.next) {
-        name_folded_stack(&out, &names, stack->key);
-        if (!count_folded(&out, &lines, stack->count))
-            emi_agent_report(&folded->agent, emi_fail_memory());
+        name_folded_stack(out, &names, stack->key);
+        if (!count_folded(out, &lines, stack->count))
+            emi_agent_report(agent, emi_fail_memory());
     }
-    emi_tally_free(out.allocator, &stacks);
+    emi_tally_free(out->allocator, &stacks);
     emi_tally_sort(&lines, compare_folded);
     for (const emi_tally *line = lines; line; line = line->hh.next)
-        emi_pack_format(&out, "%s%" PRIu64 "\n", line->key, line->count);
+        emi_pack_format(out, "%s%" PRIu64 "\n", line->key, line->count);
     if (stats.dropped)
-        emi_pack_format(&out, "[dropped] %" PRIu64 "\n", stats.dropped);
-    emi_tally_free(out.allocator, &names);
-    emi_tally_free(out.allocator, &lines);
-    emi_agent_report(&folded->agent, emi_report_write(&folded->agent, &out));
+        emi_pack_format(out, "[dropped] %" PRIu64 "\n", stats.dropped);
+    emi_tally_free(out->allocator, &names);
+    emi_tally_free(out->allocator, &lines);
 }
 
-static void fork_folded(void *state, const em_event *event)
+static void restart_folded(emi_agent *agent)
 {
-    folded_agent *folded = state;
-    if (event->fork.phase != EM_FORK_CHILD)
-        return;
-    emi_tally_free(folded->scratch.allocator, &folded->stacks);
-    emi_agent_restart(&folded->agent);
+    emi_tally_free(&agent->observer->allocator, &((folded_agent *)agent)->stacks);
 }
 
 static void release_folded(void *state)
@@ -179,15 +171,17 @@ em_status emi_sample_load(em_observer *observer, const char *args)
                             .heat = (uint32_t)heat};
 
     emi_agent *agent;
-    emi_agent_desc desc = {"sample", sizeof(folded_agent), release_folded,
-                           .report = options[OUT].value};
+    emi_agent_desc desc = {"sample",
+                           sizeof(folded_agent),
+                           release_folded,
+                           .report = options[OUT].value,
+                           .pack = pack_folded,
+                           .restart = restart_folded};
     EMI_TRY(emi_agent_attach(observer, desc, &agent));
     folded_agent *folded = (folded_agent *)agent;
     folded->tiers = tiers;
     folded->scratch.allocator = &observer->allocator;
     em_profiler_subscribe(agent->profiler, EM_EVENT_SAMPLE, fold_sample);
-    em_profiler_subscribe(agent->profiler, EM_EVENT_FORK, fork_folded);
-    em_profiler_subscribe(agent->profiler, EM_EVENT_SHUTDOWN, write_folded);
     /* If another profiler owns the settings, its samples will do. */
     bool may_set = em_sampling_get(agent->profiler, NULL);
     return may_set ? emi_agent_settle(agent, em_sampling_set(agent->profiler, &settings)) : EM_OK;

@@ -153,26 +153,14 @@ static const emi_tally *pack_lcov_file(emi_packer *out, const emi_tally *first)
     return next;
 }
 
-static void write_lcov(void *state, const em_event *event)
+static void pack_lcov(emi_agent *agent, emi_packer *out)
 {
-    EMI_CALL;
-    (void)event;
-    lcov_agent *lcov = state;
-    em_observer *observer = lcov->agent.observer;
-    emi_packer out = {.allocator = &observer->allocator};
-    emi_mutex_lock(&observer->reports);
+    lcov_agent *lcov = (lcov_agent *)agent;
+    EMI_LOCKED(&agent->observer->reports);
     gather_lcov(lcov, NULL);
     emi_tally_sort(&lcov->rows, compare_lcov_rows);
     for (const emi_tally *row = lcov->rows; row;)
-        row = pack_lcov_file(&out, row);
-    bool empty = !lcov->rows;
-    emi_mutex_unlock(&observer->reports);
-    em_status status = emi_report_write(&lcov->agent, &out);
-    if (status == EM_OK && empty)
-        status = emi_fail(EM_ERR_NOT_FOUND,
-                          "%s is empty: no method had source lines; is there debug information?",
-                          lcov->agent.report.path);
-    emi_agent_report(&lcov->agent, status);
+        row = pack_lcov_file(out, row);
 }
 
 static void gather_unloaded_lcov(void *state, const em_event *event)
@@ -183,13 +171,9 @@ static void gather_unloaded_lcov(void *state, const em_event *event)
     gather_lcov(lcov, event->method.method);
 }
 
-static void fork_lcov(void *state, const em_event *event)
+static void restart_lcov(emi_agent *agent)
 {
-    lcov_agent *lcov = state;
-    if (event->fork.phase != EM_FORK_CHILD)
-        return;
-    emi_tally_free(&lcov->agent.observer->allocator, &lcov->rows);
-    emi_agent_restart(&lcov->agent);
+    emi_tally_free(&agent->observer->allocator, &((lcov_agent *)agent)->rows);
 }
 
 static bool cover_every_method(void *state, em_method *method)
@@ -212,10 +196,14 @@ em_status emi_coverage_load(em_observer *observer, const char *args)
     emi_option out = {"out", "em.info"};
     emi_agent *agent;
     EMI_TRY(emi_options_read(args, &out, 1));
-    emi_agent_desc desc = {"coverage", sizeof(lcov_agent), release_lcov, .report = out.value};
+    emi_agent_desc desc = {"coverage",
+                           sizeof(lcov_agent),
+                           release_lcov,
+                           .report = out.value,
+                           .pack = pack_lcov,
+                           .restart = restart_lcov,
+                           .why_empty = "no method had source lines; is there debug information?"};
     EMI_TRY(emi_agent_attach(observer, desc, &agent));
     em_profiler_subscribe(agent->profiler, EM_EVENT_METHOD_UNLOAD, gather_unloaded_lcov);
-    em_profiler_subscribe(agent->profiler, EM_EVENT_FORK, fork_lcov);
-    em_profiler_subscribe(agent->profiler, EM_EVENT_SHUTDOWN, write_lcov);
     return em_profiler_filter_coverage(agent->profiler, cover_every_method);
 }
