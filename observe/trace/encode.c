@@ -9,6 +9,104 @@
 
 #include <string.h>
 
+/* ---- How each event lies in a trace ---- */
+
+/* The head of module events and of the two that give names. */
+typedef struct traced_name {
+    uint64_t id;
+    const char *name;
+    const char *module; /* a method's */
+} traced_name;
+
+/* clang-format off */
+#define EMI_FIELD(type, member, kind) {#member, EM_FIELD_##kind, offsetof(type, member)}
+#define EMI_FIELDS(fields) {fields, sizeof(fields) / sizeof *(fields)}
+
+static const em_field traced_runtime[] = {EMI_FIELD(em_runtime_event, reason, TEXT)};
+static const em_field traced_fork[] = {EMI_FIELD(em_fork_event, phase, U32)};
+static const em_field traced_thread[] = {EMI_FIELD(em_thread_event, name, TEXT)};
+static const em_field traced_method[] = {EMI_FIELD(em_method_event, method, METHOD)};
+static const em_field traced_parameter[] = {{"type", EM_FIELD_TYPE, 0}};
+
+static const em_field traced_named[] = {
+    EMI_FIELD(traced_name, id, ADDRESS), EMI_FIELD(traced_name, name, TEXT)};
+
+static const em_field traced_method_name[] = {
+    EMI_FIELD(traced_name, id, ADDRESS), EMI_FIELD(traced_name, name, TEXT),
+    EMI_FIELD(traced_name, module, TEXT)};
+
+static const em_field traced_compile[] = {
+    EMI_FIELD(em_compile_event, method, METHOD), EMI_FIELD(em_compile_event, jit, TEXT),
+    EMI_FIELD(em_compile_event, tier, U32),      EMI_FIELD(em_compile_event, osr, U8),
+    EMI_FIELD(em_compile_event, site, U64),      EMI_FIELD(em_compile_event, reason, TEXT),
+    EMI_FIELD(em_compile_event, status, U32),    EMI_FIELD(em_compile_event, waited_ns, U64),
+    EMI_FIELD(em_compile_event, compile_ns, U64)};
+
+static const em_field traced_tier[] = {
+    EMI_FIELD(em_tier_event, method, METHOD), EMI_FIELD(em_tier_event, jit, TEXT),
+    EMI_FIELD(em_tier_event, from, I32),      EMI_FIELD(em_tier_event, to, I32),
+    EMI_FIELD(em_tier_event, site, U64),      EMI_FIELD(em_tier_event, reason, TEXT)};
+
+static const em_field traced_code[] = {
+    EMI_FIELD(em_code, id, U64),   EMI_FIELD(em_code, start, ADDRESS), EMI_FIELD(em_code, bytes, U64),
+    EMI_FIELD(em_code, kind, U32), EMI_FIELD(em_code, method, METHOD), EMI_FIELD(em_code, tier, U32),
+    EMI_FIELD(em_code, name, TEXT)};
+
+static const em_field traced_sample[] = {
+    EMI_FIELD(em_sample_event, thread, U64), EMI_FIELD(em_sample_event, time_ns, U64),
+    EMI_FIELD(em_sample_event, weight, U32)};
+
+static const em_field traced_frame[] = {
+    EMI_FIELD(em_frame, address, ADDRESS), EMI_FIELD(em_frame, method, METHOD),
+    EMI_FIELD(em_frame, tier, U32)};
+
+static const em_field traced_object[] = {
+    EMI_FIELD(em_object_event, object, ADDRESS), EMI_FIELD(em_object_event, type, TYPE),
+    EMI_FIELD(em_object_event, bytes, U64),      EMI_FIELD(em_object_event, method, METHOD)};
+
+static const em_field traced_gc[] = {
+    EMI_FIELD(em_gc_event, phase, U32), EMI_FIELD(em_gc_event, generation, U32)};
+
+static const em_field traced_root[] = {
+    EMI_FIELD(em_root, object, ADDRESS), EMI_FIELD(em_root, slot, ADDRESS), EMI_FIELD(em_root, flags, U32)};
+
+static const em_field traced_move[] = {
+    EMI_FIELD(em_move, from, ADDRESS), EMI_FIELD(em_move, to, ADDRESS)};
+
+/* One for each member of em_event. */
+#define LAYOUT_OF_runtime {.head = EMI_FIELDS(traced_runtime)}
+#define LAYOUT_OF_module  {.head = EMI_FIELDS(traced_named)}
+#define LAYOUT_OF_method  {.head = EMI_FIELDS(traced_method)}
+#define LAYOUT_OF_compile {.head = EMI_FIELDS(traced_compile)}
+#define LAYOUT_OF_tier    {.head = EMI_FIELDS(traced_tier)}
+#define LAYOUT_OF_fork    {.head = EMI_FIELDS(traced_fork)}
+#define LAYOUT_OF_code    {.head = EMI_FIELDS(traced_code)}
+#define LAYOUT_OF_sample  {EMI_FIELDS(traced_sample), EMI_FIELDS(traced_frame), sizeof(em_frame)}
+#define LAYOUT_OF_thread  {.head = EMI_FIELDS(traced_thread)}
+#define LAYOUT_OF_object  {.head = EMI_FIELDS(traced_object)}
+#define LAYOUT_OF_gc      {.head = EMI_FIELDS(traced_gc)}
+#define LAYOUT_OF_roots   {{0}, EMI_FIELDS(traced_root), sizeof(em_root)}
+#define LAYOUT_OF_moves   {{0}, EMI_FIELDS(traced_move), sizeof(em_move)}
+#define LAYOUT_OF_records {.item_stride = 0} /* each type brings its own */
+
+#define TRACED_ROW(KIND, name, member, ...) [EM_EVENT_##KIND] = {#name, LAYOUT_OF_##member},
+
+static const struct {
+    const char *name;
+    emi_ctf_layout layout;
+} traced_events[EMI_TRACED_COUNT] = {
+    EM_EVENT_TABLE(TRACED_ROW)
+    [EMI_TRACED_METHOD_NAME] = {"method_name", {.head = EMI_FIELDS(traced_method_name)}},
+    [EMI_TRACED_TYPE_NAME] = {"type_name",
+        {EMI_FIELDS(traced_named), EMI_FIELDS(traced_parameter), sizeof(em_type *)}},
+    [EMI_TRACED_MODULE_AT_START] = {"module_at_start", LAYOUT_OF_module},
+    [EMI_TRACED_CODE_AT_START] = {"code_at_start", LAYOUT_OF_code},
+    [EMI_TRACED_MODULE_AT_END] = {"module_at_end", LAYOUT_OF_module},
+    [EMI_TRACED_CODE_AT_END] = {"code_at_end", LAYOUT_OF_code}};
+/* clang-format on */
+
+/* ---- Encoding ---- */
+
 /* Types nested deeper than this are described when they are next met. */
 enum { ENCODE_MAX_NESTING = 64 };
 
@@ -44,12 +142,12 @@ ENCODE_INLINE bool is_first_mention(const encoding *job, emi_keyed *described, u
         !word || (*word < job->edition && atomic_exchange(word, job->edition) < job->edition), 0);
 }
 
-static void encode_name(encoding *job, uint32_t id, emi_traced_name name, const void *items,
+static void encode_name(encoding *job, uint32_t id, traced_name name, const void *items,
                         size_t count)
 {
     job->nesting++;
-    encode_any_event(job, (encoded_event){id, &emi_traced_events[id].layout, (const char *)&name,
-                                          items, items ? count : 0});
+    encode_any_event(job, (encoded_event){id, &traced_events[id].layout, (const char *)&name, items,
+                                          items ? count : 0});
     job->nesting--;
 }
 
@@ -66,16 +164,15 @@ ENCODE_INLINE size_t prepare_fields(encoding *job, emi_ctf_fields list, const ch
             const em_method *method = pointer_in_field(record, field);
             if (method && is_first_mention(job, &job->encoder->methods, (uintptr_t)method))
                 encode_name(job, EMI_TRACED_METHOD_NAME,
-                            (emi_traced_name){(uintptr_t)method, em_method_name(method),
-                                              em_module_name(em_method_module(method))},
+                            (traced_name){(uintptr_t)method, em_method_name(method),
+                                          em_module_name(em_method_module(method))},
                             NULL, 0);
         } else if (field->kind == EM_FIELD_TYPE) {
             const em_type *type = pointer_in_field(record, field);
             if (type && type->id && job->nesting < ENCODE_MAX_NESTING &&
                 is_first_mention(job, &job->encoder->types, type->id))
-                encode_name(job, EMI_TRACED_TYPE_NAME,
-                            (emi_traced_name){type->id, type->name, NULL}, type->parameters,
-                            type->parameter_count);
+                encode_name(job, EMI_TRACED_TYPE_NAME, (traced_name){type->id, type->name, NULL},
+                            type->parameters, type->parameter_count);
         }
     }
     return most;
@@ -183,24 +280,43 @@ ENCODE_INLINE void encode_on_this_thread(emi_encoder *encoder, encoded_event eve
     atomic_store_explicit(&stream->busy, false, memory_order_release);
 }
 
-void emi_encode(emi_encoder *encoder, uint32_t id, const void *head, const void *items,
-                size_t count)
+void emi_encode(emi_encoder *encoder, uint32_t id, const em_event *event)
 {
+    const void *head = &event->runtime, *items = NULL;
+    size_t count = 0;
+    traced_name name = {0};
+    if (event->kind == EM_EVENT_MODULE_LOAD || event->kind == EM_EVENT_MODULE_UNLOAD) {
+        name.id = (uintptr_t)event->module.module;
+        name.name = em_module_name(event->module.module);
+        head = &name;
+    } else if (event->kind == EM_EVENT_CODE_LOAD || event->kind == EM_EVENT_CODE_UNLOAD) {
+        head = event->code.code;
+    } else if (event->kind == EM_EVENT_SAMPLE) {
+        items = event->sample.frames;
+        count = event->sample.frame_count;
+    } else if (event->kind == EM_EVENT_GC_ROOTS) {
+        items = event->roots.roots;
+        count = event->roots.count;
+    } else if (event->kind == EM_EVENT_GC_MOVES) {
+        items = event->moves.moves;
+        count = event->moves.count;
+    }
     encode_on_this_thread(
-        encoder, (encoded_event){id, &emi_traced_events[id].layout, head, items, items ? count : 0},
+        encoder, (encoded_event){id, &traced_events[id].layout, head, items, items ? count : 0},
         false);
 }
 
+/* These two events come by the million, so the compiler specialises the encoder for them. */
 void emi_encode_method(emi_encoder *encoder, const em_event *event)
 {
-    static const emi_ctf_layout layout = {.head = EMI_FIELDS(emi_method_fields)};
+    static const emi_ctf_layout layout = LAYOUT_OF_method;
     encode_on_this_thread(
         encoder, (encoded_event){event->kind, &layout, .head = (const char *)&event->method}, true);
 }
 
 void emi_encode_object(emi_encoder *encoder, const em_event *event)
 {
-    static const emi_ctf_layout layout = {.head = EMI_FIELDS(emi_object_fields)};
+    static const emi_ctf_layout layout = LAYOUT_OF_object;
     encode_on_this_thread(
         encoder, (encoded_event){event->kind, &layout, .head = (const char *)&event->object}, true);
 }
@@ -232,7 +348,7 @@ em_status emi_encoder_open(emi_encoder *encoder, char *path)
     for (uint32_t id = 0; id < EMI_TRACED_COUNT && status == EM_OK; id++)
         if (id != EM_EVENT_RECORDS &&
             !emi_ctf_declare(&encoder->ctf, &encoder->declared[id], id,
-                             "em:", emi_traced_events[id].name, &emi_traced_events[id].layout))
+                             "em:", traced_events[id].name, &traced_events[id].layout))
             status = emi_fail(EM_ERR_SYSTEM, "cannot write %s/metadata: %s", path,
                               strerror(encoder->ctf.error));
     if (status != EM_OK)

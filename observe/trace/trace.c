@@ -4,8 +4,6 @@
 #include "observe/readers.h"
 #include "observe/trace/encode.h"
 
-#include <em/method.h>
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -29,39 +27,11 @@ static em_status open_trace_folder(em_trace *trace)
     return emi_encoder_open(&trace->encoder, trace->folder);
 }
 
-/* `id` is the event's own kind, or the one for an enumeration. */
+/* `id` is as in emi_encode(). */
 static void trace_as(em_trace *trace, uint32_t id, const em_event *event)
 {
-    const void *head = &event->runtime, *items = NULL;
-    size_t count = 0;
-    emi_traced_name name;
-    switch (event->kind) {
-    case EM_EVENT_MODULE_LOAD:
-    case EM_EVENT_MODULE_UNLOAD:
-        name = (emi_traced_name){.id = (uintptr_t)event->module.module,
-                                 .name = em_module_name(event->module.module)};
-        head = &name;
-        break;
-    case EM_EVENT_CODE_LOAD:
-    case EM_EVENT_CODE_UNLOAD:
-        head = event->code.code;
-        break;
-    case EM_EVENT_SAMPLE:
-        items = event->sample.frames;
-        count = event->sample.frame_count;
-        break;
-    case EM_EVENT_GC_ROOTS:
-        items = event->roots.roots;
-        count = event->roots.count;
-        break;
-    case EM_EVENT_GC_MOVES:
-        items = event->moves.moves;
-        count = event->moves.count;
-        break;
-    default:
-        break;
-    }
-    emi_encode(&trace->encoder, id, head, items, count);
+    if (trace->takes[event->kind])
+        emi_encode(&trace->encoder, id, event);
 }
 
 static void trace_event(void *state, const em_event *event)
@@ -83,16 +53,14 @@ static void trace_live_at_start(void *state, const em_event *event)
 {
     em_trace *trace = state;
     bool is_code = event->kind == EM_EVENT_CODE_LOAD;
-    if (trace->takes[event->kind] && (trace->match_any & EM_KEYWORD_LIVE_AT_START))
+    if (trace->match_any & EM_KEYWORD_LIVE_AT_START)
         trace_as(trace, is_code ? EMI_TRACED_CODE_AT_START : EMI_TRACED_MODULE_AT_START, event);
 }
 
 static void trace_live_at_end(void *state, const em_event *event)
 {
-    em_trace *trace = state;
     bool is_code = event->kind == EM_EVENT_CODE_LOAD;
-    if (trace->takes[event->kind])
-        trace_as(trace, is_code ? EMI_TRACED_CODE_AT_END : EMI_TRACED_MODULE_AT_END, event);
+    trace_as(state, is_code ? EMI_TRACED_CODE_AT_END : EMI_TRACED_MODULE_AT_END, event);
 }
 
 static void trace_load(void *state, const em_event *event)
@@ -104,8 +72,7 @@ static void trace_load(void *state, const em_event *event)
 static void trace_method_unload(void *state, const em_event *event)
 {
     em_trace *trace = state;
-    if (trace->takes[event->kind])
-        trace_event(trace, event);
+    trace_event(trace, event);
     emi_encoder_forget(&trace->encoder, event->method.method);
 }
 
@@ -127,8 +94,7 @@ static void trace_fork(void *state, const em_event *event)
         emi_agent_report(&trace->agent, open_trace_folder(trace));
         em_observer_enumerate(trace->agent.observer, trace_live_at_start, trace);
     }
-    if (trace->takes[event->kind])
-        trace_event(trace, event);
+    trace_event(trace, event);
 }
 
 static void end_trace(em_trace *trace)
@@ -141,8 +107,7 @@ static void trace_shutdown(void *state, const em_event *event)
 {
     em_trace *trace = state;
     end_trace(trace);
-    if (trace->takes[event->kind])
-        trace_event(trace, event);
+    trace_event(trace, event);
     emi_agent_report(&trace->agent, em_trace_flush(trace, NULL));
 }
 
@@ -202,10 +167,16 @@ static void set_trace_filter(emi_keyword_filter *filter, const em_trace_options 
     filter->required = options->match_all;
 }
 
+#define TRACE_FILTER_ROW(KIND, name, member, level, keywords) \
+    [EM_EVENT_##KIND] = {EM_LEVEL_##level, keywords},
+
 static bool filter_takes(const emi_keyword_filter *filter, em_event_kind kind)
 {
-    return emi_filter_passes(filter, emi_traced_events[kind].level,
-                             emi_traced_events[kind].keywords);
+    static const struct {
+        em_level level;
+        uint64_t keywords;
+    } kinds[] = {EM_EVENT_TABLE(TRACE_FILTER_ROW)};
+    return emi_filter_passes(filter, kinds[kind].level, kinds[kind].keywords);
 }
 
 em_status em_trace_start(em_observer *observer, const em_trace_options *options, em_trace **out)
