@@ -411,17 +411,6 @@ size_t emi_access_flush(emi_access_log *log)
     return unnamed;
 }
 
-/* Adds the subjects of `from` to `into`, numbered from 0 if `ranked`. */
-static em_status access_copy(const em_saved *from, em_saved *into, bool ranked)
-{
-    em_access_count count;
-    for (size_t i = 0; em_saved_access_at(from, i, &count); i++) {
-        count.order = ranked ? i : count.order;
-        EMI_TRY(emi_saved_add_access(into, &count));
-    }
-    return EM_OK;
-}
-
 em_status emi_access_collect(emi_access_log *log, em_saved *saved)
 {
     em_saved *sum;
@@ -429,15 +418,18 @@ em_status emi_access_collect(emi_access_log *log, em_saved *saved)
     emi_access_flush(log);
     EMI_BULK_READ;
     emi_mutex_lock(&log->lock);
-    em_status status = access_copy(log->forgotten, sum, false);
+    em_status status = emi_saved_add_accesses(sum, log->forgotten, 1);
     for (const access_kind *kind = log->kinds; kind; kind = kind->older)
         for (access_entry *entry = kind->newest; entry && status == EM_OK; entry = entry->older)
             status = access_report(kind, entry, sum);
     emi_mutex_unlock(&log->lock);
     if (status == EM_OK)
         status = emi_saved_sort_accesses(sum);
-    if (status == EM_OK)
-        status = access_copy(sum, saved, true);
+    em_access_count count;
+    for (size_t rank = 0; status == EM_OK && em_saved_access_at(sum, rank, &count); rank++) {
+        count.order = rank;
+        status = emi_saved_add_access(saved, &count);
+    }
     em_saved_destroy(sum);
     return status;
 }

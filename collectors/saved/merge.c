@@ -236,6 +236,17 @@ em_status emi_saved_add_access(em_saved *saved, const em_access_count *count)
     return merge_store(saved, &saved->accesses, place, emi_packed(out));
 }
 
+em_status emi_saved_add_accesses(em_saved *saved, const em_saved *more, uint64_t weight)
+{
+    em_access_count count;
+    for (size_t i = 0; em_saved_access_at(more, i, &count); i++) {
+        count.reads = emi_mul_sat(count.reads, weight);
+        count.writes = emi_mul_sat(count.writes, weight);
+        EMI_TRY(emi_saved_add_access(saved, &count));
+    }
+    return EM_OK;
+}
+
 typedef struct merge_touch {
     uint64_t order;
     emi_record record;
@@ -329,12 +340,8 @@ static em_status merge_file(em_saved *sum, em_saved_input file, const merge_prog
     if (status == EM_OK)
         status = emi_saved_add_sections(sum, emi_record_span(&more->sections), file.weight,
                                         EMI_LIST_LONGER);
-    em_access_count count;
-    for (size_t i = 0; status == EM_OK && em_saved_access_at(more, i, &count); i++) {
-        count.reads = emi_mul_sat(count.reads, file.weight);
-        count.writes = emi_mul_sat(count.writes, file.weight);
-        status = emi_saved_add_access(sum, &count);
-    }
+    if (status == EM_OK)
+        status = emi_saved_add_accesses(sum, more, file.weight);
     em_saved_destroy(more);
     return status == EM_OK ? EM_OK : emi_fail(status, "%s: %s", file.path, em_last_error());
 }

@@ -32,7 +32,7 @@ em_status emi_saved_add_earlier(em_saved *saved, emi_span record);
 
 em_status emi_saved_add_sections(em_saved *saved, emi_span sections, uint64_t weight,
                                  emi_list_choice choice);
-em_status emi_saved_add_access(em_saved *saved, const em_access_count *count);
+em_status emi_saved_add_accesses(em_saved *saved, const em_saved *more, uint64_t weight);
 
 /* ---- A method's record ---- */
 

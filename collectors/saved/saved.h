@@ -160,6 +160,8 @@ void emi_site_values_show(const emi_site_values *site, em_value_counts *out, em_
 
 /* ---- Adding up: merge.c ---- */
 
+em_status emi_saved_add_access(em_saved *saved, const em_access_count *count);
+
 /* Puts the subjects in order of first touch. None can be added afterwards. */
 em_status emi_saved_sort_accesses(em_saved *saved);
 

@@ -3,16 +3,22 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "collectors/windows.h"
-#include "em/core/plugin.h"
-#include "em/persist/folds.h"
+#include "em/core/record.h"
 #include "em/persist/fork.h"
-#include "em/persist/policy.h"
 #include "em/persist/restore.h"
 #include "em/persist/sections.h"
 #include "em/persist/warm.h"
 #include "em/registry.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+
+/* Calls of a method that the host folded into its callers, worked out from their blocks. */
+typedef struct folded_calls {
+    uintptr_t callee; /* only compared, since it may have been freed */
+    uint64_t calls;
+    bool estimated;
+} folded_calls;
 
 typedef struct capture_walk {
     em_manager *manager;
@@ -25,7 +31,8 @@ typedef struct capture_walk {
     /* Only for a whole capture. */
     em_saved *saved;
     emi_packer record;
-    emi_folds folds;
+    folded_calls *folds; /* one for each block that ran, sorted by callee */
+    size_t fold_count, fold_capacity;
     bool *relied_on; /* by loaded record */
     em_status (*add_freed)(em_manager *manager, em_saved *saved, uint64_t *count);
     bool has_freed;
@@ -49,8 +56,63 @@ static void capture_end(capture_walk *walk)
     emi_free(walk->outcome.allocator, walk->outcome.bytes);
     emi_free(walk->outcome.allocator, walk->record.bytes);
     emi_free(walk->outcome.allocator, walk->relied_on);
-    emi_free(walk->outcome.allocator, walk->folds.items);
+    emi_free(walk->outcome.allocator, walk->folds);
 }
+
+/* ---- Folded calls ---- */
+
+static em_status capture_folds_of_caller(capture_walk *walk, const em_profile *profile)
+{
+    size_t count;
+    const em_fold *folds = emi_profile_folds(profile, &count);
+    if (!count)
+        return EM_OK;
+    folded_calls *all = emi_grow(&walk->manager->allocator, walk->folds, &walk->fold_capacity,
+                                 walk->fold_count + count, sizeof *all);
+    if (!all)
+        return EM_ERR_MEMORY;
+    walk->folds = all;
+    em_snapshot *counts;
+    EMI_TRY(emi_own_snapshot(walk->inheritance, profile, &counts));
+    for (const em_fold *fold = folds; fold < folds + count; fold++)
+        if (counts->blocks[fold->block].count)
+            all[walk->fold_count++] = (folded_calls){
+                (uintptr_t)fold->callee, counts->blocks[fold->block].count, counts->estimated};
+    em_snapshot_release(counts);
+    return EM_OK;
+}
+
+static bool capture_visit_caller(void *context, em_method *method)
+{
+    capture_walk *walk = context;
+    for (const em_profile *each = emi_profile_first(method); each && walk->status == EM_OK;
+         each = emi_profile_next(each))
+        walk->status = capture_folds_of_caller(walk, each);
+    return walk->status == EM_OK;
+}
+
+static int capture_compare_folds(const void *left, const void *right)
+{
+    const folded_calls *a = left, *b = right;
+    return (a->callee > b->callee) - (a->callee < b->callee);
+}
+
+static folded_calls capture_folded_calls(const capture_walk *walk, const em_method *callee)
+{
+    folded_calls sum = {.callee = (uintptr_t)callee};
+    const folded_calls *each = walk->fold_count ? bsearch(&sum, walk->folds, walk->fold_count,
+                                                          sizeof sum, capture_compare_folds)
+                                                : NULL;
+    while (each && each > walk->folds && each[-1].callee == sum.callee)
+        each--;
+    for (; each && each < walk->folds + walk->fold_count && each->callee == sum.callee; each++) {
+        sum.calls = emi_add_sat(sum.calls, each->calls);
+        sum.estimated |= each->estimated;
+    }
+    return sum;
+}
+
+/* ---- One method ---- */
 
 static emi_method_record capture_head(capture_walk *walk, const em_method *method,
                                       const emi_outcome *outcome)
@@ -104,7 +166,7 @@ static em_status capture_pack(capture_walk *walk, const em_method *method, emi_p
     emi_method_outcome(method, &outcome);
     emi_method_record head = capture_head(walk, method, &outcome);
     emi_gather_method_sections(method, &walk->sections);
-    emi_folded_calls folded = emi_folds_of(&walk->folds, method);
+    folded_calls folded = capture_folded_calls(walk, method);
     if (folded.calls)
         EMI_SECTION_ADD(&walk->sections, EM_SECTION_FOLDED, {.number = folded.calls});
     bool has_ticks =
@@ -121,9 +183,7 @@ static em_status capture_pack(capture_walk *walk, const em_method *method, emi_p
         .entries = count ? 0 : emi_own_ticks(walk->inheritance, method, outcome.end.entries)};
     bool estimated = false;
     while (count--) {
-        em_status status = emi_own_snapshot(walk->inheritance, profiles[count], &walk->snapshot);
-        if (status != EM_OK)
-            return status;
+        EMI_TRY(emi_own_snapshot(walk->inheritance, profiles[count], &walk->snapshot));
         emi_part_pack(out, walk->snapshot, profiles[count],
                       emi_store_hooks_of(method->module->store));
         estimated |= em_snapshot_is_estimated(walk->snapshot);
@@ -146,10 +206,8 @@ em_status emi_capture_pack(em_manager *manager, const em_method *method, emi_pac
 {
     EMI_PLUGINS_TELL(manager, settle, method);
     __attribute__((cleanup(capture_end))) capture_walk walk;
-    em_status status = capture_begin(&walk, manager);
-    if (status == EM_OK)
-        status = capture_pack(&walk, method, out);
-    return status;
+    EMI_TRY(capture_begin(&walk, manager));
+    return capture_pack(&walk, method, out);
 }
 
 /* Methods with the same names and checksum share a record. One with no name, or that the shared
@@ -165,6 +223,8 @@ em_status emi_capture_add(em_saved *saved, const em_method *method, emi_span rec
     snprintf(suffix, sizeof suffix, "#%" PRIu32, em_method_ordinal(method));
     return emi_saved_add_renamed(saved, record, suffix);
 }
+
+/* ---- The whole run ---- */
 
 /* Done inside the walk if there is one, so that a method is freed before this or is visited. */
 static void capture_add_freed(capture_walk *walk)
@@ -198,7 +258,7 @@ static em_status capture_hand_on_record(em_saved *saved, const em_saved *loaded,
 
 static bool capture_relied_on(const capture_walk *walk, size_t index)
 {
-    return walk->relied_on[index] || emi_warm_was_relied_on(walk->warm, index);
+    return walk->relied_on[index] || walk->warm->relied_on[index];
 }
 
 /* Whether one of the first `count` records of `saved` has the same names as `record`. */
@@ -214,33 +274,28 @@ static bool capture_supersedes(const em_saved *saved, size_t count, emi_span rec
 static em_status capture_hand_on_methods(const capture_walk *walk)
 {
     enum { ALWAYS_ROOM_FOR = 1 << 16 };
-    const em_saved *loaded = emi_warm_saved(walk->warm);
+    const em_saved *loaded = walk->warm->saved;
     em_saved *saved = walk->saved;
     size_t own = em_saved_method_count(saved), count = em_saved_method_count(loaded);
     size_t most = emi_max(count, ALWAYS_ROOM_FOR);
-    em_status status = EM_OK;
-    for (size_t i = 0; i < count && status == EM_OK; i++)
+    for (size_t i = 0; i < count; i++)
         if (capture_relied_on(walk, i))
-            status = capture_hand_on_record(saved, loaded, i);
-    for (size_t i = 0; i < count && status == EM_OK; i++)
-        if (em_saved_method_count(saved) < most && !capture_relied_on(walk, i) &&
+            EMI_TRY(capture_hand_on_record(saved, loaded, i));
+    for (size_t i = 0; i < count && em_saved_method_count(saved) < most; i++)
+        if (!capture_relied_on(walk, i) &&
             !capture_supersedes(saved, own, emi_saved_method(loaded, i)))
-            status = capture_hand_on_record(saved, loaded, i);
-    return status;
+            EMI_TRY(capture_hand_on_record(saved, loaded, i));
+    return EM_OK;
 }
 
 static em_status capture_hand_on(const capture_walk *walk)
 {
-    const em_saved *loaded = emi_warm_saved(walk->warm);
-    em_status status = capture_hand_on_methods(walk);
-    if (status == EM_OK && em_saved_runs(walk->saved) > 1)
-        status = emi_saved_add_sections(walk->saved, emi_saved_sections(loaded), 1, EMI_LIST_OURS);
-    if (em_saved_access_count(walk->saved))
-        return status;
-    em_access_count count;
-    for (size_t i = 0; status == EM_OK && em_saved_access_at(loaded, i, &count); i++)
-        status = emi_saved_add_access(walk->saved, &count);
-    return status;
+    const em_saved *loaded = walk->warm->saved;
+    EMI_TRY(capture_hand_on_methods(walk));
+    if (em_saved_runs(walk->saved) > 1)
+        EMI_TRY(emi_saved_add_sections(walk->saved, emi_saved_sections(loaded), 1, EMI_LIST_OURS));
+    return em_saved_access_count(walk->saved) ? EM_OK
+                                              : emi_saved_add_accesses(walk->saved, loaded, 1);
 }
 
 static em_status capture_run_sections(capture_walk *walk)
@@ -257,26 +312,29 @@ static em_status capture_all(capture_walk *walk)
 {
     EMI_BULK_READ;
     EMI_PLUGINS_TELL(walk->manager, settle, NULL);
-    emi_recording_finish(walk->manager);
+    emi_lock(walk->manager);
+    emi_record_sweep_locked(walk->manager, true);
+    emi_mutex_unlock(&walk->manager->lock);
     emi_saved_set_runs(walk->saved, 1, emi_manager_age_ns(walk->manager));
     bool hands_on = walk->warm && !walk->inheritance; /* a child leaves that to its parent */
     if (hands_on) {
-        walk->relied_on = emi_new(walk->record.allocator, bool,
-                                  em_saved_method_count(emi_warm_saved(walk->warm)));
+        walk->relied_on =
+            emi_new(walk->record.allocator, bool, em_saved_method_count(walk->warm->saved));
         if (!walk->relied_on)
             return EM_ERR_MEMORY;
     }
-    EMI_TRY(emi_folds_gather(walk->manager, walk->inheritance, &walk->folds));
-    em_status status = emi_method_each(walk->manager, true, capture_visit, walk);
+    EMI_TRY(emi_method_each(walk->manager, true, capture_visit_caller, walk));
+    EMI_TRY(walk->status);
+    if (walk->fold_count)
+        qsort(walk->folds, walk->fold_count, sizeof *walk->folds, capture_compare_folds);
+    EMI_TRY(emi_method_each(walk->manager, true, capture_visit, walk));
     capture_add_freed(walk);
-    if (status == EM_OK)
-        status = walk->status;
-    if (status == EM_OK)
-        status = capture_run_sections(walk);
+    EMI_TRY(walk->status);
+    EMI_TRY(capture_run_sections(walk));
     for (emi_plugin *plugin = walk->manager->plugins; plugin; plugin = plugin->next)
-        if (plugin->capture && status == EM_OK)
-            status = plugin->capture(plugin, walk->saved);
-    return status == EM_OK && hands_on ? capture_hand_on(walk) : status;
+        if (plugin->capture)
+            EMI_TRY(plugin->capture(plugin, walk->saved));
+    return hands_on ? capture_hand_on(walk) : EM_OK;
 }
 
 em_status emi_capture(em_manager *manager,
@@ -289,15 +347,11 @@ em_status emi_capture(em_manager *manager,
     if (!manager || !out)
         return emi_fail_null();
     __attribute__((cleanup(capture_end))) capture_walk walk;
-    em_status status = capture_begin(&walk, manager);
+    EMI_TRY(capture_begin(&walk, manager));
     walk.add_freed = add_freed;
-    if (status == EM_OK)
-        status = emi_saved_create(walk.record.allocator, &walk.saved);
-    if (status == EM_OK)
-        status = capture_all(&walk);
-    if (status == EM_OK) {
-        *out = walk.saved;
-        walk.saved = NULL;
-    }
-    return status;
+    EMI_TRY(emi_saved_create(&manager->allocator, &walk.saved));
+    EMI_TRY(capture_all(&walk));
+    *out = walk.saved;
+    walk.saved = NULL;
+    return EM_OK;
 }

@@ -223,9 +223,9 @@ em_status emi_own_snapshot(const emi_inheritance *inheritance, const em_profile 
     const inherited_profile *found = inheritance_find(inheritance, inherited_identity(profile));
     /* Read first, so that a reset meanwhile cannot make the parent's counts pass for ours. */
     bool inherits = found && !found->was_reset;
-    em_status status = emi_snapshot_take(emi_profile_method(profile), &collector, 1, false, out);
-    if (status != EM_OK || !inherits)
-        return status;
+    EMI_TRY(emi_snapshot_take(emi_profile_method(profile), &collector, 1, false, out));
+    if (!inherits)
+        return EM_OK;
 
     emi_span parts = emi_packed(&inheritance->parts);
     parts.at += found->offset;

@@ -128,3 +128,37 @@ void emi_gather_ages(const emi_method_record *record, const emi_outcome *outcome
         EMI_SECTION_ADD(sections, EM_SECTION_AGES, {.number = now.idle_runs},
                         {.number = now.guard_runs});
 }
+
+/* The JIT whose place and name the row starts with, or NULL. */
+static em_jit *restore_jit_of_locked(const em_manager *manager, const em_row_field *row)
+{
+    const emi_chain *all = &manager->chains->all;
+    em_jit *jit = row[0].number < all->count ? all->jits[row[0].number] : NULL;
+    return jit && strcmp(jit->name, row[1].text) == 0 ? jit : NULL;
+}
+
+void emi_restore_costs(em_manager *manager, const em_saved *saved)
+{
+    em_rows rows;
+    emi_lock(manager);
+    for (em_saved_rows(saved, EM_SAVED_WHOLE, EM_SECTION_COSTS, &rows); em_rows_next(&rows);) {
+        const em_row_field *row = rows.row;
+        em_jit *jit = restore_jit_of_locked(manager, row);
+        if (jit && row[2].number + row[8].number > 0)
+            jit->loaded = (emi_fit){.compiles = (double)row[2].number,
+                                    .x = (double)row[3].number / EM_FIXED_POINT,
+                                    .y = (double)row[4].number / EM_FIXED_POINT,
+                                    .xx = (double)row[5].number / EM_FIXED_POINT,
+                                    .xy = (double)row[6].number / EM_FIXED_POINT,
+                                    .before_ns = (double)row[7].number,
+                                    .after_ns = (double)row[8].number};
+    }
+    for (em_saved_rows(saved, EM_SAVED_WHOLE, EM_SECTION_PACE, &rows); em_rows_next(&rows);) {
+        em_jit *jit = restore_jit_of_locked(manager, rows.row);
+        if (jit) {
+            jit->loaded.guessed_ns = (double)rows.row[2].number;
+            jit->loaded.timed_ns = (double)rows.row[3].number;
+        }
+    }
+    emi_mutex_unlock(&manager->lock);
+}

@@ -1,23 +1,14 @@
 /* Warm start: queues what a saved profile says was hot, and lends its counts to snapshots until the
  * run has learned better. */
 #include "em/persist/warm.h"
-#include "em/core/value_names.h"
-#include "em/persist/policy.h"
 
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
 #include "collectors/snapshot_sum.h"
+#include "em/core/value_names.h"
 #include "em/lifecycle.h"
 #include "em/persist/restore.h"
-
-/* Immutable, but for the flags. */
-struct emi_warm {
-    emi_plugin plugin;
-    em_manager *manager;
-    em_saved *saved;
-    atomic_bool relied_on[]; /* by record */
-};
 
 static void warm_destroy(emi_plugin *plugin)
 {
@@ -29,16 +20,6 @@ static void warm_destroy(emi_plugin *plugin)
 emi_warm *emi_warm_of(em_manager *manager)
 {
     return (emi_warm *)emi_manager_plugin(manager, warm_destroy);
-}
-
-const em_saved *emi_warm_saved(const emi_warm *warm)
-{
-    return warm->saved;
-}
-
-bool emi_warm_was_relied_on(const emi_warm *warm, size_t index)
-{
-    return warm->relied_on[index];
 }
 
 uint32_t emi_record_checksum(const em_method *method)
@@ -256,7 +237,7 @@ em_status em_manager_load(em_manager *manager, const char *path)
         warm_destroy(&warm->plugin);
         return emi_fail(EM_ERR_EXISTS, "%s: a profile is already loaded; merge them first", path);
     }
-    emi_costs_load(manager, saved);
+    emi_restore_costs(manager, saved);
     em_method_each(manager, warm_visit, warm); /* without memory, they tier up by themselves */
     return EM_OK;
 }

@@ -4,9 +4,16 @@
 #define EMI_EM_PERSIST_WARM_H
 
 #include "collectors/saved/records.h"
+#include "em/core/plugin.h"
 #include "em/explain.h"
 
-typedef struct emi_warm emi_warm;
+/* Immutable, but for the flags. */
+typedef struct emi_warm {
+    emi_plugin plugin;
+    em_manager *manager;
+    em_saved *saved;
+    atomic_bool relied_on[]; /* by record: a method that has been freed relied on it to the end */
+} emi_warm;
 
 typedef struct emi_warm_match {
     emi_method_record record;
@@ -19,13 +26,9 @@ uint32_t emi_record_checksum(const em_method *method);
 
 /* NULL unless a profile is loaded. */
 emi_warm *emi_warm_of(em_manager *manager);
-const em_saved *emi_warm_saved(const emi_warm *warm);
 
 /* False if the method has no loaded record, or one for another body. */
 bool emi_warm_find(const emi_warm *warm, const em_method *method, const emi_outcome *outcome,
                    emi_warm_match *match);
-
-/* Whether a method that has since been freed relied on this record to the end. */
-bool emi_warm_was_relied_on(const emi_warm *warm, size_t index);
 
 #endif
