@@ -61,8 +61,7 @@ em_status emi_saved_encode(const em_saved *saved, emi_packer *out)
     emi_pack_number(out, saved->duration_ns);
     saved_table_pack(out, &saved->methods);
     saved_table_pack(out, &saved->accesses);
-    if (saved->sections.length)
-        emi_pack_bytes(out, saved->sections.bytes, saved->sections.length);
+    emi_pack_bytes(out, saved->sections.bytes, saved->sections.length);
     if (out->failed)
         return EM_ERR_MEMORY;
     header.crc = htole32(emi_crc32(0, out->bytes + sizeof header, out->length - sizeof header));
@@ -233,13 +232,11 @@ static em_status saved_from_bytes(const em_allocator *allocator, const void *byt
     EMI_TRY(saved_header_read(bytes, size, &header));
     EMI_TRY(saved_check_length(&header, size));
     EMI_TRY(emi_saved_create(allocator, out));
-    if (!copy)
-        return saved_conclude(saved_unpack(*out, bytes, &header), out);
-    (*out)->image = emi_new(&(*out)->allocator, uint8_t, size);
-    if (!(*out)->image)
-        return saved_conclude(EM_ERR_MEMORY, out);
-    memcpy((*out)->image, bytes, size);
-    return saved_conclude(saved_unpack(*out, (*out)->image, &header), out);
+    if (copy) {
+        (*out)->image = emi_new(&(*out)->allocator, uint8_t, size);
+        bytes = (*out)->image ? memcpy((*out)->image, bytes, size) : NULL;
+    }
+    return saved_conclude(bytes ? saved_unpack(*out, bytes, &header) : EM_ERR_MEMORY, out);
 }
 
 em_status em_saved_decode(const em_allocator *allocator, const void *bytes, size_t size,

@@ -151,10 +151,9 @@ static em_status merge_locate(em_saved *saved, emi_record_table *table, emi_reco
                               emi_record_place *place)
 {
     merge_scratch(saved);
-    em_status status = emi_records_reserve(&saved->allocator, table, table->count + 1);
-    if (status == EM_OK)
-        *place = emi_records_find(table, key);
-    return status;
+    EMI_TRY(emi_records_reserve(&saved->allocator, table, table->count + 1));
+    *place = emi_records_find(table, key);
+    return EM_OK;
 }
 
 static em_status merge_store(em_saved *saved, emi_record_table *table, emi_record_place place,
@@ -163,23 +162,22 @@ static em_status merge_store(em_saved *saved, emi_record_table *table, emi_recor
     if (saved->scratch.failed)
         return EM_ERR_MEMORY;
     emi_record fresh = {0};
-    em_status status =
-        emi_record_assign(&saved->allocator, place.exact ? place.exact : &fresh, bytes);
-    if (status == EM_OK && !place.exact)
+    EMI_TRY(emi_record_assign(&saved->allocator, place.exact ? place.exact : &fresh, bytes));
+    if (!place.exact)
         emi_records_insert(table, place, fresh);
-    return status;
+    return EM_OK;
 }
 
 static em_status merge_record(em_saved *saved, emi_span record, uint64_t weight, bool earlier)
 {
     emi_span rest = record;
     emi_record_place place;
-    em_status status = merge_locate(saved, &saved->methods, emi_record_key_unpack(&rest), &place);
-    if (status == EM_OK && (place.exact || weight != 1)) {
-        status = merge_methods(&saved->scratch, place.exact, record, weight, earlier);
+    EMI_TRY(merge_locate(saved, &saved->methods, emi_record_key_unpack(&rest), &place));
+    if (place.exact || weight != 1) {
+        EMI_TRY(merge_methods(&saved->scratch, place.exact, record, weight, earlier));
         record = emi_packed(&saved->scratch);
     }
-    return status == EM_OK ? merge_store(saved, &saved->methods, place, record) : status;
+    return merge_store(saved, &saved->methods, place, record);
 }
 
 em_status emi_saved_add_method(em_saved *saved, emi_span record, uint64_t weight)
@@ -299,35 +297,29 @@ typedef struct merge_progress {
     size_t file, files;
 } merge_progress;
 
-static void merge_tell(const merge_progress *progress, size_t record, size_t records)
-{
-    enum { EVERY = 1 << 12 };
-    if (progress->tell && record % EVERY == 0)
-        progress->tell(progress->context,
-                       ((double)progress->file + (double)record / (double)records) /
-                           (double)progress->files);
-}
-
 /* The first file's records need no copy. */
 static em_status merge_all_methods(em_saved *sum, em_saved *more, uint64_t weight,
                                    const merge_progress *progress)
 {
-    enum { AHEAD = 8 };
+    enum { AHEAD = 8, TELL_EVERY = 1 << 12 };
     const emi_record_table *theirs = &more->methods;
     if (!sum->methods.count && !sum->image && weight == 1) {
         emi_saved_take_methods(sum, more);
         return EM_OK;
     }
-    em_status status = emi_records_reserve(&sum->allocator, &sum->methods, theirs->count);
-    for (size_t i = 0; i < theirs->count && status == EM_OK; i++) {
-        merge_tell(progress, i, theirs->count);
+    EMI_TRY(emi_records_reserve(&sum->allocator, &sum->methods, theirs->count));
+    for (size_t i = 0; i < theirs->count; i++) {
+        if (progress->tell && i % TELL_EVERY == 0) {
+            double files_done = (double)progress->file + (double)i / (double)theirs->count;
+            progress->tell(progress->context, files_done / (double)progress->files);
+        }
         if (i + AHEAD < theirs->count) {
             emi_span soon = emi_record_span(&theirs->records[i + AHEAD]);
             emi_records_prefetch(&sum->methods, emi_record_key_unpack(&soon));
         }
-        status = emi_saved_add_method(sum, emi_record_span(&theirs->records[i]), weight);
+        EMI_TRY(emi_saved_add_method(sum, emi_record_span(&theirs->records[i]), weight));
     }
-    return status;
+    return EM_OK;
 }
 
 static em_status merge_file(em_saved *sum, em_saved_input file, const merge_progress *progress)

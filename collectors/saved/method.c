@@ -26,8 +26,8 @@ typedef struct opened_method {
     em_saved_method shown; /* first, so that its address is ours */
     const em_allocator *allocator;
     emi_span record, sections;
-    em_history *history;
-    const char *site_names[]; /* of the snapshot's value sites */
+    const char **site_names; /* of the snapshot's value sites; they follow the history */
+    em_history history[];
 } opened_method;
 
 emi_method_record emi_method_record_unpack(emi_span record)
@@ -201,18 +201,6 @@ em_snapshot *emi_method_record_snapshot(const em_allocator *allocator,
     return parts_decode(allocator, &chosen, NULL, &(bool){true});
 }
 
-static bool opened_decode_status(opened_method *method, emi_span status, bool *valid)
-{
-    em_history history[EM_MAX_HISTORY];
-    *valid &= status_unpack(status, &method->shown, history);
-    size_t count = method->shown.history_count;
-    if (count)
-        method->history = emi_new(method->allocator, em_history, count);
-    if (method->history)
-        method->shown.history = memcpy(method->history, history, count * sizeof *history);
-    return !count || method->history;
-}
-
 em_status em_saved_method_open_some(const em_saved *saved, size_t index, unsigned wanted,
                                     em_saved_method **out)
 {
@@ -230,33 +218,37 @@ em_status em_saved_method_open_some(const em_saved *saved, size_t index, unsigne
     emi_span sections = parts_choose(&record, NULL, wanted, &chosen);
     const chosen_part *edges = chosen.of_type[EM_PROFILE_EDGE];
     size_t sites = parts_sizes(&chosen, EM_PROFILE_VALUE)->value_sites;
+    em_saved_method shown = {.module = record.key.group,
+                             .name = record.key.name,
+                             .file = edges && *edges->summary.file ? edges->summary.file : NULL,
+                             .size = record.size,
+                             .checksum = record.key.checksum,
+                             .tier = record.tier,
+                             .runs = record.runs,
+                             .hot_runs = record.hot_runs,
+                             .hot_at_ns = record.hot_at_ns,
+                             .part_count = record.part_count};
+    em_history history[EM_MAX_HISTORY];
+    bool valid = status_unpack(record.status, &shown, history) && record.parts.at &&
+                 record.hot_runs <= record.runs;
+    size_t history_bytes = shown.history_count * sizeof *history;
     opened_method *method =
-        emi_alloc(&saved->allocator, 1, sizeof *method + sites * sizeof *method->site_names);
+        emi_alloc(&saved->allocator, 1, sizeof *method + history_bytes + sites * sizeof(char *));
     if (!method)
         return EM_ERR_MEMORY;
+    shown.history = history_bytes ? memcpy(method->history, history, history_bytes) : NULL;
+    method->site_names = (const char **)(method->history + shown.history_count);
+    shown.snapshot = parts_decode(&saved->allocator, &chosen, method->site_names, &valid);
+    method->shown = shown;
     method->allocator = &saved->allocator;
     method->record = bytes;
     method->sections = sections;
-    em_saved_method *shown = &method->shown;
-    shown->module = record.key.group;
-    shown->name = record.key.name;
-    shown->file = edges && *edges->summary.file ? edges->summary.file : NULL;
-    shown->size = record.size;
-    shown->checksum = record.key.checksum;
-    shown->tier = record.tier;
-    shown->runs = record.runs;
-    shown->hot_runs = record.hot_runs;
-    shown->hot_at_ns = record.hot_at_ns;
-    shown->part_count = record.part_count;
-    bool valid = record.parts.at && record.hot_runs <= record.runs;
-    shown->snapshot = parts_decode(&saved->allocator, &chosen, method->site_names, &valid);
-    bool decoded = shown->snapshot && opened_decode_status(method, record.status, &valid);
-    if (!decoded || !valid) {
-        em_saved_method_close(shown);
-        return decoded ? emi_fail(EM_ERR_FORMAT, "malformed: method %zu is not valid", index)
-                       : EM_ERR_MEMORY;
+    if (!shown.snapshot || !valid) {
+        em_saved_method_close(&method->shown);
+        return shown.snapshot ? emi_fail(EM_ERR_FORMAT, "malformed: method %zu is not valid", index)
+                              : EM_ERR_MEMORY;
     }
-    *out = shown;
+    *out = &method->shown;
     return EM_OK;
 }
 
@@ -272,7 +264,6 @@ void em_saved_method_close(em_saved_method *method)
     if (!opened)
         return;
     em_snapshot_release((em_snapshot *)method->snapshot);
-    emi_free(opened->allocator, opened->history);
     emi_free(opened->allocator, opened);
 }
 

@@ -55,6 +55,7 @@ static em_status follow_link_locked(em_job *job, emi_method *callee, bool is_cop
 
 static em_status follow_link(em_job *job, em_method *callee, bool is_copy)
 {
+    EMI_CALL;
     if (!job || !callee)
         return emi_fail_null();
     emi_lock(job->jit->manager);
@@ -65,13 +66,11 @@ static em_status follow_link(em_job *job, em_method *callee, bool is_copy)
 
 em_status em_job_inline(em_job *job, em_method *callee)
 {
-    EMI_CALL;
     return follow_link(job, callee, true);
 }
 
 em_status em_job_depend(em_job *job, em_method *callee)
 {
-    EMI_CALL;
     return follow_link(job, callee, false);
 }
 
@@ -201,8 +200,7 @@ em_status em_method_split(em_method *method, const em_method *caller, uint32_t k
     emi_lock(manager);
     em_status status = follow_check_split_locked(origin, size);
     emi_unlock(manager);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(status);
     status = follow_register(method, caller, key, handle, out);
     emi_lock(manager);
     if (status == EM_OK)

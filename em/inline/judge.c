@@ -9,18 +9,14 @@ enum {
     LEAST_CONTEXT_EVENTS = 2
 };
 
-static const double call_work =
-    10; /* what inlining saves at each call, with no constant arguments */
+static const double call_work = 10; /* saved at each inlined call, with no constant arguments */
 static const double least_guarded_gain = 20; /* to be worth a test and a second copy of the call */
-static const double sole_caller_bonus = 3,
-                    most_gain_bonus = 3; /* multiply the size that is allowed */
-static const double cold_shrinking =
-    8;                                 /* most of a big method is cold, but seldom more than this */
-static const double sole_share = 0.8;  /* of a callee's entries, that make a call its only one */
-static const double usual_share = 0.9; /* of a site's events, that make a value nearly constant */
-static const double hot_share = 0.05;  /* of the root's busiest count, that is worth a split */
-static const double costly_share =
-    0.3; /* of a callee's size, that each entry must lose to be split */
+static const double sole_caller_bonus = 3, most_gain_bonus = 3; /* multiply the allowed size */
+static const double cold_shrinking = 8; /* most of a big method is cold, but seldom more */
+static const double sole_share = 0.8;   /* of a callee's entries, that make a call its only one */
+static const double usual_share = 0.9;  /* of a site's events, that make a value nearly constant */
+static const double hot_share = 0.05;   /* of the root's busiest count, that is worth a split */
+static const double costly_share = 0.3; /* of a callee's size, lost at each entry, to split it */
 
 /* ---- Arguments ---- */
 
