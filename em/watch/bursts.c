@@ -1,11 +1,12 @@
-/* Every pass of a method's polls is equally likely to start a burst, so what the bursts count is a
+/* The slow paths of polls and guard probes, and how often polls ask for a burst.
+ *
+ * Every pass of a method's polls is equally likely to start a burst, so what the bursts count is a
  * fair sample of what the optimised code does. The gaps are therefore geometric. Such a gap has no
  * memory, so a limit can be withdrawn and drawn again at any time without a bias. */
-#include "em/watch/bursts.h"
 #include "base/unseen.h"
 #include "em/core/state.h"
 #include "em/core/threads.h"
-#include "em/watch/drift.h"
+#include "em/watch/watcher.h"
 
 #include <math.h>
 
@@ -90,7 +91,8 @@ static double bursts_cost_ns_locked(const emi_watch *watch, double pass_rate)
                 : assumed_slowdown * unit_ns);
 }
 
-double emi_burst_rate_locked(const emi_watch *watch, double pass_rate)
+/* The bursts a second that the budget allows a method whose polls are passed at `pass_rate`. */
+static double bursts_rate_locked(const emi_watch *watch, double pass_rate)
 {
     static const double most_per_second = 1000, trial_boost = 4;
     double budget = emi_setting_locked(emi_manager_of(watch->method), EMI_SET_WATCH_BUDGET);
@@ -114,8 +116,7 @@ void emi_bursts_pace_locked(emi_watch *watch, double pass_rate)
         gap =
             (uint64_t)fmin((double)STRESS_GAP + pass_rate / most_stressed_per_second, longest_gap);
     else if (pass_rate > 0)
-        gap =
-            (uint64_t)ceil(fmin(pass_rate / emi_burst_rate_locked(watch, pass_rate), longest_gap));
+        gap = (uint64_t)ceil(fmin(pass_rate / bursts_rate_locked(watch, pass_rate), longest_gap));
     watch->gap = gap;
     if (gap != before && (!before || gap < before / 2))
         for (emi_watched_code *code = watch->codes; code; code = code->next)

@@ -4,10 +4,7 @@
 #include "em/core/threads.h"
 #include "em/lifecycle.h"
 #include "em/notice.h"
-#include "em/watch/bursts.h"
-#include "em/watch/drift.h"
-#include "em/watch/review.h"
-#include "em/watch/timing.h"
+#include "em/watch/watcher.h"
 
 #include <em/inline.h>
 

@@ -1,8 +1,14 @@
-#include "em/watch/drift.h"
+/* Decides whether a method's behaviour has changed.
+ *
+ * One window that differs from the basis only starts a trial. The trial gathers the windows after
+ * it, and the change is real if their sum still differs by more than chance allows. That sum is
+ * what the method is then compiled from. Each change doubles the next trial, so phases that
+ * alternate soon fall within one trial, and the method settles on code for their mixture. */
 #include "collectors/divergence.h"
 #include "collectors/windows.h"
 #include "em/core/value_names.h"
 #include "em/notice.h"
+#include "em/watch/watcher.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,7 +1,13 @@
-#include "em/watch/estimate.h"
+/* Estimates what ran in optimised code, from what bursts counted.
+ *
+ * A window's counts are multiplied by the passes of the polls for each of its bursts. That has no
+ * bias, but one burst that happens on a very long call would swamp everything, as would a frame
+ * that is waiting in the tier that counts. So a window is refused if it would stand for more events
+ * than the method had time for, and the sum of the latest windows stands in for it. Another such
+ * sum gives the shape of the calls that ran inlined. */
 #include "collectors/divergence.h"
 #include "collectors/windows.h"
-#include "em/watch/bursts.h"
+#include "em/watch/watcher.h"
 
 #include <math.h>
 

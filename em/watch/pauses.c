@@ -1,8 +1,9 @@
-/* A poll is on for one review in every `weight`, and its rate then stands for them all. That
+/* Switching off the entry poll of a busy method, for most of the time that it stays steady.
+ *
+ * A poll is on for one review in every `weight`, and its rate then stands for them all. That
  * review is picked at random, so that it cannot fall into step with the program, but all methods
  * pick the same one, so that their counts stay in proportion. */
-#include "em/watch/pauses.h"
-#include "em/watch/drift.h"
+#include "em/watch/watcher.h"
 
 #include <math.h>
 

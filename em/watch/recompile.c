@@ -1,10 +1,9 @@
-#include "em/watch/recompile.h"
+/* Decides what to do about watched code that has gone out of date. */
 #include "collectors/divergence.h"
 #include "em/core/guard.h"
 #include "em/core/queue.h"
 #include "em/core/state.h"
-#include "em/watch/bursts.h"
-#include "em/watch/drift.h"
+#include "em/watch/watcher.h"
 
 #include <inttypes.h>
 #include <math.h>

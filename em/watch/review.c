@@ -1,14 +1,9 @@
-#include "em/watch/review.h"
+/* The periodic look at the methods whose probes have run. */
 #include "em/core/guard.h"
 #include "em/core/state.h"
 #include "em/core/time.h"
 #include "em/notice.h"
-#include "em/watch/bursts.h"
-#include "em/watch/drift.h"
-#include "em/watch/estimate.h"
-#include "em/watch/pauses.h"
-#include "em/watch/recompile.h"
-#include "em/watch/window.h"
+#include "em/watch/watcher.h"
 
 #include <math.h>
 

@@ -1,6 +1,8 @@
-#include "em/watch/timing.h"
+/* Time by method, tier and version. Threads say what they are running, and the scanner gives each
+ * thread's gain in CPU time to whatever it finds there. */
 #include "em/core/state.h"
 #include "em/core/time.h"
+#include "em/watch/watcher.h"
 
 #include <em/code.h>
 

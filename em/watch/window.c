@@ -1,9 +1,10 @@
-#include "em/watch/window.h"
+/* A window is what a method's profiles counted between two reviews. Each window goes on trial
+ * against the profile that the code was compiled from, and is weighted up to stand for the passes
+ * that ran in optimised code meanwhile. */
 #include "collectors/divergence.h"
 #include "collectors/windows.h"
 #include "em/core/gauge.h"
-#include "em/watch/drift.h"
-#include "em/watch/estimate.h"
+#include "em/watch/watcher.h"
 
 #include <math.h>
 
