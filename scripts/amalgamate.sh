@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: amalgamate.sh FOLDER VERSION SOURCE...
-# Writes the core as FOLDER/em.h and FOLDER/em.c. uthash goes in too, with its copyright notice, so
-# that the pair needs only libc.
+# Writes the core as FOLDER/em.h and FOLDER/em.c. The headers of uthash go in too, with their
+# copyright notices, so that the pair needs only libc.
 set -euo pipefail
 folder=$1 version=$2
 shift 2
@@ -10,20 +10,21 @@ read -ra compiler <<<"${CC:-cc}"
 uthash=$("${compiler[@]}" -M -include uthash.h -x c /dev/null | grep -o '[^ ]*/uthash\.h')
 
 mkdir -p "$folder"
-awk -v folder="$folder" -v version="$version" -v uthash="$uthash" '
+awk -v folder="$folder" -v version="$version" -v uthash="${uthash%/*}" '
 # Copies a file, with each header of ours in place of its first #include.
-function expand(path,    line, name, status) {
+function expand(path, from,    line, name, status) {
     if (seen[path]++)
         return
-    print "\n/* ---- " (path == uthash ? "uthash.h" : path) " ---- */" >output
+    print "\n/* ---- " path " ---- */" >output
+    path = from path
     while ((status = (getline line <path)) > 0) {
         name = line
         sub(/^#include ./, "", name)
         sub(/[">].*/, "", name)
         if (line ~ /^#include <em\//)
             expand("include/" name)
-        else if (line ~ /^#include <uthash\.h>/)
-            expand(uthash)
+        else if (line ~ /^#include <ut(hash|list|array|string)\.h>/)
+            expand(name, uthash "/")
         else if (line ~ /^#include "/)
             expand(name)
         else

@@ -10,8 +10,14 @@ works_with() {
     same "$(./a.out)" compiled
 }
 
+needs_no_uthash() {
+    "$CC" -M "$scratch/amalgamation/em.c" >"$scratch/headers"
+    grep -q /string.h "$scratch/headers"
+    fails grep -E '/ut(hash|list|array|string)[.]h' "$scratch/headers"
+}
+
 check "generates" make -s amalgamation BUILD="$scratch"
-check "needs no uthash" fails grep '^#include <uthash' "$scratch/amalgamation/em.c"
+check "needs no uthash" needs_no_uthash
 check "works with $CC" works_with "$CC"
 check "works with $CLANG" works_with "$CLANG"
 finish
