@@ -132,6 +132,10 @@ void emi_site_publish(em_profile *profile, uint32_t key, void *code);
  * Probes may go on running. A callback that has already begun may still be running. */
 void emi_profiles_retire(em_method *method);
 
+/* Resets each profile, as em_profile_reset() does. But if the method has closed a window, the whole
+ * run keeps its counts. */
+void emi_profiles_renew(em_method *method);
+
 /* Makes the counters reusable. No probe, scan or reader may be using them. */
 void emi_profiles_free(em_method *method);
 

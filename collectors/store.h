@@ -18,6 +18,15 @@ typedef struct emi_scan_state {
     } threads[EMI_LANES];
 } emi_scan_state;
 
+/* How profile.c reaches a method's windows, so that a host that makes none need not link them. Each
+ * needs the store's lock. */
+typedef struct emi_window_calls {
+    /* The profile is about to be reset. Returns whether closed windows hold some of it. */
+    bool (*release)(em_profile *profile, bool keep_closed);
+    void (*renew)(const em_method *method); /* closes one, and forgets the recent profile */
+    void (*destroy)(const em_method *method);
+} emi_window_calls;
+
 struct emi_store {
     em_allocator allocator; /* immutable */
     emi_store_hooks hooks;  /* immutable */
@@ -26,12 +35,13 @@ struct emi_store {
     _Atomic(em_collector *) collectors; /* oldest first; written under lock */
     emi_table_pool tables;
     emi_mutex lock;
-    emi_spares spares;           /* lock */
-    em_snapshot *snapshots;      /* lock */
-    struct emi_windows *windows; /* lock; by method */
-    unsigned walkers;            /* lock; while there are any, no block leaves its heap */
-    uint64_t crossings;          /* lock */
-    em_collector *bare;          /* lock; owns the cells of bare.c, and has no type */
+    emi_spares spares;                    /* lock */
+    em_snapshot *snapshots;               /* lock */
+    struct emi_windows *windows;          /* lock; by method */
+    const emi_window_calls *window_calls; /* lock; set if there are any */
+    unsigned walkers;                     /* lock; while there are any, no block leaves its heap */
+    uint64_t crossings;                   /* lock */
+    em_collector *bare;                   /* lock; owns the cells of bare.c, and has no type */
     emi_scan_state scan;
 };
 

@@ -5,8 +5,8 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "collectors/flow/flow.h"
-#include "collectors/profile.h"
 #include "collectors/snapshot_read.h"
+#include "collectors/store.h"
 
 #include <math.h>
 

@@ -5,10 +5,9 @@
 #include "base/call.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "collectors/profile.h"
 #include "collectors/snapshot_read.h"
 #include "collectors/snapshot_sum.h"
-#include "collectors/trigger.h"
+#include "collectors/totals.h"
 #include "collectors/value/value.h"
 
 /* store->lock. In the two sums, flow is not solved. */
@@ -26,25 +25,6 @@ static emi_windows *windows_find_locked(const em_method *method)
     emi_windows *found;
     HASH_FIND_PTR(method->module->store->windows, &method, found);
     return found;
-}
-
-static emi_windows *windows_make_locked(const em_method *method)
-{
-    emi_store *store = method->module->store;
-    const em_allocator *allocator = &store->allocator;
-    emi_windows *windows = windows_find_locked(method);
-    if (windows)
-        return windows;
-    windows = emi_new(allocator, emi_windows, 1);
-    if (!windows)
-        return NULL;
-    windows->method = method;
-    HASH_ADD_PTR(store->windows, method, windows);
-    if (emi_hash_added(windows))
-        return windows;
-    emi_free(allocator, windows);
-    emi_set_error("out of memory");
-    return NULL;
 }
 
 static void sources_free(const emi_store *store, const emi_sources *sources)
@@ -139,6 +119,64 @@ static em_status windows_close_locked(emi_windows *windows, double keep, em_snap
         emi_snapshot_release_locked(latest);
     sources_free(store, &open);
     return status;
+}
+
+static bool windows_release_locked(em_profile *profile, bool keep_closed)
+{
+    emi_windows *windows = windows_find_locked(profile->method);
+    if (!windows || windows->closed.profiles[profile->type] != profile)
+        return false;
+    emi_free(&profile->collector->store->allocator, windows->closed.totals[profile->type]);
+    windows->closed.totals[profile->type] = NULL;
+    windows->closed.profiles[profile->type] = keep_closed ? profile : NULL;
+    snapshot_replace_locked(&windows->aside, NULL); /* no close would take the counts out */
+    return true;
+}
+
+static void windows_renew_locked(const em_method *method)
+{
+    emi_windows *windows = windows_find_locked(method);
+    if (windows) {
+        windows_close_locked(windows, 0, NULL); /* without memory, the whole run loses a window */
+        snapshot_replace_locked(&windows->recent, NULL);
+    }
+}
+
+static void windows_destroy_locked(const em_method *method)
+{
+    emi_store *store = method->module->store;
+    const em_allocator *allocator = &store->allocator;
+    emi_windows *windows = windows_find_locked(method);
+    if (!windows)
+        return;
+    HASH_DEL(store->windows, windows);
+    emi_snapshot_release_locked(windows->whole);
+    emi_snapshot_release_locked(windows->recent);
+    emi_snapshot_release_locked(windows->aside);
+    sources_free(store, &windows->closed);
+    emi_free(allocator, windows);
+}
+
+static emi_windows *windows_make_locked(const em_method *method)
+{
+    static const emi_window_calls calls = {windows_release_locked, windows_renew_locked,
+                                           windows_destroy_locked};
+    emi_store *store = method->module->store;
+    const em_allocator *allocator = &store->allocator;
+    emi_windows *windows = windows_find_locked(method);
+    if (windows)
+        return windows;
+    windows = emi_new(allocator, emi_windows, 1);
+    if (!windows)
+        return NULL;
+    windows->method = method;
+    store->window_calls = &calls;
+    HASH_ADD_PTR(store->windows, method, windows);
+    if (emi_hash_added(windows))
+        return windows;
+    emi_free(allocator, windows);
+    emi_set_error("out of memory");
+    return NULL;
 }
 
 em_status emi_window_close(em_method *method, double keep, em_snapshot **window)
@@ -299,75 +337,4 @@ em_status em_snapshot_take(const em_method *method, em_snapshot **out)
     if (out)
         *out = NULL;
     return method && out ? emi_snapshot_take(method, NULL, 0, true, out) : emi_fail_null();
-}
-
-/* ---- Resetting and freeing ---- */
-
-/* With `in_sums`, what the closed windows hold of the profile stays there. */
-static void profile_reset_locked(em_profile *profile, bool in_sums)
-{
-    emi_store *store = profile->collector->store;
-    emi_windows *windows = windows_find_locked(profile->method);
-    if (windows && windows->closed.profiles[profile->type] == profile) {
-        emi_free(&store->allocator, windows->closed.totals[profile->type]);
-        windows->closed.totals[profile->type] = NULL;
-        windows->closed.profiles[profile->type] = in_sums ? profile : NULL;
-        snapshot_replace_locked(&windows->aside, NULL); /* no close would take the counts out */
-    } else {
-        in_sums = false;
-    }
-    if (!in_sums && store->hooks.resetting)
-        store->hooks.resetting(store->hooks.manager, profile);
-    if (profile->type == EM_PROFILE_VALUE)
-        emi_values_reset_locked(profile);
-    else
-        emi_counters_reset_locked(profile);
-}
-
-em_status em_profile_reset(em_profile *profile)
-{
-    EMI_CALL;
-    if (!profile)
-        return emi_fail_null();
-    emi_store *store = profile->collector->store;
-    em_status status = EM_OK;
-    emi_mutex_lock(&store->lock);
-    if (store->frozen)
-        status = emi_fail(EM_ERR_STATE, "method %s: profiling is frozen", profile->method->name);
-    else
-        profile_reset_locked(profile, false);
-    emi_mutex_unlock(&store->lock);
-    return status;
-}
-
-void emi_profiles_renew(em_method *method)
-{
-    emi_store *store = method->module->store;
-    emi_mutex_lock(&store->lock);
-    emi_windows *windows = store->frozen ? NULL : windows_find_locked(method);
-    if (windows) {
-        windows_close_locked(windows, 0, NULL); /* without memory, the whole run loses a window */
-        snapshot_replace_locked(&windows->recent, NULL);
-    }
-    for (em_profile *each = emi_profile_first(method); each && !store->frozen; each = each->next)
-        profile_reset_locked(each, true);
-    emi_mutex_unlock(&store->lock);
-}
-
-void emi_profiles_free(em_method *method)
-{
-    emi_store *store = method->module->store;
-    const em_allocator *allocator = &store->allocator;
-    emi_mutex_lock(&store->lock);
-    emi_windows *windows = windows_find_locked(method);
-    if (windows) {
-        HASH_DEL(store->windows, windows);
-        emi_snapshot_release_locked(windows->whole);
-        emi_snapshot_release_locked(windows->recent);
-        emi_snapshot_release_locked(windows->aside);
-        sources_free(store, &windows->closed);
-        emi_free(allocator, windows);
-    }
-    emi_profiles_free_locked(method);
-    emi_mutex_unlock(&store->lock);
 }

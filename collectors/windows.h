@@ -41,8 +41,4 @@ void emi_window_begin_trial(em_method *method);
 em_status emi_snapshot_take_trial(const em_method *method, em_snapshot **out);
 void emi_window_end_trial(em_method *method, bool forget);
 
-/* Resets each profile, as em_profile_reset() does. But if the method has closed a window, the whole
- * run keeps its counts. */
-void emi_profiles_renew(em_method *method);
-
 #endif

@@ -188,17 +188,6 @@ void em_manager_resume(em_manager *manager)
     manager_set_paused(manager, false);
 }
 
-em_status em_manager_visit_values(em_manager *manager,
-                                  bool (*visit)(void *context, em_value_kind kind, uint64_t *value),
-                                  void *context)
-{
-    EMI_CALL;
-    if (!manager || !visit)
-        return emi_fail_null();
-    emi_store_visit_values(manager->store, visit, context);
-    return EM_OK;
-}
-
 /* Counters cannot be armed while frozen, so a thaw looks at them all again. */
 void em_manager_freeze(em_manager *manager, bool frozen)
 {

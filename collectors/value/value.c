@@ -1,4 +1,4 @@
-/* Everything that writes a site. */
+/* Adds events to a site, and moves its values for a garbage collector. */
 #include "collectors/value/value.h"
 
 #include "base/arith.h"
@@ -10,30 +10,6 @@ static void restart_countdown(em_value_site *in_lane, uint32_t pace, uint64_t sk
     __atomic_store_n(&in_lane->interval, pace << EMI_PACE_SHIFT | (uint32_t)(skipped + carried),
                      __ATOMIC_RELAXED);
     __atomic_store_n(&in_lane->countdown, (int32_t)skipped, __ATOMIC_RELAXED);
-}
-
-static inline bool try_lock_site(const emi_store *store, emi_cell *common, uint64_t *state)
-{
-    uint64_t seen = emi_peek(common), locked = emi_site_locked(store, seen);
-    *state = emi_site_unlocked(seen);
-    return seen != locked && atomic_compare_exchange_strong(common, &seen, locked);
-}
-
-static void unlock_site(emi_cell *common, uint64_t state)
-{
-    /* Pairs with try_lock_site(), and with the loads of the state in read.c. */
-    atomic_store_explicit(common, state, memory_order_release);
-}
-
-/* Needs the site's lock, and returns its new state. */
-__attribute__((noinline)) static uint64_t empty_site(emi_cell *cell, uint64_t state)
-{
-    emi_value_table *table = emi_site_table(state);
-    if (emi_site_note(cell) & EMI_NOTE_RESET)
-        *emi_second_word(cell) &= ~(uint64_t)EMI_NOTE_RESET;
-    if (table)
-        emi_table_empty(table);
-    return table ? state : 0;
 }
 
 /* Gives a site its table; returns the state unchanged if it cannot. */
@@ -64,10 +40,10 @@ static bool is_backlog(uint64_t weight, uint64_t recorded)
 static inline bool try_open_site(const emi_store *store, emi_cell *cell, uint64_t *state)
 {
     if (__builtin_expect(atomic_load_explicit(&store->frozen, memory_order_relaxed), 0) ||
-        !try_lock_site(store, emi_common(cell), state))
+        !emi_site_try_lock(store, emi_common(cell), state))
         return false;
     if (emi_site_note(cell) & EMI_NOTE_RESET)
-        *state = empty_site(cell, *state);
+        *state = emi_site_empty(cell, *state);
     return true;
 }
 
@@ -120,7 +96,7 @@ static uint64_t record_sample(emi_store *store, emi_cell *cell, uint64_t value, 
         count = emi_max(mean_interval(site_recorded(state)), 1);
     bool added = add_events(store, common, &state, value, count, weight - count);
     uint64_t recorded = added ? site_recorded(state) : 0;
-    unlock_site(common, state);
+    emi_site_unlock(common, state);
     return recorded;
 }
 
@@ -247,7 +223,7 @@ __attribute__((noinline)) static void review_streak(emi_store *store, emi_cell *
             note_backlog(cell, emi_site_pending(mine));
         draw_interval(cell, mine, 1, site_recorded(state));
     }
-    unlock_site(emi_common(cell), state);
+    emi_site_unlock(emi_common(cell), state);
 }
 
 __attribute__((noinline)) static void trip_slowly(emi_cell *cell, em_lane lane, uint64_t value)
@@ -282,35 +258,6 @@ __attribute__((aligned(64))) void em_value_trip(em_value_site *site, em_lane lan
                 __atomic_load_n(&mine->countdown, __ATOMIC_RELAXED) % EMI_STREAK_EVENTS == 0,
             0))
         trip_slowly((emi_cell *)site, lane, value);
-}
-
-void emi_values_reset_locked(em_profile *profile)
-{
-    for (size_t i = 0; i < emi_profile_key_count(profile); i++) {
-        emi_cell *cell = emi_profile_cell(profile, i);
-        uint64_t state;
-        if (try_lock_site(profile->collector->store, emi_common(cell), &state)) {
-            if (emi_site_note(cell))
-                *emi_second_word(cell) = 0;
-            unlock_site(emi_common(cell), empty_site(cell, state));
-        } else {
-            emi_block_of(cell)->has_notes = true;
-            *emi_second_word(cell) = EMI_NOTE_RESET;
-        }
-        emi_lane_set lanes;
-        emi_chunk_marked(emi_block_of(cell)->chunk, &lanes);
-        EMI_EACH_LANE (lane, &lanes)
-            emi_clear(emi_in_lane(cell, lane));
-    }
-}
-
-void emi_values_free_locked(em_profile *profile)
-{
-    for (size_t i = 0; i < emi_profile_key_count(profile); i++) {
-        uint64_t state = emi_site_unlocked(*emi_common(emi_profile_cell(profile, i)));
-        if (emi_site_table(state))
-            emi_table_give_back(&profile->collector->store->tables, emi_site_table(state));
-    }
 }
 
 typedef struct value_visit {

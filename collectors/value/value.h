@@ -62,6 +62,19 @@ static inline uint64_t emi_site_locked(const emi_store *store, uint64_t state)
     return emi_site_unlocked(state) | EMI_SITE_LOCKED | process << EMI_SITE_PROCESS_SHIFT;
 }
 
+static inline bool emi_site_try_lock(const emi_store *store, emi_cell *common, uint64_t *state)
+{
+    uint64_t seen = emi_peek(common), locked = emi_site_locked(store, seen);
+    *state = emi_site_unlocked(seen);
+    return seen != locked && atomic_compare_exchange_strong(common, &seen, locked);
+}
+
+static inline void emi_site_unlock(emi_cell *common, uint64_t state)
+{
+    /* Pairs with emi_site_try_lock(), and with the loads of the state in read.c. */
+    atomic_store_explicit(common, state, memory_order_release);
+}
+
 static inline uint64_t emi_site_note(const emi_cell *cell)
 {
     return __builtin_expect(emi_block_of(cell)->has_notes, 0) ? *emi_second_word(cell) : 0;
@@ -94,6 +107,9 @@ static inline uint64_t emi_site_streak(const em_value_site *in_lane)
 /* Estimates a site's counts. `top` has room for EM_MAX_VALUES. */
 void emi_site_read(const em_profile *profile, size_t rank, em_value_counts *out,
                    em_value_count *top);
+
+/* Needs the site's lock, and returns its new state. */
+uint64_t emi_site_empty(emi_cell *cell, uint64_t state);
 
 void emi_values_reset_locked(em_profile *profile);
 void emi_values_free_locked(em_profile *profile);

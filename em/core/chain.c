@@ -1,6 +1,5 @@
 #include "em/core/chain.h"
 #include "base/error.h"
-#include "collectors/windows.h"
 #include "em/core/method_table.h"
 #include "em/settings/filter.h"
 
@@ -137,20 +136,6 @@ em_collector *em_jit_collector(const em_jit *jit, em_profile_type type, em_role 
         return NULL;
     return chain_collector_of_type(role == EM_ROLE_USES ? jit->desc.uses : jit->desc.generates,
                                    type);
-}
-
-em_status em_jit_snapshot(const em_jit *jit, const em_method *method, em_snapshot **out)
-{
-    EMI_CALL;
-    if (out)
-        *out = NULL;
-    if (!jit || !method || !out)
-        return emi_fail_null();
-    if (emi_manager_of(emi_method_of(method)) != jit->manager)
-        return emi_fail(EM_ERR_ARGUMENT, "the JIT and the method have different managers");
-    em_collector *const *uses = jit->desc.uses;
-    return emi_snapshot_take_recent(method, uses[0] || uses[1] || uses[2] ? uses : NULL,
-                                    EM_JIT_COLLECTORS, true, out);
 }
 
 uint8_t emi_chain_choose_locked(const emi_method *method, uint32_t after)

@@ -1,5 +1,4 @@
 #include "em/core/gauge.h"
-#include "collectors/windows.h"
 #include "em/core/chain.h"
 #include "em/core/time.h"
 

@@ -44,17 +44,6 @@ bool em_job_is_cancelled(const em_job *job)
     return job && atomic_load_explicit(&job->cancelled, memory_order_relaxed);
 }
 
-const em_snapshot *em_job_snapshot(em_job *job)
-{
-    if (!job)
-        return NULL;
-    if (!job->snapshot && em_jit_snapshot(job->jit, em_job_method(job), &job->snapshot) != EM_OK) {
-        em_job_fail(job, EM_FAILURE_PASSING, "no memory for its snapshot");
-        job->status = EM_ERR_MEMORY;
-    }
-    return job->snapshot;
-}
-
 void *em_job_fail(em_job *job, em_failure failure, const char *reason)
 {
     static const struct {

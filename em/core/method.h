@@ -28,7 +28,7 @@ struct emi_method {
         struct {
             uint64_t mark;
             _Atomic uint64_t saved_as; /* the autosave's number for its record, or 0 */
-            struct emi_tombstone *tombstone;
+            struct emi_indexed *tombstone;
             bool telling; /* a thread is in the plugins' `reclaiming` */
         } dead;           /* once unloaded */
     };
@@ -42,13 +42,12 @@ struct emi_method {
     char name[];
 };
 
-/* Code that a compile returned. */
-/* Those of guards whose tries nothing counts, since they were last found to be within their rate.
- */
+/* Of guards whose tries nothing counts, since they were last found to be within their rate. */
 typedef struct emi_misses {
     uint64_t count, since_ns; /* 0 for since the code was installed */
 } emi_misses;
 
+/* Code that a compile returned. */
 typedef struct emi_version {
     emi_notice notice;
     struct emi_version *prev, *next; /* in its method, and then in emi_retired */

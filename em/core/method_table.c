@@ -30,54 +30,62 @@ bool emi_table_add_locked(em_manager *manager, emi_method *method)
     return emi_hash_added(method);
 }
 
-/* The methods are indexed by name only when somebody asks for one. */
-typedef struct emi_method_name {
+/* A method's place in an index, which is filled only when somebody asks it for a method. */
+typedef struct emi_indexed {
     UT_hash_handle hh;
     emi_method *method;
-} emi_method_name;
+} emi_indexed;
 
-static emi_method_name *table_name_locked(const em_manager *manager, const char *name)
+static emi_indexed *index_find(emi_indexed *index, const void *key, size_t bytes)
 {
-    emi_method_name *found;
-    HASH_FIND_STR(manager->table->names, name, found);
+    emi_indexed *found;
+    HASH_FIND(hh, index, key, bytes, found);
     return found;
 }
 
-static bool table_index_name_locked(em_manager *manager, emi_method *method)
+/* `key` is part of the method. NULL without memory. */
+static emi_indexed *index_add(emi_indexed **index, emi_method *method, const void *key,
+                              size_t bytes)
 {
-    const em_allocator *allocator = &manager->allocator;
-    if (table_name_locked(manager, method->name))
-        return true;
-    emi_method_name *entry = emi_new(allocator, emi_method_name, 1);
+    const em_allocator *allocator = &emi_manager_of(method)->allocator;
+    emi_indexed *entry = emi_new(allocator, emi_indexed, 1);
     if (!entry)
-        return false;
+        return NULL;
     entry->method = method;
-    HASH_ADD_KEYPTR(hh, manager->table->names, method->name, strlen(method->name), entry);
+    HASH_ADD_KEYPTR(hh, *index, key, bytes, entry);
     if (emi_hash_added(entry))
-        return true;
+        return entry;
     emi_free(allocator, entry);
-    return false;
+    return NULL;
+}
+
+static void index_remove(emi_indexed **index, emi_indexed *entry)
+{
+    const em_allocator *allocator = &emi_manager_of(entry->method)->allocator;
+    HASH_DEL(*index, entry);
+    emi_free(allocator, entry);
 }
 
 emi_method *emi_method_named_locked(em_manager *manager, const char *name)
 {
     emi_method_table *table = manager->table;
-    for (emi_method *next;
-         (next = table->last_named ? table->last_named->hh.next : table->methods) &&
-         table_index_name_locked(manager, next);)
-        table->last_named = next;
-    const emi_method_name *found = table_name_locked(manager, name);
+    for (emi_method *next; (next = table->last_named ? table->last_named->hh.next : table->methods);
+         table->last_named = next) {
+        size_t bytes = strlen(next->name);
+        if (!index_find(table->names, next->name, bytes) &&
+            !index_add(&table->names, next, next->name, bytes))
+            break;
+    }
+    const emi_indexed *found = index_find(table->names, name, strlen(name));
     return found ? found->method : NULL;
 }
 
 void emi_table_forget_name_locked(em_manager *manager, const emi_method *method)
 {
-    const em_allocator *allocator = &manager->allocator;
-    emi_method_name *entry = table_name_locked(manager, method->name);
-    if (!entry || entry->method != method)
-        return;
-    HASH_DEL(manager->table->names, entry);
-    emi_free(allocator, entry);
+    emi_indexed **names = &manager->table->names;
+    emi_indexed *entry = *names ? index_find(*names, method->name, strlen(method->name)) : NULL;
+    if (entry && entry->method == method)
+        index_remove(names, entry);
 }
 
 void emi_table_remove_locked(em_manager *manager, emi_method *method)
@@ -93,49 +101,29 @@ void emi_table_remove_locked(em_manager *manager, emi_method *method)
     HASH_DEL(manager->table->methods, method);
 }
 
-/* The methods that await a reclaim are indexed only when somebody asks for one. */
-typedef struct emi_tombstone {
-    UT_hash_handle hh;
-    emi_method *method;
-} emi_tombstone;
-
 void emi_table_forget_dead_locked(em_manager *manager, emi_method *method)
 {
-    const em_allocator *allocator = &manager->allocator;
-    emi_tombstone *tombstone = method->dead.tombstone;
-    if (!tombstone)
-        return;
-    HASH_DEL(manager->table->tombstones, tombstone);
-    emi_free(allocator, tombstone);
+    if (method->dead.tombstone)
+        index_remove(&manager->table->tombstones, method->dead.tombstone);
     method->dead.tombstone = NULL;
 }
 
 static emi_method *table_entombed_locked(const em_manager *manager, const void *handle)
 {
-    emi_tombstone *found;
-    HASH_FIND(hh, manager->table->tombstones, &handle, sizeof handle, found);
+    const emi_indexed *found = index_find(manager->table->tombstones, &handle, sizeof handle);
     return found ? found->method : NULL;
 }
 
 static bool table_entomb_locked(em_manager *manager, emi_method *method)
 {
-    const em_allocator *allocator = &manager->allocator;
     emi_method *older = table_entombed_locked(manager, method->base.handle);
     if (older)
         emi_table_forget_dead_locked(manager, older);
-    emi_tombstone *tombstone = emi_new(allocator, emi_tombstone, 1);
-    if (!tombstone)
-        return false;
-    tombstone->method = method;
-    HASH_ADD_KEYPTR(hh, manager->table->tombstones, &method->base.handle, sizeof(void *),
-                    tombstone);
-    if (!emi_hash_added(tombstone)) {
-        emi_free(allocator, tombstone);
-        return false;
-    }
-    method->dead.tombstone = tombstone;
-    manager->table->entombed_mark = method->dead.mark;
-    return true;
+    method->dead.tombstone =
+        index_add(&manager->table->tombstones, method, &method->base.handle, sizeof(void *));
+    if (method->dead.tombstone)
+        manager->table->entombed_mark = method->dead.mark;
+    return method->dead.tombstone;
 }
 
 emi_method *emi_table_find_dead_locked(em_manager *manager, const void *handle)

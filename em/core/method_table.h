@@ -16,9 +16,9 @@ typedef struct emi_method_table {
     emi_module *modules, *own_module; /* the last is for methods that were given none */
     emi_cursor *cursors;
     uint64_t registered;
-    struct emi_tombstone *tombstones;
+    struct emi_indexed *tombstones; /* the methods that await a reclaim, by handle */
     uint64_t entombed_mark;
-    struct emi_method_name *names;
+    struct emi_indexed *names;
     emi_method *last_named; /* it and those before it have been offered to `names` */
 } emi_method_table;
 

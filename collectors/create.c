@@ -4,18 +4,172 @@
 #include "base/error.h"
 #include "collectors/flow/flow.h"
 #include "collectors/profile.h"
+#include "collectors/trigger.h"
 
 #include <em/policy.h>
 
+#include <stdlib.h>
 #include <string.h>
 
-static em_status finish_counting_profile(em_profile *profile, em_status status, em_profile **out)
+/* Also clears `*out`. */
+static em_status check_profile_arguments(const em_collector *collector, em_profile_type type,
+                                         const em_method *method, em_profile **out)
+{
+    if (out)
+        *out = NULL;
+    if (!collector || !method || !out)
+        return emi_fail(EM_ERR_ARGUMENT, "a profile needs a collector, a method and a result");
+    if (collector->type != type)
+        return emi_fail(EM_ERR_ARGUMENT, "collector %s makes another type of profile",
+                        collector->name);
+    if (method->module->store != collector->store)
+        return emi_fail(EM_ERR_ARGUMENT, "method %s and collector %s have different managers",
+                        method->name, collector->name);
+    return EM_OK;
+}
+
+static size_t distinct_ascending(const uint32_t *keys, size_t count)
+{
+    size_t length = 1;
+    while (length < count && keys[length - 1] < keys[length])
+        length++;
+    return length;
+}
+
+/* Value sites are looked up by key as the program runs, which is quickest in wide keys. */
+static emi_key_form choose_key_form(em_profile_type type, const uint32_t *keys, size_t count)
+{
+    if (!keys || !count)
+        return EMI_KEYS_IMPLIED;
+    if (distinct_ascending(keys, count) < count)
+        return EMI_KEYS_WIDE;
+    if (keys[count - 1] == count - 1)
+        return EMI_KEYS_IMPLIED;
+    return keys[count - 1] > UINT16_MAX || type == EM_PROFILE_VALUE ? EMI_KEYS_WIDE
+                                                                    : EMI_KEYS_NARROW;
+}
+
+static em_status copy_profile_keys(em_profile *profile, const uint32_t *given, size_t count)
+{
+    uint32_t *keys = profile->keys;
+    if (profile->key_form == EMI_KEYS_NARROW) {
+        for (size_t i = 0; i < count; i++)
+            ((uint16_t *)keys)[i] = (uint16_t)given[i];
+        return EM_OK;
+    }
+    memcpy(keys, given, count * sizeof *keys);
+    if (distinct_ascending(keys, count) < count)
+        qsort(keys, count, sizeof *keys, emi_compare_u32);
+    size_t repeat = distinct_ascending(keys, count);
+    if (repeat < count)
+        return emi_fail(EM_ERR_EXISTS, "method %s: key %u is given twice", profile->method->name,
+                        keys[repeat]);
+    for (size_t i = count; i < EMI_KEY_WINDOW; i++)
+        keys[i] = keys[count - 1];
+    return EM_OK;
+}
+
+static em_status add_profile_layout(em_profile *profile, size_t key_count)
+{
+    const em_allocator *allocator = &profile->collector->store->allocator;
+    size_t cell_count = key_count + emi_unkeyed_cells(profile->type);
+    emi_layout *layout = profile->layout = emi_new(allocator, emi_layout, 1);
+    if (!layout)
+        return EM_ERR_MEMORY;
+    profile->has_layout = true;
+    layout->key_count = (uint32_t)key_count;
+    layout->cell_count = cell_count;
+    layout->runs = emi_new(allocator, emi_cell *, cell_count / EMI_BLOCK_CELLS + 1);
+    return layout->runs ? EM_OK : EM_ERR_MEMORY;
+}
+
+/* Makes a profile that has keys but no cells yet. It has a layout, for the caller to fill in, if
+ * `with_layout` or if it is too large to do without. */
+static em_status begin_profile(em_collector *collector, em_method *method, const uint32_t *keys,
+                               size_t count, bool with_layout, em_profile **out)
+{
+    if (count > EM_MAX_KEYS)
+        return emi_fail(EM_ERR_LIMIT, "method %s: %zu keys, and the limit is %d", method->name,
+                        count, EM_MAX_KEYS);
+    emi_key_form form = choose_key_form(collector->type, keys, count);
+    size_t key_bytes = form == EMI_KEYS_WIDE     ? emi_max(count, EMI_KEY_WINDOW) * sizeof(uint32_t)
+                       : form == EMI_KEYS_NARROW ? count * sizeof(uint16_t)
+                                                 : 0;
+    em_profile *profile = emi_alloc(&collector->store->allocator, 1, sizeof *profile + key_bytes);
+    if (!profile)
+        return EM_ERR_MEMORY;
+    profile->collector = collector;
+    profile->method = method;
+    profile->type = collector->type & 3;
+    profile->key_form = form & 3;
+    profile->few_keys = (uint16_t)count;
+    em_status status = key_bytes ? copy_profile_keys(profile, keys, count) : EM_OK;
+    bool many_runs = count + emi_unkeyed_cells(collector->type) > EMI_BLOCK_CELLS;
+    if (status == EM_OK && (with_layout || many_runs))
+        status = add_profile_layout(profile, count);
+    if (status == EM_OK)
+        *out = profile;
+    else
+        emi_profile_free_memory(profile);
+    return status;
+}
+
+static em_status attach_profile_locked(em_profile *profile)
+{
+    em_collector *collector = profile->collector;
+    em_method *method = profile->method;
+    em_profile *newest = method->profiles;
+    if (collector->store->frozen)
+        return emi_fail(EM_ERR_STATE, "method %s: profiling is frozen", method->name);
+    if (newest && newest->alarm == EMI_RETIRED)
+        return emi_fail(EM_ERR_STATE, "method %s has been unloaded", method->name);
+    if (em_profile_find(collector, method))
+        return emi_fail(EM_ERR_EXISTS, "method %s already has a profile in collector %s",
+                        method->name, collector->name);
+
+    size_t count = emi_profile_cell_count(profile);
+    emi_cell **run = emi_profile_runs(profile);
+    for (size_t first = 0; first < count; first += EMI_BLOCK_CELLS, run++) {
+        *run = emi_cells_alloc(&collector->heap, &collector->store->spares, collector, profile,
+                               first, emi_min(count - first, EMI_BLOCK_CELLS));
+        if (!*run) {
+            emi_profile_free_cells_locked(profile, NULL); /* a scan may be under way */
+            return EM_ERR_MEMORY;
+        }
+        if (profile->type == EM_PROFILE_VALUE)
+            atomic_store_explicit(&emi_block_of(*run)->has_common, true, memory_order_relaxed);
+    }
+    emi_profile_watch_locked(profile);
+    atomic_init(&profile->next, newest);
+    /* Pairs with the load in emi_profile_first(). */
+    atomic_store_explicit(&method->profiles, profile, memory_order_release);
+    return EM_OK;
+}
+
+/* If `status` is EM_OK, gives the profile its cells and attaches it to its method. Frees it on any
+ * failure. */
+static em_status finish_profile(em_profile *profile, em_status status, em_profile **out)
 {
     size_t sites = emi_profile_site_count(profile);
     if (status == EM_OK && sites && profile->layout->sites[sites - 1].key == EM_SITE_NONE)
         status = emi_fail(EM_ERR_ARGUMENT, "method %s: EM_SITE_NONE cannot be a site's key",
                           profile->method->name);
-    return emi_profile_finish(profile, status, out);
+    if (status == EM_OK) {
+        emi_mutex_lock(&profile->collector->store->lock);
+        status = attach_profile_locked(profile);
+        if (status == EM_ERR_EXISTS)
+            *out = em_profile_find(profile->collector, profile->method);
+        emi_mutex_unlock(&profile->collector->store->lock);
+    }
+    if (status != EM_OK) {
+        emi_profile_free_memory(profile);
+        return status;
+    }
+    *out = profile;
+    const emi_store_hooks *hooks = &profile->collector->store->hooks;
+    if (hooks->profiled)
+        hooks->profiled(hooks->manager, profile);
+    return EM_OK;
 }
 
 em_status em_backedge_create(em_collector *collector, em_method *method,
@@ -24,11 +178,11 @@ em_status em_backedge_create(em_collector *collector, em_method *method,
     EMI_CALL;
     em_backedge_desc ours = {0};
     em_profile *profile;
-    EMI_TRY(emi_profile_check_arguments(collector, EM_PROFILE_ENTRY_BACKEDGE, method, out));
+    EMI_TRY(check_profile_arguments(collector, EM_PROFILE_ENTRY_BACKEDGE, method, out));
     if (desc)
         EMI_TRY(emi_read_sized(&ours, sizeof ours, desc, "em_backedge_desc"));
     size_t count = ours.site_count;
-    EMI_TRY(emi_profile_begin(collector, method, ours.site_keys, count, count > 0, &profile));
+    EMI_TRY(begin_profile(collector, method, ours.site_keys, count, count > 0, &profile));
     em_status status = EM_OK;
     if (count > 0) {
         emi_layout *layout = profile->layout;
@@ -38,7 +192,7 @@ em_status em_backedge_create(em_collector *collector, em_method *method,
         for (; layout->sites && layout->site_count < count; layout->site_count++)
             layout->sites[layout->site_count].key = emi_profile_key(profile, layout->site_count);
     }
-    return finish_counting_profile(profile, status, out);
+    return finish_profile(profile, status, out);
 }
 
 static em_status check_edge_graph(const em_edge_desc *desc, const em_method *method)
@@ -163,53 +317,13 @@ em_status em_edge_create(em_collector *collector, em_method *method, const em_ed
     EMI_CALL;
     em_edge_desc ours;
     em_profile *profile;
-    EMI_TRY(emi_profile_check_arguments(collector, EM_PROFILE_EDGE, method, out));
+    EMI_TRY(check_profile_arguments(collector, EM_PROFILE_EDGE, method, out));
     EMI_TRY(emi_read_sized(&ours, sizeof ours, desc, "em_edge_desc"));
     bool with_layout = ours.edges || ours.block_count || ours.site_count || ours.fold_count;
-    EMI_TRY(emi_profile_begin(collector, method, ours.keys, ours.count, with_layout, &profile));
+    EMI_TRY(begin_profile(collector, method, ours.keys, ours.count, with_layout, &profile));
     profile->checksum = ours.checksum;
     em_status status = with_layout ? lay_out_edges(profile, &ours) : EM_OK;
-    return finish_counting_profile(profile, status, out);
-}
-
-const em_fold *emi_profile_folds(const em_profile *profile, size_t *count)
-{
-    *count = profile->has_layout ? profile->layout->fold_count : 0;
-    return *count ? profile->layout->folds : NULL;
-}
-
-static bool is_counting_profile(const em_profile *profile)
-{
-    if (profile && profile->type != EM_PROFILE_VALUE)
-        return true;
-    emi_set_error("not an entry-backedge or edge profile");
-    return false;
-}
-
-em_counter *em_profile_entry(const em_profile *profile)
-{
-    return is_counting_profile(profile) ? (em_counter *)emi_profile_cell(profile, 0) : NULL;
-}
-
-em_counter *em_profile_backedge(const em_profile *profile)
-{
-    if (profile && profile->type == EM_PROFILE_ENTRY_BACKEDGE)
-        return (em_counter *)emi_profile_cell(profile, 1 + emi_profile_key_count(profile));
-    emi_set_error("not an entry-backedge profile");
-    return NULL;
-}
-
-em_counter *em_profile_counter(const em_profile *profile, uint32_t key)
-{
-    if (!is_counting_profile(profile))
-        return NULL;
-    size_t rank = emi_profile_rank(profile, key);
-    if (rank >= emi_profile_key_count(profile)) {
-        emi_set_error("method %s has no counter with key %u", profile->method->name, key);
-        return NULL;
-    }
-    uint32_t index = emi_profile_key_cell(profile, rank);
-    return index >= EMI_UNCOUNTED ? NULL : (em_counter *)emi_profile_cell(profile, index);
+    return finish_profile(profile, status, out);
 }
 
 static em_status check_value_kind(em_value_kind kind, const em_method *method)
@@ -238,25 +352,11 @@ em_status em_value_create(em_collector *collector, em_method *method, const em_v
     EMI_CALL;
     em_value_desc ours;
     em_profile *profile;
-    EMI_TRY(emi_profile_check_arguments(collector, EM_PROFILE_VALUE, method, out));
+    EMI_TRY(check_profile_arguments(collector, EM_PROFILE_VALUE, method, out));
     EMI_TRY(emi_read_sized(&ours, sizeof ours, desc, "em_value_desc"));
-    EMI_TRY(emi_profile_begin(collector, method, ours.keys, ours.count, ours.kinds, &profile));
+    EMI_TRY(begin_profile(collector, method, ours.keys, ours.count, ours.kinds, &profile));
     profile->kind = ours.kind;
     em_status status =
         ours.kinds ? copy_value_kinds(profile, &ours) : check_value_kind(ours.kind, method);
-    return emi_profile_finish(profile, status, out);
-}
-
-em_value_site *em_profile_value_site(const em_profile *profile, uint32_t key)
-{
-    if (!profile || profile->type != EM_PROFILE_VALUE) {
-        emi_set_error("not a value profile");
-        return NULL;
-    }
-    size_t rank = emi_profile_rank(profile, key);
-    if (rank >= emi_profile_key_count(profile)) {
-        emi_set_error("method %s has no value site with key %u", profile->method->name, key);
-        return NULL;
-    }
-    return (em_value_site *)emi_profile_cell(profile, rank);
+    return finish_profile(profile, status, out);
 }
