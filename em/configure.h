@@ -1,8 +1,11 @@
-/* Changes a manager's settings and collectors, and brings its methods into line with them. */
+/* Changes a manager's settings, and brings its collectors and methods into line with them. */
 #ifndef EMI_EM_CONFIGURE_H
 #define EMI_EM_CONFIGURE_H
 
 #include "em/core/manager.h"
+
+/* A collector's thresholds, given those that the host has set for it. */
+emi_thresholds emi_thresholds_now_locked(const em_manager *manager, emi_thresholds own);
 
 /* Applies the settings, or a thaw, to every collector and method. Call it without the lock. */
 void emi_settings_spread(em_manager *manager);

@@ -103,14 +103,15 @@ void *emi_worker_run(void *manager)
 /* Releases the lock. Returns false if it must wait for a scan or for a method to be freed. */
 static bool workers_scan_locked(em_manager *manager)
 {
-    if (!manager->threads->has_async || manager->frozen || manager->stopped)
+    if (!manager->threads->scan || manager->frozen || manager->stopped)
         return true;
     if (manager->threads->scanning || manager->retired->freers)
         return false;
+    size_t (*scan)(emi_store *store) = manager->threads->scan;
     manager->threads->scanning = true;
     EMI_CLEAR_IF_UNWOUND(manager, &manager->threads->scanning);
     emi_unlock(manager);
-    emi_store_scan(manager->store);
+    scan(manager->store);
     pthread_cleanup_pop(false);
     emi_lock(manager);
     manager->threads->scanning = false;
@@ -210,7 +211,7 @@ static void workers_keep_scanning_locked(workers_self *self)
     workers_idleness idle = {0};
     uint64_t last_ns = 0, last_cpu_ns = emi_thread_cpu_ns(), due_ns = 0;
     while (!manager->stopped) {
-        bool scans = manager->threads->has_async && !manager->frozen;
+        bool scans = manager->threads->scan && !manager->frozen;
         uint64_t now_ns = emi_now_ns();
         if (scans && now_ns >= due_ns) {
             workers_scan_locked(manager);
@@ -233,7 +234,7 @@ static void workers_keep_scanning_locked(workers_self *self)
             wake_ns = emi_add_sat(emi_now_ns(), until_ns);
         }
         /* The lock was released, so a signal may have been missed. */
-        if (manager->threads->has_async && !manager->frozen)
+        if (manager->threads->scan && !manager->frozen)
             wake_ns = emi_min(wake_ns, due_ns);
         uint64_t doze_ns = workers_doze_ns(&idle);
         wake_ns = emi_max(wake_ns, doze_ns ? idle.checked_ns + doze_ns : 0);

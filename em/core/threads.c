@@ -90,7 +90,7 @@ static bool threads_may_start_locked(const em_manager *manager)
 
 static bool threads_want_scanner_locked(const em_manager *manager)
 {
-    bool wanted = manager->threads->has_async || emi_setting_locked(manager, EMI_SET_RECORD) != 0;
+    bool wanted = manager->threads->scan || emi_setting_locked(manager, EMI_SET_RECORD) != 0;
     for (const emi_plugin *plugin = manager->plugins; plugin; plugin = plugin->next)
         wanted |= plugin->periodic && plugin->period_ns;
     return wanted;

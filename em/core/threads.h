@@ -19,7 +19,8 @@ typedef struct emi_threads {
     const char *pause_reason;
     bool short_of_threads; /* the system refused one, and there was no caller to tell */
     bool inheriting; /* a new child has jobs of threads that are gone, and starts none of its own */
-    bool has_async, has_scanner, scanner_news, scanning, in_periodic;
+    size_t (*scan)(emi_store *store); /* NULL until there is an async collector */
+    bool has_scanner, scanner_news, scanning, in_periodic;
     bool scanner_awaits_cpu; /* it is in emi_await_cpu_use() */
 } emi_threads;
 

@@ -11,7 +11,7 @@
 static void watcher_note_settings_locked(emi_watcher *watcher)
 {
     const em_manager *manager = watcher->manager;
-    watcher->unattended = !manager->threads->has_scanner && !manager->threads->has_async &&
+    watcher->unattended = !manager->threads->has_scanner && !manager->threads->scan &&
                           !emi_has_workers_locked(manager);
     watcher->compiles = emi_setting_locked(manager, EMI_SET_SYNC) != 0;
 }

@@ -43,9 +43,9 @@ a_host_that_only_tiers_links_no_more() {
     same "$(grep -E "^em_($unwanted)" "$scratch/linked" || :)" ""
 }
 
-unwanted='trace|sampl|profiler|saved|emit|inline|access_declare'
+unwanted='trace|sampl|profiler|saved|emit|inline|access_declare|snapshot_take|value_create|value_trip|edge_create|collector_create'
 check "a host that only tiers" a_host_that_only_tiers_links_no_more
-unwanted+='|snapshot_take|value_create|method_unload'
+unwanted+='|method_unload'
 check "the same without unused functions" a_host_that_only_tiers_links_no_more -Wl,--gc-sections
 check "a Rust host" a_rust_host_tiers_up
 check "a plug-in with large thread-locals" large_thread_locals_load
