@@ -1,25 +1,27 @@
 #include "base/file.h"
 
+#include "base/os.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sched.h>
-#include <stdatomic.h>
 #include <unistd.h>
 
 /* Moving a descriptor after it is opened would be too late: another thread may have written to it.
  * So a closed standard descriptor is first plugged with one that fails every read and write, as a
  * closed one does. Threads share the plugs, and the last to finish takes them out. */
 static struct {
-    _Atomic pid_t locker; /* another id than ours is that of a parent, and means free */
-    pid_t process;        /* that `users` is of */
+    _Atomic uint32_t lock;
+    pid_t process; /* that `users` is of */
     unsigned users, bits;
 } plugs;
 
 static void plugs_put_in(void)
 {
-    plugs.users++;
+    EMI_SIGNAL_SAFE_LOCK(&plugs.lock);
+    plugs.users = plugs.process == getpid() ? plugs.users + 1 : 1;
+    plugs.process = getpid();
     int plug;
     while ((plug = open("/", O_PATH | O_CLOEXEC)) >= 0 && plug <= STDERR_FILENO)
         plugs.bits |= 1U << plug;
@@ -29,34 +31,14 @@ static void plugs_put_in(void)
 
 static void plugs_take_out(void)
 {
-    plugs.users -= plugs.users > 0;
+    EMI_SIGNAL_SAFE_LOCK(&plugs.lock);
+    plugs.users = plugs.process == getpid() && plugs.users ? plugs.users - 1 : 0;
     if (plugs.users)
         return;
     for (int plug = 0; plug <= STDERR_FILENO; plug++)
         if (plugs.bits >> plug & 1 && fcntl(plug, F_GETFL) == O_PATH) /* unless dup2() took it */
             close(plug);
     plugs.bits = 0;
-}
-
-/* No signal or cancellation can stop the holder of this lock, so spinning for it is safe. */
-static void plugs_change(void (*change)(void))
-{
-    int saved_errno = errno, cancel_state;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pid_t process = getpid();
-    while (atomic_exchange(&plugs.locker, process) == process)
-        sched_yield();
-    if (plugs.process != process)
-        plugs.users = 0;
-    plugs.process = process;
-    change();
-    plugs.locker = 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_setcancelstate(cancel_state, NULL);
-    errno = saved_errno;
 }
 
 /* poll() reports a plug as it does a closed descriptor, so another thread's plug is not trusted. */
@@ -67,14 +49,14 @@ bool emi_standard_plug(void)
     bool needed = poll(standard, 3, 0) != 0;
     errno = saved_errno;
     if (needed)
-        plugs_change(plugs_put_in);
+        plugs_put_in();
     return needed;
 }
 
 void emi_standard_unplug(const bool *plugged)
 {
     if (*plugged)
-        plugs_change(plugs_take_out);
+        plugs_take_out();
 }
 
 int emi_open(int folder, const char *path, int flags, mode_t mode)

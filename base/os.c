@@ -4,7 +4,8 @@
 
 #include <errno.h>
 #include <fenv.h>
-#include <signal.h>
+#include <limits.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -118,6 +119,28 @@ __attribute__((noinline)) bool emi_futex_wait(_Atomic uint32_t *word, uint32_t s
 void emi_futex_wake(_Atomic uint32_t *word, int threads)
 {
     syscall(SYS_futex, word, FUTEX_WAKE_OURS, threads);
+}
+
+emi_hold emi_hold_begin(_Atomic uint32_t *word)
+{
+    emi_hold hold = {.word = word, .error = errno};
+    sigset_t all;
+    sigfillset(&all);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &hold.cancel_state);
+    pthread_sigmask(SIG_BLOCK, &all, &hold.blocked);
+    uint32_t process = (uint32_t)getpid();
+    while (atomic_exchange(word, process) == process)
+        emi_futex_wait(word, process, UINT64_MAX);
+    return hold;
+}
+
+void emi_hold_end(const emi_hold *hold)
+{
+    *hold->word = 0;
+    emi_futex_wake(hold->word, INT_MAX);
+    pthread_sigmask(SIG_SETMASK, &hold->blocked, NULL);
+    pthread_setcancelstate(hold->cancel_state, NULL);
+    errno = hold->error;
 }
 
 em_status emi_set_gs_base(uintptr_t base)

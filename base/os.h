@@ -5,6 +5,7 @@
 #include "base/pages.h"
 
 #include <pthread.h>
+#include <signal.h>
 
 uint64_t emi_now_ns(void);                /* CLOCK_MONOTONIC */
 uint64_t emi_thread_cpu_ns(void);         /* CPU time of the calling thread */
@@ -40,5 +41,20 @@ em_status emi_set_gs_base(uintptr_t base); /* of the calling thread */
  * in a signal handler, and keep errno. */
 bool emi_futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t deadline_ns);
 void emi_futex_wake(_Atomic uint32_t *word, int threads);
+
+/* Holds a lock that a signal handler may take, until the end of the enclosing block. Signals and
+ * cancellation wait meanwhile, and errno is kept. The word starts as zero and holds its owner's
+ * process id, so a forked child takes it over from a thread that did not come along. */
+#define EMI_SIGNAL_SAFE_LOCK(word) \
+    __attribute__((cleanup(emi_hold_end), unused)) emi_hold emi_this_hold = emi_hold_begin(word)
+
+typedef struct emi_hold {
+    _Atomic uint32_t *word;
+    sigset_t blocked; /* before, as are the next two */
+    int cancel_state, error;
+} emi_hold;
+
+emi_hold emi_hold_begin(_Atomic uint32_t *word);
+void emi_hold_end(const emi_hold *hold);
 
 #endif

@@ -48,10 +48,10 @@ typedef struct emi_group {
 
 /* Written under the store's lock; slow paths and the scan read the atomic fields without it. */
 typedef struct emi_cell_block {
-    em_collector *collector; /* immutable while the block is in a heap */
-    emi_chunk *chunk;        /* immutable */
-    struct emi_cell_block *older,
-        **linked; /* in its heap or among the spares, and what points to it */
+    em_collector *collector;        /* immutable while the block is in a heap */
+    emi_chunk *chunk;               /* immutable */
+    struct emi_cell_block *older;   /* in its heap, or among the spares */
+    struct emi_cell_block **linked; /* what points to it there */
     atomic_uint run_count;
     uint32_t cells_used, live_runs;
     atomic_bool has_common; /* until then, reading the common words would only fault pages in */

@@ -89,6 +89,7 @@ em_status emi_collector_create(emi_store *store, const em_collector_desc *desc,
 void emi_collector_set_thresholds(em_collector *collector, uint64_t entry, uint64_t backedge,
                                   uint64_t site);
 
+em_collector_desc emi_collector_desc(const em_collector *collector);
 emi_store *emi_collector_store(const em_collector *collector);
 
 /* Looks once at the counters of async collectors, and reaches their callbacks. One thread at a time

@@ -129,11 +129,9 @@ void emi_collector_set_thresholds(em_collector *collector, uint64_t entry, uint6
     emi_collector_recheck(collector);
 }
 
-em_status em_collector_describe(const em_collector *collector, em_collector_desc *out)
+em_collector_desc emi_collector_desc(const em_collector *collector)
 {
-    if (!collector)
-        return emi_fail_null();
-    em_collector_desc desc = {
+    return (em_collector_desc){
         .type = collector->type,
         .trigger = collector->trigger,
         .name = collector->name,
@@ -141,6 +139,13 @@ em_status em_collector_describe(const em_collector *collector, em_collector_desc
         .backedge_threshold = collector->thresholds[EMI_ROLE_BACKEDGE],
         .site_threshold = collector->thresholds[EMI_ROLE_SITE],
     };
+}
+
+em_status em_collector_describe(const em_collector *collector, em_collector_desc *out)
+{
+    if (!collector)
+        return emi_fail_null();
+    em_collector_desc desc = emi_collector_desc(collector);
     return emi_write_sized(out, &desc, sizeof desc, "em_collector_desc");
 }
 

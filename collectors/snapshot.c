@@ -9,6 +9,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <utlist.h>
 
 static size_t snapshot_array_bytes(emi_snapshot_sizes sizes)
 {
@@ -36,10 +37,7 @@ em_snapshot *emi_snapshot_new(const em_allocator *allocator, emi_snapshot_sizes 
 void emi_snapshot_track_locked(em_snapshot *snapshot, emi_store *store)
 {
     snapshot->store = store;
-    snapshot->next = store->snapshots;
-    if (snapshot->next)
-        snapshot->next->prev = snapshot;
-    store->snapshots = snapshot;
+    DL_PREPEND(store->snapshots, snapshot);
 }
 
 void emi_snapshot_track(em_snapshot *snapshot, emi_store *store)
@@ -86,18 +84,11 @@ em_snapshot *emi_snapshot_copy(const em_snapshot *snapshot)
     return copy;
 }
 
-static void snapshot_untrack_locked(em_snapshot *snapshot)
-{
-    *(snapshot->prev ? &snapshot->prev->next : &snapshot->store->snapshots) = snapshot->next;
-    if (snapshot->next)
-        snapshot->next->prev = snapshot->prev;
-}
-
 void emi_snapshot_release_locked(em_snapshot *snapshot)
 {
     if (!snapshot)
         return;
-    snapshot_untrack_locked(snapshot);
+    DL_DELETE(snapshot->store->snapshots, snapshot);
     emi_free(snapshot->allocator, snapshot);
 }
 
@@ -108,7 +99,7 @@ void em_snapshot_release(em_snapshot *snapshot)
         return;
     if (snapshot->store) {
         emi_mutex_lock(&snapshot->store->lock);
-        snapshot_untrack_locked(snapshot);
+        DL_DELETE(snapshot->store->snapshots, snapshot);
         emi_mutex_unlock(&snapshot->store->lock);
     }
     emi_free(snapshot->allocator, snapshot);

@@ -50,10 +50,7 @@ void emi_snapshot_release_locked(em_snapshot *snapshot);
 /* Gives each edge EM_COUNT_ESTIMATED if the snapshot is `estimated`. */
 void emi_snapshot_flag_edges(em_snapshot *snapshot);
 
-/* Most frequent first, and ties by value. */
-void emi_values_sort(em_value_count *values, size_t count);
-
-/* Adds one to `count` values that are in that order. */
+/* Adds one to `count` values, of which the most frequent are first and ties are by value. */
 static inline void emi_values_insert(em_value_count *values, size_t count, em_value_count more)
 {
     em_value_count *at = values + count;

@@ -292,9 +292,7 @@ bool em_method_guard_failed(em_method *public_method, uint32_t id, uint32_t site
     emi_method *method = emi_method_of(public_method);
     em_manager *manager = control_lock(public_method);
     emi_tiering *tiering = method->unloaded ? NULL : emi_tiering_locked(method);
-    emi_version *version = tiering ? tiering->versions : NULL;
-    while (version && !emi_version_is_named(version, id))
-        version = version->next;
+    emi_version *version = emi_version_named(tiering, id);
     bool invalid = method->unloaded || (tiering && !version);
     if (version && emi_guard_report_locked(version, site, misses))
         invalid = emi_invalidate_locked(method, id, version->guard, "a guard kept failing");

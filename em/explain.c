@@ -29,8 +29,7 @@ static bool explain_counts_locked(const emi_method *method, em_explanation *out)
     const em_manager *manager = emi_manager_of(method);
     for (em_profile *profile = emi_profile_first(&method->base); profile;
          profile = emi_profile_next(profile)) {
-        em_collector_desc desc = {.size = sizeof desc};
-        em_collector_describe(emi_profile_collector(profile), &desc);
+        em_collector_desc desc = emi_collector_desc(emi_profile_collector(profile));
         if (desc.type == EM_PROFILE_VALUE)
             continue;
         emi_profile_counts(profile, &out->entries, &out->backedges);

@@ -298,8 +298,7 @@ void em_manager_stop(em_manager *manager)
             emi_job_cancel_locked(job, reason);
     emi_cond_broadcast(&manager->threads->work);
     emi_cond_broadcast(&manager->threads->timer);
-    while (
-        manager->threads->scanner_awaits_cpu) { /* spinning wakes it, at the kernel's next tick */
+    while (manager->threads->scanner_awaits_cpu) { /* spinning wakes it, at the next tick */
         emi_mutex_unlock(&manager->lock);
         sched_yield();
         emi_mutex_lock(&manager->lock);

@@ -107,17 +107,12 @@ void emi_site_read(const em_profile *profile, size_t rank, em_value_counts *out,
         row->low = emi_min(emi_sub_sat(least, sampling_margin(least, recorded)), row->count);
         row->high = emi_min(most + reading.unsampled + sampling_margin(most, recorded), total);
     }
-    emi_values_sort(top, reading.count);
+    for (size_t i = 1; i < reading.count; i++)
+        emi_values_insert(top, i, top[i]);
     *out = (em_value_counts){emi_profile_key(profile, rank),
                              emi_profile_kind(profile, rank),
                              total,
                              unknown,
                              reading.count,
                              top};
-}
-
-void emi_values_sort(em_value_count *values, size_t count)
-{
-    for (size_t i = 1; i < count; i++)
-        emi_values_insert(values, i, values[i]);
 }

@@ -5,32 +5,27 @@
 
 emi_thresholds emi_thresholds_of(const em_collector *collector)
 {
-    em_collector_desc desc = {.size = sizeof desc};
-    em_collector_describe(collector, &desc);
+    em_collector_desc desc = emi_collector_desc(collector);
     return (emi_thresholds){desc.entry_threshold, desc.backedge_threshold, desc.site_threshold};
 }
 
 static em_collector *chain_collector_of_type(em_collector *const *collectors, em_profile_type type)
 {
-    for (size_t i = 0; i < EM_JIT_COLLECTORS; i++) {
-        em_collector_desc desc = {.size = sizeof desc};
-        if (collectors[i] && em_collector_describe(collectors[i], &desc) == EM_OK &&
-            desc.type == type)
+    for (size_t i = 0; i < EM_JIT_COLLECTORS; i++)
+        if (collectors[i] && emi_collector_desc(collectors[i]).type == type)
             return collectors[i];
-    }
     return NULL;
 }
 
 static em_status chain_check_collectors(const em_manager *manager, em_collector *const *collectors)
 {
     for (size_t i = 0; i < EM_JIT_COLLECTORS; i++) {
-        em_collector_desc desc = {.size = sizeof desc};
         if (!collectors[i])
             continue;
         if (emi_collector_manager(collectors[i]) != manager)
             return emi_fail(EM_ERR_ARGUMENT, "a JIT names a collector of another manager");
-        em_collector_describe(collectors[i], &desc);
-        if (chain_collector_of_type(collectors, desc.type) != collectors[i])
+        em_profile_type type = emi_collector_desc(collectors[i]).type;
+        if (chain_collector_of_type(collectors, type) != collectors[i])
             return emi_fail(EM_ERR_ARGUMENT, "a JIT names two collectors of one type in one role");
     }
     return EM_OK;

@@ -14,19 +14,10 @@ typedef struct emi_inlining {
     struct emi_inlining *sibling;     /* among the caller's */
 } emi_inlining;
 
-/* False while the caller's version is still being compiled. */
-static inline bool emi_inlining_is_installed(const emi_inlining *link)
-{
-    const emi_version *version = link->caller->tiering->versions;
-    while (version && !emi_version_is_named(version, link->version))
-        version = version->next;
-    return version;
-}
-
 /* Whether installed code runs a copy of the callee. */
 static inline bool emi_inlining_runs_copy(const emi_inlining *link)
 {
-    return link->is_copy && emi_inlining_is_installed(link);
+    return link->is_copy && emi_version_named(link->caller->tiering, link->version);
 }
 
 /* Records that the job depends on `callee`, which has its `tiering`. NULL without memory. */

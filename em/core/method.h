@@ -138,6 +138,15 @@ static inline bool emi_version_is_named(const emi_version *version, uint32_t id)
     return version->state == EMI_VERSION_VALID && (id ? version->id == id : version->tier > 0);
 }
 
+/* The first such version, or NULL. */
+static inline emi_version *emi_version_named(const emi_tiering *tiering, uint32_t id)
+{
+    emi_version *version = tiering ? tiering->versions : NULL;
+    while (version && !emi_version_is_named(version, id))
+        version = version->next;
+    return version;
+}
+
 /* The valid code of the highest tier for a site, or with EM_SITE_NONE for the entry; or NULL. */
 static inline emi_version *emi_best_version(const emi_tiering *tiering, uint32_t site)
 {
