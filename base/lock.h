@@ -19,6 +19,17 @@ void emi_mutex_init(emi_mutex *mutex);
 void emi_mutex_lock(emi_mutex *mutex);
 void emi_mutex_unlock(emi_mutex *mutex); /* in any order */
 
+/* Holds a mutex until the enclosing block is left. If the block lets go of it meanwhile, it must
+ * have it back however it is left. */
+#define EMI_LOCKED(mutex)                                                   \
+    __attribute__((cleanup(emi_locked_end))) emi_mutex *emi_held = (mutex); \
+    emi_mutex_lock(emi_held)
+
+static inline void emi_locked_end(emi_mutex *const *held)
+{
+    emi_mutex_unlock(*held);
+}
+
 /* For a cleanup handler, which cannot know where its call was cut short: takes the lock, or if the
  * thread still holds it, lets go of those taken since. */
 void emi_mutex_regain(emi_mutex *mutex);

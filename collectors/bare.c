@@ -6,7 +6,7 @@
 
 bool emi_bare_create(emi_store *store, emi_bare *bare)
 {
-    emi_mutex_lock(&store->lock);
+    EMI_LOCKED(&store->lock);
     if (!store->bare) {
         store->bare = emi_new(&store->allocator, em_collector, 1);
         if (store->bare)
@@ -15,29 +15,26 @@ bool emi_bare_create(emi_store *store, emi_bare *bare)
     if (store->bare)
         bare->counter = (em_counter *)emi_cells_alloc(&store->bare->heap, &store->spares,
                                                       store->bare, (em_profile *)bare, 0, 1);
-    emi_mutex_unlock(&store->lock);
     return bare->counter != NULL;
 }
 
 void emi_bare_free(emi_store *store, emi_bare *bare)
 {
-    emi_mutex_lock(&store->lock);
+    EMI_LOCKED(&store->lock);
     emi_cells_free(&store->bare->heap, store->walkers ? NULL : &store->spares,
                    (emi_cell *)bare->counter, 1);
-    emi_mutex_unlock(&store->lock);
 }
 
 emi_bare *emi_bare_find(emi_store *store, const void *address)
 {
     emi_bare *found = NULL;
-    emi_mutex_lock(&store->lock);
+    EMI_LOCKED(&store->lock);
     for (const emi_cell_block *block = store->bare ? store->bare->heap.newest : NULL; block;
          block = block->older) {
         uintptr_t offset = (uintptr_t)address - (uintptr_t)emi_block_cells(block);
         if (offset / sizeof(emi_cell) < block->cells_used && emi_run_of(address)->in_use)
             found = (emi_bare *)emi_run_of(address)->owner;
     }
-    emi_mutex_unlock(&store->lock);
     return found;
 }
 

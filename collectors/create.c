@@ -119,8 +119,7 @@ static em_status attach_profile_locked(em_profile *profile)
     em_collector *collector = profile->collector;
     em_method *method = profile->method;
     em_profile *newest = method->profiles;
-    if (collector->store->frozen)
-        return emi_fail(EM_ERR_STATE, "method %s: profiling is frozen", method->name);
+    EMI_TRY(emi_check_thawed(method));
     if (newest && newest->alarm == EMI_RETIRED)
         return emi_fail(EM_ERR_STATE, "method %s has been unloaded", method->name);
     if (em_profile_find(collector, method))

@@ -154,7 +154,7 @@ emi_divergence emi_snapshot_newcomer(emi_store *store, const em_snapshot *before
     const em_value_counts *old = em_snapshot_value(before, site),
                           *new = em_snapshot_value(now, site);
     emi_divergence most = {0};
-    emi_mutex_lock(&store->lock);
+    EMI_LOCKED(&store->lock);
     for (size_t i = 0; old && new && i < new->count; i++) {
         uint64_t value = new->top[i].value;
         emi_divergence each = {.choice = EMI_CHOICE_VALUE,
@@ -167,7 +167,6 @@ emi_divergence emi_snapshot_newcomer(emi_store *store, const em_snapshot *before
         if (each.share_now - each.share_before > most.share_now - most.share_before)
             most = each;
     }
-    emi_mutex_unlock(&store->lock);
     return most;
 }
 

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "collectors/snapshot.h"
 #include "collectors/trigger.h"
-#include "collectors/value/value.h"
+#include "collectors/value/site.h"
 
 em_status emi_store_create(const em_allocator *allocator, const emi_store_hooks *hooks,
                            emi_store **out)
@@ -156,8 +156,6 @@ emi_store *emi_collector_store(const em_collector *collector)
 
 uint64_t emi_store_crossings(emi_store *store)
 {
-    emi_mutex_lock(&store->lock);
-    uint64_t crossings = store->crossings;
-    emi_mutex_unlock(&store->lock);
-    return crossings;
+    EMI_LOCKED(&store->lock);
+    return store->crossings;
 }

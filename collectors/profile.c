@@ -4,7 +4,7 @@
 #include "base/call.h"
 #include "base/error.h"
 #include "collectors/trigger.h"
-#include "collectors/value/value.h"
+#include "collectors/value/site.h"
 
 /* Heads the list of a method that was retired with no profile, which spares every method a flag. */
 static const em_profile no_more_profiles = {.alarm = EMI_RETIRED};
@@ -129,12 +129,11 @@ em_value_site *em_profile_value_site(const em_profile *profile, uint32_t key)
 
 void emi_profiles_retire(em_method *method)
 {
-    emi_mutex_lock(&method->module->store->lock);
+    EMI_LOCKED(&method->module->store->lock);
     if (!method->profiles)
         method->profiles = (em_profile *)&no_more_profiles;
     for (em_profile *profile = emi_profile_first(method); profile; profile = profile->next)
         emi_profile_retire_locked(profile);
-    emi_mutex_unlock(&method->module->store->lock);
 }
 
 /* With `keep_closed`, what the closed windows hold of the profile stays there. */
@@ -156,31 +155,26 @@ em_status em_profile_reset(em_profile *profile)
     if (!profile)
         return emi_fail_null();
     emi_store *store = profile->collector->store;
-    em_status status = EM_OK;
-    emi_mutex_lock(&store->lock);
-    if (store->frozen)
-        status = emi_fail(EM_ERR_STATE, "method %s: profiling is frozen", profile->method->name);
-    else
-        profile_reset_locked(profile, false);
-    emi_mutex_unlock(&store->lock);
-    return status;
+    EMI_LOCKED(&store->lock);
+    EMI_TRY(emi_check_thawed(profile->method));
+    profile_reset_locked(profile, false);
+    return EM_OK;
 }
 
 void emi_profiles_renew(em_method *method)
 {
     emi_store *store = method->module->store;
-    emi_mutex_lock(&store->lock);
+    EMI_LOCKED(&store->lock);
     if (store->windows && !store->frozen)
         store->window_calls->renew(method);
     for (em_profile *each = emi_profile_first(method); each && !store->frozen; each = each->next)
         profile_reset_locked(each, true);
-    emi_mutex_unlock(&store->lock);
 }
 
 void emi_profiles_free(em_method *method)
 {
     emi_store *store = method->module->store;
-    emi_mutex_lock(&store->lock);
+    EMI_LOCKED(&store->lock);
     if (store->windows)
         store->window_calls->destroy(method);
     for (em_profile *profile = emi_profile_first(method), *next; profile; profile = next) {
@@ -192,5 +186,4 @@ void emi_profiles_free(em_method *method)
         emi_profile_free_memory(profile);
     }
     method->profiles = NULL;
-    emi_mutex_unlock(&store->lock);
 }

@@ -42,9 +42,8 @@ void emi_snapshot_track_locked(em_snapshot *snapshot, emi_store *store)
 
 void emi_snapshot_track(em_snapshot *snapshot, emi_store *store)
 {
-    emi_mutex_lock(&store->lock);
+    EMI_LOCKED(&store->lock);
     emi_snapshot_track_locked(snapshot, store);
-    emi_mutex_unlock(&store->lock);
 }
 
 void emi_snapshot_copy_counts(em_snapshot *copy, const em_snapshot *snapshot)
@@ -78,10 +77,8 @@ em_snapshot *emi_snapshot_copy_locked(const em_snapshot *snapshot)
 
 em_snapshot *emi_snapshot_copy(const em_snapshot *snapshot)
 {
-    emi_mutex_lock(&snapshot->store->lock);
-    em_snapshot *copy = emi_snapshot_copy_locked(snapshot);
-    emi_mutex_unlock(&snapshot->store->lock);
-    return copy;
+    EMI_LOCKED(&snapshot->store->lock);
+    return emi_snapshot_copy_locked(snapshot);
 }
 
 void emi_snapshot_release_locked(em_snapshot *snapshot)

@@ -2,7 +2,7 @@
 
 #include "collectors/flow/flow.h"
 #include "collectors/totals.h"
-#include "collectors/value/value.h"
+#include "collectors/value/site.h"
 
 #include <string.h>
 
@@ -147,9 +147,8 @@ em_snapshot *emi_snapshot_read(emi_store *store, const emi_sources *from)
     em_snapshot *snapshot = read_counts(store, from);
     if (!snapshot)
         return NULL;
-    emi_mutex_lock(&store->lock);
+    EMI_LOCKED(&store->lock);
     read_values_locked(snapshot, store, from, true);
-    emi_mutex_unlock(&store->lock);
     return snapshot;
 }
 

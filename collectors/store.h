@@ -3,6 +3,7 @@
 #define EMI_COLLECTORS_STORE_H
 
 #include "base/arith.h"
+#include "base/error.h"
 #include "base/lock.h"
 #include "collectors/cells.h"
 #include "collectors/collector.h"
@@ -124,6 +125,13 @@ typedef enum emi_key_form {
 } emi_key_form;
 
 enum { EMI_KEY_WINDOW = 4 };
+
+static inline em_status emi_check_thawed(const em_method *method)
+{
+    if (method->module->store->frozen)
+        return emi_fail(EM_ERR_STATE, "method %s: profiling is frozen", method->name);
+    return EM_OK;
+}
 
 static inline uint32_t emi_profile_key_count(const em_profile *profile)
 {

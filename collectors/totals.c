@@ -49,10 +49,8 @@ uint64_t em_counter_total(const em_counter *counter)
     if (!counter)
         return 0;
     emi_store *store = emi_block_of((const emi_cell *)counter)->collector->store;
-    emi_mutex_lock(&store->lock);
-    uint64_t total = emi_cell_total((const emi_cell *)counter, EMI_READ_EXACT);
-    emi_mutex_unlock(&store->lock);
-    return total;
+    EMI_LOCKED(&store->lock);
+    return emi_cell_total((const emi_cell *)counter, EMI_READ_EXACT);
 }
 
 void emi_totals_begin(emi_totals *totals, const em_profile *profile, emi_precision precision)
@@ -109,9 +107,8 @@ void emi_profile_read(const em_profile *profile, void (*read)(const em_profile *
     read(profile, context);
     if (adjustments % 2 == 0 && collector->adjustments == adjustments)
         return;
-    emi_mutex_lock(&collector->store->lock);
+    EMI_LOCKED(&collector->store->lock);
     read(profile, context);
-    emi_mutex_unlock(&collector->store->lock);
 }
 
 bool emi_profile_overflowed(const em_profile *profile)
@@ -141,7 +138,7 @@ void emi_cell_fold(emi_cell *cell)
     em_collector *collector = emi_block_of(cell)->collector;
     uint64_t sum;
     emi_lane_set lanes;
-    emi_mutex_lock(&collector->store->lock);
+    EMI_LOCKED(&collector->store->lock);
     emi_chunk_counted(emi_block_of(cell)->chunk, EMI_READ_EXACT, &lanes);
     sum_thread_lanes(cell, 1, &lanes, &sum);
     uint64_t fresh = emi_sub_sat(sum, cell_offset(cell)), shared = emi_peek(cell);
@@ -152,7 +149,6 @@ void emi_cell_fold(emi_cell *cell)
         }
         collector->adjustments++;
     }
-    emi_mutex_unlock(&collector->store->lock);
 }
 
 /* The shared and overflow lanes have no one owner, so they are simply zeroed. */

@@ -270,7 +270,7 @@ void emi_profile_arm(em_profile *profile, uint64_t more_entries, uint64_t more_b
 {
     if (profile->type == EM_PROFILE_VALUE)
         return;
-    emi_mutex_lock(&profile->collector->store->lock);
+    EMI_LOCKED(&profile->collector->store->lock);
     size_t count = emi_profile_cell_count(profile);
     emi_totals totals;
     emi_totals_begin(&totals, profile, EMI_READ_RECENT);
@@ -279,15 +279,13 @@ void emi_profile_arm(em_profile *profile, uint64_t more_entries, uint64_t more_b
         set_due_locked(emi_profile_cell(profile, i), emi_totals_at(&totals, i), more_backedges);
     set_alarm_locked(&profile->alarm, EMI_ARMED);
     recheck_counters_locked(profile, 0, count);
-    emi_mutex_unlock(&profile->collector->store->lock);
 }
 
 void emi_profile_disarm(em_profile *profile)
 {
-    emi_mutex_lock(&profile->collector->store->lock);
+    EMI_LOCKED(&profile->collector->store->lock);
     set_alarm_locked(&profile->alarm, EMI_SILENT);
     emi_profile_watch_locked(profile);
-    emi_mutex_unlock(&profile->collector->store->lock);
 }
 
 bool emi_profile_due(const em_profile *profile, uint64_t *entries, uint64_t *backedges)
@@ -323,12 +321,11 @@ void emi_site_arm(em_profile *profile, uint32_t key, uint64_t more)
     size_t index = site_cell_index(profile, key);
     if (!index)
         return;
-    emi_mutex_lock(&profile->collector->store->lock);
+    EMI_LOCKED(&profile->collector->store->lock);
     emi_cell *cell = emi_profile_cell(profile, index);
     set_due_locked(cell, emi_cell_total(cell, EMI_READ_RECENT), more);
     set_alarm_locked(&profile->layout->sites[index - 1].alarm, EMI_ARMED);
     recheck_counters_locked(profile, index, index + 1);
-    emi_mutex_unlock(&profile->collector->store->lock);
 }
 
 void emi_profile_wake(em_profile *profile, bool whole)
@@ -347,11 +344,10 @@ void emi_site_publish(em_profile *profile, uint32_t key, void *code)
     size_t index = site_cell_index(profile, key);
     if (!index)
         return;
-    emi_mutex_lock(&profile->collector->store->lock);
+    EMI_LOCKED(&profile->collector->store->lock);
     if (profile->alarm != EMI_RETIRED)
         profile->layout->sites[index - 1].code = code;
     recheck_counters_locked(profile, index, index + 1);
-    emi_mutex_unlock(&profile->collector->store->lock);
 }
 
 void emi_profile_retire_locked(em_profile *profile)

@@ -8,7 +8,7 @@
 #include "collectors/snapshot_read.h"
 #include "collectors/snapshot_sum.h"
 #include "collectors/totals.h"
-#include "collectors/value/value.h"
+#include "collectors/value/site.h"
 
 /* store->lock. In the two sums, flow is not solved. */
 typedef struct emi_windows {
@@ -181,28 +181,21 @@ static emi_windows *windows_make_locked(const em_method *method)
 
 em_status emi_window_close(em_method *method, double keep, em_snapshot **window)
 {
-    emi_store *store = method->module->store;
-    em_status status = EM_ERR_MEMORY;
     *window = NULL;
-    emi_mutex_lock(&store->lock);
-    emi_windows *windows = store->frozen ? NULL : windows_make_locked(method);
-    if (windows)
-        status = windows_close_locked(windows, keep, window);
-    else if (store->frozen)
-        status = emi_fail(EM_ERR_STATE, "method %s: profiling is frozen", method->name);
-    emi_mutex_unlock(&store->lock);
-    return status;
+    EMI_LOCKED(&method->module->store->lock);
+    EMI_TRY(emi_check_thawed(method));
+    emi_windows *windows = windows_make_locked(method);
+    return windows ? windows_close_locked(windows, keep, window) : EM_ERR_MEMORY;
 }
 
 em_snapshot *emi_window_sum(em_method *method, const em_snapshot *window,
                             const em_snapshot *earlier)
 {
-    emi_mutex_lock(&method->module->store->lock);
+    EMI_LOCKED(&method->module->store->lock);
     em_snapshot *sum = emi_snapshot_copy_locked(window);
     if (sum)
         emi_snapshot_add(
             sum, (emi_addend){earlier, 1, .backedges = true, .edges = true, .values = true});
-    emi_mutex_unlock(&method->module->store->lock);
     return sum;
 }
 
@@ -211,40 +204,36 @@ em_status emi_window_extrapolate(em_method *method, const em_snapshot *shape, do
 {
     if (!(factor > 0))
         return EM_OK;
-    emi_store *store = method->module->store;
-    emi_mutex_lock(&store->lock);
+    EMI_LOCKED(&method->module->store->lock);
     emi_windows *windows = windows_make_locked(method);
-    em_status status = !windows         ? EM_ERR_MEMORY
-                       : windows->whole ? EM_OK
-                       : store->frozen
-                           ? emi_fail(EM_ERR_STATE, "method %s: profiling is frozen", method->name)
-                           : windows_close_locked(windows, 1, NULL);
-    if (status == EM_OK) {
-        emi_addend unseen = windows_addend(windows, &windows->closed, shape, factor);
-        unseen.extrapolated = true;
-        unseen.calls = calls;
-        emi_snapshot_add(windows->whole, unseen);
-        if (windows->recent)
-            windows->recent->estimated = true;
+    if (!windows)
+        return EM_ERR_MEMORY;
+    if (!windows->whole) {
+        EMI_TRY(emi_check_thawed(method));
+        EMI_TRY(windows_close_locked(windows, 1, NULL));
     }
-    emi_mutex_unlock(&store->lock);
-    return status;
+    emi_addend unseen = windows_addend(windows, &windows->closed, shape, factor);
+    unseen.extrapolated = true;
+    unseen.calls = calls;
+    emi_snapshot_add(windows->whole, unseen);
+    if (windows->recent)
+        windows->recent->estimated = true;
+    return EM_OK;
 }
 
 void emi_window_begin_trial(em_method *method)
 {
-    emi_mutex_lock(&method->module->store->lock);
+    EMI_LOCKED(&method->module->store->lock);
     emi_windows *windows = windows_find_locked(method);
     if (windows && windows->recent) {
         snapshot_replace_locked(&windows->aside, windows->recent);
         windows->recent = NULL;
     }
-    emi_mutex_unlock(&method->module->store->lock);
 }
 
 void emi_window_end_trial(em_method *method, bool forget)
 {
-    emi_mutex_lock(&method->module->store->lock);
+    EMI_LOCKED(&method->module->store->lock);
     emi_windows *windows = windows_find_locked(method);
     if (windows && windows->recent && windows->aside) {
         if (!forget)
@@ -253,7 +242,6 @@ void emi_window_end_trial(em_method *method, bool forget)
         windows->recent->estimated |= forget;
         snapshot_replace_locked(&windows->aside, NULL);
     }
-    emi_mutex_unlock(&method->module->store->lock);
 }
 
 /* ---- Snapshots ---- */
@@ -263,10 +251,8 @@ typedef enum windows_span { WINDOWS_WHOLE, WINDOWS_RECENT, WINDOWS_TRIAL } windo
 static bool windows_exist(const em_method *method)
 {
     emi_store *store = method->module->store;
-    emi_mutex_lock(&store->lock);
-    bool exist = windows_find_locked(method);
-    emi_mutex_unlock(&store->lock);
-    return exist;
+    EMI_LOCKED(&store->lock);
+    return windows_find_locked(method);
 }
 
 /* `*amended` is cleared if the view is not to be. */

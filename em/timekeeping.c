@@ -10,10 +10,9 @@ void em_method_add_time(em_method *public_method, uint32_t tier, uint64_t ns, ui
     if (!public_method || tier >= EM_MAX_TIERS)
         return;
     emi_method *method = emi_method_of(public_method);
-    emi_lock(emi_manager_of(method));
+    EMI_LOCKED(&emi_manager_of(method)->lock);
     if (emi_tiering_locked(method))
         emi_time_add_locked(method, (emi_time){tier, EM_VERSION_ALL, ns, .calls = calls});
-    emi_mutex_unlock(&emi_manager_of(method)->lock);
 }
 
 void emi_on_sample(em_method *public_method, uint32_t tier, uint64_t cpu_ns, uint64_t heat)
@@ -34,8 +33,6 @@ uint64_t em_method_time(em_method *public_method, uint32_t tier, uint32_t versio
     if (!public_method)
         return 0;
     const emi_method *method = emi_method_of(public_method);
-    emi_lock(emi_manager_of(method));
-    uint64_t ns = emi_time_locked(method, tier, version).ns;
-    emi_mutex_unlock(&emi_manager_of(method)->lock);
-    return ns;
+    EMI_LOCKED(&emi_manager_of(method)->lock);
+    return emi_time_locked(method, tier, version).ns;
 }

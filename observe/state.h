@@ -11,16 +11,6 @@
 #include <em/sampling.h>
 #include <em/trace.h>
 
-/* Holds a mutex until the enclosing block is left. */
-#define EMI_LOCKED(mutex)                                                   \
-    __attribute__((cleanup(emi_locked_end))) emi_mutex *emi_held = (mutex); \
-    emi_mutex_lock(emi_held)
-
-static inline void emi_locked_end(emi_mutex *const *held)
-{
-    emi_mutex_unlock(*held);
-}
-
 /* Zero passes everything. */
 typedef struct emi_keyword_filter {
     _Atomic uint64_t level, ignored, required;

@@ -187,10 +187,9 @@ void em_access_enable(em_access_kind *kind, bool enabled)
 
 void emi_access_enable_all(emi_access_log *log, bool enabled)
 {
-    emi_mutex_lock(&log->lock);
+    EMI_LOCKED(&log->lock);
     for (access_kind *kind = log->kinds; kind; kind = kind->older)
         em_access_enable(&kind->shown, enabled);
-    emi_mutex_unlock(&log->lock);
 }
 
 static inline access_entry *access_search(access_kind *kind, const void *subject, size_t most_steps)
@@ -401,13 +400,12 @@ void em_access_forget(em_access_kind *kind, const void *subject)
 size_t emi_access_flush(emi_access_log *log)
 {
     size_t unnamed = 0;
-    emi_mutex_lock(&log->lock);
+    EMI_LOCKED(&log->lock);
     for (access_kind *kind = log->kinds; kind; kind = kind->older) {
         for (access_entry *entry = kind->newest; entry && kind->unnamed_count; entry = entry->older)
             access_name_locked(kind, entry);
         unnamed += kind->unnamed_count;
     }
-    emi_mutex_unlock(&log->lock);
     return unnamed;
 }
 

@@ -1,7 +1,7 @@
 /* From a site's samples to estimates with bounds. */
 #include "base/arith.h"
 #include "collectors/snapshot.h"
-#include "collectors/value/value.h"
+#include "collectors/value/site.h"
 
 #include <math.h>
 

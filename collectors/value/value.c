@@ -1,5 +1,5 @@
 /* Adds events to a site, and moves its values for a garbage collector. */
-#include "collectors/value/value.h"
+#include "collectors/value/site.h"
 
 #include "base/arith.h"
 #include "collectors/snapshot.h"
@@ -348,7 +348,7 @@ void emi_store_visit_values(emi_store *store,
                             void *host)
 {
     value_visit context = {visit, host};
-    emi_mutex_lock(&store->lock);
+    EMI_LOCKED(&store->lock);
     for (em_collector *collector = store->collectors; collector; collector = collector->next) {
         emi_cell_block *block = collector->type == EM_PROFILE_VALUE ? collector->heap.newest : NULL;
         for (; block; block = block->older)
@@ -356,5 +356,4 @@ void emi_store_visit_values(emi_store *store,
     }
     for (em_snapshot *snapshot = store->snapshots; snapshot; snapshot = snapshot->next)
         visit_snapshot_values(snapshot, &context);
-    emi_mutex_unlock(&store->lock);
 }

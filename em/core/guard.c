@@ -92,13 +92,12 @@ bool em_job_may_speculate(const em_job *job, uint32_t site)
     if (!job)
         return false;
     em_manager *manager = job->jit->manager;
-    emi_lock(manager);
+    EMI_LOCKED(&manager->lock);
     const emi_tiering *tiering = job->notice.method->tiering;
     bool allowed = tiering->deopts < emi_whole_setting_locked(manager, EMI_SET_DEOPT_LIMIT);
     for (size_t i = 0; i < tiering->trap_count; i++)
         if (tiering->traps[i].guard == site &&
             tiering->traps[i].count >= emi_whole_setting_locked(manager, EMI_SET_DEOPT_SITE_LIMIT))
             allowed = false;
-    emi_mutex_unlock(&manager->lock);
     return allowed;
 }

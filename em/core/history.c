@@ -33,8 +33,6 @@ size_t em_method_history(em_method *public_method, em_history history[EM_MAX_HIS
     if (!public_method || !history)
         return 0;
     const emi_method *method = emi_method_of(public_method);
-    emi_lock(emi_manager_of(method));
-    size_t count = emi_history_copy_locked(method, history);
-    emi_mutex_unlock(&emi_manager_of(method)->lock);
-    return count;
+    EMI_LOCKED(&emi_manager_of(method)->lock);
+    return emi_history_copy_locked(method, history);
 }

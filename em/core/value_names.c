@@ -7,12 +7,11 @@ bool emi_value_name(em_manager *manager, em_value_kind kind, uint64_t value, cha
     const em_host *host = &manager->host;
     if (host->name_value || kind != EM_VALUE_TARGET)
         return host->name_value && host->name_value(host->context, kind, value, name, capacity);
-    emi_lock(manager);
+    EMI_LOCKED(&manager->lock);
     const emi_method *method = emi_method_find_locked(manager, (void *)(uintptr_t)value);
     bool named = method && *method->name;
     if (named)
         snprintf(name, capacity, "%s", method->name);
-    emi_mutex_unlock(&manager->lock);
     return named;
 }
 
@@ -23,10 +22,9 @@ bool emi_value_resolve(em_manager *manager, em_value_kind kind, const char *name
         return host->resolve_value(host->context, kind, name, value);
     if (host->name_value || kind != EM_VALUE_TARGET) /* its values need not be handles */
         return false;
-    emi_lock(manager);
+    EMI_LOCKED(&manager->lock);
     const emi_method *method = emi_method_named_locked(manager, name);
     if (method)
         *value = (uintptr_t)method->base.handle;
-    emi_mutex_unlock(&manager->lock);
     return method;
 }

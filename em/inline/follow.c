@@ -19,10 +19,8 @@ static emi_method *follow_origin_locked(const emi_method *method)
 static bool follow_allows(const em_job *job, const em_method *public_callee)
 {
     const emi_method *callee = emi_method_of(public_callee);
-    emi_lock(job->jit->manager);
-    bool barred = follow_is_barred_locked(job, callee);
-    emi_mutex_unlock(&job->jit->manager->lock);
-    return !barred;
+    EMI_LOCKED(&job->jit->manager->lock);
+    return !follow_is_barred_locked(job, callee);
 }
 
 static uint64_t follow_context_room_locked(const em_manager *manager)

@@ -79,13 +79,12 @@ static void restore_counter(emi_method *method, em_profile *profile,
     bool on_first_call = restore_was_hot(record) && restore_is_idle(record);
     if (!on_first_call && loops.at == loops.end)
         return;
-    emi_lock(emi_manager_of(method));
+    EMI_LOCKED(&emi_manager_of(method)->lock);
     if (on_first_call && !method->unloaded)
         restore_heat_locked(method, profile, EM_SITE_NONE);
     while (!method->unloaded && em_rows_next(&loops))
         if (loops.row[0].number < EM_SITE_NONE && restore_is_usual(record, loops.row[2].number))
             restore_heat_locked(method, profile, (uint32_t)loops.row[0].number);
-    emi_mutex_unlock(&emi_manager_of(method)->lock);
 }
 
 static void restore_guards(emi_method *method, const emi_method_record *record)
@@ -93,12 +92,11 @@ static void restore_guards(emi_method *method, const emi_method_record *record)
     em_rows guards = restore_rows(record, EM_SECTION_TRAPS);
     if (guards.at == guards.end || restore_ages_of(record).guard_runs >= RESTORE_GUARD_RUNS)
         return;
-    emi_lock(emi_manager_of(method));
+    EMI_LOCKED(&emi_manager_of(method)->lock);
     while (em_rows_next(&guards) && !method->unloaded && emi_tiering_locked(method))
         if (guards.row[0].number < EM_SITE_NONE)
             emi_guard_restore_locked(method, (uint32_t)guards.row[0].number,
                                      (uint32_t)emi_min(guards.row[1].number, UINT16_MAX));
-    emi_mutex_unlock(&emi_manager_of(method)->lock);
 }
 
 void emi_restore_method(em_method *method, const emi_method_record *record)
@@ -140,7 +138,7 @@ static em_jit *restore_jit_of_locked(const em_manager *manager, const em_row_fie
 void emi_restore_costs(em_manager *manager, const em_saved *saved)
 {
     em_rows rows;
-    emi_lock(manager);
+    EMI_LOCKED(&manager->lock);
     for (em_saved_rows(saved, EM_SAVED_WHOLE, EM_SECTION_COSTS, &rows); em_rows_next(&rows);) {
         const em_row_field *row = rows.row;
         em_jit *jit = restore_jit_of_locked(manager, row);
@@ -160,5 +158,4 @@ void emi_restore_costs(em_manager *manager, const em_saved *saved)
             jit->loaded.timed_ns = (double)rows.row[3].number;
         }
     }
-    emi_mutex_unlock(&manager->lock);
 }

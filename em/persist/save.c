@@ -40,10 +40,9 @@ static void autosave_leave_exit_list(autosave *saver)
 {
     if (!saver->at_exit)
         return;
-    emi_mutex_lock(&autosave_exit_lock);
+    EMI_LOCKED(&autosave_exit_lock);
     if (autosave_exit_list)
         LL_DELETE(autosave_exit_list, saver);
-    emi_mutex_unlock(&autosave_exit_lock);
 }
 
 static void autosave_destroy(emi_plugin *plugin)
@@ -66,11 +65,10 @@ static em_status autosave_add_freed(em_manager *manager, em_saved *saved, uint64
     if (!saver)
         return EM_OK;
     em_status status = EM_OK;
-    emi_mutex_lock(&saver->freed_lock);
+    EMI_LOCKED(&saver->freed_lock);
     for (size_t i = 0; i < em_saved_method_count(saver->freed) && status == EM_OK; i++)
         status = emi_saved_add_method(saved, emi_saved_method(saver->freed, i), 1);
     *count = saver->added;
-    emi_mutex_unlock(&saver->freed_lock);
     return status;
 }
 
@@ -151,11 +149,10 @@ static void autosave_at_exit(void)
     EMI_CALL;
     if (emi_check_uninterrupted() != EM_OK)
         return;
-    emi_mutex_lock(&autosave_exit_lock);
+    EMI_LOCKED(&autosave_exit_lock);
     for (autosave *saver = autosave_exit_list; saver; saver = saver->next)
         if (saver->pid == getpid())
             autosave_unattended(&saver->plugin);
-    emi_mutex_unlock(&autosave_exit_lock);
 }
 
 static void autosave_free_exit_lock(void)
@@ -200,14 +197,13 @@ static void autosave_reclaiming(emi_plugin *plugin, em_method *method)
     if (emi_method_of(method)->dead.saved_as)
         return;
     em_status status = emi_capture_pack(saver->manager, method, &record);
-    emi_mutex_lock(&saver->freed_lock);
+    EMI_LOCKED(&saver->freed_lock);
     if (status == EM_OK && record.length)
         status = autosave_has_room_locked(saver, emi_packed(&record))
                      ? emi_capture_add(saver->freed, method, emi_packed(&record))
                      : EM_ERR_LIMIT;
     saver->lost += status != EM_OK;
     emi_method_of(method)->dead.saved_as = ++saver->added;
-    emi_mutex_unlock(&saver->freed_lock);
 }
 
 static void autosave_fork(emi_plugin *plugin, em_fork_phase phase)

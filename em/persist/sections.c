@@ -112,7 +112,7 @@ static void gather_activity_locked(emi_method *method, emi_sections *sections)
 void emi_gather_method_sections(const em_method *public_method, emi_sections *sections)
 {
     emi_method *method = emi_method_of(public_method);
-    emi_lock(emi_manager_of(method));
+    EMI_LOCKED(&emi_manager_of(method)->lock);
     if (method->tiering) {
         gather_time_locked(method->tiering, sections);
         if (method->tiering->watch)
@@ -123,7 +123,6 @@ void emi_gather_method_sections(const em_method *public_method, emi_sections *se
         gather_plan_locked(method->tiering, sections);
         gather_inliners_locked(method->tiering, sections);
     }
-    emi_mutex_unlock(&emi_manager_of(method)->lock);
 }
 
 /* ---- The whole run's ---- */
@@ -187,7 +186,7 @@ static void gather_costs_locked(em_manager *manager, emi_sections *sections)
 
 void emi_gather_run_sections(em_manager *manager, emi_sections *sections)
 {
-    emi_lock(manager);
+    EMI_LOCKED(&manager->lock);
     gather_costs_locked(manager, sections);
     if (emi_setting_locked(manager, EMI_SET_RECORD) != 0)
         gather_recording_locked(manager, sections);
@@ -196,5 +195,4 @@ void emi_gather_run_sections(em_manager *manager, emi_sections *sections)
     EMI_SECTION_ADD(sections, EM_SECTION_COMPILES, {.number = stats->compiled},
                     {.number = stats->failed}, {.number = stats->invalidated},
                     {.number = emi_busy_ns_locked(manager, emi_manager_age_ns(manager))});
-    emi_mutex_unlock(&manager->lock);
 }

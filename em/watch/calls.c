@@ -44,13 +44,12 @@ static void watcher_periodic(emi_plugin *plugin)
 static void watcher_settle(emi_plugin *plugin, const em_method *method)
 {
     emi_watcher *watcher = (emi_watcher *)plugin;
-    emi_lock(watcher->manager);
+    EMI_LOCKED(&watcher->manager->lock);
     const emi_tiering *tiering = method ? emi_method_of(method)->tiering : NULL;
     if (!method)
         emi_review_settle_all_locked(watcher->manager);
     else if (tiering && tiering->watch)
         emi_review_settle_locked(tiering->watch);
-    emi_mutex_unlock(&watcher->manager->lock);
 }
 
 static void watcher_destroy(emi_plugin *plugin)
@@ -130,10 +129,8 @@ static emi_watched_code *watch_code_locked(em_job *job, emi_watch *watch)
 
 static bool watch_has_basis(emi_method *method)
 {
-    emi_lock(emi_manager_of(method));
-    bool has = method->tiering->watch && method->tiering->watch->drift.basis;
-    emi_mutex_unlock(&emi_manager_of(method)->lock);
-    return has;
+    EMI_LOCKED(&emi_manager_of(method)->lock);
+    return method->tiering->watch && method->tiering->watch->drift.basis;
 }
 
 /* What the code is compiled from. The method may have changed since the compiler took its own. */
@@ -156,7 +153,7 @@ static bool watch_add_copy(em_job *job, emi_method *method, emi_copy_record copy
     em_snapshot *profile = rebases ? watch_take_profile(job, method, is_root) : NULL;
     if (!watcher || (rebases && !profile))
         return false;
-    emi_lock(manager);
+    EMI_LOCKED(&manager->lock);
     watcher_note_settings_locked(watcher);
     emi_watch *watch = watch_of_locked(watcher, method);
     emi_watched_code *code = !watch    ? NULL
@@ -180,7 +177,6 @@ static bool watch_add_copy(em_job *job, emi_method *method, emi_copy_record copy
         if (is_root)
             emi_watched_code_free_locked(code);
     }
-    emi_mutex_unlock(&manager->lock);
     return copies != NULL;
 }
 
@@ -253,11 +249,10 @@ bool em_job_poll_switch(em_job *job, uint64_t *word, uint64_t off)
         return false;
     if (!word || (uintptr_t)word % sizeof *word)
         return watch_fail(job, EM_ERR_ARGUMENT, "a poll's switch is NULL or misaligned");
-    emi_lock(job->jit->manager);
+    EMI_LOCKED(&job->jit->manager->lock);
     code->switch_word = word;
     code->word_on = __atomic_load_n(word, __ATOMIC_RELAXED);
     code->word_off = off;
-    emi_mutex_unlock(&job->jit->manager->lock);
     return true;
 }
 

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/os.h"
 #include "collectors/trigger.h"
-#include "collectors/value/value.h"
+#include "collectors/value/site.h"
 #include "em/heat.h"
 
 static EM_PCTYPE table_pc_type(EM_Handle em, PC_Handle pc)

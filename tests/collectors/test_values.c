@@ -1,4 +1,4 @@
-#include "collectors/value/value.h"
+#include "collectors/value/site.h"
 #include "tests/support/bare_store.h"
 #include "tests/support/value_streams.h"
 

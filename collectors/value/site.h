@@ -18,8 +18,8 @@
  *
  * A site's note, the second word of its cell, says what could not wait for the lock: backlog that
  * outgrew a lane, and that the site has been reset. */
-#ifndef EMI_COLLECTORS_VALUE_VALUE_H
-#define EMI_COLLECTORS_VALUE_VALUE_H
+#ifndef EMI_COLLECTORS_VALUE_SITE_H
+#define EMI_COLLECTORS_VALUE_SITE_H
 
 #include "collectors/store.h"
 

@@ -1,5 +1,4 @@
-/* Resets and frees sites. */
-#include "collectors/value/value.h"
+#include "collectors/value/site.h"
 
 uint64_t emi_site_empty(emi_cell *cell, uint64_t state)
 {
