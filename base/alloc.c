@@ -52,15 +52,15 @@ char *emi_strdup(const em_allocator *allocator, const char *text)
     return copy ? memcpy(copy, text, bytes) : NULL;
 }
 
-void *emi_grow(const em_allocator *allocator, void *items, size_t *capacity, size_t needed,
-               size_t item_bytes)
+void *emi_grown(const em_allocator *allocator, void *items, size_t *capacity, size_t needed,
+                size_t item_bytes)
 {
     if (items && needed <= *capacity)
         return items;
     size_t larger = *capacity * 2 > needed ? *capacity * 2 : needed;
     void *moved = emi_alloc(allocator, larger, item_bytes);
     if (!moved)
-        return NULL;
+        return items;
     if (items)
         memcpy(moved, items, *capacity * item_bytes);
     emi_free(allocator, items);

@@ -12,11 +12,15 @@ void *emi_alloc(const em_allocator *allocator, size_t count, size_t item_bytes);
 void emi_free(const em_allocator *allocator, void *memory);
 char *emi_strdup(const em_allocator *allocator, const char *text);
 
-/* Returns `items`, moved if need be so that `needed` of them fit; new room is zeroed. On failure
- * returns NULL and changes nothing. */
-void *emi_grow(const em_allocator *allocator, void *items, size_t *capacity, size_t needed,
-               size_t item_bytes);
-
 #define emi_new(allocator, type, count) ((type *)emi_alloc(allocator, count, sizeof(type)))
+
+/* Moves the array `items` if need be, so that `needed` of them fit; new room is zeroed. False
+ * without memory, and then nothing has changed. It evaluates its arguments more than once. */
+#define EMI_RESERVE(allocator, items, capacity, needed)                                        \
+    ((items) = emi_grown(allocator, items, &(capacity), needed, sizeof(__typeof__(*(items)))), \
+     (items) && (needed) <= (capacity))
+
+void *emi_grown(const em_allocator *allocator, void *items, size_t *capacity, size_t needed,
+                size_t item_bytes); /* for that macro */
 
 #endif

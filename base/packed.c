@@ -10,12 +10,8 @@ bool emi_pack_grow(emi_packer *out, size_t bytes)
 {
     enum { SMALLEST = 256 };
     size_t needed = emi_max(out->length + bytes, SMALLEST);
-    uint8_t *grown =
-        out->failed ? NULL : emi_grow(out->allocator, out->bytes, &out->capacity, needed, 1);
-    out->failed = !grown;
-    if (grown)
-        out->bytes = grown;
-    return grown;
+    out->failed = out->failed || !EMI_RESERVE(out->allocator, out->bytes, out->capacity, needed);
+    return !out->failed;
 }
 
 void emi_pack_bytes(emi_packer *out, const void *bytes, size_t count)

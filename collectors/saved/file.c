@@ -265,11 +265,9 @@ static em_status saved_read_stream(em_saved *saved, FILE *stream)
     size_t step = fstat(fileno(stream), &facts) == 0 ? (size_t)facts.st_size + 1 : 0;
     while (size <= header.length && !feof(stream)) {
         size_t wanted = emi_min(size + emi_max(step, PIPE_STEP), header.length + 1);
-        uint8_t *image = emi_grow(&saved->allocator, saved->image, &capacity, wanted, 1);
-        if (!image)
+        if (!EMI_RESERVE(&saved->allocator, saved->image, capacity, wanted))
             return EM_ERR_MEMORY;
-        saved->image = image;
-        size += fread(image + size, 1, wanted - size, stream);
+        size += fread(saved->image + size, 1, wanted - size, stream);
         if (ferror(stream))
             return emi_fail(EM_ERR_SYSTEM, "%s", strerror(errno));
     }

@@ -93,15 +93,13 @@ void emi_section_add(emi_sections *sections, const char *section, const em_row_f
 {
     assert(section_name_valid(section));
     emi_packer *fields = &sections->fields;
-    emi_section_row *rows = emi_grow(fields->allocator, sections->rows, &sections->capacity,
-                                     sections->count + 1, sizeof *rows);
-    fields->failed |= !rows;
-    if (!rows)
+    if (!EMI_RESERVE(fields->allocator, sections->rows, sections->capacity, sections->count + 1)) {
+        fields->failed = true;
         return;
+    }
     size_t start = fields->length;
     row_pack(fields, section_columns(section), row);
-    sections->rows = rows;
-    rows[sections->count++] = (emi_section_row){section, start, fields->length, NULL};
+    sections->rows[sections->count++] = (emi_section_row){section, start, fields->length, NULL};
 }
 
 static void gathered_unpack(const emi_section_row *gathered, em_row_field *row)

@@ -95,11 +95,8 @@ em_status emi_records_reserve(const em_allocator *allocator, emi_record_table *t
     if (count > EMI_SAVED_MAX_RECORDS)
         return emi_fail(EM_ERR_LIMIT, "a saved profile holds at most %d methods or subjects",
                         EMI_SAVED_MAX_RECORDS);
-    emi_record *records =
-        emi_grow(allocator, table->records, &table->capacity, count, sizeof *records);
-    if (!records)
+    if (!EMI_RESERVE(allocator, table->records, table->capacity, count))
         return EM_ERR_MEMORY;
-    table->records = records;
 
     size_t slot_count = emi_max(table->slot_count, 16);
     while (slot_count < count + count / 2)

@@ -77,11 +77,9 @@ void emi_guard_restore_locked(emi_method *method, uint32_t guard, uint32_t count
         if (tiering->traps[i].guard == guard)
             return;
     /* Without memory, the limit for the whole method still ends a loop. */
-    emi_trap *traps = emi_grow(&emi_manager_of(method)->allocator, tiering->traps,
-                               &tiering->trap_capacity, tiering->trap_count + 1, sizeof *traps);
-    if (traps) {
-        tiering->traps = traps;
-        traps[tiering->trap_count++] = (emi_trap){guard, count};
+    if (EMI_RESERVE(&emi_manager_of(method)->allocator, tiering->traps, tiering->trap_capacity,
+                    tiering->trap_count + 1)) {
+        tiering->traps[tiering->trap_count++] = (emi_trap){guard, count};
         tiering->permanent = true;
     }
 }

@@ -9,14 +9,10 @@ void emi_history_add_locked(emi_method *method, em_history record, const char *r
     if (tiering->history_count == EM_MAX_HISTORY)
         memmove(tiering->history + KEPT_OLDEST, tiering->history + KEPT_OLDEST + 1,
                 (--tiering->history_count - KEPT_OLDEST) * sizeof record);
-    em_history *history =
-        emi_grow(&emi_manager_of(method)->allocator, tiering->history, &tiering->history_capacity,
-                 tiering->history_count + 1, sizeof record);
-    if (!history)
-        return;
     em_text_escape(record.reason, sizeof record.reason, reason);
-    tiering->history = history;
-    history[tiering->history_count++] = record;
+    if (EMI_RESERVE(&emi_manager_of(method)->allocator, tiering->history, tiering->history_capacity,
+                    tiering->history_count + 1))
+        tiering->history[tiering->history_count++] = record;
 }
 
 size_t emi_history_copy_locked(const emi_method *method, em_history history[EM_MAX_HISTORY])

@@ -47,18 +47,10 @@ static inline void queue_take_out(emi_job_heap *heap, const emi_heap_order *orde
     emi_heap_fill(order, heap->jobs, heap->count, place, &heap->jobs[heap->count]);
 }
 
-static bool queue_grow(emi_job_heap *heap, const em_allocator *allocator, size_t count)
-{
-    em_job **jobs = emi_grow(allocator, heap->jobs, &heap->capacity, count, sizeof(em_job *));
-    if (jobs)
-        heap->jobs = jobs;
-    return jobs != NULL;
-}
-
 bool emi_queue_reserve(emi_queue *queue, const em_allocator *allocator, size_t count)
 {
-    return queue_grow(&queue->all, allocator, count) &&
-           queue_grow(&queue->droppable, allocator, count);
+    return EMI_RESERVE(allocator, queue->all.jobs, queue->all.capacity, count) &&
+           EMI_RESERVE(allocator, queue->droppable.jobs, queue->droppable.capacity, count);
 }
 
 void emi_queue_free(emi_queue *queue, const em_allocator *allocator)

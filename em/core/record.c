@@ -50,14 +50,11 @@ void emi_record_note_locked(emi_method *method, uint64_t at_ns)
         emi_activity before = record_before(tiering, tiering->activity_count, tier);
         if (now.ns == before.ns && now.calls == before.calls && now.loops == before.loops)
             continue;
-        emi_activity *rows =
-            emi_grow(&emi_manager_of(method)->allocator, tiering->activity,
-                     &tiering->activity_capacity, tiering->activity_count + 1, sizeof now);
-        if (!rows)
+        if (!EMI_RESERVE(&emi_manager_of(method)->allocator, tiering->activity,
+                         tiering->activity_capacity, tiering->activity_count + 1))
             return;
         now.at_ns = at_ns;
-        rows[tiering->activity_count++] = now;
-        tiering->activity = rows;
+        tiering->activity[tiering->activity_count++] = now;
         tiering->permanent = true;
     }
 }

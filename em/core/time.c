@@ -40,12 +40,9 @@ void emi_time_add_locked(emi_method *method, emi_time time)
             return;
         }
     }
-    emi_time *times = emi_grow(&emi_manager_of(method)->allocator, tiering->times,
-                               &tiering->time_capacity, tiering->time_count + 1, sizeof time);
-    if (times) {
-        tiering->times = times;
-        times[tiering->time_count++] = time;
-    }
+    if (EMI_RESERVE(&emi_manager_of(method)->allocator, tiering->times, tiering->time_capacity,
+                    tiering->time_count + 1))
+        tiering->times[tiering->time_count++] = time;
 }
 
 emi_time emi_time_locked(const emi_method *method, uint32_t tier, uint32_t version)

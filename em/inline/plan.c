@@ -66,15 +66,13 @@ static const emi_heap_order plan_order = {sizeof(plan_candidate), plan_is_better
 
 static void plan_push(em_plan *plan, em_plan_node *node)
 {
-    plan_candidate *heap =
-        emi_grow(&plan->allocator, plan->heap, &plan->capacity, plan->waiting + 1, sizeof *heap);
-    plan->failed |= !heap;
-    if (!heap)
+    if (!EMI_RESERVE(&plan->allocator, plan->heap, plan->capacity, plan->waiting + 1)) {
+        plan->failed = true;
         return;
-    plan->heap = heap;
+    }
     plan_candidate added = {node, node->count / ((double)CALLEE_OVERHEAD + node->code_size)};
     plan->waiting++;
-    emi_heap_fill(&plan_order, heap, plan->waiting, plan->waiting - 1, &added);
+    emi_heap_fill(&plan_order, plan->heap, plan->waiting, plan->waiting - 1, &added);
 }
 
 /* ---- Growing the tree ---- */

@@ -67,16 +67,14 @@ static em_status capture_folds_of_caller(capture_walk *walk, const em_profile *p
     const em_fold *folds = emi_profile_folds(profile, &count);
     if (!count)
         return EM_OK;
-    folded_calls *all = emi_grow(&walk->manager->allocator, walk->folds, &walk->fold_capacity,
-                                 walk->fold_count + count, sizeof *all);
-    if (!all)
+    if (!EMI_RESERVE(&walk->manager->allocator, walk->folds, walk->fold_capacity,
+                     walk->fold_count + count))
         return EM_ERR_MEMORY;
-    walk->folds = all;
     em_snapshot *counts;
     EMI_TRY(emi_own_snapshot(walk->inheritance, profile, &counts));
     for (const em_fold *fold = folds; fold < folds + count; fold++)
         if (counts->blocks[fold->block].count)
-            all[walk->fold_count++] = (folded_calls){
+            walk->folds[walk->fold_count++] = (folded_calls){
                 (uintptr_t)fold->callee, counts->blocks[fold->block].count, counts->estimated};
     em_snapshot_release(counts);
     return EM_OK;

@@ -62,14 +62,11 @@ static int inherited_compare(const void *left, const void *right)
 
 static void inheritance_append(emi_inheritance *inheritance, inherited_profile profile)
 {
-    inherited_profile *profiles =
-        emi_grow(inheritance->parts.allocator, inheritance->profiles, &inheritance->capacity,
-                 inheritance->count + 1, sizeof *profiles);
-    if (profiles) {
-        inheritance->profiles = profiles;
-        profiles[inheritance->count++] = profile;
-    }
-    inheritance->incomplete |= !profiles;
+    if (EMI_RESERVE(inheritance->parts.allocator, inheritance->profiles, inheritance->capacity,
+                    inheritance->count + 1))
+        inheritance->profiles[inheritance->count++] = profile;
+    else
+        inheritance->incomplete = true;
 }
 
 static void inheritance_add_profile(emi_inheritance *inheritance, const em_profile *profile)

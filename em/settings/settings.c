@@ -172,12 +172,10 @@ em_status emi_settings_refuse_key(const emi_settings *settings, const char *type
 em_status emi_settings_add(emi_settings *settings, const em_allocator *allocator,
                            const em_setting *table, size_t count)
 {
-    emi_settings more = *settings;
-    more.values = emi_grow(allocator, more.values, &more.capacity, emi_add_sat(more.count, count),
-                           sizeof *more.values);
-    if (!more.values)
+    if (!EMI_RESERVE(allocator, settings->values, settings->capacity,
+                     emi_add_sat(settings->count, count)))
         return emi_fail_memory();
-    *settings = more;
+    emi_settings more = *settings;
     for (const em_setting *row = table; row < table + count; row++) {
         if (!row->key || !*row->key || strlen(row->key) > EMI_SETTINGS_KEY_BYTES || !row->initial ||
             !row->help || (unsigned)row->type > EM_SETTING_TEXT)

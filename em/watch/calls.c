@@ -159,25 +159,21 @@ static bool watch_add_copy(em_job *job, emi_method *method, emi_copy_record copy
     emi_watched_code *code = !watch    ? NULL
                              : is_root ? watch_code_locked(job, watch)
                                        : job->version->watched;
-    emi_copy_record *copies =
-        code ? emi_grow(&manager->allocator, code->copies, &code->copy_capacity,
-                        code->copy_count + 1, sizeof copy)
-             : NULL;
-    if (copies) {
-        if (profile)
-            emi_drift_rebase_locked(watch, profile);
-        copy.handle = method->base.handle;
-        copy.ordinal = method->ordinal;
-        copy.changes = watch->drift.changes;
-        copy.calls_before = watch->calls;
-        code->copies = copies;
-        copies[code->copy_count++] = copy;
-    } else {
+    if (!code || !EMI_RESERVE(&manager->allocator, code->copies, code->copy_capacity,
+                              code->copy_count + 1)) {
         em_snapshot_release(profile);
         if (is_root)
             emi_watched_code_free_locked(code);
+        return false;
     }
-    return copies != NULL;
+    if (profile)
+        emi_drift_rebase_locked(watch, profile);
+    copy.handle = method->base.handle;
+    copy.ordinal = method->ordinal;
+    copy.changes = watch->drift.changes;
+    copy.calls_before = watch->calls;
+    code->copies[code->copy_count++] = copy;
+    return true;
 }
 
 static void *watch_fail(em_job *job, em_status status, const char *reason)

@@ -91,10 +91,11 @@ Test(alloc, overflow_and_failed_growth_lose_nothing)
     test_allocator_init(&allocator, 2);
     cr_assert_null(emi_alloc(&allocator.hook, SIZE_MAX / 2, 4));
     size_t capacity = 0;
-    int *items = emi_grow(&allocator.hook, NULL, &capacity, 1, sizeof *items);
+    int *items = NULL;
+    cr_assert(EMI_RESERVE(&allocator.hook, items, capacity, 1));
     items[0] = 5;
-    cr_assert_null(emi_grow(&allocator.hook, items, &capacity, 9, sizeof *items));
-    items = emi_grow(&allocator.hook, items, &capacity, 9, sizeof *items);
+    cr_assert_not(EMI_RESERVE(&allocator.hook, items, capacity, 9));
+    cr_assert(EMI_RESERVE(&allocator.hook, items, capacity, 9));
     cr_assert(capacity >= 9 && items[0] == 5 && items[8] == 0);
     emi_free(&allocator.hook, items);
     cr_assert_eq(allocator.live, 0);

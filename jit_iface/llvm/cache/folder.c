@@ -103,16 +103,14 @@ void emi_cache_folder_trim(const em_allocator *allocator, const char *folder, co
         close(at);
         return;
     }
-    listed_file *files = NULL, *room;
+    listed_file *files = NULL;
     size_t count = 0, capacity = 0;
     struct stat facts;
     for (const struct dirent *entry; (entry = readdir(listing));) {
         if (!is_ours(entry->d_name) || fstatat(at, entry->d_name, &facts, 0) != 0)
             continue;
-        room = emi_grow(allocator, files, &capacity, count + 1, sizeof *files);
-        if (!room)
+        if (!EMI_RESERVE(allocator, files, capacity, count + 1))
             break;
-        files = room;
         files[count].used_ns =
             (uint64_t)facts.st_mtim.tv_sec * 1000000000 + (uint64_t)facts.st_mtim.tv_nsec;
         files[count].bytes = (uint64_t)facts.st_size;
