@@ -198,18 +198,13 @@ bool keeps_blocks(void)
     return is_keeping;
 }
 
-em_status offer_blocks(em_llvm *engine)
+void offer_blocks(em_llvm *engine)
 {
-    const struct {
-        const char *name;
-        uintptr_t address;
-    } functions[] = {{"malloc", (uintptr_t)take_block},
-                     {"free", (uintptr_t)give_block},
-                     {"calloc", (uintptr_t)take_zeroed},
-                     {"realloc", (uintptr_t)resize_block},
-                     {"malloc_trim", (uintptr_t)trim}};
-    em_status status = EM_OK;
-    for (size_t i = 0; is_keeping && i < sizeof functions / sizeof *functions && !status; i++)
-        status = em_llvm_define(engine, functions[i].name, (void *)functions[i].address);
-    return status;
+    if (!is_keeping)
+        return;
+    require(em_llvm_define(engine, "malloc", (void *)(uintptr_t)take_block));
+    require(em_llvm_define(engine, "free", (void *)(uintptr_t)give_block));
+    require(em_llvm_define(engine, "calloc", (void *)(uintptr_t)take_zeroed));
+    require(em_llvm_define(engine, "realloc", (void *)(uintptr_t)resize_block));
+    require(em_llvm_define(engine, "malloc_trim", (void *)(uintptr_t)trim));
 }

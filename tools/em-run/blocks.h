@@ -15,6 +15,6 @@ void *take_block(size_t bytes);
 void give_block(void *block);
 
 /* Before the load: sends the program's calls of malloc and its kin here. */
-em_status offer_blocks(em_llvm *engine);
+void offer_blocks(em_llvm *engine);
 
 #endif

@@ -42,7 +42,7 @@ static void open_cache(void)
     replaces_loaded = files.load && files.save && is_same_file(files.load, files.save);
     em_status status = em_llvm_cache_open(engine, files.cache, files.load);
     if (files.cache)
-        require(status, STATUS_FAILED);
+        require(status);
     files.caching = cache_did(status);
 }
 
@@ -71,15 +71,14 @@ void open_files(em_llvm *llvm, const file_options *options)
     first_process = getpid();
     em_manager *manager = em_llvm_manager(engine);
     if (files.load)
-        require(em_manager_load(manager, files.load), STATUS_FAILED);
+        require(em_manager_load(manager, files.load));
     if (files.save) {
-        require(emi_family_file_prepare(&profile, files.save), STATUS_FAILED);
+        require(emi_family_file_prepare(&profile, files.save));
         require(em_manager_autosave(
-                    manager, &(em_autosave_desc){sizeof(em_autosave_desc), .path = files.save}),
-                STATUS_FAILED);
+            manager, &(em_autosave_desc){sizeof(em_autosave_desc), .path = files.save}));
     }
     if (files.values) {
-        require(emi_family_file_prepare(&values, files.values), STATUS_FAILED);
+        require(emi_family_file_prepare(&values, files.values));
         emi_exit_writer_add();
     }
     open_cache();

@@ -48,9 +48,8 @@ static void *map_unless_over_code(void *place, size_t bytes, int access, int fla
     return __real_mmap(place, bytes, access, flags, file, offset);
 }
 
-em_status guard_fixed_maps(em_llvm *engine)
+void guard_fixed_maps(em_llvm *engine)
 {
-    void *checked = (void *)(uintptr_t)map_unless_over_code;
-    em_status status = em_llvm_define(engine, "mmap", checked);
-    return status == EM_OK ? em_llvm_define(engine, "mmap64", checked) : status;
+    require(em_llvm_define(engine, "mmap", (void *)(uintptr_t)map_unless_over_code));
+    require(em_llvm_define(engine, "mmap64", (void *)(uintptr_t)map_unless_over_code));
 }

@@ -6,6 +6,6 @@
 #include <em/llvm.h>
 
 /* Gives the program an mmap() that checks. */
-em_status guard_fixed_maps(em_llvm *engine);
+void guard_fixed_maps(em_llvm *engine);
 
 #endif

@@ -99,11 +99,9 @@ void add_library(em_llvm *engine, const char *name)
     const struct link_map *last = executable();
     while (last->l_next)
         last = last->l_next;
-    require(em_llvm_add_library(engine, name), STATUS_FAILED);
+    require(em_llvm_add_library(engine, name));
     while ((last = last->l_next)) {
-        added = reallocarray(added, added_count + 1, sizeof *added);
-        if (!added)
-            fail_for_memory();
+        added = require_memory(reallocarray(added, added_count + 1, sizeof *added));
         added[added_count++] = last->l_addr;
     }
 }
@@ -236,10 +234,7 @@ void allocate_thread_locals(void)
 static int note_object(struct dl_phdr_info *object, size_t size, void *unused)
 {
     (void)size, (void)unused;
-    struct dl_phdr_info *more = reallocarray(objects, object_count + 1, sizeof *objects);
-    if (!more)
-        fail_for_memory();
-    objects = more;
+    objects = require_memory(reallocarray(objects, object_count + 1, sizeof *objects));
     objects[object_count++] = *object;
     return 0;
 }

@@ -76,40 +76,19 @@ static void before_constructors(em_llvm *linked)
 
 /* ---- Options. getopt() would keep state that the program's own calls inherit. ---- */
 
-typedef enum option {
-    LIBRARY,
-    SET,
-    MODULE,
-    DUMP_VALUES,
-    SAVE,
-    SAVE_EVERY,
-    LOAD,
-    CODE_CACHE,
-    NO_CODE_CACHE, /* from here on, they take no value */
-    LOG,
-    STRESS,
-    NO_TIER_UP,
-    HELP,
-    SHORT_HELP,
-    VERSION,
-    NO_OPTION
-} option;
+static const char *const options_with_value[] = {
+    "-l",     "--set",        "--module", "--dump-values", "--save", "--save-every",
+    "--load", "--code-cache", NULL};
+static const char *const plain_options[] = {"--no-code-cache", "--log", "--stress",  "--no-tier-up",
+                                            "--help",          "-h",    "--version", NULL};
 
-static const char *const option_names[NO_OPTION] = {[LIBRARY] = "-l",
-                                                    [SET] = "--set",
-                                                    [MODULE] = "--module",
-                                                    [DUMP_VALUES] = "--dump-values",
-                                                    [SAVE] = "--save",
-                                                    [SAVE_EVERY] = "--save-every",
-                                                    [LOAD] = "--load",
-                                                    [CODE_CACHE] = "--code-cache",
-                                                    [NO_CODE_CACHE] = "--no-code-cache",
-                                                    [LOG] = "--log",
-                                                    [STRESS] = "--stress",
-                                                    [NO_TIER_UP] = "--no-tier-up",
-                                                    [HELP] = "--help",
-                                                    [SHORT_HELP] = "-h",
-                                                    [VERSION] = "--version"};
+/* The name that is the first `length` letters of `word`, or NULL. */
+static const char *find_option(const char *const *names, const char *word, size_t length)
+{
+    while (*names && (strncmp(*names, word, length) != 0 || (*names)[length]))
+        names++;
+    return *names;
+}
 
 static _Noreturn void refuse_option(const char *before, const char *word, const char *after)
 {
@@ -117,29 +96,28 @@ static _Noreturn void refuse_option(const char *before, const char *word, const 
     leave(STATUS_USAGE);
 }
 
-/* Reads the option at `*at` and moves past it. A value may be joined to it, as in -lz or --set=A=B.
- */
-static option next_option(char ***at, const char **value)
+/* Gives the name of the option at `*at` and moves past it; or NULL after the last. A value may be
+ * joined to it, as in -lz or --set=A=B. */
+static const char *next_option(char ***at, const char **value)
 {
     const char *word = **at;
     if (!word || word[0] != '-' || !word[1])
-        return NO_OPTION;
+        return NULL;
     ++*at;
+    *value = "";
     if (strcmp(word, "--") == 0)
-        return NO_OPTION;
+        return NULL;
+    if (find_option(plain_options, word, strlen(word)))
+        return word;
     bool is_long = word[1] == '-';
     size_t length = is_long ? strcspn(word, "=") : 2;
-    option found = 0;
-    while (found < NO_OPTION &&
-           (strncmp(option_names[found], word, length) != 0 || option_names[found][length]))
-        found++;
-    bool takes_value = found < NO_CODE_CACHE;
-    if (found == NO_OPTION || (!takes_value && word[length]))
+    const char *name = find_option(options_with_value, word, length);
+    if (!name)
         refuse_option("unknown option ", word, "");
-    *value = !takes_value ? "" : word[length] ? word + length + is_long : *(*at)++;
+    *value = word[length] ? word + length + is_long : *(*at)++;
     if (!*value)
         refuse_option("option ", word, " needs a value");
-    return found;
+    return name;
 }
 
 static uint64_t read_period_ns(const char *text)
@@ -156,66 +134,54 @@ static _Noreturn void end_printing(void)
     leave(fflush(stdout) == 0 ? 0 : STATUS_FAILED);
 }
 
-static void apply(option given, const char *value)
+static void apply(const char *name, const char *value)
 {
     em_manager *manager = em_llvm_manager(engine);
-    switch (given) {
-    case LIBRARY:
+    if (strcmp(name, "-l") == 0) {
         add_library(engine, value);
-        break;
-    case SET:
-        require(em_settings_set(manager, value), STATUS_USAGE);
-        break;
-    case STRESS:
-    case NO_TIER_UP:
-        require(em_settings_set(manager, given == STRESS ? "stress=on" : "tier.max=0"),
-                STATUS_FAILED);
-        break;
-    case MODULE:
+    } else if (strcmp(name, "--set") == 0) {
+        if (em_settings_set(manager, value) != EM_OK)
+            fail(STATUS_USAGE, em_last_error());
+    } else if (strcmp(name, "--stress") == 0) {
+        require(em_settings_set(manager, "stress=on"));
+    } else if (strcmp(name, "--no-tier-up") == 0) {
+        require(em_settings_set(manager, "tier.max=0"));
+    } else if (strcmp(name, "--module") == 0) {
         files.has_modules = true;
-        require(em_observer_load(em_manager_observer(manager), value), STATUS_FAILED);
-        break;
-    case LOG:
-        require(start_log(em_manager_observer(manager)), STATUS_FAILED);
-        break;
-    case DUMP_VALUES:
+        require(em_observer_load(em_manager_observer(manager), value));
+    } else if (strcmp(name, "--log") == 0) {
+        start_log(em_manager_observer(manager));
+    } else if (strcmp(name, "--dump-values") == 0) {
         files.values = value;
-        break;
-    case SAVE:
+    } else if (strcmp(name, "--save") == 0) {
         files.save = value;
-        break;
-    case SAVE_EVERY:
+    } else if (strcmp(name, "--save-every") == 0) {
         save_period_ns = read_period_ns(value);
-        break;
-    case LOAD:
+    } else if (strcmp(name, "--load") == 0) {
         files.load = value;
-        break;
-    case CODE_CACHE:
-    case NO_CODE_CACHE:
-        files.caching = given == CODE_CACHE;
-        files.cache = files.caching ? value : NULL;
-        break;
-    case SHORT_HELP:
-    case HELP:
+    } else if (strcmp(name, "--code-cache") == 0) {
+        files.caching = true;
+        files.cache = value;
+    } else if (strcmp(name, "--no-code-cache") == 0) {
+        files.caching = false;
+        files.cache = NULL;
+    } else if (strcmp(name, "--version") == 0) {
+        puts("em-run " EM_VERSION_STRING);
+        end_printing();
+    } else { /* --help or -h */
         fputs(help, stdout);
         em_settings_help(manager, stdout);
         end_printing();
-    case VERSION:
-        puts("em-run " EM_VERSION_STRING);
-        end_printing();
-    case NO_OPTION:
-        break;
     }
 }
 
-/* Returns the index of the program. With no `act`, it only checks the options' names. */
-static int read_options(char **argv, void (*act)(option, const char *))
+/* Returns the index of the program. Unless it `applies` them, it only checks the options' names. */
+static int read_options(char **argv, bool applies)
 {
     char **at = argv + (argv[0] != NULL);
-    const char *value;
-    for (option found; (found = next_option(&at, &value)) != NO_OPTION;)
-        if (act)
-            act(found, value);
+    for (const char *name, *value; (name = next_option(&at, &value));)
+        if (applies)
+            apply(name, value);
     return (int)(at - argv);
 }
 
@@ -235,15 +201,14 @@ static void create_engine(void)
 #endif
     require(em_llvm_create(&(em_llvm_desc){sizeof(em_llvm_desc), allocator, die,
                                            .linked = before_constructors, .resolve = see_import},
-                           &engine),
-            STATUS_FAILED);
+                           &engine));
 }
 
 int main(int argc, char **argv)
 {
     start_clock();
     refuse_restart();
-    int program = read_options(argv, NULL);
+    int program = read_options(argv, false);
     if (program < argc)
         take_programs_name(argc, argv, program);
     prepare_threads();
@@ -251,21 +216,21 @@ int main(int argc, char **argv)
     start_keeping_blocks();
     create_engine();
     explain_overflows(em_manager_observer(em_llvm_manager(engine)));
-    read_options(argv, apply);
+    read_options(argv, true);
     if (program == argc)
         fail(STATUS_USAGE, "no program was given; see em-run --help");
     open_files(engine, &files);
 
     /* With LLVM's destructors out of the way, the program can have the real exit(). */
-    require(em_llvm_define(engine, "exit", (void *)(uintptr_t)exit), STATUS_FAILED);
-    require(offer_blocks(engine), STATUS_FAILED);
-    require(offer_operators(engine), STATUS_FAILED);
-    require(offer_single_thread(engine), STATUS_FAILED);
-    require(guard_fixed_maps(engine), STATUS_FAILED);
-    require(em_llvm_set_arguments(engine, argv + program), STATUS_FAILED);
+    require(em_llvm_define(engine, "exit", (void *)(uintptr_t)exit));
+    offer_blocks(engine);
+    offer_operators(engine);
+    offer_single_thread(engine);
+    guard_fixed_maps(engine);
+    require(em_llvm_set_arguments(engine, argv + program));
     void *start;
-    require(em_llvm_load_file(engine, argv[program]), STATUS_FAILED);
-    require(em_llvm_lookup(engine, "main", &start), STATUS_FAILED);
+    require(em_llvm_load_file(engine, argv[program]));
+    require(em_llvm_lookup(engine, "main", &start));
     return ((int (*)(int, char **, char **))(uintptr_t)start)(argc - program, argv + program,
                                                               environ);
 }

@@ -52,10 +52,17 @@ void fail_for_memory(void)
     fail(STATUS_FAILED, "out of memory in the compiler");
 }
 
-void require(em_status status, int exit_status)
+void require(em_status status)
 {
     if (status != EM_OK)
-        fail(exit_status, em_last_error());
+        fail(STATUS_FAILED, em_last_error());
+}
+
+void *require_memory(void *memory)
+{
+    if (!memory)
+        fail_for_memory();
+    return memory;
 }
 
 /* ---- --log ---- */
@@ -107,15 +114,13 @@ static void log_deoptimization(void *state, const em_event *event)
         (double)(change->time_ns - started_ns) / 1e9, change->reason ? change->reason : "");
 }
 
-em_status start_log(em_observer *observer)
+void start_log(em_observer *observer)
 {
     if (logger)
-        return EM_OK;
-    em_status status = em_profiler_attach(
-        observer, &(em_profiler_desc){.size = sizeof(em_profiler_desc)}, &logger);
-    if (status != EM_OK)
-        return status;
+        return;
+    require(em_profiler_attach(observer, &(em_profiler_desc){.size = sizeof(em_profiler_desc)},
+                               &logger));
     em_profiler_subscribe(logger, EM_EVENT_COMPILE_DONE, log_compile);
     em_profiler_subscribe(logger, EM_EVENT_COMPILE_FAILED, log_compile);
-    return em_profiler_subscribe(logger, EM_EVENT_DEOPTIMIZE, log_deoptimization);
+    em_profiler_subscribe(logger, EM_EVENT_DEOPTIMIZE, log_deoptimization);
 }

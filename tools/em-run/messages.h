@@ -10,10 +10,11 @@ __attribute__((format(printf, 2, 3))) void say(const char *prefix, const char *f
 _Noreturn void leave(int status); /* at once, and writes no files */
 _Noreturn void fail(int status, const char *reason);
 _Noreturn void fail_for_memory(void);
-void require(em_status status, int exit_status); /* fails with em_last_error() */
+void require(em_status status);     /* fails with em_last_error() */
+void *require_memory(void *memory); /* fails for NULL */
 
 void start_clock(void); /* that the log's times are on */
-em_status start_log(em_observer *observer);
+void start_log(em_observer *observer);
 bool is_logging(void);
 void end_log(void); /* before the last save, whose totals lack the compiles that end during it */
 

@@ -44,17 +44,10 @@ static bool bypasses_library(void)
     return (in_libem_thread() || !is_linked) && !__asan_init;
 }
 
-static void *checked(void *memory)
-{
-    if (!memory)
-        fail_for_memory();
-    return memory;
-}
-
 EM_API void *_Znwm(size_t bytes)
 {
     if (bypasses_library())
-        return checked(take_block(bytes));
+        return require_memory(take_block(bytes));
     return ((void *(*)(size_t))choose(NEW))(bytes);
 }
 
@@ -66,7 +59,7 @@ EM_API void _ZdlPv(void *memory)
 EM_API void *_ZnwmSt11align_val_t(size_t bytes, size_t alignment)
 {
     if (bypasses_library())
-        return checked(memalign(alignment, bytes));
+        return require_memory(memalign(alignment, bytes));
     return ((void *(*)(size_t, size_t))choose(ALIGNED_NEW))(bytes, alignment);
 }
 
@@ -92,17 +85,15 @@ static bool is_standard(int which)
            strstr(object.dlfo_link_map->l_name, "/libstdc++.so");
 }
 
-em_status offer_operators(em_llvm *engine)
+void offer_operators(em_llvm *engine)
 {
     if (keeps_blocks() && is_standard(NEW) && is_standard(DELETE)) {
         new_after_failure = (void *(*)(size_t))(uintptr_t)library_operator(NEW);
         of_library[NEW] = (void *)(uintptr_t)new_block;
         of_library[DELETE] = (void *)(uintptr_t)give_block;
     }
-    em_status status = EM_OK;
-    for (int i = 0; i < OPERATORS && status == EM_OK; i++)
-        status = em_llvm_define(engine, names[i], library_operator(i));
-    return status;
+    for (int i = 0; i < OPERATORS; i++)
+        require(em_llvm_define(engine, names[i], library_operator(i)));
 }
 
 void adopt_operators(em_llvm *engine)

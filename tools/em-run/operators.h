@@ -5,7 +5,7 @@
 #include <em/llvm.h>
 
 /* Before the load: lets a program that replaces none call the C++ library's own directly. */
-em_status offer_operators(em_llvm *engine);
+void offer_operators(em_llvm *engine);
 
 /* Before the program's constructors: makes libraries use any that it has replaced. */
 void adopt_operators(em_llvm *engine);

@@ -3,14 +3,15 @@
 #include "single_thread.h"
 
 #include "libc.h"
+#include "messages.h"
 
 #include <string.h>
 
 static char is_single = 1;
 
-em_status offer_single_thread(em_llvm *engine)
+void offer_single_thread(em_llvm *engine)
 {
-    return em_llvm_define(engine, "__libc_single_threaded", &is_single);
+    require(em_llvm_define(engine, "__libc_single_threaded", &is_single));
 }
 
 /* Only the first call writes, when no other thread can be reading. */

@@ -4,7 +4,7 @@
 
 #include <em/llvm.h>
 
-em_status offer_single_thread(em_llvm *engine);
+void offer_single_thread(em_llvm *engine);
 
 /* Before a thread starts that may run the program's code. */
 void end_single_thread(void);

@@ -7,6 +7,7 @@
 #include "signals.h"
 #include "single_thread.h"
 
+#include "base/arith.h"
 #include "base/os.h"
 
 #include <dlfcn.h>
@@ -26,9 +27,7 @@ enum { STACK_GROWTH = 8, MOST_STACK_BYTES = 120 << 20, COMPILER_STACK_BYTES = 8 
 
 static size_t enlarged(size_t bytes)
 {
-    if (bytes >= MOST_STACK_BYTES)
-        return bytes;
-    return bytes < MOST_STACK_BYTES / STACK_GROWTH ? bytes * STACK_GROWTH : MOST_STACK_BYTES;
+    return bytes < MOST_STACK_BYTES ? emi_min(bytes * STACK_GROWTH, MOST_STACK_BYTES) : bytes;
 }
 
 /* Under these limits, a larger stack would take the room of the program's next thread. */
@@ -44,8 +43,7 @@ static void enlarge_main_stack(void)
     struct rlimit given;
     if (is_limited(RLIMIT_AS) || getrlimit(RLIMIT_STACK, &given) != 0)
         return;
-    rlim_t bytes = enlarged(given.rlim_cur);
-    bytes = bytes < given.rlim_max ? bytes : given.rlim_max;
+    rlim_t bytes = emi_min(enlarged(given.rlim_cur), given.rlim_max);
     if (bytes == given.rlim_cur ||
         setrlimit(RLIMIT_STACK, &(struct rlimit){bytes, given.rlim_max}) != 0)
         return;

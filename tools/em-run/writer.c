@@ -10,7 +10,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { CHECK_NS = 50000000 };
@@ -18,7 +17,7 @@ enum { CHECK_NS = 50000000 };
 /* Set before the writer is published. */
 static uint64_t save_period_ns;
 static void (*after_last_files)(void);
-static clockid_t writer_clock;
+static int writer_clock;
 
 static _Atomic pid_t writer_process, writer_thread;
 static _Atomic uint32_t asked, answered; /* requests */
@@ -55,7 +54,7 @@ bool start_writer(uint64_t period_ns, void (*at_end)(void))
         say("em-run", "%s", em_last_error());
         return false;
     }
-    pthread_getcpuclockid(writer, &writer_clock);
+    writer_clock = emi_cpu_clock_of(writer);
     writer_process = getpid();
     return true;
 }
@@ -74,19 +73,17 @@ static bool writer_waits_for_lock(void)
 
 static outcome await_answer(uint32_t request, patience limit)
 {
-    struct timespec used = {0}, before = {0};
-    uint64_t idle_ns = 0, due_ns = emi_now_ns() + CHECK_NS;
+    uint64_t before_ns = 0, idle_ns = 0, due_ns = emi_now_ns() + CHECK_NS;
     for (uint32_t seen; (int32_t)((seen = answered) - request) < 0;) {
         if (emi_futex_wait(&answered, seen, due_ns))
             continue;
-        clock_gettime(writer_clock, &used);
-        bool idle = used.tv_sec == before.tv_sec && used.tv_nsec == before.tv_nsec;
-        idle_ns = idle ? idle_ns + CHECK_NS : 0;
+        uint64_t used_ns = emi_cpu_clock_ns(writer_clock);
+        idle_ns = used_ns == before_ns ? idle_ns + CHECK_NS : 0;
         if (idle_ns >= limit.lock_ns && writer_waits_for_lock())
             return STUCK_ON_LOCK;
         if (idle_ns >= limit.file_ns)
             return STUCK_ON_FILE;
-        before = used;
+        before_ns = used_ns;
         due_ns = emi_now_ns() + CHECK_NS;
     }
     return has_failed ? FAILED : WRITTEN;
