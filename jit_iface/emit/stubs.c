@@ -3,6 +3,10 @@
 
 #define EMI_HIDDEN __attribute__((visibility("hidden")))
 
+#define EMI_LOW_16 "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15"
+#define EMI_HIGH_16 "16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31"
+#define EMI_ALL_32 EMI_LOW_16 "," EMI_HIGH_16
+
 /* Around each stub. A slow path has moved the stack pointer behind the back of the host's unwind
  * table, and may lie outside it. So a stub's own table leads straight to the stack pointer and the
  * place in the probe that the slow path left on the stack. That takes two DWARF expressions: the
@@ -39,9 +43,6 @@
  *
  * Loading a wide register marks its upper part as in use, which slows the SSE code that follows.
  * So the wide stubs reload no more than the widest part that was not zero. */
-#define EMI_LOW_16 "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15"
-#define EMI_HIGH_16 "16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31"
-
 __asm__(".pushsection .text\n" EMI_STUB_MACROS
 
         ".macro emi_spill move, kind, stride\n"
@@ -94,7 +95,7 @@ __asm__(".pushsection .text\n" EMI_STUB_MACROS
         ".macro emi_save_avx512\n"
         "    sub $2112, %rsp\n"
         "    and $-64, %rsp\n"
-        "    .irp n," EMI_LOW_16 "," EMI_HIGH_16 "\n"
+        "    .irp n," EMI_ALL_32 "\n"
         "    vmovaps %zmm\\n, 64 * \\n(%rsp)\n"
         "    .endr\n"
         "    .irp n,0,1,2,3,4,5,6,7\n"
@@ -280,9 +281,6 @@ uintptr_t emi_stub(bool for_value, bool keep_vectors)
 
 /* C code keeps only the low halves of v8 to v15, so all 32 are saved. With SVE, writing a v
  * register clears the rest of its z register, so those are saved whole. */
-#define EMI_LOW_16 "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15"
-#define EMI_ALL_32 EMI_LOW_16 ",16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31"
-
 __asm__(".pushsection .text\n"
         ".arch_extension sve\n" EMI_STUB_MACROS
 

@@ -11,7 +11,6 @@
 #include "jit_iface/llvm/state/lifetime.h"
 #include "jit_iface/llvm/threads/threads.h"
 #include "jit_iface/llvm/tiers.h"
-#include "jit_iface/llvm/upkeep.h"
 
 #include <llvm-c/ErrorHandling.h>
 

@@ -1,5 +1,6 @@
 #include "jit_iface/llvm/host.h"
 
+#include "base/arith.h"
 #include "base/cpus.h"
 #include "jit_iface/llvm/memory/stubs.h"
 #include "jit_iface/llvm/state/lifetime.h"
@@ -43,10 +44,10 @@ static bool name_value(void *context, em_value_kind kind, uint64_t value, char *
 
 static bool resolve_value(void *context, em_value_kind kind, const char *name, uint64_t *value)
 {
+    if (kind != EM_VALUE_TARGET)
+        return false;
     emi_engine_lock(context, NULL);
-    const emi_symbol *symbol = kind == EM_VALUE_TARGET
-                                   ? emi_any_symbol_locked(context, emi_compiled_module(), name)
-                                   : NULL;
+    const emi_symbol *symbol = emi_any_symbol_locked(context, emi_compiled_module(), name);
     if (symbol)
         *value = (uintptr_t)symbol->address;
     emi_engine_unlock(context);
@@ -84,40 +85,42 @@ static const em_setting settings[] = {
      "Use a spare core to compile likely callees before their first call."},
 };
 
+static bool is_on(em_manager *manager, const char *key)
+{
+    return em_settings_number(manager, key) > 0;
+}
+
 void emi_host_read_options(em_llvm *engine)
 {
     em_manager *manager = engine->manager;
     em_observer *observer = em_manager_observer(manager);
-    bool promotes = em_settings_number(manager, "tier.max") != 0;
-    bool watches = em_settings_number(manager, "llvm.watch") != 0;
+    bool promotes = is_on(manager, "tier.max");
+    bool watches = is_on(manager, "llvm.watch");
     unsigned spare_cores = engine->options.spare_cores;
-    engine->options = (emi_options){
-        .edges = em_settings_number(manager, "llvm.use_edges") != 0,
-        .values = em_settings_number(manager, "llvm.use_values") != 0,
-        .inlining = em_settings_number(manager, "llvm.inline") != 0,
-        .contexts = em_settings_number(manager, "llvm.contexts") != 0,
-        .outlining = em_settings_number(manager, "llvm.outline") != 0,
-        .osr = promotes && em_settings_number(manager, "llvm.osr") != 0,
-        .polls = watches && promotes,
-        .timing = watches && em_manager_running(manager),
-        .spare_cores = spare_cores,
-        .predicting = spare_cores && em_settings_number(manager, "llvm.foresight") != 0,
-        .verify = em_settings_number(manager, "stress") != 0,
-        .exact_entries = !promotes,
-        .lines = em_event_on(observer, EM_EVENT_CODE_LOAD),
-        .frame_pointers =
-            em_sampling_enabled(observer) || em_event_on(observer, EM_EVENT_CODE_LOAD)};
+    engine->options = (emi_options){.edges = is_on(manager, "llvm.use_edges"),
+                                    .values = is_on(manager, "llvm.use_values"),
+                                    .inlining = is_on(manager, "llvm.inline"),
+                                    .contexts = is_on(manager, "llvm.contexts"),
+                                    .outlining = is_on(manager, "llvm.outline"),
+                                    .osr = promotes && is_on(manager, "llvm.osr"),
+                                    .polls = watches && promotes,
+                                    .timing = watches && em_manager_running(manager),
+                                    .spare_cores = spare_cores,
+                                    .predicting = spare_cores && is_on(manager, "llvm.foresight"),
+                                    .verify = is_on(manager, "stress"),
+                                    .exact_entries = !promotes,
+                                    .lines = em_event_on(observer, EM_EVENT_CODE_LOAD),
+                                    .frame_pointers = em_sampling_enabled(observer) ||
+                                                      em_event_on(observer, EM_EVENT_CODE_LOAD)};
 }
 
 em_status emi_host_create(em_llvm *engine)
 {
-    unsigned workers = engine->options.spare_cores = emi_cpu_count() - 1;
+    engine->options.spare_cores = emi_cpu_count() - 1;
+    unsigned workers = (unsigned)emi_min(emi_max(engine->options.spare_cores, 1), MOST_WORKERS);
     char defaults[160];
     snprintf(defaults, sizeof defaults,
-             "scan.budget=0.02,scan.idle=500ms,workers.extra=1,workers=%u",
-             workers < 1              ? 1
-             : workers > MOST_WORKERS ? MOST_WORKERS
-                                      : workers);
+             "scan.budget=0.02,scan.idle=500ms,workers.extra=1,workers=%u", workers);
     em_host host = {.size = sizeof host,
                     .context = engine,
                     .settings = defaults,
@@ -131,22 +134,18 @@ em_status emi_host_create(em_llvm *engine)
     em_collector_desc values = {sizeof values, EM_PROFILE_VALUE, EM_TRIGGER_NONE, .name = "values"};
     em_collector_desc calls = {sizeof calls, EM_PROFILE_ENTRY_BACKEDGE, EM_TRIGGER_NONE,
                                .name = "calls"};
-    em_status status = em_manager_create(&host, &engine->manager);
-    if (status == EM_OK)
-        status = em_settings_define(engine->manager, settings, sizeof settings / sizeof *settings);
-    if (status == EM_OK)
-        status = em_collector_create(engine->manager, &edges, &engine->edges);
-    if (status == EM_OK)
-        status = em_collector_create(engine->manager, &values, &engine->values);
-    if (status == EM_OK)
-        status = em_collector_create(engine->manager, &calls, &engine->calls);
+    EMI_TRY(em_manager_create(&host, &engine->manager));
+    EMI_TRY(em_settings_define(engine->manager, settings, sizeof settings / sizeof *settings));
+    EMI_TRY(em_collector_create(engine->manager, &edges, &engine->edges));
+    EMI_TRY(em_collector_create(engine->manager, &values, &engine->values));
+    EMI_TRY(em_collector_create(engine->manager, &calls, &engine->calls));
 
     const em_jit_desc jits[EMI_TIERS] = {{sizeof *jits, "baseline", engine, emi_compile_baseline,
                                           .generates = {engine->edges, engine->values}},
                                          {sizeof *jits, "optimizing", engine, emi_compile_optimized,
                                           .uses = {engine->edges, engine->values}, .osr = true,
                                           .compile_ns = 10000000, .speedup = 4}};
-    for (size_t tier = 0; tier < EMI_TIERS && status == EM_OK; tier++)
-        status = em_jit_register(engine->manager, &jits[tier], &engine->jits[tier]);
-    return status;
+    for (size_t tier = 0; tier < EMI_TIERS; tier++)
+        EMI_TRY(em_jit_register(engine->manager, &jits[tier], &engine->jits[tier]));
+    return EM_OK;
 }

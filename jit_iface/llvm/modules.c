@@ -180,10 +180,9 @@ em_status em_llvm_unload(em_llvm_module *module)
     if (!module)
         return emi_fail_null();
     em_llvm *engine = module->engine;
-    em_status status = emi_unload(module);
-    if (status == EM_OK)
-        emi_free_unreachable(engine);
-    return status;
+    EMI_TRY(emi_unload(module));
+    emi_free_unreachable(engine);
+    return EM_OK;
 }
 
 /* ---- Replaced code ---- */

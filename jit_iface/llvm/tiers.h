@@ -1,4 +1,5 @@
-/* The two JITs: which jobs each takes into a unit, and first calls. */
+/* The two JITs: which jobs each takes into a unit. Also the compiles that program threads ask for.
+ */
 #ifndef EMI_LLVM_TIERS_H
 #define EMI_LLVM_TIERS_H
 
@@ -11,8 +12,9 @@ void *emi_compile_optimized(void *context, em_job *job);
 /* The module that this thread is compiling, or NULL. */
 const em_llvm_module *emi_compiled_module(void);
 
-/* Runs a routine's `first_call`. */
+/* A routine's two tasks. If the second fails, frames stay in the code that they have. */
 void emi_serve_first_call(emi_task *task);
+void emi_serve_upkeep(emi_task *task);
 
 /* Compiles a batch of routines that are likely to be called soon. False if there are none, or if
  * the optimiser has the spare cores. */

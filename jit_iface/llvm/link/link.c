@@ -149,8 +149,8 @@ static void lay_out_sections(linker *link, bool zeros)
         if (!(section->sh_flags & SHF_ALLOC) || (section->sh_type == SHT_NOBITS) != zeros)
             continue;
         emi_extent *extent = &link->extents[area_of(link, section)];
-        size_t wanted = section->sh_addralign ? section->sh_addralign : 1;
-        extent->alignment = wanted > extent->alignment ? wanted : extent->alignment;
+        size_t wanted = emi_max(section->sh_addralign, 1);
+        extent->alignment = emi_max(extent->alignment, wanted);
         link->placed[i] = (extent->bytes + wanted - 1) & -wanted;
         extent->bytes = link->placed[i] + section->sh_size + sizeof(uint32_t);
     }

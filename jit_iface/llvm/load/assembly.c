@@ -35,8 +35,7 @@ static bool function_enters_section(LLVMValueRef function, const char *section)
 {
     for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
          block = LLVMGetNextBasicBlock(block)) {
-        for (LLVMValueRef each = LLVMGetFirstInstruction(block); each;
-             each = LLVMGetNextInstruction(each)) {
+        EMI_EACH_INSTRUCTION (each, block) {
             LLVMValueRef assembly = emi_is_call(each) || LLVMIsACallBrInst(each)
                                         ? LLVMIsAInlineAsm(LLVMGetCalledValue(each))
                                         : NULL;

@@ -415,23 +415,17 @@ em_status emi_load(em_llvm_module *module)
     pthread_t thread;
     sem_init(&load.asked, 0, 0);
     sem_init(&load.answered, 0, 0);
-    em_status status = emi_runtime_start(module);
-    if (status == EM_OK)
-        status = emi_thread_start(&thread, "em-load", read_and_link, &load);
-    if (status == EM_OK) {
-        serve_requests(&load);
-        pthread_join(thread, NULL);
-    }
-    if (load.status != EM_OK)
-        status = emi_fail(load.status, "%s", load.reason);
-    if (status == EM_OK)
-        status = emi_threads_start(module->engine);
+    EMI_TRY(emi_runtime_start(module));
+    EMI_TRY(emi_thread_start(&thread, "em-load", read_and_link, &load));
+    serve_requests(&load);
+    pthread_join(thread, NULL);
+    em_status status = load.status == EM_OK ? emi_threads_start(module->engine)
+                                            : emi_fail(load.status, "%s", load.reason);
     if (status == EM_OK)
         status = emi_symbols_publish(module);
     if (load.paused)
         em_manager_resume(module->engine->manager);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(status);
     emi_startup_run(module, &load.startup);
     emi_redefinitions_apply(module);
     return EM_OK;

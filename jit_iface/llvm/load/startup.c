@@ -183,8 +183,7 @@ static bool wants_flush_to_zero(const emi_source *source)
     LLVMValueRef start = LLVMGetNamedFunction(source->ir, "main");
     LLVMAttributeRef attribute =
         start && source->module->is_program
-            ? LLVMGetStringAttributeAtIndex(start, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
-                                            name, sizeof name - 1)
+            ? LLVMGetStringAttributeAtIndex(start, EMI_FUNCTION_INDEX, name, sizeof name - 1)
             : NULL;
     unsigned length = 0;
     const char *value = attribute ? LLVMGetStringAttributeValue(attribute, &length) : "";

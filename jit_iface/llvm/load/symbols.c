@@ -157,23 +157,23 @@ static void check_redefinition(const emi_source *source, const emi_symbol *symbo
                     "%s cannot be redefined with another type or calling convention", symbol->name);
 }
 
-static void read_functions(const emi_source *source, bool *done)
+static void read_functions(emi_source *source)
 {
-    for (uint32_t i = 0; !*done && i < source->global_count; i++)
+    for (uint32_t i = 0; !source->wholly_read && i < source->global_count; i++)
         if (LLVMIsAFunction(source->globals[i]))
             emi_read_function(source->compiler, source->globals[i]);
-    *done = true;
+    source->wholly_read = true;
 }
 
 /* Whether nothing could tell this copy of an equivalent definition from another. */
-static bool is_anonymous(const emi_source *source, const emi_symbol *symbol, bool *read)
+static bool is_anonymous(emi_source *source, const emi_symbol *symbol)
 {
     LLVMValueRef global = source->globals[symbol->index];
     if (symbol->writable || LLVMGetUnnamedAddress(global) == LLVMGlobalUnnamedAddr)
         return !symbol->writable;
     if (!LLVMIsAFunction(global))
         return false;
-    read_functions(source, read);
+    read_functions(source);
     for (LLVMUseRef use = LLVMGetFirstUse(global); use; use = LLVMGetNextUse(use)) {
         LLVMValueRef user = LLVMGetUser(use);
         if (!LLVMIsAInstruction(user) || !emi_is_call(user) ||
@@ -184,7 +184,7 @@ static bool is_anonymous(const emi_source *source, const emi_symbol *symbol, boo
 }
 
 /* A module keeps its own copy of an inline function where it can, and so needs no other for it. */
-static void settle_definition(const emi_source *source, emi_symbol *symbol, bool *read)
+static void settle_definition(emi_source *source, emi_symbol *symbol)
 {
     em_llvm_module *module = source->module;
     emi_module_lock(module, &source->compiler->scratch);
@@ -192,7 +192,7 @@ static void settle_definition(const emi_source *source, emi_symbol *symbol, bool
     if (other && (symbol->strength == EMI_EQUIVALENT ||
                   (other->strength == EMI_EQUIVALENT && !module->redefines))) {
         emi_engine_unlock(module->engine);
-        bool anonymous = is_anonymous(source, symbol, read);
+        bool anonymous = is_anonymous(source, symbol);
         emi_module_lock(module, &source->compiler->scratch);
         if (anonymous)
             symbol->strength = EMI_PRIVATE;
@@ -230,10 +230,9 @@ void emi_symbols_create(emi_source *source)
         describe_locked(source, i);
     emi_assembly_read_versions_locked(source);
     emi_engine_unlock(module->engine);
-    bool read = false;
     for (uint32_t i = 0; i < count; i++)
         if (module->symbols[i].defined && !module->symbols[i].local)
-            settle_definition(source, &module->symbols[i], &read);
+            settle_definition(source, &module->symbols[i]);
     expose_used(source, "llvm.used");
     expose_used(source, "llvm.compiler.used");
 }
@@ -261,18 +260,18 @@ static em_status bind_in_engine(emi_symbol *symbol)
 static em_status import(emi_symbol *symbol)
 {
     em_llvm *engine = symbol->module->engine;
-    em_status status = bind_in_engine(symbol);
-    if (status == EM_OK && !symbol->given && engine->resolve) {
+    EMI_TRY(bind_in_engine(symbol));
+    if (!symbol->given && engine->resolve) {
         symbol->address = engine->resolve(engine->context, engine, symbol->name);
-        status = bind_in_engine(symbol); /* it may have loaded a module */
+        EMI_TRY(bind_in_engine(symbol)); /* it may have loaded a module */
     }
-    if (status == EM_OK && !symbol->definition)
-        status = emi_symbol_import(symbol);
+    if (!symbol->definition)
+        EMI_TRY(emi_symbol_import(symbol));
     if (symbol->borrowed && !symbol->address) {
         symbol->defined = true;
         symbol->strength = EMI_PRIVATE;
     }
-    return status;
+    return EM_OK;
 }
 
 /* A library that has the same inline variable has already bound its own code to it. */
@@ -288,29 +287,27 @@ static em_status share_with_library(emi_symbol *symbol)
 
 em_status emi_symbols_import(em_llvm_module *module)
 {
-    em_status status = EM_OK;
-    for (uint32_t i = 0; i < module->symbol_count && status == EM_OK; i++) {
+    for (uint32_t i = 0; i < module->symbol_count; i++) {
         emi_symbol *symbol = &module->symbols[i];
         if (!symbol->defined && !symbol->definition)
-            status = import(symbol);
+            EMI_TRY(import(symbol));
         else if (symbol->exported && symbol->writable && symbol->strength == EMI_EQUIVALENT)
-            status = share_with_library(symbol);
+            EMI_TRY(share_with_library(symbol));
     }
-    return status;
+    return EM_OK;
 }
 
 /* A declaration that nothing uses is no error, and only the bodies can tell. */
-void emi_symbols_check(const emi_source *source)
+void emi_symbols_check(emi_source *source)
 {
     emi_pool *pool = &source->compiler->scratch;
     const char *first = NULL;
     uint32_t count = 0;
-    bool read = false;
     for (uint32_t i = 0; i < source->global_count; i++) {
         const emi_symbol *symbol = &source->module->symbols[i];
         if (symbol->defined || symbol->weak || symbol->address)
             continue;
-        read_functions(source, &read);
+        read_functions(source);
         if (LLVMGetFirstUse(source->globals[i]) && !count++)
             first = symbol->versioned ? symbol->versioned : symbol->name;
     }

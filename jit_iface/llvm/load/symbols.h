@@ -14,7 +14,7 @@ void emi_symbols_create(emi_source *source);
 em_status emi_symbols_import(em_llvm_module *module);
 
 /* Abandons the load if the module uses a symbol that is still undefined. */
-void emi_symbols_check(const emi_source *source);
+void emi_symbols_check(emi_source *source);
 
 /* Marks the module as loaded. EM_ERR_BUSY means that another load has published one of its names
  * meanwhile, and it has to start again. */

@@ -36,8 +36,7 @@ em_status emi_unload(em_llvm_module *module)
         emi_redefinitions_withdraw_locked(module);
     }
     emi_engine_unlock(engine);
-    if (status != EM_OK)
-        return status;
+    EMI_TRY(status);
     if (module->loaded) {
         emi_cache_file(module);
         EMI_WINDOW(EMI_OPEN_SIGNALS);

@@ -16,14 +16,13 @@
 #include "jit_iface/llvm/memory/image.h"
 
 #include "base/alloc.h"
-#include "base/error.h"
+#include "base/arith.h"
 #include "base/file.h"
 #include "base/runner.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -80,12 +79,9 @@ typedef struct layout {
 
 static layout lay_out(const emi_image_plan *plan, size_t code_bytes)
 {
-    layout at = {.code_bytes = round_up(code_bytes, PAGE_BYTES), .alignment = PAGE_BYTES};
+    layout at = {.code_bytes = round_up(code_bytes, PAGE_BYTES)};
     at.capacity = (uint32_t)(at.code_bytes / EMI_GRANULE_BYTES);
-    if (plan->data.alignment > at.alignment)
-        at.alignment = plan->data.alignment;
-    if (plan->tls.alignment > at.alignment)
-        at.alignment = plan->tls.alignment;
+    at.alignment = emi_max(PAGE_BYTES, emi_max(plan->data.alignment, plan->tls.alignment));
     size_t names = (size_t)plan->exports + 1, entries = EMI_TIERS * (size_t)at.capacity;
     at.hash = sizeof(emi_image_head) + (FIXED_TAGS + plan->needed_count) * sizeof(Elf64_Dyn);
     at.strings = at.tls = at.hash + (2 + 2 * names) * sizeof(uint32_t);
@@ -262,7 +258,7 @@ em_status emi_image_reserve(emi_image *image, const emi_image_plan *plan)
     layout at;
     uint8_t *start = NULL;
     for (; !start; code_bytes /= 2) {
-        at = lay_out(plan, code_bytes > least ? code_bytes : least);
+        at = lay_out(plan, emi_max(code_bytes, least));
         start = map_low(&at);
         if (!start && code_bytes <= least)
             return fail_to_map(at.end);

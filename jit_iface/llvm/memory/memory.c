@@ -1,6 +1,7 @@
 #include "jit_iface/llvm/memory/memory.h"
 
 #include "base/alloc.h"
+#include "base/arith.h"
 #include "jit_iface/llvm/memory/libraries.h"
 
 #include <utlist.h>
@@ -30,8 +31,7 @@ static em_status reserve(const em_llvm_module *module, emi_image_plan plan, emi_
             needed[plan.needed_count++] = module->memory->first->path;
         plan.needed = needed;
         plan.least_code_bytes += 2 * (size_t)SPARE_BYTES;
-        plan.code_bytes = plan.least_code_bytes +
-                          (plan.code_bytes < MOST_CODE_BYTES ? plan.code_bytes : MOST_CODE_BYTES);
+        plan.code_bytes = plan.least_code_bytes + emi_min(plan.code_bytes, MOST_CODE_BYTES);
         status = emi_image_reserve(*out, &plan);
     }
     emi_free(allocator, (void *)needed);
@@ -118,10 +118,10 @@ void emi_module_lock_with_room(em_llvm_module *module, emi_pool *pool, unsigned 
 
 emi_allocation *emi_allocate_locked(em_llvm_module *module, unsigned arena, emi_extent extent)
 {
-    size_t alignment = extent.alignment > EMI_GRANULE_BYTES ? extent.alignment : EMI_GRANULE_BYTES;
+    size_t alignment = emi_max(extent.alignment, EMI_GRANULE_BYTES);
     emi_allocation *made = emi_take(&module->pool, emi_allocation, 1);
     made->arena = arena;
-    made->granules = ((extent.bytes ? extent.bytes : 1) + alignment - 1) / EMI_GRANULE_BYTES;
+    made->granules = (emi_max(extent.bytes, 1) + alignment - 1) / EMI_GRANULE_BYTES;
     /* An older image comes first if it has holes, so that a steady load stops growing. */
     for (emi_image *old = module->memory->filling->previous; old && !made->block;
          old = old->previous) {

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/lock.h"
+#include "base/os.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -11,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 /* A handler's signal is blocked while it runs. The unwinder would know for sure, but may allocate.
@@ -74,19 +74,6 @@ static bool is_libem_thread(int tasks, const char *thread)
     return strncmp(name, "em-", 3) == 0;
 }
 
-static uint64_t read_clock(clockid_t clock)
-{
-    struct timespec time = {0};
-    clock_gettime(clock, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
-static uint64_t cpu_ns_of(pthread_t thread)
-{
-    clockid_t clock;
-    return pthread_getcpuclockid(thread, &clock) == 0 ? read_clock(clock) : 0;
-}
-
 typedef struct waiters {
     uint64_t in_malloc; /* the processor time of the threads that wait for it, or 0 if none does */
     bool for_loader;    /* one of libem's waits for the loader's lock, which this thread holds */
@@ -107,7 +94,7 @@ static waiters find_waiters(void)
             uintptr_t futex = thread ? awaited_futex(tasks, entry->d_name) : 0;
             if (futex && is_malloc_lock(futex))
                 found.in_malloc +=
-                    read_clock((clockid_t)(~thread << CLOCK_KIND_BITS | THREAD_CPU_CLOCK));
+                    emi_cpu_clock_ns((int)(~thread << CLOCK_KIND_BITS | THREAD_CPU_CLOCK));
             else if (futex && is_own_loader_lock(futex))
                 found.for_loader |= is_libem_thread(tasks, entry->d_name);
             at += entry->d_reclen;
@@ -123,7 +110,7 @@ const char *emi_stall_check(emi_stall *stall, pthread_t server, pthread_t predic
     enum { CHECKS_IN_HANDLER = 2, CHECKS_IN_LOADER = 4, CHECKS = 120 };
     waiters found = find_waiters();
     uint64_t in_malloc = found.in_malloc;
-    uint64_t cpu_ns = cpu_ns_of(server) + cpu_ns_of(predictor) + in_malloc;
+    uint64_t cpu_ns = emi_cpu_ns_of(server) + emi_cpu_ns_of(predictor) + in_malloc;
     stall->checks = cpu_ns == stall->cpu_ns ? stall->checks + 1 : 0;
     stall->cpu_ns = cpu_ns;
     if (found.for_loader && stall->checks >= CHECKS_IN_LOADER)

@@ -16,6 +16,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <unwind.h>
+#include <utlist.h>
 
 /* The process that has our threads. The kernel zeroes it in a child with memory of its own, where
  * only our handler for fork() sets it again. A child of vfork() is served by its parent. */
@@ -94,7 +95,7 @@ void emi_routine_await(emi_routine *routine)
 void emi_routine_wake(emi_routine *routine)
 {
     routine->wakes++;
-    syscall(SYS_futex, &routine->wakes, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    emi_futex_wake(&routine->wakes, INT_MAX);
 }
 
 static void *look_ahead(void *argument)
@@ -187,8 +188,7 @@ static void finish_fork(em_fork_phase phase)
     for (em_llvm *engine = engines; engine; engine = engine->threads->next) {
         if (in_child) {
             engine->modules->visits = NULL;
-            sem_init(&engine->threads->tasks_waiting, 0, 0);
-            sem_init(&engine->threads->likely_waiting, 0, 0);
+            emi_threads_init(engine);
         }
         emi_engine_unlock(engine);
         em_manager_fork(engine->manager, phase);
@@ -256,8 +256,7 @@ em_status emi_threads_start(em_llvm *engine)
     em_status status = engine->threads->serving ? EM_OK : spawn(engine);
     if (status == EM_OK && !engine->threads->listed) {
         engine->threads->listed = true;
-        engine->threads->next = engines;
-        engines = engine;
+        LL_PREPEND2(engines, engine, threads->next);
     }
     emi_mutex_unlock(&engines_lock);
     return status;
@@ -295,12 +294,8 @@ void emi_threads_halt(void)
 void emi_threads_stop(em_llvm *engine)
 {
     emi_mutex_lock(&engines_lock);
-    for (em_llvm **link = &engines; *link; link = &(*link)->threads->next) {
-        if (*link == engine) {
-            *link = engine->threads->next;
-            break;
-        }
-    }
+    if (engines)
+        LL_DELETE2(engines, engine, threads->next);
     emi_mutex_unlock(&engines_lock);
     mark_stopping(engine);
     sem_post(&engine->threads->tasks_waiting);
