@@ -83,6 +83,8 @@ static const em_setting settings[] = {
      "Give optimised code polls, to go on profiling it, and measure each function's time."},
     {"llvm.foresight", EM_SETTING_SWITCH, "on", 0, 0,
      "Use a spare core to compile likely callees before their first call."},
+    {"llvm.recompile_limit", EM_SETTING_INTEGER, "32e6", 0, 0,
+     "Stop replacing a module's optimised code once that has taken so many bytes; 0 for never."},
 };
 
 static bool is_on(em_manager *manager, const char *key)

@@ -35,6 +35,37 @@ static em_llvm_module *owner_of(const batch *jobs)
     return jobs->count ? emi_module_of(routine_of(jobs->jobs[0])) : NULL;
 }
 
+/* It gets a unit of its own, which is freed once frames have left it. */
+static bool is_loop_entry(const em_job *job)
+{
+    return em_job_site(job) != EM_SITE_NONE;
+}
+
+/* Whether optimised code is running at the job's place, and can go on if the job fails. */
+static bool is_recompile(const emi_routine *routine, const em_job *job)
+{
+    const emi_loop_state *loops = atomic_load(&routine->loops);
+    if (!is_loop_entry(job))
+        return atomic_load(&routine->version);
+    return loops && emi_valid_entry(&loops[em_job_site(job) - routine->edge_count]);
+}
+
+/* Each recompile leaves old code or its records behind. A program that kept changing would fill the
+ * images with those, and then no first call could be compiled. */
+static bool is_over_limit(const emi_routine *routine, const em_job *job)
+{
+    const em_llvm_module *module = emi_module_of(routine);
+    double limit = em_settings_number(module->engine->manager, "llvm.recompile_limit");
+    return limit > 0 && (double)module->recompiled_bytes >= limit && is_recompile(routine, job);
+}
+
+static void count_recompile(const emi_product *product, const em_job *job)
+{
+    enum { RECORD_BYTES = 4096 }; /* roughly, of a version: ours and the manager's */
+    if (is_recompile(product->routine, job))
+        emi_module_of(product->routine)->recompiled_bytes += product->bytes + RECORD_BYTES;
+}
+
 static void link_batch(emi_unit *unit, batch *jobs)
 {
     emi_unit_link(unit);
@@ -81,6 +112,8 @@ static void *serve_job(em_llvm *engine, em_job *job, emi_tier tier, emi_work *wo
     const emi_routine *routine = emi_loaded_routine_of(engine, em_job_method(job));
     if (!routine)
         return em_job_fail(job, EM_FAILURE_PASSING, "its module is unloaded");
+    if (tier == EMI_OPTIMIZED && is_over_limit(routine, job))
+        return em_job_fail(job, EM_FAILURE_PASSING, "its module has reached llvm.recompile_limit");
     void *code;
     compiled_module = emi_module_of(routine);
     bool cached = emi_units_serve(routine, job, &code);
@@ -285,12 +318,6 @@ static void run_host_passes(const emi_unit *unit)
     emi_verify_always(unit->compiler);
 }
 
-/* It gets a unit of its own, which is freed once frames have left it. */
-static bool is_loop_entry(const em_job *job)
-{
-    return em_job_site(job) != EM_SITE_NONE;
-}
-
 static void compile_optimized_batch(emi_compiler *compiler, void *context)
 {
     batch *jobs = context;
@@ -305,7 +332,8 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
                 ? em_job_take_next(compiler->engine->jits[EMI_OPTIMIZED])
                 : NULL;
         if (next &&
-            (is_loop_entry(next) || em_method_module(em_job_method(next)) != unit.owner->methods))
+            (is_loop_entry(next) || em_method_module(em_job_method(next)) != unit.owner->methods ||
+             is_over_limit(routine_of(next), next)))
             em_job_put_back(next);
         else if (next)
             jobs->jobs[jobs->count++] = next;
@@ -316,8 +344,10 @@ static void compile_optimized_batch(emi_compiler *compiler, void *context)
     emi_watching_prepare(&unit);
     link_batch(&unit, jobs);
     emi_watching_link(&unit);
-    for (size_t i = 0; i < jobs->count; i++)
+    for (size_t i = 0; i < jobs->count; i++) {
+        count_recompile(&unit.products.items[i], jobs->jobs[i]);
         jobs->codes[i] = emi_watching_begin(&unit.products.items[i], jobs->jobs[i]);
+    }
     emi_units_add(&unit);
 }
 

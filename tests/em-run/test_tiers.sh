@@ -26,6 +26,17 @@ an_endless_loop_bursts_and_moves_into_each_new_version() {
     has log '^em: compile main tier=1 osr.* went from '
 }
 
+# The program waits for a second recompile that never comes, so it has to be ended.
+an_endless_loop_keeps_its_code_at_the_limit_of_recompiles() {
+    bitcode endless
+    : >log
+    em-run --module "$settle" -l "$settle" --set llvm.recompile_limit=1 --log endless.bc 2>log &
+    while kill -0 $! && ! grep -q '^em: failed main' log; do sleep 0.1; done
+    kill $!
+    has log '^em: compile main tier=1 osr.* went from '
+    has log '^em: failed main tier=1 osr.* has reached llvm.recompile_limit$'
+}
+
 # Tier 0 sees a twentieth of the calls at most. The margins allow for a busy machine.
 a_default_run_estimates_its_whole_counts_and_knows_its_time() {
     need em-prof jq
@@ -124,6 +135,7 @@ run a_hot_target_is_inlined_and_so_is_the_one_that_takes_over
 run without_the_value_profile_it_is_not
 run a_loop_that_is_entered_once_moves_up
 run an_endless_loop_bursts_and_moves_into_each_new_version
+run an_endless_loop_keeps_its_code_at_the_limit_of_recompiles
 run a_default_run_estimates_its_whole_counts_and_knows_its_time
 run a_poll_counts_the_long_inner_loops_that_have_none
 run cold_code_that_gets_hot_is_taken_back_in

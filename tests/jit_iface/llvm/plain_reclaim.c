@@ -83,6 +83,46 @@ static void many_versions_take_turns_in_the_same_room(void)
     em_llvm_destroy(llvm);
 }
 
+static uint64_t failed_compiles(void)
+{
+    em_stats stats = {.size = sizeof stats};
+    CHECK_OK(em_manager_stats(em_llvm_manager(llvm), &stats));
+    return stats.failed;
+}
+
+/* Calls with a new divisor until the code is replaced, or until that is refused. */
+static bool follows_change_to(uint64_t divisor)
+{
+    function *run = find(llvm, "run");
+    em_method *method = method_named(llvm, "run");
+    const void *old = em_method_entry(method);
+    for (uint64_t failed = failed_compiles();
+         em_method_entry(method) == old && failed_compiles() == failed;) {
+        for (int i = 0; i < 1000; i++)
+            CHECK_EQ(run(divisor), 630 / divisor);
+        em_manager_poll(em_llvm_manager(llvm), SIZE_MAX);
+    }
+    return em_method_entry(method) != old;
+}
+
+static void recompiles_stop_at_the_limit_until_the_host_reclaims(void)
+{
+    start((em_llvm_desc){0}, false);
+    CHECK_OK(em_settings_set(em_llvm_manager(llvm), "llvm.recompile_limit=1,drift.trial=10ms"));
+    optimised_for(7);
+    CHECK(follows_change_to(9));
+    CHECK(!follows_change_to(5));
+    CHECK_EQ(em_method_tier(method_named(llvm, "run")), 1);
+    em_llvm_reclaim(llvm, EM_MARK_NOW);
+    CHECK(follows_change_to(5));
+
+    /* A function that has lost its optimised code is not left in tier 0. */
+    invalidate();
+    optimised_for(3);
+    CHECK_EQ(em_method_tier(method_named(llvm, "run")), 1);
+    em_llvm_destroy(llvm);
+}
+
 static void ignore_maps(void *context, em_llvm_module *module, const void *section, size_t bytes)
 {
     (void)context, (void)module, (void)section, (void)bytes;
@@ -138,6 +178,7 @@ int main(void)
     em_llvm_reclaim(NULL, EM_MARK_NOW);
     code_outlasts_the_calls_that_are_in_it();
     many_versions_take_turns_in_the_same_room();
+    recompiles_stop_at_the_limit_until_the_host_reclaims();
     stack_maps_keep_their_code();
 
     char scratch[] = "/tmp/em-reclaim-XXXXXX";
