@@ -162,10 +162,11 @@ bool is_recompile(const em_saved_method *method, const em_history *event)
 /* If `text` begins with `word` and a key, gives what follows them; otherwise NULL. */
 static const char *after_key(const char *text, const char *word, uint32_t *key)
 {
-    if (strncmp(text, word, strlen(word)) != 0 || !isdigit((unsigned char)text[strlen(word)]))
+    const char *digits = after_prefix(text, word);
+    if (!digits || !isdigit((unsigned char)*digits))
         return NULL;
     char *end;
-    *key = (uint32_t)strtoul(text + strlen(word), &end, 10);
+    *key = (uint32_t)strtoul(digits, &end, 10);
     return end;
 }
 
@@ -193,7 +194,7 @@ const char *reason_text(const em_saved_method *method, const em_history *event)
 bool is_argument(const em_saved_method *method, const em_value_counts *counts)
 {
     const char *name = em_saved_site_name(method, counts->key);
-    return name && strncmp(name, "argument ", strlen("argument ")) == 0;
+    return name && after_prefix(name, "argument ");
 }
 
 bool is_passed_pointer(const em_saved_method *method, const em_value_counts *counts)
@@ -323,7 +324,7 @@ void offer_sites(ranking *sites, const em_saved_method *method, const digest *to
         }
         /* Sites with nothing to gain come last, the busiest of them first. */
         uint64_t gain = gain_of(&all[i], em_advise_guards(&all[i]));
-        site *room = ranking_offer_part(
+        site *room = ranking_offer(
             sites, gain ? saving_of(totals, &all[i], gain) : -1 / (double)all[i].total,
             offsetof(site, top) + all[i].count * sizeof(site_value));
         if (room)
@@ -343,12 +344,12 @@ uint64_t total_duration_ns(const em_saved *saved)
 
 static void keep_exact_matches(profile *source, const char *name)
 {
-    size_t kept = 0;
+    size_t count = 0;
     for (size_t i = 0; i < source->methods.count; i++)
         if (is_named(source->methods.items[i].name, name))
-            source->methods.items[kept++] = source->methods.items[i];
-    if (kept)
-        source->methods.count = kept;
+            source->methods.items[count++] = source->methods.items[i];
+    if (count)
+        source->methods.count = count;
 }
 
 static bool passes(const digest *method, filter wanted)
@@ -439,11 +440,11 @@ profile profile_scan(em_saved *saved, filter wanted, visitor visitor)
 
 void profile_filter(profile *source, filter wanted)
 {
-    size_t kept = 0;
+    size_t count = 0;
     for (size_t i = 0; i < source->methods.count; i++)
         if (passes(&source->methods.items[i], wanted))
-            source->methods.items[kept++] = source->methods.items[i];
-    source->methods.count = kept;
+            source->methods.items[count++] = source->methods.items[i];
+    source->methods.count = count;
     conclude_filter(source, wanted);
 }
 
@@ -482,14 +483,12 @@ void profile_rank(profile *source, double (*score)(const digest *), size_t top)
     ranking best = RANKING(digest, top);
     for (size_t i = 0; i < source->methods.count; i++) {
         double points = score(&source->methods.items[i]);
-        digest *room = ranking_may_take(&best, points) ? ranking_offer(&best, points) : NULL;
-        if (room)
-            *room = source->methods.items[i];
+        if (ranking_may_take(&best, points))
+            ranking_add(&best, points, &source->methods.items[i]);
     }
-    source->methods.count = ranking_sort(&best);
-    for (size_t i = 0; i < source->methods.count; i++)
-        source->methods.items[i] = *(const digest *)ranking_at(&best, i);
-    ranking_free(&best);
+    source->methods.count = 0;
+    for (const digest *method; (method = ranking_next(&best));)
+        PUSH(source->methods, *method);
 }
 
 bool *profile_homonyms(const profile *source)

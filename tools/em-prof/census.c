@@ -102,5 +102,4 @@ compile_totals census_compiles(census *all, const profile *source)
 void census_free(census *all)
 {
     free(all->compiles.items);
-    ranking_free(&all->sites);
 }

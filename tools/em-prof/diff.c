@@ -5,7 +5,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 typedef struct side {
     profile source;
@@ -63,9 +62,7 @@ static void offer_method(comparison *both, method_move move)
         return;
     both->inexact |= (move.in[OLD] && move.in[OLD]->precision != COUNTS_EXACT) ||
                      (move.in[NEW] && move.in[NEW]->precision != COUNTS_EXACT);
-    method_move *room = ranking_offer(&both->methods, fabs(after - before));
-    if (room)
-        *room = move;
+    ranking_add(&both->methods, fabs(after - before), &move);
 }
 
 static double overlap_of(uint64_t before, double all_before, uint64_t after, double all_after)
@@ -124,10 +121,13 @@ static void compare_site(const comparison *both, const site sites[2], value_sums
         return;
     double score = moved * (double)sites[NEW].total;
     sums->highest_score = fmax(sums->highest_score, score);
-    value_move *room = moves ? ranking_offer(moves, score) : NULL;
-    if (room)
-        *room = (value_move){
-            *largest, place, sites[NEW].total, sites[NEW].precision, {shares[OLD], shares[NEW]}};
+    if (moves)
+        ranking_add(moves, score,
+                    &(value_move){*largest,
+                                  place,
+                                  sites[NEW].total,
+                                  sites[NEW].precision,
+                                  {shares[OLD], shares[NEW]}});
 }
 
 static value_sums compare_values(const comparison *both, em_saved_method *const methods[2],
@@ -282,9 +282,7 @@ static void show_method_moves(sheet *page, comparison *both)
     sheet_table(page, "methods", "Methods whose share of the work moved most, over all runs",
                 columns, LENGTH(columns));
     static const double least_move = 0.0005; /* less would read as 0.0 */
-    size_t count = ranking_sort(&both->methods);
-    for (size_t i = 0; i < count; i++) {
-        const method_move *move = ranking_at(&both->methods, i);
+    for (const method_move *move; (move = ranking_next(&both->methods));) {
         const digest *old = move->in[OLD], *new = move->in[NEW], *either = old ? old : new;
         double before = work_share(both, move, OLD), after = work_share(both, move, NEW);
         const char *note = !old            ? "new"
@@ -313,9 +311,7 @@ static void show_value_moves(sheet *page, comparison *both)
         {"value", "VALUE"}};
     sheet_table(page, "sites", "Values whose share of their site moved most", columns,
                 LENGTH(columns));
-    size_t count = ranking_sort(&both->values);
-    for (size_t i = 0; i < count; i++) {
-        const value_move *move = ranking_at(&both->values, i);
+    for (const value_move *move; (move = ranking_next(&both->values));) {
         const site *at = &move->at;
         SHEET_ROW(page, CHANGE(move->shares[NEW] - move->shares[OLD]), SHARE(move->shares[OLD]),
                   SHARE(move->shares[NEW]), counted(move->precision, move->events),
@@ -371,8 +367,6 @@ void run_diff(const request *asked, FILE *out)
             page, TONE_DIM,
             "Not all counts are exact, so overlaps and shares of the work move by chance too.");
     sheet_close(page);
-    ranking_free(&both.methods);
-    ranking_free(&both.values);
     profile_free(&both.sides[OLD].source);
     profile_free(&both.sides[NEW].source);
 }

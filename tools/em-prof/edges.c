@@ -28,7 +28,7 @@ void offer_edges(ranking *edges, const em_saved_method *method, bool only_branch
         if (only_branches &&
             (!each->count || (block_count && each->count == blocks[each->from].count)))
             continue;
-        edge *room = ranking_offer(edges, (double)each->count);
+        edge *room = ranking_offer(edges, (double)each->count, sizeof *room);
         if (room)
             *room = edge_of(method, each);
     }
@@ -55,9 +55,7 @@ void show_edges(sheet *page, const char *heading, ranking *edges, bool name_meth
                                      {"file", NULL},      {"from_line", NULL},  {"to_line", NULL},
                                      {"source", "SOURCE"}};
     sheet_table(page, "edges", heading, columns, LENGTH(columns));
-    size_t count = ranking_sort(edges);
-    for (size_t i = 0; i < count; i++) {
-        const edge *at = ranking_at(edges, i);
+    for (const edge *at; (at = ranking_next(edges));) {
         const em_edge_count *counts = &at->counts;
         SHEET_ROW(page, COUNT(counts->count),
                   at->has_graph ? BAR(share_of((double)counts->count, (double)at->from.count))
@@ -91,6 +89,5 @@ void run_edges(const request *asked, FILE *out)
     show_edges(page, NULL, &edges, true);
     note_rest(page, edges.order.count, edges.offered, "edges");
     sheet_close(page);
-    ranking_free(&edges);
     profile_free(&source);
 }

@@ -83,26 +83,20 @@ static void show_guards(sheet *page, const em_saved_method *method, const digest
     static const column columns[] = {{NULL, "SITE"}, {NULL, "NAME"}, {NULL, "HOW IT FARED"}};
     ranking worst = RANKING(uint32_t, top);
     FOR_ROWS (guards, totals, EM_SECTION_GUARDS) {
-        if (!guards.row[1].number &&
-            !em_snapshot_value(method->snapshot, (uint32_t)guards.row[0].number))
-            continue;
-        uint32_t *room = ranking_offer(&worst, (double)guards.row[1].number);
-        if (room)
-            *room = (uint32_t)guards.row[0].number;
+        uint32_t key = (uint32_t)guards.row[0].number;
+        if (guards.row[1].number || em_snapshot_value(method->snapshot, key))
+            ranking_add(&worst, (double)guards.row[1].number, &key);
     }
     sheet_table(page, NULL, "Guards, those that missed most first", columns, LENGTH(columns));
-    size_t count = ranking_sort(&worst);
-    for (size_t i = 0; i < count; i++) {
-        uint32_t key = *(const uint32_t *)ranking_at(&worst, i);
+    for (const uint32_t *key; (key = ranking_next(&worst));) {
         guard_record guard;
-        guard_of(totals, key, &guard);
-        SHEET_ROW(page, NUMBER(key),
-                  em_snapshot_value(method->snapshot, key)
-                      ? TEXT(em_saved_site_name(method, key))
+        guard_of(totals, *key, &guard);
+        SHEET_ROW(page, NUMBER(*key),
+                  em_snapshot_value(method->snapshot, *key)
+                      ? TEXT(em_saved_site_name(method, *key))
                       : TONED("(a cold path, or inlined code)", TONE_DIM),
                   TEXT(guard_text(guard)));
     }
-    ranking_free(&worst);
 }
 
 static void show_loops(sheet *page, const em_saved_method *method, precision how, size_t top)
@@ -112,20 +106,15 @@ static void show_loops(sheet *page, const em_saved_method *method, precision how
     size_t count;
     const em_site_count *loops = em_snapshot_sites(method->snapshot, &count);
     ranking best = RANKING(em_site_count, top);
-    for (size_t i = 0; i < count; i++) {
-        em_site_count *room = loops[i].count ? ranking_offer(&best, (double)loops[i].count) : NULL;
-        if (room)
-            *room = loops[i];
-    }
+    for (size_t i = 0; i < count; i++)
+        if (loops[i].count)
+            ranking_add(&best, (double)loops[i].count, &loops[i]);
     sheet_table(page, NULL, "Hottest loops and side exits", columns, LENGTH(columns));
-    count = ranking_sort(&best);
-    for (size_t i = 0; i < count; i++) {
-        const em_site_count *loop = ranking_at(&best, i);
+    for (const em_site_count *loop; (loop = ranking_next(&best));) {
         source_place place = place_of_loop(method, loop->key);
         SHEET_ROW(page, counted(how, loop->count), NUMBER(loop->key), TEXT(place_text(place)),
                   TONED(source_line(place), TONE_DIM));
     }
-    ranking_free(&best);
 }
 
 static void tell(sheet *page, const profile *source, const em_saved_method *method,
@@ -142,8 +131,6 @@ static void tell(sheet *page, const profile *source, const em_saved_method *meth
     offer_edges(&edges, method, true);
     show_edges(page, "Hottest branches", &edges, false);
     show_loops(page, method, totals->precision, top);
-    ranking_free(&sites);
-    ranking_free(&edges);
 }
 
 /* Versions of one name are all told, but the user chooses between different names. */

@@ -1,7 +1,6 @@
 /* The text formats of `export`: LLVM's proftext, lcov's tracefile, and JSON. */
 #include "prof.h"
 
-#include "base/alloc.h"
 #include "base/tracefile.h"
 
 #include <stdlib.h>
@@ -21,14 +20,9 @@ static const char *llvm_name(const char *name)
     return escaped_for(*name ? name : "(unnamed)", "#:$* 0123456789", "");
 }
 
-typedef VECTOR(char) text_buffer;
-
 static void put_text(text_buffer *out, const char *text)
 {
-    size_t length = strlen(text);
-    RESERVE(*out, out->count + length);
-    memcpy(out->items + out->count, text, length);
-    out->count += length;
+    append(out, text, strlen(text));
 }
 
 /* Ends the line too. */
@@ -135,7 +129,7 @@ typedef struct line_count {
 } line_count;
 
 typedef struct source_file {
-    char *path;
+    const char *path;
     size_t blocks; /* numbered through the file, as methods can share a line */
     VECTOR(emi_covered_function) functions;
     VECTOR(line_count) lines;
@@ -165,7 +159,7 @@ static void gather_lines(source_file *file, const em_saved_method *method, const
     }
     if (function_name_length(totals->name) < strlen(totals->name))
         return;
-    function.name = allocated(strdup(unique_name(totals, homonym)));
+    function.name = kept(unique_name(totals, homonym));
     PUSH(file->functions, function);
 }
 
@@ -218,6 +212,7 @@ static emi_covered_line *total_lines(source_file *file, size_t *count)
     return totals;
 }
 
+/* Frees what `file` holds. */
 static void write_lcov_file(source_file *file, FILE *out)
 {
     emi_covered_file covered = {.path = file->path,
@@ -227,23 +222,14 @@ static void write_lcov_file(source_file *file, FILE *out)
                                 .branch_count = file->branches.count};
     emi_covered_line *lines = total_lines(file, &covered.line_count);
     covered.lines = lines;
-    em_allocator allocator;
-    require(emi_allocator_init(&allocator, NULL));
-    emi_packer text = {.allocator = &allocator};
+    emi_packer text = {.allocator = &prof_allocator};
     emi_tracefile_pack(&text, &covered);
     fwrite(allocated(text.failed ? NULL : text.bytes), 1, text.length, out);
-    emi_free(&allocator, text.bytes);
+    free(text.bytes);
     free(lines);
-}
-
-static void free_source_file(source_file *file)
-{
-    for (size_t i = 0; i < file->functions.count; i++)
-        free((char *)file->functions.items[i].name);
     free(file->functions.items);
     free(file->lines.items);
     free(file->branches.items);
-    free(file->path);
 }
 
 static void write_lcov(const profile *source, FILE *out)
@@ -259,7 +245,7 @@ static void write_lcov(const profile *source, FILE *out)
             const char *path = emi_tracefile_path(totals->file, tidy);
             size_t number = names_number(&paths, path);
             if (number >= files.count)
-                PUSH(files, (source_file){.path = allocated(strdup(path))});
+                PUSH(files, (source_file){.path = kept(path)});
             gather_lines(&files.items[number], method, totals, homonyms[i], i);
             if (!is_only_folded(method))
                 gather_branches(&files.items[number], method);
@@ -269,10 +255,8 @@ static void write_lcov(const profile *source, FILE *out)
     free(homonyms);
     if (!files.count)
         fail("lcov needs source lines, and the profile has none: for em-run, compile with -g");
-    for (size_t i = 0; i < files.count; i++) {
+    for (size_t i = 0; i < files.count; i++)
         write_lcov_file(&files.items[i], out);
-        free_source_file(&files.items[i]);
-    }
     free(files.items);
     names_free(&paths);
 }

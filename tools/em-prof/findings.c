@@ -18,7 +18,7 @@ typedef struct inquiry {
     bool timed;
     double in_methods;        /* the share of the run in which a method was using a core */
     VECTOR(size_t) explained; /* the records of the methods that a fault accounts for */
-    findings found;
+    ranking found;
 } inquiry;
 
 typedef struct kind {
@@ -34,26 +34,11 @@ typedef struct kind {
 static void add(inquiry *search, kind of, double share, const digest *method, const char *what,
                 const char *advice)
 {
-    findings *found = &search->found;
     double at_stake = of.is_fault ? share : share / 2;
-    double weight = of.of_run ? at_stake : at_stake * search->in_methods;
-    size_t place = found->count;
-    while (place && found->items[place - 1].weight < weight)
-        place--;
-    if (at_stake < least_share || place == MOST_FINDINGS)
-        return;
-    if (found->count == MOST_FINDINGS) {
-        free(found->items[--found->count].what);
-        free(found->items[found->count].advice);
-    }
-    memmove(found->items + place + 1, found->items + place,
-            (found->count++ - place) * sizeof(finding));
-    found->items[place] = (finding){of.name,
-                                    share,
-                                    weight,
-                                    method ? *method : (digest){0},
-                                    allocated(strdup(what)),
-                                    allocated(strdup(advice))};
+    if (at_stake >= least_share)
+        ranking_add(
+            &search->found, of.of_run ? at_stake : at_stake * search->in_methods,
+            &(finding){of.name, share, method ? *method : (digest){0}, kept(what), kept(advice)});
 }
 
 static bool is_mostly_outside(const inquiry *search)
@@ -70,16 +55,6 @@ static const char *portion_text(const inquiry *search, double share)
 
 /* Findings about the whole run */
 
-static const digest *longest_compile(const inquiry *search, uint64_t *ns)
-{
-    const digest *methods = search->source->methods.items, *longest = NULL;
-    for (size_t i = 0; i < search->source->methods.count; i++)
-        if (methods[i].compile_ns > (longest ? longest->compile_ns : 0))
-            longest = &methods[i];
-    *ns = longest ? longest->compile_ns : 0;
-    return longest;
-}
-
 static double waiting_share(const inquiry *search, const digest *method)
 {
     return search->timed     ? (double)method->waiting_ns / search->source->time_ns
@@ -89,27 +64,28 @@ static double waiting_share(const inquiry *search, const digest *method)
 
 static void find_waiting(inquiry *search)
 {
-    const digest *largest = NULL;
-    double share = 0, most = 0;
     if (!search->all->waiting && !search->all->waiting_ns)
         return;
-    for (size_t i = 0; i < search->source->methods.count; i++) {
-        double own = waiting_share(search, &search->source->methods.items[i]);
+    const digest *methods = search->source->methods.items, *largest = NULL, *longest = methods;
+    double share = 0, most = 0;
+    for (const digest *each = methods; each < methods + search->source->methods.count; each++) {
+        double own = waiting_share(search, each);
         share += own;
         if (own > most)
-            most = own, largest = &search->source->methods.items[i];
+            most = own, largest = each;
+        if (each->compile_ns > longest->compile_ns)
+            longest = each;
     }
     if (!largest)
         return;
-    uint64_t longest_ns;
-    const digest *longest = longest_compile(search, &longest_ns);
-    bool hogged = longest && longest_ns >= em_saved_duration_ns(search->source->saved) / 4;
+    bool hogged =
+        longest->compile_ns >= emi_max(em_saved_duration_ns(search->source->saved) / 4, 1);
     add(search, (kind){.name = "waiting"}, share, hogged ? longest : largest,
         formatted(
             "Hot methods spent as much as %s waiting for their compiles, and %s waited most.%s",
             portion_text(search, share), short_name(largest->name),
             hogged ? JOINED(" Compiling ", short_name(longest->name), " took ",
-                            time_text(longest_ns), ".")
+                            time_text(longest->compile_ns), ".")
                    : ""),
         JOINED(hogged ? "Make that method smaller, give" : "Give",
                " the manager more workers, or start warm from a saved profile."));
@@ -288,10 +264,9 @@ static void examine(inquiry *search, const digest *totals, void (*find)(inquiry 
 {
     em_saved_method *record = open_record(totals->saved, totals->index, WANT_ALL);
     double share = share_in(search->source, totals);
-    char *opening =
-        allocated(strdup(JOINED(short_name(totals->name), " takes ", portion_text(search, share))));
+    const char *opening =
+        kept(JOINED(short_name(totals->name), " takes ", portion_text(search, share)));
     find(search, &(suspect){record, totals, share, opening});
-    free(opening);
     em_saved_method_close(record);
 }
 
@@ -299,7 +274,7 @@ findings findings_of(const profile *source, census *all)
 {
     double duration_ns = (double)total_duration_ns(source->saved);
     bool timed = source->time_ns > 0;
-    inquiry search = {source, all, timed,
+    inquiry search = {source, all, timed, .found = RANKING(finding, MOST_FINDINGS),
                       .in_methods =
                           timed && duration_ns > 0 ? fmin(source->time_ns / duration_ns, 1) : 1};
     find_waiting(&search);
@@ -314,7 +289,10 @@ findings findings_of(const profile *source, census *all)
         examine(&search, large.items[i], find_unexplained);
     free((void *)large.items);
     free(search.explained.items);
-    return search.found;
+    findings found = {0};
+    for (const finding *each; (each = ranking_next(&search.found));)
+        found.items[found.count++] = *each;
+    return found;
 }
 
 const char *advice_in_turn(const findings *found, size_t place)
@@ -322,12 +300,4 @@ const char *advice_in_turn(const findings *found, size_t place)
     const char *advice = found->items[place].advice;
     return place && strcmp(advice, found->items[place - 1].advice) == 0 ? "The same applies."
                                                                         : advice;
-}
-
-void findings_free(findings *found)
-{
-    for (size_t i = 0; i < found->count; i++) {
-        free(found->items[i].what);
-        free(found->items[i].advice);
-    }
 }

@@ -9,9 +9,8 @@ enum { MOST_FINDINGS = 4 };
 typedef struct finding {
     const char *kind; /* one word, for programs */
     double share;     /* of the time, or without time of the work, that is at stake */
-    double weight;    /* by which findings are ordered */
     digest method;    /* that it is mostly about; zeroed if none */
-    char *what, *advice;
+    const char *what, *advice;
 } finding;
 
 typedef struct findings {
@@ -23,7 +22,5 @@ findings findings_of(const profile *source, census *all);
 
 /* The advice of the finding at `place`, for a reader who has read those before it. */
 const char *advice_in_turn(const findings *found, size_t place);
-
-void findings_free(findings *found);
 
 #endif

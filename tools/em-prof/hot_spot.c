@@ -5,7 +5,6 @@
 #include "verdict.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* What a method's plan says of where its time may have gone. */
@@ -169,7 +168,7 @@ static const char *caller_text(const profile *source, const digest *callee)
 }
 
 /* Describes the busiest megamorphic site of `owner`, if that ran more than `*most` times. */
-static void weigh_unguarded(const digest *owner, double *most, char **text)
+static void weigh_unguarded(const digest *owner, double *most, const char **text)
 {
     em_saved_method *record = open_record(owner->saved, owner->index, WANT_ALL);
     size_t count;
@@ -180,11 +179,10 @@ static void weigh_unguarded(const digest *owner, double *most, char **text)
             continue;
         site found = site_of(record, owner, &sites[i]);
         *most = (double)found.total;
-        free(*text);
-        *text = allocated(strdup(JOINED(
+        *text = kept(JOINED(
             " The site ", site_text(&found), quotation_text(place_of_site(found.name, found.file)),
             " in ", short_name(owner->name), " ran ", roughly_times(owner->precision, found.total),
-            ", with no usual value to specialise on.")));
+            ", with no usual value to specialise on."));
     }
     em_saved_method_close(record);
 }
@@ -193,7 +191,7 @@ static void weigh_unguarded(const digest *owner, double *most, char **text)
 static const char *unguarded_text(const digest *method, const inlining *inlined)
 {
     double most = busy_site * ((double)method->work + inlined->work);
-    char *text = NULL;
+    const char *text = "";
     digest callee;
     weigh_unguarded(method, &most, &text);
     FOR_ROWS (rows, method, EM_SECTION_PLAN) {
@@ -201,9 +199,7 @@ static const char *unguarded_text(const digest *method, const inlining *inlined)
         if (call.verdict == EM_VERDICT_INLINED && callee_of(method, call.callee, &callee))
             weigh_unguarded(&callee, &most, &text);
     }
-    const char *result = JOINED(text ? text : "");
-    free(text);
-    return result;
+    return text;
 }
 
 static const char *hot_spot_advice(const digest *totals, const inlining *inlined, uint64_t trips,

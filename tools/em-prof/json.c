@@ -3,41 +3,34 @@
 #include <jansson.h>
 #include <string.h>
 
-static void append(encoder *json, const char *bytes, size_t count)
-{
-    RESERVE(json->text, json->text.count + count);
-    memcpy(json->text.items + json->text.count, bytes, count);
-    json->text.count += count;
-}
-
 static void begin_value(encoder *json, const char *key)
 {
     if (json->after_value)
-        append(json, ",", 1);
+        append(&json->text, ",", 1);
     json->after_value = true;
     if (key) {
-        append(json, "\"", 1);
-        append(json, key, strlen(key));
-        append(json, "\":", 2);
+        append(&json->text, "\"", 1);
+        append(&json->text, key, strlen(key));
+        append(&json->text, "\":", 2);
     }
 }
 
 static void encode_word(encoder *json, const char *key, const char *word)
 {
     begin_value(json, key);
-    append(json, word, strlen(word));
+    append(&json->text, word, strlen(word));
 }
 
-static int append_piece(const char *bytes, size_t count, void *json)
+static int append_piece(const char *bytes, size_t count, void *text)
 {
-    append(json, bytes, count);
+    append(text, bytes, count);
     return 0;
 }
 
 static void encode_scalar(encoder *json, const char *key, json_t *value)
 {
     begin_value(json, key);
-    if (json_dump_callback(allocated(value), append_piece, json,
+    if (json_dump_callback(allocated(value), append_piece, &json->text,
                            JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) != 0)
         fail("out of memory");
     json_decref(value);
@@ -46,13 +39,13 @@ static void encode_scalar(encoder *json, const char *key, json_t *value)
 void encode_open(encoder *json, const char *key, char bracket)
 {
     begin_value(json, key);
-    append(json, &bracket, 1);
+    append(&json->text, &bracket, 1);
     json->after_value = false;
 }
 
 void encode_close(encoder *json, char bracket)
 {
-    append(json, &bracket, 1);
+    append(&json->text, &bracket, 1);
     json->after_value = true;
 }
 
@@ -60,7 +53,7 @@ void encode_count(encoder *json, const char *key, uint64_t count)
 {
     char digits[DECIMAL_DIGITS], *end = digits + sizeof digits, *start = decimal(end, count);
     begin_value(json, key);
-    append(json, start, (size_t)(end - start));
+    append(&json->text, start, (size_t)(end - start));
 }
 
 void encode_real(encoder *json, const char *key, double real)
@@ -89,8 +82,8 @@ void encode_null(encoder *json, const char *key)
 void encode_line(encoder *json, bool comma)
 {
     if (comma && json->after_value)
-        append(json, ",", 1);
-    append(json, "\n", 1);
+        append(&json->text, ",", 1);
+    append(&json->text, "\n", 1);
     json->after_value = false;
 }
 

@@ -7,8 +7,8 @@
 
 /* Valid when zeroed. The owner frees `text.items`. */
 typedef struct encoder {
-    VECTOR(char) text; /* not terminated; the owner may empty it at any time */
-    bool after_value;  /* so the next needs a comma */
+    text_buffer text; /* the owner may empty it at any time */
+    bool after_value; /* so the next needs a comma */
 } encoder;
 
 /* Each adds a member to the open object, or with a NULL key, an item to the open array. A key must

@@ -106,6 +106,14 @@ static void encode_graph(encoder *json, const em_saved_method *method)
     encode_close(json, '}');
 }
 
+static void encode_source_line(encoder *json, names *seen, source_place place)
+{
+    const char *text = source_line(place);
+    size_t known = seen->count;
+    if (text && names_number(seen, number_text(place.line)) == known)
+        encode_text(json, number_text(place.line), text);
+}
+
 /* The text of its loops' lines and of its hottest blocks', by line. */
 static void encode_source(encoder *json, const em_saved_method *method)
 {
@@ -115,25 +123,17 @@ static void encode_source(encoder *json, const em_saved_method *method)
     const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &block_count);
     bool at_hand = source_is_at_hand(method->file);
     ranking hottest = RANKING(uint32_t, MOST);
-    for (size_t i = 0; at_hand && i < block_count; i++) {
-        uint32_t *room = blocks[i].count ? ranking_offer(&hottest, (double)blocks[i].count) : NULL;
-        if (room)
-            *room = blocks[i].line;
-    }
+    for (size_t i = 0; at_hand && i < block_count; i++)
+        if (blocks[i].count)
+            ranking_add(&hottest, (double)blocks[i].count, &blocks[i].line);
     names seen = {0};
-    size_t count = ranking_sort(&hottest);
     encode_open(json, "source", '{');
-    for (size_t i = 0; at_hand && i < count + loop_count; i++) {
-        uint32_t line = i < count ? *(const uint32_t *)ranking_at(&hottest, i)
-                                  : place_of_loop(method, loops[i - count].key).line;
-        const char *text = source_line((source_place){method->file, line});
-        size_t known = seen.count;
-        if (text && names_number(&seen, number_text(line)) == known)
-            encode_text(json, number_text(line), text);
-    }
+    for (const uint32_t *line; (line = ranking_next(&hottest));)
+        encode_source_line(json, &seen, (source_place){method->file, *line});
+    for (size_t i = 0; at_hand && i < loop_count; i++)
+        encode_source_line(json, &seen, place_of_loop(method, loops[i].key));
     encode_close(json, '}');
     names_free(&seen);
-    ranking_free(&hottest);
 }
 
 static void encode_sites(encoder *json, const profile *source, const em_saved_method *method,

@@ -2,7 +2,6 @@
 #include "prof.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 typedef enum linker { LINKER_LLD, LINKER_GOLD, LINKER_BFD } linker;
@@ -92,7 +91,9 @@ void run_order(const request *asked, FILE *out)
         list_methods(&order, asked, saved);
     if (order.linker == LINKER_BFD)
         fputs("  }\n} INSERT BEFORE .text;\n", out);
+    progress(NULL, 0);
     if (order.left_out)
-        warn("left out %s of the names, which are not plain symbols", count_text(order.left_out));
+        fprintf(stderr, "em-prof: left out %s of the names, which are not plain symbols\n",
+                count_text(order.left_out));
     names_free(&order.seen);
 }

@@ -55,20 +55,16 @@ void show_plan(sheet *page, const digest *method, size_t top)
         listed_call next = {planned_call_of(&rows), calls.count - 1, false};
         while (next.parent != SIZE_MAX && calls.items[next.parent].call.depth >= next.call.depth)
             next.parent = calls.items[next.parent].parent;
-        size_t *room = ranking_offer(&busiest[next.call.verdict == EM_VERDICT_INLINED],
-                                     (double)next.call.count);
-        if (room)
-            *room = calls.count;
+        ranking_add(&busiest[next.call.verdict == EM_VERDICT_INLINED], (double)next.call.count,
+                    &calls.count);
         PUSH(calls, next);
     }
     size_t shown = 0;
-    for (ranking *best = busiest; best < busiest + LENGTH(busiest); best++) {
-        for (size_t i = ranking_sort(best); calls.items && i-- > 0;)
-            for (size_t at = *(const size_t *)ranking_at(best, i);
-                 at != SIZE_MAX && !calls.items[at].shown; at = calls.items[at].parent, shown++)
+    for (size_t i = 0; i < LENGTH(busiest); i++)
+        for (const size_t *place; (place = ranking_next(&busiest[i]));)
+            for (size_t at = *place; calls.items && at != SIZE_MAX && !calls.items[at].shown;
+                 at = calls.items[at].parent, shown++)
                 calls.items[at].shown = true;
-        ranking_free(best);
-    }
     sheet_table(page, NULL, "Inlining, by the counts at its last compile", columns,
                 LENGTH(columns));
     for (size_t i = 0; i < calls.count; i++)

@@ -24,7 +24,7 @@ static void *take_room(ranking *best, size_t size)
     return best->blocks.items[best->blocks.count - 1] + best->block_used - size;
 }
 
-void *ranking_offer_part(ranking *best, double score, size_t size)
+void *ranking_offer(ranking *best, double score, size_t size)
 {
     ranked entry = {.score = score, .arrival = best->offered++};
     if (best->order.count < best->limit) {
@@ -42,9 +42,11 @@ void *ranking_offer_part(ranking *best, double score, size_t size)
     return entry.item;
 }
 
-void *ranking_offer(ranking *best, double score)
+void ranking_add(ranking *best, double score, const void *item)
 {
-    return ranking_offer_part(best, score, best->item_size);
+    void *room = ranking_offer(best, score, best->item_size);
+    if (room)
+        memcpy(room, item, best->item_size);
 }
 
 static int compare_ranked(const void *a, const void *b)
@@ -98,4 +100,14 @@ void ranking_free(ranking *best)
     for (size_t i = 0; i < best->blocks.count; i++)
         free(best->blocks.items[i]);
     free(best->blocks.items);
+}
+
+const void *ranking_next(ranking *best)
+{
+    if (!best->given)
+        ranking_sort(best);
+    if (best->given < best->order.count)
+        return ranking_at(best, best->given++);
+    ranking_free(best);
+    return NULL;
 }

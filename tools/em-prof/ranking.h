@@ -13,7 +13,7 @@ typedef struct ranked {
 typedef struct ranking {
     size_t item_size;
     size_t limit;
-    size_t offered;
+    size_t offered, given;
     VECTOR(ranked) order;           /* a heap with the worst first, once full and until sorted */
     VECTOR(char *) blocks;          /* of items, each twice as large as the one before */
     size_t block_bytes, block_used; /* of the last */
@@ -21,11 +21,11 @@ typedef struct ranking {
 
 #define RANKING(type, most) ((ranking){.item_size = sizeof(type), .limit = (most)})
 
-/* Returns room for the item, or NULL if it does not make the cut. */
-void *ranking_offer(ranking *best, double score);
+/* Copies the item, if it makes the cut. */
+void ranking_add(ranking *best, double score, const void *item);
 
-/* The same, for an item of which only the first `size` bytes are used. */
-void *ranking_offer_part(ranking *best, double score, size_t size);
+/* For an item that is costly to make: returns room for its first `size` bytes, or NULL. */
+void *ranking_offer(ranking *best, double score, size_t size);
 
 /* False if an item with this score would not make the cut. */
 static inline bool ranking_may_take(const ranking *best, double score)
@@ -33,7 +33,10 @@ static inline bool ranking_may_take(const ranking *best, double score)
     return best->order.count < best->limit || score > best->order.items[0].score;
 }
 
-/* Ends the offers, and returns how many items were kept. */
+/* Ends the offers, and gives the next best item. After the last, frees them all and gives NULL. */
+const void *ranking_next(ranking *best);
+
+/* For any other order of reading: ends the offers, and returns how many items were kept. */
 size_t ranking_sort(ranking *best);
 
 static inline const void *ranking_at(const ranking *best, size_t place)

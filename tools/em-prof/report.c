@@ -130,9 +130,7 @@ static encoder encode_best_sites(ranking *sites)
 {
     encoder json = {0};
     encode_open(&json, NULL, '[');
-    size_t count = ranking_sort(sites);
-    for (size_t i = 0; i < count; i++) {
-        const site *at = ranking_at(sites, i);
+    for (const site *at; (at = ranking_next(sites));) {
         encode_open(&json, NULL, '{');
         encode_count(&json, "method", at->method_index);
         encode_count(&json, "key", at->key);
@@ -236,7 +234,6 @@ static size_t write_methods(const profile *source, FILE *out)
     encode_close(&writer.events, ']');
     write_data("events", writer.events, out);
     write_data("sites", encode_best_sites(&writer.sites), out);
-    ranking_free(&writer.sites);
     free(writer.chunk.text.items);
     return writer.sites.offered;
 }
@@ -265,7 +262,7 @@ void run_report(const request *asked, FILE *out)
     write_data("facts", facts, out);
     fprintf(out, "<script>\n%s%s%s%s%s</script>\n", report_common_js, report_graph_js,
             report_timeline_js, report_details_js, report_js);
-    findings_free(&found);
+    ranking_free(&all.sites);
     census_free(&all);
     profile_free(&source);
 }

@@ -20,7 +20,6 @@ static void show_findings(sheet *page, const profile *source, census *all)
         else
             sheet_item(page, i + 1, each->what, advice_in_turn(&found, i));
     }
-    findings_free(&found);
 }
 
 static void show_times(sheet *page, const profile *source, census *all)

@@ -15,41 +15,19 @@
 
 /* Messages */
 
-static void say(const char *format, va_list arguments, const char *ending)
-{
-    /* Fixed buffers, since the message may be that memory has run out. */
-    char raw[8192], safe[sizeof raw];
-    vsnprintf(raw, sizeof raw, format, arguments);
-    em_text_escape(safe, sizeof safe, raw);
-    progress(NULL, 0);
-    fprintf(stderr, "em-prof: %s%s\n", safe, ending);
-}
-
-void warn(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    say(format, arguments, "");
-    va_end(arguments);
-}
-
-void fail(const char *format, ...)
+void fail_with(int status, const char *format, ...)
 {
     flockfile(stderr); /* for good, so that of several threads that fail, only one goes on */
+    /* Fixed buffers, since the message may be that memory has run out. */
+    char raw[8192], safe[sizeof raw];
     va_list arguments;
     va_start(arguments, format);
-    say(format, arguments, "");
+    vsnprintf(raw, sizeof raw, format, arguments);
     va_end(arguments);
-    exit(1);
-}
-
-void fail_usage(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    say(format, arguments, "; see em-prof --help");
-    va_end(arguments);
-    exit(2);
+    em_text_escape(safe, sizeof safe, raw);
+    progress(NULL, 0);
+    fprintf(stderr, "em-prof: %s%s\n", safe, status == STATUS_USAGE ? "; see em-prof --help" : "");
+    exit(status);
 }
 
 void require(em_status status)
@@ -114,7 +92,13 @@ const em_allocator prof_allocator = {sizeof(em_allocator), NULL, allocate, relea
 
 /* Text */
 
-static _Thread_local VECTOR(char) ring[TEMPORARIES];
+char *kept(const char *text)
+{
+    static VECTOR(char *) copies;
+    return PUSH(copies, allocated(strdup(text)));
+}
+
+static _Thread_local text_buffer ring[TEMPORARIES];
 
 void temporaries_free(void)
 {

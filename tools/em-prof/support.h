@@ -7,14 +7,17 @@
 #include <em/base.h>
 
 #include <stdio.h>
+#include <string.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 #define PRINTF_LIKE(n) __attribute__((format(printf, n, (n) + 1)))
 
-/* Each prints one escaped line on stderr. The last two exit, with status 1 and 2. */
-PRINTF_LIKE(1) void warn(const char *format, ...);
-PRINTF_LIKE(1) _Noreturn void fail(const char *format, ...);
-PRINTF_LIKE(1) _Noreturn void fail_usage(const char *format, ...);
+/* Prints one escaped line on stderr, and exits. */
+PRINTF_LIKE(2) _Noreturn void fail_with(int status, const char *format, ...);
+
+enum { STATUS_FAILED = 1, STATUS_USAGE = 2 };
+#define fail(...) fail_with(STATUS_FAILED, __VA_ARGS__)
+#define fail_usage(...) fail_with(STATUS_USAGE, __VA_ARGS__)
 
 /* Fails with libem's reason unless `status` is EM_OK. */
 void require(em_status status);
@@ -45,12 +48,30 @@ void progress(const char *step, double done);
 __attribute__((returns_nonnull)) void *grown(void *items, size_t *capacity, size_t wanted,
                                              size_t item_size);
 
+typedef VECTOR(char) text_buffer; /* not terminated */
+
+static inline void append(text_buffer *text, const char *bytes, size_t count)
+{
+    RESERVE(*text, text->count + count);
+    memcpy(text->items + text->count, bytes, count);
+    text->count += count;
+}
+
+/* A copy that lasts until the program ends. Only for the main thread. */
+char *kept(const char *text);
+
 /* Temporary text, from a ring: a result outlasts the next 60 calls, which take two places at most.
  */
 enum { TEMPORARIES = 128 };
 char *temporary(size_t bytes);
 void temporaries_free(void); /* as a thread ends; each has a ring of its own */
 PRINTF_LIKE(1) const char *formatted(const char *format, ...);
+
+/* What follows `prefix` in `text`, or NULL if it does not begin with that. */
+static inline const char *after_prefix(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
 
 /* Far quicker than formatted("%s%s"). */
 #define JOINED(...) joined((const char *const[]){__VA_ARGS__, NULL})

@@ -25,8 +25,8 @@ void timing_add(timing *both, int side, const profile *source)
         const char *key = JOINED(number_text(strlen(each->module)), " ", each->module, each->name);
         size_t number = names_number(&both->keys, key);
         if (number == both->methods.count)
-            PUSH(both->methods, (timed_method){.module = allocated(strdup(each->module)),
-                                               .name = allocated(strdup(each->name))});
+            PUSH(both->methods,
+                 (timed_method){.module = kept(each->module), .name = kept(each->name)});
         timed_method *method = &both->methods.items[number];
         method->pending_ns += (double)each->time_ns / (double)runs;
         method->total_ns += (double)each->time_ns;
@@ -172,25 +172,21 @@ static void show_methods_timed(const timing *both, sheet *page, size_t top)
         const timed_method *method = &both->methods.items[i];
         change moved = change_of(both, method->time_ns, sample_ns_of(method));
         moved.noise *= margin;
-        double by = fabs(moved.mean[NEW] - moved.mean[OLD]);
-        method_change *room = is_real(moved) ? ranking_offer(&largest, by) : NULL;
-        if (room)
-            *room = (method_change){method, moved};
+        if (is_real(moved))
+            ranking_add(&largest, fabs(moved.mean[NEW] - moved.mean[OLD]),
+                        &(method_change){method, moved});
     }
     sheet_table(page, "times", "Methods whose time in a run changed by more than noise", columns,
                 LENGTH(columns));
-    size_t count = ranking_sort(&largest);
-    for (size_t i = 0; i < count; i++) {
-        const method_change *each = ranking_at(&largest, i);
+    for (const method_change *each; (each = ranking_next(&largest));) {
         double old = each->moved.mean[OLD], new = each->moved.mean[NEW];
         SHEET_ROW(page, TONED(verdict_word(each->moved), new < old ? TONE_GOOD : TONE_BAD),
                   time_cell(fabs(new - old)), time_cell(old), time_cell(new),
                   time_cell(each->moved.noise), TEXT(each->method->module),
                   NAME(each->method->name));
     }
-    if (!count)
+    if (!largest.offered)
         sheet_note(page, TONE_PLAIN, "No method's time changed by more than noise.");
-    ranking_free(&largest);
 }
 
 void timing_show(timing *both, sheet *page, size_t top)
@@ -213,10 +209,6 @@ void timing_show(timing *both, sheet *page, size_t top)
         show_methods_timed(both, page, top);
     } else {
         sheet_note(page, TONE_PLAIN, untimed_text(both));
-    }
-    for (size_t i = 0; i < both->methods.count; i++) {
-        free(both->methods.items[i].module);
-        free(both->methods.items[i].name);
     }
     free(both->methods.items);
     names_free(&both->keys);

@@ -12,7 +12,7 @@ typedef struct measure {
 } measure;
 
 typedef struct timed_method {
-    char *module, *name;
+    const char *module, *name;
     measure time_ns[2];
     double total_ns, samples; /* of both sides */
     double pending_ns; /* in the file that is being added, which may have several versions of it */

@@ -10,7 +10,7 @@
 #define LEAST_GAIN 0.05
 
 typedef struct trial {
-    char settings[80];
+    const char *settings;
     simulation result;
 } trial;
 
@@ -19,20 +19,15 @@ static cell time_cell(double ns)
     return TIME((uint64_t)fmin(fmax(ns, 0), 0x1p63));
 }
 
-/* The recorded settings, without those that the trials vary. The caller frees it. */
-static char *common_settings(const char *recorded)
+/* The recorded settings, without those that the trials vary. */
+static const char *common_settings(const char *recorded)
 {
-    static const char *const varied[] = {"threshold.", "patience=", "tier.max="};
-    char *common = allocated(calloc(strlen(recorded) + 1, 1));
-    for (size_t length; *recorded; recorded += length) {
-        length = strcspn(recorded, ",");
-        length += recorded[length] == ',';
-        bool keep = true;
-        for (size_t i = 0; i < LENGTH(varied); i++)
-            keep &= strncmp(recorded, varied[i], strlen(varied[i])) != 0;
-        strncat(common, recorded, keep ? length : 0);
-    }
-    return common;
+    const char *common = "";
+    for (char *rest = kept(recorded), *each; (each = strsep(&rest, ","));)
+        if (!after_prefix(each, "threshold.") && !after_prefix(each, "patience=") &&
+            !after_prefix(each, "tier.max="))
+            common = JOINED(common, each, rest ? "," : "");
+    return kept(common);
 }
 
 static int by_duration(const void *left, const void *right)
@@ -64,14 +59,12 @@ static void show_trials(sheet *page, const request *asked, const recording *run,
                                      {"compile_ns", "Compiling"}};
     trial trials[LENGTH(choices)];
     const size_t count = LENGTH(choices);
-    char *common = common_settings(run->settings);
+    const char *common = common_settings(run->settings);
     for (size_t i = 0; i < count; i++) {
         progress("replaying", (double)i / (double)count);
-        snprintf(trials[i].settings, sizeof trials[i].settings, "%s", choices[i]);
-        trials[i].result = simulate_libem(run, JOINED(common, "\n", choices[i]));
+        trials[i] = (trial){choices[i], simulate_libem(run, JOINED(common, "\n", choices[i]))};
     }
     progress(NULL, 0);
-    free(common);
 
     /* Of those that are as good as the best, the first in the list is the nearest to the default.
      */
@@ -105,64 +98,45 @@ static void show_trials(sheet *page, const request *asked, const recording *run,
                   COUNT(each->result.compiles), time_cell(each->result.compile_ns));
 }
 
-typedef struct ranked_method {
-    double loss_ns, first_ns, second_ns;
+/* A row of either table of methods. */
+typedef struct loss {
+    double first_ns, second_ns;
     size_t index;
-} ranked_method;
+} loss;
 
-static int by_loss(const void *left, const void *right)
+static void show_losses(sheet *page, const em_saved *saved, ranking *losses)
 {
-    const ranked_method *a = left, *b = right;
-    return a->loss_ns != b->loss_ns ? (a->loss_ns < b->loss_ns) - (a->loss_ns > b->loss_ns)
-                                    : (a->index > b->index) - (a->index < b->index);
-}
-
-static ranked_method rank_unpaid(const recorded_method *method)
-{
-    return (ranked_method){method->paid_ns - method->saved_ns, method->paid_ns, method->saved_ns,
-                           method->index};
-}
-
-static ranked_method rank_delayed(const recorded_method *method)
-{
-    return (ranked_method){method->lost_ns, method->waited_ns, method->lost_ns, method->index};
-}
-
-/* Rows for the methods whose loss is above `least_ns`, the greatest first. */
-static void show_losses(sheet *page, const request *asked, const em_saved *saved,
-                        const recording *run, ranked_method (*rank)(const recorded_method *),
-                        double least_ns)
-{
-    VECTOR(ranked_method) found = {0};
-    RESERVE(found, 1);
-    for (size_t i = 0; i < run->methods.count; i++)
-        if (rank(&run->methods.items[i]).loss_ns > least_ns)
-            PUSH(found, rank(&run->methods.items[i]));
-    qsort(found.items, found.count, sizeof *found.items, by_loss);
-    size_t shown = emi_min(found.count, asked->top);
-    for (const ranked_method *each = found.items; each < found.items + shown; each++) {
+    for (const loss *each; (each = ranking_next(losses));) {
         em_saved_method *method;
         require(em_saved_method_open(saved, each->index, &method));
         SHEET_ROW(page, time_cell(each->first_ns), time_cell(each->second_ns), NAME(method->name));
         em_saved_method_close(method);
     }
-    if (found.count)
-        note_rest(page, shown, found.count, "methods");
-    free(found.items);
+    if (losses->offered)
+        note_rest(page, losses->given, losses->offered, "methods");
 }
 
 void run_tune(const request *asked, FILE *out)
 {
-    static const column unpaid[] = {
+    static const column unpaid_columns[] = {
         {"compile_ns", "Compiling"}, {"saved_ns", "Saved"}, {"method", "Method"}};
-    static const column delayed[] = {
+    static const column delayed_columns[] = {
         {"waited_ns", "Waited"}, {"lost_ns", "Lost"}, {"method", "Method"}};
     const double least_delay = 0.001; /* of the run */
     em_saved *saved = read_inputs(asked->inputs, asked->input_count);
     recording run = recording_read(saved);
     bool complete = true;
-    for (size_t i = 0; i < run.methods.count; i++)
-        complete &= run.timed || run.methods.items[i].paid_ns == 0;
+    ranking unpaid = RANKING(loss, asked->top), delayed = RANKING(loss, asked->top);
+    for (size_t i = 0; i < run.methods.count; i++) {
+        const recorded_method *each = &run.methods.items[i];
+        complete &= run.timed || each->paid_ns == 0;
+        if (run.timed && each->paid_ns > each->saved_ns)
+            ranking_add(&unpaid, each->paid_ns - each->saved_ns,
+                        &(loss){each->paid_ns, each->saved_ns, each->index});
+        if (each->lost_ns > least_delay * run.duration_ns)
+            ranking_add(&delayed, each->lost_ns,
+                        &(loss){each->waited_ns, each->lost_ns, each->index});
+    }
 
     sheet *page = sheet_open(out, asked->json);
     sheet_fact(page, "profile", "Profile", TEXT(inputs_text(asked)));
@@ -172,17 +146,18 @@ void run_tune(const request *asked, FILE *out)
         double as_run_ns = simulate_libem(&run, run.settings).now_ns;
         sheet_fact(page, "replayed_ns", "Its replay", time_cell(as_run_ns));
         show_trials(page, asked, &run, as_run_ns);
-        sheet_table(page, "unpaid", "Compiles that never paid back", unpaid, LENGTH(unpaid));
-        show_losses(page, asked, saved, &run, rank_unpaid, 0);
+        sheet_table(page, "unpaid", "Compiles that never paid back", unpaid_columns,
+                    LENGTH(unpaid_columns));
+        show_losses(page, saved, &unpaid);
     } else {
         sheet_note(
             page, TONE_WARY,
             "The host reports no time, so what compiled code did is unknown, and the run cannot be "
             "replayed. Record it with tier.max=0, or report time as docs/watching.md describes.");
     }
-    sheet_table(page, "delayed", "Methods that waited too long for a compiler", delayed,
-                LENGTH(delayed));
-    show_losses(page, asked, saved, &run, rank_delayed, least_delay * run.duration_ns);
+    sheet_table(page, "delayed", "Methods that waited too long for a compiler", delayed_columns,
+                LENGTH(delayed_columns));
+    show_losses(page, saved, &delayed);
     sheet_close(page);
     recording_free(&run);
     em_saved_destroy(saved);

@@ -94,6 +94,7 @@ size_t show_values(sheet *page, const profile *source, const char *heading, rank
     for (size_t i = 0; fewest && i < count; i++)
         shown -= ((const site *)ranking_at(sites, i))->total < fewest;
     sheet_rows(page, count, make_rows, &(site_table){source, sites, fewest, name_methods});
+    ranking_free(sites);
     return shown;
 }
 
@@ -118,6 +119,5 @@ void run_values(const request *asked, FILE *out)
                                         "GAIN is the dispatches that those guards would save.");
     note_rest(page, shown, sites.offered, "value sites that ran");
     sheet_close(page);
-    ranking_free(&sites);
     profile_free(&source);
 }
