@@ -13,13 +13,6 @@
 
 /* Methods */
 
-/* How far a method's counts can be trusted. */
-typedef enum precision {
-    COUNTS_EXACT,
-    COUNTS_ESTIMATED,
-    COUNTS_PARTIAL /* it went on in code that does not count */
-} precision;
-
 const char *precision_name(precision how); /* for JSON */
 
 /* What is kept of each method once its record is closed. The text is the saved profile's. */

@@ -257,8 +257,8 @@ static cell overlap_cell(double overlap, double before, double after)
 static void show_overlap(sheet *page, const request asked[2], const comparison *both)
 {
     const side *old = &both->sides[OLD], *new = &both->sides[NEW];
-    sheet_fact(page, "old", "Old", TEXT(inputs_text(&asked[OLD])));
-    sheet_fact(page, "new", "New", TEXT(inputs_text(&asked[NEW])));
+    sheet_fact(page, "old", "Old", TEXT(inputs_text(asked[OLD].inputs)));
+    sheet_fact(page, "new", "New", TEXT(inputs_text(asked[NEW].inputs)));
     sheet_fact(page, "method_overlap", "Method overlap",
                overlap_cell(both->method_overlap, old->work, new->work));
     sheet_fact(page, "edge_overlap", "Edge overlap",
@@ -322,16 +322,17 @@ static void show_value_moves(sheet *page, comparison *both)
 
 static void read_side(side *sum, timing *times, int which, const request *asked)
 {
-    sum->source = profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter,
+    sum->source = profile_scan(read_inputs(asked->inputs), asked->filter,
                                (visitor){visit_for_totals, sum, WANT_ALL});
-    if (asked->input_count == 1) {
+    if (asked->inputs.count == 1) {
         timing_add(times, which, &sum->source);
         return;
     }
     filter wanted = asked->filter;
     wanted.may_pass_none = true;
-    for (size_t i = 0; i < asked->input_count; i++) {
-        profile one = profile_scan(read_inputs(&asked->inputs[i], 1), wanted, NO_VISITOR);
+    for (size_t i = 0; i < asked->inputs.count; i++) {
+        profile one =
+            profile_scan(read_inputs((inputs){&asked->inputs.items[i], 1}), wanted, NO_VISITOR);
         timing_add(times, which, &one);
         profile_free(&one);
     }
@@ -340,12 +341,12 @@ static void read_side(side *sum, timing *times, int which, const request *asked)
 void run_diff(const request *asked, FILE *out)
 {
     size_t first_new = asked->first_new ? asked->first_new : 1;
-    if (asked->first_new ? asked->first_new == asked->input_count : asked->input_count != 2)
+    if (asked->first_new ? asked->first_new == asked->inputs.count : asked->inputs.count != 2)
         fail_usage("diff takes two profiles, OLD and NEW, or several: OLD... --versus NEW...");
     request sides[2] = {*asked, *asked};
-    sides[OLD].input_count = first_new;
-    sides[NEW].inputs += first_new;
-    sides[NEW].input_count -= first_new;
+    sides[OLD].inputs.count = first_new;
+    sides[NEW].inputs.items += first_new;
+    sides[NEW].inputs.count -= first_new;
     comparison both = {.methods = RANKING(method_move, asked->top),
                        .values = RANKING(value_move, asked->top)};
     timing times = {0};

@@ -82,7 +82,7 @@ static void visit_edges(void *edges, const em_saved_method *method, const digest
 void run_edges(const request *asked, FILE *out)
 {
     ranking edges = RANKING(edge, asked->top);
-    profile source = profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter,
+    profile source = profile_scan(read_inputs(asked->inputs), asked->filter,
                                   (visitor){visit_edges, &edges, EM_SAVED_EDGES});
     sheet *page = sheet_open(out, asked->json);
     sheet_fact(page, "total", NULL, COUNT(edges.offered));

@@ -34,7 +34,7 @@ static void show_identity(sheet *page, const profile *source, const em_saved_met
                !totals->file ? NONE
                : line        ? TEXT(formatted("%s:%" PRIu32, totals->file, line))
                              : TEXT(totals->file));
-    sheet_fact(page, NULL, "Size", method->size ? COUNT(method->size) : NONE);
+    sheet_fact(page, NULL, "Size", if_any(COUNT(method->size)));
     sheet_fact(page, NULL, "Checksum", TEXT(formatted("%08" PRIx32, method->checksum)));
     sheet_fact(page, NULL, "Time",
                source->time_ns > 0 ? TEXT(time_by_tier_text(source, totals)) : NONE);
@@ -154,8 +154,7 @@ void run_explain(const request *asked, FILE *out)
 {
     filter wanted = asked->filter;
     wanted.prefer_exact = true;
-    profile source =
-        profile_scan(read_inputs(asked->inputs, asked->input_count), wanted, NO_VISITOR);
+    profile source = profile_scan(read_inputs(asked->inputs), wanted, NO_VISITOR);
     profile_rank(&source, by_time, SIZE_MAX);
     refuse_ambiguity(&source, wanted.name);
     sheet *page = sheet_open(out, asked->json);

@@ -295,8 +295,7 @@ void run_export(const request *asked, FILE *out)
     size_t format = choose("--format", asked->format, formats);
     if (writers[format] == write_pprof)
         refuse_terminal(out, "pprof");
-    profile source =
-        profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter, NO_VISITOR);
+    profile source = profile_scan(read_inputs(asked->inputs), asked->filter, NO_VISITOR);
     if (asked->top != SIZE_MAX)
         profile_rank(&source, by_time, asked->top);
     writers[format](&source, out);

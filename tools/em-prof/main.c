@@ -131,7 +131,7 @@ typedef struct parser {
     request asked;
     uint64_t weight;
     bool weight_unused;
-    bool given[128]; /* by option letter */
+    const char *given[128]; /* by option letter: its value, or "" if it takes none */
 } parser;
 
 static void take_operand(parser *line, const char *word)
@@ -140,48 +140,26 @@ static void take_operand(parser *line, const char *word)
         line->command = find_command(word);
         return;
     }
-    line->asked.inputs[line->asked.input_count++] = (em_saved_input){word, line->weight};
+    line->asked.inputs.items[line->asked.inputs.count++] = (em_saved_input){word, line->weight};
     line->weight_unused = false;
 }
 
 static void take_option(parser *line, int letter, const char *word)
 {
-    request *asked = &line->asked;
-    line->given[letter] = true;
+    line->given[letter] = optarg ? optarg : "";
     switch (letter) {
     case 1:
         take_operand(line, optarg);
         break;
-    case 'n':
-        asked->filter.name = optarg;
-        break;
-    case 'm':
-        asked->filter.module = optarg;
-        break;
     case 't':
-        asked->top = parse_number("--top", optarg, 0);
-        break;
-    case 'j':
-        asked->json = true;
-        break;
-    case 's':
-        asked->sort = optarg;
-        break;
-    case 'f':
-        asked->format = optarg;
-        break;
-    case 'k':
-        asked->kind = optarg;
+        line->asked.top = parse_number("--top", optarg, 0);
         break;
     case 'w':
         line->weight = parse_number("--weight", optarg, 1);
         line->weight_unused = true;
         break;
-    case 'o':
-        asked->output = optarg;
-        break;
     case 'v':
-        asked->first_new = asked->input_count;
+        line->asked.first_new = line->asked.inputs.count;
         break;
     case 'S':
         sources_disable();
@@ -192,8 +170,10 @@ static void take_option(parser *line, int letter, const char *word)
         print_and_exit("em-prof (libem) " EM_VERSION_STRING "\n");
     case ':':
         fail_usage("%s needs a value", word);
-    default:
+    case '?':
         fail_usage("unknown option '%s'", word);
+    default:
+        break;
     }
 }
 
@@ -202,6 +182,12 @@ static void complete(parser *line)
 {
     request *asked = &line->asked;
     const command *chosen = line->command;
+    asked->filter = (filter){.name = line->given['n'], .module = line->given['m']};
+    asked->json = line->given['j'];
+    asked->sort = line->given['s'];
+    asked->format = line->given['f'];
+    asked->kind = line->given['k'];
+    asked->output = line->given['o'];
     if (!chosen)
         fail_usage("no command given");
     for (const struct option *each = options; each->name; each++)
@@ -211,12 +197,12 @@ static void complete(parser *line)
     if (line->weight_unused)
         fail_usage("--weight goes before the files that it applies to");
     if (chosen->run == run_explain && !asked->filter.name) {
-        if (asked->input_count < 2)
+        if (asked->inputs.count < 2)
             fail_usage("explain takes a method's name and a profile");
-        asked->filter.name = asked->inputs[0].path;
-        memmove(asked->inputs, asked->inputs + 1, --asked->input_count * sizeof *asked->inputs);
+        asked->filter.name = asked->inputs.items++->path;
+        asked->inputs.count--;
     }
-    if (!asked->input_count)
+    if (!asked->inputs.count)
         fail_usage("%s needs a profile, such as one from em-run --save", chosen->name);
     if (!chosen->run && (!asked->output || strcmp(asked->output, "-") == 0))
         fail_usage("merge needs -o FILE");
@@ -241,7 +227,7 @@ static void protect_profiles(const char *output)
 
 static void merge(const request *asked)
 {
-    em_saved *sum = merge_inputs(asked->inputs, asked->input_count);
+    em_saved *sum = merge_inputs(asked->inputs);
     require(em_saved_write(sum, asked->output));
     progress(NULL, 0);
     em_saved_destroy(sum);
@@ -251,8 +237,8 @@ int main(int argc, char **argv)
 {
     /* A parent may have ignored it, and a closed pipe should end us without a word. */
     signal(SIGPIPE, SIG_DFL);
-    parser line = {.asked.inputs = allocated(calloc((size_t)argc + 1, sizeof(em_saved_input))),
-                   .weight = 1};
+    em_saved_input *operands = allocated(calloc((size_t)argc + 1, sizeof *operands));
+    parser line = {.asked.inputs.items = operands, .weight = 1};
     for (int at = optind, letter;
          (letter = getopt_long(argc, argv, "-:n:m:t:js:f:k:w:o:h", options, NULL)) != -1;
          at = optind)
@@ -269,6 +255,6 @@ int main(int argc, char **argv)
     } else {
         merge(&line.asked);
     }
-    free(line.asked.inputs);
+    free(operands);
     return 0;
 }

@@ -21,8 +21,7 @@ static double by_size(const digest *method)
     return method->size;
 }
 
-void show_methods(sheet *page, const request *asked, const profile *source, const char *key,
-                  const char *heading)
+void show_methods(sheet *page, const profile *source, const char *key, const char *heading)
 {
     static const column columns[] = {
         {"share", " SHARE"},    {"time_ns", "TIME"},         {"work", "WORK"},
@@ -34,13 +33,13 @@ void show_methods(sheet *page, const request *asked, const profile *source, cons
     for (size_t i = 0; i < source->methods.count; i++) {
         const digest *method = &source->methods.items[i];
         precision how = method->precision;
-        SHEET_ROW(page, BAR(share_in(source, method)), time_if_any(asked, method->time_ns),
+        SHEET_ROW(page, BAR(share_in(source, method)), if_any(TIME(method->time_ns)),
                   counted(how, method->work), counted(how, method->entries),
-                  method->backedges ? counted(how, method->backedges) : count_if_any(asked, 0),
-                  count_if_any(asked, method->size), NUMBER(method->tier),
-                  time_if_any(asked, method->compile_ns), count_if_any(asked, method->deopts),
-                  count_if_any(asked, method->failures),
-                  source->many_modules || asked->json ? TONED(method->module, TONE_DIM) : NONE,
+                  if_any(counted(how, method->backedges)), if_any(COUNT(method->size)),
+                  NUMBER(method->tier), if_any(TIME(method->compile_ns)),
+                  if_any(COUNT(method->deopts)), if_any(COUNT(method->failures)),
+                  source->many_modules || sheet_is_json(page) ? TONED(method->module, TONE_DIM)
+                                                              : NONE,
                   NAME(method->name), TEXT(precision_name(how)));
     }
 }
@@ -51,13 +50,12 @@ void run_methods(const request *asked, FILE *out)
         by_time, by_work, by_entries, by_backedges, by_compile_time, by_setbacks, by_size};
     size_t key =
         choose("--sort", asked->sort, "time, work, entries, backedges, compile, deopts, size");
-    profile source =
-        profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter, NO_VISITOR);
+    profile source = profile_scan(read_inputs(asked->inputs), asked->filter, NO_VISITOR);
     size_t all = source.methods.count;
     profile_rank(&source, scores[key], asked->top);
     sheet *page = sheet_open(out, asked->json);
     sheet_fact(page, "total", NULL, COUNT(all));
-    show_methods(page, asked, &source, "methods", NULL);
+    show_methods(page, &source, "methods", NULL);
     note_rest(page, source.methods.count, all, "methods");
     sheet_close(page);
     profile_free(&source);

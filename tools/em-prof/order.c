@@ -82,7 +82,7 @@ void run_order(const request *asked, FILE *out)
                      .limit = asked->top};
     if (asked->kind && (order.linker == LINKER_BFD || asked->filter.name || asked->filter.module))
         fail_usage("--kind does not go with --format ld, --name or --module");
-    em_saved *saved = read_inputs(asked->inputs, asked->input_count);
+    em_saved *saved = read_inputs(asked->inputs);
     if (order.linker == LINKER_BFD)
         fputs("SECTIONS {\n  .text.ordered : {\n", out);
     if (asked->kind)

@@ -40,7 +40,7 @@ static void show_call(sheet *page, const digest *method, const planned_call *cal
     SHEET_ROW(page, COUNT(call->count),
               TONED(JOINED(em_verdict_name(call->verdict), call->guarded ? ", guarded" : ""),
                     call->verdict == EM_VERDICT_INLINED ? TONE_GOOD : TONE_WARY),
-              call->size ? COUNT(call->size) : NONE, call->line ? NUMBER(call->line) : NONE,
+              if_any(COUNT(call->size)), if_any(NUMBER(call->line)),
               TEXT(formatted("%*s%s", 2 * (int)emi_min(call->depth - 1, DEEPEST_INDENT), "", name)),
               TONED(source_line(place), TONE_DIM));
 }
@@ -70,10 +70,8 @@ void show_plan(sheet *page, const digest *method, size_t top)
     for (size_t i = 0; i < calls.count; i++)
         if (calls.items[i].shown)
             show_call(page, method, &calls.items[i].call);
-    if (shown < calls.count)
-        sheet_note(page, TONE_DIM,
-                   JOINED(count_text(shown), " of ", count_text(calls.count),
-                          " calls; --top 0 shows all."));
+    if (calls.count)
+        note_rest(page, shown, calls.count, "calls");
     free(calls.items);
 }
 

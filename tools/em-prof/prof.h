@@ -2,7 +2,18 @@
 #ifndef PROF_PROF_H
 #define PROF_PROF_H
 
-#include "request.h"
+#include "analysis.h"
+#include "sheet.h"
+
+/* The command line, as the commands see it. */
+typedef struct request {
+    inputs inputs;
+    size_t first_new; /* the inputs before --versus, or 0 */
+    filter filter;
+    size_t top; /* SIZE_MAX for all */
+    bool json;
+    const char *sort, *format, *kind, *output; /* each may be NULL */
+} request;
 
 void run_summary(const request *asked, FILE *out);
 void run_methods(const request *asked, FILE *out);
@@ -32,8 +43,7 @@ typedef struct edge {
 } edge;
 
 /* Parts of one command's answer that others show too. */
-void show_methods(sheet *page, const request *asked, const profile *source, const char *key,
-                  const char *heading);
+void show_methods(sheet *page, const profile *source, const char *key, const char *heading);
 size_t show_values(sheet *page, const profile *source, const char *heading, ranking *sites,
                    bool name_methods);
 void show_edges(sheet *page, const char *heading, ranking *edges, bool name_methods);

@@ -41,26 +41,33 @@ static void show_merged(void *context, double done)
     progress("Merging", done);
 }
 
-em_saved *merge_inputs(const em_saved_input *inputs, size_t count)
+em_saved *merge_inputs(inputs files)
 {
     em_saved *sum;
-    require(em_saved_merge_with_progress(&prof_allocator, inputs, count, show_merged, NULL, &sum));
+    require(em_saved_merge_with_progress(&prof_allocator, files.items, files.count, show_merged,
+                                         NULL, &sum));
     return sum;
 }
 
-em_saved *read_inputs(const em_saved_input *inputs, size_t count)
+em_saved *read_inputs(inputs files)
 {
-    if (count != 1 || inputs->weight != 1)
-        return merge_inputs(inputs, count);
+    if (files.count != 1 || files.items->weight != 1)
+        return merge_inputs(files);
     em_saved *saved;
     size_t size;
-    const void *bytes = map_file(inputs->path, &size);
+    const void *bytes = map_file(files.items->path, &size);
     if (!bytes)
-        require(em_saved_read(&prof_allocator, inputs->path, &saved));
+        require(em_saved_read(&prof_allocator, files.items->path, &saved));
     else if (em_saved_view(&prof_allocator, bytes, size, &saved) != EM_OK)
-        fail("%s: %s", inputs->path, em_last_error());
-    PUSH(viewed, (viewed_file){saved, inputs->path});
+        fail("%s: %s", files.items->path, em_last_error());
+    PUSH(viewed, (viewed_file){saved, files.items->path});
     return saved;
+}
+
+const char *inputs_text(inputs files)
+{
+    const char *first = files.items->path;
+    return files.count == 1 ? first : formatted("%s and %zu more", first, files.count - 1);
 }
 
 em_saved_method *open_record(const em_saved *saved, size_t index, unsigned wanted)

@@ -8,9 +8,17 @@
 
 enum { WANT_TOTALS = 0, WANT_ALL = EM_SAVED_EDGES | EM_SAVED_VALUES };
 
-/* The sum of the inputs. */
-em_saved *read_inputs(const em_saved_input *inputs, size_t count);
-em_saved *merge_inputs(const em_saved_input *inputs, size_t count);
+typedef struct inputs {
+    em_saved_input *items;
+    size_t count;
+} inputs;
+
+/* Their sum. */
+em_saved *read_inputs(inputs files);
+em_saved *merge_inputs(inputs files);
+
+/* Their names, for a heading. Temporary. */
+const char *inputs_text(inputs files);
 
 /* As em_saved_method_open_some(), on any thread. */
 em_saved_method *open_record(const em_saved *saved, size_t index, unsigned wanted);

@@ -242,7 +242,7 @@ void run_report(const request *asked, FILE *out)
 {
     refuse_terminal(out, "a report");
     census all = {.sites = RANKING(site, 1)};
-    profile source = profile_scan(read_inputs(asked->inputs, asked->input_count), (filter){0},
+    profile source = profile_scan(read_inputs(asked->inputs), (filter){0},
                                   (visitor){census_visit, &all, WANT_ALL});
     findings found = findings_of(&source, &all);
     encoder facts = {0};
@@ -255,7 +255,7 @@ void run_report(const request *asked, FILE *out)
     fprintf(out, "%.*s<style>\n%s</style>\n%s", (int)(head_end - report_html), report_html,
             report_css, head_end);
     encode_count(&facts, "sites", write_methods(&source, out));
-    encode_text(&facts, "title", inputs_text(asked));
+    encode_text(&facts, "title", inputs_text(asked->inputs));
     encode_notices(&facts, asked, &source, &all);
     encode_findings(&facts, &source, &found);
     encode_close(&facts, '}');

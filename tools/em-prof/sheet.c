@@ -39,7 +39,7 @@ struct sheet {
     FILE *out; /* NULL for a part of a long table */
     bool json, colour, unicode;
     bool started;   /* text has been written, so the next paragraph needs a blank line */
-    unsigned marks; /* a bit for each kind of cell whose mark needs explaining */
+    unsigned marks; /* a bit for each precision whose mark needs explaining */
     encoder encoded;
 
     /* The open table. In text, a run of facts is a table too. */
@@ -67,8 +67,6 @@ static void encode_cell(encoder *json, const char *key, cell value)
         encode_text(json, key, value.text);
         break;
     case CELL_COUNT:
-    case CELL_ABOUT:
-    case CELL_AT_LEAST:
     case CELL_NUMBER:
     case CELL_TIME:
         encode_count(json, key, value.count);
@@ -139,10 +137,10 @@ static const char *bar_text(const sheet *page, double share)
     return text;
 }
 
-static const char *mark_text(const sheet *page, cell_kind kind)
+static const char *mark_text(const sheet *page, precision how)
 {
-    static const char *const marks[][2] = {{"~", "≈"}, {">=", "≥"}};
-    return marks[kind == CELL_AT_LEAST][page->unicode];
+    static const char *const marks[][2] = {{"", ""}, {"~", "≈"}, {">=", "≥"}};
+    return marks[how][page->unicode];
 }
 
 /* It is not yet escaped. */
@@ -155,10 +153,9 @@ static const char *cell_text(const sheet *page, const cell *value)
     case CELL_NAME:
         return short_name(value->text);
     case CELL_COUNT:
-        return count_text(value->count);
-    case CELL_ABOUT:
-    case CELL_AT_LEAST:
-        return JOINED(mark_text(page, value->kind), count_text(value->count));
+        return value->precision == COUNTS_EXACT
+                   ? count_text(value->count)
+                   : JOINED(mark_text(page, value->precision), count_text(value->count));
     case CELL_NUMBER:
         return number_text(value->count);
     case CELL_TIME:
@@ -188,16 +185,16 @@ static void hold(sheet *page, const cell *value)
     held_cell *held = &page->cells.items[page->cells.count++];
     cell_kind kind = value->kind;
     *held = (held_cell){.start = page->text.count};
-    if (kind == CELL_NONE)
+    if (kind == CELL_NONE || value->blank)
         return;
     const char *text = cell_text(page, value);
     size_t bytes = strlen(text), width = bytes;
     bool is_text = kind == CELL_TEXT || kind == CELL_NAME || kind == CELL_REMARK;
     if (kind == CELL_BAR && page->unicode) {
         width = BAR_START + (bytes - BAR_START) / strlen("█");
-    } else if (kind == CELL_ABOUT || kind == CELL_AT_LEAST) {
+    } else if (value->precision != COUNTS_EXACT) {
         width = width_of(text);
-        page->marks |= 1U << kind;
+        page->marks |= 1U << value->precision;
     } else if (is_text && !is_plain(text, bytes)) {
         text = escaped(text);
         width = width_of(text);
@@ -432,14 +429,15 @@ sheet *sheet_open(FILE *out, bool json)
 
 static void explain_marks(sheet *page)
 {
-    bool about = page->marks & 1U << CELL_ABOUT, at_least = page->marks & 1U << CELL_AT_LEAST;
+    bool about = page->marks & 1U << COUNTS_ESTIMATED,
+         at_least = page->marks & 1U << COUNTS_PARTIAL;
     if (about || at_least)
         sheet_note(page, TONE_DIM,
-                   JOINED(about
-                              ? JOINED(mark_text(page, CELL_ABOUT), " is an estimate from samples.")
-                              : "",
+                   JOINED(about ? JOINED(mark_text(page, COUNTS_ESTIMATED),
+                                         " is an estimate from samples.")
+                                : "",
                           about && at_least ? " " : "",
-                          at_least ? JOINED(mark_text(page, CELL_AT_LEAST),
+                          at_least ? JOINED(mark_text(page, COUNTS_PARTIAL),
                                             " is a count that stopped when its code was optimised.")
                                    : ""));
 }
@@ -464,7 +462,7 @@ void sheet_fact(sheet *page, const char *key, const char *label, cell value)
         end_table(page);
         encode_line(&page->encoded, true);
         encode_cell(&page->encoded, key, value);
-    } else if (!page->json && label && value.kind != CELL_NONE) {
+    } else if (!page->json && label && value.kind != CELL_NONE && !value.blank) {
         if (page->columns != fact_columns)
             sheet_table(page, NULL, NULL, fact_columns, LENGTH(fact_columns));
         SHEET_ROW(page, TONED(label, TONE_DIM), value);
@@ -546,8 +544,8 @@ void sheet_remark(sheet *page, size_t column, const char *text)
 
 static void write_wrapped(const sheet *page, tone how, const char *raw, int indent)
 {
-    char *copy = allocated(strdup(escaped(raw))), *line = copy, *space = NULL;
-    for (char *at = copy; *at; at++) {
+    char *line = kept(escaped(raw)), *space = NULL;
+    for (char *at = line; *at; at++) {
         space = *at == ' ' ? at : space;
         if (at - line >= NOTE_WIDTH - indent && space && space > line) {
             *space = '\0';
@@ -558,18 +556,16 @@ static void write_wrapped(const sheet *page, tone how, const char *raw, int inde
     }
     write_toned(page, how, line);
     fputc('\n', page->out);
-    free(copy);
 }
 
 void sheet_note(sheet *page, tone how, const char *text)
 {
     if (page->json)
         return;
-    char *copy = allocated(strdup(text)); /* it may be temporary */
+    text = kept(text); /* it may be temporary */
     end_table(page);
     begin_paragraph(page);
-    write_wrapped(page, how, copy, 0);
-    free(copy);
+    write_wrapped(page, how, text, 0);
 }
 
 void sheet_item(sheet *page, size_t number, const char *text, const char *more)
@@ -580,4 +576,14 @@ void sheet_item(sheet *page, size_t number, const char *text, const char *more)
     write_wrapped(page, TONE_BOLD, text, indent);
     fprintf(page->out, "%*s", indent, "");
     write_wrapped(page, TONE_PLAIN, more, indent);
+}
+
+void note_rest(sheet *page, size_t shown, size_t all, const char *things)
+{
+    if (!all)
+        sheet_note(page, TONE_PLAIN, formatted("No %s.", things));
+    else if (shown < all)
+        sheet_note(page, TONE_DIM,
+                   formatted("%s of %s %s; --top 0 shows all.", count_text(shown), count_text(all),
+                             things));
 }

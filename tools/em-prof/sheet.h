@@ -9,15 +9,13 @@ typedef enum cell_kind {
     CELL_TEXT,
     CELL_NAME, /* a symbol: demangled and shortened in text */
     CELL_COUNT,
-    CELL_ABOUT,    /* a count that is an estimate; marked in text */
-    CELL_AT_LEAST, /* one that stopped early */
-    CELL_NUMBER,   /* a key, a line or a tier: no separators */
-    CELL_TIME,     /* nanoseconds */
-    CELL_SHARE,    /* a fraction; a percentage in text */
-    CELL_BAR,      /* the same, with a bar */
-    CELL_CHANGE,   /* a signed fraction; percentage points in text */
-    CELL_FLAG,     /* only for JSON */
-    CELL_REMARK    /* see sheet_remark() */
+    CELL_NUMBER, /* a key, a line or a tier: no separators */
+    CELL_TIME,   /* nanoseconds */
+    CELL_SHARE,  /* a fraction; a percentage in text */
+    CELL_BAR,    /* the same, with a bar */
+    CELL_CHANGE, /* a signed fraction; percentage points in text */
+    CELL_FLAG,   /* only for JSON */
+    CELL_REMARK  /* see sheet_remark() */
 } cell_kind;
 
 typedef enum tone {
@@ -33,6 +31,8 @@ typedef enum tone {
 typedef struct cell {
     cell_kind kind;
     tone tone;
+    precision precision; /* text marks a count that is not exact */
+    bool blank;          /* in text */
     union {
         const char *text; /* raw: the sheet escapes it */
         uint64_t count;
@@ -51,6 +51,18 @@ typedef struct cell {
 #define BAR(value) ((cell){.kind = CELL_BAR, .share = (value)})
 #define CHANGE(value) ((cell){.kind = CELL_CHANGE, .share = (value)})
 #define FLAG(value) ((cell){.kind = CELL_FLAG, .count = (value)})
+
+static inline cell counted(precision how, uint64_t count)
+{
+    return (cell){.kind = CELL_COUNT, .precision = count ? how : COUNTS_EXACT, .count = count};
+}
+
+/* The same number, but a zero is blank in text. */
+static inline cell if_any(cell number)
+{
+    number.blank = !number.count;
+    return number;
+}
 
 typedef struct column {
     const char *key;   /* NULL: not in JSON */
@@ -91,5 +103,8 @@ void sheet_note(sheet *page, tone how, const char *text);
 
 /* The same, numbered, with a second part below it. Not for JSON. */
 void sheet_item(sheet *page, size_t number, const char *text, const char *more);
+
+/* Says that a table has no rows, or that --top has left some out. */
+void note_rest(sheet *page, size_t shown, size_t all, const char *things);
 
 #endif

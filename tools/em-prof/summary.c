@@ -46,7 +46,7 @@ static void show_times(sheet *page, const profile *source, census *all)
 static void show_totals(sheet *page, const request *asked, const profile *source, census *all)
 {
     size_t accesses = em_saved_access_count(source->saved);
-    sheet_fact(page, "profile", "Profile", TEXT(inputs_text(asked)));
+    sheet_fact(page, "profile", "Profile", TEXT(inputs_text(asked->inputs)));
     sheet_fact(page, "runs", "Runs", COUNT(em_saved_runs(source->saved)));
     sheet_fact(page, "duration_ns", "Duration", TIME(em_saved_duration_ns(source->saved)));
     show_times(page, source, all);
@@ -57,7 +57,7 @@ static void show_totals(sheet *page, const request *asked, const profile *source
                TEXT(formatted("%s, of which %s ran and %s ended above the first tier",
                               count_text(source->methods.count), count_text(all->ran),
                               count_text(all->promoted))));
-    sheet_fact(page, "waiting", "Still queued", count_if_any(asked, all->waiting));
+    sheet_fact(page, "waiting", "Still queued", if_any(COUNT(all->waiting)));
     sheet_fact(page, "entries", "Entries", counted(all->precision, all->entries));
     sheet_fact(page, "work", "Work", counted(all->precision, all->work));
     sheet_fact(page, "counts", NULL, TEXT(precision_name(all->precision)));
@@ -68,11 +68,11 @@ static void show_totals(sheet *page, const request *asked, const profile *source
         TEXT(formatted("%s monomorphic, %s polymorphic, %s megamorphic",
                        count_text(all->classes[SITE_MONO]), count_text(all->classes[SITE_POLY]),
                        count_text(all->classes[SITE_MEGA]))));
-    sheet_fact(page, "access_subjects", "Access subjects", count_if_any(asked, accesses));
+    sheet_fact(page, "access_subjects", "Access subjects", if_any(COUNT(accesses)));
     sheet_fact(page, "approximate", NULL, FLAG(all->approximate));
 }
 
-static void show_tiers(sheet *page, const request *asked, const profile *source, census *all)
+static void show_tiers(sheet *page, const profile *source, census *all)
 {
     static const column columns[] = {{"tier", "TIER"},         {"time_share", " SHARE"},
                                      {"time_ns", "TIME"},      {"methods", "ENDED HERE"},
@@ -86,11 +86,11 @@ static void show_tiers(sheet *page, const request *asked, const profile *source,
         if (tier->methods || tier->time_ns || tier->compiles || tier->failures || tier->deopts)
             SHEET_ROW(page, NUMBER(i), timed ? BAR((double)tier->time_ns / source->time_ns) : NONE,
                       timed ? TIME(tier->time_ns) : NONE, COUNT(tier->methods),
-                      timed && !asked->json ? NONE : BAR(share_of(tier->work, source->work)),
-                      count_if_any(asked, tier->compiles),
-                      time_if_any(asked, census_busy_ns(all, i, i)),
-                      time_if_any(asked, tier->longest_wait_ns),
-                      count_if_any(asked, tier->failures), count_if_any(asked, tier->deopts));
+                      timed && !sheet_is_json(page) ? NONE
+                                                    : BAR(share_of(tier->work, source->work)),
+                      if_any(COUNT(tier->compiles)), if_any(TIME(census_busy_ns(all, i, i))),
+                      if_any(TIME(tier->longest_wait_ns)), if_any(COUNT(tier->failures)),
+                      if_any(COUNT(tier->deopts)));
     }
 }
 
@@ -109,25 +109,25 @@ static void show_troubled(sheet *page, const request *asked, const profile *sour
         if (score(&source->methods.items[i]) > 0)
             PUSH(troubled.methods, source->methods.items[i]);
     profile_rank(&troubled, score, asked->top);
-    show_methods(page, asked, &troubled, key, heading);
+    show_methods(page, &troubled, key, heading);
     free(troubled.methods.items);
 }
 
 void run_summary(const request *asked, FILE *out)
 {
     census all = {.sites = RANKING(site, asked->top)};
-    profile source = profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter,
+    profile source = profile_scan(read_inputs(asked->inputs), asked->filter,
                                   (visitor){census_visit, &all, EM_SAVED_VALUES});
     sheet *page = sheet_open(out, asked->json);
     show_findings(page, &source, &all);
     show_totals(page, asked, &source, &all);
-    show_tiers(page, asked, &source, &all);
+    show_tiers(page, &source, &all);
     show_troubled(page, asked, &source, all.set_back, by_setbacks, "setbacks",
                   "Failed or deoptimised most often");
     show_troubled(page, asked, &source, all.waiting, by_time_while_waiting, "queued",
                   "Hot, but still waiting for a compile at the end");
     profile_rank(&source, by_time, asked->top);
-    show_methods(page, asked, &source, "methods", "Hottest methods");
+    show_methods(page, &source, "methods", "Hottest methods");
     show_values(page, &source, "Sites most worth specialising", &all.sites, true);
     if (all.classes[SITE_UNKNOWN])
         sheet_note(page, TONE_WARY,

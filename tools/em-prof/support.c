@@ -36,6 +36,20 @@ void require(em_status status)
         fail("%s", em_last_error());
 }
 
+size_t choose(const char *what, const char *word, const char *choices)
+{
+    size_t index = 0;
+    for (const char *at = choices; word; index++) {
+        size_t length = strcspn(at, ",");
+        if (strlen(word) == length && strncasecmp(word, at, length) == 0)
+            break;
+        if (!at[length])
+            fail_usage("%s is one of %s, not '%s'", what, choices, word);
+        at += length + strlen(", ");
+    }
+    return index;
+}
+
 void progress(const char *step, double done)
 {
     static _Atomic int shown; /* in percent */

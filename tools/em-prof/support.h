@@ -22,6 +22,10 @@ enum { STATUS_FAILED = 1, STATUS_USAGE = 2 };
 /* Fails with libem's reason unless `status` is EM_OK. */
 void require(em_status status);
 
+/* Finds `word` in `choices`, which reads like "a, b, c", or fails with a message that lists them.
+ * Letter case does not matter. NULL picks the first. */
+size_t choose(const char *what, const char *word, const char *choices);
+
 /* Fails if an allocation did. */
 __attribute__((returns_nonnull)) void *allocated(void *memory);
 
@@ -92,6 +96,13 @@ static inline char *decimal(char *end, uint64_t number)
     while (number /= 10);
     return end;
 }
+
+/* How far a count can be trusted. */
+typedef enum precision {
+    COUNTS_EXACT,
+    COUNTS_ESTIMATED,
+    COUNTS_PARTIAL /* its method went on in code that does not count */
+} precision;
 
 const char *number_text(uint64_t number); /* 1234567 */
 const char *count_text(uint64_t count);   /* 1,234,567 */

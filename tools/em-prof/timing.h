@@ -2,7 +2,8 @@
 #ifndef PROF_TIMING_H
 #define PROF_TIMING_H
 
-#include "request.h"
+#include "analysis.h"
+#include "sheet.h"
 
 enum { OLD, NEW };
 

@@ -123,7 +123,7 @@ void run_tune(const request *asked, FILE *out)
     static const column delayed_columns[] = {
         {"waited_ns", "Waited"}, {"lost_ns", "Lost"}, {"method", "Method"}};
     const double least_delay = 0.001; /* of the run */
-    em_saved *saved = read_inputs(asked->inputs, asked->input_count);
+    em_saved *saved = read_inputs(asked->inputs);
     recording run = recording_read(saved);
     bool complete = true;
     ranking unpaid = RANKING(loss, asked->top), delayed = RANKING(loss, asked->top);
@@ -139,7 +139,7 @@ void run_tune(const request *asked, FILE *out)
     }
 
     sheet *page = sheet_open(out, asked->json);
-    sheet_fact(page, "profile", "Profile", TEXT(inputs_text(asked)));
+    sheet_fact(page, "profile", "Profile", TEXT(inputs_text(asked->inputs)));
     sheet_fact(page, "recorded_ns", "Recorded run", time_cell(run.duration_ns));
     sheet_fact(page, "spare_cores", "Spare cores", COUNT(run.spare_cores));
     if (complete) {

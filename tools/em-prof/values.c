@@ -106,7 +106,7 @@ static void visit_sites(void *sites, const em_saved_method *method, const digest
 void run_values(const request *asked, FILE *out)
 {
     ranking sites = RANKING(site, asked->top);
-    profile source = profile_scan(read_inputs(asked->inputs, asked->input_count), asked->filter,
+    profile source = profile_scan(read_inputs(asked->inputs), asked->filter,
                                   (visitor){visit_sites, &sites, EM_SAVED_VALUES});
     sheet *page = sheet_open(out, asked->json);
     sheet_fact(page, "total", NULL, COUNT(sites.offered));
