@@ -13,15 +13,6 @@ const char *precision_name(precision how)
     return texts[how];
 }
 
-const em_edge_count *edges_of(const em_saved_method *method, size_t *count)
-{
-    const em_edge_count *edges = NULL;
-    if (em_snapshot_edges(method->snapshot, em_snapshot_checksum(method->snapshot), &edges,
-                          count) != EM_OK)
-        *count = 0;
-    return edges;
-}
-
 em_rows rows_of(const digest *method, const char *section)
 {
     em_rows rows;
@@ -68,12 +59,9 @@ static void add_history(digest *totals, const em_saved_method *method)
     for (size_t i = 0; i < method->history_count; i++) {
         const em_history *event = &method->history[i];
         totals->compile_ns = emi_add_sat(totals->compile_ns, event->compile_ns);
-        if (event->kind == EM_HISTORY_FAILED)
-            totals->failures++;
-        else if (event->kind == EM_HISTORY_INVALIDATED)
-            totals->deopts++;
-        else
-            totals->compiles++;
+        totals->compiles += event->kind == EM_HISTORY_COMPILED;
+        totals->failures += event->kind == EM_HISTORY_FAILED;
+        totals->deopts += event->kind == EM_HISTORY_INVALIDATED;
         if (event->kind == EM_HISTORY_COMPILED && event->tier)
             totals->precision = COUNTS_PARTIAL;
     }
@@ -81,12 +69,28 @@ static void add_history(digest *totals, const em_saved_method *method)
         totals->precision = COUNTS_ESTIMATED;
 }
 
-/* In place, since zeroing or copying a digest would take as long as filling it. */
-static void digest_fill(digest *totals, const em_saved *saved, size_t index,
-                        const em_saved_method *method)
+static void take_lists(record *method, unsigned wanted)
 {
+    const em_snapshot *counts = method->raw->snapshot;
+    method->blocks = em_snapshot_blocks(counts, &method->block_count);
+    method->sites = em_snapshot_values(counts, &method->site_count);
+    method->edge_count = method->loop_count = 0;
+    if (wanted & EM_SAVED_EDGES) {
+        method->loops = em_snapshot_sites(counts, &method->loop_count);
+        em_snapshot_edges(counts, em_snapshot_checksum(counts), &method->edges,
+                          &method->edge_count);
+    }
+}
+
+/* In place, since zeroing or copying a digest would take as long as filling it. */
+void record_open(record *out, const em_saved *saved, size_t index, unsigned wanted)
+{
+    const em_saved_method *method = out->raw = open_method(saved, index, wanted);
+    take_lists(out, wanted);
+    digest *totals = &out->totals;
     totals->saved = saved;
     totals->index = index;
+    totals->homonym = false;
     totals->module = method->module;
     totals->name = method->name;
     totals->file = method->file;
@@ -94,11 +98,9 @@ static void digest_fill(digest *totals, const em_saved *saved, size_t index,
     totals->tier = method->tier;
     totals->entries = em_snapshot_entries(method->snapshot);
     totals->backedges = em_snapshot_backedges(method->snapshot);
-    size_t count;
-    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
-    uint64_t work = count ? 0 : emi_add_sat(totals->entries, totals->backedges);
-    for (size_t i = 0; i < count; i++)
-        work = emi_add_sat(work, blocks[i].count);
+    uint64_t work = out->block_count ? 0 : emi_add_sat(totals->entries, totals->backedges);
+    for (size_t i = 0; i < out->block_count; i++)
+        work = emi_add_sat(work, out->blocks[i].count);
     totals->work = emi_max(work, totals->entries); /* a folded copy runs in its caller's blocks */
     add_history(totals, method);
     /* A warm start also asks for what never runs. */
@@ -108,29 +110,31 @@ static void digest_fill(digest *totals, const em_saved *saved, size_t index,
     add_time(totals, method);
 }
 
-digest digest_of(const em_saved *saved, size_t index, const em_saved_method *method)
+record record_of(const digest *method, unsigned wanted)
 {
-    digest totals;
-    digest_fill(&totals, saved, index, method);
-    return totals;
+    record opened = {*method, .raw = open_method(method->saved, method->index, wanted)};
+    take_lists(&opened, wanted);
+    return opened;
 }
 
-source_place place_of_loop(const em_saved_method *method, uint32_t key)
+static const em_edge_count *edge_in_graph(const record *method, uint32_t key)
 {
-    size_t count;
-    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
-    const em_edge_count *back = count ? em_snapshot_edge(method->snapshot, key) : NULL;
-    uint32_t head = back && back->to != EM_FLOW_EXIT ? blocks[back->to].line : 0;
-    return (source_place){method->file, head || !back ? head : blocks[back->from].line};
+    return method->block_count ? em_snapshot_edge(method->raw->snapshot, key) : NULL;
 }
 
-uint32_t first_line_of(const em_saved_method *method)
+source_place place_of_loop(const record *method, uint32_t key)
 {
-    size_t count;
-    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
-    for (size_t i = 0; i < count; i++)
-        if (blocks[i].line)
-            return blocks[i].line;
+    const em_edge_count *back = edge_in_graph(method, key);
+    uint32_t head = back && back->to != EM_FLOW_EXIT ? method->blocks[back->to].line : 0;
+    return (source_place){method->raw->file,
+                          head || !back ? head : method->blocks[back->from].line};
+}
+
+uint32_t first_line_of(const record *method)
+{
+    for (size_t i = 0; i < method->block_count; i++)
+        if (method->blocks[i].line)
+            return method->blocks[i].line;
     return 0;
 }
 
@@ -145,6 +149,14 @@ const char *event_text(const em_history *event)
 {
     static const char *const texts[] = {"compiled", "loop compiled", "failed", "deoptimised"};
     return texts[event_kind_of(event)];
+}
+
+const em_history *last_event(const em_saved_method *method, em_history_kind kind)
+{
+    for (size_t i = method->history_count; i-- > 0;)
+        if (method->history[i].kind == kind)
+            return &method->history[i];
+    return NULL;
 }
 
 bool is_recompile(const em_saved_method *method, const em_history *event)
@@ -170,22 +182,20 @@ static const char *after_key(const char *text, const char *word, uint32_t *key)
     return end;
 }
 
-const char *reason_text(const em_saved_method *method, const em_history *event)
+const char *reason_text(const record *method, const em_history *event)
 {
     uint32_t key;
     const char *rest = after_key(event->reason, "guard ", &key);
-    if (rest && !em_snapshot_value(method->snapshot, key))
+    if (rest && !em_snapshot_value(method->raw->snapshot, key))
         return JOINED("a guard for a cold path or in inlined code", rest);
-    if (rest && em_saved_site_name(method, key))
-        return JOINED("the guard of #", number_text(key), " ", em_saved_site_name(method, key),
+    if (rest && em_saved_site_name(method->raw, key))
+        return JOINED("the guard of #", number_text(key), " ", em_saved_site_name(method->raw, key),
                       rest);
-    size_t count;
-    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
-    const em_edge_count *named = count && after_key(event->reason, "edge ", &key)
-                                     ? em_snapshot_edge(method->snapshot, key)
-                                     : NULL;
+    const em_edge_count *named =
+        after_key(event->reason, "edge ", &key) ? edge_in_graph(method, key) : NULL;
     const char *place =
-        named ? place_text((source_place){method->file, blocks[named->from].line}) : NULL;
+        named ? place_text((source_place){method->raw->file, method->blocks[named->from].line})
+              : NULL;
     return place ? JOINED(event->reason, ", at ", place) : event->reason;
 }
 
@@ -239,38 +249,38 @@ static double saving_of(const digest *method, const em_value_counts *counts, uin
                            : (double)gain;
 }
 
-void site_fill(site *out, const em_saved_method *method, const digest *totals,
-               const em_value_counts *counts)
+void site_fill(site *out, const record *method, const em_value_counts *counts)
 {
-    out->method_index = totals->index;
-    out->module = method->module;
-    out->method = method->name;
-    out->name = em_saved_site_name(method, counts->key);
-    out->file = method->file;
+    out->method_index = method->totals.index;
+    out->module = method->raw->module;
+    out->method = method->raw->name;
+    out->name = em_saved_site_name(method->raw, counts->key);
+    out->file = method->raw->file;
     out->key = counts->key;
     out->kind = counts->kind;
     out->class = site_class_of(counts);
-    out->precision = totals->precision;
-    out->optimised = totals->compiles || totals->precision != COUNTS_EXACT;
-    out->inlined = totals->inlined;
+    out->precision = method->totals.precision;
+    out->optimised = method->totals.compiles || method->totals.precision != COUNTS_EXACT;
+    out->inlined = method->totals.inlined;
     out->total = counts->total;
     out->unknown = counts->unknown;
     out->guards = em_advise_guards(counts);
     out->gain = gain_of(counts, out->guards);
-    out->saving_ns = out->gain ? (uint64_t)fmin(saving_of(totals, counts, out->gain), 0x1p63) : 0;
+    out->saving_ns =
+        out->gain ? (uint64_t)fmin(saving_of(&method->totals, counts, out->gain), 0x1p63) : 0;
     out->count = counts->count;
     for (size_t i = 0; i < counts->count; i++) {
         em_value_count top = counts->top[i];
         out->top[i] = (site_value){
             top.value, top.count, top.low, top.high,
-            counts->kind == EM_VALUE_INTEGER ? NULL : em_saved_symbol(method, top.value)};
+            counts->kind == EM_VALUE_INTEGER ? NULL : em_saved_symbol(method->raw, top.value)};
     }
 }
 
-site site_of(const em_saved_method *method, const digest *totals, const em_value_counts *counts)
+site site_of(const record *method, const em_value_counts *counts)
 {
     site result = {0};
-    site_fill(&result, method, totals, counts);
+    site_fill(&result, method, counts);
     return result;
 }
 
@@ -311,24 +321,23 @@ uint64_t count_elsewhere(const site *at, size_t place, const site *other)
     return 0;
 }
 
-void offer_sites(ranking *sites, const em_saved_method *method, const digest *totals)
+void offer_sites(ranking *sites, const record *method)
 {
-    size_t count;
-    const em_value_counts *all = em_snapshot_values(method->snapshot, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (!all[i].total)
+    for (size_t i = 0; i < method->site_count; i++) {
+        const em_value_counts *counts = &method->sites[i];
+        if (!counts->total)
             continue;
-        if (!ranking_may_take(sites, saving_of(totals, &all[i], all[i].total))) {
+        if (!ranking_may_take(sites, saving_of(&method->totals, counts, counts->total))) {
             sites->offered++;
             continue;
         }
         /* Sites with nothing to gain come last, the busiest of them first. */
-        uint64_t gain = gain_of(&all[i], em_advise_guards(&all[i]));
-        site *room = ranking_offer(
-            sites, gain ? saving_of(totals, &all[i], gain) : -1 / (double)all[i].total,
-            offsetof(site, top) + all[i].count * sizeof(site_value));
+        uint64_t gain = gain_of(counts, em_advise_guards(counts));
+        double score = gain ? saving_of(&method->totals, counts, gain) : -1 / (double)counts->total;
+        site *room =
+            ranking_offer(sites, score, offsetof(site, top) + counts->count * sizeof(site_value));
         if (room)
-            site_fill(room, method, totals, &all[i]);
+            site_fill(room, method, counts);
     }
 }
 
@@ -377,47 +386,47 @@ typedef struct scan {
 } scan;
 
 typedef struct scanned {
-    em_saved_method *method; /* NULL unless it is to be visited */
-    digest totals;
+    record method; /* closed early unless it is to be visited */
     bool passes, is_context;
 } scanned;
 
 static void scan_prepare(const void *context, size_t index, void *item)
 {
     const scan *job = context;
-    em_saved_method *method = open_record(job->result.saved, index, job->visitor.wanted);
     scanned *found = item;
-    digest_fill(&found->totals, job->result.saved, index, method);
-    found->passes = passes(&found->totals, job->wanted);
-    found->is_context = strchr(method->name, '@');
-    found->method = found->passes && job->visitor.visit ? method : NULL;
-    if (!found->method)
-        em_saved_method_close(method);
+    record_open(&found->method, job->result.saved, index, job->visitor.wanted);
+    found->passes = passes(&found->method.totals, job->wanted);
+    found->is_context = strchr(found->method.totals.name, '@');
+    if (!found->passes || !job->visitor.visit) {
+        em_saved_method_close(found->method.raw);
+        found->method.raw = NULL;
+    }
 }
 
 static void scan_consume(void *context, size_t index, void *item)
 {
     scan *job = context;
     const scanned *found = item;
+    const digest *totals = &found->method.totals;
     profile *result = &job->result;
-    result->work += (double)found->totals.work;
-    result->time_ns += (double)found->totals.time_ns;
+    result->work += (double)totals->work;
+    result->time_ns += (double)totals->time_ns;
     if (!index)
-        job->first_module = found->totals.module;
-    if (!result->many_modules && strcmp(job->first_module, found->totals.module) != 0)
+        job->first_module = totals->module;
+    if (!result->many_modules && strcmp(job->first_module, totals->module) != 0)
         result->many_modules = true;
     if (found->is_context)
-        PUSH(result->contexts, found->totals);
+        PUSH(result->contexts, *totals);
     if (found->passes)
-        PUSH(result->methods, found->totals);
-    if (found->method)
-        job->visitor.visit(job->visitor.context, found->method, &found->totals);
+        PUSH(result->methods, *totals);
+    if (found->method.raw)
+        job->visitor.visit(job->visitor.context, &found->method);
 }
 
 static void scan_release(void *item)
 {
-    if (((scanned *)item)->method)
-        em_saved_method_close(((scanned *)item)->method);
+    if (((scanned *)item)->method.raw)
+        em_saved_method_close(((scanned *)item)->method.raw);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -455,12 +464,12 @@ void profile_free(profile *source)
     em_saved_destroy(source->saved);
 }
 
-em_saved_method *profile_open(const profile *source, size_t place)
+record profile_open(const profile *source, size_t place)
 {
     enum { EVERY = 1 << 12 };
     if (place % EVERY == EVERY - 1)
         progress("Working", (double)place / (double)source->methods.count);
-    return open_record(source->saved, source->methods.items[place].index, WANT_ALL);
+    return record_of(&source->methods.items[place], WANT_ALL);
 }
 
 double by_work(const digest *method)
@@ -491,32 +500,28 @@ void profile_rank(profile *source, double (*score)(const digest *), size_t top)
         PUSH(source->methods, *method);
 }
 
-bool *profile_homonyms(const profile *source)
+void profile_mark_homonyms(profile *source)
 {
-    bool *homonyms = allocated(calloc(source->methods.count + 1, sizeof *homonyms));
-    if (!source->many_modules)
-        return homonyms;
-    const digest *methods = source->methods.items;
+    digest *methods = source->methods.items;
+    size_t count = source->many_modules ? source->methods.count : 0;
     names seen = {0};
-    VECTOR(size_t) first_with_name = {0};
-    size_t *firsts = allocated(calloc(source->methods.count + 1, sizeof *firsts));
-    for (size_t i = 0; i < source->methods.count; i++) {
+    VECTOR(digest *) first_with_name = {0}, firsts = {0}; /* by name, and by method */
+    for (size_t i = 0; i < count; i++) {
         size_t number = names_number(&seen, methods[i].name);
         if (number >= first_with_name.count)
-            PUSH(first_with_name, i);
-        firsts[i] = first_with_name.items[number];
-        homonyms[firsts[i]] |= strcmp(methods[firsts[i]].module, methods[i].module) != 0;
+            PUSH(first_with_name, &methods[i]);
+        digest *first = PUSH(firsts, first_with_name.items[number]);
+        first->homonym |= strcmp(first->module, methods[i].module) != 0;
     }
-    for (size_t i = 0; i < source->methods.count; i++)
-        homonyms[i] = homonyms[firsts[i]];
-    free(firsts);
+    for (size_t i = 0; i < firsts.count; i++)
+        methods[i].homonym = firsts.items[i]->homonym;
+    free(firsts.items);
     free(first_with_name.items);
     names_free(&seen);
-    return homonyms;
 }
 
-const char *unique_name(const digest *method, bool homonym)
+const char *unique_name(const digest *method)
 {
     const char *name = *method->name ? method->name : "(unnamed)";
-    return homonym ? formatted("%s;%s", method->module, name) : name;
+    return method->homonym ? formatted("%s;%s", method->module, name) : name;
 }

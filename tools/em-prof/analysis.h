@@ -32,9 +32,23 @@ typedef struct digest {
     bool hot, inlined;
     bool history_cut; /* or may have been */
     bool waiting;     /* for a compile, when it was saved */
+    bool homonym;     /* see profile_mark_homonyms() */
 } digest;
 
-digest digest_of(const em_saved *saved, size_t index, const em_saved_method *method);
+/* A method whose record is open, with those lists of its snapshot that were wanted. */
+typedef struct record {
+    digest totals;
+    em_saved_method *raw;
+    const em_block_count *blocks;
+    const em_edge_count *edges; /* whatever their checksum */
+    const em_site_count *loops;
+    const em_value_counts *sites;
+    size_t block_count, edge_count, loop_count, site_count;
+} record;
+
+/* Both work on any thread, and the caller closes `raw`. */
+void record_open(record *out, const em_saved *saved, size_t index, unsigned wanted);
+record record_of(const digest *method, unsigned wanted);
 
 /* FOR_ROWS(rows, &totals, EM_SECTION_TIME) use(rows.row[1].number); */
 #define FOR_ROWS(rows, method, section) \
@@ -47,25 +61,25 @@ static inline bool has_run(const digest *method)
     return method->work || method->time_ns;
 }
 
-/* Whatever their checksum. */
-const em_edge_count *edges_of(const em_saved_method *method, size_t *count);
-
 /* Where the loop or side exit `key` is: the line that its edge leads to. Its line may be 0. */
-source_place place_of_loop(const em_saved_method *method, uint32_t key);
+source_place place_of_loop(const record *method, uint32_t key);
 
 /* The line of the first block that has one, or 0. */
-uint32_t first_line_of(const em_saved_method *method);
+uint32_t first_line_of(const record *method);
 
 typedef enum event_kind { EVENT_COMPILED, EVENT_LOOP, EVENT_FAILED, EVENT_DEOPTIMISED } event_kind;
 
 event_kind event_kind_of(const em_history *event);
 const char *event_text(const em_history *event);
 
+/* The latest of this kind, or NULL. */
+const em_history *last_event(const em_saved_method *method, em_history_kind kind);
+
 /* Whether this event of `method` replaced valid code of the same tier, as after a drift. */
 bool is_recompile(const em_saved_method *method, const em_history *event);
 
 /* The event's reason, with the line of an edge or the site of a guard that it names. Temporary. */
-const char *reason_text(const em_saved_method *method, const em_history *event);
+const char *reason_text(const record *method, const em_history *event);
 
 /* Value sites */
 
@@ -100,8 +114,8 @@ bool is_argument(const em_saved_method *method, const em_value_counts *counts);
 bool is_passed_pointer(const em_saved_method *method, const em_value_counts *counts);
 
 site_class site_class_of(const em_value_counts *counts);
-site site_of(const em_saved_method *method, const digest *totals, const em_value_counts *counts);
-void site_fill(site *out, const em_saved_method *method, const digest *totals,
+site site_of(const record *method, const em_value_counts *counts);
+void site_fill(site *out, const record *method,
                const em_value_counts *counts); /* the same, in place */
 const char *site_class_text(site_class class);
 const char *site_kind_text(em_value_kind kind);
@@ -112,7 +126,7 @@ const char *value_text(const site *at, size_t place); /* temporary */
 uint64_t count_elsewhere(const site *at, size_t place, const site *other);
 
 /* Offers each site that has run, scored by its saving. */
-void offer_sites(ranking *sites, const em_saved_method *method, const digest *totals);
+void offer_sites(ranking *sites, const record *method);
 
 /* Profiles */
 
@@ -133,12 +147,12 @@ typedef struct profile {
     bool many_modules;
 } profile;
 
-typedef void method_visitor(void *context, const em_saved_method *method, const digest *totals);
+typedef void method_visitor(void *context, const record *method);
 
 typedef struct visitor {
     method_visitor *visit; /* or NULL */
     void *context;
-    unsigned wanted; /* what it reads, as for open_record() */
+    unsigned wanted; /* what it reads, as for open_method() */
 } visitor;
 
 #define NO_VISITOR ((visitor){0})
@@ -157,7 +171,7 @@ static inline double share_in(const profile *source, const digest *method)
 }
 
 /* Opens the record of `source->methods.items[place]`, and shows progress. */
-em_saved_method *profile_open(const profile *source, size_t place);
+record profile_open(const profile *source, size_t place);
 
 /* Moves the `top` highest-scoring methods to the front, in order, and drops the rest. */
 void profile_rank(profile *source, double (*score)(const digest *), size_t top);
@@ -165,11 +179,10 @@ double by_setbacks(const digest *method);
 double by_work(const digest *method);
 double by_time(const digest *method); /* and without time, by work */
 
-/* For formats that know only a name: says of each method whether its name is in several modules,
- * and so needs qualifying. The caller frees the array. */
-bool *profile_homonyms(const profile *source);
+/* For formats that know only a name: marks each method whose name is in several modules. */
+void profile_mark_homonyms(profile *source);
 
 /* "module;name" for a homonym, "(unnamed)" for no name. Raw, and temporary. */
-const char *unique_name(const digest *method, bool homonym);
+const char *unique_name(const digest *method);
 
 #endif

@@ -12,12 +12,9 @@ static void count_history(census *all, const em_saved_method *method)
     for (size_t i = 0; i < method->history_count; i++) {
         const em_history *event = &method->history[i];
         tier_totals *tier = &all->tiers[known_tier(event->tier)];
-        if (event->kind == EM_HISTORY_FAILED)
-            tier->failures++;
-        else if (event->kind == EM_HISTORY_INVALIDATED)
-            tier->deopts++;
-        else
-            tier->compiles++;
+        tier->compiles += event->kind == EM_HISTORY_COMPILED;
+        tier->failures += event->kind == EM_HISTORY_FAILED;
+        tier->deopts += event->kind == EM_HISTORY_INVALIDATED;
         tier->longest_wait_ns = emi_max(tier->longest_wait_ns, event->waited_ns);
         PUSH(all->compiles, (compile_period){emi_sub_sat(event->time_ns, event->compile_ns),
                                              event->time_ns, known_tier(event->tier)});
@@ -34,9 +31,10 @@ static void count_time(census *all, const digest *totals)
     }
 }
 
-void census_visit(void *context, const em_saved_method *method, const digest *totals)
+void census_visit(void *context, const record *method)
 {
     census *all = context;
+    const digest *totals = &method->totals;
     all->entries = emi_add_sat(all->entries, totals->entries);
     all->work = emi_add_sat(all->work, totals->work);
     if (totals->precision != COUNTS_EXACT && all->precision != COUNTS_ESTIMATED)
@@ -46,18 +44,16 @@ void census_visit(void *context, const em_saved_method *method, const digest *to
     all->waiting += totals->waiting;
     all->set_back += totals->deopts || totals->failures;
     all->cut_histories += totals->history_cut;
-    all->approximate |= em_snapshot_is_approximate(method->snapshot);
+    all->approximate |= em_snapshot_is_approximate(method->raw->snapshot);
     all->tiers[known_tier(totals->tier)].methods++;
     all->tiers[known_tier(totals->tier)].work += (double)totals->work;
-    count_history(all, method);
+    count_history(all, method->raw);
     if (totals->time_ns)
         count_time(all, totals);
 
-    offer_sites(&all->sites, method, totals);
-    size_t count;
-    const em_value_counts *sites = em_snapshot_values(method->snapshot, &count);
-    for (size_t i = 0; i < count; i++)
-        all->classes[site_class_of(&sites[i])]++;
+    offer_sites(&all->sites, method);
+    for (size_t i = 0; i < method->site_count; i++)
+        all->classes[site_class_of(&method->sites[i])]++;
 }
 
 static int compare_starts(const void *a, const void *b)

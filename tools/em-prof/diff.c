@@ -33,17 +33,14 @@ typedef struct comparison {
     bool *taken; /* by place in NEW: it has a partner */
 } comparison;
 
-static void visit_for_totals(void *context, const em_saved_method *method, const digest *own)
+static void visit_for_totals(void *context, const record *method)
 {
     side *totals = context;
-    size_t count;
-    const em_edge_count *edges = edges_of(method, &count);
-    for (size_t i = 0; i < count; i++)
-        totals->edges += (double)edges[i].count;
-    const em_value_counts *sites = em_snapshot_values(method->snapshot, &count);
-    for (size_t i = 0; i < count; i++)
-        totals->events += (double)sites[i].total;
-    totals->work += (double)own->work;
+    for (size_t i = 0; i < method->edge_count; i++)
+        totals->edges += (double)method->edges[i].count;
+    for (size_t i = 0; i < method->site_count; i++)
+        totals->events += (double)method->sites[i].total;
+    totals->work += (double)method->totals.work;
 }
 
 static double work_share(const comparison *both, const method_move *move, int which)
@@ -70,14 +67,12 @@ static double overlap_of(uint64_t before, double all_before, uint64_t after, dou
     return fmin(share_of((double)before, all_before), share_of((double)after, all_after));
 }
 
-static double edge_overlap_of(const comparison *both, em_saved_method *const methods[2])
+static double edge_overlap_of(const comparison *both, const record methods[2])
 {
     double overlap = 0;
-    size_t old_count, new_count;
-    const em_edge_count *old = edges_of(methods[OLD], &old_count);
-    const em_edge_count *new = edges_of(methods[NEW], &new_count);
-    for (size_t i = 0, k = 0; i < old_count && k < new_count; i++) {
-        while (k + 1 < new_count && new[k].key < old[i].key)
+    const em_edge_count *old = methods[OLD].edges, *new = methods[NEW].edges;
+    for (size_t i = 0, k = 0; i < methods[OLD].edge_count && k < methods[NEW].edge_count; i++) {
+        while (k + 1 < methods[NEW].edge_count && new[k].key < old[i].key)
             k++;
         if (new[k].key == old[i].key)
             overlap += overlap_of(old[i].count, both->sides[OLD].edges, new[k].count,
@@ -130,19 +125,17 @@ static void compare_site(const comparison *both, const site sites[2], value_sums
                                   {shares[OLD], shares[NEW]}});
 }
 
-static value_sums compare_values(const comparison *both, em_saved_method *const methods[2],
-                                 const digest *const totals[2], ranking *moves)
+static value_sums compare_values(const comparison *both, const record methods[2], ranking *moves)
 {
     value_sums sums = {0};
     site sites[2] = {0};
-    size_t count;
-    const em_value_counts *old = em_snapshot_values(methods[OLD]->snapshot, &count);
-    for (size_t i = 0; i < count; i++) {
-        const em_value_counts *new = em_snapshot_value(methods[NEW]->snapshot, old[i].key);
+    const em_value_counts *old = methods[OLD].sites;
+    for (size_t i = 0; i < methods[OLD].site_count; i++) {
+        const em_value_counts *new = em_snapshot_value(methods[NEW].raw->snapshot, old[i].key);
         if (!new)
             continue;
-        site_fill(&sites[OLD], methods[OLD], totals[OLD], &old[i]);
-        site_fill(&sites[NEW], methods[NEW], totals[NEW], new);
+        site_fill(&sites[OLD], &methods[OLD], &old[i]);
+        site_fill(&sites[NEW], &methods[NEW], new);
         compare_site(both, sites, &sums, moves);
     }
     return sums;
@@ -175,16 +168,16 @@ static bool checksums_differ(uint32_t old, uint32_t new)
 }
 
 /* A host may give a checksum with the method, with its edges, or with both. */
-static bool has_changed(em_saved_method *const methods[2])
+static bool has_changed(const record methods[2])
 {
-    uint32_t old = em_snapshot_checksum(methods[OLD]->snapshot);
-    uint32_t new = em_snapshot_checksum(methods[NEW]->snapshot);
-    return checksums_differ(methods[OLD]->checksum, methods[NEW]->checksum) ||
+    uint32_t old = em_snapshot_checksum(methods[OLD].raw->snapshot);
+    uint32_t new = em_snapshot_checksum(methods[NEW].raw->snapshot);
+    return checksums_differ(methods[OLD].raw->checksum, methods[NEW].raw->checksum) ||
            checksums_differ(old, new);
 }
 
 typedef struct pairing {
-    em_saved_method *methods[2];
+    record methods[2];
     method_move move;
     double edge_overlap;
     value_sums values;
@@ -195,21 +188,20 @@ static void pair_up(const void *context, size_t place, void *item)
     const comparison *both = context;
     const profile *old = &both->sides[OLD].source, *new = &both->sides[NEW].source;
     pairing *pair = item;
-    *pair = (pairing){.methods[OLD] =
-                          open_record(old->saved, old->methods.items[place].index, WANT_ALL),
-                      .move.in[OLD] = &old->methods.items[place]};
-    size_t partner = find_partner(new, pair->methods[OLD]);
+    *pair = (pairing){.move.in[OLD] = &old->methods.items[place]};
+    pair->methods[OLD] = record_of(pair->move.in[OLD], WANT_ALL);
+    size_t partner = find_partner(new, pair->methods[OLD].raw);
     if (partner == SIZE_MAX)
         return;
-    pair->methods[NEW] = open_record(new->saved, new->methods.items[partner].index, WANT_ALL);
+    pair->methods[NEW] = record_of(&new->methods.items[partner], WANT_ALL);
     pair->move.changed = has_changed(pair->methods);
     /* A name can have several versions: two pair up only if each is the other's best match. */
-    if (!pair->move.changed || find_partner(old, pair->methods[NEW]) == place)
+    if (!pair->move.changed || find_partner(old, pair->methods[NEW].raw) == place)
         pair->move.in[NEW] = &new->methods.items[partner];
     if (pair->move.changed)
         return;
     pair->edge_overlap = edge_overlap_of(both, pair->methods);
-    pair->values = compare_values(both, pair->methods, pair->move.in, NULL);
+    pair->values = compare_values(both, pair->methods, NULL);
 }
 
 static void compare_pair(void *context, size_t place, void *item)
@@ -225,15 +217,15 @@ static void compare_pair(void *context, size_t place, void *item)
         both->value_overlap += pair->values.overlap;
         if (pair->values.highest_score > 0 &&
             ranking_may_take(&both->values, pair->values.highest_score))
-            compare_values(both, pair->methods, pair->move.in, &both->values);
+            compare_values(both, pair->methods, &both->values);
     }
     offer_method(both, pair->move);
 }
 
 static void close_pair(void *item)
 {
-    em_saved_method_close(((pairing *)item)->methods[OLD]);
-    em_saved_method_close(((pairing *)item)->methods[NEW]);
+    em_saved_method_close(((pairing *)item)->methods[OLD].raw);
+    em_saved_method_close(((pairing *)item)->methods[NEW].raw);
 }
 
 static void compare(comparison *both)

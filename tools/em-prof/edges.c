@@ -1,32 +1,24 @@
 /* The edges command, and its table. */
 #include "prof.h"
 
-#include <inttypes.h>
-#include <string.h>
-
-static edge edge_of(const em_saved_method *method, const em_edge_count *counts)
+static edge edge_of(const record *method, const em_edge_count *counts)
 {
-    size_t block_count;
-    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &block_count);
-    edge result = {.module = method->module, .method = method->name, .counts = *counts};
-    if (block_count) {
+    edge result = {.module = method->raw->module, .method = method->raw->name, .counts = *counts};
+    if (method->block_count) {
         result.has_graph = true;
-        result.file = method->file;
-        result.from = blocks[counts->from];
-        result.to_line = counts->to == EM_FLOW_EXIT ? 0 : blocks[counts->to].line;
+        result.file = method->raw->file;
+        result.from = method->blocks[counts->from];
+        result.to_line = counts->to == EM_FLOW_EXIT ? 0 : method->blocks[counts->to].line;
     }
     return result;
 }
 
-void offer_edges(ranking *edges, const em_saved_method *method, bool only_branches)
+void offer_edges(ranking *edges, const record *method, bool only_branches)
 {
-    size_t count, block_count;
-    const em_edge_count *all = edges_of(method, &count);
-    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &block_count);
-    for (size_t i = 0; i < count; i++) {
-        const em_edge_count *each = &all[i];
-        if (only_branches &&
-            (!each->count || (block_count && each->count == blocks[each->from].count)))
+    for (size_t i = 0; i < method->edge_count; i++) {
+        const em_edge_count *each = &method->edges[i];
+        if (only_branches && (!each->count || (method->block_count &&
+                                               each->count == method->blocks[each->from].count)))
             continue;
         edge *room = ranking_offer(edges, (double)each->count, sizeof *room);
         if (room)
@@ -40,11 +32,10 @@ static const char *lines_text(const edge *at)
     uint32_t from = at->from.line, to = at->to_line;
     if (!from && !to)
         return NULL;
-    const char *file = at->file ? basename(at->file) : "";
-    if (!from)
-        return formatted("-> %s:%" PRIu32, file, to);
-    return to && to != from ? formatted("%s:%" PRIu32 " -> %" PRIu32, file, from, to)
-                            : formatted("%s:%" PRIu32, file, from);
+    const char *place = place_text((source_place){at->file, from ? from : to});
+    return !from              ? JOINED("-> ", place)
+           : to && to != from ? JOINED(place, " -> ", number_text(to))
+                              : place;
 }
 
 void show_edges(sheet *page, const char *heading, ranking *edges, bool name_methods)
@@ -73,9 +64,8 @@ void show_edges(sheet *page, const char *heading, ranking *edges, bool name_meth
     }
 }
 
-static void visit_edges(void *edges, const em_saved_method *method, const digest *totals)
+static void visit_edges(void *edges, const record *method)
 {
-    (void)totals;
     offer_edges(edges, method, false);
 }
 

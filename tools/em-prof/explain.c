@@ -22,10 +22,11 @@ static const char *time_by_tier_text(const profile *source, const digest *totals
     return text;
 }
 
-static void show_identity(sheet *page, const profile *source, const em_saved_method *method,
-                          const digest *totals)
+static void show_identity(sheet *page, const profile *source, const record *opened)
 {
-    uint32_t line = first_line_of(method);
+    const em_saved_method *method = opened->raw;
+    const digest *totals = &opened->totals;
+    uint32_t line = first_line_of(opened);
     sheet_fact(page, NULL, "Method", TONED(full_name(method->name), TONE_BOLD));
     sheet_fact(page, NULL, "Symbol",
                full_name(method->name) != method->name ? TEXT(method->name) : NONE);
@@ -52,21 +53,20 @@ static void show_identity(sheet *page, const profile *source, const em_saved_met
                                   count_text(method->runs), count_text(method->hot_runs))));
 }
 
-static void show_history(sheet *page, const em_saved_method *method)
+static void show_history(sheet *page, const record *method)
 {
     static const tone tones[] = {TONE_GOOD, TONE_GOOD, TONE_BAD, TONE_WARY};
     static const column columns[] = {{NULL, "AT"},      {NULL, "EVENT"},     {NULL, "TIER"},
                                      {NULL, "SITE"},    {NULL, "QUEUED"},    {NULL, "TOOK"},
                                      {NULL, "ENTRIES"}, {NULL, "BACKEDGES"}, {NULL, "REASON"}};
     sheet_table(page, NULL,
-                method->history_count == EM_MAX_HISTORY ? "History: its first and last events"
-                                                        : "History",
+                method->totals.history_cut ? "History: its first and last events" : "History",
                 columns, LENGTH(columns));
-    for (size_t i = 0; i < method->history_count; i++) {
-        const em_history *event = &method->history[i];
+    for (size_t i = 0; i < method->raw->history_count; i++) {
+        const em_history *event = &method->raw->history[i];
         bool compile = event->kind != EM_HISTORY_INVALIDATED;
         SHEET_ROW(page, TIME(event->time_ns),
-                  TONED(is_recompile(method, event) ? "recompiled" : event_text(event),
+                  TONED(is_recompile(method->raw, event) ? "recompiled" : event_text(event),
                         tones[event_kind_of(event)]),
                   NUMBER(event->tier), event->site == EM_SITE_NONE ? NONE : NUMBER(event->site),
                   compile ? TIME(event->waited_ns) : NONE, compile ? TIME(event->compile_ns) : NONE,
@@ -77,60 +77,56 @@ static void show_history(sheet *page, const em_saved_method *method)
 
 /* A guard that is no value site of this method is in inlined code or leads to code that was left
  * out, and is of interest only if it has missed. */
-static void show_guards(sheet *page, const em_saved_method *method, const digest *totals,
-                        size_t top)
+static void show_guards(sheet *page, const record *method, size_t top)
 {
     static const column columns[] = {{NULL, "SITE"}, {NULL, "NAME"}, {NULL, "HOW IT FARED"}};
     ranking worst = RANKING(uint32_t, top);
-    FOR_ROWS (guards, totals, EM_SECTION_GUARDS) {
+    FOR_ROWS (guards, &method->totals, EM_SECTION_GUARDS) {
         uint32_t key = (uint32_t)guards.row[0].number;
-        if (guards.row[1].number || em_snapshot_value(method->snapshot, key))
+        if (guards.row[1].number || em_snapshot_value(method->raw->snapshot, key))
             ranking_add(&worst, (double)guards.row[1].number, &key);
     }
     sheet_table(page, NULL, "Guards, those that missed most first", columns, LENGTH(columns));
     for (const uint32_t *key; (key = ranking_next(&worst));) {
         guard_record guard;
-        guard_of(totals, *key, &guard);
+        guard_of(&method->totals, *key, &guard);
         SHEET_ROW(page, NUMBER(*key),
-                  em_snapshot_value(method->snapshot, *key)
-                      ? TEXT(em_saved_site_name(method, *key))
+                  em_snapshot_value(method->raw->snapshot, *key)
+                      ? TEXT(em_saved_site_name(method->raw, *key))
                       : TONED("(a cold path, or inlined code)", TONE_DIM),
                   TEXT(guard_text(guard)));
     }
 }
 
-static void show_loops(sheet *page, const em_saved_method *method, precision how, size_t top)
+static void show_loops(sheet *page, const record *method, size_t top)
 {
     static const column columns[] = {
         {NULL, "COUNT"}, {NULL, "SITE"}, {NULL, "PLACE"}, {NULL, "SOURCE"}};
-    size_t count;
-    const em_site_count *loops = em_snapshot_sites(method->snapshot, &count);
     ranking best = RANKING(em_site_count, top);
-    for (size_t i = 0; i < count; i++)
-        if (loops[i].count)
-            ranking_add(&best, (double)loops[i].count, &loops[i]);
+    for (size_t i = 0; i < method->loop_count; i++)
+        if (method->loops[i].count)
+            ranking_add(&best, (double)method->loops[i].count, &method->loops[i]);
     sheet_table(page, NULL, "Hottest loops and side exits", columns, LENGTH(columns));
     for (const em_site_count *loop; (loop = ranking_next(&best));) {
         source_place place = place_of_loop(method, loop->key);
-        SHEET_ROW(page, counted(how, loop->count), NUMBER(loop->key), TEXT(place_text(place)),
-                  TONED(source_line(place), TONE_DIM));
+        SHEET_ROW(page, counted(method->totals.precision, loop->count), NUMBER(loop->key),
+                  TEXT(place_text(place)), TONED(source_line(place), TONE_DIM));
     }
 }
 
-static void tell(sheet *page, const profile *source, const em_saved_method *method,
-                 const digest *totals, size_t top)
+static void tell(sheet *page, const profile *source, const record *method, size_t top)
 {
-    show_identity(page, source, method, totals);
-    sheet_note(page, TONE_BOLD, verdict_of(method, totals));
+    show_identity(page, source, method);
+    sheet_note(page, TONE_BOLD, verdict_of(method));
     show_history(page, method);
-    show_plan(page, totals, top);
-    show_guards(page, method, totals, top);
+    show_plan(page, &method->totals, top);
+    show_guards(page, method, top);
     ranking sites = RANKING(site, top), edges = RANKING(edge, top);
-    offer_sites(&sites, method, totals);
+    offer_sites(&sites, method);
     show_values(page, source, "Value sites", &sites, false);
     offer_edges(&edges, method, true);
     show_edges(page, "Hottest branches", &edges, false);
-    show_loops(page, method, totals->precision, top);
+    show_loops(page, method, top);
 }
 
 /* Versions of one name are all told, but the user chooses between different names. */
@@ -160,13 +156,12 @@ void run_explain(const request *asked, FILE *out)
     sheet *page = sheet_open(out, asked->json);
     sheet_table(page, "methods", NULL, NULL, 0);
     for (size_t i = 0; i < source.methods.count; i++) {
-        em_saved_method *method = profile_open(&source, i);
-        digest whole = digest_of(source.saved, source.methods.items[i].index, method);
+        record method = profile_open(&source, i);
         if (asked->json)
-            encode_method(sheet_json_row(page), &source, method, &whole, true);
+            encode_method(sheet_json_row(page), &source, &method, true);
         else
-            tell(page, &source, method, &whole, asked->top);
-        em_saved_method_close(method);
+            tell(page, &source, &method, asked->top);
+        em_saved_method_close(method.raw);
     }
     sheet_close(page);
     profile_free(&source);

@@ -49,14 +49,14 @@ static void put_llvm_site(text_buffer *out, const site *at)
         put_count(out, "** External Symbol **:", at->unknown);
 }
 
-static void put_llvm_values(text_buffer *out, const em_saved_method *method, const digest *totals)
+static void put_llvm_values(text_buffer *out, const record *method)
 {
     /* In LLVM's numbering: indirect call targets, memory operation sizes, virtual tables. */
     static const em_value_kind kinds[] = {EM_VALUE_TARGET, EM_VALUE_INTEGER, EM_VALUE_OBJECT};
-    size_t count, of_kind[LENGTH(kinds)] = {0}, kinds_used = 0;
-    const em_value_counts *all = em_snapshot_values(method->snapshot, &count);
-    for (size_t i = 0; i < count; i++)
-        kinds_used += !is_passed_pointer(method, &all[i]) && of_kind[all[i].kind]++ == 0;
+    size_t of_kind[LENGTH(kinds)] = {0}, kinds_used = 0;
+    for (size_t i = 0; i < method->site_count; i++)
+        kinds_used += !is_passed_pointer(method->raw, &method->sites[i]) &&
+                      of_kind[method->sites[i].kind]++ == 0;
     if (kinds_used)
         put_count(out, "# Value kinds:\n", kinds_used);
     for (size_t k = 0; k < LENGTH(kinds); k++) {
@@ -64,10 +64,11 @@ static void put_llvm_values(text_buffer *out, const em_saved_method *method, con
             continue;
         put_count(out, "# Kind, then its sites:\n", k);
         put_count(out, "", of_kind[kinds[k]]);
-        for (size_t i = 0; i < count; i++) {
-            if (all[i].kind != kinds[k] || is_passed_pointer(method, &all[i]))
+        for (size_t i = 0; i < method->site_count; i++) {
+            if (method->sites[i].kind != kinds[k] ||
+                is_passed_pointer(method->raw, &method->sites[i]))
                 continue;
-            site at = site_of(method, totals, &all[i]);
+            site at = site_of(method, &method->sites[i]);
             put_llvm_site(out, &at);
         }
     }
@@ -75,7 +76,6 @@ static void put_llvm_values(text_buffer *out, const em_saved_method *method, con
 
 typedef struct proftext_job {
     const profile *source;
-    bool *homonyms;
     FILE *out;
 } proftext_job;
 
@@ -84,22 +84,21 @@ static void prepare_llvm_function(const void *context, size_t place, void *item)
     enum { USUAL_BYTES = 512 };
     const proftext_job *job = context;
     const digest *totals = &job->source->methods.items[place];
-    em_saved_method *method = open_record(job->source->saved, totals->index, WANT_ALL);
-    size_t count;
-    const em_edge_count *edges = edges_of(method, &count);
+    record method = record_of(totals, WANT_ALL);
+    size_t count = method.edge_count;
     text_buffer *out = memset(item, 0, sizeof *out);
     RESERVE(*out, USUAL_BYTES);
     put_text(out, "\n");
-    put_text(out, llvm_name(unique_name(totals, job->homonyms[place])));
-    put_count(out, "\n# Func Hash:\n", method->checksum);
+    put_text(out, llvm_name(unique_name(totals)));
+    put_count(out, "\n# Func Hash:\n", method.raw->checksum);
     put_count(out, "# Num Counters:\n", 1 + (count ? count : totals->backedges > 0));
     put_count(out, "# Counter Values:\n", totals->entries);
     for (size_t k = 0; k < count; k++)
-        put_count(out, "", edges[k].count);
+        put_count(out, "", method.edges[k].count);
     if (!count && totals->backedges)
         put_count(out, "", totals->backedges);
-    put_llvm_values(out, method, totals);
-    em_saved_method_close(method);
+    put_llvm_values(out, &method);
+    em_saved_method_close(method.raw);
 }
 
 static void write_llvm_function(void *context, size_t place, void *item)
@@ -114,10 +113,9 @@ static void write_proftext(const profile *source, FILE *out)
 {
     fputs("# From libem. A function's counters are its entries, then its edges by key.\n:fe\n",
           out);
-    proftext_job job = {source, profile_homonyms(source), out};
+    proftext_job job = {source, out};
     pipeline_run(&(pipeline){"Writing", source->methods.count, sizeof(text_buffer), &job,
                              prepare_llvm_function, write_llvm_function, NULL, NULL});
-    free(job.homonyms);
 }
 
 /* lcov */
@@ -137,50 +135,43 @@ typedef struct source_file {
 } source_file;
 
 /* Its blocks ran as part of its callers, so their zeros say nothing. */
-static bool is_only_folded(const em_saved_method *method)
+static bool is_only_folded(const record *method)
 {
-    size_t count;
-    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
-    return count && !blocks[0].count && em_snapshot_entries(method->snapshot);
+    return method->block_count && !method->blocks[0].count && method->totals.entries;
 }
 
-static void gather_lines(source_file *file, const em_saved_method *method, const digest *totals,
-                         bool homonym, size_t place)
+static void gather_lines(source_file *file, const record *method, size_t place)
 {
-    size_t count;
-    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
-    emi_covered_function function = {.line = first_line_of(method), .count = totals->entries};
+    emi_covered_function function = {.line = first_line_of(method),
+                                     .count = method->totals.entries};
     PUSH(file->lines, (line_count){function.line, place, function.count});
-    for (size_t i = 0; i < count; i++) {
-        if (blocks[i].line && !is_only_folded(method))
-            PUSH(file->lines, (line_count){blocks[i].line, place, blocks[i].count});
-        if (blocks[i].line > function.last_line)
-            function.last_line = blocks[i].line;
+    for (size_t i = 0; i < method->block_count; i++) {
+        if (method->blocks[i].line && !is_only_folded(method))
+            PUSH(file->lines, (line_count){method->blocks[i].line, place, method->blocks[i].count});
+        if (method->blocks[i].line > function.last_line)
+            function.last_line = method->blocks[i].line;
     }
-    if (function_name_length(totals->name) < strlen(totals->name))
+    if (function_name_length(method->totals.name) < strlen(method->totals.name))
         return;
-    function.name = kept(unique_name(totals, homonym));
+    function.name = kept(unique_name(&method->totals));
     PUSH(file->functions, function);
 }
 
-static void gather_branches(source_file *file, const em_saved_method *method)
+static void gather_branches(source_file *file, const record *method)
 {
-    size_t block_count, edge_count;
-    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &block_count);
-    const em_edge_count *edges = edges_of(method, &edge_count);
     struct {
         uint32_t all, seen;
-    } *arms = allocated(calloc(block_count + 1, sizeof *arms));
-    for (size_t i = 0; i < edge_count; i++)
-        arms[edges[i].from].all++;
-    for (size_t i = 0; i < edge_count; i++) {
-        uint32_t from = edges[i].from;
-        if (arms[from].all > 1 && blocks[from].line)
-            PUSH(file->branches,
-                 (emi_covered_branch){blocks[from].line, arms[from].seen++, file->blocks + from,
-                                      edges[i].count, blocks[from].count > 0});
+    } *arms = allocated(calloc(method->block_count + 1, sizeof *arms));
+    for (size_t i = 0; i < method->edge_count; i++)
+        arms[method->edges[i].from].all++;
+    for (size_t i = 0; i < method->edge_count; i++) {
+        uint32_t from = method->edges[i].from;
+        if (arms[from].all > 1 && method->blocks[from].line)
+            PUSH(file->branches, (emi_covered_branch){method->blocks[from].line, arms[from].seen++,
+                                                      file->blocks + from, method->edges[i].count,
+                                                      method->blocks[from].count > 0});
     }
-    file->blocks += block_count;
+    file->blocks += method->block_count;
     free(arms);
 }
 
@@ -236,23 +227,20 @@ static void write_lcov(const profile *source, FILE *out)
 {
     names paths = {0};
     VECTOR(source_file) files = {0};
-    bool *homonyms = profile_homonyms(source);
     for (size_t i = 0; i < source->methods.count; i++) {
-        const digest *totals = &source->methods.items[i];
-        em_saved_method *method = profile_open(source, i);
-        if (totals->file && *totals->file && first_line_of(method)) {
+        record method = profile_open(source, i);
+        if (method.raw->file && first_line_of(&method)) {
             char tidy[PATH_MAX];
-            const char *path = emi_tracefile_path(totals->file, tidy);
+            const char *path = emi_tracefile_path(method.raw->file, tidy);
             size_t number = names_number(&paths, path);
             if (number >= files.count)
                 PUSH(files, (source_file){.path = kept(path)});
-            gather_lines(&files.items[number], method, totals, homonyms[i], i);
-            if (!is_only_folded(method))
-                gather_branches(&files.items[number], method);
+            gather_lines(&files.items[number], &method, i);
+            if (!is_only_folded(&method))
+                gather_branches(&files.items[number], &method);
         }
-        em_saved_method_close(method);
+        em_saved_method_close(method.raw);
     }
-    free(homonyms);
     if (!files.count)
         fail("lcov needs source lines, and the profile has none: for em-run, compile with -g");
     for (size_t i = 0; i < files.count; i++)
@@ -273,9 +261,9 @@ static void write_everything(const profile *source, FILE *out)
     sheet_fact(page, "duration_ns", NULL, TIME(em_saved_duration_ns(source->saved)));
     sheet_table(page, "methods", NULL, NULL, 0);
     for (size_t i = 0; i < source->methods.count; i++) {
-        em_saved_method *method = profile_open(source, i);
-        encode_method(sheet_json_row(page), source, method, &source->methods.items[i], false);
-        em_saved_method_close(method);
+        record method = profile_open(source, i);
+        encode_method(sheet_json_row(page), source, &method, false);
+        em_saved_method_close(method.raw);
     }
     sheet_table(page, "accesses", NULL, access_columns, LENGTH(access_columns));
     em_access_count access;
@@ -298,6 +286,8 @@ void run_export(const request *asked, FILE *out)
     profile source = profile_scan(read_inputs(asked->inputs), asked->filter, NO_VISITOR);
     if (asked->top != SIZE_MAX)
         profile_rank(&source, by_time, asked->top);
+    if (writers[format] != write_everything)
+        profile_mark_homonyms(&source);
     writers[format](&source, out);
     profile_free(&source);
 }

@@ -106,22 +106,21 @@ static void find_outside(inquiry *search)
 
 /* Findings about one method. Each returns whether it applies. */
 
-static const em_history *last_event(const em_saved_method *method, em_history_kind kind)
-{
-    for (size_t i = method->history_count; i-- > 0;)
-        if (method->history[i].kind == kind)
-            return &method->history[i];
-    return NULL;
-}
+typedef struct suspect {
+    record method;
+    const digest *totals;
+    double share;
+    const char *opening; /* "f takes 40% of the time" */
+} suspect;
 
 static bool find_blocked(inquiry *search, const suspect *at)
 {
-    if (at->record->state != EM_STATE_BLOCKED)
+    if (at->method.raw->state != EM_STATE_BLOCKED)
         return false;
-    const em_history *failure = last_event(at->record, EM_HISTORY_FAILED);
+    const em_history *failure = last_event(at->method.raw, EM_HISTORY_FAILED);
     add(search, FAULT("blocked"), at->share, at->totals,
         formatted("%s, and cannot leave tier %u: %s.", at->opening, at->totals->tier,
-                  failure && *failure->reason ? failure->reason : at->record->obstacle),
+                  failure && *failure->reason ? failure->reason : at->method.raw->obstacle),
         failure ? "Move what the compiler refuses out of this method, or teach the compiler to "
                   "handle it."
                 : "Lift that limit, unless it is meant.");
@@ -136,11 +135,11 @@ static bool find_setbacks(inquiry *search, const suspect *at)
         return false;
     bool deopts = totals->deopts >= totals->failures;
     const em_history *last =
-        last_event(at->record, deopts ? EM_HISTORY_INVALIDATED : EM_HISTORY_FAILED);
+        last_event(at->method.raw, deopts ? EM_HISTORY_INVALIDATED : EM_HISTORY_FAILED);
     add(search, FAULT("setbacks"), at->share, totals,
         JOINED(at->opening, deopts ? ", and was deoptimised " : ", and failed to compile ",
                times_text(deopts ? totals->deopts : totals->failures), *last->reason ? ": " : "",
-               reason_text(at->record, last), "."),
+               reason_text(&at->method, last), "."),
         deopts ? "What its code assumes keeps changing. Give each kind of input a method of its "
                  "own, or stop speculating at that site."
                : "Remove the cause of the failure.");
@@ -151,7 +150,7 @@ static bool find_drift(inquiry *search, const suspect *at)
 {
     enum { USUAL = 2 }; /* a change of phase, and then code for the mixture */
     size_t count;
-    const char *again = recompiles_text(at->record, &count);
+    const char *again = recompiles_text(&at->method, &count);
     if (count <= USUAL)
         return false;
     add(search, FAULT("drift"), at->share, at->totals, JOINED(at->opening, ", and ", again),
@@ -163,8 +162,8 @@ static bool find_drift(inquiry *search, const suspect *at)
 static bool find_unpromoted(inquiry *search, const suspect *at)
 {
     enum { LONG_ENOUGH_NS = 100000000 }; /* to repay nearly any compile */
-    if (at->record->state != EM_STATE_COUNTING || at->totals->time_ns < LONG_ENOUGH_NS ||
-        at->totals->compiles || is_mostly_in_calls(at))
+    if (at->method.raw->state != EM_STATE_COUNTING || at->totals->time_ns < LONG_ENOUGH_NS ||
+        at->totals->compiles || is_mostly_in_calls(&at->method))
         return false;
     add(search, FAULT("unpromoted"), at->share, at->totals,
         formatted("%s, and was never compiled above tier %u. It was called %s.", at->opening,
@@ -172,11 +171,6 @@ static bool find_unpromoted(inquiry *search, const suspect *at)
         "Lower `patience` or the thresholds, or check that its loops are counted. If it spends the "
         "time in calls that leave the runtime, compiling will not help.");
     return true;
-}
-
-static void append_note(void *notes, const char *text)
-{
-    *(const char **)notes = JOINED(*(const char **)notes, " ", text);
 }
 
 /* A value that is evicted loses its count, so many evictions make every share too low. */
@@ -190,18 +184,20 @@ static const char *spread_text(const site *at)
 
 static bool find_megamorphic(inquiry *search, const suspect *at)
 {
-    size_t count;
-    const em_value_counts *sites = em_snapshot_values(at->record->snapshot, &count), *worst = NULL;
-    for (size_t i = 0; i < count; i++)
+    const em_value_counts *sites = at->method.sites, *worst = NULL;
+    for (size_t i = 0; i < at->method.site_count; i++)
         if (sites[i].kind != EM_VALUE_INTEGER && site_class_of(&sites[i]) == SITE_MEGA &&
-            !is_passed_pointer(at->record, &sites[i]) &&
+            !is_passed_pointer(at->method.raw, &sites[i]) &&
             sites[i].total > (worst ? worst->total : 0))
             worst = &sites[i];
     if (!worst || (double)worst->total < busy_site * (double)at->totals->work)
         return false;
-    site found = site_of(at->record, at->totals, worst);
+    site found = site_of(&at->method, worst);
+    site_notes said = notes_of(search->source, &found);
     const char *notes = "";
-    each_site_note(search->source, &found, append_note, (void *)&notes);
+    for (size_t i = 0; i < LENGTH(said.texts); i++)
+        if (said.texts[i])
+            notes = JOINED(notes, " ", said.texts[i]);
     add(search, FAULT("megamorphic"), at->share, at->totals,
         formatted("%s. Its site %s%s ran %s and is megamorphic: %s.%s", at->opening,
                   site_text(&found), quotation_text(place_of_site(found.name, found.file)),
@@ -256,18 +252,9 @@ static void find_unexplained(inquiry *search, const suspect *at)
     for (size_t i = 0; i < search->explained.count; i++)
         if (search->explained.items[i] == at->totals->index)
             return;
-    hot_spot found = hot_spot_of(search->source, at);
-    add(search, (kind){.name = "hot"}, at->share, at->totals, found.what, found.advice);
-}
-
-static void examine(inquiry *search, const digest *totals, void (*find)(inquiry *, const suspect *))
-{
-    em_saved_method *record = open_record(totals->saved, totals->index, WANT_ALL);
-    double share = share_in(search->source, totals);
-    const char *opening =
-        kept(JOINED(short_name(totals->name), " takes ", portion_text(search, share)));
-    find(search, &(suspect){record, totals, share, opening});
-    em_saved_method_close(record);
+    hot_spot found = hot_spot_of(search->source, &at->method);
+    add(search, (kind){.name = "hot"}, at->share, at->totals, JOINED(at->opening, ".", found.what),
+        found.advice);
 }
 
 findings findings_of(const profile *source, census *all)
@@ -279,15 +266,23 @@ findings findings_of(const profile *source, census *all)
                           timed && duration_ns > 0 ? fmin(source->time_ns / duration_ns, 1) : 1};
     find_waiting(&search);
     find_outside(&search);
-    VECTOR(const digest *) large = {0};
-    for (size_t i = 0; i < source->methods.count; i++)
-        if (share_in(source, &source->methods.items[i]) >= least_share)
-            PUSH(large, &source->methods.items[i]);
-    for (size_t i = 0; i < large.count; i++)
-        examine(&search, large.items[i], find_fault);
-    for (size_t i = 0; i < large.count; i++)
-        examine(&search, large.items[i], find_unexplained);
-    free((void *)large.items);
+    VECTOR(suspect) large = {0};
+    for (size_t i = 0; i < source->methods.count; i++) {
+        const digest *each = &source->methods.items[i];
+        double share = share_in(source, each);
+        if (share < least_share)
+            continue;
+        const char *opening =
+            kept(JOINED(short_name(each->name), " takes ", portion_text(&search, share)));
+        suspect at = {record_of(each, WANT_ALL), each, share, opening};
+        find_fault(&search, &at);
+        PUSH(large, at);
+    }
+    for (size_t i = 0; i < large.count; i++) {
+        find_unexplained(&search, &large.items[i]);
+        em_saved_method_close(large.items[i].method.raw);
+    }
+    free(large.items);
     free(search.explained.items);
     findings found = {0};
     for (const finding *each; (each = ranking_next(&search.found));)

@@ -87,34 +87,33 @@ static const double outside_ns = 500;
 /* The time of a block, if that is too long for the code to account for; otherwise 0. Counts that
  * stopped early are those of tier 0, which is allowed more. So are those of inlined callees, which
  * are rougher. */
-static double slow_block_ns(const suspect *at, const inlining *inlined)
+static double slow_block_ns(const record *method, const inlining *inlined)
 {
     enum { SLOW_NS = 15, SLOW_IF_ROUGH_NS = 30, FEWEST_SAMPLES = 3 };
-    const digest *totals = at->totals;
+    const digest *totals = &method->totals;
     bool partial = totals->precision == COUNTS_PARTIAL;
     uint64_t ns = partial ? 0 : totals->time_ns;
     FOR_ROWS (times, totals, EM_SECTION_TIME)
         if (partial && !times.row[0].number && times.row[2].number >= FEWEST_SAMPLES)
             ns = times.row[1].number;
     double work = (double)totals->work + (partial ? 0 : inlined->work);
-    double block_ns = first_line_of(at->record) ? share_of((double)ns, work) : 0;
+    double block_ns = first_line_of(method) ? share_of((double)ns, work) : 0;
     return block_ns >= (partial || inlined->work > 0 ? SLOW_IF_ROUGH_NS : SLOW_NS) ? block_ns : 0;
 }
 
-bool is_mostly_in_calls(const suspect *at)
+bool is_mostly_in_calls(const record *method)
 {
-    return slow_block_ns(at, &(inlining){0}) >= outside_ns;
+    return slow_block_ns(method, &(inlining){0}) >= outside_ns;
 }
 
 enum { MANY_CALLS = 1000 }; /* fewer cannot be told from samples */
 
 /* How often it was called, and its hottest loop. `trips` is that loop's for each call, or 0. */
-static const char *activity_text(const suspect *at, uint64_t *trips)
+static const char *activity_text(const record *method, uint64_t *trips)
 {
-    const digest *totals = at->totals;
-    size_t count;
-    const em_site_count *loops = em_snapshot_sites(at->record->snapshot, &count), *loop = NULL;
-    for (size_t i = 0; i < count; i++)
+    const digest *totals = &method->totals;
+    const em_site_count *loops = method->loops, *loop = NULL;
+    for (size_t i = 0; i < method->loop_count; i++)
         loop = loops[i].count > (loop ? loop->count : 0) ? &loops[i] : loop;
     bool exact = totals->precision == COUNTS_EXACT,
          calls_known = exact || totals->entries >= MANY_CALLS;
@@ -123,7 +122,7 @@ static const char *activity_text(const suspect *at, uint64_t *trips)
     *trips = loop && calls_known ? loop->count / emi_max(totals->entries, 1) : 0;
     if (!loop || (calls_known && !*trips))
         return calls_known ? JOINED(calls, ".") : "";
-    source_place place = place_of_loop(at->record, loop->key);
+    source_place place = place_of_loop(method, loop->key);
     const char *where = place.line ? JOINED(" at ", place_text(place), quotation_text(place)) : "";
     if (!calls_known)
         return JOINED(" Its hottest loop", where, " went round ",
@@ -170,21 +169,20 @@ static const char *caller_text(const profile *source, const digest *callee)
 /* Describes the busiest megamorphic site of `owner`, if that ran more than `*most` times. */
 static void weigh_unguarded(const digest *owner, double *most, const char **text)
 {
-    em_saved_method *record = open_record(owner->saved, owner->index, WANT_ALL);
-    size_t count;
-    const em_value_counts *sites = em_snapshot_values(record->snapshot, &count);
-    for (size_t i = 0; i < count; i++) {
-        if ((double)sites[i].total <= *most || site_class_of(&sites[i]) != SITE_MEGA ||
-            is_argument(record, &sites[i]))
+    record method = record_of(owner, WANT_ALL);
+    for (size_t i = 0; i < method.site_count; i++) {
+        const em_value_counts *counts = &method.sites[i];
+        if ((double)counts->total <= *most || site_class_of(counts) != SITE_MEGA ||
+            is_argument(method.raw, counts))
             continue;
-        site found = site_of(record, owner, &sites[i]);
+        site found = site_of(&method, counts);
         *most = (double)found.total;
         *text = kept(JOINED(
             " The site ", site_text(&found), quotation_text(place_of_site(found.name, found.file)),
             " in ", short_name(owner->name), " ran ", roughly_times(owner->precision, found.total),
             ", with no usual value to specialise on."));
     }
-    em_saved_method_close(record);
+    em_saved_method_close(method.raw);
 }
 
 /* Such as a division, in the method or in what it inlined, that no guard can make cheaper. */
@@ -232,17 +230,17 @@ static const char *hot_spot_advice(const digest *totals, const inlining *inlined
             : "");
 }
 
-hot_spot hot_spot_of(const profile *source, const suspect *at)
+hot_spot hot_spot_of(const profile *source, const record *method)
 {
-    inlining inlined = inlining_of(at->totals);
-    double block_ns = slow_block_ns(at, &inlined);
+    inlining inlined = inlining_of(&method->totals);
+    double block_ns = slow_block_ns(method, &inlined);
     uint64_t trips;
-    const char *unguarded = unguarded_text(at->totals, &inlined);
+    const char *unguarded = unguarded_text(&method->totals, &inlined);
     const char *what = JOINED(
-        at->opening, ".", activity_text(at, &trips), caller_text(source, at->totals),
-        inlined_text(at->totals, &inlined, block_ns > 0), unguarded,
+        activity_text(method, &trips), caller_text(source, &method->totals),
+        inlined_text(&method->totals, &inlined, block_ns > 0), unguarded,
         block_ns >= 1000 ? JOINED(" Each block takes about ", time_text((uint64_t)block_ns), ".")
         : block_ns > 0   ? formatted(" Each block takes about %.0f ns.", block_ns)
                          : "");
-    return (hot_spot){what, hot_spot_advice(at->totals, &inlined, trips, block_ns)};
+    return (hot_spot){what, hot_spot_advice(&method->totals, &inlined, trips, block_ns)};
 }

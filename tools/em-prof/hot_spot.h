@@ -5,22 +5,15 @@
 
 #include "analysis.h"
 
-typedef struct suspect {
-    const em_saved_method *record;
-    const digest *totals;
-    double share;
-    const char *opening; /* "f takes 40% of the time" */
-} suspect;
-
 static const double busy_site = 0.05; /* events for each block that the method ran */
 
 typedef struct hot_spot {
-    const char *what, *advice; /* temporary */
+    const char *what, *advice; /* temporary; `what` starts with a space, unless it is empty */
 } hot_spot;
 
-hot_spot hot_spot_of(const profile *source, const suspect *at);
+hot_spot hot_spot_of(const profile *source, const record *method);
 
 /* Whether its blocks are so slow that the time must be in library or system calls. */
-bool is_mostly_in_calls(const suspect *at);
+bool is_mostly_in_calls(const record *method);
 
 #endif

@@ -22,11 +22,6 @@ static void encode_count_if(encoder *json, const char *key, bool present, uint64
         encode_null(json, key);
 }
 
-static void encode_note(void *json, const char *text)
-{
-    encode_text(json, NULL, text);
-}
-
 void encode_site_members(encoder *json, const profile *source, const site *at, bool with_source)
 {
     source_place place = place_of_site(at->name, at->file);
@@ -46,7 +41,10 @@ void encode_site_members(encoder *json, const profile *source, const site *at, b
     encode_count(json, "gain", at->gain);
     encode_count(json, "saving_ns", at->saving_ns);
     encode_open(json, "notes", '[');
-    each_site_note(source, at, encode_note, json);
+    site_notes notes = notes_of(source, at);
+    for (size_t i = 0; i < LENGTH(notes.texts); i++)
+        if (notes.texts[i])
+            encode_text(json, NULL, notes.texts[i]);
     encode_close(json, ']');
     encode_open(json, "values", '[');
     for (size_t i = 0; i < at->count; i++) {
@@ -63,11 +61,11 @@ void encode_site_members(encoder *json, const profile *source, const site *at, b
     encode_close(json, ']');
 }
 
-static void encode_history(encoder *json, const em_saved_method *method)
+static void encode_history(encoder *json, const record *method)
 {
     encode_open(json, "history", '[');
-    for (size_t i = 0; i < method->history_count; i++) {
-        const em_history *event = &method->history[i];
+    for (size_t i = 0; i < method->raw->history_count; i++) {
+        const em_history *event = &method->raw->history[i];
         encode_open(json, NULL, '{');
         encode_text(json, "event", event_text(event));
         encode_count(json, "tier", event->tier);
@@ -78,30 +76,27 @@ static void encode_history(encoder *json, const em_saved_method *method)
         encode_count(json, "entries", event->entries);
         encode_count(json, "backedges", event->backedges);
         encode_text(json, "reason", reason_text(method, event));
-        encode_flag(json, "recompile", is_recompile(method, event));
+        encode_flag(json, "recompile", is_recompile(method->raw, event));
         encode_close(json, '}');
     }
     encode_close(json, ']');
 }
 
-static void encode_graph(encoder *json, const em_saved_method *method)
+static void encode_graph(encoder *json, const record *method)
 {
-    size_t count, block_count;
-    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &block_count);
     encode_open(json, "blocks", '{');
-    ENCODE_COLUMN(json, "count", blocks, block_count, count);
-    ENCODE_COLUMN(json, "line", blocks, block_count, line);
+    ENCODE_COLUMN(json, "count", method->blocks, method->block_count, count);
+    ENCODE_COLUMN(json, "line", method->blocks, method->block_count, line);
     encode_close(json, '}');
 
-    const em_edge_count *edges = edges_of(method, &count);
     encode_open(json, "edges", '{');
-    ENCODE_COLUMN(json, "key", edges, count, key);
-    ENCODE_COLUMN(json, "count", edges, count, count);
-    ENCODE_COLUMN(json, "flags", edges, count, flags);
-    ENCODE_COLUMN(json, "from", edges, block_count ? count : 0, from);
+    ENCODE_COLUMN(json, "key", method->edges, method->edge_count, key);
+    ENCODE_COLUMN(json, "count", method->edges, method->edge_count, count);
+    ENCODE_COLUMN(json, "flags", method->edges, method->edge_count, flags);
+    ENCODE_COLUMN(json, "from", method->edges, method->block_count ? method->edge_count : 0, from);
     encode_open(json, "to", '[');
-    for (size_t i = 0; block_count && i < count; i++)
-        encode_count_if(json, NULL, edges[i].to != EM_FLOW_EXIT, edges[i].to);
+    for (size_t i = 0; method->block_count && i < method->edge_count; i++)
+        encode_count_if(json, NULL, method->edges[i].to != EM_FLOW_EXIT, method->edges[i].to);
     encode_close(json, ']');
     encode_close(json, '}');
 }
@@ -115,45 +110,39 @@ static void encode_source_line(encoder *json, names *seen, source_place place)
 }
 
 /* The text of its loops' lines and of its hottest blocks', by line. */
-static void encode_source(encoder *json, const em_saved_method *method)
+static void encode_source(encoder *json, const record *method)
 {
     enum { MOST = 24 };
-    size_t loop_count, block_count;
-    const em_site_count *loops = em_snapshot_sites(method->snapshot, &loop_count);
-    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &block_count);
-    bool at_hand = source_is_at_hand(method->file);
+    bool at_hand = source_is_at_hand(method->raw->file);
     ranking hottest = RANKING(uint32_t, MOST);
-    for (size_t i = 0; at_hand && i < block_count; i++)
-        if (blocks[i].count)
-            ranking_add(&hottest, (double)blocks[i].count, &blocks[i].line);
+    for (size_t i = 0; at_hand && i < method->block_count; i++)
+        if (method->blocks[i].count)
+            ranking_add(&hottest, (double)method->blocks[i].count, &method->blocks[i].line);
     names seen = {0};
     encode_open(json, "source", '{');
     for (const uint32_t *line; (line = ranking_next(&hottest));)
-        encode_source_line(json, &seen, (source_place){method->file, *line});
-    for (size_t i = 0; at_hand && i < loop_count; i++)
-        encode_source_line(json, &seen, place_of_loop(method, loops[i].key));
+        encode_source_line(json, &seen, (source_place){method->raw->file, *line});
+    for (size_t i = 0; at_hand && i < method->loop_count; i++)
+        encode_source_line(json, &seen, place_of_loop(method, method->loops[i].key));
     encode_close(json, '}');
     names_free(&seen);
 }
 
-static void encode_sites(encoder *json, const profile *source, const em_saved_method *method,
-                         const digest *totals, bool with_source)
+static void encode_sites(encoder *json, const profile *source, const record *method,
+                         bool with_source)
 {
-    size_t count;
-    const em_site_count *loops = em_snapshot_sites(method->snapshot, &count);
     encode_open(json, "loops", '{');
-    ENCODE_COLUMN(json, "key", loops, count, key);
-    ENCODE_COLUMN(json, "count", loops, count, count);
+    ENCODE_COLUMN(json, "key", method->loops, method->loop_count, key);
+    ENCODE_COLUMN(json, "count", method->loops, method->loop_count, count);
     encode_open(json, "line", '[');
-    for (size_t i = 0; i < count; i++)
-        encode_count(json, NULL, place_of_loop(method, loops[i].key).line);
+    for (size_t i = 0; i < method->loop_count; i++)
+        encode_count(json, NULL, place_of_loop(method, method->loops[i].key).line);
     encode_close(json, ']');
     encode_close(json, '}');
 
-    const em_value_counts *all = em_snapshot_values(method->snapshot, &count);
     encode_open(json, "sites", '[');
-    for (size_t i = 0; i < count; i++) {
-        site each = site_of(method, totals, &all[i]);
+    for (size_t i = 0; i < method->site_count; i++) {
+        site each = site_of(method, &method->sites[i]);
         encode_open(json, NULL, '{');
         encode_site_members(json, source, &each, with_source);
         encode_close(json, '}');
@@ -189,11 +178,11 @@ static void encode_guards(encoder *json, const digest *totals)
     encode_close(json, ']');
 }
 
-void encode_method(encoder *json, const profile *source, const em_saved_method *method,
-                   const digest *scanned, bool with_source)
+void encode_method(encoder *json, const profile *source, const record *opened, bool with_source)
 {
+    const em_saved_method *method = opened->raw;
     const char *full = full_name(method->name);
-    digest totals = digest_of(scanned->saved, scanned->index, method);
+    const digest *totals = &opened->totals;
     encode_open(json, NULL, '{');
     encode_text(json, "name", method->name);
     encode_text(json, "demangled", full != method->name ? full : NULL);
@@ -204,22 +193,22 @@ void encode_method(encoder *json, const profile *source, const em_saved_method *
     encode_count(json, "tier", method->tier);
     encode_count(json, "runs", method->runs);
     encode_count(json, "hot_runs", method->hot_runs);
-    encode_count_if(json, "hot_at_ns", totals.hot, method->hot_at_ns);
-    encode_times(json, &totals);
-    encode_count(json, "entries", totals.entries);
-    encode_count(json, "backedges", totals.backedges);
-    encode_count(json, "work", totals.work);
-    encode_text(json, "counts", precision_name(totals.precision));
+    encode_count_if(json, "hot_at_ns", totals->hot, method->hot_at_ns);
+    encode_times(json, totals);
+    encode_count(json, "entries", totals->entries);
+    encode_count(json, "backedges", totals->backedges);
+    encode_count(json, "work", totals->work);
+    encode_text(json, "counts", precision_name(totals->precision));
     encode_flag(json, "approximate", em_snapshot_is_approximate(method->snapshot));
     encode_text(json, "state", state_text(method->state));
-    encode_text(json, "verdict", verdict_of(method, &totals));
-    encode_flag(json, "history_cut", totals.history_cut);
-    encode_history(json, method);
-    encode_plan(json, &totals);
-    encode_guards(json, &totals);
-    encode_graph(json, method);
-    encode_sites(json, source, method, &totals, with_source);
+    encode_text(json, "verdict", verdict_of(opened));
+    encode_flag(json, "history_cut", totals->history_cut);
+    encode_history(json, opened);
+    encode_plan(json, totals);
+    encode_guards(json, totals);
+    encode_graph(json, opened);
+    encode_sites(json, source, opened, with_source);
     if (with_source)
-        encode_source(json, method);
+        encode_source(json, opened);
     encode_close(json, '}');
 }

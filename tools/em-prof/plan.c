@@ -20,9 +20,10 @@ bool callee_of(const digest *caller, const char *name, digest *out)
     size_t index;
     if (!em_saved_find(caller->saved, caller->module, name, 0, &index))
         return false;
-    em_saved_method *record = open_record(caller->saved, index, EM_SAVED_EDGES);
-    *out = digest_of(caller->saved, index, record);
-    em_saved_method_close(record);
+    record callee;
+    record_open(&callee, caller->saved, index, WANT_TOTALS);
+    em_saved_method_close(callee.raw);
+    *out = callee.totals;
     return true;
 }
 

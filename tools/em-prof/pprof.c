@@ -40,12 +40,13 @@ static void flush(pprof_writer *writer, int mode)
     writer->packed.count = 0;
 }
 
-static void put(pprof_writer *writer, const Pprof__Profile *piece)
+static void put(pprof_writer *writer, Pprof__Profile piece)
 {
     enum { BATCH = 1 << 16 };
-    RESERVE(writer->packed, writer->packed.count + pprof__profile__get_packed_size(piece));
+    piece.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&pprof__profile__descriptor);
+    RESERVE(writer->packed, writer->packed.count + pprof__profile__get_packed_size(&piece));
     writer->packed.count +=
-        pprof__profile__pack(piece, writer->packed.items + writer->packed.count);
+        pprof__profile__pack(&piece, writer->packed.items + writer->packed.count);
     if (writer->packed.count >= BATCH)
         flush(writer, Z_NO_FLUSH);
 }
@@ -55,10 +56,8 @@ static int64_t put_string(pprof_writer *writer, const char *raw)
     const char *text = escaped(raw ? raw : "");
     size_t known = writer->strings.count, number = names_number(&writer->strings, text);
     if (number == known) {
-        Pprof__Profile piece = PPROF__PROFILE__INIT;
-        piece.n_string_table = 1;
-        piece.string_table = (char *[]){(char *)text};
-        put(writer, &piece);
+        put(writer,
+            (Pprof__Profile){.n_string_table = 1, .string_table = (char *[]){(char *)text}});
         PUSH(writer->callee_locations, 0);
     }
     return (int64_t)number;
@@ -74,10 +73,7 @@ static uint64_t put_function(pprof_writer *writer, const char *name, const char 
     function.system_name = strncmp(name, "_Z", 2) == 0 ? function.name : 0;
     function.filename = put_string(writer, file);
     function.start_line = line;
-    Pprof__Profile piece = PPROF__PROFILE__INIT;
-    piece.n_function = 1;
-    piece.function = (Pprof__Function *[]){&function};
-    put(writer, &piece);
+    put(writer, (Pprof__Profile){.n_function = 1, .function = (Pprof__Function *[]){&function}});
     return function.id;
 }
 
@@ -102,10 +98,7 @@ static uint64_t put_frames(pprof_writer *writer, const frame *frames, size_t cou
     location.mapping_id = MAPPING_ID;
     location.n_line = count;
     location.line = pointers;
-    Pprof__Profile piece = PPROF__PROFILE__INIT;
-    piece.n_location = 1;
-    piece.location = (Pprof__Location *[]){&location};
-    put(writer, &piece);
+    put(writer, (Pprof__Profile){.n_location = 1, .location = (Pprof__Location *[]){&location}});
     return location.id;
 }
 
@@ -128,10 +121,7 @@ static void put_sample(pprof_writer *writer, uint64_t leaf, uint64_t caller, int
     sample.location_id = (uint64_t[]){leaf, caller};
     sample.n_value = (size_t)writer->types;
     sample.value = values;
-    Pprof__Profile piece = PPROF__PROFILE__INIT;
-    piece.n_sample = 1;
-    piece.sample = (Pprof__Sample *[]){&sample};
-    put(writer, &piece);
+    put(writer, (Pprof__Profile){.n_sample = 1, .sample = (Pprof__Sample *[]){&sample}});
 }
 
 static uint64_t callee_location(pprof_writer *writer, const char *name)
@@ -144,15 +134,13 @@ static uint64_t callee_location(pprof_writer *writer, const char *name)
     return writer->callee_locations.items[number];
 }
 
-static void put_calls(pprof_writer *writer, const em_saved_method *method, const digest *totals,
-                      uint64_t caller)
+static void put_calls(pprof_writer *writer, const record *method, uint64_t caller)
 {
-    size_t count;
-    const em_value_counts *all = em_snapshot_values(method->snapshot, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (all[i].kind != EM_VALUE_TARGET || !all[i].total || is_passed_pointer(method, &all[i]))
+    for (size_t i = 0; i < method->site_count; i++) {
+        if (method->sites[i].kind != EM_VALUE_TARGET || !method->sites[i].total ||
+            is_passed_pointer(method->raw, &method->sites[i]))
             continue;
-        site at = site_of(method, totals, &all[i]);
+        site at = site_of(method, &method->sites[i]);
         for (size_t k = 0; k < at.count; k++)
             put_sample(writer, callee_location(writer, value_text(&at, k)), caller, CALLS,
                        at.top[k].count);
@@ -211,31 +199,30 @@ static uint64_t put_inlined_time(pprof_writer *writer, const digest *root, uint6
     return left_ns;
 }
 
-static void put_method(pprof_writer *writer, const em_saved_method *method, const digest *totals,
-                       bool homonym)
+static void put_method(pprof_writer *writer, const record *method)
 {
     uint32_t line = first_line_of(method);
-    uint64_t function = put_function(writer, unique_name(totals, homonym), totals->file, line);
+    uint64_t function =
+        put_function(writer, unique_name(&method->totals), method->totals.file, line);
     uint64_t location = put_location(writer, function, line);
-    put_sample(writer, location, 0, ENTRIES, totals->entries);
-    if (totals->time_ns)
-        put_sample(writer, location, 0, TIME_NS, put_inlined_time(writer, totals, function));
-    put_calls(writer, method, totals, location);
+    put_sample(writer, location, 0, ENTRIES, method->totals.entries);
+    if (method->totals.time_ns)
+        put_sample(writer, location, 0, TIME_NS,
+                   put_inlined_time(writer, &method->totals, function));
+    put_calls(writer, method, location);
 
-    size_t count;
-    const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
     /* Of the latest run of blocks on one line. It starts as the work that is in no block. */
-    uint64_t pending = totals->work;
-    for (size_t i = 0; i < count; i++)
-        pending = emi_sub_sat(pending, blocks[i].count);
-    for (size_t i = 0; i < count; i++) {
-        if (blocks[i].count && blocks[i].line && blocks[i].line != line) {
+    uint64_t pending = method->totals.work;
+    for (size_t i = 0; i < method->block_count; i++)
+        pending = emi_sub_sat(pending, method->blocks[i].count);
+    for (size_t i = 0; i < method->block_count; i++) {
+        if (method->blocks[i].count && method->blocks[i].line && method->blocks[i].line != line) {
             put_sample(writer, location, 0, WORK, pending);
-            line = blocks[i].line;
+            line = method->blocks[i].line;
             location = put_location(writer, function, line);
             pending = 0;
         }
-        pending = emi_add_sat(pending, blocks[i].count);
+        pending = emi_add_sat(pending, method->blocks[i].count);
     }
     put_sample(writer, location, 0, WORK, pending);
 }
@@ -245,19 +232,17 @@ static void choose_shifts(pprof_writer *writer, const profile *source)
 {
     double totals[VALUE_COUNT] = {0};
     for (size_t i = 0; i < source->methods.count; i++) {
-        em_saved_method *method = profile_open(source, i);
-        size_t count;
-        const em_block_count *blocks = em_snapshot_blocks(method->snapshot, &count);
-        totals[TIME_NS] += (double)source->methods.items[i].time_ns;
-        totals[ENTRIES] += (double)source->methods.items[i].entries;
+        record method = profile_open(source, i);
+        totals[TIME_NS] += (double)method.totals.time_ns;
+        totals[ENTRIES] += (double)method.totals.entries;
         double in_blocks = 0;
-        for (size_t k = 0; k < count; k++)
-            in_blocks += (double)blocks[k].count;
-        totals[WORK] += fmax(in_blocks, (double)source->methods.items[i].work);
-        const em_value_counts *sites = em_snapshot_values(method->snapshot, &count);
-        for (size_t k = 0; k < count; k++)
-            totals[CALLS] += sites[k].kind == EM_VALUE_TARGET ? (double)sites[k].total : 0;
-        em_saved_method_close(method);
+        for (size_t k = 0; k < method.block_count; k++)
+            in_blocks += (double)method.blocks[k].count;
+        totals[WORK] += fmax(in_blocks, (double)method.totals.work);
+        for (size_t k = 0; k < method.site_count; k++)
+            if (method.sites[k].kind == EM_VALUE_TARGET)
+                totals[CALLS] += (double)method.sites[k].total;
+        em_saved_method_close(method.raw);
     }
     for (int type = 0; type < VALUE_COUNT; type++)
         while (ldexp(totals[type], -writer->shifts[type]) >= 0x1p62)
@@ -269,7 +254,8 @@ static void put_header(pprof_writer *writer, const profile *source)
     static const char *const type_names[] = {"entries", "calls", "work", "time"};
     Pprof__ValueType types[VALUE_COUNT], *pointers[VALUE_COUNT];
     int64_t comments[VALUE_COUNT];
-    Pprof__Profile piece = PPROF__PROFILE__INIT;
+    Pprof__Profile piece = {
+        .n_sample_type = (size_t)writer->types, .sample_type = pointers, .comment = comments};
     put_string(writer, ""); /* must be the first */
     for (int i = 0; i < writer->types; i++) {
         pprof__value_type__init(pointers[i] = &types[i]);
@@ -284,15 +270,11 @@ static void put_header(pprof_writer *writer, const profile *source)
     mapping.id = MAPPING_ID;
     mapping.filename = put_string(writer, "[libem]");
     mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = true;
-    uint64_t duration_ns = em_saved_duration_ns(source->saved);
-    piece.n_sample_type = (size_t)writer->types;
-    piece.sample_type = pointers;
     piece.default_sample_type = types[writer->types - 1].type;
-    piece.comment = comments;
     piece.n_mapping = 1;
     piece.mapping = (Pprof__Mapping *[]){&mapping};
-    piece.duration_nanos = duration_ns < INT64_MAX ? (int64_t)duration_ns : INT64_MAX;
-    put(writer, &piece);
+    piece.duration_nanos = (int64_t)emi_min(em_saved_duration_ns(source->saved), INT64_MAX);
+    put(writer, piece);
 }
 
 void write_pprof(const profile *source, FILE *out)
@@ -310,15 +292,13 @@ void write_pprof(const profile *source, FILE *out)
                 *inlined_count_of(&writer, call.callee) += (double)call.count;
         }
     }
-    bool *homonyms = profile_homonyms(source);
     for (size_t i = 0; i < source->methods.count; i++) {
-        em_saved_method *method = profile_open(source, i);
-        put_method(&writer, method, &source->methods.items[i], homonyms[i]);
-        em_saved_method_close(method);
+        record method = profile_open(source, i);
+        put_method(&writer, &method);
+        em_saved_method_close(method.raw);
     }
     flush(&writer, Z_FINISH);
     deflateEnd(&writer.zip);
-    free(homonyms);
     free(writer.packed.items);
     free(writer.callee_locations.items);
     free(writer.inlined_counts.items);

@@ -27,8 +27,7 @@ void run_report(const request *asked, FILE *out);
 void run_export(const request *asked, FILE *out);
 
 /* Everything about a method, as `export --format json` and the report give it. */
-void encode_method(encoder *json, const profile *source, const em_saved_method *method,
-                   const digest *scanned, bool with_source);
+void encode_method(encoder *json, const profile *source, const record *method, bool with_source);
 void encode_site_members(encoder *json, const profile *source, const site *at, bool with_source);
 void write_pprof(const profile *source, FILE *out);
 
@@ -47,6 +46,6 @@ void show_methods(sheet *page, const profile *source, const char *key, const cha
 size_t show_values(sheet *page, const profile *source, const char *heading, ranking *sites,
                    bool name_methods);
 void show_edges(sheet *page, const char *heading, ranking *edges, bool name_methods);
-void offer_edges(ranking *edges, const em_saved_method *method, bool only_branches);
+void offer_edges(ranking *edges, const record *method, bool only_branches);
 
 #endif

@@ -70,7 +70,7 @@ const char *inputs_text(inputs files)
     return files.count == 1 ? first : formatted("%s and %zu more", first, files.count - 1);
 }
 
-em_saved_method *open_record(const em_saved *saved, size_t index, unsigned wanted)
+em_saved_method *open_method(const em_saved *saved, size_t index, unsigned wanted)
 {
     em_saved_method *method;
     em_status status = em_saved_method_open_some(saved, index, wanted, &method);

@@ -21,7 +21,7 @@ em_saved *merge_inputs(inputs files);
 const char *inputs_text(inputs files);
 
 /* As em_saved_method_open_some(), on any thread. */
-em_saved_method *open_record(const em_saved *saved, size_t index, unsigned wanted);
+em_saved_method *open_method(const em_saved *saved, size_t index, unsigned wanted);
 
 /* Work on the items 0 to `count` - 1. `prepare` fills `item_size` bytes, on any thread and with no
  * use of `context` but to read what does not change. `consume` then gets them on the same thread,

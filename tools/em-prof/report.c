@@ -69,16 +69,14 @@ static void write_chunk(report_writer *writer, size_t next_start)
     writer->chunk_start = next_start;
 }
 
-static void add_details(report_writer *writer, const profile *source, const em_saved_method *method,
-                        const digest *totals, size_t place)
+static void add_details(report_writer *writer, const profile *source, record *method, size_t place)
 {
-    encode_method(&writer->chunk, source, method, totals, true);
+    encode_method(&writer->chunk, source, method, true);
     encode_line(&writer->chunk, false);
-    digest listed = *totals;
-    listed.index = place; /* which is how the page knows it */
-    offer_sites(&writer->sites, method, &listed);
-    for (size_t i = 0; i < method->history_count; i++) {
-        const em_history *event = &method->history[i];
+    method->totals.index = place; /* which is how the page knows it */
+    offer_sites(&writer->sites, method);
+    for (size_t i = 0; i < method->raw->history_count; i++) {
+        const em_history *event = &method->raw->history[i];
         const uint64_t fields[] = {place, event_kind_of(event), event->tier, event->time_ns / 1000,
                                    event->compile_ns / 1000};
         for (size_t k = 0; k < LENGTH(fields); k++)
@@ -225,9 +223,9 @@ static size_t write_methods(const profile *source, FILE *out)
     write_index(source, out);
     encode_open(&writer.events, NULL, '[');
     for (size_t i = 0; i < source->methods.count; i++) {
-        em_saved_method *method = profile_open(source, i);
-        add_details(&writer, source, method, &source->methods.items[i], i);
-        em_saved_method_close(method);
+        record method = profile_open(source, i);
+        add_details(&writer, source, &method, i);
+        em_saved_method_close(method.raw);
         if (writer.chunk.text.count >= CHUNK_BYTES || i + 1 == source->methods.count)
             write_chunk(&writer, i + 1);
     }

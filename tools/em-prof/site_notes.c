@@ -89,14 +89,14 @@ static const char *callers_text(const profile *source, const site *at)
             break;
         if (strcmp(context->module, at->module) != 0)
             continue;
-        em_saved_method *record = open_record(source->saved, context->index, EM_SAVED_VALUES);
-        const em_value_counts *counts = em_snapshot_value(record->snapshot, at->key);
-        site own = counts ? site_of(record, context, counts) : (site){0};
+        record copy = record_of(context, EM_SAVED_VALUES);
+        const em_value_counts *counts = em_snapshot_value(copy.raw->snapshot, at->key);
+        site own = counts ? site_of(&copy, counts) : (site){0};
         seen += own.total > 0;
         if (own.class == SITE_MONO && monomorphic++ < NAMED)
             list = JOINED(list, *list ? ", " : "", short_name(value_text(&own, 0)), " in ",
                           short_name(context->name));
-        em_saved_method_close(record);
+        em_saved_method_close(copy.raw);
     }
     if (!monomorphic)
         return NULL;
@@ -105,19 +105,17 @@ static const char *callers_text(const profile *source, const site *at)
                   monomorphic > NAMED ? ", ..." : ".");
 }
 
-void each_site_note(const profile *source, const site *at,
-                    void (*note)(void *context, const char *text), void *context)
+site_notes notes_of(const profile *source, const site *at)
 {
+    /* This comes first, since it may use up the temporaries. */
+    const char *callers =
+        at->class != SITE_MONO && source->contexts.count ? callers_text(source, at) : NULL;
     digest method = {.saved = source->saved, .index = at->method_index};
     guard_record guard;
+    const char *guarded = NULL;
     if (at->optimised && guard_of(&method, at->key, &guard))
-        note(context, JOINED("A guard was installed, and ", guard_text(guard), "."));
+        guarded = JOINED("A guard was installed, and ", guard_text(guard), ".");
     else if (at->inlined && at->guards)
-        note(context, "Its method was inlined, so explain lists any guard under the caller.");
-    const char *text = at->optimised ? recent_text(&method, at) : NULL;
-    if (text)
-        note(context, text);
-    text = at->class != SITE_MONO && source->contexts.count ? callers_text(source, at) : NULL;
-    if (text)
-        note(context, text);
+        guarded = "Its method was inlined, so explain lists any guard under the caller.";
+    return (site_notes){{guarded, at->optimised ? recent_text(&method, at) : NULL, callers}};
 }

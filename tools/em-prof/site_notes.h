@@ -15,9 +15,12 @@ bool guard_of(const digest *method, uint32_t key, guard_record *out);
 /* "missed 3.1% of about 5,000 times", and so on. Temporary. */
 const char *guard_text(guard_record guard);
 
-/* Calls `note` with a few sentences, each temporary: how its guard fared, how its values have
- * changed, and what it saw for each caller. */
-void each_site_note(const profile *source, const site *at,
-                    void (*note)(void *context, const char *text), void *context);
+/* A few temporary sentences: how its guard fared, how its values have changed, and what it saw for
+ * each caller. Those with nothing to say are NULL. */
+typedef struct site_notes {
+    const char *texts[3];
+} site_notes;
+
+site_notes notes_of(const profile *source, const site *at);
 
 #endif

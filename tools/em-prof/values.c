@@ -2,15 +2,9 @@
 #include "prof.h"
 #include "site_notes.h"
 
-static void remark(void *page, const char *text)
-{
-    enum { SITE_COLUMN = 4 };
-    sheet_remark(page, SITE_COLUMN, text);
-}
-
 static void show_site(sheet *page, const profile *source, const site *at, bool name_method)
 {
-    enum { FEW = 4 };
+    enum { FEW = 4, SITE_COLUMN = 4 };
     static const double worth_a_row = 0.01, worth_more_rows = 0.05;
     static const tone tones[] = {TONE_DIM, TONE_GOOD, TONE_WARY, TONE_BAD, TONE_DIM};
     double total = (double)at->total;
@@ -39,8 +33,11 @@ static void show_site(sheet *page, const profile *source, const site *at, bool n
     }
     const char *line = source_line(place_of_site(at->name, at->file));
     if (line)
-        remark(page, line);
-    each_site_note(source, at, remark, page);
+        sheet_remark(page, SITE_COLUMN, line);
+    site_notes notes = notes_of(source, at);
+    for (size_t i = 0; i < LENGTH(notes.texts); i++)
+        if (notes.texts[i])
+            sheet_remark(page, SITE_COLUMN, notes.texts[i]);
 }
 
 typedef struct site_table {
@@ -98,9 +95,9 @@ size_t show_values(sheet *page, const profile *source, const char *heading, rank
     return shown;
 }
 
-static void visit_sites(void *sites, const em_saved_method *method, const digest *totals)
+static void visit_sites(void *sites, const record *method)
 {
-    offer_sites(sites, method, totals);
+    offer_sites(sites, method);
 }
 
 void run_values(const request *asked, FILE *out)

@@ -85,25 +85,23 @@ static const char *outcome_text(const em_saved_method *method, const digest *tot
     }
 }
 
-static const char *setback_text(const em_saved_method *method, em_history_kind kind, uint32_t count)
+static const char *setback_text(const record *method, em_history_kind kind, uint32_t count)
 {
-    const em_history *last = NULL;
-    for (size_t i = 0; i < method->history_count; i++)
-        last = method->history[i].kind == kind ? &method->history[i] : last;
+    const em_history *last = last_event(method->raw, kind);
     if (!last)
         return "";
     return formatted(" %s %s%s%s%s%s.",
                      kind == EM_HISTORY_FAILED ? "Compiling it failed" : "It was deoptimised",
-                     method->history_count == EM_MAX_HISTORY ? "at least " : "", times_text(count),
+                     method->totals.history_cut ? "at least " : "", times_text(count),
                      last->site == EM_SITE_NONE
                          ? ""
                          : formatted("%s at site %" PRIu32, count > 1 ? ", last" : "", last->site),
                      *last->reason ? ": " : "", reason_text(method, last));
 }
 
-static const char *loop_text(const em_saved_method *method)
+static const char *loop_text(const record *method)
 {
-    const em_history *event = loop_code_of(method);
+    const em_history *event = loop_code_of(method->raw);
     if (!event)
         return "";
     const char *place = place_text(place_of_loop(method, event->site));
@@ -111,13 +109,13 @@ static const char *loop_text(const em_saved_method *method)
                      place ? "" : "site ", place ? place : number_text(event->site), event->tier);
 }
 
-const char *recompiles_text(const em_saved_method *method, size_t *count)
+const char *recompiles_text(const record *method, size_t *count)
 {
     const em_history *last = NULL;
     *count = 0;
-    for (size_t i = 0; i < method->history_count; i++)
-        if (is_recompile(method, &method->history[i]))
-            ++*count, last = &method->history[i];
+    for (size_t i = 0; i < method->raw->history_count; i++)
+        if (is_recompile(method->raw, &method->raw->history[i]))
+            ++*count, last = &method->raw->history[i];
     return last ? JOINED("was recompiled ", times_text(*count), *count > 1 ? ", last" : "",
                          " because ", reason_text(method, last), ".")
                 : NULL;
@@ -138,12 +136,13 @@ static const char *inliners_text(const digest *totals)
                   ", and ran as part of that code. ");
 }
 
-const char *verdict_of(const em_saved_method *method, const digest *totals)
+const char *verdict_of(const record *method)
 {
+    const digest *totals = &method->totals;
     uint64_t folded = 0;
     FOR_ROWS (rows, totals, EM_SECTION_FOLDED)
         folded = rows.row[0].number;
-    if (folded && folded >= totals->entries && !method->history_count)
+    if (folded && folded >= totals->entries && !method->raw->history_count)
         return "It was inlined wherever it was called, even in the first tier, so it ran only as "
                "part of its callers' code.";
     digest own = *totals;
@@ -155,9 +154,9 @@ const char *verdict_of(const em_saved_method *method, const digest *totals)
                       : "",
                inliners_text(totals));
     const char *again = recompiles_text(method, &(size_t){0});
-    bool absorbed = totals->inlined && method->state == EM_STATE_COUNTING;
+    bool absorbed = totals->inlined && method->raw->state == EM_STATE_COUNTING;
     return JOINED(inliners, *inliners ? "Its own code" : "It", " ended in tier ",
-                  number_text(method->tier), absorbed ? "." : outcome_text(method, &own),
+                  number_text(totals->tier), absorbed ? "." : outcome_text(method->raw, &own),
                   loop_text(method), again ? " It " : "", again ? again : "",
                   setback_text(method, EM_HISTORY_FAILED, totals->failures),
                   setback_text(method, EM_HISTORY_INVALIDATED, totals->deopts));

@@ -5,11 +5,11 @@
 #include "analysis.h"
 
 /* A few sentences. Temporary. */
-const char *verdict_of(const em_saved_method *method, const digest *totals);
+const char *verdict_of(const record *method);
 const char *state_text(em_method_state state);
 
 /* "was recompiled twice, last because ...", or NULL. Temporary. */
-const char *recompiles_text(const em_saved_method *method, size_t *count);
+const char *recompiles_text(const record *method, size_t *count);
 
 const char *times_text(uint64_t count);     /* "twice". Temporary */
 const char *precision_words(precision how); /* to go before a count: "about " */
