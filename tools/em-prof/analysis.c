@@ -7,11 +7,7 @@
 
 /* Methods */
 
-const char *precision_name(precision how)
-{
-    static const char *const texts[] = {"exact", "estimated", "partial"};
-    return texts[how];
-}
+const char *const precision_names[] = {"exact", "estimated", "partial"};
 
 em_rows rows_of(const digest *method, const char *section)
 {
@@ -201,13 +197,13 @@ const char *reason_text(const record *method, const em_history *event)
 
 /* Value sites */
 
-bool is_argument(const em_saved_method *method, const em_value_counts *counts)
+bool is_argument(const record *method, const em_value_counts *counts)
 {
-    const char *name = em_saved_site_name(method, counts->key);
+    const char *name = em_saved_site_name(method->raw, counts->key);
     return name && after_prefix(name, "argument ");
 }
 
-bool is_passed_pointer(const em_saved_method *method, const em_value_counts *counts)
+bool is_passed_pointer(const record *method, const em_value_counts *counts)
 {
     return counts->kind != EM_VALUE_INTEGER && is_argument(method, counts);
 }
@@ -284,19 +280,11 @@ site site_of(const record *method, const em_value_counts *counts)
     return result;
 }
 
-const char *site_class_text(site_class class)
-{
-    static const char *const texts[] = {"unused", "monomorphic", "polymorphic", "megamorphic",
+const char *const site_class_names[] = {"unused", "monomorphic", "polymorphic", "megamorphic",
                                         "unknown"};
-    return texts[class];
-}
 
-const char *site_kind_text(em_value_kind kind)
-{
-    static const char *const texts[] = {
-        [EM_VALUE_INTEGER] = "integer", [EM_VALUE_TARGET] = "target", [EM_VALUE_OBJECT] = "object"};
-    return texts[kind];
-}
+const char *const site_kind_names[] = {
+    [EM_VALUE_INTEGER] = "integer", [EM_VALUE_TARGET] = "target", [EM_VALUE_OBJECT] = "object"};
 
 const char *site_text(const site *at)
 {
@@ -386,7 +374,7 @@ typedef struct scan {
 } scan;
 
 typedef struct scanned {
-    record method; /* closed early unless it is to be visited */
+    record method;
     bool passes, is_context;
 } scanned;
 
@@ -397,10 +385,6 @@ static void scan_prepare(const void *context, size_t index, void *item)
     record_open(&found->method, job->result.saved, index, job->visitor.wanted);
     found->passes = passes(&found->method.totals, job->wanted);
     found->is_context = strchr(found->method.totals.name, '@');
-    if (!found->passes || !job->visitor.visit) {
-        em_saved_method_close(found->method.raw);
-        found->method.raw = NULL;
-    }
 }
 
 static void scan_consume(void *context, size_t index, void *item)
@@ -419,14 +403,13 @@ static void scan_consume(void *context, size_t index, void *item)
         PUSH(result->contexts, *totals);
     if (found->passes)
         PUSH(result->methods, *totals);
-    if (found->method.raw)
+    if (found->passes && job->visitor.visit)
         job->visitor.visit(job->visitor.context, &found->method);
 }
 
 static void scan_release(void *item)
 {
-    if (((scanned *)item)->method.raw)
-        em_saved_method_close(((scanned *)item)->method.raw);
+    em_saved_method_close(((scanned *)item)->method.raw);
 }
 
 static int compare_names(const void *a, const void *b)

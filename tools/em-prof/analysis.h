@@ -13,7 +13,7 @@
 
 /* Methods */
 
-const char *precision_name(precision how); /* for JSON */
+extern const char *const precision_names[]; /* by precision, for JSON */
 
 /* What is kept of each method once its record is closed. The text is the saved profile's. */
 typedef struct digest {
@@ -110,15 +110,15 @@ typedef struct site {
 
 /* A site that is named "argument ..." sees a value that is only passed on. The second is for one
  * that is a target or an object. */
-bool is_argument(const em_saved_method *method, const em_value_counts *counts);
-bool is_passed_pointer(const em_saved_method *method, const em_value_counts *counts);
+bool is_argument(const record *method, const em_value_counts *counts);
+bool is_passed_pointer(const record *method, const em_value_counts *counts);
 
 site_class site_class_of(const em_value_counts *counts);
 site site_of(const record *method, const em_value_counts *counts);
 void site_fill(site *out, const record *method,
-               const em_value_counts *counts); /* the same, in place */
-const char *site_class_text(site_class class);
-const char *site_kind_text(em_value_kind kind);
+               const em_value_counts *counts);        /* the same, in place */
+extern const char *const site_class_names[];          /* by site_class */
+extern const char *const site_kind_names[];           /* by em_value_kind */
 const char *site_text(const site *at);                /* its key and name. Temporary */
 const char *value_text(const site *at, size_t place); /* temporary */
 

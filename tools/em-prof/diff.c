@@ -290,8 +290,8 @@ static void show_method_moves(sheet *page, comparison *both)
                   old ? counted(old->precision, old->work) : NONE,
                   new ? counted(new->precision, new->work) : NONE, old ? NUMBER(old->tier) : NONE,
                   new ? NUMBER(new->tier) : NONE, TONED(note, TONE_WARY), TEXT(either->module),
-                  NAME(either->name), TEXT(old ? precision_name(old->precision) : NULL),
-                  TEXT(new ? precision_name(new->precision) : NULL));
+                  NAME(either->name), TEXT(old ? precision_names[old->precision] : NULL),
+                  TEXT(new ? precision_names[new->precision] : NULL));
     }
 }
 

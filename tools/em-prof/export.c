@@ -55,8 +55,8 @@ static void put_llvm_values(text_buffer *out, const record *method)
     static const em_value_kind kinds[] = {EM_VALUE_TARGET, EM_VALUE_INTEGER, EM_VALUE_OBJECT};
     size_t of_kind[LENGTH(kinds)] = {0}, kinds_used = 0;
     for (size_t i = 0; i < method->site_count; i++)
-        kinds_used += !is_passed_pointer(method->raw, &method->sites[i]) &&
-                      of_kind[method->sites[i].kind]++ == 0;
+        kinds_used +=
+            !is_passed_pointer(method, &method->sites[i]) && of_kind[method->sites[i].kind]++ == 0;
     if (kinds_used)
         put_count(out, "# Value kinds:\n", kinds_used);
     for (size_t k = 0; k < LENGTH(kinds); k++) {
@@ -65,8 +65,7 @@ static void put_llvm_values(text_buffer *out, const record *method)
         put_count(out, "# Kind, then its sites:\n", k);
         put_count(out, "", of_kind[kinds[k]]);
         for (size_t i = 0; i < method->site_count; i++) {
-            if (method->sites[i].kind != kinds[k] ||
-                is_passed_pointer(method->raw, &method->sites[i]))
+            if (method->sites[i].kind != kinds[k] || is_passed_pointer(method, &method->sites[i]))
                 continue;
             site at = site_of(method, &method->sites[i]);
             put_llvm_site(out, &at);
@@ -148,8 +147,7 @@ static void gather_lines(source_file *file, const record *method, size_t place)
     for (size_t i = 0; i < method->block_count; i++) {
         if (method->blocks[i].line && !is_only_folded(method))
             PUSH(file->lines, (line_count){method->blocks[i].line, place, method->blocks[i].count});
-        if (method->blocks[i].line > function.last_line)
-            function.last_line = method->blocks[i].line;
+        function.last_line = (uint32_t)emi_max(function.last_line, method->blocks[i].line);
     }
     if (function_name_length(method->totals.name) < strlen(method->totals.name))
         return;

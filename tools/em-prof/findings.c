@@ -187,7 +187,7 @@ static bool find_megamorphic(inquiry *search, const suspect *at)
     const em_value_counts *sites = at->method.sites, *worst = NULL;
     for (size_t i = 0; i < at->method.site_count; i++)
         if (sites[i].kind != EM_VALUE_INTEGER && site_class_of(&sites[i]) == SITE_MEGA &&
-            !is_passed_pointer(at->method.raw, &sites[i]) &&
+            !is_passed_pointer(&at->method, &sites[i]) &&
             sites[i].total > (worst ? worst->total : 0))
             worst = &sites[i];
     if (!worst || (double)worst->total < busy_site * (double)at->totals->work)

@@ -173,7 +173,7 @@ static void weigh_unguarded(const digest *owner, double *most, const char **text
     for (size_t i = 0; i < method.site_count; i++) {
         const em_value_counts *counts = &method.sites[i];
         if ((double)counts->total <= *most || site_class_of(counts) != SITE_MEGA ||
-            is_argument(method.raw, counts))
+            is_argument(&method, counts))
             continue;
         site found = site_of(&method, counts);
         *most = (double)found.total;

@@ -33,8 +33,8 @@ void encode_site_members(encoder *json, const profile *source, const site *at, b
         if (with_source)
             encode_text(json, "source", source_line(place));
     }
-    encode_text(json, "kind", site_kind_text(at->kind));
-    encode_text(json, "class", site_class_text(at->class));
+    encode_text(json, "kind", site_kind_names[at->kind]);
+    encode_text(json, "class", site_class_names[at->class]);
     encode_count(json, "total", at->total);
     encode_count(json, "unknown", at->unknown);
     encode_count(json, "guards", at->guards);
@@ -198,9 +198,9 @@ void encode_method(encoder *json, const profile *source, const record *opened, b
     encode_count(json, "entries", totals->entries);
     encode_count(json, "backedges", totals->backedges);
     encode_count(json, "work", totals->work);
-    encode_text(json, "counts", precision_name(totals->precision));
+    encode_text(json, "counts", precision_names[totals->precision]);
     encode_flag(json, "approximate", em_snapshot_is_approximate(method->snapshot));
-    encode_text(json, "state", state_text(method->state));
+    encode_text(json, "state", state_names[method->state]);
     encode_text(json, "verdict", verdict_of(opened));
     encode_flag(json, "history_cut", totals->history_cut);
     encode_history(json, opened);

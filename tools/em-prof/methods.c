@@ -40,7 +40,7 @@ void show_methods(sheet *page, const profile *source, const char *key, const cha
                   if_any(COUNT(method->deopts)), if_any(COUNT(method->failures)),
                   source->many_modules || sheet_is_json(page) ? TONED(method->module, TONE_DIM)
                                                               : NONE,
-                  NAME(method->name), TEXT(precision_name(how)));
+                  NAME(method->name), TEXT(precision_names[how]));
     }
 }
 

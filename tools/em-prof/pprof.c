@@ -138,7 +138,7 @@ static void put_calls(pprof_writer *writer, const record *method, uint64_t calle
 {
     for (size_t i = 0; i < method->site_count; i++) {
         if (method->sites[i].kind != EM_VALUE_TARGET || !method->sites[i].total ||
-            is_passed_pointer(method->raw, &method->sites[i]))
+            is_passed_pointer(method, &method->sites[i]))
             continue;
         site at = site_of(method, &method->sites[i]);
         for (size_t k = 0; k < at.count; k++)

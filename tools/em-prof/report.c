@@ -13,18 +13,15 @@
 
 #include <zlib.h>
 
-#define EMBED(symbol, file)                                                           \
-    __asm__(".pushsection .rodata\n" #symbol ": .incbin \"tools/em-prof/" file "\"\n" \
-            ".byte 0\n.popsection");                                                  \
+/* Defines `symbol` as the text of the page's `files`, end to end. */
+#define EMBED(symbol, files)                                                       \
+    __asm__(".pushsection .rodata\n" #symbol ":\n.irp file, " files "\n"           \
+            ".incbin \"tools/em-prof/page/\\file\"\n.endr\n.byte 0\n.popsection"); \
     extern const char(symbol)[] __attribute__((visibility("hidden")))
 
-EMBED(report_html, "page/report.html");
-EMBED(report_css, "page/report.css");
-EMBED(report_common_js, "page/common.js");
-EMBED(report_timeline_js, "page/timeline.js");
-EMBED(report_graph_js, "page/graph.js");
-EMBED(report_details_js, "page/details.js");
-EMBED(report_js, "page/report.js");
+EMBED(report_html, "report.html");
+EMBED(report_css, "report.css");
+EMBED(report_js, "common.js, graph.js, timeline.js, details.js, report.js");
 
 enum { CHUNK_BYTES = 1 << 18, LISTED_SITES = 10000 };
 
@@ -133,7 +130,7 @@ static encoder encode_best_sites(ranking *sites)
         encode_count(&json, "method", at->method_index);
         encode_count(&json, "key", at->key);
         encode_text(&json, "site", at->name);
-        encode_text(&json, "class", site_class_text(at->class));
+        encode_text(&json, "class", site_class_names[at->class]);
         encode_count(&json, "saving", at->saving_ns);
         encode_count(&json, "gain", at->gain);
         encode_count(&json, "total", at->total);
@@ -258,8 +255,7 @@ void run_report(const request *asked, FILE *out)
     encode_findings(&facts, &source, &found);
     encode_close(&facts, '}');
     write_data("facts", facts, out);
-    fprintf(out, "<script>\n%s%s%s%s%s</script>\n", report_common_js, report_graph_js,
-            report_timeline_js, report_details_js, report_js);
+    fprintf(out, "<script>\n%s</script>\n", report_js);
     ranking_free(&all.sites);
     census_free(&all);
     profile_free(&source);

@@ -60,9 +60,9 @@ static void show_totals(sheet *page, const request *asked, const profile *source
     sheet_fact(page, "waiting", "Still queued", if_any(COUNT(all->waiting)));
     sheet_fact(page, "entries", "Entries", counted(all->precision, all->entries));
     sheet_fact(page, "work", "Work", counted(all->precision, all->work));
-    sheet_fact(page, "counts", NULL, TEXT(precision_name(all->precision)));
+    sheet_fact(page, "counts", NULL, TEXT(precision_names[all->precision]));
     for (site_class class = SITE_MONO; class <= SITE_UNKNOWN; class ++)
-        sheet_fact(page, site_class_text(class), NULL, COUNT(all->classes[class]));
+        sheet_fact(page, site_class_names[class], NULL, COUNT(all->classes[class]));
     sheet_fact(
         page, NULL, "Value sites",
         TEXT(formatted("%s monomorphic, %s polymorphic, %s megamorphic",

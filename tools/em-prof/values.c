@@ -23,7 +23,7 @@ static void show_site(sheet *page, const profile *source, const site *at, bool n
                   : source->time_ns > 0 ? TIME(at->saving_ns)
                                         : COUNT(at->gain),
                   first ? counted(at->precision, at->total) : NONE,
-                  first ? TONED(site_class_text(at->class), tones[at->class]) : NONE,
+                  first ? TONED(site_class_names[at->class], tones[at->class]) : NONE,
                   first && name_method ? TONED(short_name(at->method), TONE_BOLD) : NONE,
                   first ? TEXT(site_text(at)) : NONE,
                   BAR(share_of((double)(i < shown ? at->top[i].count : others), total)),

@@ -2,15 +2,11 @@
 
 #include <inttypes.h>
 
-const char *state_text(em_method_state state)
-{
-    static const char *const texts[] = {
-        [EM_STATE_COUNTING] = "counting", [EM_STATE_BACKING_OFF] = "backing off",
-        [EM_STATE_QUEUED] = "queued",     [EM_STATE_COMPILING] = "compiling",
-        [EM_STATE_FINAL] = "final",       [EM_STATE_BLOCKED] = "blocked",
-        [EM_STATE_UNLOADED] = "unloaded"};
-    return texts[state];
-}
+const char *const state_names[] = {
+    [EM_STATE_COUNTING] = "counting", [EM_STATE_BACKING_OFF] = "backing off",
+    [EM_STATE_QUEUED] = "queued",     [EM_STATE_COMPILING] = "compiling",
+    [EM_STATE_FINAL] = "final",       [EM_STATE_BLOCKED] = "blocked",
+    [EM_STATE_UNLOADED] = "unloaded"};
 
 const char *times_text(uint64_t count)
 {

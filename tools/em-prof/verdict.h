@@ -6,7 +6,7 @@
 
 /* A few sentences. Temporary. */
 const char *verdict_of(const record *method);
-const char *state_text(em_method_state state);
+extern const char *const state_names[]; /* by em_method_state */
 
 /* "was recompiled twice, last because ...", or NULL. Temporary. */
 const char *recompiles_text(const record *method, size_t *count);

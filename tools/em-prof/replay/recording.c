@@ -23,6 +23,7 @@ typedef struct compile {
 typedef struct totals {
     double ns, guess_ns, passes;
     double all_passes; /* as its profile has them, with those that bursts stand for */
+    double counted_ns; /* its work in any tier that counts */
 } totals;
 
 typedef struct reader {
@@ -56,13 +57,14 @@ static void read_setup(recording *run, const em_saved *saved)
         fail("the recording has no tiers, or its methods used several chains of JITs");
 }
 
-static void read_compiles(reader *in, const em_saved_method *saved)
+static void read_compiles(reader *in, recorded_method *method, const em_saved_method *saved)
 {
     bool whole[REPLAY_TIERS] = {false};
     for (size_t i = 0; i < saved->history_count; i++) {
         const em_history *event = &saved->history[i];
         if (event->kind != EM_HISTORY_COMPILED || event->tier >= in->run.tiers || !event->tier)
             continue;
+        method->compile_ns[event->tier] = 0; /* for price_compiles() to measure */
         double begun_ns = (double)emi_sub_sat(event->time_ns, event->compile_ns);
         PUSH(in->compiles,
              (compile){in->run.methods.count, event->tier, whole[event->tier],
@@ -103,7 +105,7 @@ static void read_method(reader *in, const em_saved *saved, size_t index)
     method.size = record->size;
     sums.all_passes = (double)em_snapshot_entries(record->snapshot) +
                       (double)em_snapshot_backedges(record->snapshot);
-    read_compiles(in, record);
+    read_compiles(in, &method, record);
     em_saved_method_close(record);
     PUSH(in->run.methods, method);
     PUSH(in->totals, sums);
@@ -124,9 +126,6 @@ static double overlap_ns(double from, double to, double other_from, double other
 /* Each job of a batch reports the time of all. */
 static void price_compiles(reader *in)
 {
-    for (size_t i = 0; i < in->compiles.count; i++)
-        in->run.methods.items[in->compiles.items[i].method].compile_ns[in->compiles.items[i].tier] =
-            0;
     for (const compile *job = in->compiles.items; job < in->compiles.items + in->compiles.count;
          job++) {
         double ns = job->ended_ns - job->begun_ns, together_ns = 0;
@@ -180,9 +179,8 @@ static void measure_work(reader *in)
 {
     double scale = guess_scale(in);
     measure_speedup(in, scale);
-    double *counted_ns = allocated(calloc(in->run.methods.count + 1, sizeof *counted_ns));
     for (activity *row = in->rows.items; row < in->rows.items + in->rows.count; row++) {
-        const totals *sums = &in->totals.items[row->method];
+        totals *sums = &in->totals.items[row->method];
         double speed = in->run.jits[row->tier].speed;
         if (row->tier == 0 && sums->guess_ns > 0)
             row->work_ns = counted_work_ns(sums, row->guess_ns, scale, in->run.timed);
@@ -190,15 +188,14 @@ static void measure_work(reader *in)
             row->work_ns = speed * (in->run.timed ? row->ns : row->guess_ns * scale);
         in->run.methods.items[row->method].work_ns += row->work_ns;
         in->run.methods.items[row->method].saved_ns += row->work_ns * (1 - 1 / speed);
-        counted_ns[row->method] += row->guess_ns > 0 ? row->work_ns : 0;
+        sums->counted_ns += row->guess_ns > 0 ? row->work_ns : 0;
     }
     /* Code that did not count is taken to have run as the code that did. */
     for (size_t i = 0; i < in->run.methods.count; i++) {
         recorded_method *method = &in->run.methods.items[i];
-        method->calls *= share_of(method->work_ns, counted_ns[i]);
-        method->loops *= share_of(method->work_ns, counted_ns[i]);
+        method->calls *= share_of(method->work_ns, in->totals.items[i].counted_ns);
+        method->loops *= share_of(method->work_ns, in->totals.items[i].counted_ns);
     }
-    free(counted_ns);
 }
 
 /* Adds the rows of one sweep. Several threads are replayed as one that does a share of each. */
