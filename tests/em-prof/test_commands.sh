@@ -350,6 +350,13 @@ only_a_terminal_gets_colour() {
     has out 'give -o FILE'
 }
 
+a_short_summary_agrees_with_a_whole_one() {
+    local facts='del(.sites) | .methods |= .[:3]'
+    sample many many.emprof 2000 1
+    same "$(ask "$facts" summary --top 3 many.emprof)" "$(ask "$facts" summary --top 0 many.emprof)"
+    same "$(ask .method_count summary many.emprof)" 2000
+}
+
 only_a_terminal_gets_progress() {
     need script
     sample many many.emprof 20000 1
@@ -378,7 +385,7 @@ for name in summary_adds_up methods_are_ranked top_is_a_prefix_of_all names_filt
     hostile_names_stay_text counts_near_the_limit_do_not_wrap an_empty_profile_is_an_answer \
     mistakes_get_one_line a_failure_leaves_the_output_alone output_goes_through_links \
     a_closed_pipe_is_quiet only_a_terminal_gets_colour only_a_terminal_gets_progress \
-    help_and_version; do
+    a_short_summary_agrees_with_a_whole_one help_and_version; do
     check "${name//_/ }" $name
 done
 check 'lld obeys the order' linker_obeys lld -fuse-ld=lld -Wl,--symbol-ordering-file=order

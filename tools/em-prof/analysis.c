@@ -69,8 +69,9 @@ static void take_lists(record *method, unsigned wanted)
 {
     const em_snapshot *counts = method->raw->snapshot;
     method->blocks = em_snapshot_blocks(counts, &method->block_count);
-    method->sites = em_snapshot_values(counts, &method->site_count);
-    method->edge_count = method->loop_count = 0;
+    method->edge_count = method->loop_count = method->site_count = 0;
+    if (wanted & EM_SAVED_VALUES)
+        method->sites = em_snapshot_values(counts, &method->site_count);
     if (wanted & EM_SAVED_EDGES) {
         method->loops = em_snapshot_sites(counts, &method->loop_count);
         em_snapshot_edges(counts, em_snapshot_checksum(counts), &method->edges,
@@ -357,7 +358,7 @@ static bool passes(const digest *method, filter wanted)
 
 static void conclude_filter(profile *source, filter wanted)
 {
-    if (!source->methods.count && !wanted.may_pass_none && (wanted.name || wanted.module))
+    if (!source->passed && !wanted.may_pass_none && (wanted.name || wanted.module))
         fail("none of the profile's %s methods matches%s%s",
              count_text(em_saved_method_count(source->saved)),
              wanted.name ? formatted(" the name '%s'", wanted.name) : "",
@@ -371,10 +372,11 @@ typedef struct scan {
     filter wanted;
     visitor visitor;
     const char *first_module;
+    ranking hottest; /* of the indices so far */
 } scan;
 
 typedef struct scanned {
-    record method;
+    record method; /* closed early unless it is to be visited, so that its memory is used again */
     bool passes, is_context;
 } scanned;
 
@@ -385,6 +387,18 @@ static void scan_prepare(const void *context, size_t index, void *item)
     record_open(&found->method, job->result.saved, index, job->visitor.wanted);
     found->passes = passes(&found->method.totals, job->wanted);
     found->is_context = strchr(found->method.totals.name, '@');
+    if (!found->passes || !job->visitor.visit) {
+        em_saved_method_close(found->method.raw);
+        found->method.raw = NULL;
+    }
+}
+
+static bool is_worth_keeping(scan *job, const digest *method)
+{
+    bool hot = ranking_may_take(&job->hottest, by_time(method));
+    if (hot)
+        ranking_add(&job->hottest, by_time(method), &method->index);
+    return hot || method->compiles || method->failures || method->deopts || method->waiting;
 }
 
 static void scan_consume(void *context, size_t index, void *item)
@@ -401,15 +415,17 @@ static void scan_consume(void *context, size_t index, void *item)
         result->many_modules = true;
     if (found->is_context)
         PUSH(result->contexts, *totals);
-    if (found->passes)
+    result->passed += found->passes;
+    if (found->passes && (!job->wanted.hottest || is_worth_keeping(job, totals)))
         PUSH(result->methods, *totals);
-    if (found->passes && job->visitor.visit)
+    if (found->method.raw)
         job->visitor.visit(job->visitor.context, &found->method);
 }
 
 static void scan_release(void *item)
 {
-    em_saved_method_close(((scanned *)item)->method.raw);
+    if (((scanned *)item)->method.raw)
+        em_saved_method_close(((scanned *)item)->method.raw);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -419,11 +435,15 @@ static int compare_names(const void *a, const void *b)
 
 profile profile_scan(em_saved *saved, filter wanted, visitor visitor)
 {
-    scan job = {.result.saved = saved, .wanted = wanted, .visitor = visitor};
+    scan job = {.result.saved = saved,
+                .wanted = wanted,
+                .visitor = visitor,
+                .hottest = RANKING(size_t, wanted.hottest)};
     size_t count = em_saved_method_count(saved);
-    RESERVE(job.result.methods, wanted.name ? 1 : count);
+    RESERVE(job.result.methods, wanted.name || wanted.hottest ? 1 : count);
     pipeline_run(&(pipeline){"Reading", count, sizeof(scanned), &job, scan_prepare, scan_consume,
                              scan_release, NULL});
+    ranking_free(&job.hottest);
     if (job.result.contexts.count)
         qsort(job.result.contexts.items, job.result.contexts.count, sizeof(digest), compare_names);
     conclude_filter(&job.result, wanted);
@@ -436,7 +456,7 @@ void profile_filter(profile *source, filter wanted)
     for (size_t i = 0; i < source->methods.count; i++)
         if (passes(&source->methods.items[i], wanted))
             source->methods.items[count++] = source->methods.items[i];
-    source->methods.count = count;
+    source->passed = source->methods.count = count;
     conclude_filter(source, wanted);
 }
 

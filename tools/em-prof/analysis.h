@@ -137,12 +137,17 @@ typedef struct filter {
     const char *name, *module; /* NULL matches all */
     bool prefer_exact;         /* if some method has just this name, keep no other */
     bool may_pass_none;
+
+    /* If not 0, a method that has no history and awaits no compile may be dropped, unless it is
+     * among so many of the hottest. It is still visited and counted. */
+    size_t hottest;
 } filter;
 
 typedef struct profile {
     em_saved *saved;
     VECTOR(digest) methods;  /* those that pass the filter, in the file's order */
     VECTOR(digest) contexts; /* every HELPER@CALLER:KEY, in order of name */
+    size_t passed;           /* how many passed it, even if they were dropped */
     double work, time_ns;    /* of every method, filtered or not */
     bool many_modules;
 } profile;

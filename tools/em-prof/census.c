@@ -42,7 +42,6 @@ void census_visit(void *context, const record *method)
     all->ran += has_run(totals);
     all->promoted += totals->tier > 0;
     all->waiting += totals->waiting;
-    all->set_back += totals->deopts || totals->failures;
     all->cut_histories += totals->history_cut;
     all->approximate |= em_snapshot_is_approximate(method->raw->snapshot);
     all->tiers[known_tier(totals->tier)].methods++;
@@ -81,7 +80,7 @@ uint64_t census_busy_ns(census *all, uint32_t lowest_tier, uint32_t highest_tier
 compile_totals census_compiles(census *all, const profile *source)
 {
     em_rows saved;
-    if (source->methods.count == em_saved_method_count(source->saved) &&
+    if (source->passed == em_saved_method_count(source->saved) &&
         em_saved_rows(source->saved, EM_SAVED_WHOLE, EM_SECTION_COMPILES, &saved) &&
         em_rows_next(&saved))
         return (compile_totals){saved.row[0].number, saved.row[1].number, saved.row[2].number,

@@ -24,7 +24,7 @@ typedef struct census {
     VECTOR(compile_period) compiles;
     size_t sorted_compiles;
     uint64_t entries, work, time_ns, waiting_ns;
-    uint64_t ran, promoted, waiting, set_back, cut_histories; /* methods */
+    uint64_t ran, promoted, waiting, cut_histories; /* methods */
     precision precision; /* of the sums: estimated if any method's counts are */
     bool approximate;
 } census;

@@ -4,6 +4,10 @@
 
 #include "census.h"
 
+/* Besides the methods that have a history or await a compile, only so many of the hottest can be in
+ * a finding. */
+enum { MOST_SUSPECTS = 20 };
+
 enum { MOST_FINDINGS = 4 };
 
 typedef struct finding {

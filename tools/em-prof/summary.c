@@ -50,12 +50,12 @@ static void show_totals(sheet *page, const request *asked, const profile *source
     sheet_fact(page, "runs", "Runs", COUNT(em_saved_runs(source->saved)));
     sheet_fact(page, "duration_ns", "Duration", TIME(em_saved_duration_ns(source->saved)));
     show_times(page, source, all);
-    sheet_fact(page, "method_count", NULL, COUNT(source->methods.count));
+    sheet_fact(page, "method_count", NULL, COUNT(source->passed));
     sheet_fact(page, "ran", NULL, COUNT(all->ran));
     sheet_fact(page, "promoted", NULL, COUNT(all->promoted));
     sheet_fact(page, NULL, "Methods",
                TEXT(formatted("%s, of which %s ran and %s ended above the first tier",
-                              count_text(source->methods.count), count_text(all->ran),
+                              count_text(source->passed), count_text(all->ran),
                               count_text(all->promoted))));
     sheet_fact(page, "waiting", "Still queued", if_any(COUNT(all->waiting)));
     sheet_fact(page, "entries", "Entries", counted(all->precision, all->entries));
@@ -99,13 +99,13 @@ static double by_time_while_waiting(const digest *method)
     return method->waiting ? by_time(method) : 0;
 }
 
-/* Ranks a copy of the `count` methods whose score is not 0. */
-static void show_troubled(sheet *page, const request *asked, const profile *source, size_t count,
+/* Ranks a copy of the methods whose score is not 0. */
+static void show_troubled(sheet *page, const request *asked, const profile *source,
                           double (*score)(const digest *), const char *key, const char *heading)
 {
     profile troubled = *source;
     memset(&troubled.methods, 0, sizeof troubled.methods);
-    for (size_t i = 0; i < source->methods.count && troubled.methods.count < count; i++)
+    for (size_t i = 0; i < source->methods.count; i++)
         if (score(&source->methods.items[i]) > 0)
             PUSH(troubled.methods, source->methods.items[i]);
     profile_rank(&troubled, score, asked->top);
@@ -116,15 +116,17 @@ static void show_troubled(sheet *page, const request *asked, const profile *sour
 void run_summary(const request *asked, FILE *out)
 {
     census all = {.sites = RANKING(site, asked->top)};
-    profile source = profile_scan(read_inputs(asked->inputs), asked->filter,
+    filter wanted = asked->filter;
+    wanted.hottest = emi_max(asked->top, MOST_SUSPECTS);
+    profile source = profile_scan(read_inputs(asked->inputs), wanted,
                                   (visitor){census_visit, &all, EM_SAVED_VALUES});
     sheet *page = sheet_open(out, asked->json);
     show_findings(page, &source, &all);
     show_totals(page, asked, &source, &all);
     show_tiers(page, &source, &all);
-    show_troubled(page, asked, &source, all.set_back, by_setbacks, "setbacks",
+    show_troubled(page, asked, &source, by_setbacks, "setbacks",
                   "Failed or deoptimised most often");
-    show_troubled(page, asked, &source, all.waiting, by_time_while_waiting, "queued",
+    show_troubled(page, asked, &source, by_time_while_waiting, "queued",
                   "Hot, but still waiting for a compile at the end");
     profile_rank(&source, by_time, asked->top);
     show_methods(page, &source, "methods", "Hottest methods");
