@@ -146,16 +146,16 @@ static void take_operand(parser *line, const char *word)
 
 static void take_option(parser *line, int letter, const char *word)
 {
-    line->given[letter] = optarg ? optarg : "";
+    const char *value = line->given[letter] = optarg ? optarg : "";
     switch (letter) {
     case 1:
-        take_operand(line, optarg);
+        take_operand(line, value);
         break;
     case 't':
-        line->asked.top = parse_number("--top", optarg, 0);
+        line->asked.top = parse_number("--top", value, 0);
         break;
     case 'w':
-        line->weight = parse_number("--weight", optarg, 1);
+        line->weight = parse_number("--weight", value, 1);
         line->weight_unused = true;
         break;
     case 'v':

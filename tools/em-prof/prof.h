@@ -27,7 +27,7 @@ void run_report(const request *asked, FILE *out);
 void run_export(const request *asked, FILE *out);
 
 /* Everything about a method, as `export --format json` and the report give it. */
-void encode_method(encoder *json, const profile *source, const record *method, bool with_source);
+void encode_method(encoder *json, const profile *source, const record *opened, bool with_source);
 void encode_site_members(encoder *json, const profile *source, const site *at, bool with_source);
 void write_pprof(const profile *source, FILE *out);
 
