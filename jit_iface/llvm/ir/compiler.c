@@ -13,59 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* ---- The target ---- */
-
-#define TRIPLE "x86_64-pc-linux-gnu"
-
-static LLVMTargetRef target;
-static char host_features[128];
-
-/* Fused multiply-add, and AVX-512 which implies it, would round unlike the native build. */
-static void choose_features(void)
-{
-    static const char *const wanted[] = {"+sse3,",  "+ssse3,",  "+sse4.1,", "+sse4.2,",
-                                         "+avx,",   "+avx2,",   "+bmi,",    "+bmi2,",
-                                         "+lzcnt,", "+popcnt,", "+movbe,"};
-    char *present = LLVMGetHostCPUFeatures();
-    size_t length = 0;
-    for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++)
-        if (strstr(present, wanted[i]))
-            length += (size_t)snprintf(host_features + length, sizeof host_features - length, "%s",
-                                       wanted[i]);
-    host_features[length ? length - 1 : 0] = '\0';
-    LLVMDisposeMessage(present);
-}
-
-static void start_llvm(void)
-{
-    LLVMInitializeNativeTarget();
-    LLVMInitializeNativeAsmPrinter();
-    LLVMInitializeNativeAsmParser();
-    target = LLVMGetTargetFromName("x86-64");
-    choose_features();
-}
-
-const char *emi_host_features(void)
-{
-    return host_features;
-}
-
-const void *emi_inside_llvm(void)
-{
-    return target;
-}
-
-static LLVMTargetMachineRef machine_for(emi_compiler *compiler, emi_tier tier, bool independent)
-{
-    LLVMTargetMachineRef *machine = &compiler->machines[tier][independent];
-    if (!*machine)
-        *machine = LLVMCreateTargetMachine(
-            target, TRIPLE, "x86-64", host_features,
-            tier == EMI_BASELINE ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault,
-            independent ? LLVMRelocPIC : LLVMRelocStatic, LLVMCodeModelSmall);
-    return *machine;
-}
-
 /* ---- Intrinsics ---- */
 
 static const struct {
@@ -96,28 +43,76 @@ static const struct {
     {"llvm.eh.dwarf.cfa", EMI_INTRINSIC_OWN_FRAME},
 };
 
-static void learn_roles(emi_compiler *compiler)
+enum { ROLES = sizeof intrinsic_roles / sizeof *intrinsic_roles };
+static unsigned intrinsic_ids[ROLES];
+
+emi_intrinsic emi_intrinsic_of(LLVMValueRef instruction)
 {
-    enum { COUNT = sizeof intrinsic_roles / sizeof *intrinsic_roles };
-    unsigned ids[COUNT];
-    for (size_t i = 0; i < COUNT; i++) {
-        ids[i] = LLVMLookupIntrinsicID(intrinsic_roles[i].name, strlen(intrinsic_roles[i].name));
-        if (ids[i] >= compiler->role_count)
-            compiler->role_count = ids[i] + 1;
-    }
-    compiler->roles = emi_take(&compiler->lasting, uint8_t, compiler->role_count);
-    for (size_t i = 0; i < COUNT; i++)
-        compiler->roles[ids[i]] = (uint8_t)intrinsic_roles[i].role;
-    compiler->roles[0] = EMI_INTRINSIC_OTHER;
+    unsigned id =
+        LLVMIsACallInst(instruction) ? LLVMGetIntrinsicID(LLVMGetCalledValue(instruction)) : 0;
+    for (size_t i = 0; id && i < ROLES; i++)
+        if (intrinsic_ids[i] == id)
+            return intrinsic_roles[i].role;
+    return EMI_INTRINSIC_OTHER;
 }
 
-emi_intrinsic emi_intrinsic_of(const emi_compiler *compiler, LLVMValueRef instruction)
+/* ---- The target ---- */
+
+#define TRIPLE "x86_64-pc-linux-gnu"
+
+static LLVMTargetRef target;
+static char host_features[128];
+
+/* Fused multiply-add, and AVX-512 which implies it, would round unlike the native build. */
+static void choose_features(void)
 {
-    if (!LLVMIsACallInst(instruction))
-        return EMI_INTRINSIC_OTHER;
-    unsigned id = LLVMGetIntrinsicID(LLVMGetCalledValue(instruction));
-    return id < compiler->role_count ? compiler->roles[id] : EMI_INTRINSIC_OTHER;
+    static const char *const wanted[] = {"+sse3,",  "+ssse3,",  "+sse4.1,", "+sse4.2,",
+                                         "+avx,",   "+avx2,",   "+bmi,",    "+bmi2,",
+                                         "+lzcnt,", "+popcnt,", "+movbe,"};
+    char *present = LLVMGetHostCPUFeatures();
+    size_t length = 0;
+    for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++)
+        if (strstr(present, wanted[i]))
+            length += (size_t)snprintf(host_features + length, sizeof host_features - length, "%s",
+                                       wanted[i]);
+    host_features[length ? length - 1 : 0] = '\0';
+    LLVMDisposeMessage(present);
 }
+
+static void start_llvm(void)
+{
+    LLVMInitializeNativeTarget();
+    LLVMInitializeNativeAsmPrinter();
+    LLVMInitializeNativeAsmParser();
+    target = LLVMGetTargetFromName("x86-64");
+    choose_features();
+    for (size_t i = 0; i < ROLES; i++)
+        intrinsic_ids[i] =
+            LLVMLookupIntrinsicID(intrinsic_roles[i].name, strlen(intrinsic_roles[i].name));
+}
+
+const char *emi_host_features(void)
+{
+    return host_features;
+}
+
+const void *emi_inside_llvm(void)
+{
+    return target;
+}
+
+static LLVMTargetMachineRef machine_for(emi_compiler *compiler, emi_tier tier, bool independent)
+{
+    LLVMTargetMachineRef *machine = &compiler->machines[tier][independent];
+    if (!*machine)
+        *machine = LLVMCreateTargetMachine(
+            target, TRIPLE, "x86-64", host_features,
+            tier == EMI_BASELINE ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault,
+            independent ? LLVMRelocPIC : LLVMRelocStatic, LLVMCodeModelSmall);
+    return *machine;
+}
+
+/* ---- Callees ---- */
 
 bool emi_call_fits(emi_compiler *compiler, LLVMValueRef call, const emi_routine *callee)
 {
@@ -359,7 +354,6 @@ static void start_compiler(emi_compiler *compiler)
     LLVMPassBuilderOptionsSetSLPVectorization(compiler->pass_options, true);
     compiler->always_inline = emi_attribute_kind("alwaysinline");
     compiler->returns_twice = emi_attribute_kind("returns_twice");
-    learn_roles(compiler);
     compiler->layout = LLVMCreateTargetDataLayout(machine_for(compiler, EMI_BASELINE, false));
     declare_entry_marker(compiler);
 }

@@ -62,8 +62,6 @@ struct emi_compiler {
     LLVMPassBuilderOptionsRef pass_options;
     LLVMTargetMachineRef machines[EMI_TIERS][2]; /* the second of each is position-independent */
     LLVMValueRef entered;                        /* marks where a trivial body began */
-    uint8_t *roles;                              /* by intrinsic */
-    uint32_t role_count;
     unsigned always_inline, returns_twice; /* kinds of attribute that each call is checked for */
 
     EMI_LIST(emi_source *) sources;
@@ -147,12 +145,12 @@ static inline emi_span emi_buffer_span(LLVMMemoryBufferRef buffer)
     return (emi_span){start, start + LLVMGetBufferSize(buffer)};
 }
 
-emi_intrinsic emi_intrinsic_of(const emi_compiler *compiler, LLVMValueRef instruction);
+emi_intrinsic emi_intrinsic_of(LLVMValueRef instruction);
 
 /* Whether it only informs the compiler, and becomes no code. */
-static inline bool emi_is_hint(const emi_compiler *compiler, LLVMValueRef instruction)
+static inline bool emi_is_hint(LLVMValueRef instruction)
 {
-    emi_intrinsic role = emi_intrinsic_of(compiler, instruction);
+    emi_intrinsic role = emi_intrinsic_of(instruction);
     return role == EMI_INTRINSIC_DROPPED || role == EMI_INTRINSIC_LIFETIME;
 }
 

@@ -99,7 +99,7 @@ LLVMValueRef emi_copy_value(emi_copy *copy, LLVMValueRef value)
 
 LLVMValueRef emi_copy_instruction(emi_copy *copy, LLVMValueRef instruction)
 {
-    emi_intrinsic role = emi_intrinsic_of(copy->compiler, instruction);
+    emi_intrinsic role = emi_intrinsic_of(instruction);
     if (role == EMI_INTRINSIC_EXPECT)
         emi_map_put(&copy->values, instruction,
                     emi_copy_value(copy, LLVMGetOperand(instruction, 0)));

@@ -19,7 +19,7 @@ uint64_t *emi_coverage_counters(emi_compiler *compiler, const emi_routine *routi
         uint32_t first = points.count;
         EMI_EACH_INSTRUCTION (each, source->blocks[b].ref) {
             offset++;
-            if (emi_is_hint(compiler, each) || !emi_place_of(&compiler->scratch, each, &place) ||
+            if (emi_is_hint(each) || !emi_place_of(&compiler->scratch, each, &place) ||
                 (points.count > first &&
                  is_same_line(&points.items[points.count - 1].place, &place)))
                 continue;

@@ -46,10 +46,10 @@ LLVMValueRef emi_tail_call_of(emi_compiler *compiler, LLVMBasicBlockRef block)
                : NULL;
 }
 
-static bool has_lifetime(const emi_compiler *compiler, LLVMValueRef local)
+static bool has_lifetime(LLVMValueRef local)
 {
     for (LLVMUseRef use = LLVMGetFirstUse(local); use; use = LLVMGetNextUse(use))
-        if (emi_intrinsic_of(compiler, LLVMGetUser(use)) == EMI_INTRINSIC_LIFETIME)
+        if (emi_intrinsic_of(LLVMGetUser(use)) == EMI_INTRINSIC_LIFETIME)
             return true;
     return false;
 }
@@ -61,7 +61,7 @@ bool emi_shares_slots(const emi_compiler *compiler, LLVMValueRef function)
     for (LLVMValueRef each = LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function));
          LLVMIsAAllocaInst(each); each = LLVMGetNextInstruction(each)) {
         uint64_t bytes = LLVMABISizeOfType(compiler->layout, LLVMGetAllocatedType(each));
-        if (bytes < LEAST_LOCAL_BYTES || !has_lifetime(compiler, each))
+        if (bytes < LEAST_LOCAL_BYTES || !has_lifetime(each))
             continue;
         total += bytes;
         largest = bytes > largest ? bytes : largest;

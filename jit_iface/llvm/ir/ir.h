@@ -126,6 +126,14 @@ typedef enum emi_attribute_use {
 void emi_copy_attributes(emi_compiler *compiler, LLVMValueRef to, LLVMValueRef from,
                          emi_attribute_use use);
 
+/* Declares an intrinsic for use in `function`. `type` is NULL if it has only one form. */
+static inline LLVMValueRef emi_intrinsic_named(LLVMValueRef function, const char *name,
+                                               LLVMTypeRef type)
+{
+    unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
+    return LLVMGetIntrinsicDeclaration(LLVMGetGlobalParent(function), id, &type, type != NULL);
+}
+
 /* Where an instruction or function came from; false without debug information. */
 bool emi_place_of(emi_pool *pool, LLVMValueRef value, em_line *place);
 

@@ -47,7 +47,7 @@ void emi_loop_entry_begin(emi_loop_entry *entry, emi_copy *copy, const emi_loop 
         if (LLVMIsAAllocaInst(live))
             describe_local(compiler, argument, live);
         /* Restoring the caller's stack pointer would free this frame. */
-        if (emi_intrinsic_of(compiler, live) == EMI_INTRINSIC_STACK_SAVE)
+        if (emi_intrinsic_of(live) == EMI_INTRINSIC_STACK_SAVE)
             argument = emi_copy_instruction(copy, live);
         emi_map_put(&entry->arguments, live, argument);
         emi_map_put(&copy->values, live, argument); /* until its definition is copied, if it is */

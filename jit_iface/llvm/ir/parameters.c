@@ -36,13 +36,13 @@ bool emi_is_read_through_parameter(LLVMValueRef value)
     return false;
 }
 
-static double saving_at(emi_compiler *compiler, LLVMValueRef user, LLVMValueRef value)
+static double saving_at(LLVMValueRef user, LLVMValueRef value)
 {
     enum { LENGTH = 2 };
     switch (LLVMGetInstructionOpcode(user)) {
     case LLVMCall:
     case LLVMInvoke:
-        if (emi_intrinsic_of(compiler, user) == EMI_INTRINSIC_MEMORY)
+        if (emi_intrinsic_of(user) == EMI_INTRINSIC_MEMORY)
             return LLVMGetOperand(user, LENGTH) == value ? costly : 0;
         return LLVMGetCalledValue(user) == value ? costly : weak;
     case LLVMUDiv:
@@ -66,8 +66,7 @@ static double saving_at(emi_compiler *compiler, LLVMValueRef user, LLVMValueRef 
     }
 }
 
-double emi_gain_of(emi_compiler *compiler, const emi_graph *graph, LLVMValueRef parameter,
-                   const double *counts)
+double emi_gain_of(const emi_graph *graph, LLVMValueRef parameter, const double *counts)
 {
     double gain = 0;
     for (LLVMUseRef use = LLVMGetFirstUse(parameter); use; use = LLVMGetNextUse(use)) {
@@ -75,9 +74,9 @@ double emi_gain_of(emi_compiler *compiler, const emi_graph *graph, LLVMValueRef 
         uint32_t block = emi_instruction_block(graph, user);
         if (block == EMI_NONE)
             continue;
-        double saving = saving_at(compiler, user, parameter);
+        double saving = saving_at(user, parameter);
         if (changes_width(user))
-            gain += emi_gain_of(compiler, graph, user, counts);
+            gain += emi_gain_of(graph, user, counts);
         else if (counts)
             gain += saving * counts[block];
         else if (saving >= strong && graph->blocks[block].depth)

@@ -12,7 +12,6 @@ bool emi_is_read_through_parameter(LLVMValueRef value);
 
 /* The instructions that a constant would save, with each block run `counts[block]` times. Without
  * counts, it is 0 unless the parameter is a callback, divisor, stride, length or mode in a loop. */
-double emi_gain_of(emi_compiler *compiler, const emi_graph *graph, LLVMValueRef parameter,
-                   const double *counts);
+double emi_gain_of(const emi_graph *graph, LLVMValueRef parameter, const double *counts);
 
 #endif

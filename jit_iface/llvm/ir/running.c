@@ -49,7 +49,7 @@ static bool soon_leaves(const emi_unit *unit, LLVMValueRef each)
          each && steps <= (unit->tier == EMI_BASELINE ? BRIEF_IN_TIER_0 : BRIEF);) {
         if (LLVMIsAReturnInst(each) || LLVMIsAUnreachableInst(each) || calls_our_code(unit, each))
             return true;
-        bool hint = emi_is_hint(unit->compiler, each);
+        bool hint = emi_is_hint(each);
         if (emi_is_call(each) && !hint)
             return false;
         steps += !hint && !LLVMIsAPHINode(each);

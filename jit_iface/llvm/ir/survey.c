@@ -92,7 +92,7 @@ static bool may_leave_at(LLVMValueRef call)
 static void survey_call(emi_compiler *compiler, emi_body *body, emi_block_facts *facts,
                         LLVMValueRef call)
 {
-    emi_intrinsic role = emi_intrinsic_of(compiler, call);
+    emi_intrinsic role = emi_intrinsic_of(call);
     bool twice = emi_returns_twice(compiler, call);
     bool own_frame = role == EMI_INTRINSIC_OWN_FRAME || emi_is_forced_tail_call(call);
     /* An always_inline function that asks about its frame means that of its caller. */
@@ -106,9 +106,9 @@ static void survey_call(emi_compiler *compiler, emi_body *body, emi_block_facts 
     body->calls_setjmp |= twice;
     facts->tests_selector |= role == EMI_INTRINSIC_TYPE_ID;
     /* A loop entry saves its own stack pointer in place of one that it can see was saved. */
-    facts->needs_frame |= own_frame || (role == EMI_INTRINSIC_STACK_RESTORE &&
-                                        emi_intrinsic_of(compiler, LLVMGetOperand(call, 0)) !=
-                                            EMI_INTRINSIC_STACK_SAVE);
+    facts->needs_frame |=
+        own_frame || (role == EMI_INTRINSIC_STACK_RESTORE &&
+                      emi_intrinsic_of(LLVMGetOperand(call, 0)) != EMI_INTRINSIC_STACK_SAVE);
     if (role == EMI_INTRINSIC_MEMORY)
         note_site(compiler, body, call, 2, EM_VALUE_INTEGER);
     else if (!twice && !own_frame)
@@ -125,8 +125,8 @@ static uint32_t survey_instruction(emi_compiler *compiler, emi_body *body, emi_b
     case LLVMCall:
         body->marks += emi_marked_entry(compiler, instruction) != NULL;
         facts->pinned |=
-            body->shares_slots && emi_intrinsic_of(compiler, instruction) == EMI_INTRINSIC_LIFETIME;
-        if (emi_marked_entry(compiler, instruction) || emi_is_hint(compiler, instruction))
+            body->shares_slots && emi_intrinsic_of(instruction) == EMI_INTRINSIC_LIFETIME;
+        if (emi_marked_entry(compiler, instruction) || emi_is_hint(instruction))
             return 0;
         survey_call(compiler, body, facts, instruction);
         return 1 + (uint32_t)LLVMGetNumOperands(instruction) / 2;
@@ -204,7 +204,7 @@ static void note_parameters(emi_compiler *compiler, emi_body *body)
         bool target = type == compiler->pointer && is_called(parameter);
         bool integer =
             LLVMGetTypeKind(type) == LLVMIntegerTypeKind && LLVMGetIntTypeWidth(type) <= 64;
-        if (!(target || integer) || emi_gain_of(compiler, &body->graph, parameter, NULL) == 0)
+        if (!(target || integer) || emi_gain_of(&body->graph, parameter, NULL) == 0)
             continue;
         emi_map_put_number(&body->site_numbers, parameter, body->sites.count);
         emi_append(&compiler->lasting, &body->sites,

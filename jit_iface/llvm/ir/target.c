@@ -138,9 +138,8 @@ static void split(emi_compiler *compiler, LLVMValueRef call)
 }
 
 /* `sum` adds or subtracts. A flag cannot be cleared, so one that is not fused is built anew. */
-static void fuse(emi_compiler *compiler, LLVMValueRef sum)
+static void fuse(emi_compiler *compiler, LLVMValueRef function, LLVMValueRef sum)
 {
-    static const char intrinsic[] = "llvm.fmuladd";
     LLVMBuilderRef builder = compiler->builder;
     LLVMPositionBuilderBefore(builder, sum);
     LLVMOpcode opcode = LLVMGetInstructionOpcode(sum);
@@ -157,9 +156,7 @@ static void fuse(emi_compiler *compiler, LLVMValueRef sum)
     if (opcode == LLVMFSub)
         *subtracted = LLVMBuildFNeg(builder, *subtracted, "");
     LLVMTypeRef type = LLVMTypeOf(sum);
-    LLVMValueRef fused = LLVMGetIntrinsicDeclaration(
-        LLVMGetGlobalParent(LLVMGetBasicBlockParent(LLVMGetInstructionParent(sum))),
-        LLVMLookupIntrinsicID(intrinsic, sizeof intrinsic - 1), &type, 1);
+    LLVMValueRef fused = emi_intrinsic_named(function, "llvm.fmuladd", type);
     replace(sum, emi_build_call(compiler, type, fused, operands, 3));
     LLVMInstructionEraseFromParent(product);
 }
@@ -177,9 +174,9 @@ void emi_settle_contraction(emi_compiler *compiler, LLVMValueRef function)
             LLVMOpcode opcode = LLVMGetInstructionOpcode(each);
             bool fusable = fuses && is_fusable_type(LLVMTypeOf(each));
             if (fusable && (opcode == LLVMFAdd || opcode == LLVMFSub) && may_contract(each))
-                fuse(compiler, each);
+                fuse(compiler, function, each);
             else if (!fusable && opcode == LLVMCall &&
-                     emi_intrinsic_of(compiler, each) == EMI_INTRINSIC_MULTIPLY_ADD)
+                     emi_intrinsic_of(each) == EMI_INTRINSIC_MULTIPLY_ADD)
                 split(compiler, each);
         }
     }

@@ -44,8 +44,7 @@ static LLVMValueRef address_of(LLVMValueRef access)
 
 static bool escapes_in_call(emi_compiler *compiler, LLVMValueRef call, unsigned argument)
 {
-    return !emi_is_hint(compiler, call) &&
-           emi_intrinsic_of(compiler, call) != EMI_INTRINSIC_MEMORY &&
+    return !emi_is_hint(call) && emi_intrinsic_of(call) != EMI_INTRINSIC_MEMORY &&
            emi_callee_may_keep(compiler, emi_direct_callee(compiler, call), argument);
 }
 
@@ -176,23 +175,23 @@ static bool is_stored_in(LLVMValueRef store, LLVMValueRef buffer)
     return emi_base_of(LLVMGetOperand(store, 1)) == buffer;
 }
 
-static bool is_only_lent(emi_compiler *compiler, LLVMValueRef call, LLVMUseRef use)
+static bool is_only_lent(LLVMValueRef call, LLVMUseRef use)
 {
-    return emi_intrinsic_of(compiler, call) == EMI_INTRINSIC_MEMORY ||
+    return emi_intrinsic_of(call) == EMI_INTRINSIC_MEMORY ||
            (emi_is_call(call) &&
             LLVMGetCallSiteEnumAttribute(call, emi_operand_number(call, use) + 1,
                                          emi_attribute_kind("nocapture")));
 }
 
 /* Whether `pointer` is only read and written through, or for a local, stored in `buffer`. */
-static bool is_only_accessed(emi_compiler *compiler, LLVMValueRef pointer, LLVMValueRef buffer)
+static bool is_only_accessed(LLVMValueRef pointer, LLVMValueRef buffer)
 {
     for (LLVMUseRef use = LLVMGetFirstUse(pointer); use; use = LLVMGetNextUse(use)) {
         LLVMValueRef user = LLVMGetUser(use);
-        bool harmless = LLVMIsAGetElementPtrInst(user) ? is_only_accessed(compiler, user, NULL)
+        bool harmless = LLVMIsAGetElementPtrInst(user) ? is_only_accessed(user, NULL)
                         : LLVMIsAStoreInst(user)
                             ? LLVMGetOperand(user, 0) != pointer || is_stored_in(user, buffer)
-                            : LLVMIsALoadInst(user) || is_only_lent(compiler, user, use);
+                            : LLVMIsALoadInst(user) || is_only_lent(user, use);
         if (!harmless)
             return false;
     }
@@ -207,7 +206,7 @@ static void copy_at_exits(emi_compiler *compiler, LLVMValueRef function, LLVMVal
     uint64_t bytes = LLVMABISizeOfType(compiler->layout, type);
     LLVMValueRef count = LLVMIsAConstantInt(LLVMGetOperand(local, 0)), copy = NULL;
     if (local == buffer || bytes > MOST_BYTES || !count || LLVMConstIntGetZExtValue(count) != 1 ||
-        !is_only_accessed(compiler, local, buffer))
+        !is_only_accessed(local, buffer))
         return;
     unsigned alignment = LLVMGetAlignment(local);
     for (LLVMUseRef use = LLVMGetFirstUse(local), next; use; use = next) {
@@ -248,7 +247,7 @@ void emi_mark_static_accesses(emi_unit *unit, LLVMValueRef function)
             LLVMValueRef address = address_of(each);
             while (address && LLVMIsAConstantExpr(address))
                 address = LLVMGetOperand(address, 0);
-            if (address || emi_intrinsic_of(compiler, each) == EMI_INTRINSIC_MEMORY)
+            if (address || emi_intrinsic_of(each) == EMI_INTRINSIC_MEMORY)
                 add_scope(compiler, each, scope,
                           address && emi_map_get(&unit->named_statics, address));
         }

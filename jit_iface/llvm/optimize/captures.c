@@ -50,7 +50,7 @@ static fate fate_in_callee(search *self, const emi_routine *callee, unsigned arg
 static fate fate_in_call(trail *self, LLVMValueRef call, unsigned argument)
 {
     emi_compiler *compiler = self->search->compiler;
-    if (emi_is_hint(compiler, call) || emi_intrinsic_of(compiler, call) == EMI_INTRINSIC_MEMORY)
+    if (emi_is_hint(call) || emi_intrinsic_of(call) == EMI_INTRINSIC_MEMORY)
         return FORGOTTEN;
     fate found = fate_in_callee(self->search, emi_direct_callee(compiler, call), argument);
     return found == RETURNED ? derive(self, call) : found;
@@ -67,8 +67,7 @@ static fate fate_in_slot(trail *self, LLVMValueRef slot)
         LLVMValueRef user = LLVMGetUser(use);
         if (LLVMIsALoadInst(user) && LLVMTypeOf(user) == compiler->pointer)
             derive(self, user);
-        else if (LLVMIsAStoreInst(user) ? LLVMGetOperand(user, 0) == slot
-                                        : !emi_is_hint(compiler, user))
+        else if (LLVMIsAStoreInst(user) ? LLVMGetOperand(user, 0) == slot : !emi_is_hint(user))
             return KEPT;
     }
     return FORGOTTEN;

@@ -96,8 +96,8 @@ static void describe_parameters(emi_planner *planner, const emi_outline *outline
     em_parameter *parameters = emi_take(&planner->compiler->scratch, em_parameter, count);
     for (uint32_t i = 0; i < count; i++) {
         LLVMValueRef parameter = LLVMGetParam(graph->function, i);
-        parameters[i].gain = emi_gain_of(planner->compiler, graph, parameter, outline->counts) /
-                             fmax(outline->counts[0], 1);
+        parameters[i].gain =
+            emi_gain_of(graph, parameter, outline->counts) / fmax(outline->counts[0], 1);
         parameters[i].values = testable ? values_at(planner, outline, parameter) : NULL;
     }
     described->parameters = parameters;

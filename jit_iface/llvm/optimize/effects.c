@@ -7,7 +7,7 @@ enum { READS_ARGUMENTS = 1, READS_HIDDEN = 1 << 2, READS_OTHER = 1 << 4, WRITES 
 static unsigned effects_of_call(emi_compiler *compiler, const emi_body *body, LLVMValueRef call,
                                 bool *ends)
 {
-    if (emi_is_hint(compiler, call) || emi_marked_entry(compiler, call))
+    if (emi_is_hint(call) || emi_marked_entry(compiler, call))
         return 0;
     if (emi_direct_callee(compiler, call) == emi_function_of(body->routine)) {
         *ends = false;

@@ -49,9 +49,7 @@ static LLVMValueRef emit_case(emi_copy *copy, LLVMValueRef instruction, LLVMBasi
 /* LLVM would see that both arms do the same, and merge them again. This makes no code. */
 static void keep_apart(emi_copy *copy, LLVMValueRef fallback)
 {
-    static const char name[] = "llvm.sideeffect";
-    LLVMValueRef marker = LLVMGetIntrinsicDeclaration(
-        copy->unit->module, LLVMLookupIntrinsicID(name, sizeof name - 1), NULL, 0);
+    LLVMValueRef marker = emi_intrinsic_named(copy->function, "llvm.sideeffect", NULL);
     LLVMPositionBuilderBefore(copy->compiler->builder, LLVMGetNextInstruction(fallback));
     emi_build_call(copy->compiler, copy->compiler->nothing, marker, NULL, 0);
 }

@@ -110,15 +110,6 @@ static bool is_plain_root(LLVMValueRef call)
            (kind == LLVMFloatTypeKind && strcmp(name, "sqrtf") == 0);
 }
 
-static void use_root_instruction(LLVMValueRef function, LLVMValueRef call)
-{
-    static const char name[] = "llvm.sqrt";
-    LLVMTypeRef type = LLVMTypeOf(call);
-    emi_set_callee(call, LLVMGetIntrinsicDeclaration(LLVMGetGlobalParent(function),
-                                                     LLVMLookupIntrinsicID(name, sizeof name - 1),
-                                                     &type, 1));
-}
-
 /* ---- Remainders ----
  *
  * LLVM finds a remainder by way of the quotient, in five to nine instructions. For 32 bits, two
@@ -188,7 +179,7 @@ void emi_lower(emi_compiler *compiler, LLVMValueRef function)
             if (LLVMIsAMemCpyInst(each) || LLVMIsAMemMoveInst(each))
                 narrow_copy(compiler, each);
             else if (LLVMIsACallInst(each) && is_plain_root(each))
-                use_root_instruction(function, each);
+                emi_set_callee(each, emi_intrinsic_named(function, "llvm.sqrt", LLVMTypeOf(each)));
             else if (LLVMGetInstructionOpcode(each) == LLVMURem)
                 multiply_for_remainder(compiler, each);
             else if (LLVMIsASwitchInst(each))
