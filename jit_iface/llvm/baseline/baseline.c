@@ -308,7 +308,7 @@ void emi_emit_baseline(emi_unit *unit, const emi_body *body)
 void emi_emit_probed_entry(emi_unit *unit, const emi_body *body, uint32_t loop)
 {
     const emi_loop *start = &body->loops.items[loop];
-    const bool *wanted = emi_graph_reachable(&body->graph, start->header, unit->pool);
+    const bool *wanted = emi_graph_reachable(&body->graph, start->header, EMI_FORWARD, unit->pool);
     baseline tier;
     emi_loop_entry entry;
     begin_product(&tier, unit, body, emi_loop_key(body, loop), wanted);

@@ -157,20 +157,33 @@ uint32_t emi_block_before_loop(const emi_graph *graph, uint32_t header)
     return before;
 }
 
-bool *emi_graph_reachable(const emi_graph *graph, uint32_t start, emi_pool *scratch)
+void emi_graph_spread(const emi_graph *graph, bool *marked, emi_direction direction,
+                      emi_pool *scratch)
 {
-    bool *reached = emi_take(scratch, bool, graph->count);
     uint32_t *work = emi_take(scratch, uint32_t, graph->count), count = 0;
-    reached[start] = true;
-    work[count++] = start;
+    for (uint32_t b = 0; b < graph->count; b++)
+        if (marked[b])
+            work[count++] = b;
     while (count) {
-        const emi_numbers *next = &graph->blocks[work[--count]].successors;
+        const emi_basic_block *block = &graph->blocks[work[--count]];
+        if (direction == EMI_BACK_TO_PADS && emi_is_landing_pad(block->ref))
+            continue;
+        const emi_numbers *next =
+            direction == EMI_FORWARD ? &block->successors : &block->predecessors;
         for (uint32_t i = 0; i < next->count; i++) {
-            if (!reached[next->items[i]])
+            if (!marked[next->items[i]])
                 work[count++] = next->items[i];
-            reached[next->items[i]] = true;
+            marked[next->items[i]] = true;
         }
     }
+}
+
+bool *emi_graph_reachable(const emi_graph *graph, uint32_t start, emi_direction direction,
+                          emi_pool *scratch)
+{
+    bool *reached = emi_take(scratch, bool, graph->count);
+    reached[start] = true;
+    emi_graph_spread(graph, reached, direction, scratch);
     return reached;
 }
 

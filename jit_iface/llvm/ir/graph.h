@@ -35,8 +35,19 @@ void emi_graph_analyse(emi_graph *graph, emi_pool *scratch);
  * often as the loop is entered, and seldom much more. */
 uint32_t emi_block_before_loop(const emi_graph *graph, uint32_t header);
 
-/* Marks the blocks that can be reached from `start`, itself included. */
-bool *emi_graph_reachable(const emi_graph *graph, uint32_t start, emi_pool *scratch);
+typedef enum emi_direction {
+    EMI_FORWARD,
+    EMI_BACKWARD,
+    EMI_BACK_TO_PADS /* but not from a landing pad to what unwinds there */
+} emi_direction;
+
+/* Marks each block that can be reached in that direction from those that are `marked`. */
+void emi_graph_spread(const emi_graph *graph, bool *marked, emi_direction direction,
+                      emi_pool *scratch);
+
+/* The same from one block, which is marked too. */
+bool *emi_graph_reachable(const emi_graph *graph, uint32_t start, emi_direction direction,
+                          emi_pool *scratch);
 
 /* Where an operand is read: for a phi, at the end of the block that it comes from. */
 LLVMBasicBlockRef emi_block_of_use(LLVMValueRef user, LLVMUseRef use);

@@ -10,13 +10,18 @@
 /* Tier 0 passes every live value at every loop, which must not grow as their product. */
 enum { MOST_LIVE_VALUES = 512 };
 
-/* ---- Phis. One may join thousands of cold cases, each of which is a region. ---- */
+typedef struct surveyor {
+    emi_compiler *compiler;
+    emi_body *body;
+    /* These are by block. */
+    bool *needs_frame;    /* it cannot move to a loop entry */
+    bool *tests_selector; /* which means something only in the function whose landing pad gave it */
+    bool *keeps_frame;    /* it calls setjmp() or alloca(), so its frame cannot be left */
+    LLVMValueRef *live_in; /* the last value that was found live there */
+    emi_numbers work;      /* blocks that the search for that value has yet to go back from */
+} surveyor;
 
-static int by_order(const void *left, const void *right)
-{
-    const emi_arrival *a = left, *b = right;
-    return (a->order > b->order) - (a->order < b->order);
-}
+/* ---- Phis. One may join thousands of cold cases, each of which is a region. ---- */
 
 static void sort_arrivals(emi_compiler *compiler, emi_body *body, LLVMValueRef phi)
 {
@@ -29,7 +34,7 @@ static void sort_arrivals(emi_compiler *compiler, emi_body *body, LLVMValueRef p
             all->items[all->count++] =
                 (emi_arrival){body->graph.blocks[from].order, LLVMGetIncomingValue(phi, i)};
     }
-    qsort(all->items, all->count, sizeof *all->items, by_order);
+    qsort(all->items, all->count, sizeof *all->items, emi_compare_u32);
     emi_map_put(&body->arrivals, phi, all);
 }
 
@@ -63,13 +68,16 @@ emi_routine *emi_marked_entry(const emi_compiler *compiler, LLVMValueRef instruc
     return (emi_routine *)LLVMConstIntGetZExtValue(LLVMGetOperand(instruction, 0));
 }
 
+static bool fits_word(LLVMTypeRef type)
+{
+    return LLVMGetTypeKind(type) == LLVMIntegerTypeKind && LLVMGetIntTypeWidth(type) <= 64;
+}
+
 static void note_site(emi_compiler *compiler, emi_body *body, LLVMValueRef instruction,
                       unsigned operand, em_value_kind kind)
 {
     LLVMValueRef value = LLVMGetOperand(instruction, operand);
-    LLVMTypeRef type = LLVMTypeOf(value);
-    bool fits = kind == EM_VALUE_TARGET ||
-                (LLVMGetTypeKind(type) == LLVMIntegerTypeKind && LLVMGetIntTypeWidth(type) <= 64);
+    bool fits = kind == EM_VALUE_TARGET || fits_word(LLVMTypeOf(value));
     if (!fits || LLVMIsAConstant(value) || LLVMIsAInlineAsm(value))
         return;
     emi_map_put_number(&body->site_numbers, instruction, body->sites.count);
@@ -89,24 +97,26 @@ static bool may_leave_at(LLVMValueRef call)
            !(call_has(call, "willreturn") && call_has(call, "nounwind"));
 }
 
-static void survey_call(emi_compiler *compiler, emi_body *body, emi_block_facts *facts,
-                        LLVMValueRef call)
+static void survey_call(surveyor *self, uint32_t block, LLVMValueRef call)
 {
+    emi_compiler *compiler = self->compiler;
+    emi_body *body = self->body;
     emi_intrinsic role = emi_intrinsic_of(call);
     bool twice = emi_returns_twice(compiler, call);
     bool own_frame = role == EMI_INTRINSIC_OWN_FRAME || emi_is_forced_tail_call(call);
     /* An always_inline function that asks about its frame means that of its caller. */
     body->inlinable &= !twice && !emi_is_forced_tail_call(call) &&
                        (!own_frame || emi_must_be_inlined(compiler, body->routine));
-    facts->pinned |= twice || own_frame || role == EMI_INTRINSIC_STACK_SAVE ||
-                     role == EMI_INTRINSIC_STACK_RESTORE || role == EMI_INTRINSIC_TYPE_ID;
+    body->facts[block].pinned |= twice || own_frame || role == EMI_INTRINSIC_STACK_SAVE ||
+                                 role == EMI_INTRINSIC_STACK_RESTORE ||
+                                 role == EMI_INTRINSIC_TYPE_ID;
     body->leaves_at_calls = body->leaves_at_calls || may_leave_at(call);
-    facts->keeps_frame |= twice;
+    self->keeps_frame[block] |= twice;
     body->asks_for_frame |= own_frame;
     body->calls_setjmp |= twice;
-    facts->tests_selector |= role == EMI_INTRINSIC_TYPE_ID;
+    self->tests_selector[block] |= role == EMI_INTRINSIC_TYPE_ID;
     /* A loop entry saves its own stack pointer in place of one that it can see was saved. */
-    facts->needs_frame |=
+    self->needs_frame[block] |=
         own_frame || (role == EMI_INTRINSIC_STACK_RESTORE &&
                       emi_intrinsic_of(LLVMGetOperand(call, 0)) != EMI_INTRINSIC_STACK_SAVE);
     if (role == EMI_INTRINSIC_MEMORY)
@@ -115,9 +125,11 @@ static void survey_call(emi_compiler *compiler, emi_body *body, emi_block_facts 
         note_site(compiler, body, call, (unsigned)LLVMGetNumOperands(call) - 1, EM_VALUE_TARGET);
 }
 
-static uint32_t survey_instruction(emi_compiler *compiler, emi_body *body, emi_block_facts *facts,
-                                   LLVMValueRef instruction)
+static uint32_t survey_instruction(surveyor *self, uint32_t block, LLVMValueRef instruction)
 {
+    emi_compiler *compiler = self->compiler;
+    emi_body *body = self->body;
+    emi_block_facts *facts = &body->facts[block];
     switch (LLVMGetInstructionOpcode(instruction)) {
     case LLVMInvoke:
         facts->pinned = true;
@@ -128,14 +140,14 @@ static uint32_t survey_instruction(emi_compiler *compiler, emi_body *body, emi_b
             body->shares_slots && emi_intrinsic_of(instruction) == EMI_INTRINSIC_LIFETIME;
         if (emi_marked_entry(compiler, instruction) || emi_is_hint(instruction))
             return 0;
-        survey_call(compiler, body, facts, instruction);
+        survey_call(self, block, instruction);
         return 1 + (uint32_t)LLVMGetNumOperands(instruction) / 2;
     case LLVMAlloca:
         body->local_bytes += LLVMABISizeOfType(compiler->layout, LLVMGetAllocatedType(instruction));
-        facts->pinned = facts->keeps_frame = body->has_locals = true;
+        facts->pinned = self->keeps_frame[block] = body->has_locals = true;
         return 1;
     case LLVMCallBr:
-        facts->needs_frame = true;
+        self->needs_frame[block] = true;
         /* fall through */
     case LLVMLandingPad:
     case LLVMResume:
@@ -163,20 +175,21 @@ static uint32_t survey_instruction(emi_compiler *compiler, emi_body *body, emi_b
     }
 }
 
-static uint64_t survey_block(emi_compiler *compiler, emi_body *body, uint32_t b, uint64_t hash)
+static uint64_t survey_block(surveyor *self, uint32_t b, uint64_t hash)
 {
+    emi_body *body = self->body;
     const emi_basic_block *block = &body->graph.blocks[b];
     emi_block_facts *facts = &body->facts[b];
     EMI_EACH_INSTRUCTION (each, block->ref) {
-        facts->size += survey_instruction(compiler, body, facts, each);
+        facts->size += survey_instruction(self, b, each);
         hash = hash * 131 + LLVMGetInstructionOpcode(each);
     }
     for (uint32_t i = 0; i < block->successors.count; i++)
         hash = hash * 131 + block->successors.items[i];
-    if (emi_tail_call_of(compiler, block->ref))
+    if (emi_tail_call_of(self->compiler, block->ref))
         facts->pinned = body->makes_tail_calls = true;
     if (LLVMGetGC(body->graph.function)) /* our own calls would have no stack map */
-        facts->pinned = facts->needs_frame = true;
+        facts->pinned = self->needs_frame[b] = true;
     facts->loop = EMI_NONE;
     body->size += facts->size;
     body->by_order[block->order] = b;
@@ -202,9 +215,7 @@ static void note_parameters(emi_compiler *compiler, emi_body *body)
         LLVMValueRef parameter = LLVMGetParam(function, i);
         LLVMTypeRef type = LLVMTypeOf(parameter);
         bool target = type == compiler->pointer && is_called(parameter);
-        bool integer =
-            LLVMGetTypeKind(type) == LLVMIntegerTypeKind && LLVMGetIntTypeWidth(type) <= 64;
-        if (!(target || integer) || emi_gain_of(&body->graph, parameter, NULL) == 0)
+        if (!(target || fits_word(type)) || emi_gain_of(&body->graph, parameter, NULL) == 0)
             continue;
         emi_map_put_number(&body->site_numbers, parameter, body->sites.count);
         emi_append(&compiler->lasting, &body->sites,
@@ -214,137 +225,90 @@ static void note_parameters(emi_compiler *compiler, emi_body *body)
 
 /* ---- Loops ---- */
 
-typedef struct liveness {
-    emi_compiler *compiler;
-    emi_body *body;
-    LLVMValueRef *live_in; /* by block: the last value that was found live there */
-    emi_numbers work;
-} liveness;
-
-static void mark_live(liveness *search, LLVMValueRef value, uint32_t home, uint32_t block)
+static void mark_live(surveyor *self, LLVMValueRef value, uint32_t home, uint32_t block)
 {
-    if (block == home || block == EMI_NONE || search->live_in[block] == value)
+    if (block == home || block == EMI_NONE || self->live_in[block] == value)
         return;
-    search->live_in[block] = value;
-    emi_append(&search->compiler->scratch, &search->work, block);
+    self->live_in[block] = value;
+    emi_append(&self->compiler->scratch, &self->work, block);
 }
 
-static void add_live(liveness *search, uint32_t block, LLVMValueRef value)
+static void add_live(surveyor *self, uint32_t block, LLVMValueRef value)
 {
-    uint32_t loop = search->body->facts[block].loop;
-    if (loop != EMI_NONE && search->body->loops.items[loop].live.count <= MOST_LIVE_VALUES)
-        emi_append(&search->compiler->lasting, &search->body->loops.items[loop].live, value);
+    uint32_t loop = self->body->facts[block].loop;
+    if (loop != EMI_NONE && self->body->loops.items[loop].live.count <= MOST_LIVE_VALUES)
+        emi_append(&self->compiler->lasting, &self->body->loops.items[loop].live, value);
 }
 
 /* Walks back from each use to the definition in block `home`. */
-static void trace_value(liveness *search, LLVMValueRef value, uint32_t home)
+static void trace_value(surveyor *self, LLVMValueRef value, uint32_t home)
 {
-    const emi_graph *graph = &search->body->graph;
+    const emi_graph *graph = &self->body->graph;
     for (LLVMUseRef use = LLVMGetFirstUse(value); use; use = LLVMGetNextUse(use)) {
         LLVMValueRef user = LLVMGetUser(use);
-        mark_live(search, value, home, emi_block_number(graph, emi_block_of_use(user, use)));
+        mark_live(self, value, home, emi_block_number(graph, emi_block_of_use(user, use)));
     }
-    while (search->work.count) {
-        uint32_t block = search->work.items[--search->work.count];
+    while (self->work.count) {
+        uint32_t block = self->work.items[--self->work.count];
         const emi_numbers *before = &graph->blocks[block].predecessors;
-        add_live(search, block, value);
+        add_live(self, block, value);
         for (uint32_t i = 0; i < before->count; i++)
-            mark_live(search, value, home, before->items[i]);
+            mark_live(self, value, home, before->items[i]);
     }
 }
 
-static void find_live_values(emi_compiler *compiler, emi_body *body)
+static void find_live_values(surveyor *self)
 {
+    const emi_body *body = self->body;
     const emi_graph *graph = &body->graph;
-    liveness search = {
-        compiler, body, emi_take(&compiler->scratch, LLVMValueRef, graph->count), {0}};
-    bool *above_loop = emi_take(&compiler->scratch, bool, graph->count);
+    bool *above_loop = emi_take(&self->compiler->scratch, bool, graph->count);
     for (uint32_t i = 0; i < body->loops.count; i++)
         for (uint32_t b = body->loops.items[i].header; !above_loop[b];
              b = graph->blocks[b].dominator)
             above_loop[b] = true;
 
     for (unsigned i = 0; i < LLVMCountParams(graph->function); i++)
-        trace_value(&search, LLVMGetParam(graph->function, i), 0);
+        trace_value(self, LLVMGetParam(graph->function, i), 0);
     for (uint32_t b = 0; b < graph->count; b++) {
         if (!above_loop[b])
             continue;
         EMI_EACH_PHI (phi, graph->blocks[b].ref)
-            add_live(&search, b, phi);
+            add_live(self, b, phi);
         EMI_EACH_INSTRUCTION (each, graph->blocks[b].ref)
-            trace_value(&search, each, b);
+            trace_value(self, each, b);
     }
 }
 
-static void need_frame(emi_compiler *compiler, emi_body *body, emi_numbers *work, uint32_t block)
+static bool can_enter(const surveyor *self, uint32_t header)
 {
-    if (!body->facts[block].needs_frame)
-        emi_append(&compiler->scratch, work, block);
-    body->facts[block].needs_frame = true;
-}
-
-static void spread_back(emi_compiler *compiler, emi_body *body, emi_numbers *work, bool past_pads)
-{
-    while (work->count) {
-        const emi_basic_block *block = &body->graph.blocks[work->items[--work->count]];
-        if (past_pads || !emi_is_landing_pad(block->ref))
-            for (uint32_t i = 0; i < block->predecessors.count; i++)
-                need_frame(compiler, body, work, block->predecessors.items[i]);
-    }
-}
-
-/* A selector, too, means something only in the function whose landing pad gave it. */
-static void spread_needs_frame(emi_compiler *compiler, emi_body *body)
-{
-    emi_numbers work = {0};
-    for (uint32_t b = 0; b < body->graph.count; b++)
-        if (body->facts[b].needs_frame)
-            emi_append(&compiler->scratch, &work, b);
-    spread_back(compiler, body, &work, true);
-    for (uint32_t b = 0; b < body->graph.count; b++)
-        if (body->facts[b].tests_selector)
-            need_frame(compiler, body, &work, b);
-    spread_back(compiler, body, &work, false);
-}
-
-/* Marks each block that can reach one which keeps its frame. */
-static void spread_keeps_frame(emi_body *body)
-{
-    for (bool changed = true; changed;) {
-        changed = false;
-        for (uint32_t b = body->graph.count; b--;) {
-            const emi_numbers *next = &body->graph.blocks[b].successors;
-            for (uint32_t i = 0; i < next->count && !body->facts[b].keeps_frame; i++)
-                changed |= body->facts[b].keeps_frame = body->facts[next->items[i]].keeps_frame;
-        }
-    }
-}
-
-static bool can_enter(const emi_body *body, uint32_t header)
-{
-    for (uint32_t b = header; b != EMI_NONE; b = body->graph.blocks[b].outer)
-        if (emi_is_landing_pad(body->graph.blocks[b].ref))
+    const emi_basic_block *blocks = self->body->graph.blocks;
+    for (uint32_t b = header; b != EMI_NONE; b = blocks[b].outer)
+        if (emi_is_landing_pad(blocks[b].ref))
             return false;
-    return !body->facts[header].needs_frame;
+    return !self->needs_frame[header] && !self->tests_selector[header];
 }
 
-static void find_loops(emi_compiler *compiler, emi_body *body)
+/* What holds for a block holds for a loop that leads to it. */
+static void find_loops(surveyor *self)
 {
-    spread_needs_frame(compiler, body);
+    emi_compiler *compiler = self->compiler;
+    emi_body *body = self->body;
+    emi_graph_spread(&body->graph, self->needs_frame, EMI_BACKWARD, &compiler->scratch);
+    emi_graph_spread(&body->graph, self->tests_selector, EMI_BACK_TO_PADS, &compiler->scratch);
     for (uint32_t b = 0; b < body->graph.count; b++) {
-        if (body->graph.blocks[b].loop != b || !can_enter(body, b))
+        if (body->graph.blocks[b].loop != b || !can_enter(self, b))
             continue;
         body->facts[b].loop = body->loops.count;
         emi_append(&compiler->lasting, &body->loops, {.header = b});
     }
     if (!body->loops.count)
         return;
-    find_live_values(compiler, body);
-    spread_keeps_frame(body);
+    find_live_values(self);
+    emi_graph_spread(&body->graph, self->keeps_frame, EMI_BACKWARD, &compiler->scratch);
     uint32_t kept = 0;
     for (uint32_t i = 0; i < body->loops.count; i++) {
         emi_loop loop = body->loops.items[i];
-        loop.movable = !body->facts[loop.header].keeps_frame;
+        loop.movable = !self->keeps_frame[loop.header];
         bool keep = loop.live.count <= MOST_LIVE_VALUES;
         body->facts[loop.header].loop = keep ? kept : EMI_NONE;
         if (keep)
@@ -355,11 +319,18 @@ static void find_loops(emi_compiler *compiler, emi_body *body)
 
 void emi_survey(emi_compiler *compiler, emi_body *body, LLVMValueRef function)
 {
-    emi_pool *pool = &compiler->lasting;
-    emi_graph_build(&body->graph, function, pool, &compiler->scratch);
-    emi_graph_analyse(&body->graph, &compiler->scratch);
-    body->facts = emi_take(pool, emi_block_facts, body->graph.count);
-    body->by_order = emi_take(pool, uint32_t, body->graph.count);
+    emi_pool *pool = &compiler->lasting, *scratch = &compiler->scratch;
+    emi_graph_build(&body->graph, function, pool, scratch);
+    emi_graph_analyse(&body->graph, scratch);
+    uint32_t count = body->graph.count;
+    surveyor self = {.compiler = compiler,
+                     .body = body,
+                     .needs_frame = emi_take(scratch, bool, count),
+                     .tests_selector = emi_take(scratch, bool, count),
+                     .keeps_frame = emi_take(scratch, bool, count),
+                     .live_in = emi_take(scratch, LLVMValueRef, count)};
+    body->facts = emi_take(pool, emi_block_facts, count);
+    body->by_order = emi_take(pool, uint32_t, count);
     body->site_numbers.pool = body->arrivals.pool = pool;
     body->inlinable = !emi_has_attribute(function, "noinline") &&
                       !emi_has_attribute(function, "naked") &&
@@ -369,10 +340,10 @@ void emi_survey(emi_compiler *compiler, emi_body *body, LLVMValueRef function)
             LLVMGetEnumAttributeAtIndex(function, i, emi_attribute_kind("byval")) != NULL;
     body->shares_slots = emi_shares_slots(compiler, function);
     uint64_t hash = 0;
-    for (uint32_t b = 0; b < body->graph.count; b++)
-        hash = survey_block(compiler, body, b, hash);
+    for (uint32_t b = 0; b < count; b++)
+        hash = survey_block(&self, b, hash);
     note_parameters(compiler, body);
-    find_loops(compiler, body);
+    find_loops(&self);
     for (uint32_t i = 0; i < body->loops.count; i++)
         hash = emi_mix(hash + body->loops.items[i].live.count);
     body->checksum = (uint32_t)hash | 1;

@@ -24,17 +24,14 @@ static inline LLVMValueRef emi_site_operand(const emi_site *site)
 }
 
 typedef struct emi_block_facts {
-    uint32_t size;    /* in instructions that are likely to become code */
-    uint32_t loop;    /* the index of the emi_loop that it heads, or EMI_NONE */
-    bool pinned;      /* it cannot move to a region */
-    bool needs_frame; /* nor to a loop entry */
-    bool tests_selector;
-    bool keeps_frame; /* it calls setjmp() or alloca(), so its frame cannot be left */
+    uint32_t size; /* in instructions that are likely to become code */
+    uint32_t loop; /* the index of the emi_loop that it heads, or EMI_NONE */
+    bool pinned;   /* it cannot move to a region */
 } emi_block_facts;
 
 /* A value that comes to a phi, and the `order` of the block that it comes from. */
 typedef struct emi_arrival {
-    uint32_t order;
+    uint32_t order; /* first, as the key for sorting */
     LLVMValueRef value;
 } emi_arrival;
 

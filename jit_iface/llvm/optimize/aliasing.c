@@ -90,23 +90,6 @@ static bool escapes(emi_compiler *compiler, const emi_graph *graph, const bool *
     return false;
 }
 
-static bool *find_blocks_before(emi_compiler *compiler, const emi_graph *graph, uint32_t header)
-{
-    bool *before = emi_take(&compiler->scratch, bool, graph->count);
-    emi_numbers work = {0};
-    before[header] = true;
-    emi_append(&compiler->scratch, &work, header);
-    while (work.count) {
-        const emi_numbers *from = &graph->blocks[work.items[--work.count]].predecessors;
-        for (uint32_t i = 0; i < from->count; i++) {
-            if (!before[from->items[i]])
-                emi_append(&compiler->scratch, &work, from->items[i]);
-            before[from->items[i]] = true;
-        }
-    }
-    return before;
-}
-
 static void consider(emi_compiler *compiler, const emi_body *body, const emi_loop *loop,
                      emi_frame_objects *frame, LLVMValueRef object)
 {
@@ -134,7 +117,8 @@ emi_frame_objects emi_find_frame_objects(emi_compiler *compiler, const emi_body 
                                          const emi_loop *loop)
 {
     const emi_graph *graph = &body->graph;
-    emi_frame_objects frame = {.known = find_blocks_before(compiler, graph, loop->header)};
+    emi_frame_objects frame = {
+        .known = emi_graph_reachable(graph, loop->header, EMI_BACKWARD, &compiler->scratch)};
     if (body->calls_setjmp) /* a longjmp() may come back from any block */
         return frame;
     for (unsigned i = 0; i < LLVMCountParams(graph->function); i++)

@@ -80,7 +80,8 @@ static void choose_blocks(emi_compiler *compiler, emi_outline *outline, const em
     const emi_body *body = outline->body;
     emi_pool *pool = &compiler->scratch;
     const bool *warm = find_warm_blocks(compiler, outline, loop ? loop->header : 0);
-    const bool *reachable = loop ? emi_graph_reachable(&body->graph, loop->header, pool) : NULL;
+    const bool *reachable =
+        loop ? emi_graph_reachable(&body->graph, loop->header, EMI_FORWARD, pool) : NULL;
     outline->copied = emi_take(pool, bool, body->graph.count);
     outline->regions = emi_take(pool, emi_region *, body->graph.count);
     for (uint32_t order = 0; order < body->graph.count; order++) {
