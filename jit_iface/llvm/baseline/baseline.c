@@ -2,8 +2,7 @@
 
 #include "jit_iface/llvm/baseline/profiles.h"
 #include "jit_iface/llvm/ir/frames.h"
-#include "jit_iface/llvm/ir/loop_entry.h"
-#include "jit_iface/llvm/ir/transfer.h"
+#include "jit_iface/llvm/ir/osr.h"
 #include "jit_iface/llvm/watch/versions.h"
 
 #include <assert.h>
@@ -17,15 +16,16 @@ typedef struct baseline {
     LLVMValueRef lane;
     LLVMValueRef base;       /* this lane's copy of the entry counter */
     LLVMValueRef iterations; /* a local, which counts those of all its loops; or NULL */
-    emi_exits exits;
-    emi_loop_entry *entry; /* or NULL if this is the whole function */
 } baseline;
 
 /* ---- Probes ---- */
 
 static LLVMValueRef anchor(baseline *tier, emi_anchor_kind kind, uint32_t key)
 {
-    return emi_anchor_value(tier->copy.unit, tier->body->routine, kind, key);
+    emi_unit *unit = tier->copy.unit;
+    emi_symbol *symbol = emi_anchor_create(unit, tier->body->routine, kind, key);
+    return unit->owner->cached ? emi_unit_variable(unit, symbol)
+                               : emi_address(tier->compiler, symbol->address);
 }
 
 static LLVMValueRef in_lane(baseline *tier, LLVMValueRef address)
@@ -45,11 +45,6 @@ static LLVMValueRef add_to(baseline *tier, LLVMTypeRef type, LLVMValueRef word, 
     return sum;
 }
 
-static void count_at(baseline *tier, LLVMValueRef word)
-{
-    add_to(tier, tier->compiler->i64, word, 1);
-}
-
 /* `key` may be EMI_NONE, or have no counter. */
 static void count(baseline *tier, uint32_t key)
 {
@@ -59,9 +54,10 @@ static void count(baseline *tier, uint32_t key)
         return;
     uint64_t offset =
         emi_counter_offset(tier->edges, counter, emi_loop_key(tier->body, tier->body->loops.count));
-    count_at(tier, offset == UINT64_MAX
-                       ? in_lane(tier, anchor(tier, EMI_AT_COUNTER, key))
-                       : emi_offset(compiler, tier->base, emi_word(compiler, offset)));
+    add_to(tier, compiler->i64,
+           offset == UINT64_MAX ? in_lane(tier, anchor(tier, EMI_AT_COUNTER, key))
+                                : emi_offset(compiler, tier->base, emi_word(compiler, offset)),
+           1);
 }
 
 /* The edges of a folded copy are its caller's, so its calls are not counted with the function's own
@@ -75,7 +71,7 @@ static void count_call(baseline *tier, emi_routine *callee)
     em_profile *calls;
     em_status status = em_backedge_create(compiler->engine->calls, callee->method, NULL, &calls);
     emi_require(&compiler->scratch, status == EM_ERR_EXISTS ? EM_OK : status);
-    count_at(tier, in_lane(tier, emi_address(compiler, em_profile_entry(calls))));
+    add_to(tier, compiler->i64, in_lane(tier, emi_address(compiler, em_profile_entry(calls))), 1);
 }
 
 static void begin_frame(baseline *tier)
@@ -137,10 +133,7 @@ static void emit_gate(baseline *tier, uint32_t number)
         return;
     LLVMValueRef loops = anchor(tier, EMI_AT_LOOPS, 0);
     size_t state = number * sizeof(emi_loop_state);
-    LLVMValueRef done =
-        LLVMBuildAdd(builder, LLVMBuildLoad2(builder, compiler->i64, tier->iterations, ""),
-                     emi_word(compiler, 1), "");
-    LLVMBuildStore(builder, done, tier->iterations);
+    LLVMValueRef done = add_to(tier, compiler->i64, tier->iterations, 1);
     LLVMValueRef limit = LLVMBuildLoad2(
         builder, compiler->i64,
         emi_offset(compiler, loops, emi_word(compiler, state + offsetof(emi_loop_state, limit))),
@@ -150,13 +143,9 @@ static void emit_gate(baseline *tier, uint32_t number)
     LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntUGT, done, limit, ""), leave, rest);
 
     emi_copy_move_to(&tier->copy, leave);
-    const emi_loop *loop = &tier->body->loops.items[number];
-    LLVMValueRef *values = emi_take(&compiler->scratch, LLVMValueRef, loop->live.count);
-    for (uint32_t i = 0; i < loop->live.count; i++)
-        values[i] = emi_copy_value(&tier->copy, loop->live.items[i]);
-    emi_emit_exit(&tier->exits, loop, values,
-                  emi_offset(compiler, loops,
-                             emi_word(compiler, state + offsetof(emi_loop_state, optimized))));
+    emi_osr_exit(&tier->copy, &tier->body->loops.items[number], &(emi_map){0},
+                 emi_offset(compiler, loops,
+                            emi_word(compiler, state + offsetof(emi_loop_state, optimized))));
     emi_copy_move_to(&tier->copy, rest);
 }
 
@@ -236,12 +225,10 @@ static void emit_tail_call(baseline *tier, LLVMValueRef call)
 static void emit_block(baseline *tier, uint32_t block)
 {
     emi_compiler *compiler = tier->compiler;
-    LLVMValueRef each = emi_copy_enter(&tier->copy, block);
-    if (tier->entry)
-        emi_loop_entry_pass(tier->entry);
+    LLVMValueRef each = emi_osr_enter(&tier->copy, block);
     if (block == 0) {
         begin_frame(tier);
-        count_at(tier, tier->base);
+        add_to(tier, compiler->i64, tier->base, 1);
         if (compiler->engine->options.exact_entries && tier->body->routine->symbol->folds)
             count_call(tier, tier->body->routine);
     }
@@ -269,59 +256,46 @@ static void emit_block(baseline *tier, uint32_t block)
     }
 }
 
-/* `wanted` is as for emi_copy_begin(). */
-static void begin_product(baseline *tier, emi_unit *unit, const emi_body *body, uint32_t site,
-                          const bool *wanted)
+static void emit_product(emi_unit *unit, const emi_body *body, const emi_loop *start)
 {
     emi_compiler *compiler = unit->compiler;
-    bool whole = site == EM_SITE_NONE;
     emi_profiles *profiles = emi_profiles_describe(compiler, body);
     profiles->layout = emi_profiles_create(compiler, body->routine, profiles);
-    *tier = (baseline){.compiler = compiler,
-                       .body = body,
-                       .edges = em_profile_find(compiler->engine->edges, body->routine->method),
-                       .values = em_profile_find(compiler->engine->values, body->routine->method),
-                       .at_start = emi_take(unit->pool, uint32_t, body->graph.count),
-                       .exits = {.copy = &tier->copy, .body = body, .in_loop_entry = !whole}};
-    LLVMTypeRef type =
-        whole ? LLVMGlobalGetValueType(body->graph.function) : emi_loop_entry_type(compiler, body);
-    emi_copy_begin(&tier->copy, compiler, unit, &body->graph,
-                   emi_unit_product(unit, body->routine, site, type), wanted);
+    baseline tier = {.compiler = compiler,
+                     .body = body,
+                     .edges = em_profile_find(compiler->engine->edges, body->routine->method),
+                     .values = em_profile_find(compiler->engine->values, body->routine->method),
+                     .at_start = emi_take(unit->pool, uint32_t, body->graph.count)};
+    const bool *wanted =
+        start ? emi_graph_reachable(&body->graph, start->header, EMI_FORWARD, unit->pool) : NULL;
+    emi_osr_begin(&tier.copy, unit, body, start, NULL, wanted);
     emi_unit_last_product(unit)->profiles = profiles;
-    emi_copy_header(&tier->copy, whole ? EMI_DEFINITION : EMI_FRAGMENT);
-    compiler->shares_slots |= whole && body->shares_slots;
+    compiler->shares_slots |= !start && body->shares_slots;
+    if (start) {
+        LLVMPositionBuilderBefore(
+            compiler->builder,
+            LLVMGetBasicBlockTerminator(LLVMGetEntryBasicBlock(tier.copy.function)));
+        begin_frame(&tier);
+    } else if (emi_has_attribute(body->graph.function, "naked")) {
+        emi_copy_blocks(&tier.copy); /* it has no frame for probes to use */
+        return;
+    }
+    for (uint32_t b = 0; b < body->graph.count; b++) {
+        if (wanted && !wanted[b])
+            continue;
+        emit_block(&tier, b);
+        emi_osr_leave(&tier.copy);
+    }
+    emi_copy_finish(&tier.copy);
+    emi_osr_finish(&tier.copy);
 }
 
 void emi_emit_baseline(emi_unit *unit, const emi_body *body)
 {
-    baseline tier;
-    begin_product(&tier, unit, body, EM_SITE_NONE, NULL);
-    if (emi_has_attribute(body->graph.function, "naked")) {
-        emi_copy_blocks(&tier.copy); /* it has no frame for probes to use */
-        return;
-    }
-    for (uint32_t b = 0; b < body->graph.count; b++)
-        emit_block(&tier, b);
-    emi_copy_finish(&tier.copy);
+    emit_product(unit, body, NULL);
 }
 
 void emi_emit_probed_entry(emi_unit *unit, const emi_body *body, uint32_t loop)
 {
-    const emi_loop *start = &body->loops.items[loop];
-    const bool *wanted = emi_graph_reachable(&body->graph, start->header, EMI_FORWARD, unit->pool);
-    baseline tier;
-    emi_loop_entry entry;
-    begin_product(&tier, unit, body, emi_loop_key(body, loop), wanted);
-    emi_loop_entry_begin(&entry, &tier.copy, start);
-    LLVMPositionBuilderBefore(unit->compiler->builder, LLVMGetBasicBlockTerminator(entry.from));
-    begin_frame(&tier);
-    tier.entry = &entry;
-    for (uint32_t b = 0; b < body->graph.count; b++) {
-        if (!wanted[b])
-            continue;
-        emit_block(&tier, b);
-        emi_loop_entry_leave(&entry);
-    }
-    emi_copy_finish(&tier.copy);
-    emi_loop_entry_finish(&entry);
+    emit_product(unit, body, &body->loops.items[loop]);
 }

@@ -188,11 +188,3 @@ emi_symbol *emi_anchor_create(emi_unit *unit, const emi_routine *routine, emi_an
                            key};
     return &anchor->symbol;
 }
-
-LLVMValueRef emi_anchor_value(emi_unit *unit, const emi_routine *routine, emi_anchor_kind kind,
-                              uint32_t key)
-{
-    return unit->owner->cached
-               ? emi_unit_variable(unit, emi_anchor_create(unit, routine, kind, key))
-               : emi_address(unit->compiler, address_of(routine, kind, key));
-}

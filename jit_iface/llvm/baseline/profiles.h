@@ -39,7 +39,5 @@ typedef struct emi_anchor {
 
 emi_symbol *emi_anchor_create(emi_unit *unit, const emi_routine *routine, emi_anchor_kind kind,
                               uint32_t key);
-LLVMValueRef emi_anchor_value(emi_unit *unit, const emi_routine *routine, emi_anchor_kind kind,
-                              uint32_t key);
 
 #endif

@@ -3,7 +3,6 @@
 #define EMI_LLVM_IR_BODY_H
 
 #include "jit_iface/llvm/ir/copy.h"
-#include "jit_iface/llvm/ir/survey.h"
 
 const emi_body *emi_body_of(emi_compiler *compiler, emi_routine *routine);
 

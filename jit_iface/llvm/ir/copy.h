@@ -6,6 +6,7 @@
 #ifndef EMI_LLVM_IR_COPY_H
 #define EMI_LLVM_IR_COPY_H
 
+#include "jit_iface/llvm/ir/survey.h"
 #include "jit_iface/llvm/ir/unit.h"
 
 typedef struct emi_copy {
@@ -18,6 +19,12 @@ typedef struct emi_copy {
     LLVMBasicBlockRef *targets; /* by block: where its incoming edges lead, or NULL if left out */
     uint32_t block;             /* that is being copied */
     bool keeps_lifetimes;
+
+    /* The rest is only for a copy in a unit; see osr.h. */
+    const emi_body *body;
+    const emi_loop *start; /* of a loop entry, or NULL */
+    uint32_t number;       /* among the product's inlined copies, or 0 for its own body */
+    struct emi_osr *osr;
 } emi_copy;
 
 /* Makes an empty block for each one that is `wanted`; NULL wants all. */

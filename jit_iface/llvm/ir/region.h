@@ -10,7 +10,6 @@
 #define EMI_LLVM_IR_REGION_H
 
 #include "jit_iface/llvm/ir/copy.h"
-#include "jit_iface/llvm/ir/survey.h"
 
 typedef struct emi_region {
     const emi_body *body;

@@ -130,7 +130,7 @@ static em_body describe(emi_planner *planner, emi_outline *outline)
     const emi_routine *routine = body->routine;
     bool profiled = outline->edges && outline->counts[0] > 0;
     /* A loop entry has no parameters, and copies too little of its function to inline that. */
-    bool at_loop = outline == planner->root && em_job_site(planner->job) != EM_SITE_NONE;
+    bool at_loop = outline->start;
     em_body described = {
         .size = sizeof described,
         .code_size = outline->size,

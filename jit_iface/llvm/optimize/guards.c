@@ -17,18 +17,16 @@ static const double most_missed_if_counted = 0.02;
 static LLVMValueRef constant_for(emi_copy *copy, const emi_site *site, const em_value_count *seen,
                                  emi_guarded *guarded)
 {
-    emi_compiler *compiler = copy->compiler;
     if (site->kind == EM_VALUE_TARGET) {
         emi_routine *target = guarded->target = emi_routine_at(copy->unit->owner, seen->value);
-        return target && emi_call_fits(compiler, site->instruction, target)
-                   ? emi_unit_constant(copy->unit, emi_global_of(compiler, target->symbol))
+        return target && emi_call_fits(copy->compiler, site->instruction, target)
+                   ? emi_unit_routine(copy->unit, target)
                    : NULL;
     }
     bool helps =
         emi_is_call(site->instruction) ? seen->value <= LONGEST_INLINE_COPY : seen->value != 0;
     return helps && guarded->share >= least_integer_share
-               ? LLVMConstInt(LLVMTypeOf(LLVMGetOperand(site->instruction, site->operand)),
-                              seen->value, false)
+               ? LLVMConstInt(LLVMTypeOf(emi_site_operand(site)), seen->value, false)
                : NULL;
 }
 
@@ -54,15 +52,14 @@ static void keep_apart(emi_copy *copy, LLVMValueRef fallback)
     emi_build_call(copy->compiler, copy->compiler->nothing, marker, NULL, 0);
 }
 
-size_t emi_emit_guards(emi_copy *copy, uint32_t inlined, em_job *job, const emi_body *body,
-                       uint32_t number, const em_value_counts *counts,
+size_t emi_emit_guards(emi_copy *copy, em_job *job, uint32_t number, const em_value_counts *counts,
                        emi_guarded guarded[EMI_MAX_GUARDS])
 {
     emi_compiler *compiler = copy->compiler;
     LLVMBuilderRef builder = compiler->builder;
-    const emi_site *site = &body->sites.items[number];
+    const emi_site *site = &copy->body->sites.items[number];
     if (!counts || counts->kind != site->kind || counts->total < LEAST_EVENTS ||
-        !em_job_may_speculate(job, emi_guard_key(em_job_method(job), body->routine, number)))
+        !em_job_may_speculate(job, emi_guard_key(em_job_method(job), copy->body->routine, number)))
         return 0;
     LLVMValueRef constants[EMI_MAX_GUARDS], instruction = site->instruction;
     size_t count = 0;
@@ -96,11 +93,8 @@ size_t emi_emit_guards(emi_copy *copy, uint32_t inlined, em_job *job, const emi_
     }
     emi_copy_move_to(copy, test);
     if (missed <= most_missed_if_counted)
-        emi_emit_miss(copy->unit, (emi_declaration){.routine = body->routine,
-                                                    .copy = inlined,
-                                                    .block = copy->block,
-                                                    .site = number,
-                                                    .share = missed});
+        emi_emit_probe(copy, (emi_declaration){EMI_GUARD, .block = copy->block, .site = number,
+                                               .share = missed});
     LLVMValueRef fallback = emit_case(copy, instruction, join, result);
     if (site->kind == EM_VALUE_INTEGER)
         keep_apart(copy, fallback);

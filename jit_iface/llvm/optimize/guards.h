@@ -16,10 +16,8 @@ typedef struct emi_guarded {
 enum { EMI_MAX_GUARDS = 3 };
 
 /* Copies a site's instruction once for each value that is worth a guard, and once for the rest.
- * Returns the number of guards; with none it has copied nothing. `inlined` numbers the copy, as
- * emi_declare_inlined() does. */
-size_t emi_emit_guards(emi_copy *copy, uint32_t inlined, em_job *job, const emi_body *body,
-                       uint32_t number, const em_value_counts *counts,
+ * Returns the number of guards; with none it has copied nothing. */
+size_t emi_emit_guards(emi_copy *copy, em_job *job, uint32_t number, const em_value_counts *counts,
                        emi_guarded guarded[EMI_MAX_GUARDS]);
 
 #endif

@@ -1,9 +1,9 @@
 #include "jit_iface/llvm/optimize/optimize.h"
 
 #include "jit_iface/llvm/ir/context.h"
+#include "jit_iface/llvm/ir/osr.h"
 #include "jit_iface/llvm/ir/parameters.h"
 #include "jit_iface/llvm/ir/statics.h"
-#include "jit_iface/llvm/ir/transfer.h"
 #include "jit_iface/llvm/optimize/aliasing.h"
 #include "jit_iface/llvm/optimize/captures.h"
 #include "jit_iface/llvm/optimize/describe.h"
@@ -40,7 +40,6 @@ typedef struct optimizer {
     emi_planner planner;
     EMI_LIST(inlined_call) calls;
     EMI_LIST(kept_call) kept;
-    emi_loop_entry entry; /* if the root is one */
 } optimizer;
 
 /* One copy of a body: the root, or a callee at one call site. */
@@ -48,7 +47,6 @@ typedef struct instance {
     emi_copy copy;
     const emi_outline *outline;
     const em_plan_node *node;
-    uint32_t number;         /* from emi_declare_inlined(), or 0 in the root */
     emi_frame_objects frame; /* empty unless it is a loop entry */
 } instance;
 
@@ -118,8 +116,7 @@ static void carry_out(optimizer *tier, const instance *self, LLVMValueRef call,
         emi_set_callee(call, emi_unit_last_product(tier->unit)->function);
         tier->unit->recursive = tier->unit->loops = true;
     } else if (node->body) {
-        uint32_t number =
-            emi_declare_inlined(tier->unit, self->number, self->copy.block, callee, node->share);
+        uint32_t number = emi_declare_inlined(&self->copy, callee, node->share);
         emi_append(tier->unit->pool, &tier->calls, {call, node, number});
     } else if (callee && callee->origin) {
         emi_set_callee(call, emi_unit_routine(tier->unit, callee));
@@ -147,7 +144,7 @@ static bool copy_with_guards(optimizer *tier, instance *self, LLVMValueRef instr
     if (parameter != EMI_NONE && self->node->arguments[parameter].kind != EM_OPERAND_UNKNOWN)
         return false;
     emi_guarded guarded[EMI_MAX_GUARDS];
-    size_t count = emi_emit_guards(&self->copy, self->number, tier->job, body, site,
+    size_t count = emi_emit_guards(&self->copy, tier->job, site,
                                    em_snapshot_value(self->outline->snapshot, site), guarded);
     for (size_t i = 0; i < count; i++)
         for (const em_plan_node *node = node_at(self, instruction); node; node = node->next)
@@ -188,6 +185,19 @@ static emi_routine *general_form(optimizer *tier, const instance *self)
     return general;
 }
 
+/* The call of a region counts as a miss. The probe comes after it, so that the region's inputs need
+ * not be saved. */
+static void count_region_call(emi_copy *copy, uint32_t root)
+{
+    enum { FIRST_REGION_KEY = 1 << 29 }; /* above those of value sites */
+    LLVMValueRef last = LLVMGetBasicBlockTerminator(copy->targets[root]);
+    if (LLVMIsAUnreachableInst(last))
+        return;
+    LLVMPositionBuilderBefore(copy->compiler->builder, last);
+    emi_emit_probe(
+        copy, (emi_declaration){EMI_GUARD, .block = EM_SITE_NONE, .site = FIRST_REGION_KEY + root});
+}
+
 static void call_regions(optimizer *tier, instance *self)
 {
     emi_compiler *compiler = tier->compiler;
@@ -200,7 +210,7 @@ static void call_regions(optimizer *tier, instance *self)
             continue;
         LLVMValueRef call = emi_region_call(&self->copy, outline->regions[b], out);
         emi_append(tier->unit->pool, &tier->kept, {call, NULL, outline->regions[b]});
-        emi_emit_region_miss(&self->copy, self->number, outline->body, b);
+        count_region_call(&self->copy, b);
     }
 }
 
@@ -221,34 +231,26 @@ static void use_sole_arguments(optimizer *tier, instance *self)
     }
 }
 
-static void copy_body(optimizer *tier, instance *self, LLVMValueRef function, const emi_loop *loop)
+static void copy_body(optimizer *tier, instance *self)
 {
     const emi_outline *outline = self->outline;
-    emi_copy_begin(&self->copy, tier->compiler, tier->unit, &outline->body->graph, function,
-                   outline->copied);
-    emi_copy_header(&self->copy, loop ? EMI_FRAGMENT : EMI_DEFINITION);
+    const emi_graph *graph = self->copy.graph;
     emi_routine *general = general_form(tier, self);
     if (general)
         emi_specialise_begin(&self->copy, self->node);
-    if (loop)
-        emi_loop_entry_begin(&tier->entry, &self->copy, loop);
     if (!self->node->caller)
         use_sole_arguments(tier, self);
     for (uint32_t b = 0; b < outline->body->graph.count; b++) {
         if (!outline->copied[b])
             continue;
-        const emi_graph *graph = &outline->body->graph;
         tier->unit->loops |=
             graph->blocks[b].loop == b &&
             outline->counts[b] >
                 (double)LEAST_TRIPS * outline->counts[emi_block_before_loop(graph, b)];
-        LLVMValueRef first = emi_copy_enter(&self->copy, b);
-        if (loop)
-            emi_loop_entry_pass(&tier->entry);
+        LLVMValueRef first = emi_osr_enter(&self->copy, b);
         if (!outline->regions[b])
             copy_instructions(tier, self, first);
-        if (loop)
-            emi_loop_entry_leave(&tier->entry);
+        emi_osr_leave(&self->copy);
     }
     call_regions(tier, self);
     emi_copy_finish(&self->copy);
@@ -261,14 +263,14 @@ static uint32_t inline_calls(optimizer *tier)
     uint32_t added = 0;
     for (uint32_t i = 0; i < tier->calls.count; i++) {
         inlined_call site = tier->calls.items[i];
-        instance self = {.outline = emi_outline_of(&tier->planner, site.node),
-                         .node = site.node,
-                         .number = site.number};
-        LLVMValueRef function =
-            emi_add_inlinee(tier->compiler, tier->unit->module, self.outline->body);
-        copy_body(tier, &self, function, NULL);
+        const emi_outline *outline = emi_outline_of(&tier->planner, site.node);
+        instance self = {.outline = outline, .node = site.node};
+        LLVMValueRef function = emi_add_inlinee(tier->compiler, tier->unit->module, outline->body);
+        emi_osr_begin(&self.copy, tier->unit, outline->body, NULL, function, outline->copied);
+        self.copy.number = site.number;
+        copy_body(tier, &self);
         emi_set_callee(site.call, function);
-        added += self.outline->size;
+        added += outline->size;
     }
     return added;
 }
@@ -335,18 +337,14 @@ uint32_t emi_emit_optimized(emi_unit *unit, em_job *job)
         await_inlining(root.outline);
     root.node = emi_plan(&tier.planner);
 
-    const emi_loop *loop =
-        site == EM_SITE_NONE ? NULL : &body->loops.items[site - emi_loop_key(body, 0)];
-    LLVMTypeRef type = loop ? emi_loop_entry_type(unit->compiler, body)
-                            : LLVMGlobalGetValueType(body->graph.function);
-    LLVMValueRef function = emi_unit_product(unit, routine, site, type);
-    if (loop)
-        root.frame = emi_find_frame_objects(unit->compiler, body, loop);
-    copy_body(&tier, &root, function, loop);
+    const emi_loop *start = root.outline->start;
+    emi_osr_begin(&root.copy, unit, body, start, NULL, root.outline->copied);
+    if (start)
+        root.frame = emi_find_frame_objects(unit->compiler, body, start);
+    copy_body(&tier, &root);
     uint32_t added = inline_calls(&tier);
     lend_locals(&tier);
-    emi_poll_loops(&root.copy, body, root.outline->counts, loop);
-    if (loop)
-        emi_loop_entry_finish(&tier.entry);
+    emi_poll_loops(&root.copy, root.outline->counts);
+    emi_osr_finish(&root.copy);
     return root.outline->size + added;
 }

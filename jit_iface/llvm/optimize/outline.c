@@ -75,8 +75,9 @@ static bool *find_warm_blocks(emi_compiler *compiler, const emi_outline *outline
     return warm;
 }
 
-static void choose_blocks(emi_compiler *compiler, emi_outline *outline, const emi_loop *loop)
+static void choose_blocks(emi_compiler *compiler, emi_outline *outline)
 {
+    const emi_loop *loop = outline->start;
     const emi_body *body = outline->body;
     emi_pool *pool = &compiler->scratch;
     const bool *warm = find_warm_blocks(compiler, outline, loop ? loop->header : 0);
@@ -116,7 +117,8 @@ emi_outline *emi_outline_make(emi_compiler *compiler, emi_routine *routine,
     uint32_t loop = site - emi_loop_key(made->body, 0);
     if (site != EM_SITE_NONE && loop >= made->body->loops.count)
         emi_abandon(&compiler->scratch, EM_ERR_UNSUPPORTED, "no loop has key %u", site);
+    made->start = site == EM_SITE_NONE ? NULL : &made->body->loops.items[loop];
     read_counts(compiler, made);
-    choose_blocks(compiler, made, site == EM_SITE_NONE ? NULL : &made->body->loops.items[loop]);
+    choose_blocks(compiler, made);
     return made;
 }

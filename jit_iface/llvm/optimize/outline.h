@@ -7,6 +7,7 @@
 
 typedef struct emi_outline {
     const emi_body *body;
+    const emi_loop *start; /* where it is entered, or NULL */
     const em_snapshot *snapshot;
     const em_edge_count *edges; /* or NULL without a profile */
     double *counts;             /* by block */

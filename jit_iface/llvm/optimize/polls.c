@@ -1,6 +1,6 @@
 #include "jit_iface/llvm/optimize/polls.h"
 
-#include "jit_iface/llvm/ir/transfer.h"
+#include "jit_iface/llvm/ir/osr.h"
 #include "jit_iface/llvm/optimize/watching.h"
 #include "jit_iface/llvm/watch/versions.h"
 
@@ -28,10 +28,8 @@ typedef struct poller {
     emi_compiler *compiler;
     const emi_body *body;
     const double *counts;
-    const emi_loop *start; /* of a loop entry, or NULL */
-    loop_facts *loops;     /* by the block that is the header */
-    emi_graph graph;       /* of the copy */
-    emi_exits exits;
+    loop_facts *loops; /* by the block that is the header */
+    emi_graph graph;   /* of the copy */
     LLVMValueRef countdown;
 } poller;
 
@@ -133,7 +131,7 @@ static bool is_complex(emi_compiler *compiler, LLVMBasicBlockRef block, bool may
  * unless it is plainly a loop for vectors, and holds no other. */
 static bool may_unroll_within(const poller *self, uint32_t header)
 {
-    return !self->start || self->start->header != header ||
+    return !self->copy->start || self->copy->start->header != header ||
            self->body->graph.blocks[header].outer != EMI_NONE;
 }
 
@@ -178,7 +176,7 @@ static bool passes_locals(const emi_loop *loop)
 
 static bool deserves_poll(const poller *self, const emi_loop *loop)
 {
-    const emi_loop *start = self->start;
+    const emi_loop *start = self->copy->start;
     const emi_graph *graph = &self->body->graph;
     const emi_basic_block *header = &graph->blocks[loop->header];
     const loop_facts *facts = &self->loops[loop->header];
@@ -309,36 +307,32 @@ static void emit_poll(poller *self, uint32_t number)
 
     emi_copy_move_to(copy, slow);
     restart_countdown(self, left);
-    LLVMValueRef destination = emi_emit_loop_poll(copy->unit, self->body, number);
+    LLVMValueRef destination =
+        emi_emit_probe(copy, (emi_declaration){EMI_POLL, .block = number,
+                                               .site = emi_loop_key(self->body, number)});
     LLVMValueRef leaving = LLVMBuildIsNotNull(builder, destination, "");
     emi_set_weights(compiler, LLVMBuildCondBr(builder, leaving, leave, onward),
                     (uint32_t[]){1, 1000}, 2);
     emi_copy_move_to(copy, onward);
     LLVMBuildBr(builder, header);
 
-    LLVMValueRef *values = emi_take(&compiler->scratch, LLVMValueRef, loop->live.count);
-    for (uint32_t i = 0; i < loop->live.count; i++) {
-        LLVMValueRef next = emi_map_get(&coming_round, loop->live.items[i]);
-        values[i] = next ? next : emi_copy_value(copy, loop->live.items[i]);
-    }
     emi_copy_move_to(copy, leave);
-    emi_emit_exit(&self->exits, loop, values, destination);
+    emi_osr_exit(copy, loop, &coming_round, destination);
 }
 
-void emi_poll_loops(emi_copy *copy, const emi_body *body, const double *counts,
-                    const emi_loop *start)
+void emi_poll_loops(emi_copy *copy, const double *counts)
 {
+    const emi_body *body = copy->body;
     emi_compiler *compiler = copy->compiler;
     const emi_options *options = &compiler->engine->options;
-    if (!body->loops.count || !options->osr || !options->polls || (start && !start->movable))
+    if (!body->loops.count || !options->osr || !options->polls ||
+        (copy->start && !copy->start->movable))
         return;
     poller self = {.copy = copy,
                    .compiler = compiler,
                    .body = body,
                    .counts = counts,
-                   .start = start,
-                   .loops = emi_take(&compiler->scratch, loop_facts, body->graph.count),
-                   .exits = {.copy = copy, .body = body, .in_loop_entry = start != NULL}};
+                   .loops = emi_take(&compiler->scratch, loop_facts, body->graph.count)};
     survey_loops(&self);
     if (!choose_loops(&self))
         return;

@@ -6,11 +6,10 @@
 #ifndef EMI_LLVM_OPTIMIZE_POLLS_H
 #define EMI_LLVM_OPTIMIZE_POLLS_H
 
-#include "jit_iface/llvm/ir/loop_entry.h"
+#include "jit_iface/llvm/ir/copy.h"
 
 /* Adds polls to the finished copy of a unit's last product, once its calls have been chosen for
- * inlining. `counts` are by block, and `start` is NULL unless the copy is a loop entry. */
-void emi_poll_loops(emi_copy *copy, const emi_body *body, const double *counts,
-                    const emi_loop *start);
+ * inlining. `counts` are by block. */
+void emi_poll_loops(emi_copy *copy, const double *counts);
 
 #endif

@@ -20,9 +20,8 @@ static LLVMValueRef constant_of(emi_copy *copy, const em_plan_node *node, uint32
         return NULL;
     if (type != copy->compiler->pointer)
         return LLVMConstInt(type, argument.value, false);
-    const emi_routine *target = emi_routine_at(copy->unit->owner, argument.value);
-    return target ? emi_unit_constant(copy->unit, emi_global_of(copy->compiler, target->symbol))
-                  : NULL;
+    emi_routine *target = emi_routine_at(copy->unit->owner, argument.value);
+    return target ? emi_unit_routine(copy->unit, target) : NULL;
 }
 
 void emi_specialise_begin(emi_copy *copy, const em_plan_node *node)

@@ -17,56 +17,33 @@ static uint32_t declare(emi_unit *unit, emi_product *product, emi_declaration de
     return product->declarations.count - 1;
 }
 
-uint32_t emi_declare_inlined(emi_unit *unit, uint32_t caller, uint32_t block, emi_routine *callee,
-                             double share)
+uint32_t emi_declare_inlined(const emi_copy *copy, emi_routine *callee, double share)
 {
-    emi_declaration inlined = {EMI_INLINED_COPY, callee, caller, block, .share = share};
-    return 1 + declare(unit, emi_unit_last_product(unit), inlined);
+    emi_declaration inlined = {EMI_INLINED_COPY, callee, copy->number, copy->block, .share = share};
+    return 1 + declare(copy->unit, emi_unit_last_product(copy->unit), inlined);
 }
 
 /* A probe touches no memory that the program can see, so loads can still be hoisted past it. */
-static LLVMValueRef call_probe(emi_unit *unit, LLVMTypeRef result, const char *name,
-                               emi_declaration probe)
+LLVMValueRef emi_emit_probe(const emi_copy *copy, emi_declaration probe)
 {
     enum { OWN_MEMORY_ONLY = 3 << 2 }; /* memory(inaccessiblemem: readwrite) */
+    emi_unit *unit = copy->unit;
     emi_compiler *compiler = unit->compiler;
     emi_product *product = emi_unit_last_product(unit);
+    probe.routine = copy->body->routine;
+    probe.copy = copy->number;
     LLVMValueRef arguments[] = {product->function,
                                 LLVMConstInt(compiler->i32, declare(unit, product, probe), false)};
-    LLVMValueRef call = emi_call_runtime(unit, result, name, arguments, 2);
+    LLVMValueRef call =
+        probe.kind == EMI_POLL
+            ? emi_call_runtime(unit, compiler->pointer, loop_poll_name, arguments, 2)
+            : emi_call_runtime(unit, compiler->nothing, miss_name, arguments, 2);
     LLVMValueRef callee = LLVMGetCalledValue(call);
     LLVMAddAttributeAtIndex(callee, EMI_FUNCTION_INDEX,
                             emi_attribute(compiler, "memory", OWN_MEMORY_ONLY));
     emi_add_attribute(compiler, callee, "willreturn");
     emi_add_attribute(compiler, callee, "cold");
     return call;
-}
-
-void emi_emit_miss(emi_unit *unit, emi_declaration guard)
-{
-    guard.kind = EMI_GUARD;
-    call_probe(unit, unit->compiler->nothing, miss_name, guard);
-}
-
-/* It comes after the call, so that the region's inputs need not be saved. */
-void emi_emit_region_miss(emi_copy *copy, uint32_t inlined, const emi_body *body, uint32_t root)
-{
-    enum { FIRST_REGION_KEY = 1 << 29 }; /* above those of value sites */
-    LLVMValueRef last = LLVMGetBasicBlockTerminator(copy->targets[root]);
-    if (LLVMIsAUnreachableInst(last))
-        return;
-    LLVMPositionBuilderBefore(copy->compiler->builder, last);
-    emi_emit_miss(copy->unit, (emi_declaration){.routine = body->routine,
-                                                .copy = inlined,
-                                                .block = EM_SITE_NONE,
-                                                .site = FIRST_REGION_KEY + root});
-}
-
-LLVMValueRef emi_emit_loop_poll(emi_unit *unit, const emi_body *body, uint32_t loop)
-{
-    emi_declaration poll = {EMI_POLL, body->routine, .block = loop,
-                            .site = emi_loop_key(body, loop)};
-    return call_probe(unit, unit->compiler->pointer, loop_poll_name, poll);
 }
 
 bool emi_is_probe(LLVMValueRef callee)

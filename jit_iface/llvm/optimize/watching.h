@@ -6,20 +6,14 @@
 #define EMI_LLVM_OPTIMIZE_WATCHING_H
 
 #include "jit_iface/llvm/ir/copy.h"
-#include "jit_iface/llvm/ir/survey.h"
 
-/* Adds to the list of the product that is being built. Returns the number by which later entries
- * name an inlined copy; the product's own body is EM_COPY_ROOT. */
-uint32_t emi_declare_inlined(emi_unit *unit, uint32_t caller, uint32_t block, emi_routine *callee,
-                             double share);
+/* Adds to the list of the product that is being built that `callee` is inlined at the block that is
+ * being copied. Returns the `number` of that callee's copy. */
+uint32_t emi_declare_inlined(const emi_copy *copy, emi_routine *callee, double share);
 
-/* These add to the list too, and call the probe where the builder is. The second gives what
- * emi_poll_loop() does. */
-void emi_emit_miss(emi_unit *unit, emi_declaration guard);
-LLVMValueRef emi_emit_loop_poll(emi_unit *unit, const emi_body *body, uint32_t loop);
-
-/* Counts the call of the region at `root`, which has just been emitted, as a miss. */
-void emi_emit_region_miss(emi_copy *copy, uint32_t inlined, const emi_body *body, uint32_t root);
+/* Adds a loop's poll or a guard of the copy to the list, and calls it where the builder is. A poll
+ * gives what emi_poll_loop() does. */
+LLVMValueRef emi_emit_probe(const emi_copy *copy, emi_declaration probe);
 
 /* Whether a call is of one of those probes. */
 bool emi_is_probe(LLVMValueRef callee);
