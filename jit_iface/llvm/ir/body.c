@@ -5,13 +5,10 @@
 #include "jit_iface/llvm/ir/body.h"
 
 #include "jit_iface/llvm/ir/coverage.h"
-#include "jit_iface/llvm/ir/frames.h"
 #include "jit_iface/llvm/ir/region.h"
 #include "jit_iface/llvm/ir/target.h"
 #include "jit_iface/llvm/ir/trivial.h"
 #include "jit_iface/llvm/watch/versions.h"
-
-#include <llvm-c/DebugInfo.h>
 
 /* Branches do not become selects yet, since only a profile tells which are predictable. */
 #define CLEAN_UP "sroa,simplifycfg<no-speculate-blocks>"
@@ -105,19 +102,17 @@ static bool prepare_inlining(emi_compiler *compiler, LLVMValueRef function, cons
 /* ---- From the source ---- */
 
 /* LLVM may turn code into a call of these, but not of the module's own: that may be the caller. */
-static void forbid_replaced_builtins(const em_llvm_module *module, LLVMValueRef function)
+static void forbid_replaced_builtins(emi_pool *pool, const em_llvm_module *module,
+                                     LLVMValueRef function)
 {
-#define NO(name) {#name, "no-builtin-" #name}
-    static const struct {
-        const char *name, *attribute;
-    } builtins[] = {NO(memset),  NO(memcpy), NO(memmove), NO(memchr), NO(memcmp), NO(bcmp),
-                    NO(strlen),  NO(strcpy), NO(stpcpy),  NO(strchr), NO(calloc), NO(puts),
-                    NO(putchar), NO(fputs),  NO(fputc),   NO(fwrite)};
-#undef NO
+    static const char *const builtins[] = {
+        "memset", "memcpy", "memmove", "memchr", "memcmp",  "bcmp",  "strlen", "strcpy",
+        "stpcpy", "strchr", "calloc",  "puts",   "putchar", "fputs", "fputc",  "fwrite"};
     for (size_t i = 0; i < sizeof builtins / sizeof *builtins; i++) {
-        const emi_symbol *own = emi_names_find(module->names, builtins[i].name);
+        const emi_symbol *own = emi_names_find(module->names, builtins[i]);
         if (own && own->defined && !own->local)
-            LLVMAddTargetDependentFunctionAttr(function, builtins[i].attribute, "");
+            LLVMAddTargetDependentFunctionAttr(
+                function, emi_pool_print(pool, "no-builtin-%s", builtins[i]), "");
     }
 }
 
@@ -157,7 +152,9 @@ static void raise_event(emi_compiler *compiler, const emi_routine *routine,
     LLVMValueRef arguments[] = {
         emi_address(compiler, em_manager_observer(compiler->engine->manager)),
         emi_address(compiler, routine->method)};
-    emi_call_helper(compiler, compiler->nothing, (uintptr_t)raise, arguments, 2);
+    LLVMValueRef call = emi_build_call(
+        compiler, compiler->nothing, emi_address(compiler, (void *)(uintptr_t)raise), arguments, 2);
+    LLVMAddCallSiteAttribute(call, EMI_FUNCTION_INDEX, emi_attribute(compiler, "nounwind", 0));
 }
 
 /* Nothing may come between a forced tail call and its return. */
@@ -218,6 +215,20 @@ static void copy_source_block(source_copy *source, uint32_t block)
     }
 }
 
+/* Makes the routine's calls of itself call its copy, so that LLVM can turn the recursion into a
+ * loop. Returns whether there are any. */
+static bool aim_recursion(const source_copy *source)
+{
+    bool recursive = false;
+    for (uint32_t i = 0; i < source->calls.count; i++) {
+        if (emi_direct_callee(source->copy.compiler, source->calls.items[i]) == source->routine) {
+            emi_set_callee(source->calls.items[i], source->copy.function);
+            recursive = true;
+        }
+    }
+    return recursive;
+}
+
 /* Code that was built at -O0 keeps its calls. Where entries are counted exactly, so does recursion.
  */
 static void clean_up(source_copy *source, bool optimized)
@@ -226,8 +237,7 @@ static void clean_up(source_copy *source, bool optimized)
     const emi_routine *routine = source->routine;
     LLVMValueRef function = source->copy.function;
     bool inlining = prepare_inlining(compiler, function, &source->calls);
-    bool recursive = optimized && !compiler->engine->options.exact_entries &&
-                     emi_aim_recursion(compiler, routine, function, &source->calls);
+    bool recursive = optimized && !compiler->engine->options.exact_entries && aim_recursion(source);
     const char *passes = emi_pool_print(
         &compiler->scratch, "%sfunction(" CLEAN_UP "%s)", inlining ? "always-inline," : "",
         recursive   ? ",tailcallelim,reassociate,tailcallelim," CLEAN_UP
@@ -262,14 +272,14 @@ static LLVMValueRef clean_up_source(emi_compiler *compiler, LLVMModuleRef module
     if (source.returns_twice && !optimized)
         keep_locals_in_memory(function);
     choose_attributes(compiler, function);
-    forbid_replaced_builtins(emi_module_of(routine), function);
+    forbid_replaced_builtins(&compiler->scratch, emi_module_of(routine), function);
     clean_up(&source, optimized);
     return function;
 }
 
 /* ---- What all compilers share of it ---- */
 
-static const char *name_site(emi_compiler *compiler, emi_pool *pool, const emi_site *site)
+static const char *name_site(emi_pool *pool, const emi_site *site)
 {
     if (!site->instruction)
         return emi_pool_print(pool, "argument %u", site->operand + 1);
@@ -277,7 +287,7 @@ static const char *name_site(emi_compiler *compiler, emi_pool *pool, const emi_s
                        : emi_is_call(site->instruction) ? "length"
                                                         : "divisor";
     em_line place;
-    if (!emi_place_of(&compiler->scratch, site->instruction, &place))
+    if (!emi_place_of(pool, site->instruction, &place))
         return what;
     const char *slash = strrchr(place.file, '/');
     return emi_pool_print(pool, "%s at %s:%u", what, slash ? slash + 1 : place.file, place.line);
@@ -312,7 +322,7 @@ emi_shape emi_shape_of(emi_compiler *compiler, const emi_body *body)
 {
     const char **names = emi_take(&compiler->scratch, const char *, body->sites.count);
     for (uint32_t i = 0; i < body->sites.count; i++)
-        names[i] = name_site(compiler, &compiler->scratch, &body->sites.items[i]);
+        names[i] = name_site(&compiler->scratch, &body->sites.items[i]);
     return (emi_shape){body->checksum,
                        body->size,
                        body->graph.edge_count,
@@ -334,16 +344,14 @@ const emi_body *emi_body_of(emi_compiler *compiler, emi_routine *routine)
     if (routine->origin) {
         *body = *emi_body_of(compiler, routine->origin);
         body->routine = routine;
-        emi_shape shape = emi_shape_of(compiler, body);
-        emi_share_shape(&compiler->scratch, routine, &shape);
-        return body;
+    } else {
+        LLVMModuleRef module = emi_ir_create_lasting(compiler);
+        emi_survey(compiler, body,
+                   routine->parent
+                       ? emi_region_extract(compiler, module,
+                                            emi_body_of(compiler, routine->parent), routine->root)
+                       : clean_up_source(compiler, module, routine));
     }
-    LLVMModuleRef module = emi_ir_create_lasting(compiler);
-    emi_survey(compiler, body,
-               routine->parent
-                   ? emi_region_extract(compiler, module, emi_body_of(compiler, routine->parent),
-                                        routine->root)
-                   : clean_up_source(compiler, module, routine));
     emi_shape shape = emi_shape_of(compiler, body);
     emi_share_shape(&compiler->scratch, routine, &shape);
     return body;

@@ -1,18 +1,5 @@
 #include "jit_iface/llvm/ir/frames.h"
 
-bool emi_aim_recursion(emi_compiler *compiler, const emi_routine *routine, LLVMValueRef function,
-                       const emi_values *calls)
-{
-    bool recursive = false;
-    for (uint32_t i = 0; i < calls->count; i++) {
-        if (emi_direct_callee(compiler, calls->items[i]) == routine) {
-            emi_set_callee(calls->items[i], function);
-            recursive = true;
-        }
-    }
-    return recursive;
-}
-
 /* Whether coming from `from`, `block` only returns, and that with `value` if with anything. */
 static bool only_returns(LLVMBasicBlockRef block, LLVMBasicBlockRef from, LLVMValueRef value)
 {

@@ -1,14 +1,9 @@
-/* Keeping the stack as shallow as -O2 would, in every tier: recursion that it turns into a loop,
- * calls that it turns into jumps, and arrays that it puts in one place. */
+/* Keeping the stack as shallow as -O2 would, in every tier: calls that it turns into jumps, and
+ * arrays that it puts in one place. */
 #ifndef EMI_LLVM_IR_FRAMES_H
 #define EMI_LLVM_IR_FRAMES_H
 
 #include "jit_iface/llvm/ir/ir.h"
-
-/* Makes those of `calls` that are of `routine` call its copy, so that LLVM sees the recursion.
- * Returns whether there are any. */
-bool emi_aim_recursion(emi_compiler *compiler, const emi_routine *routine, LLVMValueRef function,
-                       const emi_values *calls);
 
 /* The call that ends `block`, if it can be a jump and may lead to more of the module's code. */
 LLVMValueRef emi_tail_call_of(emi_compiler *compiler, LLVMBasicBlockRef block);

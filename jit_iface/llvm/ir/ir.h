@@ -75,17 +75,6 @@ static inline LLVMValueRef emi_build_call(emi_compiler *compiler, LLVMTypeRef re
                           callee, arguments, count, "");
 }
 
-/* Calls a function of ours, which does not throw. */
-static inline LLVMValueRef emi_call_helper(emi_compiler *compiler, LLVMTypeRef result,
-                                           uintptr_t helper, LLVMValueRef *arguments,
-                                           uint32_t count)
-{
-    LLVMValueRef call =
-        emi_build_call(compiler, result, emi_address(compiler, (void *)helper), arguments, count);
-    LLVMAddCallSiteAttribute(call, EMI_FUNCTION_INDEX, emi_attribute(compiler, "nounwind", 0));
-    return call;
-}
-
 /* Returns `value`, or nothing if it is void or NULL. */
 static inline void emi_return(const emi_compiler *compiler, LLVMValueRef value)
 {

@@ -2,15 +2,10 @@
 
 #include "jit_iface/llvm/memory/stubs.h"
 
-static bool inside(const emi_region *region, uint32_t block)
-{
-    return block != EMI_NONE && emi_dominates(&region->body->graph, region->root, block);
-}
-
 static bool defined_inside(const emi_region *region, LLVMValueRef value)
 {
     return LLVMIsAInstruction(value) &&
-           inside(region, emi_instruction_block(&region->body->graph, value));
+           emi_region_holds(region, emi_instruction_block(&region->body->graph, value));
 }
 
 static emi_arrivals from_inside(const emi_region *region, LLVMValueRef phi)
@@ -28,16 +23,6 @@ static LLVMValueRef known_outside(const emi_region *region, LLVMValueRef phi)
         if (arrivals.items[i].value != known)
             return NULL;
     return defined_inside(region, known) ? NULL : known;
-}
-
-static uint32_t block_at(const emi_region *region, uint32_t i)
-{
-    return region->body->by_order[region->body->graph.blocks[region->root].order + i];
-}
-
-static uint32_t block_count(const emi_region *region)
-{
-    return region->body->graph.blocks[region->root].reach;
 }
 
 /* ---- Inputs and exits ---- */
@@ -94,13 +79,17 @@ static void note_exit(region_survey *survey, uint32_t target)
 void emi_region_survey(emi_compiler *compiler, emi_region *region, const emi_body *body,
                        uint32_t root)
 {
-    *region = (emi_region){.body = body, .root = root};
+    const emi_basic_block *first = &body->graph.blocks[root];
+    *region = (emi_region){.body = body,
+                           .root = root,
+                           .blocks = body->by_order + first->order,
+                           .block_count = first->reach};
     region_survey survey = {compiler, region, {.pool = &compiler->scratch}};
-    EMI_EACH_PHI (phi, body->graph.blocks[root].ref)
+    EMI_EACH_PHI (phi, first->ref)
         emi_append(&compiler->scratch, &region->inputs, phi);
-    for (uint32_t i = 0; i < block_count(region); i++) {
-        const emi_basic_block *block = &body->graph.blocks[block_at(region, i)];
-        region->size += body->facts[block_at(region, i)].size;
+    for (uint32_t i = 0; i < region->block_count; i++) {
+        const emi_basic_block *block = &body->graph.blocks[region->blocks[i]];
+        region->size += body->facts[region->blocks[i]].size;
         EMI_EACH_INSTRUCTION (each, block->ref) {
             if (LLVMIsAPHINode(each))
                 note_phi(&survey, each);
@@ -111,7 +100,7 @@ void emi_region_survey(emi_compiler *compiler, emi_region *region, const emi_bod
                 note_exit(&survey, EMI_NONE);
         }
         for (uint32_t k = 0; k < block->successors.count; k++)
-            if (!inside(region, block->successors.items[k]))
+            if (!emi_region_holds(region, block->successors.items[k]))
                 note_exit(&survey, block->successors.items[k]);
     }
 }
@@ -164,12 +153,12 @@ static void extract_terminator(emi_copy *copy, const emi_region *region, LLVMVal
     }
     const emi_numbers *successors = &copy->graph->blocks[copy->block].successors;
     for (uint32_t i = 0; i < successors->count; i++)
-        if (!inside(region, successors->items[i]))
+        if (!emi_region_holds(region, successors->items[i]))
             copy->targets[successors->items[i]] = emi_copy_foreign(copy);
     emi_copy_instruction(copy, terminator);
     for (uint32_t i = 0; i < successors->count; i++) {
         uint32_t target = successors->items[i];
-        if (inside(region, target))
+        if (emi_region_holds(region, target))
             continue;
         emi_copy_move_to(copy, copy->targets[target]);
         copy->targets[target] = NULL;
@@ -185,8 +174,8 @@ LLVMValueRef emi_region_extract(emi_compiler *compiler, LLVMModuleRef module,
     LLVMValueRef function = LLVMAddFunction(module, "em.body", type_of(compiler, &region));
     LLVMBasicBlockRef entry = LLVMAppendBasicBlockInContext(compiler->context, function, "");
     bool *wanted = emi_take(&compiler->scratch, bool, parent->graph.count);
-    for (uint32_t i = 0; i < block_count(&region); i++)
-        wanted[block_at(&region, i)] = true;
+    for (uint32_t i = 0; i < region.block_count; i++)
+        wanted[region.blocks[i]] = true;
 
     emi_copy copy;
     emi_copy_begin(&copy, compiler, NULL, &parent->graph, function, wanted);
@@ -195,8 +184,8 @@ LLVMValueRef emi_region_extract(emi_compiler *compiler, LLVMModuleRef module,
         emi_map_put(&copy.values, region.inputs.items[i], LLVMGetParam(function, i));
     emi_copy_move_to(&copy, entry);
     LLVMBuildBr(compiler->builder, copy.targets[region.root]);
-    for (uint32_t i = 0; i < block_count(&region); i++) {
-        LLVMValueRef each = emi_copy_enter(&copy, block_at(&region, i));
+    for (uint32_t i = 0; i < region.block_count; i++) {
+        LLVMValueRef each = emi_copy_enter(&copy, region.blocks[i]);
         for (; LLVMGetNextInstruction(each); each = LLVMGetNextInstruction(each))
             emi_copy_instruction(&copy, each);
         extract_terminator(&copy, &region, each);

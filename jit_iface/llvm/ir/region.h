@@ -14,6 +14,8 @@
 typedef struct emi_region {
     const emi_body *body;
     uint32_t root, size;
+    const uint32_t *blocks; /* the root first */
+    uint32_t block_count;
     emi_values inputs;
     emi_numbers exits;  /* the blocks that it leaves to; EMI_NONE for a return */
     uint32_t outputs;   /* over all exits */
@@ -22,6 +24,11 @@ typedef struct emi_region {
 
 void emi_region_survey(emi_compiler *compiler, emi_region *region, const emi_body *body,
                        uint32_t root);
+
+static inline bool emi_region_holds(const emi_region *region, uint32_t block)
+{
+    return block != EMI_NONE && emi_dominates(&region->body->graph, region->root, block);
+}
 
 /* Finds or makes the routine of the region at `root`. It reads no body. */
 emi_routine *emi_region_routine(emi_compiler *compiler, emi_routine *parent, uint32_t root);

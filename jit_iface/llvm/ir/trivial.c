@@ -81,14 +81,10 @@ static bool must_reach(emi_compiler *compiler, const emi_routine *from, const em
     return false;
 }
 
-static bool contains_itself(emi_compiler *compiler, const emi_routine *routine)
-{
-    return judge(compiler, routine) == RECURSIVE &&
-           must_reach(compiler, routine, routine, &(emi_map){.pool = &compiler->scratch});
-}
-
 bool emi_may_be_trivial(emi_compiler *compiler, const emi_routine *routine)
 {
-    return emi_must_be_inlined(compiler, routine) ? !contains_itself(compiler, routine)
-                                                  : judge(compiler, routine) == SUITED;
+    verdict found = judge(compiler, routine);
+    if (found == RECURSIVE && emi_must_be_inlined(compiler, routine))
+        return !must_reach(compiler, routine, routine, &(emi_map){.pool = &compiler->scratch});
+    return found == SUITED;
 }

@@ -241,34 +241,29 @@ uint32_t emi_label_number(emi_compiler *compiler, LLVMBasicBlockRef block)
     return emi_map_number(&compiler->labels, block);
 }
 
+/* Given only constants, the builder makes a constant and no instruction. */
 static LLVMValueRef rebuild_expression(emi_unit *unit, LLVMValueRef old, LLVMValueRef *operands,
                                        unsigned count)
 {
-    switch (LLVMGetConstOpcode(old)) {
+    LLVMOpcode opcode = LLVMGetConstOpcode(old);
+    switch (opcode) {
     case LLVMGetElementPtr:
         return LLVMConstGEPWithNoWrapFlags(LLVMGetGEPSourceElementType(old), operands[0],
                                            operands + 1, count - 1, LLVMGEPGetNoWrapFlags(old));
     case LLVMPtrToInt:
-        return LLVMConstPtrToInt(operands[0], LLVMTypeOf(old));
     case LLVMIntToPtr:
-        return LLVMConstIntToPtr(operands[0], LLVMTypeOf(old));
     case LLVMTrunc:
-        return LLVMConstTrunc(operands[0], LLVMTypeOf(old));
     case LLVMBitCast:
-        return LLVMConstBitCast(operands[0], LLVMTypeOf(old));
     case LLVMAddrSpaceCast:
-        return LLVMConstAddrSpaceCast(operands[0], LLVMTypeOf(old));
+        return LLVMBuildCast(unit->compiler->builder, opcode, operands[0], LLVMTypeOf(old), "");
     case LLVMAdd:
-        return LLVMConstAdd(operands[0], operands[1]);
     case LLVMSub:
-        return LLVMConstSub(operands[0], operands[1]);
     case LLVMMul:
-        return LLVMConstMul(operands[0], operands[1]);
     case LLVMXor:
-        return LLVMConstXor(operands[0], operands[1]);
+        return LLVMBuildBinOp(unit->compiler->builder, opcode, operands[0], operands[1], "");
     default:
         emi_abandon(unit->pool, EM_ERR_UNSUPPORTED, "a constant expression has opcode %d",
-                    (int)LLVMGetConstOpcode(old));
+                    (int)opcode);
     }
 }
 

@@ -75,11 +75,8 @@ static fate fate_in_slot(trail *self, LLVMValueRef slot)
 
 static bool is_in_reach(const trail *self, LLVMBasicBlockRef block)
 {
-    if (!self->region)
-        return true;
-    const emi_graph *graph = &self->region->body->graph;
-    uint32_t number = emi_block_number(graph, block);
-    return number != EMI_NONE && emi_dominates(graph, self->region->root, number);
+    return !self->region ||
+           emi_region_holds(self->region, emi_block_number(&self->region->body->graph, block));
 }
 
 static fate fate_at(trail *self, LLVMUseRef use)

@@ -56,6 +56,7 @@ static void describe_calls(emi_planner *planner, emi_outline *outline, em_body *
     emi_pool *pool = &planner->compiler->scratch;
     const emi_body *body = outline->body;
     EMI_LIST(em_call) calls = {0};
+    emi_values instructions = {0};
     outline->call_numbers.pool = pool;
     for (uint32_t b = 0, key = 0; b < body->graph.count; b++) {
         EMI_EACH_INSTRUCTION (each, body->graph.blocks[b].ref) {
@@ -69,12 +70,12 @@ static void describe_calls(emi_planner *planner, emi_outline *outline, em_body *
             if (!callee && (site == EMI_NONE || body->sites.items[site].kind != EM_VALUE_TARGET))
                 continue;
             emi_map_put_number(&outline->call_numbers, each, calls.count);
-            emi_append(pool, &outline->calls, each);
+            emi_append(pool, &instructions, each);
             emi_append(pool, &calls, describe_call(planner, outline, each, callee, key));
         }
     }
     for (uint32_t i = 0; i < calls.count; i++)
-        emi_map_put(&planner->calls, &calls.items[i], outline->calls.items[i]);
+        emi_map_put(&planner->calls, &calls.items[i], instructions.items[i]);
     described->calls = calls.items;
     described->call_count = calls.count;
 }

@@ -16,8 +16,7 @@ typedef struct emi_outline {
     emi_region **regions; /* by block: the region that it is the root of, or NULL */
     uint32_t size;        /* of what is copied */
     uint32_t out_bytes;
-    emi_values calls;     /* those that are copied, as they are described to the planner */
-    emi_map call_numbers; /* from instruction */
+    emi_map call_numbers; /* from instruction, among the calls that are described to the planner */
 } emi_outline;
 
 /* `site` is the key of the loop that it is entered at, or EM_SITE_NONE. It lasts for the compile.
