@@ -45,6 +45,11 @@ static LLVMValueRef add_to(baseline *tier, LLVMTypeRef type, LLVMValueRef word, 
     return sum;
 }
 
+static void count_at(baseline *tier, LLVMValueRef word)
+{
+    add_to(tier, tier->compiler->i64, word, 1);
+}
+
 /* `key` may be EMI_NONE, or have no counter. */
 static void count(baseline *tier, uint32_t key)
 {
@@ -54,10 +59,9 @@ static void count(baseline *tier, uint32_t key)
         return;
     uint64_t offset =
         emi_counter_offset(tier->edges, counter, emi_loop_key(tier->body, tier->body->loops.count));
-    add_to(tier, compiler->i64,
-           offset == UINT64_MAX ? in_lane(tier, anchor(tier, EMI_AT_COUNTER, key))
-                                : emi_offset(compiler, tier->base, emi_word(compiler, offset)),
-           1);
+    count_at(tier, offset == UINT64_MAX
+                       ? in_lane(tier, anchor(tier, EMI_AT_COUNTER, key))
+                       : emi_offset(compiler, tier->base, emi_word(compiler, offset)));
 }
 
 /* The edges of a folded copy are its caller's, so its calls are not counted with the function's own
@@ -71,7 +75,7 @@ static void count_call(baseline *tier, emi_routine *callee)
     em_profile *calls;
     em_status status = em_backedge_create(compiler->engine->calls, callee->method, NULL, &calls);
     emi_require(&compiler->scratch, status == EM_ERR_EXISTS ? EM_OK : status);
-    add_to(tier, compiler->i64, in_lane(tier, emi_address(compiler, em_profile_entry(calls))), 1);
+    count_at(tier, in_lane(tier, emi_address(compiler, em_profile_entry(calls))));
 }
 
 static void begin_frame(baseline *tier)
@@ -228,7 +232,7 @@ static void emit_block(baseline *tier, uint32_t block)
     LLVMValueRef each = emi_osr_enter(&tier->copy, block);
     if (block == 0) {
         begin_frame(tier);
-        add_to(tier, compiler->i64, tier->base, 1);
+        count_at(tier, tier->base);
         if (compiler->engine->options.exact_entries && tier->body->routine->symbol->folds)
             count_call(tier, tier->body->routine);
     }
@@ -272,9 +276,8 @@ static void emit_product(emi_unit *unit, const emi_body *body, const emi_loop *s
     emi_unit_last_product(unit)->profiles = profiles;
     compiler->shares_slots |= !start && body->shares_slots;
     if (start) {
-        LLVMPositionBuilderBefore(
-            compiler->builder,
-            LLVMGetBasicBlockTerminator(LLVMGetEntryBasicBlock(tier.copy.function)));
+        LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(tier.copy.function);
+        LLVMPositionBuilderBefore(compiler->builder, LLVMGetBasicBlockTerminator(entry));
         begin_frame(&tier);
     } else if (emi_has_attribute(body->graph.function, "naked")) {
         emi_copy_blocks(&tier.copy); /* it has no frame for probes to use */

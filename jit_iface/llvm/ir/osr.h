@@ -16,7 +16,8 @@
 void emi_osr_begin(emi_copy *copy, emi_unit *unit, const emi_body *body, const emi_loop *start,
                    LLVMValueRef inlinee, const bool *wanted);
 
-/* Use these in place of emi_copy_enter(), after each block's instructions, and last of all. */
+/* The first takes the place of emi_copy_enter(). The second comes after each block's instructions,
+ * and the third after emi_copy_finish() and all the exits. */
 LLVMValueRef emi_osr_enter(emi_copy *copy, uint32_t block);
 void emi_osr_leave(emi_copy *copy);
 void emi_osr_finish(emi_copy *copy);
