@@ -29,9 +29,10 @@ an_endless_loop_bursts_and_moves_into_each_new_version() {
 # The program waits for a second recompile that never comes, so it has to be ended.
 an_endless_loop_keeps_its_code_at_the_limit_of_recompiles() {
     bitcode endless
-    : >log
-    em-run --module "$settle" -l "$settle" --set llvm.recompile_limit=1 --log endless.bc 2>log &
-    while kill -0 $! && ! grep -q '^em: failed main' log; do sleep 0.1; done
+    mkfifo lines
+    em-run --module "$settle" -l "$settle" --set llvm.recompile_limit=1 --log endless.bc 2>lines &
+    exec 3<lines
+    sed '/^em: failed main/q' <&3 >log
     kill $!
     has log '^em: compile main tier=1 osr.* went from '
     has log '^em: failed main tier=1 osr.* has reached llvm.recompile_limit$'
