@@ -35,8 +35,7 @@
 #   endif
 
 BUILD ?= build$(if $(SAN),/$(SAN))
-OPTIMIZE := -O2
-CFLAGS ?= $(OPTIMIZE) -g
+CFLAGS ?= -O2 -g
 
 VERSION := $(shell sed -n 's/.*EM_VERSION_STRING "\(.*\)"/\1/p' include/em/base.h)
 ABI := 0
@@ -89,9 +88,6 @@ $(BUILD)/lib/libem.so.$(VERSION): $(call objects,base/shared/*.c)
 
 # So that a host's linker can leave out the functions that it does not call.
 $(CORE): EM_CFLAGS += -ffunction-sections -fdata-sections
-
-# Every host links the manager, which runs only when something happens to a method. Look-ups are hot.
-$(filter-out %/method_table.o,$(call objects,em/*.c em/core/*.c em/settings/*.c)): OPTIMIZE := -Os
 
 # Exported, so that the other shared libraries use the core's thread-local state and not a copy of it.
 $(BUILD)/obj/base/error.o $(BUILD)/obj/base/call.o $(BUILD)/obj/base/lock.o: EM_CFLAGS += -fvisibility=default

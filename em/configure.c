@@ -1,6 +1,5 @@
 #include "em/configure.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "em/core/threads.h"
 #include "em/notice.h"
 #include "em/reclaim.h"
@@ -105,8 +104,7 @@ static bool settings_affect_methods(const emi_settings *staged)
     return false;
 }
 
-/* Cuts `text` up, and frees it. */
-static em_status settings_apply(em_manager *manager, char *text, const char *path)
+em_status emi_settings_apply(em_manager *manager, char *text, const char *path)
 {
     const em_allocator *allocator = &manager->allocator;
     emi_lock(manager);
@@ -137,20 +135,7 @@ em_status em_settings_set(em_manager *manager, const char *text)
     if (!manager || !text)
         return emi_fail_null();
     char *copy = emi_strdup(&manager->allocator, text);
-    return copy ? settings_apply(manager, copy, NULL) : EM_ERR_MEMORY;
-}
-
-em_status em_settings_load(em_manager *manager, const char *path)
-{
-    EMI_CALL;
-    if (!manager || !path)
-        return emi_fail_null();
-    char *text = emi_new(&manager->allocator, char, EMI_SETTINGS_FILE_BYTES + 1);
-    em_status status = text ? emi_settings_read_file(path, text) : EM_ERR_MEMORY;
-    if (status == EM_OK)
-        return settings_apply(manager, text, path);
-    emi_free(&manager->allocator, text);
-    return status;
+    return copy ? emi_settings_apply(manager, copy, NULL) : EM_ERR_MEMORY;
 }
 
 /* The row is NULL for an unknown key. */
@@ -181,21 +166,4 @@ const char *em_settings_text(em_manager *manager, const char *key)
 {
     emi_setting_value value = settings_get(manager, key);
     return value.row ? emi_setting_text(&value) : NULL;
-}
-
-em_status em_settings_help(em_manager *manager, FILE *stream)
-{
-    EMI_CALL;
-    if (!manager || !stream)
-        return emi_fail_null();
-    EMI_QUIET_WRITES;
-    for (size_t i = 0; i < manager->settings.count; i++) {
-        const emi_setting_value *value = &manager->settings.values[i];
-        char shown[EMI_SETTINGS_QUOTED_BYTES], pair[EMI_SETTINGS_KEY_BYTES + sizeof shown + 1];
-        em_text_escape(shown, sizeof shown, emi_setting_text(value));
-        snprintf(pair, sizeof pair, "%s=%s", value->row->key, shown);
-        if (fprintf(stream, "  %-24s  %s\n", pair, value->row->help) < 0)
-            return emi_fail(EM_ERR_SYSTEM, "cannot write the settings: %m");
-    }
-    return fflush(stream) ? emi_fail(EM_ERR_SYSTEM, "cannot write the settings: %m") : EM_OK;
 }

@@ -1,7 +1,7 @@
 #include "em/control.h"
 #include "base/error.h"
 #include "em/compile.h"
-#include "em/core/guard.h"
+#include "em/core/misses.h"
 #include "em/core/queue.h"
 #include "em/core/state.h"
 #include "em/notice.h"

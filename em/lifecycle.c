@@ -23,8 +23,6 @@ typedef struct manager_parts {
     emi_threads threads;
 } manager_parts;
 
-void (*emi_child_plugin)(em_manager *manager);
-
 static uint64_t manager_monotonic_ns(void *context)
 {
     (void)context;
@@ -207,80 +205,6 @@ void em_manager_freeze(em_manager *manager, bool frozen)
 const uint8_t *em_manager_frozen_flag(const em_manager *manager)
 {
     return manager ? emi_store_frozen_flag(manager->store) : NULL;
-}
-
-/* The locks that this takes outlast the call, so it is no EMI_CALL. */
-static void manager_tell_fork(em_manager *manager, em_fork_phase phase)
-{
-    if (phase != EM_FORK_PREPARE)
-        em_observer_fork(manager->observer, phase);
-    EMI_PLUGINS_TELL(manager, fork, phase);
-    if (phase == EM_FORK_PREPARE)
-        em_observer_fork(manager->observer, phase);
-}
-
-/* Takes over from the threads that the child does not have. A crossing that one of them had claimed
- * and not yet reported would leave its profile silent, so those are armed again. */
-static void manager_inherit_locked(em_manager *manager)
-{
-    emi_notices_adopt_locked(manager);
-    for (em_job *job = manager->queue->running, *next; job; job = next) {
-        next = job->next;
-        if (!pthread_equal(job->thread, pthread_self()))
-            emi_job_put_back_locked(job);
-    }
-    uint64_t claimed = emi_store_crossings(manager->store);
-    if (manager->crossings_heard != claimed && !manager->frozen) {
-        for (emi_method *method = manager->table->methods; method; method = method->hh.next)
-            emi_gauges_recover_locked(method);
-        manager->crossings_heard = claimed;
-    }
-    manager->threads->inheriting = false;
-    if (manager->queue->all.count)
-        emi_workers_wake_locked(manager, manager->queue->all.count);
-    emi_scanner_start_locked(manager);
-}
-
-void em_manager_fork(em_manager *manager, em_fork_phase phase)
-{
-    if (!manager)
-        return;
-    if (phase == EM_FORK_PREPARE) {
-        manager_tell_fork(manager, phase);
-        emi_lock(manager);
-        emi_store_fork_prepare(manager->store);
-        return;
-    }
-    bool in_child = phase == EM_FORK_CHILD;
-    emi_store_fork_finish(manager->store, in_child);
-    if (in_child) {
-        manager->threads->worker_count = manager->threads->busy_workers =
-            manager->threads->live_threads = 0;
-        manager->retired->walkers = manager->retired->freers = 0;
-        for (emi_method *method = manager->retired->reclaimed; method; method = method->next)
-            method->dead.telling = false;
-        manager->queue->waiters = NULL;
-        manager->table->cursors = NULL;
-        manager->forked = manager->threads->inheriting = true;
-        manager->threads->scanner_awaits_cpu = false;
-        emi_load_forget_locked(manager->threads);
-        manager->threads->has_scanner = manager->threads->scanning = manager->threads->in_periodic =
-            false;
-    }
-    emi_mutex_unlock(&manager->lock);
-    manager_tell_fork(manager, phase);
-    if (in_child) {
-        EMI_CALL;
-        if (emi_child_plugin)
-            emi_child_plugin(manager);
-        emi_lock(manager);
-        manager_inherit_locked(manager);
-        bool half_configured = manager->configuring;
-        manager->configuring = 0;
-        emi_unlock(manager);
-        if (half_configured)
-            emi_settings_spread(manager);
-    }
 }
 
 void em_manager_stop(em_manager *manager)

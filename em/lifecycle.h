@@ -1,4 +1,4 @@
-/* Creating, pausing, freezing, forking, stopping and destroying a manager. */
+/* Creating, pausing, freezing, stopping and destroying a manager. */
 #ifndef EMI_EM_LIFECYCLE_H
 #define EMI_EM_LIFECYCLE_H
 

@@ -2,23 +2,6 @@
 #include "em/core/state.h"
 #include "em/core/threads.h"
 
-void emi_notices_adopt_locked(em_manager *manager)
-{
-    for (emi_notice *notice = manager->outbox.notices; notice; notice = notice->next) {
-        emi_tiering *tiering = notice->method->tiering;
-        if (tiering->installing) {
-            tiering->entry_changed |= tiering->installing_site == EM_SITE_NONE;
-            emi_gauge *gauge = tiering->gauges;
-            while (gauge && gauge->site != tiering->installing_site)
-                gauge = gauge->next;
-            if (gauge && gauge->site != EM_SITE_NONE)
-                gauge->code_changed = true;
-        }
-        tiering->installing = false;
-        emi_outbox_offer(&manager->outbox, notice);
-    }
-}
-
 /* A worker that is woken under the lock would only go back to sleep on it. */
 static void notice_let_go(em_manager *manager)
 {
@@ -55,32 +38,43 @@ static bool notice_is_first_time(emi_notice *notice, uint8_t event)
     return first;
 }
 
-static em_compile_event notice_compile_event(const em_job *job, uint64_t age_ns)
+static void notice_raise(const em_manager *manager, const em_event *event)
 {
-    return (em_compile_event){.method = &job->notice.method->base,
-                              .jit = job->jit->name,
-                              .tier = job->tier,
-                              .osr = job->site != EM_SITE_NONE,
-                              .site = job->site == EM_SITE_NONE ? 0 : job->site,
-                              .reason = job->cause,
-                              .time_ns = job->jit->manager->created_ns + age_ns,
-                              .waited_ns = emi_sub_sat(job->begun_ns, job->created_ns)};
+    if (em_event_on(manager->observer, event->kind))
+        EMI_CALL_HOST(em_observer_raise(manager->observer, event));
+}
+
+static void notice_raise_compile(const em_job *job, em_event_kind kind, uint64_t age_ns)
+{
+    const em_manager *manager = job->jit->manager;
+    if (!em_event_on(manager->observer, kind))
+        return;
+    bool failed = kind == EM_EVENT_COMPILE_FAILED, ended = failed || kind == EM_EVENT_COMPILE_DONE;
+    em_compile_event compile = {.method = &job->notice.method->base,
+                                .jit = job->jit->name,
+                                .tier = job->tier,
+                                .osr = job->site != EM_SITE_NONE,
+                                .site = job->site == EM_SITE_NONE ? 0 : job->site,
+                                .status = failed ? job->status : EM_OK,
+                                .reason = failed ? job->reason : job->cause,
+                                .time_ns = manager->created_ns + age_ns,
+                                .waited_ns = emi_sub_sat(job->begun_ns, job->created_ns),
+                                .compile_ns = ended ? job->ended_ns - job->begun_ns : 0};
+    notice_raise(manager, &(em_event){.kind = kind, .compile = compile});
 }
 
 void emi_job_announce(em_job *job, bool begun)
 {
     const em_jit_desc *jit = &job->jit->desc;
-    em_observer *observer = job->jit->manager->observer;
     if (!job->announced) {
         job->announced = true;
         if (jit->profile_ready && job->gauge && job->gauge->profile)
             EMI_CALL_HOST(jit->profile_ready(jit->context, &job->notice.method->base,
                                              emi_profile_collector(job->gauge->profile)));
-        EMI_CALL_HOST(
-            em_raise_compile_queued(observer, notice_compile_event(job, job->created_ns)));
+        notice_raise_compile(job, EM_EVENT_COMPILE_QUEUED, job->created_ns);
     }
     if (begun)
-        EMI_CALL_HOST(em_raise_compile_begun(observer, notice_compile_event(job, job->begun_ns)));
+        notice_raise_compile(job, EM_EVENT_COMPILE_BEGUN, job->begun_ns);
 }
 
 static bool notice_next_change_locked(emi_tiering *tiering, uint32_t *site)
@@ -140,23 +134,21 @@ static void notice_job_ended_locked(em_manager *manager, em_job *job)
     job->refused_code = NULL;
     notice_let_go(manager);
 
-    em_compile_event event = notice_compile_event(job, job->ended_ns);
-    event.compile_ns = job->ended_ns - job->begun_ns;
     if (refused && job->jit->desc.discard)
         EMI_CALL_HOST(job->jit->desc.discard(job->jit->desc.context, method, refused));
-    if (notice_is_first_time(&job->notice, 0)) {
-        em_compile_event failure = event;
-        failure.status = job->status;
-        failure.reason = job->reason;
-        if (job->status == EM_OK)
-            EMI_CALL_HOST(em_raise_compile_done(manager->observer, event));
-        else
-            EMI_CALL_HOST(em_raise_compile_failed(manager->observer, failure));
-    }
+    if (notice_is_first_time(&job->notice, 0))
+        notice_raise_compile(job,
+                             job->status == EM_OK ? EM_EVENT_COMPILE_DONE : EM_EVENT_COMPILE_FAILED,
+                             job->ended_ns);
+    em_tier_event change = {method,
+                            job->jit->name,
+                            job->from_tier,
+                            job->tier,
+                            0,
+                            job->cause,
+                            manager->created_ns + job->ended_ns};
     if (job->from_tier != job->tier && notice_is_first_time(&job->notice, 1))
-        EMI_CALL_HOST(em_raise_tier_change(
-            manager->observer, (em_tier_event){method, event.jit, job->from_tier, job->tier, 0,
-                                               job->cause, event.time_ns}));
+        notice_raise(manager, &(em_event){.kind = EM_EVENT_TIER_CHANGE, .tier = change});
     emi_lock(manager);
     DL_DELETE(manager->outbox.notices, &job->notice);
 }
@@ -176,11 +168,11 @@ static void notice_invalidated_locked(em_manager *manager, emi_version *version)
                            version->reason,
                            manager->created_ns + version->invalidated_ns};
     if (!version->replaced && notice_is_first_time(&version->notice, 0))
-        EMI_CALL_HOST(em_raise_deoptimize(manager->observer, event));
+        notice_raise(manager, &(em_event){.kind = EM_EVENT_DEOPTIMIZE, .tier = event});
     if (version->fell_from != version->fell_to && notice_is_first_time(&version->notice, 1)) {
         event.from = version->fell_from;
         event.jit = event.to < chain->count ? chain->jits[event.to]->name : "";
-        EMI_CALL_HOST(em_raise_tier_change(manager->observer, event));
+        notice_raise(manager, &(em_event){.kind = EM_EVENT_TIER_CHANGE, .tier = event});
     }
     emi_lock(manager);
     DL_DELETE(manager->outbox.notices, &version->notice);
@@ -189,16 +181,15 @@ static void notice_invalidated_locked(em_manager *manager, emi_version *version)
 
 static void notice_manager_locked(em_manager *manager)
 {
-    bool pause_changed = manager->outbox.pause_changed, paused = manager->stats.paused;
-    em_runtime_event event = {manager->threads->pause_reason};
+    bool pause_changed = manager->outbox.pause_changed;
+    em_event event = {.kind = manager->stats.paused ? EM_EVENT_PAUSE : EM_EVENT_RESUME,
+                      .runtime = {manager->threads->pause_reason}};
     *(pause_changed ? &manager->outbox.pause_changed : &manager->outbox.host_wakeup) = false;
     notice_let_go(manager);
-    if (!pause_changed)
-        EMI_CALL_HOST(manager->host.wake(manager->host.context));
-    else if (paused)
-        EMI_CALL_HOST(em_raise_pause(manager->observer, event));
+    if (pause_changed)
+        notice_raise(manager, &event);
     else
-        EMI_CALL_HOST(em_raise_resume(manager->observer, event));
+        EMI_CALL_HOST(manager->host.wake(manager->host.context));
     emi_lock(manager);
 }
 

@@ -31,7 +31,6 @@ void emi_unlock_unwinding(em_manager *manager); /* ends a cleanup handler; calls
 bool emi_wait_locked(em_manager *manager, emi_cond *cond, uint64_t deadline_ns,
                      emi_opening opening);
 void emi_give_way_locked(em_manager *manager, emi_stint *stint);
-void emi_job_announce(em_job *job, bool begun);     /* without the lock */
-void emi_notices_adopt_locked(em_manager *manager); /* those of threads that a fork left behind */
+void emi_job_announce(em_job *job, bool begun); /* without the lock */
 
 #endif

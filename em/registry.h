@@ -1,4 +1,4 @@
-/* Registers, finds, visits and unloads methods and modules. */
+/* Registers, finds and visits methods and modules. */
 #ifndef EMI_EM_REGISTRY_H
 #define EMI_EM_REGISTRY_H
 
@@ -13,7 +13,5 @@ em_status emi_method_each(em_manager *manager, bool with_unloaded,
                           bool (*visit)(void *context, em_method *method), void *context);
 
 void emi_methods_review_locked(em_manager *manager); /* releases the lock */
-
-void emi_method_unload_locked(emi_method *method);
 
 #endif

@@ -48,7 +48,8 @@ static void *workers_run(workers_self *self, void (*serve_locked)(workers_self *
     em_manager *manager = self->manager;
     const em_host *host = &manager->host;
     pthread_cleanup_push(workers_unwound, self);
-    em_raise_thread_start(manager->observer, (em_thread_event){self->name});
+    em_observer_raise(manager->observer,
+                      &(em_event){EM_EVENT_THREAD_START, .thread = {self->name}});
     if (self->is_worker && host->worker_start)
         self->worker = host->worker_start(host->context);
     self->started = true;
@@ -56,7 +57,7 @@ static void *workers_run(workers_self *self, void (*serve_locked)(workers_self *
     self->started = false;
     if (self->is_worker && host->worker_stop)
         host->worker_stop(host->context, self->worker);
-    em_raise_thread_stop(manager->observer, (em_thread_event){self->name});
+    em_observer_raise(manager->observer, &(em_event){EM_EVENT_THREAD_STOP, .thread = {self->name}});
     pthread_cleanup_pop(false);
     emi_lock(manager);
     emi_thread_leave_locked(manager, false);

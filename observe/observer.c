@@ -100,7 +100,7 @@ void emi_observer_fail(em_observer *observer, em_status status, const char *reas
         memcpy(observer->failure_reason, copy, sizeof copy);
     }
     emi_mutex_unlock(&observer->lock);
-    em_raise_error(observer, (em_runtime_event){copy});
+    em_observer_raise(observer, &(em_event){EM_EVENT_ERROR, .runtime = {copy}});
 }
 
 /* One profiler at a time, so that if a callback never returns, a later call tells the rest. A
@@ -158,7 +158,7 @@ static void tell_of_fork(em_observer *observer, em_fork_phase phase)
         observer->failure = EM_OK;
         emi_serve(observer, EMI_COVERAGE, restart);
     }
-    em_raise_fork(observer, (em_fork_event){phase});
+    em_observer_raise(observer, &(em_event){EM_EVENT_FORK, .fork = {phase}});
     if (phase == EM_FORK_CHILD)
         emi_serve(observer, EMI_SAMPLER, restart);
 }

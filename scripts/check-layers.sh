@@ -5,7 +5,7 @@
 # The top folders have the order below. Inside any folder, the parts may have any order, but no
 # circle. A part is a subfolder, or a source file together with the header of the same name. The
 # manager knows the collectors only through the headers below, which include none of their others.
-# Each field of the manager is written by one file, apart from lifecycle.c, which sets them up.
+# Each field of the manager is written by one file, but lifecycle.c and fork.c set them up.
 set -euo pipefail
 
 layers='include base observe collectors em jit_iface tools examples bench tests'
@@ -46,7 +46,7 @@ calls() {
 shared_fields() {
     local field='(\w+->)*(manager|emi_manager_of\(\w+\))->\K\w+((->|\.)\w+)?'
     [[ -d em ]] || return 0
-    { grep -roPH --include='*.c' --exclude=lifecycle.c \
+    { grep -roPH --include='*.c' --exclude=lifecycle.c --exclude=fork.c \
         "(\+\+|--|\b[DL]L_(APPEND|PREPEND|DELETE|CONCAT)2?\()$field|$field(?=(\[.*\])?(\+\+|--| [-+|&]?=( |$)))" em || :; } |
         sort -u | awk -F: '$2 in writer { print $1 " uses manager->" $2 " as its own, and so does " writer[$2]; bad = 1 }
             { writer[$2] = $1 } END { exit bad }'

@@ -206,12 +206,3 @@ void emi_gauges_review_locked(emi_method *method)
             emi_gauge_arm_locked(method, gauge, 0);
     }
 }
-
-/* In a forked child, a crossing may have been lost, so silent counters are armed again. */
-void emi_gauges_recover_locked(emi_method *method)
-{
-    for (em_profile *profile = emi_profile_first(&method->base); profile;
-         profile = emi_profile_next(profile)) {
-        emi_profile_wake(profile, emi_next_tier_locked(method, profile) != EM_TIER_NONE);
-    }
-}

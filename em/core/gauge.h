@@ -52,6 +52,5 @@ void emi_gauges_restart_locked(emi_method *method, uint32_t site);
 void emi_site_refresh_locked(emi_method *method, uint32_t site);
 void emi_gauges_reprofile_locked(emi_method *method);
 void emi_gauges_review_locked(emi_method *method);
-void emi_gauges_recover_locked(emi_method *method);
 
 #endif

@@ -4,18 +4,6 @@
 
 #include "em/core/method.h"
 
-/* Whether a guard that was `expected` to miss a share of its tries has missed clearly more. */
-bool emi_guard_is_over_rate_locked(const em_manager *manager, double misses, double tries,
-                                   double expected);
-
-/* Adds misses whose tries nothing counts to `tally`, and returns whether it has too many. */
-bool emi_guard_tally_locked(emi_version *version, emi_misses *tally, uint64_t misses,
-                            double expected);
-
-/* The same for those that the host reports. If there are too many, `version->guard` is the cause.
- */
-bool emi_guard_report_locked(emi_version *version, uint32_t guard, uint64_t misses);
-
 /* Halves the count of each of the method's guards so many times, and adds one to that of `guard`.
  */
 void emi_guard_blame_locked(emi_method *method, uint32_t guard, uint64_t halvings);

@@ -1,6 +1,6 @@
 /* What every part of a manager shares. Each part keeps its own fields behind one of the pointers.
- * A field of either is written by one file, which may lend others a function for it. The exception
- * is lifecycle.c, which sets them all up, in a new manager and in a forked child.
+ * A field of either is written by one file, which may lend others a function for it. The exceptions
+ * are lifecycle.c and fork.c, which set them all up, in a new manager and in a forked child.
  *
  * One lock, manager->lock, protects every field in em/ whose comment names nothing else. It is
  * taken before the store's, and is never held in a callback. A function named `_locked` is called
@@ -57,7 +57,7 @@ struct em_manager {
     emi_method *stress_victim;
     uint64_t changes; /* of methods, that made their inlined copies stale */
 
-    /* core/watch.c */
+    /* watch/records.c */
     struct emi_watch *active_watches;          /* of the watched methods that have run lately */
     _Atomic(struct emi_watch *) woken_watches; /* that slow paths have added since, with no lock */
 

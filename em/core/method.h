@@ -95,7 +95,7 @@ typedef struct emi_tiering {
     em_history *history; /* history.c */
     size_t history_count, history_capacity;
 
-    struct emi_watch *watch; /* watch.c; or NULL */
+    struct emi_watch *watch; /* watch/; or NULL */
 
     struct emi_time *times; /* time.c */
     size_t time_count, time_capacity;

@@ -1,5 +1,5 @@
-/* The records of watched methods and code. em/watch/ fills them in and reviews them; this part lets
- * the state machine retire them without linking the rest. */
+/* The records of watched methods and code. em/watch/ fills them in and reviews them; the state
+ * machine retires them through `records`, so that other hosts link none of that folder. */
 #ifndef EMI_EM_CORE_WATCH_H
 #define EMI_EM_CORE_WATCH_H
 
@@ -121,8 +121,15 @@ typedef struct emi_samples {
         younger; /* the last windows of `latest`, which take its place once there are enough */
 } emi_samples;
 
+typedef struct emi_watch_calls {
+    void (*leave)(emi_watched_code *code);
+    void (*free_code)(emi_watched_code *code);
+    void (*free_watch)(struct emi_watch *watch);
+} emi_watch_calls;
+
 typedef struct emi_watch {
-    emi_method *method; /* immutable, as is the next */
+    emi_method *method; /* immutable, as are the next two */
+    const emi_watch_calls *records;
     struct emi_plugin *watcher;
     emi_watched_code *codes;
     emi_past_guard *past_guards;
@@ -162,24 +169,34 @@ typedef struct emi_watch {
     emi_drift drift;
 } emi_watch;
 
-/* Has the method reviewed soon. It takes no lock, and is safe in a signal handler. */
-void emi_watch_wake(emi_watch *watch);
-void emi_watches_gather_locked(em_manager *manager); /* makes the woken active */
-
-/* The active watches take turns: one is taken from the front, and put at the back if it stays. */
-emi_watch *emi_watches_pop_locked(em_manager *manager);
-void emi_watches_push_locked(em_manager *manager, emi_watch *watch);
-
-/* Sends every probe of the code through its slow path once. */
-void emi_watched_code_recheck(emi_watched_code *code);
-
-/* Sets the switch of its entry poll, if it has one. */
-void emi_watched_code_pause_locked(emi_watched_code *code, bool paused);
-
 /* These accept NULL. */
-void emi_watched_code_install_locked(emi_watched_code *code, uint64_t compile_ns, bool replaces);
-void emi_watched_code_leave_locked(emi_watched_code *code);
-void emi_watched_code_free_locked(emi_watched_code *code);
-void emi_watch_free_locked(emi_watch *watch);
+
+static inline void emi_watched_code_install_locked(emi_watched_code *code, uint64_t compile_ns,
+                                                   bool replaces)
+{
+    if (!code)
+        return;
+    code->installed = true;
+    code->watch->mixed |= !replaces; /* frames were waiting for it */
+    code->compile_ns = compile_ns;
+}
+
+static inline void emi_watched_code_leave_locked(emi_watched_code *code)
+{
+    if (code)
+        code->watch->records->leave(code);
+}
+
+static inline void emi_watched_code_free_locked(emi_watched_code *code)
+{
+    if (code)
+        code->watch->records->free_code(code);
+}
+
+static inline void emi_watch_free_locked(emi_watch *watch)
+{
+    if (watch)
+        watch->records->free_watch(watch);
+}
 
 #endif

@@ -5,6 +5,7 @@
 #include "em/inline/plan.h"
 #include "em/notice.h"
 #include "em/registry.h"
+#include "em/unload.h"
 
 static bool follow_is_barred_locked(const em_job *job, const emi_method *callee)
 {

@@ -2,7 +2,6 @@
 #include "base/alloc.h"
 #include "base/arith.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "em/settings/filter.h"
 #include "em/settings/table.h"
 
@@ -277,24 +276,4 @@ em_status emi_settings_commit(emi_settings *settings, emi_settings *staged,
         emi_free(allocator, spare);
     }
     return copied ? EM_OK : emi_fail_memory();
-}
-
-em_status emi_settings_read_file(const char *path, char *text)
-{
-    EMI_HIGH_DESCRIPTORS;
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return emi_fail(errno == ENOENT ? EM_ERR_NOT_FOUND : EM_ERR_SYSTEM, "cannot open %s: %m",
-                        path);
-    size_t bytes = fread(text, 1, EMI_SETTINGS_FILE_BYTES + 1, file);
-    em_status status = EM_OK;
-    if (ferror(file))
-        status = emi_fail(EM_ERR_SYSTEM, "cannot read %s: %m", path);
-    else if (bytes > EMI_SETTINGS_FILE_BYTES)
-        status = emi_fail(EM_ERR_LIMIT, "%s is over the 1 MiB that settings may take", path);
-    else if (strlen(text) < bytes)
-        status =
-            emi_fail(EM_ERR_FORMAT, "%s holds zero bytes: if it is UTF-16, save it as UTF-8", path);
-    fclose(file);
-    return status;
 }

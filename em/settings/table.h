@@ -91,11 +91,7 @@ typedef struct emi_settings {
     size_t count, capacity;
 } emi_settings;
 
-enum {
-    EMI_SETTINGS_KEY_BYTES = 64,
-    EMI_SETTINGS_FILE_BYTES = 1 << 20,
-    EMI_SETTINGS_QUOTED_BYTES = 80
-};
+enum { EMI_SETTINGS_KEY_BYTES = 64, EMI_SETTINGS_QUOTED_BYTES = 80 };
 
 em_status emi_settings_init(emi_settings *settings, const em_allocator *allocator);
 void emi_settings_free(emi_settings *settings, const em_allocator *allocator);
@@ -106,7 +102,6 @@ em_status emi_settings_refuse_key(const emi_settings *settings, const char *type
 em_status emi_settings_read_lines(emi_settings *staged, char *text, const char *path);
 em_status emi_settings_commit(emi_settings *settings, emi_settings *staged,
                               const em_allocator *allocator);
-em_status emi_settings_read_file(const char *path, char *text);
 
 static inline const char *emi_setting_text(const emi_setting_value *value)
 {

@@ -104,6 +104,7 @@ static emi_watch *watch_of_locked(emi_watcher *watcher, emi_method *method)
     tiering->watch = emi_new(&watcher->manager->allocator, emi_watch, 1);
     if (tiering->watch) {
         tiering->watch->method = method;
+        tiering->watch->records = &emi_records_calls;
         tiering->watch->weight = 1;
         tiering->watch->watcher = &watcher->plugin;
         tiering->permanent = true;

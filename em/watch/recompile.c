@@ -1,6 +1,6 @@
 /* Decides what to do about watched code that has gone out of date. */
 #include "collectors/divergence.h"
-#include "em/core/guard.h"
+#include "em/core/misses.h"
 #include "em/core/queue.h"
 #include "em/core/state.h"
 #include "em/watch/watcher.h"

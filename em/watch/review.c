@@ -1,5 +1,5 @@
 /* The periodic look at the methods whose probes have run. */
-#include "em/core/guard.h"
+#include "em/core/misses.h"
 #include "em/core/state.h"
 #include "em/core/time.h"
 #include "em/notice.h"

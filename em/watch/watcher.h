@@ -50,6 +50,24 @@ static inline bool emi_is_stressed_locked(const em_manager *manager)
     return emi_setting_locked(manager, EMI_SET_STRESS) != 0;
 }
 
+/* ---- records.c ---- */
+
+extern const emi_watch_calls emi_records_calls;
+
+/* Has the method reviewed soon. It takes no lock, and is safe in a signal handler. */
+void emi_watch_wake(emi_watch *watch);
+void emi_watches_gather_locked(em_manager *manager); /* makes the woken active */
+
+/* The active watches take turns: one is taken from the front, and put at the back if it stays. */
+emi_watch *emi_watches_pop_locked(em_manager *manager);
+void emi_watches_push_locked(em_manager *manager, emi_watch *watch);
+
+/* Sends every probe of the code through its slow path once. */
+void emi_watched_code_recheck(emi_watched_code *code);
+
+/* Sets the switch of its entry poll, if it has one. */
+void emi_watched_code_pause_locked(emi_watched_code *code, bool paused);
+
 /* ---- drift.c ---- */
 
 uint64_t emi_drift_trial_ns_locked(const emi_watch *watch);

@@ -44,8 +44,9 @@ a_host_that_only_tiers_links_no_more() {
 }
 
 unwanted='trace|sampl|profiler|saved|emit|inline|access_declare|snapshot_take|value_create|value_trip|edge_create|collector_create'
+unwanted+='|method_unload|manager_fork|job_take|settings_load'
 check "a host that only tiers" a_host_that_only_tiers_links_no_more
-unwanted+='|method_unload'
+unwanted+='|manager_poll'
 check "the same without unused functions" a_host_that_only_tiers_links_no_more -Wl,--gc-sections
 check "a Rust host" a_rust_host_tiers_up
 check "a plug-in with large thread-locals" large_thread_locals_load

@@ -1,4 +1,4 @@
-#include "em/core/watch.h"
+#include "em/watch/watcher.h"
 
 void emi_watch_wake(emi_watch *watch)
 {
@@ -53,19 +53,8 @@ void emi_watched_code_pause_locked(emi_watched_code *code, bool paused)
         code->paused = paused;
 }
 
-void emi_watched_code_install_locked(emi_watched_code *code, uint64_t compile_ns, bool replaces)
+static void records_leave_locked(emi_watched_code *code)
 {
-    if (!code)
-        return;
-    code->installed = true;
-    code->watch->mixed |= !replaces; /* frames were waiting for it */
-    code->compile_ns = compile_ns;
-}
-
-void emi_watched_code_leave_locked(emi_watched_code *code)
-{
-    if (!code)
-        return;
     emi_watched_code_pause_locked(code, false);
     code->paused = false;
     code->left = true;
@@ -74,7 +63,7 @@ void emi_watched_code_leave_locked(emi_watched_code *code)
 }
 
 /* Without memory, a saved profile leaves these counts out. */
-static void watch_remember_guard_locked(emi_watch *watch, const emi_poll *guard)
+static void records_remember_guard_locked(emi_watch *watch, const emi_poll *guard)
 {
     emi_past_guard *past;
     LL_SEARCH_SCALAR(watch->past_guards, past, site, guard->site);
@@ -90,15 +79,13 @@ static void watch_remember_guard_locked(emi_watch *watch, const emi_poll *guard)
     past->expected_misses += guard->expected * guard->all_tries;
 }
 
-void emi_watched_code_free_locked(emi_watched_code *code)
+static void records_free_code_locked(emi_watched_code *code)
 {
-    if (!code)
-        return;
     em_manager *manager = emi_manager_of(code->watch->method);
     for (emi_poll *probe; (probe = code->probes);) {
         code->probes = probe->next;
         if (probe->is_guard && probe->total)
-            watch_remember_guard_locked(code->watch, probe);
+            records_remember_guard_locked(code->watch, probe);
         emi_bare_free(manager->store, &probe->bare);
         emi_free(&manager->allocator, probe);
     }
@@ -108,12 +95,10 @@ void emi_watched_code_free_locked(emi_watched_code *code)
     emi_free(&manager->allocator, code);
 }
 
-void emi_watch_free_locked(emi_watch *watch)
+static void records_free_locked(emi_watch *watch)
 {
-    if (!watch)
-        return;
     while (watch->codes)
-        emi_watched_code_free_locked(watch->codes);
+        records_free_code_locked(watch->codes);
     em_manager *manager = emi_manager_of(watch->method);
     for (emi_past_guard *past; (past = watch->past_guards);) {
         watch->past_guards = past->next;
@@ -131,3 +116,6 @@ void emi_watch_free_locked(emi_watch *watch)
     watch->method->tiering->watch = NULL;
     emi_free(&manager->allocator, watch);
 }
+
+const emi_watch_calls emi_records_calls = {records_leave_locked, records_free_code_locked,
+                                           records_free_locked};
