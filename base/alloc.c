@@ -52,18 +52,21 @@ char *emi_strdup(const em_allocator *allocator, const char *text)
     return copy ? memcpy(copy, text, bytes) : NULL;
 }
 
-void *emi_grown(const em_allocator *allocator, void *items, size_t *capacity, size_t needed,
-                size_t item_bytes)
+bool emi_reserve(const em_allocator *allocator, void *items_address, size_t *capacity,
+                 size_t needed, size_t item_bytes)
 {
+    void *items;
+    memcpy((void *)&items, items_address, sizeof items);
     if (items && needed <= *capacity)
-        return items;
+        return true;
     size_t larger = *capacity * 2 > needed ? *capacity * 2 : needed;
     void *moved = emi_alloc(allocator, larger, item_bytes);
     if (!moved)
-        return items;
+        return false;
     if (items)
         memcpy(moved, items, *capacity * item_bytes);
     emi_free(allocator, items);
+    memcpy(items_address, (void *)&moved, sizeof moved);
     *capacity = larger;
-    return moved;
+    return true;
 }

@@ -15,12 +15,11 @@ char *emi_strdup(const em_allocator *allocator, const char *text);
 #define emi_new(allocator, type, count) ((type *)emi_alloc(allocator, count, sizeof(type)))
 
 /* Moves the array `items` if need be, so that `needed` of them fit; new room is zeroed. False
- * without memory, and then nothing has changed. It evaluates its arguments more than once. */
-#define EMI_RESERVE(allocator, items, capacity, needed)                                        \
-    ((items) = emi_grown(allocator, items, &(capacity), needed, sizeof(__typeof__(*(items)))), \
-     (items) && (needed) <= (capacity))
+ * without memory, and then nothing has changed. */
+#define EMI_RESERVE(allocator, items, capacity, needed) \
+    emi_reserve(allocator, (void *)&(items), &(capacity), needed, sizeof(__typeof__(*(items))))
 
-void *emi_grown(const em_allocator *allocator, void *items, size_t *capacity, size_t needed,
-                size_t item_bytes); /* for that macro */
+bool emi_reserve(const em_allocator *allocator, void *items_address, size_t *capacity,
+                 size_t needed, size_t item_bytes); /* for that macro */
 
 #endif

@@ -10,9 +10,9 @@ emi_plugin *emi_manager_attach(em_manager *manager, emi_plugin *plugin);
 /* Comes before attaching a `periodic` hook, to hear if the system refuses its thread. */
 em_status emi_manager_start_scanner(em_manager *manager);
 
-/* Attaches a plugin that every forked child needs, while the child has one thread and holds no
- * lock. The file that has the plugin sets this as it is loaded, so it is NULL if that is not
- * linked. */
+/* With this, fork.c attaches a plugin that every child needs, while the child has one thread and
+ * holds no lock. The file that has the plugin sets this as it is loaded, so it is NULL if that is
+ * not linked. */
 extern void (*emi_child_plugin)(em_manager *manager);
 
 #endif

@@ -142,6 +142,7 @@ em_status emi_agent_attach(em_observer *observer, emi_agent_desc desc, emi_agent
     if (!agent)
         return emi_fail_memory();
     agent->desc = desc;
+    agent->desc.report = NULL; /* the caller's text; `agent->report` has the path */
     agent->observer = observer;
     em_profiler_desc profiler = {.size = sizeof profiler,
                                  .state = agent,

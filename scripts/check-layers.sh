@@ -46,9 +46,9 @@ calls() {
 shared_fields() {
     local field='(\w+->)*(manager|emi_manager_of\(\w+\))->\K\w+((->|\.)\w+)?'
     [[ -d em ]] || return 0
-    { grep -roPH --include='*.c' --exclude=lifecycle.c --exclude=fork.c \
+    { grep -roPH --include='*.c' \
         "(\+\+|--|\b[DL]L_(APPEND|PREPEND|DELETE|CONCAT)2?\()$field|$field(?=(\[.*\])?(\+\+|--| [-+|&]?=( |$)))" em || :; } |
-        sort -u | awk -F: '$2 in writer { print $1 " uses manager->" $2 " as its own, and so does " writer[$2]; bad = 1 }
+        sed -E '/^em.(lifecycle|fork)[.]c:/d' | sort -u | awk -F: '$2 in writer { print $1 " uses manager->" $2 " as its own, and so does " writer[$2]; bad = 1 }
             { writer[$2] = $1 } END { exit bad }'
 }
 

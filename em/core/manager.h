@@ -44,7 +44,6 @@ struct em_manager {
 
     /* lifecycle.c */
     _Atomic(struct emi_plugin *) plugins; /* written under the lock, read without it */
-    bool forked; /* this process is a child; written while it has one thread */
     bool stopped, frozen, shut_down;
 
     /* configure.c */
@@ -61,6 +60,7 @@ struct em_manager {
     struct emi_watch *active_watches;          /* of the watched methods that have run lately */
     _Atomic(struct emi_watch *) woken_watches; /* that slow paths have added since, with no lock */
 
+    bool forked;          /* fork.c; this process is a child; written while it has one thread */
     bool samples_threads; /* watch/calls.c; for time, so the observer's samples would count twice */
     uint64_t crossings_heard; /* heat.c; of those that the store has claimed */
     uint64_t context_size;    /* core/inlining.c; of the loaded contexts, in all */

@@ -135,7 +135,8 @@ EM_API em_status em_llvm_unload(em_llvm_module *module);
 
 /* Frees the optimised functions that were replaced or invalidated before `mark` was taken. Take a
  * mark, see every call of a module's code that began before then return, and reclaim. If no such
- * code is running, pass EM_MARK_NOW. Old loop entries are freed without this.
+ * code is running, pass EM_MARK_NOW. Old loop entries are freed without this. A module that is left
+ * with no old code starts again from zero towards `llvm.recompile_limit`.
  * Owner:   unchanged; a function's address stays valid.
  * Threads: any, but not a signal handler or a callback.
  * Errors:  none. */

@@ -204,10 +204,8 @@ void em_llvm_reclaim(em_llvm *llvm, uint64_t mark)
     if (!llvm)
         return;
     EMI_VISIT(llvm);
-    for (em_llvm_module *module = NULL; (module = emi_loaded_module_before(llvm, module));) {
+    for (em_llvm_module *module = NULL; (module = emi_loaded_module_before(llvm, module));)
         emi_versions_free_replaced(module, mark);
-        module->recompiled_bytes = 0;
-    }
 }
 
 /* ---- Searching ---- */

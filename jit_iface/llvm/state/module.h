@@ -119,7 +119,7 @@ struct em_llvm_module {
     struct emi_allocation *allocations;
     struct emi_version *replaced; /* whole functions that await em_llvm_reclaim(), newest first */
 
-    _Atomic uint64_t recompiled_bytes; /* since the last em_llvm_reclaim(); see tiers.c */
+    _Atomic uint64_t recompiled_bytes; /* since it last had no old code; see tiers.c */
 
     /* Whether code may rely on what statics.c found, and whether the host can reach a static. */
     atomic_bool statics_assumed, statics_exposed;

@@ -218,6 +218,8 @@ void emi_versions_free_replaced(em_llvm_module *module, uint64_t mark)
         rest = &(*rest)->next_replaced;
     emi_version *version = *rest;
     *rest = NULL;
+    if (!module->replaced && !module->engine->stack_maps) /* no old code is left */
+        module->recompiled_bytes = 0;
     emi_engine_unlock(module->engine);
     for (; version; version = version->next_replaced)
         free_code(version);

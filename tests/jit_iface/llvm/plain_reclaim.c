@@ -110,7 +110,9 @@ static void recompiles_stop_at_the_limit_until_the_host_reclaims(void)
     start((em_llvm_desc){0}, false);
     CHECK_OK(em_settings_set(em_llvm_manager(llvm), "llvm.recompile_limit=1,drift.trial=10ms"));
     optimised_for(7);
+    uint64_t before = em_llvm_mark(llvm);
     CHECK(follows_change_to(9));
+    em_llvm_reclaim(llvm, before); /* which frees nothing */
     CHECK(!follows_change_to(5));
     CHECK_EQ(em_method_tier(method_named(llvm, "run")), 1);
     em_llvm_reclaim(llvm, EM_MARK_NOW);
@@ -135,6 +137,14 @@ static void stack_maps_keep_their_code(void)
     invalidate();
     em_llvm_reclaim(llvm, EM_MARK_NOW);
     CHECK(is_live(old));
+    em_llvm_destroy(llvm);
+
+    start((em_llvm_desc){.stack_maps = ignore_maps}, false);
+    CHECK_OK(em_settings_set(em_llvm_manager(llvm), "llvm.recompile_limit=1,drift.trial=10ms"));
+    optimised_for(7);
+    CHECK(follows_change_to(9));
+    em_llvm_reclaim(llvm, EM_MARK_NOW);
+    CHECK(!follows_change_to(5));
     em_llvm_destroy(llvm);
 }
 
