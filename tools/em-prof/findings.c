@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* Less than this of the run is not worth a reader's attention. */
-static const double least_share = 1.0 / MOST_SUSPECTS;
+static const double least_share = 1 / (double)MOST_SUSPECTS;
 
 typedef struct inquiry {
     const profile *source;
