@@ -16,11 +16,20 @@ static struct {
     unsigned users, bits;
 } plugs;
 
+/* The child of a fork() has none of the threads that its parent counted. */
+static void plugs_forget_parent_locked(void)
+{
+    pid_t process = getpid();
+    if (plugs.process != process)
+        plugs.users = 0;
+    plugs.process = process;
+}
+
 static void plugs_put_in(void)
 {
     EMI_SIGNAL_SAFE_LOCK(&plugs.lock);
-    plugs.users = plugs.process == getpid() ? plugs.users + 1 : 1;
-    plugs.process = getpid();
+    plugs_forget_parent_locked();
+    plugs.users++;
     int plug;
     while ((plug = open("/", O_PATH | O_CLOEXEC)) >= 0 && plug <= STDERR_FILENO)
         plugs.bits |= 1U << plug;
@@ -31,7 +40,8 @@ static void plugs_put_in(void)
 static void plugs_take_out(void)
 {
     EMI_SIGNAL_SAFE_LOCK(&plugs.lock);
-    plugs.users = plugs.process == getpid() && plugs.users ? plugs.users - 1 : 0;
+    plugs_forget_parent_locked();
+    plugs.users -= plugs.users > 0;
     if (plugs.users)
         return;
     for (int plug = 0; plug <= STDERR_FILENO; plug++)

@@ -38,6 +38,12 @@ static void fork_adopt_notices_locked(em_manager *manager)
     }
 }
 
+static void fork_wake_profiles_locked(emi_method *method)
+{
+    for (em_profile *each = emi_profile_first(&method->base); each; each = emi_profile_next(each))
+        emi_profile_wake(each, emi_next_tier_locked(method, each) != EM_TIER_NONE);
+}
+
 /* Takes over from the threads that the child does not have. A crossing that one of them had claimed
  * and not yet reported would leave its profile silent, so those are armed again. */
 static void fork_inherit_locked(em_manager *manager)
@@ -51,9 +57,7 @@ static void fork_inherit_locked(em_manager *manager)
     uint64_t claimed = emi_store_crossings(manager->store);
     if (manager->crossings_heard != claimed && !manager->frozen) {
         for (emi_method *method = manager->table->methods; method; method = method->hh.next)
-            for (em_profile *each = emi_profile_first(&method->base); each;
-                 each = emi_profile_next(each))
-                emi_profile_wake(each, emi_next_tier_locked(method, each) != EM_TIER_NONE);
+            fork_wake_profiles_locked(method);
         manager->crossings_heard = claimed;
     }
     manager->threads->inheriting = false;
