@@ -11,6 +11,7 @@
 #include "jit_iface/llvm/state/lifetime.h"
 #include "jit_iface/llvm/threads/threads.h"
 #include "jit_iface/llvm/tiers.h"
+#include "jit_iface/llvm/upkeep.h"
 
 #include <llvm-c/ErrorHandling.h>
 

@@ -1,5 +1,4 @@
-/* The two JITs: which jobs each takes into a unit. Also the compiles that program threads ask for.
- */
+/* The two JITs: which jobs each takes into a unit, and first calls. */
 #ifndef EMI_LLVM_TIERS_H
 #define EMI_LLVM_TIERS_H
 
@@ -12,9 +11,8 @@ void *emi_compile_optimized(void *context, em_job *job);
 /* The module that this thread is compiling, or NULL. */
 const em_llvm_module *emi_compiled_module(void);
 
-/* A routine's two tasks. If the second fails, frames stay in the code that they have. */
+/* Runs a routine's `first_call`. */
 void emi_serve_first_call(emi_task *task);
-void emi_serve_upkeep(emi_task *task);
 
 /* Compiles a batch of routines that are likely to be called soon. False if there are none, or if
  * the optimiser has the spare cores. */
